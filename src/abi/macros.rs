@@ -1,0 +1,61 @@
+//! The notation that the tables are written in.
+
+/// Defines tables of names. `NAME` takes its value from the constant of that name in scope,
+/// `NAME = 4` states it, and `NAME in MASK` names one value of a field several bits wide.
+macro_rules! names {
+    ($($table:ident: [$($name:ident $(= $value:literal)? $(in $mask:expr)?),* $(,)?];)*) => {$(
+        pub static $table: $crate::model::Names = $crate::model::Names(&[$(
+            names!(@name stringify!($name), names!(@value $name $($value)?) $(, $mask)?)
+        ),*]);
+    )*};
+    (@value $name:ident) => { $name as u32 as u64 };
+    (@value $name:ident $value:literal) => { $value };
+    (@name $text:expr, $value:expr) => { $crate::model::Name::plain($text, $value) };
+    (@name $text:expr, $value:expr, $mask:expr) => {
+        $crate::model::Name { text: $text, value: $value, mask: $mask as u64 }
+    };
+}
+
+/// A list of `name: TYPE`.
+macro_rules! fields {
+    ($($name:ident: $type:expr),* $(,)?) => {
+        &[$($crate::abi::Member { name: $crate::abi::member_name(stringify!($name)), kind: $type }),*]
+    };
+}
+
+/// Defines structures, laid out by C's rules. A field whose name starts with `hidden` takes up
+/// room but is not shown; one whose name starts with `omitted` is shown as `...`.
+macro_rules! structs {
+    ($($name:ident { $($members:tt)* })*) => {$(
+        pub const $name: $crate::abi::Type = $crate::abi::Type::Struct(fields!($($members)*));
+    )*};
+}
+
+/// Rows of the call table: `name [CLASSES] (argument: TYPE, ...) -> RESULT => COMMANDS;`.
+macro_rules! calls {
+    ($($name:ident [$($class:ident)*] ($($args:tt)*) $(-> $result:expr)? $(=> $commands:expr)?;)*) => {
+        &[$($crate::abi::Call {
+            name: $crate::abi::member_name(stringify!($name)),
+            classes: $crate::abi::Classes::NONE$(.with($crate::abi::Classes::$class))*,
+            args: fields!($($args)*),
+            result: calls!(@or $crate::abi::Returns::Number $(, $result)?),
+            commands: calls!(@or None $(, Some(&$commands))?),
+        }),*]
+    };
+    (@or $default:expr) => { $default };
+    (@or $default:expr, $given:expr) => { $given };
+}
+
+/// The commands of a call such as fcntl: `NAME | NAME (argument: TYPE, ...) -> RESULT;`, with the
+/// arguments that follow the command.
+macro_rules! commands {
+    ($($($name:ident $(= $value:literal)?)|+ ($($args:tt)*) $(-> $result:expr)?;)*) => {
+        &[$($crate::abi::Command {
+            names: $crate::model::Names(&[$(
+                $crate::model::Name::plain(stringify!($name), names!(@value $name $($value)?))
+            ),+]),
+            args: fields!($($args)*),
+            result: calls!(@or $crate::abi::Returns::Number $(, $result)?),
+        }),*]
+    };
+}

@@ -1,0 +1,21 @@
+//! The system-call table: each argument's name and type, and each call's classes.
+//!
+//! One description drives both the copying in the kernel and the decoding. Depends on `model`
+//! and `arch`.
+
+#[macro_use]
+mod macros;
+
+mod class;
+pub mod errno;
+pub mod layouts;
+pub mod names;
+pub mod netlink;
+pub mod signal;
+pub mod socket;
+mod table;
+mod types;
+
+pub use class::Classes;
+pub use table::{NUMBERS, calls, lookup};
+pub use types::*;

@@ -1,0 +1,83 @@
+//! The rows, by family. A call's number comes from `arch`, by its name.
+
+mod compat;
+mod control;
+mod file;
+mod io;
+mod ioctl;
+mod memory;
+mod net;
+mod process;
+mod signal;
+mod system;
+
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+
+use super::Call;
+use crate::arch;
+use crate::model::Abi;
+
+/// Every call's number is below this.
+pub const NUMBERS: u32 = 640;
+
+static FAMILIES: [&[Call]; 8] = [
+    file::CALLS,
+    io::CALLS,
+    memory::CALLS,
+    net::CALLS,
+    process::CALLS,
+    signal::CALLS,
+    system::CALLS,
+    compat::ONLY,
+];
+
+pub fn lookup(abi: Abi, number: u32) -> Option<&'static Call> {
+    by_number(abi).get(number as usize).copied().flatten()
+}
+
+/// Each call of an ABI, with its number.
+pub fn calls(abi: Abi) -> impl Iterator<Item = (u32, &'static Call)> {
+    (0..).zip(by_number(abi)).filter_map(|(number, call)| Some((number, (*call)?)))
+}
+
+fn by_number(abi: Abi) -> &'static [Option<&'static Call>] {
+    static TABLES: [OnceLock<Vec<Option<&Call>>>; 2] = [OnceLock::new(), OnceLock::new()];
+    TABLES[abi as usize].get_or_init(|| {
+        let overrides = if abi == Abi::Compat { compat::DIFFERENT } else { &[] };
+        let rows = FAMILIES.iter().copied().flatten().chain(overrides);
+        let by_name: FxHashMap<_, _> = rows.map(|call| (call.name, call)).collect();
+        let row = |number| by_name.get(arch::syscall_name(abi, number)?).copied();
+        (0..NUMBERS).map(row).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_numbered_call_has_a_row() {
+        for abi in [Abi::Native, Abi::Compat] {
+            let missing: Vec<_> = (0..NUMBERS)
+                .filter(|&number| lookup(abi, number).is_none())
+                .filter_map(|number| arch::syscall_name(abi, number))
+                .collect();
+            assert_eq!(missing, [""; 0], "{abi:?}");
+        }
+    }
+
+    #[test]
+    fn no_call_has_more_arguments_than_registers() {
+        for abi in [Abi::Native, Abi::Compat] {
+            for (_, call) in calls(abi) {
+                for signature in call.specific().map(|(_, found)| found).chain([call.general()]) {
+                    let used: usize =
+                        signature.args(abi).map(|(_, arg)| arg.kind.registers(abi)).sum();
+                    assert!(used <= 6, "{} on {abi:?}", call.name);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Calls on sockets.
+
+use crate::abi::Call;
+use crate::abi::layouts::*;
+use crate::abi::names::net as names;
+use crate::abi::short::*;
+
+const FAMILY: Type = one_of(&names::FAMILY);
+const SOCKET_TYPE: Type = flags(&names::SOCKET_TYPE);
+const PROTOCOL: Type = special(Width::Int, Notation::Protocol);
+const LEVEL: Type = one_of(&names::LEVEL);
+const OPTION: Type = special(Width::Int, Notation::OptionName);
+pub const FLAGS: Type = flags(&names::MESSAGE_FLAGS);
+const SIZE: Type = Pointer(InOut, &UINT);
+
+const fn address_in(size: usize) -> Type {
+    Buffer(In, Count::Argument(size), Content::SocketAddress)
+}
+
+const fn address_out(size: usize) -> Type {
+    Buffer(Out, Count::Pointed(size), Content::SocketAddress)
+}
+
+pub const CALLS: &[Call] = calls! {
+    socket [NET] (domain: FAMILY, r#type: SOCKET_TYPE, protocol: PROTOCOL) -> NEW_FD;
+    socketpair [NET] (domain: FAMILY, r#type: SOCKET_TYPE, protocol: PROTOCOL, sv: output(&FD_PAIR));
+    bind [NET] (sockfd: FD, addr: address_in(2), addrlen: INT);
+    connect [NET] (sockfd: FD, addr: address_in(2), addrlen: INT);
+    listen [NET] (sockfd: FD, backlog: INT);
+    accept [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE) -> NEW_FD;
+    accept4 [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE, flags: SOCKET_TYPE) -> NEW_FD;
+    getsockname [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE);
+    getpeername [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE);
+    shutdown [NET] (sockfd: FD, how: one_of(&names::SHUTDOWN));
+    sendto [NET] (sockfd: FD, buf: Buffer(In, Count::Argument(2), Content::SocketData), len: ULONG, flags: FLAGS, dest_addr: address_in(5), addrlen: INT);
+    recvfrom [NET] (sockfd: FD, buf: Buffer(Out, Count::Result(2), Content::SocketData), len: ULONG, flags: FLAGS, src_addr: address_out(5), addrlen: SIZE);
+    sendmsg [NET] (sockfd: FD, msg: Message(In), flags: FLAGS);
+    recvmsg [NET] (sockfd: FD, msg: Message(Out), flags: FLAGS);
+    sendmmsg [NET] (sockfd: FD, msgvec: Messages(In, 2), vlen: UINT, flags: FLAGS);
+    recvmmsg [NET] (sockfd: FD, msgvec: Messages(Out, 2), vlen: UINT, flags: FLAGS, timeout: input(&TIMESPEC));
+    setsockopt [NET] (sockfd: FD, level: LEVEL, optname: OPTION, optval: Buffer(In, Count::Argument(4), Content::SocketOption), optlen: INT);
+    getsockopt [NET] (sockfd: FD, level: LEVEL, optname: OPTION, optval: Buffer(Out, Count::Pointed(4), Content::SocketOption), optlen: SIZE);
+};

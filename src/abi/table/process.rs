@@ -1,0 +1,116 @@
+//! Calls on processes, threads, scheduling and credentials.
+
+use linux_raw_sys::general::{
+    CLONE_CHILD_CLEARTID, CLONE_CHILD_SETTID, CLONE_PARENT_SETTID, CLONE_PIDFD, CLONE_SETTLS,
+};
+
+use super::control::{ARCH_PRCTL, FUTEX, PRCTL, PTRACE, SECCOMP};
+use super::file::AT_FLAGS;
+use crate::abi::Call;
+use crate::abi::layouts::*;
+use crate::abi::names::process as names;
+use crate::abi::short::*;
+
+pub const CLONE_FLAGS: Type = Labelled(&special(Width::Long, Notation::CloneFlags));
+pub const PARENT_TID: Type =
+    When(0, (CLONE_PARENT_SETTID | CLONE_PIDFD) as u64, &Labelled(&output(&INT)));
+pub const CHILD_TID: Type =
+    When(0, (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID) as u64, &Labelled(&ADDRESS));
+pub const TLS: Type = When(0, CLONE_SETTLS as u64, &Labelled(&ADDRESS));
+pub const WAIT_STATUS: Type = Pointer(OutIfPositive, &special(Width::Int, Notation::WaitStatus));
+pub const WAIT_OPTIONS: Type = flags(&names::WAIT);
+pub const RESOURCE: Type = one_of(&names::RESOURCE);
+pub const FUTEX_OPERATION: Type = special(Width::Int, Notation::FutexOperation);
+const POLICY: Type = flags(&names::SCHEDULER);
+const FUTEX_FLAGS: Type = flags(&names::FUTEX2);
+
+pub const CALLS: &[Call] = calls! {
+    fork [PROCESS] ();
+    vfork [PROCESS] ();
+    clone [PROCESS] (flags: CLONE_FLAGS, child_stack: Labelled(&ADDRESS), parent_tid: PARENT_TID, child_tidptr: CHILD_TID, tls: TLS);
+    clone3 [PROCESS] (args: Buffer(InOut, Count::Argument(1), Content::CloneArguments), size: ULONG);
+    execve [FILE PROCESS] (path: Path, argv: Arguments, envp: Environment);
+    execveat [FILE DESC PROCESS] (dirfd: DIRFD, path: Path, argv: Arguments, envp: Environment, flags: AT_FLAGS);
+    exit [PROCESS] (status: INT);
+    exit_group [PROCESS] (status: INT);
+    wait4 [PROCESS] (pid: INT, wstatus: WAIT_STATUS, options: WAIT_OPTIONS, rusage: Pointer(OutIfPositive, &RUSAGE));
+    waitid [PROCESS] (idtype: one_of(&names::WAIT_ID), id: INT, infop: output(&SIGINFO), options: WAIT_OPTIONS, rusage: output(&RUSAGE));
+    unshare [] (flags: flags_of(Width::Long, &names::CLONE));
+    setns [DESC] (fd: FD, nstype: flags(&names::CLONE));
+    listns [] (req: ADDRESS, ns_ids: List(Out, &U64, Count::Result(2)), nr_ns_ids: ULONG, flags: HEX);
+    pidfd_open [DESC] (pid: INT, flags: flags(&names::PIDFD)) -> NEW_FD;
+    pidfd_getfd [DESC] (pidfd: FD, targetfd: INT, flags: HEX) -> NEW_FD;
+    kcmp [] (pid1: INT, pid2: INT, r#type: one_of(&names::COMPARED), idx1: ULONG, idx2: ULONG);
+    ptrace [] (request: COMMAND, pid: INT, addr: ADDRESS, data: ADDRESS) => PTRACE;
+    prctl [CREDS] (option: COMMAND, arg2: HEX_LONG, arg3: HEX_LONG, arg4: HEX_LONG, arg5: HEX_LONG) => PRCTL;
+    arch_prctl [] (code: COMMAND, addr: HEX_LONG) => ARCH_PRCTL;
+    seccomp [] (operation: COMMAND, flags: HEX, args: ADDRESS) => SECCOMP;
+    personality [] (persona: flags(&names::PERSONALITY)) -> Returns::Explained("", Style::Flags(&names::PERSONALITY));
+
+    getpid [PURE] ();
+    getppid [PURE] ();
+    gettid [PURE] ();
+    getpgrp [PURE] ();
+    getpgid [] (pid: INT);
+    setpgid [] (pid: INT, pgid: INT);
+    getsid [] (pid: INT);
+    setsid [] ();
+    set_tid_address [] (tidptr: ADDRESS);
+    set_robust_list [] (head: ADDRESS, len: ULONG);
+    get_robust_list [] (pid: INT, head: output(&ADDRESS), len: output(&ULONG));
+    set_thread_area [] (u_info: Pointer(InOut, &USER_DESC));
+    get_thread_area [] (u_info: output(&USER_DESC));
+    modify_ldt [] (func: INT, ptr: ADDRESS, bytecount: ULONG);
+    rseq [] (rseq: HEX_LONG, rseq_len: HEX, flags: HEX, sig: HEX);
+    rseq_slice_yield [] ();
+    uretprobe [] ();
+    uprobe [] ();
+
+    futex [] (uaddr: ADDRESS, op: FUTEX_OPERATION, val: UINT, timeout: ADDRESS, uaddr2: ADDRESS, val3: HEX) => FUTEX;
+    futex_waitv [] (waiters: List(In, &FUTEX_WAITER, Count::Argument(1)), nr_futexes: UINT, flags: HEX, timeout: input(&TIMESPEC64), clockid: CLOCK_ID);
+    futex_wake [] (uaddr: ADDRESS, mask: HEX_LONG, nr: INT, flags: FUTEX_FLAGS);
+    futex_wait [] (uaddr: ADDRESS, val: ULONG, mask: HEX_LONG, flags: FUTEX_FLAGS, timeout: input(&TIMESPEC64), clockid: CLOCK_ID);
+    futex_requeue [] (waiters: input(&Array(&FUTEX_WAITER, 2)), flags: HEX, nr_wake: INT, nr_requeue: INT);
+
+    getuid [CREDS PURE] ();
+    geteuid [CREDS PURE] ();
+    getgid [CREDS PURE] ();
+    getegid [CREDS PURE] ();
+    setuid [CREDS] (uid: ID);
+    setgid [CREDS] (gid: ID);
+    setfsuid [CREDS] (fsuid: ID);
+    setfsgid [CREDS] (fsgid: ID);
+    setreuid [CREDS] (ruid: ID, euid: ID);
+    setregid [CREDS] (rgid: ID, egid: ID);
+    setresuid [CREDS] (ruid: ID, euid: ID, suid: ID);
+    setresgid [CREDS] (rgid: ID, egid: ID, sgid: ID);
+    getresuid [CREDS] (ruid: output(&ID), euid: output(&ID), suid: output(&ID));
+    getresgid [CREDS] (rgid: output(&ID), egid: output(&ID), sgid: output(&ID));
+    getgroups [CREDS] (size: INT, list: List(Out, &ID, Count::Result(0)));
+    setgroups [CREDS] (size: INT, list: List(In, &ID, Count::Argument(0)));
+    capget [CREDS] (header: input(&CAPABILITY_HEADER), data: output(&CAPABILITIES));
+    capset [CREDS] (header: input(&CAPABILITY_HEADER), data: input(&CAPABILITIES));
+
+    getrlimit [] (resource: RESOURCE, rlim: output(&RLIMIT));
+    setrlimit [] (resource: RESOURCE, rlim: input(&RLIMIT));
+    prlimit64 [] (pid: INT, resource: RESOURCE, new_limit: input(&RLIMIT64), old_limit: output(&RLIMIT64));
+    getrusage [] (who: one_of(&names::USAGE_OF), usage: output(&RUSAGE));
+    times [] (buf: output(&TMS));
+    getpriority [] (which: one_of(&names::PRIORITY_OF), who: INT);
+    setpriority [] (which: one_of(&names::PRIORITY_OF), who: INT, prio: INT);
+    ioprio_get [] (which: one_of(&names::IO_PRIORITY_OF), who: INT) -> Returns::Explained("", Style::Special(Notation::IoPriority));
+    ioprio_set [] (which: one_of(&names::IO_PRIORITY_OF), who: INT, ioprio: special(Width::Int, Notation::IoPriority));
+    getcpu [] (cpu: output(&UINT), node: output(&UINT), tcache: ADDRESS);
+    sched_yield [] ();
+    sched_setparam [] (pid: INT, param: input(&INT));
+    sched_getparam [] (pid: INT, param: output(&INT));
+    sched_setscheduler [] (pid: INT, policy: POLICY, param: input(&INT));
+    sched_getscheduler [] (pid: INT) -> Returns::Explained("", Style::Enum(&names::SCHEDULER));
+    sched_get_priority_max [] (policy: POLICY);
+    sched_get_priority_min [] (policy: POLICY);
+    sched_rr_get_interval [] (pid: INT, tp: output(&TIMESPEC));
+    sched_setaffinity [] (pid: INT, cpusetsize: UINT, mask: Buffer(In, Count::Argument(1), Content::CpuSet));
+    sched_getaffinity [] (pid: INT, cpusetsize: UINT, mask: Buffer(Out, Count::Result(1), Content::CpuSet));
+    sched_setattr [] (pid: INT, attr: input(&SCHED_ATTR), flags: UINT);
+    sched_getattr [] (pid: INT, attr: output(&SCHED_ATTR), size: UINT, flags: UINT);
+};

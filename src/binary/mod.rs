@@ -1,0 +1,104 @@
+//! ELF and DWARF access, and finding debug files. Any stage may use it; it depends on `model`.
+//!
+//! Files come from the target, so any part of one may be damaged. A part that cannot be read is
+//! treated as absent. What is read stays in memory until rtrace exits, once per file.
+
+mod cfi;
+mod debug_file;
+mod demangle;
+mod dynamic;
+mod elf;
+mod mapped;
+mod symbols;
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use cfi::Cfi;
+pub use cfi::Row;
+pub use demangle::demangle;
+pub use dynamic::Dynamic;
+pub use elf::Elf;
+pub use symbols::{Symbol, Symbols};
+
+use crate::model::FileAddress;
+
+pub type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
+
+/// A program or library, with the separate files that describe it.
+pub struct Binary {
+    pub elf: Elf,
+    /// Where the file's own paths start from: `/`, or a container's root.
+    root: PathBuf,
+    separate: OnceCell<Option<Elf>>,
+    symbols: OnceCell<Symbols>,
+    cfi: OnceCell<Cfi>,
+    dwarf: OnceCell<Option<std::sync::Arc<gimli::Dwarf<Reader>>>>,
+}
+
+impl Binary {
+    pub fn new(elf: Elf, root: &Path) -> Self {
+        Self {
+            elf,
+            root: root.into(),
+            separate: OnceCell::new(),
+            symbols: OnceCell::new(),
+            cfi: OnceCell::new(),
+            dwarf: OnceCell::new(),
+        }
+    }
+
+    fn separate(&self) -> Option<&Elf> {
+        let find = || {
+            (!self.elf.has_section(".debug_info"))
+                .then(|| debug_file::separate(&self.elf, &self.root))?
+        };
+        self.separate.get_or_init(find).as_ref()
+    }
+
+    /// The file that holds the DWARF sections, if any does.
+    fn debug_elf(&self) -> &Elf {
+        self.separate().unwrap_or(&self.elf)
+    }
+
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| {
+            let embedded = debug_file::mini_debug_info(&self.elf);
+            Symbols::new(
+                [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten(),
+            )
+        })
+    }
+
+    /// How the function at `address` has laid out its frame there.
+    pub fn frame_row(&self, address: FileAddress) -> Option<Row> {
+        let holder =
+            || if self.elf.has_section(".debug_frame") { &self.elf } else { self.debug_elf() };
+        self.cfi.get_or_init(|| Cfi::new(&self.elf)).row(address, holder)
+    }
+
+    pub fn dwarf(&self) -> Option<&std::sync::Arc<gimli::Dwarf<Reader>>> {
+        let load = || {
+            let elf = Some(self.debug_elf()).filter(|elf| elf.has_section(".debug_info"))?;
+            let mut dwarf = load_dwarf(elf)?;
+            if let Some(shared) = debug_file::supplementary(elf, &self.root) {
+                dwarf.set_sup(load_dwarf(&shared)?);
+            }
+            Some(dwarf.into())
+        };
+        self.dwarf.get_or_init(load).as_ref()
+    }
+}
+
+fn load_dwarf(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
+    use gimli::SectionId::{DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    let section = |id: gimli::SectionId| {
+        let wanted = ![DebugMacinfo, DebugMacro, DebugNames, DebugTypes].contains(&id);
+        let data = wanted
+            .then(|| elf.section(id.name()))
+            .flatten()
+            .map_or(&[][..], |section| section.data);
+        Ok::<_, gimli::Error>(Reader::new(data, gimli::LittleEndian))
+    };
+    gimli::Dwarf::load(section).ok()
+}

@@ -1,0 +1,135 @@
+//! The function symbols of a binary, from all of its tables.
+
+use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, elf};
+
+use super::Elf;
+use crate::model::FileAddress;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Symbol {
+    pub name: &'static [u8],
+    /// The version of a dynamic symbol, or nothing.
+    pub version: &'static [u8],
+    pub address: FileAddress,
+    pub size: u64,
+    /// Its code only chooses, at load time, the function that callers get.
+    pub is_resolver: bool,
+    /// Not set for a bare label in assembly code.
+    pub is_function: bool,
+    pub is_exported: bool,
+}
+
+impl Symbol {
+    pub fn contains(&self, address: FileAddress) -> bool {
+        address.0.wrapping_sub(self.address.0) < self.size
+    }
+}
+
+/// By address, and among aliases the most public name first.
+pub struct Symbols(Vec<Symbol>);
+
+impl Symbols {
+    pub(super) fn new<'a>(files: impl Iterator<Item = &'a Elf>) -> Self {
+        let mut symbols = Vec::new();
+        for file in files.filter_map(|elf| elf.sections.as_ref()) {
+            let versions = versions(file);
+            let dynamic = file.dynamic_symbols().filter_map(|symbol| {
+                let version = versions.get(symbol.index().0).copied().unwrap_or_default();
+                Some(Symbol { version, is_exported: true, ..code_symbol(file, &symbol)?.0 })
+            });
+            symbols.extend(dynamic);
+            symbols.extend(full_table(file));
+        }
+        symbols.sort_by_key(|symbol| {
+            let underscores = symbol.name.iter().take_while(|&&byte| byte == b'_').count();
+            let hidden = symbol.version == b"GLIBC_PRIVATE";
+            (
+                symbol.address,
+                !symbol.is_function,
+                underscores,
+                !symbol.is_exported,
+                hidden,
+                symbol.name.len(),
+                symbol.name,
+            )
+        });
+        Self(symbols)
+    }
+
+    pub fn all(&self) -> &[Symbol] {
+        &self.0
+    }
+
+    pub fn containing(&self, address: FileAddress) -> Option<&Symbol> {
+        // A function may have labels or smaller functions inside it.
+        const NESTED: usize = 64;
+        let before = &self.0[..self.0.partition_point(|symbol| symbol.address <= address)];
+        let holders = || before.iter().rev().take(NESTED).filter(|symbol| symbol.contains(address));
+        let nearest = holders().find(|symbol| symbol.is_function).or_else(|| holders().next())?;
+        holders().filter(|symbol| symbol.address == nearest.address).last()
+    }
+}
+
+/// Only in a full table does the next symbol tell where one without a size ends.
+fn full_table(file: &object::File<'static>) -> Vec<Symbol> {
+    let mut found: Vec<_> =
+        file.symbols().filter_map(|symbol| code_symbol(file, &symbol)).collect();
+    found.sort_by_key(|(symbol, _)| symbol.address);
+    let sized = |&(symbol, section_end): &(Symbol, u64)| {
+        if symbol.size > 0 {
+            return symbol;
+        }
+        let next = found.get(found.partition_point(|(other, _)| other.address <= symbol.address));
+        let end = next.map_or(section_end, |(next, _)| next.address.0.min(section_end));
+        Symbol { size: end.saturating_sub(symbol.address.0), ..symbol }
+    };
+    found.iter().map(sized).collect()
+}
+
+/// The symbol, and the end of its section.
+fn code_symbol(
+    file: &object::File<'static>,
+    symbol: &object::Symbol<'static, '_>,
+) -> Option<(Symbol, u64)> {
+    let SymbolFlags::Elf { st_info, .. } = symbol.flags() else { return None };
+    let kind = st_info & 0xf;
+    if ![elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE].contains(&kind) {
+        return None;
+    }
+    let section = file.section_by_index(symbol.section_index()?).ok()?;
+    let executable = matches!(section.flags(), object::SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_EXECINSTR) != 0);
+    let name = symbol.name_bytes().ok().filter(|name| !name.is_empty() && executable)?;
+    let (name, version) =
+        name.split_at(name.iter().position(|&byte| byte == b'@').unwrap_or(name.len()));
+    let found = Symbol {
+        name,
+        version: &version[version.iter().take_while(|&&byte| byte == b'@').count()..],
+        address: FileAddress(symbol.address()),
+        size: symbol.size(),
+        is_resolver: kind == elf::STT_GNU_IFUNC,
+        is_function: kind != elf::STT_NOTYPE,
+        is_exported: false,
+    };
+    Some((found, section.address().saturating_add(section.size())))
+}
+
+/// The version of each dynamic symbol, by index.
+fn versions(file: &object::File<'static>) -> Vec<&'static [u8]> {
+    fn of<H: object::read::elf::FileHeader>(
+        file: &object::read::elf::ElfFile<'static, H>,
+    ) -> Option<Vec<&'static [u8]>> {
+        let table = file.elf_section_table().versions(file.endian(), file.data()).ok()??;
+        let name = |index| {
+            let version =
+                table.version(table.version_index(file.endian(), object::SymbolIndex(index)));
+            version.ok().flatten().map_or(&[][..], |version| version.name())
+        };
+        Some((0..file.elf_dynamic_symbol_table().len()).map(name).collect())
+    }
+    match file {
+        object::File::Elf32(file) => of(file),
+        object::File::Elf64(file) => of(file),
+        _ => None,
+    }
+    .unwrap_or_default()
+}

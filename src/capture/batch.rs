@@ -1,0 +1,56 @@
+//! What one pass over the rings copied out.
+
+use crate::model::{Timestamp, little_endian};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Bpf,
+    Perf,
+    /// This and the next hold a count.
+    LostEvents,
+    LostContext,
+}
+
+const HEADER: usize = 16;
+
+#[derive(Default)]
+pub struct Batch {
+    /// Entries, each a time, a size, an origin and the payload.
+    pub bytes: Vec<u8>,
+    /// Whatever led to a record from before this time is in this batch or an earlier one.
+    pub settled: Timestamp,
+}
+
+pub struct Entry<'a> {
+    pub time: Timestamp,
+    pub origin: Origin,
+    pub payload: &'a [u8],
+}
+
+impl Batch {
+    pub fn push(&mut self, time: Timestamp, origin: Origin, payload: &[u8]) {
+        let header = u128::from(time.0) | (payload.len() as u128) << 64 | (origin as u128) << 96;
+        self.bytes.extend_from_slice(&header.to_le_bytes());
+        self.bytes.extend_from_slice(payload);
+    }
+
+    pub fn entry_at(&self, offset: usize) -> Option<Entry<'_>> {
+        let (header, rest) = self.bytes.get(offset..)?.split_first_chunk::<HEADER>()?;
+        let origins = [Origin::Bpf, Origin::Perf, Origin::LostEvents, Origin::LostContext];
+        Some(Entry {
+            time: Timestamp(little_endian(&header[..8])),
+            origin: *origins.get(usize::from(header[12]))?,
+            payload: rest.get(..little_endian(&header[8..12]) as usize)?,
+        })
+    }
+
+    /// Each entry's time and offset.
+    pub fn index(&self) -> impl Iterator<Item = (Timestamp, usize)> {
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let (offset, entry) = (next, self.entry_at(next)?);
+            next += HEADER + entry.payload.len();
+            Some((entry.time, offset))
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! Field offsets from the kernel's BTF (Documentation/bpf/btf.rst).
+//!
+//! A general parser builds all of some hundred thousand types, which takes longer than the rest
+//! of rtrace's start. This one only notes where each begins.
+
+use std::fs::File;
+use std::io::Read;
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+
+use crate::model::{little_endian, until_nul};
+
+const PATH: &str = "/sys/kernel/btf/vmlinux";
+
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+const FUNCTION: u32 = 12;
+/// Typedefs, qualifiers and tags, which each stand for another type.
+const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
+const TYPE_HEADER: usize = 12;
+const MEMBER: usize = 12;
+
+pub struct KernelTypes {
+    data: Box<dyn AsRef<[u8]> + Send>,
+    strings: usize,
+    /// By type id, from 1 on.
+    starts: Vec<u32>,
+    /// The ids of the structures that were asked for.
+    structures: FxHashMap<Vec<u8>, u32>,
+}
+
+impl KernelTypes {
+    pub fn read(structures: &[&str]) -> Result<Self> {
+        let mut file = File::open(PATH).with_context(|| {
+            format!("cannot read {PATH}; the kernel needs CONFIG_DEBUG_INFO_BTF, and sysfs mounted")
+        })?;
+        let size = file.metadata()?.len() as usize;
+        // SAFETY: the kernel never changes its own types. Before Linux 6.16 the mapping is refused.
+        let data: Box<dyn AsRef<[u8]> + Send> =
+            match unsafe { memmap2::MmapOptions::new().len(size).map_copy_read_only(&file) } {
+                Ok(mapping) => Box::new(mapping),
+                Err(_) => {
+                    let mut bytes = Vec::with_capacity(size);
+                    file.read_to_end(&mut bytes)?;
+                    Box::new(bytes)
+                }
+            };
+        let mut types =
+            Self { data, strings: 0, starts: Vec::new(), structures: FxHashMap::default() };
+        types.index(structures);
+        Ok(types)
+    }
+
+    fn index(&mut self, wanted: &[&str]) {
+        let bytes = (*self.data).as_ref();
+        let word = |at| word(bytes, at) as usize;
+        let header_size = word(4);
+        let mut at = header_size + word(8);
+        let end = (at + word(12)).min(bytes.len());
+        self.strings = header_size + word(16);
+        while at < end {
+            self.starts.push(at as u32);
+            let (kind, count) = kind_and_count(word(at + 4) as u32);
+            if kind == STRUCT {
+                let name = until_nul(bytes.get(self.strings + word(at)..).unwrap_or_default());
+                if wanted.iter().any(|wanted| wanted.as_bytes() == name) {
+                    self.structures.entry(name.to_vec()).or_insert(self.starts.len() as u32);
+                }
+            }
+            at += TYPE_HEADER
+                + match kind {
+                    1 | 14 | 17 => 4,
+                    3 => 12,
+                    STRUCT | UNION | 15 | 19 => 12 * count,
+                    6 | 13 => 8 * count,
+                    _ => 0,
+                };
+        }
+    }
+
+    fn word(&self, at: usize) -> u32 {
+        word((*self.data).as_ref(), at)
+    }
+
+    fn name(&self, at: usize) -> &[u8] {
+        until_nul(
+            (*self.data).as_ref().get(self.strings + self.word(at) as usize..).unwrap_or_default(),
+        )
+    }
+
+    /// The offset of `fields[0].fields[1]...` in a structure that was asked for.
+    pub fn offset<'a>(
+        &self,
+        structure: &str,
+        fields: impl IntoIterator<Item = &'a str>,
+    ) -> Option<u32> {
+        let outermost = (0, *self.structures.get(structure.as_bytes())?);
+        let step = |(offset, id), field: &str| {
+            self.member(id, field.as_bytes()).map(|(at, inner)| (offset + at, inner))
+        };
+        fields.into_iter().try_fold(outermost, step).map(|(offset, _)| offset)
+    }
+
+    /// A member's offset and type, also where it sits in a nameless union or structure.
+    fn member(&self, id: u32, name: &[u8]) -> Option<(u32, u32)> {
+        let at = *self.starts.get((id as usize).checked_sub(1)?)? as usize;
+        let info = self.word(at + 4);
+        let (kind, count) = kind_and_count(info);
+        if ALIASES.contains(&kind) {
+            return self.member(self.word(at + 8), name);
+        }
+        // With this flag, the top byte of a member's bit offset is its width.
+        let offset_bits = if info >> 31 == 1 { 0xff_ffff } else { u32::MAX };
+        let members = (0..count).filter(|_| kind == STRUCT || kind == UNION);
+        members.map(|index| at + TYPE_HEADER + index * MEMBER).find_map(|member| {
+            let (inner, offset) =
+                (self.word(member + 4), (self.word(member + 8) & offset_bits) / 8);
+            match self.name(member) {
+                [] => self.member(inner, name).map(|(at, found)| (offset + at, found)),
+                found => (found == name).then_some((offset, inner)),
+            }
+        })
+    }
+
+    pub fn function_id(&self, name: &str) -> Option<u32> {
+        let is_it = |&at: &u32| {
+            kind_and_count(self.word(at as usize + 4)).0 == FUNCTION
+                && self.name(at as usize) == name.as_bytes()
+        };
+        self.starts.iter().position(is_it).map(|index| index as u32 + 1)
+    }
+}
+
+fn word(bytes: &[u8], at: usize) -> u32 {
+    bytes.get(at..at + 4).map_or(0, little_endian) as u32
+}
+
+fn kind_and_count(info: u32) -> (u32, usize) {
+    (info >> 24 & 0x7f, info as usize & 0xff_ffff)
+}

@@ -1,0 +1,188 @@
+//! System calls, signals and exits, from the BPF program in `program/`.
+
+mod btf;
+mod loader;
+mod plan;
+mod ring;
+mod settings;
+mod sys;
+mod wire;
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result};
+use aya_obj::generated::bpf_prog_type;
+
+use loader::{Loader, MapSize};
+use ring::Ring;
+use settings::Settings;
+pub use wire::{BlockedThread, decode};
+
+use super::Request;
+use super::batch::{Batch, Origin};
+use super::shared_memory::SharedMemory;
+use crate::error::note;
+use crate::model::Timestamp;
+use crate::target::{Scope, procfs};
+
+/// Threads are followed before their calls are, and an exit is heard before any entry is.
+const TRACEPOINTS: [&str; 7] = [
+    "sched_process_exit",
+    "sched_process_fork",
+    "sched_process_exec",
+    "signal_generate",
+    "signal_deliver",
+    "sys_exit",
+    "sys_enter",
+];
+
+const MOST_THREADS: u32 = 1 << 16;
+const MOST_RINGS: usize = 32;
+
+/// Offsets in the program's `struct status`.
+const LOST: usize = 0;
+const LIVE_THREADS: usize = 8;
+const UNTRACKED_THREADS: usize = 16;
+const LAUNCHED_PID: usize = 24;
+
+pub struct Tracer {
+    loader: Loader,
+    rings: Vec<Ring>,
+    status: SharedMemory,
+    programs: Vec<OwnedFd>,
+    links: Vec<OwnedFd>,
+    reported_lost: u64,
+}
+
+impl Tracer {
+    pub fn load(request: &Request<'_>) -> Result<Self> {
+        let possible_cpus = procfs::cpus("possible")?.last().map_or(1, |last| last + 1);
+        let ring_count = procfs::cpus("online")?.len().clamp(1, MOST_RINGS);
+        let wanted = if request.calls_have_stacks() || request.copying.limit > 4096 {
+            8 << 20
+        } else {
+            4 << 20
+        };
+        let ring_size = request.ring_size(wanted, ring_count);
+        let settings = Settings::new(request, ring_count, ring_size)?;
+        let plans = plan::Plans::new(request.calls, request.copying);
+        let listed = settings::listed(request);
+        if request.verbosity > 0 {
+            note(format_args!("system calls: {ring_count} BPF rings of {ring_size} bytes"));
+        }
+
+        let loader = Loader::new(bytemuck::bytes_of(&settings), |name| match name {
+            "scratches" => MapSize::Values(2 * possible_cpus, settings.scratch_size()),
+            "threads" => MapSize::Entries(MOST_THREADS),
+            "listed" => MapSize::Entries(listed.len().max(1) as u32),
+            "command_plans" => MapSize::Entries(plans.by_command.len().max(1) as u32),
+            _ => match name.strip_prefix("ring_").and_then(|index| index.parse::<usize>().ok()) {
+                Some(index) if index < ring_count => MapSize::Entries(ring_size as u32),
+                Some(_) => MapSize::Unused,
+                None => MapSize::AsDeclared,
+            },
+        })?;
+        let by_number: &[u8] = bytemuck::cast_slice(&plans.by_number);
+        SharedMemory::map(loader.map("plans")?, 0, by_number.len(), true)?.write(0, by_number);
+        for (key, plan) in &plans.by_command {
+            sys::update(loader.map("command_plans")?, key, plan)?;
+        }
+        for key in &listed {
+            sys::update(loader.map("listed")?, key, &0_u8)?;
+        }
+        let status = SharedMemory::map(loader.map(".bss")?, 0, LAUNCHED_PID + 8, true)?;
+        if let Scope::Launched(pid) = request.scope {
+            status.word(LAUNCHED_PID).store(pid.0.into(), Ordering::Release);
+        }
+        let ring = |index| {
+            Ring::map(loader.map(&format!("ring_{index}"))?, ring_size)
+                .context("cannot map a BPF ring")
+        };
+        let rings = (0..ring_count).map(ring).collect::<Result<_>>()?;
+        Ok(Self {
+            loader,
+            rings,
+            status,
+            programs: Vec::new(),
+            links: Vec::new(),
+            reported_lost: 0,
+        })
+    }
+
+    pub fn attach(&mut self) -> Result<()> {
+        for name in TRACEPOINTS {
+            self.programs.push(self.loader.program(
+                name,
+                bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
+                None,
+            )?);
+        }
+        for (name, program) in TRACEPOINTS.iter().zip(&self.programs) {
+            let link = sys::attach_to_tracepoint(program.as_fd(), name);
+            self.links.push(link.with_context(|| format!("cannot use the tracepoint {name}"))?);
+        }
+        Ok(())
+    }
+
+    /// A program that lets only the traced threads' hits through a probe.
+    pub fn probe_filter(&mut self) -> Result<OwnedFd> {
+        self.loader.program("keep_traced", bpf_prog_type::BPF_PROG_TYPE_KPROBE, None)
+    }
+
+    pub fn blocked_threads(&self) -> Result<Vec<BlockedThread>> {
+        let program = self.loader.program(
+            "list_blocked",
+            bpf_prog_type::BPF_PROG_TYPE_TRACING,
+            Some("bpf_iter_task"),
+        )?;
+        let mut listing = Vec::new();
+        File::from(sys::iterate(program.as_fd()).context("cannot list the blocked threads")?)
+            .read_to_end(&mut listing)?;
+        Ok(wire::blocked_threads(&listing))
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        (0..self.rings.len()).filter_map(|index| self.loader.map(&format!("ring_{index}")).ok())
+    }
+
+    /// Returns false if a record that is still being written hides older ones behind it.
+    pub fn drain(&mut self, batch: &mut Batch, now: Timestamp) -> bool {
+        let mut settled = true;
+        for ring in &mut self.rings {
+            settled &= ring.drain(|record| batch.push(wire::time(record), Origin::Bpf, record));
+        }
+        let lost = self.status.word(LOST).load(Ordering::Acquire);
+        if lost > self.reported_lost {
+            batch.push(now, Origin::LostEvents, &(lost - self.reported_lost).to_le_bytes());
+            self.reported_lost = lost;
+        }
+        settled
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.status.word(LIVE_THREADS).load(Ordering::Acquire) == 0
+    }
+
+    pub fn detach(&mut self) {
+        while self.links.pop().is_some() {}
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let untracked = self.status.word(UNTRACKED_THREADS).load(Ordering::Acquire);
+        let skipped: u64 = self
+            .programs
+            .iter()
+            .filter_map(|program| sys::skipped_runs(program.as_fd()).ok())
+            .sum();
+        let untracked = (untracked > 0).then(|| {
+            format!("{untracked} times a thread could not be followed; at most {MOST_THREADS} can be traced at once")
+        });
+        let skipped = (skipped > 0).then(|| {
+            format!("the kernel skipped the tracer {skipped} times, for any process, while it was preempted; up to that many events are missing")
+        });
+        untracked.into_iter().chain(skipped).collect()
+    }
+}

@@ -1,0 +1,34 @@
+// Listing the threads that are already asleep in a system call, without disturbing them.
+#pragma once
+#include "threads.h"
+#include "x86_64.h"
+
+OFFSET(task_struct__state);
+
+struct blocked_thread {
+    u32 pid, tid, number, compat;
+    u64 args[6];
+};
+
+struct task_iteration {
+    void **output;
+    void *task;
+};
+
+// Writes a blocked_thread and the registers for each one.
+SECTION("iter/task")
+int list_blocked(struct task_iteration *iteration) {
+    void *typed_task = iteration->task, *output = *iteration->output;
+    u64 task = 0;
+    if (!typed_task || read_kernel(&task, sizeof task, (u64)&typed_task)) return 0;
+    if (!FIELD(u32, task, task_struct__state) || !is_wanted(task)) return 0;
+    struct registers registers;
+    read_kernel(&registers, sizeof registers, (u64)typed_registers(typed_task));
+    if (!is_inside_call(&registers)) return 0;
+    bool compat = in_compat_call(typed_task);
+    struct blocked_thread thread = {visible_pid(task), visible_id(task), registers.number, compat};
+    read_arguments(thread.args, &registers, compat);
+    seq_write(output, &thread, sizeof thread);
+    seq_write(output, &registers, sizeof registers);
+    return 0;
+}

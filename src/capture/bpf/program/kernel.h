@@ -1,0 +1,68 @@
+// What the program needs of the kernel, declared here so that it builds with no headers.
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef int s32;
+typedef long long s64;
+typedef _Bool bool;
+
+#define SECTION(name) __attribute__((section(name), used))
+#define INLINE static inline __attribute__((always_inline))
+#define LOCAL static __attribute__((noinline))
+// The verifier checks a global function once, not once per path that reaches it.
+// Weak, or the compiler would leave an unused argument's register unset.
+#define GLOBAL __attribute__((noinline, weak))
+// Stops the compiler from checking a bound on one register and then using another.
+#define PIN(value) asm volatile("" : "+r"(value))
+
+// The loader replaces the sizes that depend on the run.
+struct map {
+    u32 type, key_size, value_size, max_entries, flags;
+};
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_RINGBUF = 27 };
+enum { NO_PREALLOC = 1, MMAPABLE = 1 << 10 };
+enum { NO_WAKEUP = 1, FORCE_WAKEUP = 2 };
+
+enum { PAGE = 4096, PATH_MAX = 4096, NAME_MAX = 255 };
+enum { SIGKILL = 9, SI_KERNEL = 0x80, AT_FDCWD = -100, AF_UNIX = 1, AF_NETLINK = 16 };
+
+static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
+static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
+static long (*const map_delete)(void *map, const void *key) = (void *)3;
+static u64 (*const monotonic_ns)(void) = (void *)5;
+static u32 (*const current_cpu)(void) = (void *)8;
+static u64 (*const current_uid_gid)(void) = (void *)15;
+static long (*const current_comm)(void *to, u32 size) = (void *)16;
+static u64 (*const current_task)(void) = (void *)35;
+static long (*const read_user)(void *to, u64 size, u64 from) = (void *)112;
+static long (*const read_kernel)(void *to, u64 size, u64 from) = (void *)113;
+static long (*const read_user_string)(void *to, u64 size, u64 from) = (void *)114;
+static long (*const read_kernel_string)(void *to, u64 size, u64 from) = (void *)115;
+static u64 (*const current_ancestor_cgroup)(int level) = (void *)123;
+static u64 (*const boottime_ns)(void) = (void *)125;
+static long (*const seq_write)(void *file, const void *data, u32 size) = (void *)127;
+static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
+static u64 (*const ring_unread)(void *ring, u64 zero) = (void *)134;
+// The verifier knows the type behind these two, so their fields are plain loads.
+static void *(*const current_typed_task)(void) = (void *)158;
+static void *(*const typed_registers)(void *task) = (void *)175;
+static long (*const repeat)(u32 times, void *step, void *context, u64 flags) = (void *)181;
+static u64 (*const tai_ns)(void) = (void *)208;
+
+// Declares the offset of STRUCT__FIELD[__FIELD...], which the loader finds in the kernel's BTF.
+// A field that this kernel lacks gets MISSING.
+#define OFFSET(name) const volatile u32 offset_##name = 0
+#define MISSING 0xffffffff
+
+#define FIELD(type, base, name)                                                                    \
+    ({                                                                                             \
+        type field = 0;                                                                            \
+        read_kernel(&field, sizeof field, (base) + offset_##name);                                 \
+        field;                                                                                     \
+    })
+#define POINTER(base, name) FIELD(u64, base, name)
+
+INLINE u64 smaller(u64 a, u64 b) { return a < b ? a : b; }

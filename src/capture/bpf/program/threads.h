@@ -1,0 +1,94 @@
+// Which threads are traced, and what each is in the middle of.
+#pragma once
+#include "record.h"
+
+OFFSET(task_struct__thread_pid);
+OFFSET(task_struct__group_leader);
+OFFSET(pid__level);
+OFFSET(pid__numbers);
+OFFSET(upid__nr);
+OFFSET(upid__ns);
+OFFSET(pid_namespace__ns__inum);
+
+enum call_state {
+    IDLE,
+    REPORTED, // its entry is in a ring, so its exit is due
+    SKIPPED,  // its entry was lost or filtered out
+    NEWBORN,  // about to return from its parent's fork
+    ADOPTED,  // may be in a call that began before tracing did
+};
+
+struct thread {
+    u32 pid, tid;
+    u32 number;
+    u8 state;
+    u8 compat;
+    u16 failed_steps;
+    u64 args[6];
+    struct siginfo fatal_signal;
+};
+
+// Keyed by the task's address, which outlasts the change of id in a second thread's exec.
+struct map threads SECTION("maps") = {MAP_HASH, 8, sizeof(struct thread), 0, NO_PREALLOC};
+struct map listed SECTION("maps") = {MAP_HASH, 8, 1, 0, 0};
+
+enum { UPID_SIZE = 16, MAX_PID_LEVELS = 33 };
+
+// The task's id as our own pid namespace numbers it, or 0 if it is outside.
+GLOBAL int visible_id(u64 task) {
+    u64 pid = POINTER(task, task_struct__thread_pid);
+    u64 number = pid + offset_pid__numbers;
+    if (!settings.pid_namespace) return FIELD(u32, number, upid__nr);
+    u32 deepest = FIELD(u32, pid, pid__level);
+    for (u32 level = 0; level < MAX_PID_LEVELS && level <= deepest; level++, number += UPID_SIZE)
+        if (FIELD(u32, POINTER(number, upid__ns), pid_namespace__ns__inum) == settings.pid_namespace)
+            return FIELD(u32, number, upid__nr);
+    return 0;
+}
+
+INLINE u32 visible_pid(u64 task) { return visible_id(POINTER(task, task_struct__group_leader)); }
+
+INLINE bool is_listed(u64 key) { return map_lookup(&listed, &key); }
+INLINE void unlist(u64 key) { map_delete(&listed, &key); }
+
+GLOBAL int track(u64 task, u32 state) {
+    struct thread thread = {.pid = visible_pid(task), .tid = visible_id(task), .state = state};
+    enum { ONLY_NEW = 1 };
+    if (map_update(&threads, &task, &thread, ONLY_NEW))
+        __sync_fetch_and_add(&status.untracked_threads, 1);
+    else
+        __sync_fetch_and_add(&status.live_threads, 1);
+    return 0;
+}
+
+GLOBAL int is_wanted(u64 task) {
+    if (settings.scope == SCOPE_LAUNCHED) {
+        if (visible_id(task) != status.launched_pid) return 0;
+        status.launched_pid = 0;
+        return 1;
+    }
+    u32 pid = visible_pid(task);
+    if (settings.scope == SCOPE_SYSTEM) return pid && !is_listed(EXCLUDED_PROCESS | pid);
+    return is_listed(LISTED_PROCESS | pid) || is_listed(LISTED_THREAD | visible_id(task));
+}
+
+// A thread may change its user, cgroup or CPU, so these are asked at each event.
+INLINE bool passes_filters(void) {
+    if (settings.uid != MISSING && (u32)current_uid_gid() != settings.uid) return 0;
+    if (settings.cgroup && current_ancestor_cgroup(settings.cgroup_level) != settings.cgroup) return 0;
+    if (!settings.filter_cpus) return 1;
+    u32 cpu = current_cpu();
+    return settings.cpus[cpu / 8 % sizeof settings.cpus] >> (cpu % 8) & 1;
+}
+
+// The current thread's state if it is traced. A launched process counts from its exec on.
+INLINE struct thread *traced_thread(bool starting_program) {
+    u64 task = current_task();
+    struct thread *thread = map_lookup(&threads, &task);
+    if (thread) return thread;
+    if (settings.scope == SCOPE_LAUNCHED && !(starting_program && status.launched_pid)) return 0;
+    if (settings.scope == SCOPE_SYSTEM && !passes_filters()) return 0;
+    if (!is_wanted(task)) return 0;
+    track(task, ADOPTED);
+    return map_lookup(&threads, &task);
+}

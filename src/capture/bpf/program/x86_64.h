@@ -1,0 +1,42 @@
+// Where x86-64 keeps a system call's number and arguments.
+#pragma once
+#include "kernel.h"
+
+struct registers {
+    u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+    u64 number, ip, cs, flags, sp, ss;
+};
+
+OFFSET(task_struct__thread_info__status);
+OFFSET(task_struct__thread__fsbase);
+
+INLINE const volatile struct registers *user_registers(void) {
+    return typed_registers(current_typed_task());
+}
+
+// Set per call, so it also holds for `int 0x80` in a 64-bit program.
+INLINE bool in_compat_call(void *task) {
+    enum { TS_COMPAT = 2 };
+    return *(u32 *)(task + offset_task_struct__thread_info__status) & TS_COMPAT;
+}
+
+INLINE void read_arguments(u64 *args, const volatile struct registers *r, bool compat) {
+    if (compat) {
+        args[0] = (u32)r->bx, args[1] = (u32)r->cx, args[2] = (u32)r->dx;
+        args[3] = (u32)r->si, args[4] = (u32)r->di, args[5] = (u32)r->bp;
+    } else {
+        args[0] = r->di, args[1] = r->si, args[2] = r->dx;
+        args[3] = r->r10, args[4] = r->r8, args[5] = r->r9;
+    }
+}
+
+// The result register holds -ENOSYS from a call's entry until it has a result.
+INLINE bool is_inside_call(const volatile struct registers *r) {
+    return (s32)r->number >= 0 && (s32)r->ax == -38;
+}
+
+// C libraries put a thread's control block just above its stack.
+INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__fsbase); }
+
+// Where rt_sigreturn finds the mask to restore: in the ucontext of the frame at the stack pointer.
+INLINE u64 saved_signal_mask(bool compat) { return user_registers()->sp + (compat ? 248 : 296); }

@@ -1,0 +1,53 @@
+//! Reading a BPF ring buffer (Documentation/bpf/ringbuf.rst).
+
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering;
+
+use crate::capture::shared_memory::{SharedMemory, page_size};
+
+const BUSY: u32 = 1 << 31;
+const DISCARDED: u32 = 1 << 30;
+const HEADER: usize = 8;
+
+pub struct Ring {
+    /// Our position.
+    consumer: SharedMemory,
+    /// The kernel's position, then the data twice over, so that no record wraps.
+    producer: SharedMemory,
+    data_start: usize,
+    size: usize,
+}
+
+impl Ring {
+    pub fn map(fd: BorrowedFd<'_>, size: usize) -> nix::Result<Self> {
+        let page = page_size();
+        let consumer = SharedMemory::map(fd, 0, page, true)?;
+        Ok(Self {
+            consumer,
+            producer: SharedMemory::map(fd, page, page + 2 * size, false)?,
+            data_start: page,
+            size,
+        })
+    }
+
+    /// Returns false if it stopped at a record that is still being written.
+    pub fn drain(&mut self, mut each: impl FnMut(&[u8])) -> bool {
+        let end = self.producer.word(0).load(Ordering::Acquire);
+        let mut position = self.consumer.word(0).load(Ordering::Relaxed);
+        while position < end {
+            let at = self.data_start + (position as usize & (self.size - 1));
+            let header = self.producer.half_word(at).load(Ordering::Acquire);
+            if header & BUSY != 0 {
+                break;
+            }
+            let size = (header & !DISCARDED) as usize;
+            if header & DISCARDED == 0 {
+                // SAFETY: the record is committed, and stays until our position passes it.
+                each(unsafe { self.producer.bytes(at + HEADER, size) });
+            }
+            position += (HEADER + size).next_multiple_of(8) as u64;
+        }
+        self.consumer.word(0).store(position, Ordering::Release);
+        position >= end
+    }
+}

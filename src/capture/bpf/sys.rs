@@ -1,0 +1,174 @@
+//! The commands of bpf(2) that we use.
+
+use std::ffi::CString;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use anyhow::{Result, anyhow, bail};
+use aya_obj::Function;
+use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_info, bpf_prog_type};
+use bytemuck::Pod;
+use nix::errno::Errno;
+
+use crate::capture::privilege::explain;
+
+/// # Safety
+/// Every pointer that `fill` stores must be valid for the command until this returns.
+unsafe fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> nix::Result<i32> {
+    // SAFETY: all zeros is a valid `bpf_attr`, and the caller vouches for what is added.
+    unsafe {
+        let mut attr: bpf_attr = std::mem::zeroed();
+        fill(&mut attr);
+        Errno::result(libc::syscall(
+            libc::SYS_bpf,
+            command as u32,
+            &raw mut attr,
+            size_of::<bpf_attr>(),
+        ))
+        .map(|result| result as i32)
+    }
+}
+
+/// # Safety
+/// As for [`bpf`], and the command must return a new descriptor.
+unsafe fn create(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> nix::Result<OwnedFd> {
+    // SAFETY: the caller vouches for both.
+    unsafe { bpf(command, fill).map(|fd| OwnedFd::from_raw_fd(fd)) }
+}
+
+fn explained<T>(result: nix::Result<T>) -> Result<T> {
+    result.map_err(|errno| anyhow!(explain(errno)))
+}
+
+fn raw(fd: BorrowedFd<'_>) -> u32 {
+    fd.as_raw_fd() as u32
+}
+
+pub fn create_map(map: &aya_obj::Map, extra_flags: u32) -> Result<OwnedFd> {
+    // SAFETY: no pointer is passed.
+    explained(unsafe {
+        create(bpf_cmd::BPF_MAP_CREATE, |attr| {
+            let attr = &mut attr.__bindgen_anon_1;
+            (attr.map_type, attr.key_size, attr.value_size) =
+                (map.map_type(), map.key_size(), map.value_size());
+            (attr.max_entries, attr.map_flags) = (map.max_entries(), map.map_flags() | extra_flags);
+        })
+    })
+}
+
+/// The key and the value must have the map's sizes.
+pub fn update<K: Pod, V: ?Sized>(map: BorrowedFd<'_>, key: &K, value: &V) -> Result<()> {
+    // SAFETY: the kernel only reads through the two pointers, and fails if it cannot.
+    explained(unsafe {
+        bpf(bpf_cmd::BPF_MAP_UPDATE_ELEM, |attr| {
+            let attr = &mut attr.__bindgen_anon_2;
+            (attr.map_fd, attr.key) = (raw(map), std::ptr::from_ref(key) as u64);
+            attr.__bindgen_anon_1.value = std::ptr::from_ref(value).cast::<u8>() as u64;
+        })
+    })
+    .map(drop)
+}
+
+/// The verifier then treats the map's contents as constants.
+pub fn freeze(map: BorrowedFd<'_>) -> Result<()> {
+    // SAFETY: no pointer is passed.
+    explained(unsafe {
+        bpf(bpf_cmd::BPF_MAP_FREEZE, |attr| attr.__bindgen_anon_2.map_fd = raw(map))
+    })
+    .map(drop)
+}
+
+pub fn load_btf(btf: &[u8]) -> Result<OwnedFd> {
+    // SAFETY: the pointer and size are those of `btf`.
+    explained(unsafe {
+        create(bpf_cmd::BPF_BTF_LOAD, |attr| {
+            (attr.__bindgen_anon_7.btf, attr.__bindgen_anon_7.btf_size) =
+                (btf.as_ptr() as u64, btf.len() as u32);
+        })
+    })
+}
+
+pub struct Program<'a> {
+    pub function: &'a Function,
+    pub kind: bpf_prog_type,
+    pub license: &'a CString,
+    pub btf: BorrowedFd<'a>,
+    /// The kernel's type id for the iterator that it implements.
+    pub iterator: Option<u32>,
+}
+
+pub fn load_program(program: &Program<'_>) -> Result<OwnedFd> {
+    const LOG_SIZE: usize = 16 << 20;
+    let Program { function, .. } = program;
+    let function_info = function.func_info.func_info_bytes();
+    let load = |log: &mut [u8]| {
+        // SAFETY: each pointer and count is that of a slice that outlives the call.
+        unsafe {
+            create(bpf_cmd::BPF_PROG_LOAD, |attr| {
+                let attr = &mut attr.__bindgen_anon_3;
+                (attr.prog_type, attr.license) =
+                    (program.kind as u32, program.license.as_ptr() as u64);
+                (attr.insns, attr.insn_cnt) =
+                    (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
+                (attr.prog_btf_fd, attr.func_info) =
+                    (raw(program.btf), function_info.as_ptr() as u64);
+                (attr.func_info_cnt, attr.func_info_rec_size) =
+                    (function.func_info.len() as u32, function.func_info_rec_size as u32);
+                attr.prog_name.iter_mut().zip(b"rtrace").for_each(|(to, from)| *to = *from as _);
+                if let Some(id) = program.iterator {
+                    (attr.attach_btf_id, attr.expected_attach_type) =
+                        (id, bpf_attach_type::BPF_TRACE_ITER as u32);
+                }
+                if !log.is_empty() {
+                    (attr.log_level, attr.log_buf, attr.log_size) =
+                        (1, log.as_mut_ptr() as u64, log.len() as u32);
+                }
+            })
+        }
+    };
+    load(&mut []).or_else(|errno| {
+        let mut log = vec![0; LOG_SIZE];
+        let _ = load(&mut log);
+        let log = String::from_utf8_lossy(crate::model::until_nul(&log));
+        let lines: Vec<_> = log.lines().collect();
+        bail!("{}\n{}", explain(errno), lines[lines.len().saturating_sub(12)..].join("\n"))
+    })
+}
+
+pub fn attach_to_tracepoint(program: BorrowedFd<'_>, name: &str) -> Result<OwnedFd> {
+    let name = CString::new(name)?;
+    // SAFETY: the name outlives the call.
+    explained(unsafe {
+        create(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, |attr| {
+            (attr.raw_tracepoint.name, attr.raw_tracepoint.prog_fd) =
+                (name.as_ptr() as u64, raw(program));
+        })
+    })
+}
+
+/// A descriptor that yields what an iterator program writes.
+pub fn iterate(program: BorrowedFd<'_>) -> Result<OwnedFd> {
+    // SAFETY: no pointer is passed to either command.
+    explained(unsafe {
+        let link = create(bpf_cmd::BPF_LINK_CREATE, |attr| {
+            attr.link_create.__bindgen_anon_1.prog_fd = raw(program);
+            attr.link_create.attach_type = bpf_attach_type::BPF_TRACE_ITER as u32;
+        });
+        link.and_then(|link| {
+            create(bpf_cmd::BPF_ITER_CREATE, |attr| attr.iter_create.link_fd = raw(link.as_fd()))
+        })
+    })
+}
+
+/// How often the program was not run because it was already running on that CPU.
+pub fn skipped_runs(program: BorrowedFd<'_>) -> nix::Result<u64> {
+    // SAFETY: all zeros is a valid `bpf_prog_info`, and the kernel writes no more than its size.
+    unsafe {
+        let mut info: bpf_prog_info = std::mem::zeroed();
+        bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, |attr| {
+            (attr.info.bpf_fd, attr.info.info_len) =
+                (raw(program), size_of::<bpf_prog_info>() as u32);
+            attr.info.info = (&raw mut info) as u64;
+        })?;
+        Ok(info.recursion_misses)
+    }
+}

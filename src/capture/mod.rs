@@ -1,0 +1,145 @@
+//! Getting records out of the kernel, and into one order.
+//!
+//! System calls come from BPF; probes and mappings come from perf events. One thread drains all
+//! of their rings into a backlog, and the caller's thread merges the batches by time. Depends on
+//! `model`, `abi`, `arch`, `spec`, `probe` and `target`.
+
+mod backlog;
+mod batch;
+mod bpf;
+mod drain;
+mod merge;
+mod perf;
+mod privilege;
+mod shared_memory;
+
+use std::os::fd::AsFd;
+
+use anyhow::{Result, bail};
+
+use batch::Origin;
+pub use bpf::BlockedThread;
+pub use drain::Remote;
+
+use crate::model::{Body, Clock, Pid, Record, Tid, Timestamp};
+use crate::probe::Plan;
+use crate::spec::CallSelection;
+use crate::target::{Scope, procfs};
+
+const OLDEST_KERNEL: (u32, u32) = (6, 1);
+
+pub struct Request<'a> {
+    pub scope: &'a Scope,
+    pub inherit: bool,
+    /// None for all of them.
+    pub cpus: Option<&'a [u32]>,
+    pub clock: Clock,
+    pub calls: &'a CallSelection,
+    /// Whether signals and exits are wanted even if no call is.
+    pub follow_threads: bool,
+    pub copying: Copying,
+    pub plan: &'a Plan,
+    pub ring_size: Option<usize>,
+    pub verbosity: u8,
+}
+
+/// What is copied for a system call, beside its registers.
+#[derive(Clone, Copy, Debug)]
+pub struct Copying {
+    pub arguments: bool,
+    /// The most bytes of a string and items of an array.
+    pub limit: usize,
+    pub descriptors: bool,
+    /// The working directory of each call that takes a path.
+    pub directory: bool,
+}
+
+impl Request<'_> {
+    fn calls_have_stacks(&self) -> bool {
+        self.calls.iter().any(|(.., config)| config.call_graph.is_some())
+    }
+
+    /// The size of each of `count` rings, which together stay within a budget.
+    fn ring_size(&self, wanted: usize, count: usize) -> usize {
+        const BUDGET: usize = 256 << 20;
+        let share = 1 << (BUDGET / count.max(1)).ilog2();
+        self.ring_size.unwrap_or(wanted.min(share))
+    }
+}
+
+/// Dropping it ends the tracing and removes our probes.
+pub struct Capture {
+    drain: drain::Drain,
+    merger: merge::Merger,
+    decoder: perf::Decoder,
+}
+
+impl Capture {
+    /// Also returns the attached threads that are asleep in a system call.
+    pub fn start(request: &Request<'_>) -> Result<(Self, Vec<BlockedThread>)> {
+        let (major, minor) = procfs::kernel_version();
+        if (major, minor) < OLDEST_KERNEL {
+            bail!("cannot trace on Linux {major}.{minor}: rtrace needs 6.1 or later");
+        }
+        privilege::check()?;
+        let filters_probes =
+            matches!(request.scope, Scope::System { .. }) && !request.plan.sites.is_empty();
+        let mut tracer = (request.follow_threads || filters_probes)
+            .then(|| bpf::Tracer::load(request))
+            .transpose()?;
+        let filter = tracer
+            .as_mut()
+            .filter(|_| filters_probes)
+            .map(bpf::Tracer::probe_filter)
+            .transpose()?;
+        let (events, decoder) = perf::Events::open(request, filter.as_ref().map(AsFd::as_fd))?;
+        let mut drain = drain::Drain::prepare(&events, tracer.as_ref())?;
+        let mut blocked = Vec::new();
+        if let Some(tracer) = tracer.as_mut().filter(|_| request.follow_threads) {
+            tracer.attach()?;
+            if matches!(request.scope, Scope::Listed { .. }) {
+                blocked = tracer.blocked_threads()?;
+            }
+        }
+        events.enable()?;
+        drain.start(events, tracer, request.clock)?;
+        Ok((Self { drain, merger: merge::Merger::default(), decoder }, blocked))
+    }
+
+    pub fn remote(&self) -> Remote {
+        self.drain.remote()
+    }
+
+    /// Waits for the next records, passes them to `each` in order, and returns the time up to
+    /// which all records have now been passed. None after the last.
+    pub fn advance(&mut self, mut each: impl FnMut(&Record<'_>)) -> Result<Option<Timestamp>> {
+        let Some(batch) = self.drain.backlog().pop()? else { return Ok(None) };
+        self.merger.merge(&batch, |time, origin, payload| {
+            let record = match origin {
+                Origin::Bpf => bpf::decode(payload),
+                Origin::Perf => self.decoder.decode(time, payload),
+                Origin::LostEvents => Some(loss(time, Body::LostEvents, payload)),
+                Origin::LostContext => Some(loss(time, Body::LostContext, payload)),
+            };
+            record.iter().for_each(&mut each);
+        });
+        let settled = batch.settled;
+        self.drain.backlog().recycle(batch);
+        Ok(Some(settled))
+    }
+
+    /// Ends the tracing, and returns what else the user should know about its completeness.
+    pub fn finish(mut self) -> Vec<String> {
+        self.drain.finish()
+    }
+}
+
+fn loss(time: Timestamp, body: fn(u64) -> Body<'static>, count: &[u8]) -> Record<'static> {
+    Record {
+        time,
+        cpu: 0,
+        pid: Pid(0),
+        tid: Tid(0),
+        body: body(crate::model::little_endian(count)),
+    }
+}

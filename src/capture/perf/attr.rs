@@ -1,0 +1,167 @@
+//! The attributes of each kind of event that we open, and how `-vv` prints them.
+
+use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+
+use crate::arch;
+use crate::capture::Request;
+use crate::probe::Source;
+use crate::target::{Scope, procfs};
+
+/// Every record ends with, and every sample starts with, these fields.
+const IDENTITY: u32 = perf::PERF_SAMPLE_IDENTIFIER
+    | perf::PERF_SAMPLE_TID
+    | perf::PERF_SAMPLE_TIME
+    | perf::PERF_SAMPLE_CPU;
+
+fn dummy(request: &Request<'_>) -> perf_event_attr {
+    let mut attr = perf_event_attr {
+        type_: perf::PERF_TYPE_SOFTWARE,
+        size: perf::PERF_ATTR_SIZE_VER7,
+        config: perf::PERF_COUNT_SW_DUMMY.into(),
+        clockid: request.clock.id,
+        ..perf_event_attr::default()
+    };
+    attr.set_use_clockid(1);
+    attr.set_disabled(1);
+    attr
+}
+
+fn on_target(request: &Request<'_>) -> perf_event_attr {
+    let mut attr = perf_event_attr { sample_type: IDENTITY.into(), ..dummy(request) };
+    attr.set_sample_id_all(1);
+    attr.set_inherit((request.inherit && !matches!(request.scope, Scope::System { .. })).into());
+    attr.set_enable_on_exec(matches!(request.scope, Scope::Launched(_)).into());
+    attr
+}
+
+/// A ring belongs to an event of our own thread, so that it outlives any thread of the target.
+pub fn ring_owner(request: &Request<'_>, wake_after: usize) -> perf_event_attr {
+    let mut attr = dummy(request);
+    attr.set_exclude_kernel(1);
+    attr.set_watermark(1);
+    attr.__bindgen_anon_2.wakeup_watermark = wake_after as u32;
+    attr
+}
+
+pub fn watcher(request: &Request<'_>) -> perf_event_attr {
+    let mut attr = on_target(request);
+    attr.set_comm(1);
+    attr.set_comm_exec(1);
+    attr.set_task(1);
+    if request.calls_have_stacks() || request.plan.sources.iter().any(Source::needs_mappings) {
+        attr.set_mmap(1);
+        attr.set_mmap2(1);
+        attr.set_build_id(1);
+    }
+    attr
+}
+
+pub fn swap_stopper(request: &Request<'_>) -> perf_event_attr {
+    perf_event_attr {
+        sample_type: (perf::PERF_SAMPLE_READ | perf::PERF_SAMPLE_TID).into(),
+        ..on_target(request)
+    }
+}
+
+pub fn pin(sampler: &perf_event_attr) -> perf_event_attr {
+    let mut attr = *sampler;
+    attr.set_inherit(0);
+    attr.set_enable_on_exec(0);
+    attr
+}
+
+/// `id` is that of the trace event.
+pub fn sampler(request: &Request<'_>, source: &Source, id: u64) -> perf_event_attr {
+    let mut attr = perf_event_attr {
+        type_: perf::PERF_TYPE_TRACEPOINT,
+        config: id,
+        sample_type: (IDENTITY | perf::PERF_SAMPLE_IP | perf::PERF_SAMPLE_RAW).into(),
+        read_format: perf::PERF_FORMAT_LOST.into(),
+        ..on_target(request)
+    };
+    attr.__bindgen_anon_1.sample_period = 1;
+    if let Some(graph) = source.call_graph {
+        attr.sample_type |= u64::from(perf::PERF_SAMPLE_CALLCHAIN | perf::PERF_SAMPLE_REGS_USER);
+        attr.sample_regs_user = arch::PERF_REGISTER_MASK;
+        attr.sample_max_stack = graph.max_frames.min(procfs::longest_call_chain()) as u16;
+        if !graph.frame_pointers {
+            attr.sample_type |= u64::from(perf::PERF_SAMPLE_STACK_USER);
+            attr.sample_stack_user = graph.stack_size;
+            attr.set_exclude_callchain_user(1);
+        }
+    }
+    attr
+}
+
+/// One line for each field that is not zero, with perf's names.
+pub fn describe(attr: &perf_event_attr) -> String {
+    const SAMPLE_BITS: [&str; 17] = [
+        "IP",
+        "TID",
+        "TIME",
+        "ADDR",
+        "READ",
+        "CALLCHAIN",
+        "ID",
+        "CPU",
+        "PERIOD",
+        "STREAM_ID",
+        "RAW",
+        "BRANCH_STACK",
+        "REGS_USER",
+        "STACK_USER",
+        "WEIGHT",
+        "DATA_SRC",
+        "IDENTIFIER",
+    ];
+    const READ_BITS: [&str; 5] =
+        ["TOTAL_TIME_ENABLED", "TOTAL_TIME_RUNNING", "ID", "GROUP", "LOST"];
+    let named = |bits: u64, names: &[&str]| {
+        let set = names.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
+        set.map(|(_, name)| *name).collect::<Vec<_>>().join("|")
+    };
+    // SAFETY: both members of each union are plain integers of one size.
+    let (period, watermark) =
+        unsafe { (attr.__bindgen_anon_1.sample_period, attr.__bindgen_anon_2.wakeup_watermark) };
+    macro_rules! bits {
+        ($($name:ident),*) => { [$((stringify!($name), attr.$name().to_string())),*] };
+    }
+    let leading = [
+        ("type", attr.type_.to_string()),
+        ("size", attr.size.to_string()),
+        ("config", format!("{:#x}", attr.config)),
+        (if attr.freq() == 1 { "sample_freq" } else { "sample_period" }, period.to_string()),
+        ("sample_type", named(attr.sample_type, &SAMPLE_BITS)),
+        ("read_format", named(attr.read_format, &READ_BITS)),
+    ];
+    let flags = bits![
+        disabled,
+        inherit,
+        exclude_kernel,
+        mmap,
+        comm,
+        freq,
+        enable_on_exec,
+        task,
+        watermark,
+        sample_id_all,
+        exclude_callchain_user,
+        mmap2,
+        comm_exec,
+        use_clockid,
+        build_id
+    ];
+    let trailing = [
+        ("wakeup_watermark", watermark.to_string()),
+        ("sample_regs_user", format!("{:#x}", attr.sample_regs_user)),
+        ("sample_stack_user", attr.sample_stack_user.to_string()),
+        ("clockid", attr.clockid.to_string()),
+        ("sample_max_stack", attr.sample_max_stack.to_string()),
+    ];
+    let shown = leading
+        .into_iter()
+        .chain(flags)
+        .chain(trailing)
+        .filter(|(_, value)| !["", "0", "0x0"].contains(&value.as_str()));
+    shown.map(|(name, value)| format!("\n  {name:<24} {value}")).collect()
+}

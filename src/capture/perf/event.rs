@@ -1,0 +1,104 @@
+//! One open perf event.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
+use perf_event_open_sys::{ioctls, perf_event_open};
+
+use super::attr;
+use crate::error::note;
+use crate::model::{Tid, little_endian};
+
+/// Whose activity an event sees.
+#[derive(Clone, Copy)]
+pub enum Owner<'a> {
+    Ourselves,
+    Thread(Tid),
+    Cgroup(BorrowedFd<'a>),
+    All,
+}
+
+pub struct Event(OwnedFd);
+
+impl Event {
+    /// Without a CPU, it follows its thread on all of them.
+    pub fn open(
+        attr: &perf_event_attr,
+        owner: Owner<'_>,
+        cpu: Option<u32>,
+        verbose: bool,
+    ) -> nix::Result<Self> {
+        let (pid, flags) = match owner {
+            Owner::Ourselves => (0, PERF_FLAG_FD_CLOEXEC),
+            Owner::Thread(tid) => (tid.0 as i32, PERF_FLAG_FD_CLOEXEC),
+            Owner::Cgroup(folder) => {
+                (folder.as_raw_fd(), PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP)
+            }
+            Owner::All => (-1, PERF_FLAG_FD_CLOEXEC),
+        };
+        let (cpu, mut copy) = (cpu.map_or(-1, |cpu| cpu as i32), *attr);
+        // SAFETY: the attributes are a live value, no smaller than the size that they state.
+        let result =
+            Errno::result(unsafe { perf_event_open(&mut copy, pid, cpu, -1, flags.into()) });
+        if verbose {
+            let outcome = result.map_or_else(|errno| format!("-1 {errno}"), |fd| fd.to_string());
+            let call = format!(
+                "perf_event_open(pid {pid}, cpu {cpu}, group_fd -1, flags {flags:#x}) = {outcome}"
+            );
+            note(format_args!("perf_event_attr:{}\n{call}", attr::describe(attr)));
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        result.map(|fd| Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    pub fn write_to(&self, ring_owner: &Self) -> nix::Result<()> {
+        // SAFETY: the argument is a descriptor, not a pointer.
+        Errno::result(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), ring_owner.0.as_raw_fd()) })
+            .map(drop)
+    }
+
+    pub fn filter_with(&self, program: BorrowedFd<'_>) -> nix::Result<()> {
+        // SAFETY: the argument is a descriptor, not a pointer.
+        Errno::result(unsafe { ioctls::SET_BPF(self.0.as_raw_fd(), program.as_raw_fd() as u32) })
+            .map(drop)
+    }
+
+    /// What its samples, and those of its inherited copies, start with.
+    pub fn id(&self) -> nix::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the kernel writes one u64.
+        Errno::result(unsafe { ioctls::ID(self.0.as_raw_fd(), &mut id) }).map(|_| id)
+    }
+
+    pub fn enable(&self) -> nix::Result<()> {
+        // SAFETY: the argument is flags, not a pointer.
+        Errno::result(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    pub fn disable(&self) {
+        // SAFETY: the argument is flags, not a pointer.
+        unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) };
+    }
+
+    /// How many samples found no room. Needs `PERF_FORMAT_LOST`, and no other read format.
+    pub fn lost(&self) -> u64 {
+        let mut count_and_lost = [0; 16];
+        nix::unistd::read(&self.0, &mut count_and_lost)
+            .map_or(0, |_| little_endian(&count_and_lost[8..]))
+    }
+
+    /// Whether its thread, and every one that inherited it, has ended.
+    pub fn has_no_threads(&self) -> bool {
+        let mut polls = [PollFd::new(self.0.as_fd(), PollFlags::empty())];
+        poll(&mut polls, PollTimeout::ZERO).is_ok()
+            && polls[0].revents().is_some_and(|found| found.contains(PollFlags::POLLHUP))
+    }
+}
+
+impl AsFd for Event {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

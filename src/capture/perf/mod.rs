@@ -1,0 +1,317 @@
+//! Probes and mappings, from perf events (perf_event_open(2)).
+
+mod attr;
+mod definitions;
+mod event;
+mod ring;
+mod tracefs;
+mod wire;
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+
+use definitions::Definitions;
+use event::{Event, Owner};
+use ring::Ring;
+pub use wire::Decoder;
+use wire::{Layout, Layouts};
+
+use super::Request;
+use super::batch::{Batch, Origin};
+use super::privilege::explain;
+use crate::error::note;
+use crate::model::{Pid, Tid, Timestamp};
+use crate::target::{Scope, procfs};
+
+/// A sample takes the whole size of its stack copy in the ring, however little of it is used.
+const RING_WITH_STACKS: usize = 8 << 20;
+const RING_WITHOUT_STACKS: usize = 2 << 20;
+const CONTEXT_RING: usize = 512 << 10;
+/// How often to look again for threads that started while we were attaching.
+const ATTACH_PASSES: usize = 8;
+
+#[derive(Default)]
+pub struct Events {
+    samplers: Vec<Event>,
+    /// They report mappings, forks and names, into rings of their own so that an overflow of
+    /// samples spoils no later stack.
+    watchers: Vec<Event>,
+    guard: Guard,
+    sample_rings: Vec<Ring>,
+    context_rings: Vec<Ring>,
+    layouts: Layouts,
+    /// Loss that has been put in the stream.
+    marked_lost: u64,
+    throttled: bool,
+    enable_at_start: bool,
+    /// Last, since a definition cannot be removed while an event uses it.
+    definitions: Option<Definitions>,
+}
+
+/// Keeps an inherited uprobe in place in every process.
+///
+/// The kernel swaps the events of two tasks that inherited the same ones, to save time in a
+/// context switch. An exiting task then closes the other's event, and that takes the breakpoint
+/// out of a process that still runs, with nothing counted as lost.
+#[derive(Default)]
+struct Guard {
+    /// Since Linux 6.12 an inherited event that samples its own count turns the swap off.
+    swap_stoppers: Vec<Event>,
+    /// Before that, each process gets a disabled copy of the probe, which is not inherited.
+    pin_attrs: Vec<perf_event_attr>,
+    pins: HashMap<Pid, Vec<Event>>,
+}
+
+impl Guard {
+    fn pin(&mut self, pid: Pid) {
+        let open = |attr| Event::open(attr, Owner::Thread(pid.main_thread()), None, false).ok();
+        self.pins.insert(pid, self.pin_attrs.iter().filter_map(open).collect());
+    }
+}
+
+impl Events {
+    /// `filter` is a BPF program that decides which hits of our probes count.
+    pub fn open(request: &Request<'_>, filter: Option<BorrowedFd<'_>>) -> Result<(Self, Decoder)> {
+        let mut events = Self {
+            enable_at_start: !matches!(request.scope, Scope::Launched(_)),
+            ..Self::default()
+        };
+        definitions::sweep();
+        if request.plan.sources.is_empty() && !request.calls_have_stacks() {
+            return Ok((events, Decoder::default()));
+        }
+        let online = procfs::cpus("online")?;
+        let mut attrs = Vec::new();
+        for (index, source) in request.plan.sources.iter().enumerate() {
+            let definitions = match &mut events.definitions {
+                Some(definitions) => definitions,
+                none => none.insert(Definitions::new()?),
+            };
+            let (id, fields) = definitions.add(source, &request.plan.sites)?;
+            let attr = attr::sampler(request, source, id);
+            attrs.push((attr, Layout::new(index, &attr, fields)));
+        }
+        events.open_rings(request, &online)?;
+
+        let opener = Opener { request, online: &online, attrs: &attrs, filter };
+        let mut may_duplicate = false;
+        match request.scope {
+            Scope::System { cgroup, .. } => {
+                opener.open(
+                    &mut events,
+                    cgroup.as_ref().map_or(Owner::All, |group| Owner::Cgroup(group.folder.as_fd())),
+                )?;
+            }
+            scope => {
+                let mut done = BTreeSet::new();
+                for pass in 0..ATTACH_PASSES {
+                    let new: Vec<_> =
+                        scope.threads().into_iter().filter(|&thread| done.insert(thread)).collect();
+                    // A thread that started meanwhile may have inherited the events too.
+                    may_duplicate |= pass > 0 && !new.is_empty();
+                    for &(pid, tid) in &new {
+                        opener.open_on_thread(&mut events, pid, tid)?;
+                    }
+                    if new.is_empty() || !request.inherit {
+                        break;
+                    }
+                }
+            }
+        }
+        let decoder = Decoder::new(events.layouts.clone(), may_duplicate);
+        Ok((events, decoder))
+    }
+
+    fn open_rings(&mut self, request: &Request<'_>, online: &[u32]) -> Result<()> {
+        let copies_stacks = request
+            .plan
+            .sources
+            .iter()
+            .any(|source| source.call_graph.is_some_and(|graph| !graph.frame_pointers));
+        let sample_size = request.ring_size(
+            if copies_stacks { RING_WITH_STACKS } else { RING_WITHOUT_STACKS },
+            online.len(),
+        );
+        for &cpu in online {
+            // Files are opened as soon as they are mapped, so each context record wakes us.
+            self.context_rings.push(Ring::open(
+                request,
+                cpu,
+                request.ring_size(CONTEXT_RING, online.len()),
+                true,
+            )?);
+            if !request.plan.sources.is_empty() {
+                self.sample_rings.push(Ring::open(request, cpu, sample_size, false)?);
+            }
+        }
+        for (purpose, rings) in [("samples", &self.sample_rings), ("mappings", &self.context_rings)]
+        {
+            if let Some(ring) = rings.first().filter(|_| request.verbosity > 0) {
+                note(format_args!(
+                    "{purpose}: {} perf rings of {} bytes",
+                    rings.len(),
+                    ring.size()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.sample_rings.iter().chain(&self.context_rings).map(|ring| ring.owner().as_fd())
+    }
+
+    /// A launched target's events start with its exec instead.
+    pub fn enable(&self) -> Result<()> {
+        let mut events =
+            self.watchers.iter().chain(&self.samplers).filter(|_| self.enable_at_start);
+        events.try_for_each(Event::enable).context("cannot enable an event")
+    }
+
+    pub fn disable(&self) {
+        self.samplers.iter().chain(&self.watchers).for_each(Event::disable);
+    }
+
+    /// Whether every thread that had our events is gone.
+    pub fn is_idle(&self) -> bool {
+        self.watchers.iter().step_by(self.context_rings.len().max(1)).all(Event::has_no_threads)
+    }
+
+    pub fn drain(&mut self, batch: &mut Batch) {
+        for ring in &mut self.context_rings {
+            ring.drain(|kind, record| {
+                match (kind, wire::changed_process(record)) {
+                    (bindings::PERF_RECORD_LOST, _) => {
+                        return batch.push(
+                            wire::trailing_time(record),
+                            Origin::LostContext,
+                            wire::lost_count(record),
+                        );
+                    }
+                    _ if self.guard.pin_attrs.is_empty() => {}
+                    (bindings::PERF_RECORD_FORK, Some(pid)) => self.guard.pin(pid),
+                    (bindings::PERF_RECORD_EXIT, Some(pid)) => drop(self.guard.pins.remove(&pid)),
+                    _ => {}
+                }
+                batch.push(wire::trailing_time(record), Origin::Perf, record);
+            });
+        }
+        for ring in &mut self.sample_rings {
+            ring.drain(|kind, record| match kind {
+                bindings::PERF_RECORD_SAMPLE => {
+                    let (time, used) = self.layouts.measure(record);
+                    batch.push(time, Origin::Perf, &record[..used]);
+                }
+                bindings::PERF_RECORD_LOST => {
+                    self.marked_lost += crate::model::little_endian(wire::lost_count(record));
+                    batch.push(
+                        wire::trailing_time(record),
+                        Origin::LostEvents,
+                        wire::lost_count(record),
+                    );
+                }
+                _ => self.throttled |= kind == bindings::PERF_RECORD_THROTTLE,
+            });
+        }
+    }
+
+    /// The kernel marks a loss only ahead of the next record, so the last one is asked for.
+    pub fn finish(&self, batch: &mut Batch, now: Timestamp) -> Vec<String> {
+        let unmarked =
+            self.samplers.iter().map(Event::lost).sum::<u64>().saturating_sub(self.marked_lost);
+        if unmarked > 0 {
+            batch.push(now, Origin::LostEvents, &unmarked.to_le_bytes());
+        }
+        let throttled =
+            "the kernel paused sampling at times, because it took too long; ask for a lower rate";
+        self.throttled.then(|| throttled.into()).into_iter().collect()
+    }
+}
+
+/// Opens one owner's events on every CPU.
+struct Opener<'a> {
+    request: &'a Request<'a>,
+    online: &'a [u32],
+    attrs: &'a [(perf_event_attr, Layout)],
+    filter: Option<BorrowedFd<'a>>,
+}
+
+impl Opener<'_> {
+    fn open_on_thread(&self, events: &mut Events, pid: Pid, tid: Tid) -> Result<()> {
+        let owner = Owner::Thread(tid);
+        if self.request.inherit && !self.request.plan.sites.is_empty() {
+            if events.guard.pin_attrs.is_empty() {
+                match Event::open(
+                    &attr::swap_stopper(self.request),
+                    owner,
+                    None,
+                    self.request.verbosity > 1,
+                ) {
+                    Ok(event) => events.guard.swap_stoppers.push(event),
+                    Err(Errno::EINVAL) => {
+                        events.guard.pin_attrs =
+                            self.attrs.iter().map(|(attr, _)| attr::pin(attr)).collect()
+                    }
+                    Err(_) => {}
+                }
+            }
+            if !events.guard.pins.contains_key(&pid) {
+                events.guard.pin(pid);
+            }
+        }
+        match self.open(events, owner) {
+            Err(error) if error.downcast_ref() == Some(&Errno::ESRCH) => Ok(()),
+            result => result,
+        }
+    }
+
+    fn open(&self, events: &mut Events, owner: Owner<'_>) -> Result<()> {
+        let verbose = self.request.verbosity > 1;
+        let open = |attr: &perf_event_attr, cpu, ring: &Ring| {
+            let event = Event::open(attr, owner, Some(cpu), verbose)?;
+            event.write_to(ring.owner()).map(|()| event)
+        };
+        let watcher = attr::watcher(self.request);
+        let watchers = self
+            .online
+            .iter()
+            .zip(&events.context_rings)
+            .map(|(&cpu, ring)| open(&watcher, cpu, ring));
+        let watchers: Vec<_> = watchers
+            .collect::<nix::Result<_>>()
+            .map_err(|errno| refusal(errno, "cannot watch the target's mappings"))?;
+        events.watchers.extend(watchers);
+        for (attr, layout) in self.attrs {
+            let rings = self.online.iter().zip(&events.sample_rings);
+            for (index, (&cpu, ring)) in rings
+                .filter(|(cpu, _)| self.request.cpus.is_none_or(|cpus| cpus.contains(cpu)))
+                .enumerate()
+            {
+                let event =
+                    open(attr, cpu, ring).map_err(|errno| refusal(errno, "cannot open a probe"))?;
+                // The program then applies to the probe on every CPU.
+                if let Some(filter) = self.filter.filter(|_| index == 0) {
+                    event.filter_with(filter).context("cannot filter a probe")?;
+                }
+                events.layouts.insert(event.id()?, layout.clone());
+                events.samplers.push(event);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn refusal(errno: Errno, action: &str) -> anyhow::Error {
+    match errno {
+        Errno::ESRCH => errno.into(),
+        // The kernel's own ENOTSUPP has no name outside it.
+        Errno::UnknownErrno | Errno::EOPNOTSUPP | Errno::ENOEXEC => {
+            anyhow::anyhow!("{action}: the kernel cannot put a breakpoint on that instruction")
+        }
+        _ => anyhow::anyhow!("{action}: {}", explain(errno)),
+    }
+}

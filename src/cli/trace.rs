@@ -1,0 +1,299 @@
+//! The options of the main command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{ArgAction, Args, ValueEnum, ValueHint};
+use nix::unistd::User;
+
+use super::foreign::ALIGN_HINT;
+use super::values::{self, Cpus, Ids};
+use crate::error::Failure;
+use crate::output::{Column, Format, HexMode, SummaryOptions, TimeStyle};
+use crate::spec::{self, StackMode, Terms};
+
+#[derive(Args)]
+pub struct TraceArgs {
+    /// The command to launch, and its arguments
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+
+    /// Trace these events; see below
+    #[arg(
+        short,
+        long = "event",
+        alias = "trace",
+        alias = "expr",
+        value_name = "EVENT",
+        help_heading = "Events"
+    )]
+    pub events: Vec<String>,
+    /// Show no system calls, only the other events
+    #[arg(long, help_heading = "Events")]
+    pub no_syscalls: bool,
+
+    /// Attach to running processes, with all their threads
+    #[arg(short, long = "pid", alias = "attach", value_name = "PID", value_parser = values::ids, help_heading = "Target")]
+    pids: Vec<Ids>,
+    /// Attach to single threads
+    #[arg(long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Target")]
+    tids: Vec<Ids>,
+    /// Trace every process but rtrace and those that read its output
+    #[arg(short, long = "all-cpus", help_heading = "Target")]
+    pub all: bool,
+    /// Trace the processes in this cgroup and below it
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, help_heading = "Target")]
+    pub cgroup: Option<PathBuf>,
+    /// Trace the processes of this user
+    #[arg(long, value_name = "USER", value_parser = values::uid, value_hint = ValueHint::Username, help_heading = "Target")]
+    pub uid: Option<u32>,
+    /// Trace only on these CPUs, such as 0,2-5; alone, every process there
+    #[arg(long, value_name = "LIST", value_parser = values::cpus, help_heading = "Target")]
+    pub cpu: Option<Cpus>,
+    /// Follow children and threads, which is the default
+    #[arg(short, long = "follow-forks", action = ArgAction::Count, help_heading = "Target")]
+    follow: u8,
+    /// Do not follow new children and threads
+    #[arg(long, help_heading = "Target")]
+    pub no_inherit: bool,
+    /// Run the command as this user
+    #[arg(short, long, value_parser = values::user, value_hint = ValueHint::Username, help_heading = "Target")]
+    pub user: Option<User>,
+    /// Set a variable for the command, or without =VALUE remove it
+    #[arg(short = 'E', long = "env", value_name = "NAME[=VALUE]", help_heading = "Target")]
+    pub environment: Vec<OsString>,
+
+    /// Show each event's stack, as --call-graph dwarf does
+    #[arg(
+        short = 'k',
+        short_alias = 'g',
+        long = "stack-traces",
+        alias = "stack-trace",
+        help_heading = "Stacks"
+    )]
+    stacks: bool,
+    /// How stacks are taken (dwarf, fp or no), and how much of each is copied
+    #[arg(long, value_name = "MODE[,BYTES]", value_parser = spec::parse_call_graph, help_heading = "Stacks")]
+    call_graph: Option<Terms>,
+    /// Show at most this many frames
+    #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
+    max_stack: Option<usize>,
+    /// Show only events with at least this many frames
+    #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
+    pub min_stack: Option<usize>,
+
+    /// Show only calls that name this path, or use a descriptor for it
+    #[arg(short = 'P', long = "trace-path", value_name = "PATH", help_heading = "Filters")]
+    pub paths: Vec<PathBuf>,
+    /// Show only calls that succeed
+    #[arg(
+        short = 'z',
+        long = "successful-only",
+        conflicts_with = "failed",
+        help_heading = "Filters"
+    )]
+    pub succeeded: bool,
+    /// Show only calls that fail
+    #[arg(short = 'Z', long = "failure", alias = "failed-only", help_heading = "Filters")]
+    pub failed: bool,
+    /// Show only calls that take at least this long
+    #[arg(long, value_name = "MS", value_parser = values::duration, help_heading = "Filters")]
+    pub duration: Option<u64>,
+    /// Stop tracing after this many events
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Filters")]
+    pub max_events: Option<u64>,
+    /// Show nothing for this long at the start
+    #[arg(long, value_name = "MS", value_parser = values::duration, help_heading = "Filters")]
+    pub delay: Option<u64>,
+    /// Show nothing until this event happens
+    #[arg(long, value_name = "EVENT", help_heading = "Filters")]
+    pub switch_on: Option<String>,
+    /// Show nothing after this event happens
+    #[arg(long, value_name = "EVENT", help_heading = "Filters")]
+    pub switch_off: Option<String>,
+
+    /// Write the trace here, not to standard error; - is standard output
+    #[arg(short, long, value_name = "FILE", allow_hyphen_values = true, value_hint = ValueHint::FilePath, help_heading = "Output")]
+    pub output: Option<PathBuf>,
+    /// How events are written
+    #[arg(
+        long,
+        default_value = "text",
+        ignore_case = true,
+        hide_default_value = true,
+        help_heading = "Output"
+    )]
+    pub format: Format,
+    /// The columns of --format csv, such as comm,tid,cpu,time,event,ip,sym
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::column, help_heading = "Output")]
+    pub fields: Vec<Column>,
+    /// When to use colour
+    #[arg(
+        long = "color",
+        value_name = "WHEN",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Output"
+    )]
+    pub colour: Colour,
+    /// Show at most this many bytes of a string and items of an array
+    #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Output")]
+    pub string_limit: usize,
+    /// Write strings with binary bytes in hexadecimal; twice, all strings
+    #[arg(short = 'x', long = "strings-in-hex", action = ArgAction::Count, help_heading = "Output")]
+    hex: u8,
+    /// Show the path behind each descriptor; twice, also socket addresses and devices
+    #[arg(short = 'y', long = "decode-fds", action = ArgAction::Count, help_heading = "Output")]
+    pub describe: u8,
+    /// Show the time of day; twice, with microseconds; three times, since the epoch
+    #[arg(short = 't', action = ArgAction::Count, help_heading = "Output")]
+    time: u8,
+    /// Show the time since the previous event
+    #[arg(short, long = "relative-timestamps", conflicts_with = "time", help_heading = "Output")]
+    relative: bool,
+    /// Show each call's duration in --format strace; the other formats always do
+    #[arg(short = 'T', long = "syscall-times", help_heading = "Output")]
+    pub durations: bool,
+    /// Say nothing about attaching; twice, nothing about exits either
+    #[arg(short, long, action = ArgAction::Count, help_heading = "Output")]
+    pub quiet: u8,
+
+    /// Show only a summary of counts and times
+    #[arg(short = 'c', long, help_heading = "Summaries")]
+    summary_only: bool,
+    /// Show the trace, then that summary
+    #[arg(short = 'C', help_heading = "Summaries")]
+    trace_and_totals: bool,
+    /// Show only a summary, per thread and in total
+    #[arg(long, help_heading = "Summaries")]
+    summary: bool,
+    /// Show the trace, then a summary per thread and in total
+    #[arg(long, help_heading = "Summaries")]
+    with_summary: bool,
+    /// Count each error by name in the summary
+    #[arg(long, help_heading = "Summaries")]
+    errno_summary: bool,
+
+    /// The size of every ring, in pages or with a unit such as 16M
+    #[arg(short = 'm', long = "mmap-pages", value_name = "PAGES", value_parser = values::ring_size, help_heading = "Capture")]
+    pub ring_size: Option<usize>,
+    /// The clock: monotonic, boottime or tai; without system calls also monotonic_raw or realtime
+    #[arg(long = "clockid", value_name = "CLOCK", default_value = "monotonic", value_parser = values::clock, help_heading = "Capture")]
+    pub clock: libc::clockid_t,
+    /// How events are captured
+    #[arg(long, default_value = "auto", ignore_case = true, help_heading = "Capture")]
+    engine: Engine,
+    /// Show the ring sizes; twice, also every perf event that is opened
+    #[arg(short, action = ArgAction::Count, help_heading = "Capture")]
+    pub verbosity: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Colour {
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Engine {
+    Auto,
+    Kernel,
+}
+
+impl TraceArgs {
+    pub fn pids(&self) -> Vec<u32> {
+        self.pids.iter().flat_map(|ids| ids.0.clone()).collect()
+    }
+
+    pub fn tids(&self) -> Vec<u32> {
+        self.tids.iter().flat_map(|ids| ids.0.clone()).collect()
+    }
+
+    pub fn attaches(&self) -> bool {
+        !self.pids.is_empty() || !self.tids.is_empty()
+    }
+
+    pub fn is_system_wide(&self) -> bool {
+        let only_cpus = self.cpu.is_some() && self.command.is_empty() && !self.attaches();
+        self.all || self.uid.is_some() || self.cgroup.is_some() || only_cpus
+    }
+
+    /// What applies to every event that has no term of its own.
+    pub fn global_terms(&self) -> Terms {
+        let call_graph = (self.stacks || self.min_stack.is_some()).then_some(StackMode::Dwarf);
+        self.call_graph.clone().unwrap_or_default().over(&Terms {
+            call_graph,
+            max_stack: self.max_stack,
+            ..Terms::default()
+        })
+    }
+
+    pub fn hex_mode(&self) -> HexMode {
+        [HexMode::None, HexMode::Binary, HexMode::All][usize::from(self.hex.min(2))]
+    }
+
+    pub fn time_style(&self) -> Option<TimeStyle> {
+        let styles = [
+            self.relative.then_some(TimeStyle::SincePrevious),
+            Some(TimeStyle::TimeOfDay),
+            Some(TimeStyle::PreciseTimeOfDay),
+        ];
+        styles.get(usize::from(self.time)).copied().unwrap_or(Some(TimeStyle::SinceEpoch))
+    }
+
+    pub fn summary(&self) -> Option<SummaryOptions> {
+        let per_thread = self.summary || self.with_summary;
+        let wanted = per_thread || self.summary_only || self.trace_and_totals || self.errno_summary;
+        wanted.then_some(SummaryOptions { per_thread, errnos: self.errno_summary })
+    }
+
+    pub fn shows_events(&self) -> bool {
+        self.trace_and_totals || self.with_summary || self.summary().is_none()
+    }
+
+    /// Refuses the combinations that clap cannot express.
+    pub fn check(&self) -> Result<()> {
+        let launches = !self.command.is_empty();
+        let starts_with_number = self
+            .command
+            .first()
+            .and_then(|word| word.to_str())
+            .is_some_and(|word| word.parse::<u32>().is_ok());
+        let to_command = self
+            .output
+            .as_ref()
+            .and_then(|path| path.to_str())
+            .is_some_and(|path| path.starts_with(['|', '!']));
+        let faults = [
+            (self.all && starts_with_number, ALIGN_HINT),
+            (
+                !launches && !self.attaches() && !self.is_system_wide(),
+                "nothing to trace: give a command, -p PID or -a; see --help",
+            ),
+            (
+                self.attaches() && self.is_system_wide(),
+                "-p and --tid cannot be combined with -a, --uid or --cgroup",
+            ),
+            (
+                !launches && (self.user.is_some() || !self.environment.is_empty()),
+                "-u and -E apply only to a command that rtrace launches",
+            ),
+            (
+                self.follow > 1,
+                "rtrace does not have strace's -ff; each line has its thread's id, so split the one file by that",
+            ),
+            (to_command, "rtrace does not have strace's -o |COMMAND; use -o - and a pipe"),
+            (!self.fields.is_empty() && self.format != Format::Csv, "--fields needs --format csv"),
+            (
+                self.format == Format::Csv && self.shows_events() && self.summary().is_some(),
+                "one CSV file cannot hold both a trace and a summary; use -c or --summary",
+            ),
+        ];
+        faults
+            .iter()
+            .find(|(found, _)| *found)
+            .map_or(Ok(()), |(_, message)| Err(Failure::usage(*message)))
+    }
+}

@@ -1,0 +1,109 @@
+//! Parsers for option values.
+
+use nix::unistd::{Uid, User};
+
+use crate::error::suggestion;
+use crate::spec::parse_size;
+
+const LARGEST_RING: u64 = 1 << 30;
+
+/// Some ids, as one option gave them. `pidof` separates them with spaces, `pgrep` with newlines.
+#[derive(Clone)]
+pub struct Ids(pub Vec<u32>);
+
+pub fn ids(text: &str) -> Result<Ids, String> {
+    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    let id = |word: &str| word.parse().ok().filter(|id| (1..=i32::MAX as u32).contains(id));
+    let ids: Option<Vec<_>> = words.map(id).collect();
+    ids.filter(|ids| !ids.is_empty())
+        .map(Ids)
+        .ok_or_else(|| "it must be one id or more, such as 1234,1240".into())
+}
+
+#[derive(Clone)]
+pub struct Cpus(pub Vec<u32>);
+
+pub fn cpus(text: &str) -> Result<Cpus, String> {
+    crate::target::procfs::parse_cpus(text).map(Cpus)
+}
+
+pub fn user(text: &str) -> Result<User, String> {
+    let text = text.trim();
+    let by_number = || User::from_uid(Uid::from_raw(text.parse().ok()?)).ok()?;
+    User::from_name(text)
+        .ok()
+        .flatten()
+        .or_else(by_number)
+        .ok_or_else(|| "there is no such user".into())
+}
+
+/// A number needs no entry in the user database.
+pub fn uid(text: &str) -> Result<u32, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|&uid| uid != u32::MAX)
+        .map_or_else(|| user(text).map(|user| user.uid.as_raw()), Ok)
+}
+
+/// Pages, or a size with a unit; in bytes, rounded up to a power of two.
+pub fn ring_size(text: &str) -> Result<usize, String> {
+    let page =
+        nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096)
+            as u64;
+    let is_pages = text.trim().bytes().all(|byte| byte.is_ascii_digit());
+    match parse_size(text)?.saturating_mul(if is_pages { page } else { 1 }) {
+        size @ 1..=LARGEST_RING => Ok(size.max(page).next_power_of_two() as usize),
+        _ => Err("a ring must have from one page to 1G".into()),
+    }
+}
+
+/// Milliseconds, or a time with a unit; in nanoseconds.
+pub fn duration(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e6)];
+    let nanos = units.iter().find_map(|(unit, scale)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
+    });
+    let nanos = nanos.filter(|nanos| (0.0..1e18).contains(nanos));
+    nanos
+        .map(|nanos| nanos as u64)
+        .ok_or_else(|| "it must be milliseconds such as 0.5, or a time such as 20us or 2s".into())
+}
+
+pub fn clock(text: &str) -> Result<libc::clockid_t, String> {
+    let clocks = [
+        ("monotonic", libc::CLOCK_MONOTONIC),
+        ("mono", libc::CLOCK_MONOTONIC),
+        ("monotonic_raw", libc::CLOCK_MONOTONIC_RAW),
+        ("raw", libc::CLOCK_MONOTONIC_RAW),
+        ("boottime", libc::CLOCK_BOOTTIME),
+        ("boot", libc::CLOCK_BOOTTIME),
+        ("realtime", libc::CLOCK_REALTIME),
+        ("real", libc::CLOCK_REALTIME),
+        ("tai", libc::CLOCK_TAI),
+    ];
+    let text = text.trim().to_lowercase().replace('-', "_");
+    let name = text.trim_start_matches("clock_");
+    let found = clocks.iter().find(|(known, id)| *known == name || id.to_string() == name);
+    let near = || suggestion(name, clocks.map(|(name, _)| name));
+    found.map(|(_, id)| *id).ok_or_else(|| {
+        format!("it must be monotonic, monotonic_raw, boottime, realtime or tai{}", near())
+    })
+}
+
+pub fn column(text: &str) -> Result<crate::output::Column, String> {
+    use clap::ValueEnum;
+    let names = || {
+        crate::output::Column::value_variants()
+            .iter()
+            .filter_map(|column| Some(column.to_possible_value()?.get_name().to_owned()))
+    };
+    ValueEnum::from_str(text.trim(), true).map_err(|_| {
+        format!(
+            "the fields are {}{}",
+            names().collect::<Vec<_>>().join(", "),
+            suggestion(text.trim(), names())
+        )
+    })
+}

@@ -1,0 +1,4 @@
+//! One file per subcommand. They only wire the stages together.
+
+pub mod completions;
+pub mod trace;

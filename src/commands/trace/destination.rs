@@ -1,0 +1,62 @@
+//! Where the trace is written.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::cli::Colour;
+
+pub enum Destination<'a> {
+    StandardError,
+    StandardOutput,
+    File(&'a Path),
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(option: Option<&'a Path>) -> Self {
+        match option {
+            None => Self::StandardError,
+            Some(path) if path == "-" => Self::StandardOutput,
+            Some(path) => Self::File(path),
+        }
+    }
+
+    /// A path that leads to it, even before it is opened.
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Self::StandardError => "/proc/self/fd/2".into(),
+            Self::StandardOutput => "/proc/self/fd/1".into(),
+            Self::File(path) => path.into(),
+        }
+    }
+
+    pub fn open(&self) -> Result<File> {
+        let file = match self {
+            Self::StandardError => io::stderr().as_fd().try_clone_to_owned().map(File::from),
+            Self::StandardOutput => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            Self::File(path) => File::create(path),
+        };
+        file.with_context(|| format!("cannot write the trace to {self}"))
+    }
+}
+
+impl fmt::Display for Destination<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StandardError => f.write_str("standard error"),
+            Self::StandardOutput => f.write_str("standard output"),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+pub fn wants_colour(choice: Colour, file: &File) -> bool {
+    let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let incapable = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+    choice == Colour::Always
+        || (choice == Colour::Auto && file.is_terminal() && !declined && !incapable)
+}

@@ -1,0 +1,99 @@
+//! From the options to what is traced.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::destination::Destination;
+use crate::cli::TraceArgs;
+use crate::model::{Pid, Tid};
+use crate::probe::{Candidate, Program};
+use crate::target::{self, Attached, Cgroup, Command, Scope, procfs};
+
+/// Beside any other target, a command is not what is traced, but says how long.
+pub struct Subject {
+    pub command: Option<Command>,
+    attached: Option<Attached>,
+    cgroup: Option<Cgroup>,
+}
+
+impl Subject {
+    pub fn new(args: &TraceArgs) -> Result<Self> {
+        let command = || Command::new(&args.command, &args.environment, args.user.as_ref());
+        Ok(Self {
+            attached: args
+                .attaches()
+                .then(|| Attached::new(&args.pids(), &args.tids()))
+                .transpose()?,
+            cgroup: args.cgroup.as_deref().map(Cgroup::open).transpose()?,
+            command: (!args.command.is_empty()).then(command).transpose()?,
+        })
+    }
+
+    /// Where to look for the files that events name.
+    pub fn programs(&self) -> Vec<Program> {
+        if let Some(attached) = &self.attached {
+            let mut threads = attached.scope().threads();
+            threads.dedup_by_key(|(pid, _)| *pid);
+            return threads.into_iter().map(|(_, tid)| running_program(tid)).collect();
+        }
+        vec![match &self.command {
+            Some(command) => Program::to_start(&command.program, command.environment().to_vec()),
+            None => Program::in_general(),
+        }]
+    }
+
+    pub fn into_scope(
+        self,
+        args: &TraceArgs,
+        launched: Option<Pid>,
+        destination: &Destination<'_>,
+    ) -> (Option<Attached>, Scope) {
+        let scope = match (&self.attached, launched) {
+            (Some(attached), _) => attached.scope(),
+            (None, Some(pid)) if !args.is_system_wide() => Scope::Launched(pid),
+            _ => Scope::System {
+                uid: args.uid,
+                cgroup: self.cgroup,
+                excluded: target::readers_of(&destination.path()),
+            },
+        };
+        (self.attached, scope)
+    }
+}
+
+fn running_program(tid: Tid) -> Program {
+    let mut mapped = Vec::new();
+    procfs::mappings(tid, |mapping| {
+        let name = Path::new(OsStr::from_bytes(
+            mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path),
+        ));
+        // Through the mapping, we get the file that runs even if its path now leads to another.
+        mapped.extend(
+            name.is_absolute().then(|| Candidate {
+                name: name.into(),
+                access: procfs::mapped_file(tid, &mapping),
+            }),
+        );
+    });
+    let path = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
+    Program {
+        path,
+        environment: procfs::environment(tid),
+        root: PathBuf::from(format!("/proc/{tid}/root")),
+        mapped,
+    }
+}
+
+/// Said once tracing is in effect, so that a script can wait for it.
+pub fn describe(scope: &Scope) -> String {
+    match scope {
+        Scope::System { .. } => "tracing; Ctrl-C stops".into(),
+        _ => match scope.threads().as_slice() {
+            [(_, only)] => format!("attached to {only}; Ctrl-C detaches"),
+            threads => format!("attached to {} threads; Ctrl-C detaches", threads.len()),
+        },
+    }
+}

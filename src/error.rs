@@ -1,0 +1,82 @@
+//! Failures whose exit status is not 1, and help with misspelt names.
+
+use std::fmt;
+
+/// An error that sets rtrace's exit status.
+#[derive(Debug)]
+pub struct Failure {
+    pub status: u8,
+    pub message: String,
+}
+
+impl Failure {
+    pub const USAGE: u8 = 2;
+    pub const CANNOT_RUN: u8 = 126;
+    pub const NOT_FOUND: u8 = 127;
+
+    pub fn usage(message: impl Into<String>) -> anyhow::Error {
+        Self { status: Self::USAGE, message: message.into() }.into()
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// `; did you mean a or b?` for the names nearest to `typed`, or nothing if none is near.
+pub fn suggestion<S: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = S>) -> String {
+    const SHOWN: usize = 3;
+    const LONGEST_COMPARED: usize = 200;
+    let typed = typed.to_lowercase();
+    let allowed = (typed.len() / 3).max(2);
+    let distance = |name: &str| {
+        let name = name.to_lowercase();
+        let comparable =
+            name.len().abs_diff(typed.len()) <= allowed && typed.len() <= LONGEST_COMPARED;
+        let edits = comparable
+            .then(|| strsim::osa_distance(&typed, &name))
+            .filter(|&edits| edits <= allowed);
+        edits.or_else(|| (typed.len() > 3 && name.contains(&typed)).then_some(allowed + name.len()))
+    };
+    let scored = |name: S| Some((distance(name.as_ref())?, name.as_ref().to_owned()));
+    let mut near: Vec<_> = names.into_iter().filter_map(scored).collect();
+    near.sort();
+    near.dedup();
+    let best = near.first().map_or(0, |(distance, _)| *distance);
+    let close = near.iter().filter(|(distance, _)| best > allowed || *distance <= best + 1);
+    let names: Vec<_> = close.take(SHOWN).map(|(_, name)| name.as_str()).collect();
+    match names.split_last() {
+        None => String::new(),
+        Some((only, [])) => format!("; did you mean {only}?"),
+        Some((last, others)) => format!("; did you mean {} or {last}?", others.join(", ")),
+    }
+}
+
+/// Writes one message of rtrace's own to standard error, which may be closed or full.
+pub fn note(message: impl fmt::Display) {
+    use std::io::Write;
+    // Messages quote names from the target's files, which must not drive the terminal.
+    let safe = |c: char| {
+        if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() }
+    };
+    let text: String = format!("rtrace: {message}\n").chars().map(safe).collect();
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_only_names_that_are_near() {
+        let names = ["inet_pton", "inet_ntop", "malloc"];
+        assert_eq!(suggestion("inet_ptn", names), "; did you mean inet_pton?");
+        assert_eq!(suggestion("MALLOC", names), "; did you mean malloc?");
+        assert_eq!(suggestion("pton", names), "; did you mean inet_pton?");
+        assert_eq!(suggestion("frobnicate", names), "");
+    }
+}

@@ -1,0 +1,187 @@
+//! Decoded events. They know nothing of how they were captured or how they will be printed.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use super::{Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// For a system call, the time of its entry.
+    pub time: Timestamp,
+    pub cpu: u32,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub comm: Comm,
+    pub kind: Kind,
+    pub stack: Option<Stack>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Syscall(Syscall),
+    /// A call that is still blocked. Its `Syscall` event follows when it ends.
+    Unfinished(Syscall),
+    Probe(Probe),
+    Signal {
+        name: Cow<'static, str>,
+        info: Vec<Field>,
+    },
+    Exit(Ending),
+    Lost(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Syscall {
+    pub name: Cow<'static, str>,
+    pub args: Vec<Field>,
+    /// How many of the arguments are known in full at entry.
+    pub inputs: usize,
+    pub outcome: Outcome,
+    /// Unknown where the call never returned or began before tracing did.
+    pub duration: Option<u64>,
+    /// An `Unfinished` event came before this one.
+    pub announced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// The number, its usual form, and what else the call reported.
+    Returned {
+        number: i64,
+        value: Value,
+        details: Vec<Detail>,
+    },
+    Failed(Errno),
+    /// A signal interrupted it, and the kernel decides afterwards whether it runs again.
+    Interrupted(Errno),
+    NeverReturned,
+    /// It was in progress when tracing ended or when this event was made.
+    Pending,
+}
+
+/// Part of a result, such as the descriptors that `poll` found ready.
+pub type Detail = Field;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Errno {
+    pub name: Cow<'static, str>,
+    pub meaning: &'static str,
+}
+
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub name: Rc<str>,
+    pub address: ProcessAddress,
+    pub function: Option<Rc<str>>,
+    pub args: Vec<Field>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Exited(u8),
+    Killed {
+        signal: Cow<'static, str>,
+        core_dumped: bool,
+    },
+    /// Another thread's exec took the place of this, the first one.
+    Superseded {
+        by: Tid,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    pub end: StackEnd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackEnd {
+    Complete,
+    MaxStack,
+    Truncated,
+    NoUnwindInfo,
+    /// A frame-pointer walk reached code that keeps none.
+    NoFramePointer,
+}
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub address: ProcessAddress,
+    pub place: Rc<Place>,
+}
+
+/// What is known of one code address; the same for every process that maps the file.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    pub symbol: Option<Vec<u8>>,
+    /// From the start of the symbol, where the frame is not an inlined one.
+    pub symbol_offset: Option<u64>,
+    pub module: Option<Rc<[u8]>>,
+    pub file_offset: FileOffset,
+    pub file: Option<Vec<u8>>,
+    pub line: Option<u32>,
+    pub inlined: bool,
+}
+
+impl Kind {
+    /// What the JSON and CSV formats call it.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Syscall(_) => "syscall",
+            Self::Unfinished(_) => "unfinished",
+            Self::Probe(_) => "probe",
+            Self::Signal { .. } => "signal",
+            Self::Exit(_) => "exit",
+            Self::Lost(_) => "lost",
+        }
+    }
+}
+
+impl Event {
+    /// At no time, and in no thread.
+    pub fn new(kind: Kind) -> Self {
+        let (time, cpu, pid, tid, comm) = Default::default();
+        Self { time, cpu, pid, tid, comm, kind, stack: None }
+    }
+
+    pub fn args(&self) -> &[Field] {
+        match &self.kind {
+            Kind::Syscall(call) | Kind::Unfinished(call) => &call.args,
+            Kind::Probe(probe) => &probe.args,
+            Kind::Signal { info, .. } => info,
+            Kind::Exit(_) | Kind::Lost(_) => &[],
+        }
+    }
+
+    /// In nanoseconds.
+    pub fn duration(&self) -> Option<u64> {
+        match &self.kind {
+            Kind::Syscall(call) => call.duration,
+            _ => None,
+        }
+    }
+
+    /// Whether it counts as one call or hit of what it is named after.
+    pub fn is_occurrence(&self) -> bool {
+        matches!(self.kind, Kind::Syscall(_) | Kind::Probe(_))
+    }
+
+    /// Whether it ends a call that has been shown as unfinished.
+    pub fn was_announced(&self) -> bool {
+        matches!(&self.kind, Kind::Syscall(call) if call.announced)
+    }
+
+    /// What `-e` and the summaries call it.
+    pub fn name(&self) -> &str {
+        match &self.kind {
+            Kind::Syscall(call) | Kind::Unfinished(call) => &call.name,
+            Kind::Probe(probe) => &probe.name,
+            Kind::Signal { name, .. } => name,
+            Kind::Exit(_) => "exit",
+            Kind::Lost(_) => "lost",
+        }
+    }
+}

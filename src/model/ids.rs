@@ -1,0 +1,108 @@
+//! Ids, times and addresses, kept apart by type.
+
+use std::fmt;
+
+/// A process id, as rtrace's own pid namespace numbers it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Pid(pub u32);
+
+/// A thread id, as rtrace's own pid namespace numbers it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Tid(pub u32);
+
+impl Pid {
+    pub fn main_thread(self) -> Tid {
+        Tid(self.0)
+    }
+}
+
+impl fmt::Display for Pid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Tid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Nanoseconds on the trace's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(pub u64);
+
+impl Timestamp {
+    pub fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// An address in a running process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ProcessAddress(pub u64);
+
+/// An address as an ELF file's own tables state it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileAddress(pub u64);
+
+/// A distance from the start of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileOffset(pub u64);
+
+/// The calling convention of one system call, or the kind of code on a stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Abi {
+    #[default]
+    Native,
+    /// The architecture's 32-bit form.
+    Compat,
+}
+
+impl Abi {
+    pub const fn word_size(self) -> usize {
+        match self {
+            Self::Native => 8,
+            Self::Compat => 4,
+        }
+    }
+}
+
+/// A thread's name: up to 15 bytes of the target's choosing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Comm([u8; 16]);
+
+impl Comm {
+    pub fn new(name: &[u8]) -> Self {
+        let name = until_nul(&name[..name.len().min(16)]);
+        let mut bytes = [0; 16];
+        bytes[..name.len()].copy_from_slice(name);
+        Self(bytes)
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        until_nul(&self.0)
+    }
+}
+
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
+}
+
+/// Reads a little-endian integer of up to eight bytes.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    let size = bytes.len().min(8);
+    word[..size].copy_from_slice(&bytes[..size]);
+    u64::from_le_bytes(word)
+}
+
+/// Widens the low `size` bytes of `bits` as a signed number.
+pub fn sign_extend(bits: u64, size: usize) -> i64 {
+    let unused = 64 - 8 * size.clamp(1, 8);
+    (bits << unused) as i64 >> unused
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,17 @@
+//! The types that the stages hand to each other. Depends on nothing else in the crate.
+
+mod clock;
+mod event;
+mod ids;
+mod local_time;
+mod names;
+mod record;
+mod value;
+
+pub use clock::*;
+pub use event::*;
+pub use ids::*;
+pub use local_time::*;
+pub use names::*;
+pub use record::*;
+pub use value::*;

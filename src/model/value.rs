@@ -1,0 +1,148 @@
+//! The value tree: what an argument means, with hints on how C would write it.
+
+use std::borrow::Cow;
+
+use super::Names;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Int(i64),
+    Uint(u64),
+    /// A number that reads best in hexadecimal.
+    Hex(u64),
+    /// Permission bits.
+    Octal(u64),
+    Address(u64),
+    Name(Cow<'static, str>),
+    /// A constant that its table has no name for.
+    Unnamed(u64, &'static Names),
+    Flags(u64, &'static Names),
+    /// Values joined by `|`, where not all are bits of one table.
+    Union(Vec<Value>),
+    Bytes(Bytes),
+    Unreadable(u64),
+    /// The items, and whether more were left out.
+    Array(Vec<Value>, bool),
+    /// The members of a signal, descriptor or CPU set, or those that it lacks.
+    Set {
+        members: Vec<Value>,
+        inverted: bool,
+    },
+    /// The fields, and whether some were left out.
+    Struct(Vec<Field>, bool),
+    /// A number reached through a pointer.
+    Pointed(Box<Value>),
+    /// What C would write as a macro call, such as `htons(80)`.
+    Macro(&'static str, Vec<Value>),
+    /// A value, and how to write it where no other form fits. Never holds unescaped target text.
+    Written(Box<Value>, String),
+    Commented(Box<Value>, String),
+    /// What the kernel was given, and what it left in the same place.
+    Changed(Box<(Value, Value)>),
+    /// A descriptor, and what it referred to.
+    Described(Box<(Value, Description)>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bytes {
+    pub data: Vec<u8>,
+    pub truncated: bool,
+    pub style: ByteStyle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByteStyle {
+    Text,
+    Binary,
+    /// The name of an abstract Unix socket.
+    Abstract,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Description {
+    /// A path, or a form such as `pipe:[123]`.
+    pub target: Vec<u8>,
+    pub is_path: bool,
+    pub deleted: bool,
+    /// For a device, its kind and numbers.
+    pub device: Option<String>,
+    /// For a Unix socket, its address.
+    pub socket_name: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub name: Cow<'static, str>,
+    pub value: Value,
+    /// Whether text shows the name.
+    pub labelled: bool,
+}
+
+impl Field {
+    pub fn new(name: &'static str, value: Value) -> Self {
+        Self { name: Cow::Borrowed(name), value, labelled: true }
+    }
+
+    pub fn positional(name: &'static str, value: Value) -> Self {
+        Self { labelled: false, ..Self::new(name, value) }
+    }
+}
+
+impl Value {
+    pub fn name(text: &'static str) -> Self {
+        Self::Name(Cow::Borrowed(text))
+    }
+
+    pub fn constant(number: u64, names: &'static Names) -> Self {
+        names.find(number).map_or(Self::Unnamed(number, names), Self::name)
+    }
+
+    /// For values that are often plain numbers, so that a missing name is no surprise.
+    pub fn name_or(number: u64, names: &Names, otherwise: Self) -> Self {
+        names.find(number).map_or(otherwise, Self::name)
+    }
+
+    pub fn text(data: &[u8]) -> Self {
+        Self::bytes(data, false, ByteStyle::Text)
+    }
+
+    pub fn bytes(data: &[u8], truncated: bool, style: ByteStyle) -> Self {
+        Self::Bytes(Bytes { data: data.to_vec(), truncated, style })
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Value>) -> Self {
+        Self::Array(items.into_iter().collect(), false)
+    }
+
+    pub fn record(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+        Self::Struct(
+            fields.into_iter().map(|(name, value)| Field::new(name, value)).collect(),
+            false,
+        )
+    }
+
+    /// Marks a structure or an array as having more than is shown.
+    pub fn abridged(self) -> Self {
+        match self {
+            Self::Struct(fields, _) => Self::Struct(fields, true),
+            Self::Array(items, _) => Self::Array(items, true),
+            other => other,
+        }
+    }
+
+    pub fn pointed(self) -> Self {
+        Self::Pointed(Box::new(self))
+    }
+
+    pub fn written(self, text: String) -> Self {
+        Self::Written(Box::new(self), text)
+    }
+
+    pub fn commented(self, comment: String) -> Self {
+        Self::Commented(Box::new(self), comment)
+    }
+
+    pub fn changed_to(self, after: Self) -> Self {
+        Self::Changed(Box::new((self, after)))
+    }
+}

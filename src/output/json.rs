@@ -1,0 +1,312 @@
+//! JSON Lines: valid whatever bytes the target used, and with none of them lost.
+
+use super::summary::Summary;
+use super::{Append, Formatter, Totals, escape};
+use crate::model::{
+    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, Outcome, Stack, StackEnd,
+    Syscall, Value,
+};
+
+pub struct Json;
+
+/// Writes one object's keys, with the commas between them.
+struct Object<'a> {
+    out: &'a mut Vec<u8>,
+    is_empty: bool,
+}
+
+impl Object<'_> {
+    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+        self.out.extend((!std::mem::take(&mut self.is_empty)).then_some(b','));
+        string(self.out, key);
+        self.out.push(b':');
+        self.out
+    }
+
+    fn flag(&mut self, key: &str, value: bool) {
+        self.key(key).text(if value { "true" } else { "false" });
+    }
+
+    fn optional<T>(&mut self, key: &str, value: Option<T>, write: impl FnOnce(&mut Vec<u8>, T)) {
+        match value {
+            Some(value) => write(self.key(key), value),
+            None => self.key(key).text("null"),
+        }
+    }
+}
+
+fn object(out: &mut Vec<u8>, write: impl FnOnce(&mut Object<'_>)) {
+    out.push(b'{');
+    write(&mut Object { out, is_empty: true });
+    out.push(b'}');
+}
+
+fn array<T>(
+    out: &mut Vec<u8>,
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut Vec<u8>, T),
+) {
+    out.push(b'[');
+    for (index, item) in items.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write(out, item);
+    }
+    out.push(b']');
+}
+
+/// Escapes more than JSON asks for, since these lines are also read in terminals.
+fn string(out: &mut Vec<u8>, text: &str) {
+    out.push(b'"');
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
+        out.text(text);
+    } else {
+        for character in text.chars() {
+            match character {
+                '"' | '\\' => out.extend([b'\\', character as u8]),
+                '\n' => out.text("\\n"),
+                '\t' => out.text("\\t"),
+                _ if matches!(character, ' '..='~') || character.is_alphanumeric() => {
+                    out.text(character.encode_utf8(&mut [0; 4]))
+                }
+                _ => character
+                    .encode_utf16(&mut [0; 2])
+                    .iter()
+                    .for_each(|unit| out.format(format_args!("\\u{unit:04x}"))),
+            }
+        }
+    }
+    out.push(b'"');
+}
+
+fn address(out: &mut Vec<u8>, address: u64) {
+    out.push(b'"');
+    out.hex(address);
+    out.push(b'"');
+}
+
+fn text(out: &mut Vec<u8>, data: &[u8]) {
+    marked_bytes(out, data, false, ByteStyle::Text);
+}
+
+fn marked_bytes(out: &mut Vec<u8>, data: &[u8], truncated: bool, style: ByteStyle) {
+    let as_text = str::from_utf8(data).ok().filter(|_| style != ByteStyle::Binary);
+    if let Some(whole) = as_text.filter(|_| !truncated && style == ByteStyle::Text) {
+        return string(out, whole);
+    }
+    object(out, |object| {
+        match as_text {
+            Some(as_text) => string(object.key("text"), as_text),
+            None => {
+                let out = object.key("hex");
+                out.push(b'"');
+                data.iter().for_each(|&byte| escape::hex_byte(out, byte));
+                out.push(b'"');
+            }
+        }
+        for (key, _) in [("truncated", truncated), ("abstract", style == ByteStyle::Abstract)]
+            .into_iter()
+            .filter(|(_, set)| *set)
+        {
+            object.flag(key, true);
+        }
+    });
+}
+
+fn bytes(out: &mut Vec<u8>, bytes: &Bytes) {
+    marked_bytes(out, &bytes.data, bytes.truncated, bytes.style);
+}
+
+fn value(out: &mut Vec<u8>, shown: &Value) {
+    match shown {
+        Value::Int(number) => out.number(*number),
+        Value::Uint(number)
+        | Value::Hex(number)
+        | Value::Octal(number)
+        | Value::Unnamed(number, _) => out.number(*number),
+        Value::Address(0) => out.text("null"),
+        Value::Address(number) => address(out, *number),
+        Value::Name(name) => string(out, name),
+        Value::Flags(..) | Value::Union(_) => {
+            let mut names = Vec::new();
+            flatten_flags(shown, &mut names);
+            array(out, &names, value);
+        }
+        Value::Bytes(data) => bytes(out, data),
+        Value::Unreadable(number) => {
+            object(out, |object| address(object.key("unreadable"), *number))
+        }
+        Value::Array(items, false) | Value::Set { members: items, inverted: false } => {
+            array(out, items, value)
+        }
+        Value::Array(items, true) => object(out, |object| {
+            array(object.key("items"), items, value);
+            object.flag("truncated", true);
+        }),
+        Value::Set { members, .. } => {
+            object(out, |object| array(object.key("all_except"), members, value))
+        }
+        Value::Struct(members, _) => fields(out, members),
+        Value::Macro(_, arguments) => match arguments.as_slice() {
+            [only] => value(out, only),
+            several => array(out, several, value),
+        },
+        Value::Pointed(inner) | Value::Written(inner, _) | Value::Commented(inner, _) => {
+            value(out, inner)
+        }
+        Value::Changed(change) => object(out, |object| {
+            value(object.key("before"), &change.0);
+            value(object.key("after"), &change.1);
+        }),
+        Value::Described(described) => object(out, |object| {
+            value(object.key("fd"), &described.0);
+            description(object, &described.1);
+        }),
+    }
+}
+
+fn flatten_flags(flags: &Value, into: &mut Vec<Value>) {
+    match flags {
+        Value::Flags(bits, names) => {
+            let unnamed = names.split(*bits, |name| into.push(Value::name(name)));
+            into.extend((unnamed != 0).then_some(Value::Address(unnamed)));
+        }
+        Value::Union(parts) => parts.iter().for_each(|part| flatten_flags(part, into)),
+        Value::Octal(mode) => into.push(Value::Name(format!("0{mode:02o}").into())),
+        other => into.push(other.clone()),
+    }
+}
+
+fn description(object: &mut Object<'_>, description: &Description) {
+    text(object.key("path"), &description.target);
+    if description.deleted {
+        object.flag("deleted", true);
+    }
+    if let Some(device) = &description.device {
+        string(object.key("device"), device);
+    }
+    if let Some(name) = &description.socket_name {
+        bytes(object.key("socket_name"), name);
+    }
+}
+
+fn fields(out: &mut Vec<u8>, fields: &[Field]) {
+    object(out, |object| {
+        fields.iter().for_each(|field| value(object.key(&field.name), &field.value))
+    });
+}
+
+fn result(object: &mut Object<'_>, call: &Syscall) {
+    let (number, errno) = match &call.outcome {
+        Outcome::Returned { number, .. } => (Some(*number), None),
+        Outcome::Failed(errno) | Outcome::Interrupted(errno) => (Some(-1), Some(&*errno.name)),
+        Outcome::NeverReturned | Outcome::Pending => (None, None),
+    };
+    object.optional("ret", number, Append::number);
+    object.optional("errno", errno, string);
+    object.optional("duration_ns", call.duration, Append::number);
+    if let Outcome::Returned { value: returned, details, .. } = &call.outcome {
+        if matches!(returned, Value::Described(_)) {
+            value(object.key("ret_fd"), returned);
+        }
+        if !details.is_empty() {
+            fields(object.key("details"), details);
+        }
+    }
+}
+
+fn ending(object: &mut Object<'_>, ending: &Ending) {
+    match ending {
+        Ending::Exited(status) => object.key("status").number(*status),
+        Ending::Killed { signal, core_dumped } => {
+            string(object.key("signal"), signal);
+            object.flag("core_dumped", *core_dumped);
+        }
+        Ending::Superseded { by } => object.key("superseded_by").number(by.0),
+    }
+}
+
+fn frame(out: &mut Vec<u8>, Frame { address: at, place }: &Frame) {
+    object(out, |object| {
+        object.optional("symbol", place.symbol.as_deref(), text);
+        object.optional("module", place.module.as_deref(), text);
+        address(object.key("address"), at.0);
+        object.optional("file", place.file.as_deref(), text);
+        object.optional("line", place.line, Append::number);
+        object.flag("inlined", place.inlined);
+    });
+}
+
+fn stack(object: &mut Object<'_>, stack: &Stack) {
+    array(object.key("stack"), &stack.frames, frame);
+    string(
+        object.key("stack_end"),
+        match stack.end {
+            StackEnd::Complete => "complete",
+            StackEnd::MaxStack => "max-stack",
+            StackEnd::Truncated => "truncated",
+            StackEnd::NoUnwindInfo | StackEnd::NoFramePointer => "no-unwind-info",
+        },
+    );
+}
+
+impl Formatter for Json {
+    fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
+        object(out, |object| {
+            string(object.key("type"), event.kind.label());
+            object.key("time_ns").number(event.time.0);
+            if let Kind::Lost(count) = event.kind {
+                return object.key("count").number(count);
+            }
+            object.key("pid").number(event.pid.0);
+            object.key("tid").number(event.tid.0);
+            text(object.key("comm"), event.comm.as_bytes());
+            object.key("cpu").number(event.cpu);
+            string(object.key("name"), event.name());
+            match &event.kind {
+                Kind::Exit(how) => self::object(object.key("args"), |args| ending(args, how)),
+                _ => fields(object.key("args"), event.args()),
+            }
+            if let Kind::Syscall(call) = &event.kind {
+                result(object, call);
+            }
+            if let Some(frames) = &event.stack {
+                stack(object, frames);
+            }
+        });
+        out.push(b'\n');
+    }
+
+    fn summary(&mut self, out: &mut Vec<u8>, summary: &Summary) {
+        for row in summary
+            .tables()
+            .iter()
+            .flat_map(|table| table.rows.iter().map(move |row| (table.thread, row)))
+        {
+            let (thread, row) = row;
+            object(out, |object| {
+                string(object.key("type"), "summary");
+                object.optional("tid", thread.map(|(tid, _)| tid.0), Append::number);
+                object.optional("comm", thread, |out, (_, comm)| text(out, comm.as_bytes()));
+                string(object.key("name"), row.name);
+                object.key("calls").number(row.calls);
+                object.key("errors").number(row.errors);
+                for (index, key) in
+                    ["total_ns", "min_ns", "mean_ns", "p99_ns", "max_ns"].into_iter().enumerate()
+                {
+                    object.optional(key, row.times.map(|times| times[index]), Append::number);
+                }
+                self::object(object.key("errnos"), |errnos| {
+                    row.errnos.iter().for_each(|(name, count)| errnos.key(name).number(*count))
+                });
+            });
+            out.push(b'\n');
+        }
+    }
+
+    fn end(&mut self, out: &mut Vec<u8>, totals: Totals) {
+        out.format(format_args!(
+            "{{\"type\":\"end\",\"events\":{},\"lost\":{}}}\n",
+            totals.events, totals.lost
+        ));
+    }
+}

@@ -1,0 +1,208 @@
+//! Writing events out, one file per format. Depends on `model` only.
+
+mod csv;
+mod escape;
+mod json;
+mod notation;
+mod palette;
+mod strace;
+mod summary;
+mod text;
+mod time;
+
+use std::fs::File;
+use std::io::{self, Write};
+
+pub use csv::Column;
+pub use escape::HexMode;
+pub use summary::SummaryOptions;
+pub use time::TimeStyle;
+
+use crate::model::{Clock, Event, Kind};
+
+const FLUSH_SIZE: usize = 128 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// One line per event, with its time, duration and thread
+    Text,
+    /// What `strace -f -o FILE` writes
+    Strace,
+    /// One JSON object per line
+    Json,
+    /// A header, then one row per event
+    Csv,
+}
+
+pub struct Options {
+    pub format: Format,
+    pub colour: bool,
+    pub hex: HexMode,
+    pub time: Option<TimeStyle>,
+    pub durations: bool,
+    pub columns: Vec<Column>,
+    pub show_events: bool,
+    pub summary: Option<SummaryOptions>,
+    pub clock: Clock,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub events: u64,
+    pub lost: u64,
+}
+
+/// Appends to a buffer, which cannot fail.
+trait Formatter {
+    fn event(&mut self, out: &mut Vec<u8>, event: &Event);
+
+    fn summary(&mut self, out: &mut Vec<u8>, summary: &summary::Summary) {
+        summary.write_tables(out);
+    }
+
+    fn end(&mut self, _out: &mut Vec<u8>, _totals: Totals) {}
+}
+
+pub struct Output {
+    file: File,
+    buffer: Vec<u8>,
+    formatter: Box<dyn Formatter>,
+    show_events: bool,
+    summary: Option<summary::Summary>,
+    totals: Totals,
+    /// The first failure to write. Nothing is written after it.
+    error: Option<io::Error>,
+}
+
+impl Output {
+    pub fn new(file: File, options: &Options) -> Self {
+        let formatter: Box<dyn Formatter> = match options.format {
+            Format::Text => Box::new(text::Text::new(options)),
+            Format::Strace => Box::new(strace::Strace::new(options)),
+            Format::Json => Box::new(json::Json),
+            Format::Csv => Box::new(csv::Csv::new(options)),
+        };
+        let (summary, show_events) =
+            (options.summary.map(summary::Summary::new), options.show_events);
+        Self {
+            file,
+            buffer: Vec::new(),
+            formatter,
+            show_events,
+            summary,
+            totals: Totals::default(),
+            error: None,
+        }
+    }
+
+    pub fn push(&mut self, event: &Event) {
+        match event.kind {
+            Kind::Lost(count) => self.totals.lost += count,
+            _ => self.totals.events += u64::from(self.show_events),
+        }
+        if let Some(summary) = &mut self.summary {
+            summary.add(event);
+        }
+        if self.show_events {
+            self.formatter.event(&mut self.buffer, event);
+        }
+        if self.buffer.len() >= FLUSH_SIZE {
+            self.flush();
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.error.is_some()
+    }
+
+    pub fn flush(&mut self) {
+        if self.error.is_none() {
+            self.error = write_all(&mut self.file, &self.buffer).err();
+        }
+        self.buffer.clear();
+    }
+
+    pub fn finish(mut self) -> io::Result<Totals> {
+        if let Some(summary) = &self.summary {
+            self.formatter.summary(&mut self.buffer, summary);
+        }
+        self.formatter.end(&mut self.buffer, self.totals);
+        self.flush();
+        self.error.map_or(Ok(self.totals), Err)
+    }
+}
+
+/// The target shares our standard streams, and may have made them non-blocking.
+fn write_all(file: &mut File, mut bytes: &[u8]) -> io::Result<()> {
+    use std::os::fd::AsFd;
+
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+    while !bytes.is_empty() {
+        match file.write(bytes) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => bytes = &bytes[written..],
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) =>
+            {
+                let _ =
+                    poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Appending text and numbers, without the cost of `fmt` on the hot path.
+trait Append {
+    fn text(&mut self, text: &str);
+    fn number(&mut self, number: impl itoa::Integer);
+    fn hex(&mut self, number: u64);
+    /// `value` divided by ten to the power of `decimals`, right-aligned in `width`.
+    fn fixed(&mut self, value: u64, decimals: u32, width: usize);
+    fn pad_to(&mut self, size: usize);
+    fn format(&mut self, arguments: std::fmt::Arguments<'_>);
+}
+
+impl Append for Vec<u8> {
+    fn text(&mut self, text: &str) {
+        self.extend_from_slice(text.as_bytes());
+    }
+
+    fn number(&mut self, number: impl itoa::Integer) {
+        self.text(itoa::Buffer::new().format(number));
+    }
+
+    fn hex(&mut self, number: u64) {
+        self.text("0x");
+        let digits = (number.max(1).ilog2() / 4 + 1) as usize;
+        self.extend(
+            (0..digits)
+                .rev()
+                .map(|digit| escape::HEX_DIGITS[(number >> (4 * digit)) as usize & 0xf]),
+        );
+    }
+
+    fn fixed(&mut self, value: u64, decimals: u32, width: usize) {
+        let mut buffer = itoa::Buffer::new();
+        let (digits, decimals) = (buffer.format(value), decimals as usize);
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
+        let whole = if whole.is_empty() { "0" } else { whole };
+        self.pad_to(self.len() + width.saturating_sub(whole.len() + 1 + decimals));
+        self.text(whole);
+        self.push(b'.');
+        self.resize(self.len() + decimals - fraction.len(), b'0');
+        self.text(fraction);
+    }
+
+    fn pad_to(&mut self, size: usize) {
+        self.resize(self.len().max(size), b' ');
+    }
+
+    fn format(&mut self, arguments: std::fmt::Arguments<'_>) {
+        let _ = self.write_fmt(arguments);
+    }
+}

@@ -1,0 +1,218 @@
+//! Values as C would write them, which is the notation that strace's users know.
+
+use super::Append;
+use super::escape::{self, HexMode};
+use super::palette::{Palette, Role};
+use crate::model::{
+    ByteStyle, Bytes, Description, Ending, Field, Names, Outcome, Stack, StackEnd, Value,
+};
+
+pub struct Notation {
+    pub hex: HexMode,
+    pub palette: Palette,
+}
+
+impl Notation {
+    pub fn value(&self, out: &mut Vec<u8>, value: &Value) {
+        match value {
+            Value::Int(number) => out.number(*number),
+            Value::Uint(number) => out.number(*number),
+            Value::Hex(0) => out.push(b'0'),
+            Value::Address(0) => out.text("NULL"),
+            Value::Hex(number) | Value::Address(number) | Value::Unreadable(number) => {
+                out.hex(*number)
+            }
+            Value::Octal(bits) => out.format(format_args!("0{bits:02o}")),
+            Value::Name(name) => escape::name(out, name.as_bytes()),
+            Value::Unnamed(number, names) => self.unnamed(out, *number, names),
+            Value::Flags(bits, names) => self.flags(out, *bits, names),
+            Value::Union(parts) if parts.is_empty() => out.push(b'0'),
+            Value::Union(parts) => self.joined(out, parts, "|"),
+            Value::Bytes(bytes) => self.bytes(out, bytes),
+            Value::Array(items, more) => {
+                enclose(out, *b"[]", *more, |out| self.joined(out, items, ", "))
+            }
+            Value::Struct(fields, more) => {
+                enclose(out, *b"{}", *more, |out| self.fields(out, fields, "="))
+            }
+            Value::Set { members, inverted } => {
+                out.extend(inverted.then_some(b'~'));
+                enclose(out, *b"[]", false, |out| self.joined(out, members, " "));
+            }
+            Value::Pointed(inner) => enclose(out, *b"[]", false, |out| self.value(out, inner)),
+            Value::Macro(name, arguments) => {
+                out.text(name);
+                enclose(out, *b"()", false, |out| self.joined(out, arguments, ", "));
+            }
+            Value::Written(_, text) => out.text(text),
+            Value::Commented(inner, comment) => {
+                self.value(out, inner);
+                out.format(format_args!(" /* {comment} */"));
+            }
+            Value::Changed(change) => {
+                self.value(out, &change.0);
+                out.text(" => ");
+                self.value(out, &change.1);
+            }
+            Value::Described(described) => {
+                self.value(out, &described.0);
+                self.description(out, &described.1);
+            }
+        }
+    }
+
+    /// `separator` stands between a label and its value.
+    pub fn fields(&self, out: &mut Vec<u8>, fields: &[Field], separator: &str) {
+        for (index, field) in fields.iter().enumerate() {
+            if index > 0 {
+                out.text(", ");
+            }
+            if field.labelled {
+                escape::name(out, field.name.as_bytes());
+                out.text(separator);
+            }
+            self.value(out, &field.value);
+        }
+    }
+
+    fn joined(&self, out: &mut Vec<u8>, values: &[Value], separator: &str) {
+        for (index, value) in values.iter().enumerate() {
+            if index > 0 {
+                out.text(separator);
+            }
+            self.value(out, value);
+        }
+    }
+
+    fn unnamed(&self, out: &mut Vec<u8>, number: u64, names: &Names) {
+        self.value(out, &Value::Hex(number));
+        out.format(format_args!(" /* {}??? */", names.prefix()));
+    }
+
+    fn flags(&self, out: &mut Vec<u8>, bits: u64, names: &Names) {
+        let start = out.len();
+        let unnamed = names.split(bits, |name| {
+            out.extend((out.len() > start).then_some(b'|'));
+            out.text(name);
+        });
+        match (out.len() > start, unnamed) {
+            (true, 0) => {}
+            (false, 0) => out.push(b'0'),
+            (false, _) => self.unnamed(out, unnamed, names),
+            (true, _) => {
+                out.push(b'|');
+                out.hex(unnamed);
+            }
+        }
+    }
+
+    fn bytes(&self, out: &mut Vec<u8>, bytes: &Bytes) {
+        out.extend((bytes.style == ByteStyle::Abstract).then_some(b'@'));
+        self.palette.paint(out, Role::Text, |out| {
+            out.push(b'"');
+            escape::c_string(
+                out,
+                &bytes.data,
+                if bytes.style == ByteStyle::Binary { HexMode::All } else { self.hex },
+                b"",
+            );
+            out.push(b'"');
+        });
+        if bytes.truncated {
+            out.text("...");
+        }
+    }
+
+    fn description(&self, out: &mut Vec<u8>, description: &Description) {
+        out.push(b'<');
+        match (&description.socket_name, description.target.strip_suffix(b"]")) {
+            (Some(name), Some(unclosed)) => {
+                escape::name(out, unclosed);
+                out.push(b',');
+                self.bytes(out, name);
+                out.push(b']');
+            }
+            _ if description.is_path => escape::c_string(out, &description.target, self.hex, b"<>"),
+            _ => escape::name(out, &description.target),
+        }
+        if let Some(device) = &description.device {
+            out.format(format_args!("<{device}>"));
+        }
+        out.text(if description.deleted { ">(deleted)" } else { ">" });
+    }
+
+    /// What follows the equals sign.
+    pub fn outcome(&self, out: &mut Vec<u8>, outcome: &Outcome) {
+        match outcome {
+            Outcome::Returned { value, details, .. } => {
+                self.value(out, value);
+                if !details.is_empty() {
+                    out.push(b' ');
+                    enclose(out, *b"()", false, |out| self.fields(out, details, " "));
+                }
+            }
+            Outcome::Failed(errno) | Outcome::Interrupted(errno) => {
+                self.palette.paint(out, Role::Error, |out| {
+                    let result = if matches!(outcome, Outcome::Failed(_)) { "-1" } else { "?" };
+                    match errno.name.starts_with('E') {
+                        true => [result, " ", &errno.name, " (", errno.meaning, ")"]
+                            .into_iter()
+                            .for_each(|part| out.text(part)),
+                        false => out.format(format_args!("{result} ({})", errno.name)),
+                    }
+                })
+            }
+            Outcome::NeverReturned | Outcome::Pending => out.push(b'?'),
+        }
+    }
+
+    pub fn signal(&self, out: &mut Vec<u8>, name: &str, info: &[Field]) {
+        self.palette.paint(out, Role::Signal, |out| out.format(format_args!("--- {name} ")));
+        enclose(out, *b"{}", false, |out| self.fields(out, info, "="));
+        self.palette.paint(out, Role::Signal, |out| out.text(" ---"));
+    }
+
+    pub fn ending(&self, out: &mut Vec<u8>, ending: &Ending) {
+        self.palette.paint(out, Role::Signal, |out| match ending {
+            Ending::Exited(status) => out.format(format_args!("+++ exited with {status} +++")),
+            Ending::Killed { signal, core_dumped: false } => {
+                out.format(format_args!("+++ killed by {signal} +++"))
+            }
+            Ending::Killed { signal, .. } => {
+                out.format(format_args!("+++ killed by {signal} (core dumped) +++"))
+            }
+            Ending::Superseded { by } => {
+                out.format(format_args!("+++ superseded by execve in pid {by} +++"))
+            }
+        });
+    }
+
+    pub fn loss(&self, out: &mut Vec<u8>, count: u64) {
+        self.palette
+            .paint(out, Role::Error, |out| out.format(format_args!("!!! lost {count} events !!!")));
+    }
+}
+
+fn enclose(out: &mut Vec<u8>, brackets: [u8; 2], more: bool, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(brackets[0]);
+    let start = out.len();
+    write(out);
+    if more {
+        out.text(if out.len() > start { ", ..." } else { "..." });
+    }
+    out.push(brackets[1]);
+}
+
+/// Why a stack ends before it should. Its being as long as was asked for needs no words.
+pub fn early_end(stack: &Stack) -> Option<&'static str> {
+    match stack.end {
+        StackEnd::Complete | StackEnd::MaxStack => None,
+        StackEnd::Truncated => {
+            Some("stack truncated: the copy ends here; a larger stack-size may reach further")
+        }
+        StackEnd::NoUnwindInfo => Some("stack ends early: no unwind info for this code"),
+        StackEnd::NoFramePointer => {
+            Some("stack ends early: no frame pointer in this code; try call-graph=dwarf")
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The default format: time, duration, thread, then the event and its stack.
+
+use super::notation::{Notation, early_end};
+use super::palette::{Palette, Role};
+use super::time::{self, Stamper};
+use super::{Append, Formatter, Options, escape};
+use crate::model::{Event, Kind, Outcome, Place, Stack, Syscall, Timestamp};
+
+const DURATION_WIDTH: usize = "( 0.006 ms)".len();
+const FRAME_INDENT: usize = 35;
+
+pub struct Text {
+    notation: Notation,
+    stamper: Option<Stamper>,
+    first: Option<Timestamp>,
+}
+
+impl Text {
+    pub fn new(options: &Options) -> Self {
+        let notation = Notation { hex: options.hex, palette: Palette::new(options.colour) };
+        Self {
+            notation,
+            stamper: options.time.map(|style| Stamper::new(style, options.clock)),
+            first: None,
+        }
+    }
+
+    fn prefix(&mut self, out: &mut Vec<u8>, event: &Event) {
+        self.notation.palette.paint(out, Role::Faint, |out| {
+            match &mut self.stamper {
+                Some(stamper) => stamper.write(out, event.time),
+                None => time::offset(out, event.time, *self.first.get_or_insert(event.time), 3, 10),
+            }
+            out.push(b' ');
+            match event.duration() {
+                Some(duration) => {
+                    out.push(b'(');
+                    out.fixed(duration / 1000, 3, 6);
+                    out.text(" ms) ");
+                }
+                None => out.pad_to(out.len() + DURATION_WIDTH + 1),
+            }
+            if !matches!(event.kind, Kind::Lost(_)) {
+                escape::name(out, event.comm.as_bytes());
+                out.push(b'/');
+                out.number(event.tid.0);
+                out.push(b' ');
+            }
+        });
+    }
+
+    fn call(&self, out: &mut Vec<u8>, call: &Syscall) {
+        self.notation.palette.paint(out, Role::Call, |out| out.text(&call.name));
+        out.push(b'(');
+        self.notation.fields(out, &call.args, "=");
+        out.push(b')');
+    }
+
+    fn stack(&self, out: &mut Vec<u8>, stack: &Stack) {
+        for frame in &stack.frames {
+            out.pad_to(out.len() + FRAME_INDENT);
+            self.place(out, &frame.place);
+            out.push(b'\n');
+        }
+        if let Some(reason) = early_end(stack) {
+            out.pad_to(out.len() + FRAME_INDENT);
+            self.notation
+                .palette
+                .paint(out, Role::Error, |out| out.format(format_args!("[{reason}]")));
+            out.push(b'\n');
+        }
+    }
+
+    fn place(&self, out: &mut Vec<u8>, place: &Place) {
+        let palette = &self.notation.palette;
+        palette.paint(out, Role::Symbol, |out| match &place.symbol {
+            Some(symbol) => escape::name(out, symbol),
+            None => out.format(format_args!("[{:#x}]", place.file_offset.0)),
+        });
+        palette.paint(out, Role::Faint, |out| {
+            out.text(" (");
+            escape::name(
+                out,
+                if place.inlined {
+                    b"inlined"
+                } else {
+                    place.module.as_deref().unwrap_or(b"unknown")
+                },
+            );
+            out.push(b')');
+        });
+        if let (Some(file), Some(line)) = (&place.file, place.line) {
+            out.push(b' ');
+            escape::name(out, file.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+            out.push(b':');
+            out.number(line);
+        }
+    }
+}
+
+impl Formatter for Text {
+    fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
+        self.prefix(out, event);
+        let notation = &self.notation;
+        match &event.kind {
+            Kind::Syscall(call) => {
+                self.call(out, call);
+                if call.outcome == Outcome::Pending {
+                    out.text(" <detached ...>");
+                } else {
+                    out.text(" = ");
+                    notation.outcome(out, &call.outcome);
+                }
+            }
+            Kind::Unfinished(call) => {
+                self.call(out, call);
+                out.text(" <unfinished ...>");
+            }
+            Kind::Probe(probe) => {
+                notation
+                    .palette
+                    .paint(out, Role::Probe, |out| escape::name(out, probe.name.as_bytes()));
+                out.push(b'(');
+                notation.fields(out, &probe.args, ": ");
+                out.push(b')');
+            }
+            Kind::Signal { name, info } => notation.signal(out, name, info),
+            Kind::Exit(ending) => notation.ending(out, ending),
+            Kind::Lost(count) => notation.loss(out, *count),
+        }
+        out.push(b'\n');
+        if let Some(stack) = event.stack.as_ref().filter(|_| !event.was_announced()) {
+            self.stack(out, stack);
+        }
+    }
+}

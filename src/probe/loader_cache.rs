@@ -1,0 +1,29 @@
+//! The libraries that ldconfig has listed in `/etc/ld.so.cache`.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::{little_endian, until_nul};
+
+const MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
+const HEADER: usize = 48;
+/// Flags, the offsets of the name and of the path, a version and hardware capabilities.
+const ENTRY: usize = 24;
+
+/// Each library's path, in the order in which the loader prefers them.
+pub fn read(root: &Path) -> Vec<PathBuf> {
+    let file = std::fs::read(root.join("etc/ld.so.cache")).unwrap_or_default();
+    // An older table may come first. Offsets count from the newer one's header.
+    let table =
+        &file[file.windows(MAGIC.len()).position(|bytes| bytes == MAGIC).unwrap_or(file.len())..];
+    let count = table.get(MAGIC.len()..MAGIC.len() + 4).map_or(0, little_endian) as usize;
+    let entries = table.get(HEADER..).unwrap_or_default().chunks_exact(ENTRY).take(count);
+    let path = |entry: &[u8]| {
+        Some(
+            OsStr::from_bytes(until_nul(table.get(little_endian(&entry[8..12]) as usize..)?))
+                .into(),
+        )
+    };
+    entries.filter_map(path).collect()
+}

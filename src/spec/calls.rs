@@ -1,0 +1,169 @@
+//! Which system calls and signals the specs select.
+
+use anyhow::Result;
+use wildmatch::WildMatch;
+
+use super::{EventConfig, EventSpec, Selector, Terms};
+use crate::abi::{self, Call, Classes};
+use crate::error::suggestion;
+use crate::model::Abi;
+
+const ABIS: [Abi; 2] = [Abi::Native, Abi::Compat];
+
+/// The kernel makes these calls itself, to run probes.
+const PROBE_MACHINERY: [&str; 2] = ["uprobe", "uretprobe"];
+
+/// The configuration of each selected call, by ABI and number. The last number stands for all
+/// greater ones.
+#[derive(Clone, Debug)]
+pub struct CallSelection([Vec<Option<EventConfig>>; 2]);
+
+impl CallSelection {
+    /// Where no spec names a call, or the first one to do so is negated, `default_all` decides.
+    pub fn new(specs: &[EventSpec], global: &Terms, default_all: bool) -> Result<Self> {
+        let patterns: Vec<_> = specs
+            .iter()
+            .filter_map(|spec| match &spec.selector {
+                Selector::Calls { pattern, negated } => Some((spec, pattern.as_str(), *negated)),
+                _ => None,
+            })
+            .collect();
+        let all = default_all && patterns.first().is_none_or(|(_, _, negated)| *negated);
+        let mut chosen = ABIS.map(|_| vec![all.then(Terms::default); abi::NUMBERS as usize]);
+        for (spec, pattern, negated) in patterns {
+            let covers = matcher(spec, pattern)?;
+            for abi in ABIS {
+                for (number, terms) in (0..).zip(&mut chosen[abi as usize]) {
+                    if covers(abi::lookup(abi, number)) {
+                        *terms =
+                            (!negated).then(|| spec.terms.over(&terms.take().unwrap_or_default()));
+                    }
+                }
+            }
+        }
+        for (number, _) in
+            abi::calls(Abi::Native).filter(|(_, call)| PROBE_MACHINERY.contains(&call.name))
+        {
+            chosen[Abi::Native as usize][number as usize] = None;
+        }
+        let configure = |terms: Option<Terms>| Some(EventConfig::new(&terms?, global));
+        Ok(Self(chosen.map(|table| table.into_iter().map(configure).collect())))
+    }
+
+    /// Adds the calls that only `other` selects.
+    pub fn include(&mut self, other: &Self) {
+        for (ours, theirs) in self.0.iter_mut().flatten().zip(other.0.iter().flatten()) {
+            *ours = ours.take().or_else(|| theirs.clone());
+        }
+    }
+
+    pub fn get(&self, abi: Abi, number: u32) -> Option<&EventConfig> {
+        self.0[abi as usize][number.min(abi::NUMBERS - 1) as usize].as_ref()
+    }
+
+    /// Each selected call's ABI, number and configuration.
+    pub fn iter(&self) -> impl Iterator<Item = (Abi, u32, &EventConfig)> {
+        ABIS.into_iter().zip(&self.0).flat_map(|(abi, table)| {
+            (0..)
+                .zip(table)
+                .filter_map(move |(number, config)| Some((abi, number, config.as_ref()?)))
+        })
+    }
+}
+
+type Matcher = Box<dyn Fn(Option<&Call>) -> bool>;
+
+fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
+    // As in strace, a leading ? allows a name that this machine lacks.
+    let (optional, pattern) =
+        pattern.strip_prefix('?').map_or((false, pattern), |rest| (true, rest));
+    if matches!(pattern, "all" | "*" | "none") {
+        let all = pattern != "none";
+        return Ok(Box::new(move |_| all));
+    }
+    let bare = pattern.strip_prefix('%').unwrap_or(pattern);
+    let is_call = abi::calls(Abi::Native).any(|(_, call)| call.name == pattern);
+    if let Some(&(_, class)) = Classes::NAMED.iter().find(|(name, _)| *name == bare && !is_call) {
+        return Ok(Box::new(move |call| call.is_some_and(|call| call.classes.overlaps(class))));
+    }
+    let names = || ABIS.into_iter().flat_map(abi::calls).map(|(_, call)| call.name);
+    let glob = WildMatch::new(pattern);
+    if optional || names().any(|name| glob.matches(name)) {
+        return Ok(Box::new(move |call| call.is_some_and(|call| glob.matches(call.name))));
+    }
+    Err(spec.span.error(if pattern.starts_with('%') {
+        let classes = Classes::NAMED.map(|(name, _)| format!("%{name}"));
+        format!("no class of system calls is called {pattern}{}", suggestion(pattern, classes))
+    } else {
+        format!("no system call matches {pattern}{}", suggestion(pattern, names()))
+    }))
+}
+
+/// A bit for each signal that is shown.
+#[derive(Clone, Copy, Debug)]
+pub struct SignalSelection(u128);
+
+impl SignalSelection {
+    pub fn new(specs: &[EventSpec]) -> Result<Self> {
+        let mut shown = None;
+        for spec in specs {
+            let Selector::Signals { pattern, negated } = &spec.selector else { continue };
+            let name = format!("SIG{}", pattern.to_ascii_uppercase().trim_start_matches("SIG"));
+            let names = || (1..=abi::signal::LAST).map(abi::signal::name_or_number);
+            let bits = match (
+                pattern.as_str(),
+                names().position(|known| known == name),
+                pattern.parse(),
+            ) {
+                ("all", ..) => u128::MAX,
+                ("none", ..) => 0,
+                (_, Some(index), _) => 2 << index,
+                (_, _, Ok(number @ 1..=abi::signal::LAST)) => 1 << number,
+                _ => {
+                    return Err(spec.span.error(format!(
+                        "no signal is called {name}{}",
+                        suggestion(&name, names())
+                    )));
+                }
+            };
+            let before = shown.unwrap_or(if *negated { u128::MAX } else { 0 });
+            shown = Some(if *negated { before & !bits } else { before | bits });
+        }
+        Ok(Self(shown.unwrap_or(u128::MAX)))
+    }
+
+    pub fn contains(self, signal: u32) -> bool {
+        self.0.checked_shr(signal).is_some_and(|bits| bits & 1 == 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::parse;
+
+    fn selected(options: &[&str]) -> Vec<(&'static str, Option<u64>)> {
+        let specs: Vec<_> = options.iter().flat_map(|text| parse(text).unwrap()).collect();
+        let selection = CallSelection::new(&specs, &Terms::default(), true).unwrap();
+        let native = selection.iter().filter(|(abi, ..)| *abi == Abi::Native);
+        native
+            .filter_map(|(abi, number, config)| {
+                Some((abi::lookup(abi, number)?.name, config.limit))
+            })
+            .collect()
+    }
+
+    #[test]
+    fn the_later_spec_wins_where_two_cover_a_call() {
+        assert_eq!(
+            selected(&["dup*/nr=1/", "dup2/nr=2/", "dup3"]),
+            [("dup", Some(1)), ("dup2", Some(2)), ("dup3", Some(1))]
+        );
+    }
+
+    #[test]
+    fn a_negation_takes_from_what_came_before_or_else_from_all() {
+        assert_eq!(selected(&["dup*", "!dup2,dup3"]), [("dup", None)]);
+        assert_eq!(selected(&["!close"]).len(), selected(&[]).len() - 1);
+    }
+}

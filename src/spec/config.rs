@@ -1,0 +1,68 @@
+//! The one rule: a term overrides the global option for its event alone, up or down.
+
+use super::terms::{MOST_FRAMES, StackMode, Terms};
+
+/// Holds a 20 KB frame and the frames around it, or all of an interpreter's hundred.
+const DEFAULT_STACK_SIZE: u32 = 32 * 1024;
+
+/// How one event is captured and shown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EventConfig {
+    pub call_graph: Option<CallGraph>,
+    pub name: Option<String>,
+    /// How many to show.
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallGraph {
+    pub frame_pointers: bool,
+    pub stack_size: u32,
+    pub max_frames: usize,
+}
+
+impl EventConfig {
+    pub fn new(own: &Terms, global: &Terms) -> Self {
+        let terms = own.over(global);
+        let implied = terms.max_stack.is_some() || terms.stack_size.is_some();
+        let mode =
+            terms.call_graph.unwrap_or(if implied { StackMode::Dwarf } else { StackMode::None });
+        let call_graph = (mode != StackMode::None).then(|| CallGraph {
+            frame_pointers: mode == StackMode::FramePointers,
+            stack_size: terms.stack_size.unwrap_or(DEFAULT_STACK_SIZE),
+            max_frames: terms.max_stack.unwrap_or(MOST_FRAMES),
+        });
+        Self { call_graph, name: terms.name, limit: terms.nr }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::{parse, parse_call_graph};
+
+    fn graph(spec: &str, global: &Terms) -> Option<(bool, u32, usize)> {
+        let graph = EventConfig::new(&parse(spec).unwrap()[0].terms, global).call_graph?;
+        Some((graph.frame_pointers, graph.stack_size, graph.max_frames))
+    }
+
+    #[test]
+    fn a_term_overrides_the_global_option_up_or_down() {
+        let global = Terms { max_stack: Some(4), ..parse_call_graph("dwarf,8192").unwrap() };
+        assert_eq!(graph("read", &global), Some((false, 8192, 4)));
+        assert_eq!(graph("read/max-stack=3/", &global), Some((false, 8192, 3)));
+        assert_eq!(graph("read/max-stack=9,stack-size=16K/", &global), Some((false, 16384, 9)));
+        assert_eq!(graph("read/call-graph=fp/", &global), Some((true, 8192, 4)));
+        assert_eq!(graph("read/call-graph=no/", &global), None);
+    }
+
+    #[test]
+    fn max_stack_implies_dwarf_only_where_no_mode_is_given() {
+        assert_eq!(graph("read", &Terms::default()), None);
+        assert_eq!(graph("read/max-stack=2/", &Terms::default()), Some((false, 32768, 2)));
+        assert_eq!(
+            graph("read/max-stack=2/", &parse_call_graph("fp").unwrap()),
+            Some((true, 32768, 2))
+        );
+    }
+}

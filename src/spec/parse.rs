@@ -1,0 +1,228 @@
+//! The grammar of `-e`: `EVENT[/TERM,.../][,EVENT...]`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::cursor::{Cursor, Span};
+use super::terms::{self, Terms};
+use crate::error::suggestion;
+
+#[derive(Clone, Debug)]
+pub struct EventSpec {
+    pub selector: Selector,
+    pub terms: Terms,
+    /// The event as typed, without its terms.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    /// A name, glob or class.
+    Calls {
+        pattern: String,
+        negated: bool,
+    },
+    Signals {
+        pattern: String,
+        negated: bool,
+    },
+    Function {
+        file: FileRef,
+        function: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FileRef {
+    /// What follows `probe_`.
+    Short(String),
+    Path(PathBuf),
+}
+
+const END_OF_EVENT: &[char] = &['/', ','];
+
+/// strace's other qualifiers, each with what to do instead.
+const FOREIGN_QUALIFIERS: [(&[&str], &str); 5] = [
+    (&["status"], "use -z for calls that succeed and -Z for those that fail"),
+    (&["read", "write", "r", "w"], "use -s with -x to see more of the data"),
+    (&["inject", "fault"], "it never changes what a program does"),
+    (&["decode-fds", "decode-fd"], "use -y or -yy"),
+    (
+        &["abbrev", "verbose", "raw", "quiet", "silent", "kvm", "decode-pids"],
+        "use --format json to pick fields",
+    ),
+];
+
+pub fn parse(text: &str) -> Result<Vec<EventSpec>> {
+    let mut cursor = Cursor::new(text);
+    let signals = parse_qualifier(&mut cursor)?;
+    let mut negated = false;
+    let mut specs = Vec::new();
+    loop {
+        negated |= cursor.accept("!") || cursor.accept("\\!");
+        let start = cursor.here();
+        let selector = match parse_selector(&mut cursor, negated)? {
+            Selector::Calls { pattern, negated } if signals => {
+                Selector::Signals { pattern, negated }
+            }
+            selector => selector,
+        };
+        let span = cursor.since(&start);
+        let terms = if cursor.accept("/") { terms::parse(&mut cursor)? } else { Terms::default() };
+        specs.push(EventSpec { selector, terms, span });
+        if cursor.is_done() {
+            return Ok(specs);
+        }
+        if !cursor.accept(",") {
+            return Err(cursor.here().error("expected a , before the next event"));
+        }
+    }
+}
+
+/// Moves past a leading `trace=` or `signal=`, and says whether it was the latter.
+fn parse_qualifier(cursor: &mut Cursor) -> Result<bool> {
+    let mut ahead = cursor.clone();
+    let word = ahead.word(&['=', ':', '/', ',']);
+    if !ahead.accept("=") {
+        return Ok(false);
+    }
+    *cursor = ahead;
+    let name = word.as_str().to_ascii_lowercase();
+    match (
+        name.as_str(),
+        FOREIGN_QUALIFIERS.iter().find(|(names, _)| names.contains(&name.as_str())),
+    ) {
+        ("trace" | "t", _) => Ok(false),
+        ("signal" | "signals" | "s", _) => Ok(true),
+        (_, Some((_, remedy))) => {
+            Err(word.error(format!("rtrace does not have strace's {name}=; {remedy}")))
+        }
+        _ => Err(word.error(format!(
+            "only trace= and signal= can start a list, and terms go between slashes{}",
+            suggestion(&name, ["trace", "signal"])
+        ))),
+    }
+}
+
+fn parse_selector(cursor: &mut Cursor, negated: bool) -> Result<Selector> {
+    let head = cursor.word(&[':', '/', ',']);
+    let kind = head.as_str().to_ascii_lowercase();
+    if kind.is_empty() {
+        let hint =
+            if cursor.rest().starts_with('/') { "; a pattern is a glob, as in open*" } else { "" };
+        return Err(cursor.here().error(format!("expected an event here{hint}")));
+    }
+    if !cursor.accept(":") {
+        if kind.starts_with("probe_") {
+            return Err(cursor
+                .here()
+                .error(format!("expected :FUNCTION here, as in {}:main", head.as_str())));
+        }
+        return Ok(Selector::Calls { pattern: kind, negated });
+    }
+    let file = match kind.as_str() {
+        "uprobe" => {
+            let path = required(cursor, &[':'], "a path")?;
+            if !cursor.accept(":") {
+                return Err(cursor.here().error("expected :FUNCTION after the path"));
+            }
+            FileRef::Path(path.into())
+        }
+        _ if kind.len() > "probe_".len() && kind.starts_with("probe_") => {
+            FileRef::Short(head.as_str()["probe_".len()..].to_owned())
+        }
+        _ => {
+            return Err(head.error(
+                "unknown kind of event; a function is probe_LIBRARY:NAME or uprobe:PATH:NAME",
+            ));
+        }
+    };
+    Ok(Selector::Function { file, function: required(cursor, END_OF_EVENT, "a function's name")? })
+}
+
+fn required(cursor: &mut Cursor, stops: &[char], what: &str) -> Result<String> {
+    match cursor.value(stops)? {
+        (value, span) if value.is_empty() => Err(span.error(format!("expected {what} here"))),
+        (value, _) => Ok(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn selectors(text: &str) -> Vec<Selector> {
+        parse(text).unwrap().into_iter().map(|spec| spec.selector).collect()
+    }
+
+    fn calls(pattern: &str, negated: bool) -> Selector {
+        Selector::Calls { pattern: pattern.into(), negated }
+    }
+
+    /// The text above the first caret.
+    fn fault(text: &str) -> String {
+        let message = parse(text).unwrap_err().to_string();
+        let carets = message.lines().last().unwrap();
+        let start = carets.find('^').unwrap() - 4;
+        text.chars().skip(start).take(carets.trim().len()).collect()
+    }
+
+    #[test]
+    fn a_path_ends_at_its_first_colon_and_terms_start_at_the_next_slash() {
+        let specs = parse("uprobe:/a b/c.so:ns::f/nr=2/,read").unwrap();
+        let file = FileRef::Path("/a b/c.so".into());
+        assert_eq!(specs[0].selector, Selector::Function { file, function: "ns::f".into() });
+        assert_eq!((specs[0].terms.nr, &specs[1].selector), (Some(2), &calls("read", false)));
+    }
+
+    #[test]
+    fn quotes_protect_slashes_commas_and_colons() {
+        let file = FileRef::Path("./a:b".into());
+        assert_eq!(
+            selectors(r#"uprobe:"./a:b":"net/http.Get""#),
+            [Selector::Function { file, function: "net/http.Get".into() }]
+        );
+    }
+
+    #[test]
+    fn negation_covers_the_rest_of_the_option() {
+        assert_eq!(
+            selectors("trace=a,!b,c"),
+            [calls("a", false), calls("b", true), calls("c", true)]
+        );
+    }
+
+    #[test]
+    fn case_spaces_and_a_carriage_return_do_no_harm() {
+        let specs = parse(" OpenAt / Max_Stack = 3 , CALL-GRAPH=DWARF / , close\r\n").unwrap();
+        assert_eq!(
+            (specs[0].terms.max_stack, &specs[1].selector),
+            (Some(3), &calls("close", false))
+        );
+    }
+
+    #[test]
+    fn the_caret_is_under_the_fault() {
+        assert_eq!(fault("read/max-stak=3/"), "max-stak");
+        assert_eq!(fault("read/max-stack=three/"), "three");
+        assert_eq!(fault("read/nr=1/x"), "x");
+        assert_eq!(fault("read,,write"), ",");
+        assert_eq!(fault("uprobe:/bin/sh:\"main"), "\"");
+        assert_eq!(fault("inject=read"), "inject");
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(2000))]
+
+        #[test]
+        fn any_text_parses_or_gets_a_caret(text in r#"(uprobe|probe_|nr|name|é|[a!:/,="\\ %*1]){0,12}"#) {
+            match parse(&text) {
+                Ok(specs) => prop_assert!(!specs.is_empty()),
+                Err(error) => prop_assert!(error.to_string().ends_with('^')),
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! One row of call frame information, and the step to the caller that it describes.
+
+use gimli::{CfaRule, EvaluationResult, Expression, RegisterRule, UnwindExpression};
+
+use super::StackCopy;
+use crate::arch::{self, REGISTER_COUNT, Registers};
+use crate::binary::{Reader, Row};
+use crate::model::{Abi, StackEnd};
+
+/// An expression can loop.
+const MOST_OPERATIONS: u32 = 1000;
+
+pub struct Rules {
+    /// The canonical frame address: the stack pointer just before the call.
+    frame: Location,
+    registers: Vec<(usize, Rule)>,
+    return_column: usize,
+    encoding: gimli::Encoding,
+    /// The caller was interrupted, so its address is not a return address.
+    pub is_signal_frame: bool,
+}
+
+enum Location {
+    Register(usize, i64),
+    Frame(i64),
+    Expression(Expression<Reader>),
+    Constant(u64),
+}
+
+enum Rule {
+    Undefined,
+    StoredAt(Location),
+    Is(Location),
+}
+
+impl Rules {
+    pub fn new(row: &Row) -> Option<Self> {
+        let expression = |found: &UnwindExpression<usize>| {
+            let bytes = row.section.slice().get(found.offset..)?.get(..found.length)?;
+            Some(Location::Expression(Expression(Reader::new(bytes, gimli::LittleEndian))))
+        };
+        let frame = match row.rules.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                Location::Register(register.0.into(), *offset)
+            }
+            CfaRule::Expression(found) => expression(found)?,
+        };
+        let mut registers = Vec::new();
+        for (register, rule) in
+            row.rules.registers().filter(|(register, _)| usize::from(register.0) < REGISTER_COUNT)
+        {
+            let number = usize::from(register.0);
+            registers.push((
+                number,
+                match rule {
+                    RegisterRule::SameValue => Rule::Is(Location::Register(number, 0)),
+                    RegisterRule::Offset(offset) => Rule::StoredAt(Location::Frame(*offset)),
+                    RegisterRule::ValOffset(offset) => Rule::Is(Location::Frame(*offset)),
+                    RegisterRule::Register(other) => {
+                        Rule::Is(Location::Register(other.0.into(), 0))
+                    }
+                    RegisterRule::Expression(found) => Rule::StoredAt(expression(found)?),
+                    RegisterRule::ValExpression(found) => Rule::Is(expression(found)?),
+                    RegisterRule::Constant(value) => Rule::Is(Location::Constant(*value)),
+                    RegisterRule::Undefined | RegisterRule::Architectural => Rule::Undefined,
+                },
+            ));
+        }
+        Some(Self {
+            frame,
+            registers,
+            return_column: row.cie.return_address_register().0.into(),
+            encoding: row.cie.encoding(),
+            is_signal_frame: row.cie.is_signal_trampoline(),
+        })
+    }
+
+    /// The start of a thread says so by having no return address.
+    pub fn is_outermost(&self) -> bool {
+        self.registers
+            .iter()
+            .any(|(number, rule)| *number == self.return_column && matches!(rule, Rule::Undefined))
+    }
+
+    /// Whether the frame pointer points into this frame, at its caller's saved one.
+    pub fn keeps_frame_pointer(&self, abi: Abi) -> bool {
+        let frame_pointer = arch::roles(abi).frame_pointer;
+        matches!(self.frame, Location::Register(number, offset) if number == frame_pointer && offset == 2 * abi.word_size() as i64)
+    }
+
+    /// Whether the return address is on top of the stack, as at a function's first instruction.
+    pub fn has_no_frame(&self, abi: Abi) -> bool {
+        let stack_pointer = arch::roles(abi).stack_pointer;
+        matches!(self.frame, Location::Register(number, offset) if number == stack_pointer && offset == abi.word_size() as i64)
+    }
+
+    pub fn caller(&self, callee: &Registers, stack: &StackCopy<'_>) -> Result<Registers, StackEnd> {
+        if self.is_outermost() {
+            return Err(StackEnd::Complete);
+        }
+        let roles = arch::roles(callee.abi);
+        let frame = self.evaluate(&self.frame, None, callee, stack)?;
+        let mut caller = callee.preserved();
+        caller.set(roles.stack_pointer, Some(frame));
+        let mut return_address = Err(StackEnd::NoUnwindInfo);
+        for (number, rule) in &self.registers {
+            let value = match rule {
+                Rule::Undefined => Err(StackEnd::NoUnwindInfo),
+                Rule::Is(location) => self.evaluate(location, Some(frame), callee, stack),
+                Rule::StoredAt(location) => {
+                    match self.evaluate(location, Some(frame), callee, stack) {
+                        // gcc leaves a register's rule in force after the epilogue has popped it.
+                        Ok(address)
+                            if *number != self.return_column
+                                && Some(address) < callee.stack_pointer()
+                                && !self.is_signal_frame =>
+                        {
+                            callee.get(*number).ok_or(StackEnd::NoUnwindInfo)
+                        }
+                        address => {
+                            address.and_then(|address| stack.read(address, callee.abi.word_size()))
+                        }
+                    }
+                }
+            };
+            caller.set(*number, value.ok());
+            if *number == self.return_column {
+                return_address = value;
+            }
+        }
+        caller.set(roles.program_counter, Some(return_address?));
+        Ok(caller)
+    }
+
+    fn evaluate(
+        &self,
+        location: &Location,
+        frame: Option<u64>,
+        registers: &Registers,
+        stack: &StackCopy<'_>,
+    ) -> Result<u64, StackEnd> {
+        const FAILED: StackEnd = StackEnd::NoUnwindInfo;
+        let mut evaluation = match location {
+            Location::Register(number, offset) => {
+                return Ok(registers.get(*number).ok_or(FAILED)?.wrapping_add_signed(*offset));
+            }
+            Location::Frame(offset) => {
+                return Ok(frame.ok_or(FAILED)?.wrapping_add_signed(*offset));
+            }
+            Location::Constant(value) => return Ok(*value),
+            Location::Expression(expression) => expression.evaluation(self.encoding),
+        };
+        evaluation.set_max_iterations(MOST_OPERATIONS);
+        if let Some(frame) = frame {
+            evaluation.set_initial_value(frame);
+        }
+        let mut progress = evaluation.evaluate();
+        loop {
+            progress = match progress.map_err(|_| FAILED)? {
+                EvaluationResult::Complete => {
+                    return evaluation
+                        .value_result()
+                        .and_then(|value| value.to_u64(u64::MAX).ok())
+                        .ok_or(FAILED);
+                }
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    let value = registers.get(register.0.into()).ok_or(FAILED)?;
+                    evaluation.resume_with_register(gimli::Value::Generic(value))
+                }
+                EvaluationResult::RequiresMemory { address, size, .. } => evaluation
+                    .resume_with_memory(gimli::Value::Generic(stack.read(address, size.into())?)),
+                _ => return Err(FAILED),
+            };
+        }
+    }
+}

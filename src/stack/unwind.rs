@@ -1,0 +1,192 @@
+//! The walk from a frame to its callers. Each step uses call frame information where there is
+//! some, and the frame pointer otherwise.
+
+use std::rc::Rc;
+
+use super::AddressSpace;
+use super::module::Module;
+use super::rules::Rules;
+use crate::arch::{self, Registers};
+use crate::model::{FileOffset, Frame, Place, ProcessAddress, Stack, StackEnd, little_endian};
+use crate::spec::CallGraph;
+
+/// The copied parts of a stack, each with its address.
+pub struct StackCopy<'a>(pub Vec<(u64, &'a [u8])>);
+
+impl StackCopy<'_> {
+    pub(super) fn read(&self, address: u64, size: usize) -> Result<u64, StackEnd> {
+        let within = |(start, data): &(u64, &[u8])| {
+            data.get(address.wrapping_sub(*start) as usize..)?.get(..size).map(little_endian)
+        };
+        self.0.iter().find_map(within).ok_or(StackEnd::Truncated)
+    }
+}
+
+/// What a frame's address points at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The instruction about to run.
+    Instruction,
+    /// The instruction after a system call.
+    Syscall,
+    /// The instruction after a call, which may belong to the next function or line.
+    Return,
+}
+
+/// A frame's code: an address inside the instruction that the frame is executing.
+pub(super) struct Code<'a> {
+    pub module: &'a Module,
+    pub offset: FileOffset,
+    pub rules: Option<Rc<Rules>>,
+}
+
+/// Collects frames up to a limit.
+pub(super) struct Walk<'a> {
+    space: &'a AddressSpace,
+    frames: Vec<Frame>,
+    limit: usize,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(space: &'a AddressSpace, limit: usize) -> Self {
+        Self { space, frames: Vec::with_capacity(limit.min(32)), limit }
+    }
+
+    /// Adds the frames at `address`, or says why the stack ends here.
+    pub fn visit(&mut self, address: u64, origin: Origin) -> Result<Code<'a>, StackEnd> {
+        let back = match origin {
+            Origin::Instruction => 0,
+            Origin::Syscall => arch::SYSCALL_INSTRUCTION_SIZE,
+            Origin::Return => 1,
+        };
+        let Some((module, offset)) = self.space.find(address.wrapping_sub(back)) else {
+            // Only the processor's own word that code ran there makes an unmapped address a frame.
+            if origin != Origin::Return {
+                self.push(
+                    address,
+                    Rc::new(Place { file_offset: FileOffset(address), ..Place::default() }),
+                )?;
+            }
+            return Err(if address == 0 && origin == Origin::Return {
+                StackEnd::Complete
+            } else {
+                StackEnd::NoUnwindInfo
+            });
+        };
+        // glibc ends clone's unwind data just before its system call, which changes no frame.
+        let before_call = || {
+            (origin == Origin::Syscall)
+                .then(|| module.rules(FileOffset(offset.0.wrapping_sub(1))))?
+        };
+        let rules = module.rules(offset).or_else(before_call);
+        // A handler returns to the very start of the signal trampoline.
+        let is_trampoline =
+            origin == Origin::Return && rules.as_ref().is_some_and(|rules| rules.is_signal_frame);
+        for place in module.places(FileOffset(offset.0.wrapping_add(is_trampoline.into()))).iter() {
+            self.push(address, place.clone())?;
+        }
+        match &rules {
+            Some(rules) if rules.is_outermost() => Err(StackEnd::Complete),
+            None if module.is_entry_code(offset) => Err(StackEnd::Complete),
+            _ if self.frames.last().is_some_and(|frame| is_runtime_root(&frame.place)) => {
+                Err(StackEnd::Complete)
+            }
+            _ => Ok(Code { module, offset, rules }),
+        }
+    }
+
+    fn push(&mut self, address: u64, place: Rc<Place>) -> Result<(), StackEnd> {
+        if self.frames.len() == self.limit {
+            return Err(StackEnd::MaxStack);
+        }
+        self.frames.push(Frame { address: ProcessAddress(address), place });
+        Ok(())
+    }
+
+    pub fn finish(self, end: StackEnd) -> Stack {
+        // A stack that is as long as was asked for was not cut short by anything else.
+        let full = self.frames.len() == self.limit && end != StackEnd::Complete;
+        Stack { frames: self.frames, end: if full { StackEnd::MaxStack } else { end } }
+    }
+}
+
+/// Where goroutines, Go's threads and contexts start. Their unwind data does not say so.
+fn is_runtime_root(place: &Place) -> bool {
+    const ROOTS: [&[u8]; 4] =
+        [b"runtime.goexit", b"runtime.mstart", b"runtime.rt0_go", b"__start_context"];
+    place
+        .symbol
+        .as_deref()
+        .is_some_and(|name| ROOTS.contains(&name.strip_suffix(b".abi0").unwrap_or(name)))
+}
+
+pub fn unwind(
+    space: &AddressSpace,
+    registers: Registers,
+    origin: Origin,
+    stack: &StackCopy<'_>,
+    graph: CallGraph,
+) -> Stack {
+    let mut walk = Walk::new(space, graph.max_frames);
+    let Err(end) = walk_to_end(&mut walk, registers, origin, stack, graph.frame_pointers);
+    walk.finish(end)
+}
+
+fn walk_to_end(
+    walk: &mut Walk<'_>,
+    mut registers: Registers,
+    mut origin: Origin,
+    stack: &StackCopy<'_>,
+    frame_pointers_only: bool,
+) -> Result<std::convert::Infallible, StackEnd> {
+    loop {
+        let code =
+            walk.visit(registers.program_counter().ok_or(StackEnd::NoUnwindInfo)?, origin)?;
+        let is_signal_frame = code.rules.as_ref().is_some_and(|rules| rules.is_signal_frame);
+        let caller = match &code.rules {
+            // With frame records alone copied, the frames between them are out of reach.
+            Some(rules) => rules.caller(&registers, stack).map_err(|end| match end {
+                StackEnd::Truncated if frame_pointers_only => StackEnd::NoFramePointer,
+                end => end,
+            })?,
+            None => caller_without_rules(&code, &registers, origin, stack)?,
+        };
+        // Only an innermost frame can be empty, and only a signal can switch stacks.
+        let climbs = caller.stack_pointer() > registers.stack_pointer();
+        if !climbs && !is_signal_frame && origin == Origin::Return {
+            return Err(StackEnd::NoUnwindInfo);
+        }
+        (registers, origin) =
+            (caller, if is_signal_frame { Origin::Instruction } else { Origin::Return });
+    }
+}
+
+fn caller_without_rules(
+    code: &Code<'_>,
+    callee: &Registers,
+    origin: Origin,
+    stack: &StackCopy<'_>,
+) -> Result<Registers, StackEnd> {
+    /// No real frame is this large, so such a value is no frame pointer.
+    const LARGEST_FRAME: u64 = 8 << 20;
+    let (roles, word) = (arch::roles(callee.abi), callee.abi.word_size());
+    let top = callee.stack_pointer().ok_or(StackEnd::NoUnwindInfo)?;
+    let (mut caller, return_slot) =
+        if origin == Origin::Instruction && code.module.is_function_start(code.offset) {
+            (callee.preserved(), top)
+        } else {
+            let plausible = |record: &u64| {
+                record.wrapping_sub(top) < LARGEST_FRAME
+                    && code.module.may_keep_frame_pointer(code.offset)
+            };
+            let record = callee.frame_pointer().filter(plausible).ok_or(StackEnd::NoUnwindInfo)?;
+            let mut caller = Registers::unknown(callee.abi);
+            caller.set(roles.frame_pointer, Some(stack.read(record, word)?));
+            (caller, record.wrapping_add(word as u64))
+        };
+    // A guessed step that finds nothing has not reached the start of a thread.
+    let return_address = Some(stack.read(return_slot, word)?).filter(|&address| address != 0);
+    caller.set(roles.program_counter, return_address);
+    caller.set(roles.stack_pointer, Some(return_slot.wrapping_add(word as u64)));
+    Ok(caller)
+}

@@ -1,0 +1,207 @@
+//! What a descriptor referred to when the call used it.
+
+use std::net::{IpAddr, SocketAddr};
+
+use linux_raw_sys::general::{
+    ANON_INODE_FS_MAGIC, AT_FDCWD, PID_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC, TMPFS_MAGIC,
+};
+
+use super::arguments::LONGEST_PATH;
+use super::memory::Memory;
+use super::socket::unix_name;
+use super::{Decoder, Invocation};
+use crate::abi::names::net;
+use crate::abi::{self, Style, Type};
+use crate::model::{
+    CallEntry, Description, Descriptor, SegmentKind, Segments, Value, little_endian,
+};
+
+/// How much is said about descriptors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    Number,
+    Path,
+    /// Also a socket's addresses and a device's numbers.
+    Endpoint,
+}
+
+impl<'a> Decoder<'a> {
+    pub(super) fn described(&self, number: Value, fd: i32, memory: Memory<'a>) -> Value {
+        let detail = self.options.descriptors;
+        let found = if detail == Detail::Number { None } else { find(memory.copied, fd) };
+        match found.and_then(|(descriptor, tail)| describe(&descriptor, tail, detail)) {
+            Some(description) => Value::Described(Box::new((number, description))),
+            None => number,
+        }
+    }
+
+    /// The protocol of the first argument, where that is a netlink socket that messages pass.
+    pub(super) fn netlink_protocol(&self) -> Option<u32> {
+        let takes_messages =
+            self.signature?.args(self.abi).any(|(_, member)| member.kind.holds_socket_data());
+        let (socket, _) =
+            find(self.before.copied, self.registers[0] as i32).filter(|_| takes_messages)?;
+        (i32::from(socket.family) == libc::AF_NETLINK).then_some(socket.protocol.into())
+    }
+}
+
+/// The descriptors that a call has in its registers.
+pub fn descriptor_arguments(entry: &CallEntry<'_>) -> Vec<i32> {
+    let signature =
+        abi::lookup(entry.abi, entry.number).map(|call| call.signature(&entry.registers));
+    let args = signature.iter().flat_map(|signature| signature.args(entry.abi));
+    let descriptors =
+        args.filter(|(_, member)| matches!(member.kind, Type::Int(_, Style::Fd | Style::DirFd)));
+    descriptors.map(|(position, _)| entry.registers[position] as i32).collect()
+}
+
+/// Every path that a call names or reaches through a descriptor; a relative one also made whole.
+pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
+    let entry = &invocation.entry;
+    let exit = invocation.exit.map(|exit| exit.copied).unwrap_or_default();
+    let path_of = |(descriptor, tail)| Some(describe(&descriptor, tail, Detail::Path)?.target);
+    let mut paths = Vec::new();
+    let mut directories = Vec::new();
+    let mut base = AT_FDCWD;
+    let signature =
+        abi::lookup(entry.abi, entry.number).map(|call| call.signature(&entry.registers));
+    for (position, member) in signature.iter().flat_map(|signature| signature.args(entry.abi)) {
+        let bits = entry.registers[position];
+        match member.kind {
+            Type::Int(_, Style::DirFd) => base = bits as i32,
+            Type::Path => {
+                let Value::Bytes(path) = Memory::new(entry.copied, exit).string(bits, LONGEST_PATH)
+                else {
+                    continue;
+                };
+                // An empty path means the directory's descriptor itself.
+                if !path.data.is_empty() {
+                    directories.push(base);
+                }
+                if let Some(directory) = find(entry.copied, base)
+                    .and_then(path_of)
+                    .filter(|_| !path.data.starts_with(b"/"))
+                {
+                    paths.push([&directory[..], b"/", &path.data].concat());
+                }
+                paths.push(path.data);
+            }
+            _ => {}
+        }
+    }
+    let used =
+        descriptors(entry.copied).filter(|(fd, ..)| *fd != AT_FDCWD && !directories.contains(fd));
+    paths.extend(
+        used.chain(descriptors(exit))
+            .filter_map(|(_, descriptor, tail)| path_of((descriptor, tail))),
+    );
+    paths
+}
+
+fn descriptors(copied: Segments<'_>) -> impl Iterator<Item = (i32, Descriptor, &[u8])> {
+    copied.of_kind(SegmentKind::Descriptor).filter_map(|(fd, data)| {
+        let (fixed, tail) = data.split_at_checked(size_of::<Descriptor>())?;
+        Some((fd as i32, bytemuck::pod_read_unaligned(fixed), tail))
+    })
+}
+
+fn find(copied: Segments<'_>, fd: i32) -> Option<(Descriptor, &[u8])> {
+    descriptors(copied)
+        .find(|(number, ..)| *number == fd)
+        .map(|(_, descriptor, tail)| (descriptor, tail))
+}
+
+/// Spelled as the links in /proc/PID/fd are. None where that spelling cannot be known.
+fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Description> {
+    let components =
+        tail.strip_suffix(&[0]).into_iter().flat_map(|names| names.rsplit(|&byte| byte == 0));
+    let path: Vec<u8> = components.flat_map(|name| [b"/", name].concat()).collect();
+    let plain = |target: Vec<u8>| Description {
+        target,
+        is_path: false,
+        deleted: false,
+        device: None,
+        socket_name: None,
+    };
+    let unmounted = file.flags & Descriptor::UNMOUNTED != 0;
+    Some(match file.filesystem {
+        SOCKFS_MAGIC => match endpoint(file).filter(|_| detail == Detail::Endpoint) {
+            Some(text) => {
+                let socket_name = match unix_name(tail) {
+                    Value::Bytes(name) if !tail.is_empty() => Some(name),
+                    _ => None,
+                };
+                Description { socket_name, ..plain(text.into_bytes()) }
+            }
+            None => plain(format!("socket:[{}]", file.inode).into_bytes()),
+        },
+        PIPEFS_MAGIC => plain(format!("pipe:[{}]", file.inode).into_bytes()),
+        ANON_INODE_FS_MAGIC => plain([b"anon_inode:", path.get(1..)?].concat()),
+        PID_FS_MAGIC => plain(b"anon_inode:[pidfd]".to_vec()),
+        _ if file.flags & Descriptor::WHOLE_PATH == 0
+            || (unmounted && file.filesystem != TMPFS_MAGIC) =>
+        {
+            return None;
+        }
+        _ => {
+            let kind = match u32::from(file.mode) & libc::S_IFMT {
+                libc::S_IFCHR => Some("char"),
+                libc::S_IFBLK => Some("block"),
+                _ => None,
+            };
+            let device = |kind| format!("{kind} {}:{}", file.device >> 20, file.device & 0xf_ffff);
+            Description {
+                is_path: true,
+                deleted: unmounted || file.flags & Descriptor::DELETED != 0,
+                device: kind.filter(|_| detail == Detail::Endpoint).map(device),
+                ..plain(if path.is_empty() { b"/".to_vec() } else { path })
+            }
+        }
+    })
+}
+
+/// A socket's protocol, with its addresses where it has any and its inode otherwise.
+fn endpoint(socket: &Descriptor) -> Option<String> {
+    let (family, kind, inode) =
+        (i32::from(socket.family), i32::from(socket.socket_type), socket.inode);
+    match family {
+        libc::AF_UNIX => {
+            let name = if kind == libc::SOCK_STREAM { "UNIX-STREAM" } else { "UNIX" };
+            let peer = if socket.peer_inode == 0 {
+                String::new()
+            } else {
+                format!("->{}", socket.peer_inode)
+            };
+            Some(format!("{name}:[{inode}{peer}]"))
+        }
+        libc::AF_NETLINK => {
+            let protocol =
+                net::NETLINK_PROTOCOL.find(socket.protocol.into())?.trim_start_matches("NETLINK_");
+            Some(match little_endian(&socket.local_address[..4]) {
+                0 => format!("NETLINK:[{inode}]"),
+                port => format!("NETLINK:[{protocol}:{port}]"),
+            })
+        }
+        libc::AF_INET | libc::AF_INET6 => {
+            let protocol = match i32::from(socket.protocol) {
+                _ if kind == libc::SOCK_RAW => "RAW",
+                libc::IPPROTO_ICMP | libc::IPPROTO_ICMPV6 => "PING",
+                number => net::IP_PROTOCOL.find(number as u64)?.trim_start_matches("IPPROTO_"),
+            };
+            let address = |octets: [u8; 16], port| match octets {
+                [a, b, c, d, ..] if family == libc::AF_INET => {
+                    SocketAddr::new(IpAddr::from([a, b, c, d]), port)
+                }
+                _ => SocketAddr::new(IpAddr::from(octets), port),
+            };
+            let local = address(socket.local_address, socket.local_port);
+            let ends = match (socket.local_port, socket.remote_port) {
+                (0, _) => inode.to_string(),
+                (_, 0) => local.to_string(),
+                (_, port) => format!("{local}->{}", address(socket.remote_address, port)),
+            };
+            Some(format!("{protocol}{}:[{ends}]", if family == libc::AF_INET { "" } else { "v6" }))
+        }
+        _ => None,
+    }
+}

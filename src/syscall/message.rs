@@ -1,0 +1,154 @@
+//! iovec arrays, message headers and control messages.
+
+use super::Decoder;
+use super::memory::{Memory, Raw, unreadable};
+use crate::abi::names::net as names;
+use crate::abi::{self, Direction};
+use crate::model::{ByteStyle, Value};
+
+const HEADER_WORDS: usize = 7;
+
+impl<'a> Decoder<'a> {
+    /// The buffers hold `total` bytes between them, filled in order.
+    pub(super) fn vector(
+        &self,
+        address: u64,
+        count: usize,
+        mut total: usize,
+        memory: Memory<'a>,
+    ) -> Option<Value> {
+        let word = self.word();
+        let shown = count.min(self.options.limit);
+        let items = memory.up_to(address, shown.saturating_mul(2 * word)).chunks_exact(2 * word);
+        let items: Vec<_> = items
+            .map(|item| {
+                let (base, size) = (Raw(item).unsigned(0, word), Raw(item).unsigned(word, word));
+                let filled = total.min(size as usize);
+                total -= filled;
+                Value::record([
+                    ("iov_base", self.socket_data(base, filled, memory)),
+                    ("iov_len", Value::Uint(size)),
+                ])
+            })
+            .collect();
+        let more = items.len() < count;
+        (!items.is_empty() || shown == 0).then_some(Value::Array(items, more))
+    }
+
+    pub(super) fn socket_data(&self, address: u64, size: usize, memory: Memory<'a>) -> Value {
+        let messages = self.netlink_protocol().and_then(|protocol| {
+            self.netlink_messages(protocol, memory.up_to(address, size), size)
+        });
+        messages.unwrap_or_else(|| memory.bytes(address, size, self.options.limit, ByteStyle::Text))
+    }
+
+    pub(super) fn message_argument(&self, direction: Direction, address: u64) -> Value {
+        if direction == Direction::Out
+            && self.success().is_none()
+            && let Some(room) = self.name_room(address)
+        {
+            return Value::record([("msg_namelen", Value::Int(room.into()))]);
+        }
+        self.directed(direction, address, |memory| {
+            self.message(address, self.moved(direction), memory)
+        })
+    }
+
+    pub(super) fn messages_argument(
+        &self,
+        direction: Direction,
+        address: u64,
+        count: usize,
+    ) -> Value {
+        let word = self.word();
+        let done = self.success().unwrap_or(0) as usize;
+        let (count, memory) = match direction {
+            Direction::Out if self.success().is_none() => return Value::Address(address),
+            Direction::Out => (done, self.after),
+            _ => (self.registers[count] as u32 as usize, self.before),
+        };
+        let item = |index: usize| {
+            let header = address.wrapping_add((index * (HEADER_WORDS + 1) * word) as u64);
+            let length = self
+                .after
+                .int(header.wrapping_add((HEADER_WORDS * word) as u64))
+                .filter(|_| index < done);
+            let total =
+                length.filter(|_| direction == Direction::Out).map_or(usize::MAX, |n| n as usize);
+            let length = length.map(|length| ("msg_len", Value::Uint(length.into())));
+            Some(Value::record(
+                [("msg_hdr", self.message(header, total, memory)?)].into_iter().chain(length),
+            ))
+        };
+        let items: Vec<_> = (0..count.min(self.options.limit)).map_while(item).collect();
+        let more = items.len() < count;
+        if items.is_empty() && more { unreadable(address) } else { Value::Array(items, more) }
+    }
+
+    /// How much room the caller gave for the peer's address.
+    fn name_room(&self, header: u64) -> Option<i32> {
+        self.before.int(header.wrapping_add(self.word() as u64)).map(|room| room as i32)
+    }
+
+    fn message(&self, address: u64, total: usize, memory: Memory<'a>) -> Option<Value> {
+        let word = self.word();
+        let raw = Raw(memory.exactly(address, HEADER_WORDS * word)?);
+        let field = |index: usize| raw.unsigned(index * word, word);
+        let name_size = raw.signed(word, 4);
+        let room = self.name_room(address).map_or(name_size, i64::from);
+        let name = self.socket_address(field(0), name_size.min(room).max(0) as usize, memory);
+        let name_size = match Value::Int(name_size) {
+            same if room == name_size => same,
+            new => Value::Int(room).changed_to(new),
+        };
+        let vector =
+            self.vector(field(2), field(3) as usize, total, memory).filter(|_| field(2) != 0);
+        let fields = [
+            Some(("msg_name", name)),
+            Some(("msg_namelen", name_size)),
+            Some(("msg_iov", vector.unwrap_or_else(|| unreadable(field(2))))),
+            Some(("msg_iovlen", Value::Uint(field(3)))),
+            (field(5) != 0)
+                .then(|| ("msg_control", self.control(field(4), field(5) as usize, memory))),
+            Some(("msg_controllen", Value::Uint(field(5)))),
+            Some(("msg_flags", Value::Flags(raw.unsigned(6 * word, 4), &names::MESSAGE_FLAGS))),
+        ];
+        Some(Value::record(fields.into_iter().flatten()))
+    }
+
+    fn control(&self, address: u64, size: usize, memory: Memory<'a>) -> Value {
+        let word = self.word();
+        let header = word + 8;
+        let mut rest = memory.up_to(address, size);
+        let copied = rest.len();
+        let mut items = Vec::new();
+        while rest.len() >= header {
+            let raw = Raw(rest);
+            let length = (raw.unsigned(0, word) as usize).clamp(header, rest.len());
+            items.push(self.control_message(raw, raw.slice(header, length - header), memory));
+            rest = raw.from(length.next_multiple_of(word));
+        }
+        if items.is_empty() { unreadable(address) } else { Value::Array(items, copied < size) }
+    }
+
+    fn control_message(&self, raw: Raw<'_>, data: &[u8], memory: Memory<'a>) -> Value {
+        let word = self.word();
+        let (level, kind) = (raw.unsigned(word, 4), raw.unsigned(word + 4, 4));
+        let kind_names = abi::socket::control_names(level as u32);
+        let fields = [
+            ("cmsg_len", Value::Uint(raw.unsigned(0, word))),
+            ("cmsg_level", Value::constant(level, &names::LEVEL)),
+            (
+                "cmsg_type",
+                kind_names.map_or(Value::Hex(kind), |names| Value::constant(kind, names)),
+            ),
+        ];
+        let data = match abi::socket::control_type(level as u32, kind as u32) {
+            Some((item, _)) if data.len() < item.size(self.abi) => None,
+            Some((item, true)) => Some(self.repeated(item, data, memory)),
+            Some((item, false)) => Some(self.stored(item, data, memory)),
+            None => None,
+        };
+        Value::record(fields.into_iter().chain(data.map(|data| ("cmsg_data", data))))
+    }
+}

@@ -1,0 +1,119 @@
+//! Decoders from a call's registers and copied bytes to a value tree.
+//!
+//! They do no I/O on the target: what was not copied is shown as its address. Depends on `model`
+//! and `abi`.
+
+mod arguments;
+mod descriptor;
+mod file;
+mod memory;
+mod message;
+mod netlink;
+mod number;
+mod process;
+mod result;
+mod signal;
+mod socket;
+mod structure;
+
+use std::borrow::Cow;
+
+pub use descriptor::{Detail, descriptor_arguments, touched_paths};
+use memory::Memory;
+pub use result::ending;
+pub use signal::signal_fields;
+
+use crate::abi::{self, Signature};
+use crate::model::{Abi, CallEntry, CallExit, Field, Outcome, Syscall, Value};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The most bytes of a string, and items of an array, that are shown.
+    pub limit: usize,
+    pub descriptors: Detail,
+}
+
+/// All that was captured of one call.
+#[derive(Clone, Copy)]
+pub struct Invocation<'a> {
+    pub entry: CallEntry<'a>,
+    pub exit: Option<CallExit<'a>>,
+    /// The call that `restart_syscall` would resume.
+    pub interrupted: Option<&'static str>,
+}
+
+/// The outcome is `Pending` where there is no exit.
+pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
+    let entry = &invocation.entry;
+    let call = abi::lookup(entry.abi, entry.number);
+    let signature = call.map(|call| call.signature(&entry.registers));
+    let decoder = Decoder::new(invocation, signature, options);
+    let (args, inputs) = match call {
+        Some(call) if call.name == "restart_syscall" => resumed(invocation.interrupted),
+        Some(call) => decoder.arguments(call),
+        None => raw_arguments(&entry.registers),
+    };
+    Syscall {
+        name: name(entry.abi, entry.number),
+        args,
+        inputs,
+        outcome: invocation.exit.map_or(Outcome::Pending, |exit| decoder.outcome(&exit)),
+        duration: None,
+        announced: false,
+    }
+}
+
+pub fn name(abi: Abi, number: u32) -> Cow<'static, str> {
+    match abi::lookup(abi, number) {
+        Some(call) => Cow::Borrowed(call.name),
+        None => Cow::Owned(format!("syscall_{:#x}", i64::from(number as i32))),
+    }
+}
+
+fn raw_arguments(registers: &[u64; 6]) -> (Vec<Field>, usize) {
+    let names = ["arg1", "arg2", "arg3", "arg4", "arg5", "arg6"];
+    let raw = |(name, &bits)| Field::positional(name, Value::Hex(bits));
+    (names.into_iter().zip(registers).map(raw).collect(), names.len())
+}
+
+fn resumed(interrupted: Option<&'static str>) -> (Vec<Field>, usize) {
+    let name = interrupted.unwrap_or("system call");
+    let value = Value::name(name).written(format!("<... resuming interrupted {name} ...>"));
+    (vec![Field::positional("resuming", value)], 1)
+}
+
+/// What every decoder may consult. Each file adds the methods for one family of types.
+struct Decoder<'a> {
+    abi: Abi,
+    registers: [u64; 6],
+    signature: Option<Signature>,
+    before: Memory<'a>,
+    after: Memory<'a>,
+    /// Absent until the call has returned.
+    result: Option<i64>,
+    options: Options,
+}
+
+impl<'a> Decoder<'a> {
+    fn new(invocation: &Invocation<'a>, signature: Option<Signature>, options: Options) -> Self {
+        let exit = invocation.exit.map(|exit| exit.copied).unwrap_or_default();
+        Self {
+            abi: invocation.entry.abi,
+            registers: invocation.entry.registers,
+            signature,
+            before: Memory::new(invocation.entry.copied, exit),
+            after: Memory::new(exit, Default::default()),
+            result: invocation.exit.filter(|exit| !exit.killed).map(|exit| exit.result),
+            options,
+        }
+    }
+
+    /// The result of a call that succeeded.
+    fn success(&self) -> Option<u64> {
+        self.result.filter(|&result| abi::errno::of_result(result).is_none()).map(|n| n as u64)
+    }
+
+    fn word(&self) -> usize {
+        self.abi.word_size()
+    }
+}

@@ -1,0 +1,113 @@
+//! Values stored in memory: structures, arrays and their numbers.
+
+use super::memory::{Memory, Raw, string};
+use super::{Decoder, file, process, socket};
+use crate::abi::names::{file as file_names, terminal};
+use crate::abi::{self, Member, Shape, Type};
+use crate::model::{Abi, Field, Names, Value, little_endian};
+
+impl<'a> Decoder<'a> {
+    /// Decodes `bytes`, which hold one `kind`.
+    pub(super) fn stored(&self, kind: &Type, bytes: &[u8], memory: Memory<'a>) -> Value {
+        match *kind {
+            Type::Int(width, style) => {
+                self.number(little_endian(bytes), width.size(self.abi), style, memory)
+            }
+            Type::Struct(members) => self.structure(members, Raw(bytes), memory),
+            Type::Array(item, _) => self.repeated(item, bytes, memory),
+            Type::Chars(_) => string(bytes, bytes.len()),
+            Type::Custom(shape, ..) => self.custom(shape, Raw(bytes)),
+            _ => Value::Address(little_endian(bytes)),
+        }
+    }
+
+    pub(super) fn repeated(&self, item: &Type, bytes: &[u8], memory: Memory<'a>) -> Value {
+        Value::list(
+            bytes.chunks_exact(item.size(self.abi)).map(|one| self.stored(item, one, memory)),
+        )
+    }
+
+    fn structure(&self, members: &[Member], raw: Raw<'_>, memory: Memory<'a>) -> Value {
+        let mut fields = Vec::with_capacity(members.len());
+        let mut abridged = false;
+        for (at, member) in abi::offsets(members, self.abi) {
+            let kind = match member.kind {
+                Type::When(word, mask, _) if raw.unsigned(word * 8, 8) & mask == 0 => continue,
+                Type::When(_, _, inner) => inner,
+                ref kind => kind,
+            };
+            match member.name {
+                "hidden" => {}
+                "omitted" => abridged = true,
+                name => {
+                    let value = self.stored(kind, raw.slice(at, kind.size(self.abi)), memory);
+                    fields.push(field(name, kind, value));
+                }
+            }
+        }
+        Value::Struct(fields, abridged)
+    }
+
+    fn custom(&self, shape: Shape, raw: Raw<'_>) -> Value {
+        let word = self.word();
+        match shape {
+            Shape::Capabilities => process::capabilities(raw),
+            Shape::EpollEvent => epoll_event(raw),
+            Shape::FileTimespec => file::time(raw, word, "tv_nsec", 9),
+            Shape::FileTimeval => file::time(raw, word, "tv_usec", 6),
+            Shape::HardwareAddress => socket::hardware_address(raw.0),
+            Shape::IcmpFilter => socket::icmp_filter(raw.unsigned(0, 4) as u32),
+            Shape::InterfaceRequest => self.interface_request(raw),
+            Shape::IpAddress | Shape::Ipv4 | Shape::Ipv6 => socket::ip_address(raw.0, None),
+            Shape::LinkInfo => self.attributes(raw.0, abi::netlink::LINK_INFO_ATTRIBUTES),
+            Shape::SigAction => self.signal_action(raw),
+            Shape::SigEvent => self.signal_event(raw),
+            Shape::SigInfo => Value::Struct(super::signal_fields(raw.0, self.abi), false),
+            Shape::SigSet => super::signal::set(raw.0),
+            Shape::Stat if self.abi == Abi::Compat => file::stat(raw, (8, 2), (16, 4), (20, 4)),
+            Shape::Stat => file::stat(raw, (24, 4), (40, 8), (48, 8)),
+            Shape::Stat64 => file::stat(raw, (16, 4), (32, 8), (44, 8)),
+            Shape::Statfs => file::statfs(raw, word, word),
+            Shape::Statfs64 => file::statfs(raw, word, 8),
+            Shape::Statx => file::statx(raw),
+            Shape::Termios => termios(raw),
+        }
+    }
+}
+
+/// An IPv6 address is written as a call that fills the field in, so it names the field itself.
+pub fn field(name: &'static str, kind: &Type, value: Value) -> Field {
+    match (kind, value) {
+        (Type::Custom(Shape::Ipv6, ..), Value::Written(address, call)) => {
+            let call = format!("{}, &{name})", call.trim_end_matches(')'));
+            Field::positional(name, Value::Written(address, call))
+        }
+        (_, value) => Field::new(name, value),
+    }
+}
+
+fn epoll_event(raw: Raw<'_>) -> Value {
+    Value::record([
+        ("events", Value::Flags(raw.unsigned(0, 4), &file_names::EPOLL_EVENTS)),
+        ("data", Value::record([("u32", raw.uint(4)), ("u64", Value::Uint(raw.unsigned(4, 8)))])),
+    ])
+}
+
+fn termios(raw: Raw<'_>) -> Value {
+    // Output and control modes start with fields that always have a value, then the flags proper.
+    let modes = |at: usize, names: &'static Names, fields: u64| {
+        let bits = raw.unsigned(at, 4);
+        let mut text = Vec::new();
+        let unnamed = names.split(bits, |name| text.push(name.to_owned()));
+        text.extend((unnamed != 0).then(|| format!("{unnamed:#x}")));
+        text.extend((bits & !fields == 0).then(String::new));
+        Value::Flags(bits, names).written(text.join("|"))
+    };
+    Value::record([
+        ("c_iflag", modes(0, &terminal::INPUT, 0)),
+        ("c_oflag", modes(4, &terminal::OUTPUT, 0xff00)),
+        ("c_cflag", modes(8, &terminal::CONTROL, 0x103f)),
+        ("c_lflag", modes(12, &terminal::LOCAL, 0)),
+    ])
+    .abridged()
+}

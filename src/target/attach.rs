@@ -1,0 +1,123 @@
+//! Threads, processes and groups that already run.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
+
+use super::{Cgroup, Scope, procfs};
+use crate::model::{Pid, Tid};
+
+#[derive(Clone, Default)]
+pub struct Attached {
+    processes: Vec<Pid>,
+    threads: Vec<(Pid, Tid)>,
+    /// Every thread that was there at the start, with its start time.
+    watched: Vec<(Tid, u64)>,
+}
+
+impl Attached {
+    /// A thread's id among `pids` stands for its process.
+    pub fn new(pids: &[u32], tids: &[u32]) -> Result<Self> {
+        let mut attached = Self::default();
+        for &id in pids {
+            attached.processes.push(process_of(id, "process")?);
+        }
+        for &id in tids {
+            attached.threads.push((process_of(id, "thread")?, Tid(id)));
+        }
+        attached.processes.sort();
+        attached.processes.dedup();
+        attached.threads.sort();
+        attached.threads.dedup();
+        attached.threads.retain(|(pid, _)| !attached.processes.contains(pid));
+        let threads = attached.scope().threads();
+        attached.watched = threads
+            .into_iter()
+            .filter_map(|(_, tid)| Some((tid, procfs::start_time(tid)?)))
+            .collect();
+        Ok(attached)
+    }
+
+    pub fn scope(&self) -> Scope {
+        Scope::Listed { processes: self.processes.clone(), threads: self.threads.clone() }
+    }
+
+    /// Whether all of the threads that were there at the start have ended.
+    pub(super) fn are_gone(&self) -> bool {
+        self.watched.iter().all(|&(tid, started)| procfs::start_time(tid) != Some(started))
+    }
+}
+
+fn process_of(id: u32, kind: &str) -> Result<Pid> {
+    let Some(pid) = procfs::process_of(Tid(id)) else {
+        bail!("cannot attach to {id}: there is no such {kind}")
+    };
+    let Some(&live) = procfs::threads(pid).first() else {
+        bail!("cannot attach to {id}: it has already ended")
+    };
+    if pid.0 == std::process::id() {
+        bail!("cannot attach to {id}: that is rtrace itself");
+    }
+    // The kernel guards this file as it guards tracing.
+    if File::open(format!("/proc/{live}/maps"))
+        .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    {
+        bail!("cannot attach to {id}: it is not yours; run rtrace as root");
+    }
+    Ok(pid)
+}
+
+impl Scope {
+    /// The threads that it covers now, before any filter by user or group.
+    pub fn threads(&self) -> Vec<(Pid, Tid)> {
+        let threads_of = |pid: Pid| procfs::threads(pid).into_iter().map(move |tid| (pid, tid));
+        match self {
+            Self::Launched(pid) => vec![(*pid, pid.main_thread())],
+            Self::Listed { processes, threads } => processes
+                .iter()
+                .copied()
+                .flat_map(threads_of)
+                .chain(threads.iter().copied())
+                .collect(),
+            Self::System { excluded, .. } => procfs::processes()
+                .filter(|pid| !excluded.contains(pid))
+                .flat_map(threads_of)
+                .collect(),
+        }
+    }
+}
+
+impl Cgroup {
+    /// `path` is a folder, or a name as /proc/PID/cgroup shows it.
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.strip_prefix("/").unwrap_or(path);
+        let mounts =
+            ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|mount| Path::new(mount).join(name));
+        let is_unified = |folder: &Path| {
+            statfs(folder).is_ok_and(|found| found.filesystem_type() == CGROUP2_SUPER_MAGIC)
+        };
+        let mut places = [PathBuf::from(path)].into_iter().chain(mounts);
+        let Some(folder) = places.find(|folder| folder.is_dir() && is_unified(folder)) else {
+            bail!(
+                "cannot trace the cgroup {}: there is no such group in the version 2 hierarchy",
+                path.display()
+            );
+        };
+        let folder = fs::canonicalize(folder)?;
+        let groups: Vec<_> = folder.ancestors().take_while(|folder| is_unified(folder)).collect();
+        // Only the true root lacks this file, and the kernel counts levels from there.
+        if groups.last().is_some_and(|top| top.join("cgroup.type").exists()) {
+            bail!(
+                "cannot trace the cgroup {}: the root of the hierarchy is hidden here; run rtrace on the host",
+                path.display()
+            );
+        }
+        let level = groups.len() as u32 - 1;
+        let folder =
+            File::open(&folder).with_context(|| format!("cannot open {}", folder.display()))?;
+        Ok(Self { id: folder.metadata()?.ino(), level, folder })
+    }
+}

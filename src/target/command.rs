@@ -1,0 +1,104 @@
+//! The command to launch, checked as far as it can be before it runs.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, Gid, Uid, User, access, getgrouplist};
+
+use crate::error::Failure;
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub struct Command {
+    pub program: PathBuf,
+    pub(super) arguments: Vec<OsString>,
+    /// Each as `NAME=VALUE`.
+    pub(super) environment: Vec<OsString>,
+    pub(super) identity: Option<Identity>,
+}
+
+pub(super) struct Identity {
+    pub uid: Uid,
+    pub gid: Gid,
+    pub groups: Vec<Gid>,
+}
+
+impl Command {
+    /// A change is `NAME=VALUE` to set a variable, or `NAME` to remove it.
+    pub fn new(arguments: &[OsString], changes: &[OsString], user: Option<&User>) -> Result<Self> {
+        let name =
+            |entry: &OsStr| entry.as_bytes().split(|&byte| byte == b'=').next().map(Vec::from);
+        let inherited =
+            std::env::vars_os().map(|(name, value)| [name, value].join(OsStr::new("=")));
+        let mut environment: Vec<_> = inherited.collect();
+        for change in changes {
+            environment.retain(|entry| name(entry) != name(change));
+            environment.extend(change.as_bytes().contains(&b'=').then(|| change.clone()));
+        }
+        Ok(Self {
+            program: find_program(arguments.first().context("no command was given")?)?,
+            arguments: arguments.to_vec(),
+            environment,
+            identity: user.map(identity).transpose()?,
+        })
+    }
+
+    pub fn environment(&self) -> &[OsString] {
+        &self.environment
+    }
+}
+
+fn identity(user: &User) -> Result<Identity> {
+    let groups = getgrouplist(&CString::new(user.name.as_str())?, user.gid);
+    Ok(Identity {
+        uid: user.uid,
+        gid: user.gid,
+        groups: groups.context("cannot list the user's groups")?,
+    })
+}
+
+/// Searching here, and not with execvp, leaves the target exactly one execve.
+fn find_program(name: &OsStr) -> Result<PathBuf> {
+    let runnable = |path: &Path| match path.is_dir() {
+        true => Err(Errno::EISDIR),
+        false => access(path, AccessFlags::X_OK),
+    };
+    if name.as_bytes().contains(&b'/') {
+        return runnable(name.as_ref())
+            .map(|()| name.into())
+            .map_err(|errno| cannot_run(name, errno));
+    }
+    let folders = std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
+    let found: Vec<_> = std::env::split_paths(&folders)
+        .map(|folder| folder.join(name))
+        .filter(|path| path.is_file())
+        .collect();
+    match found.iter().find(|path| runnable(path).is_ok()) {
+        Some(path) => Ok(path.clone()),
+        None if found.is_empty() => {
+            let message = format!("cannot run {}: command not found", name.display());
+            Err(Failure { status: Failure::NOT_FOUND, message }.into())
+        }
+        None => Err(cannot_run(name, Errno::EACCES)),
+    }
+}
+
+pub(super) fn cannot_run(name: &OsStr, errno: Errno) -> anyhow::Error {
+    let hint = match errno {
+        Errno::ENOENT if Path::new(name).is_file() => {
+            "; its interpreter is missing, or its #! line ends in CRLF"
+        }
+        Errno::ENOEXEC => "; a script needs a #! line",
+        _ => "",
+    };
+    let status = if errno == Errno::ENOENT { Failure::NOT_FOUND } else { Failure::CANNOT_RUN };
+    Failure { status, message: format!("cannot run {}: {}{hint}", name.display(), errno.desc()) }
+        .into()
+}
+
+pub(super) fn c_strings(items: &[OsString]) -> Result<Vec<CString>> {
+    items.iter().map(|item| Ok(CString::new(item.clone().into_vec())?)).collect()
+}

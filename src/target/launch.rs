@@ -1,0 +1,106 @@
+//! The suspended fork: a child that waits, just before its exec, until tracing is ready.
+
+use std::ffi::{CString, c_char};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::unistd::{self, ForkResult};
+
+use super::command::{Identity, c_strings, cannot_run};
+use super::{Command, Inherited};
+use crate::model::Pid;
+
+/// Dropping it ends the child, which has then run nothing.
+pub struct Suspended {
+    pid: Pid,
+    program: PathBuf,
+    /// A byte here releases the child; the end of the pipe tells it to give up.
+    gate: Option<File>,
+    /// Carries exec's errno, or closes when exec succeeds.
+    report: File,
+    running: bool,
+}
+
+impl Suspended {
+    /// Call before any thread starts.
+    pub fn fork(command: &Command, inherited: &Inherited) -> Result<Self> {
+        let program = CString::new(command.program.as_os_str().as_bytes())?;
+        let (arguments, environment) =
+            (c_strings(&command.arguments)?, c_strings(&command.environment)?);
+        let pointers = |strings: &[CString]| -> Vec<*const c_char> {
+            strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+        };
+        let (argv, envp) = (pointers(&arguments), pointers(&environment));
+        let (gate_exit, gate) = unistd::pipe2(OFlag::O_CLOEXEC).context("cannot make a pipe")?;
+        let (report, reporter) = unistd::pipe2(OFlag::O_CLOEXEC).context("cannot make a pipe")?;
+
+        // SAFETY: this process has one thread, and the child leaves only by exec or _exit.
+        match unsafe { unistd::fork() }.context("cannot start a process")? {
+            ForkResult::Parent { child } => Ok(Self {
+                pid: Pid(child.as_raw() as u32),
+                program: command.program.clone(),
+                gate: Some(gate.into()),
+                report: report.into(),
+                running: false,
+            }),
+            ForkResult::Child => {
+                drop(gate);
+                if File::from(gate_exit).read_exact(&mut [0]).is_ok() {
+                    let errno = command
+                        .identity
+                        .as_ref()
+                        .map_or(Ok(()), assume)
+                        .err()
+                        .unwrap_or_else(|| {
+                            inherited.restore();
+                            // SAFETY: all three point to live strings, and both lists end in NULL.
+                            unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
+                            Errno::last()
+                        });
+                    let _ = File::from(reporter).write_all(&(errno as i32).to_ne_bytes());
+                }
+                // SAFETY: _exit runs none of the parent's clean-up.
+                unsafe { libc::_exit(127) }
+            }
+        }
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Lets the child exec, and waits until it has.
+    pub fn release(mut self) -> Result<Pid> {
+        // The write fails only if the child was killed, which its status will tell.
+        let _ = self.gate.take().map(|mut gate| gate.write_all(&[1]));
+        let mut errno = [0; 4];
+        if self.report.read_exact(&mut errno).is_ok() {
+            return Err(cannot_run(
+                self.program.as_os_str(),
+                Errno::from_raw(i32::from_ne_bytes(errno)),
+            ));
+        }
+        self.running = true;
+        Ok(self.pid)
+    }
+}
+
+impl Drop for Suspended {
+    fn drop(&mut self) {
+        if !self.running {
+            self.gate = None;
+            let _ = nix::sys::wait::waitpid(unistd::Pid::from_raw(self.pid.0 as i32), None);
+        }
+    }
+}
+
+fn assume(identity: &Identity) -> nix::Result<()> {
+    unistd::setgroups(&identity.groups)?;
+    unistd::setgid(identity.gid)?;
+    unistd::setuid(identity.uid)
+}

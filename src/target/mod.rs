@@ -1,0 +1,45 @@
+//! What is traced: a command that we start, or threads that already run. Depends on `model`.
+
+mod attach;
+mod command;
+mod inherited;
+mod launch;
+pub mod procfs;
+mod readers;
+mod supervise;
+mod witness;
+
+use std::fs::File;
+
+pub use attach::Attached;
+pub use command::Command;
+pub use inherited::Inherited;
+pub use launch::Suspended;
+pub use readers::readers_of;
+pub use supervise::{End, Order, Supervisor, Watched};
+pub use witness::Witness;
+
+use crate::model::{Pid, Tid};
+
+/// Which threads are traced.
+pub enum Scope {
+    /// A suspended process, from its exec on.
+    Launched(Pid),
+    Listed {
+        processes: Vec<Pid>,
+        threads: Vec<(Pid, Tid)>,
+    },
+    System {
+        uid: Option<u32>,
+        cgroup: Option<Cgroup>,
+        excluded: Vec<Pid>,
+    },
+}
+
+/// A group of the unified hierarchy.
+pub struct Cgroup {
+    pub folder: File,
+    pub id: u64,
+    /// How many groups are above it.
+    pub level: u32,
+}

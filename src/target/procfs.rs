@@ -1,0 +1,150 @@
+//! What `/proc` and `/sys` say. A process can end at any moment, so each answer may be absent.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use anyhow::{Context, Result};
+
+use crate::model::{Comm, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Tid};
+
+fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+pub fn processes() -> impl Iterator<Item = Pid> {
+    numbered_entries("/proc").map(Pid)
+}
+
+pub fn descriptors(pid: Pid) -> impl Iterator<Item = u32> {
+    numbered_entries(&format!("/proc/{pid}/fd"))
+}
+
+/// Those that have not ended; a first thread that has stays listed until the last one does.
+pub fn threads(pid: Pid) -> Vec<Tid> {
+    let listed = numbered_entries(&format!("/proc/{pid}/task")).map(Tid);
+    listed.filter(|&tid| tid != pid.main_thread() || start_time(tid).is_some()).collect()
+}
+
+/// Tells a thread from a later one with the same id. None once it has ended.
+pub fn start_time(tid: Tid) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let mut fields = after_name.split_whitespace();
+    fields.next().filter(|state| !["Z", "X"].contains(state))?;
+    fields.nth(18)?.parse().ok()
+}
+
+/// A line of a file such as `status` or `fdinfo/N`.
+pub fn property(tid: Tid, file: &str, key: &str) -> Option<String> {
+    let text = fs::read(format!("/proc/{tid}/{file}")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    Some(text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.trim().to_owned())
+}
+
+pub fn process_of(tid: Tid) -> Option<Pid> {
+    property(tid, "status", "Tgid")?.parse().ok().map(Pid)
+}
+
+pub fn comm(tid: Tid) -> Option<Comm> {
+    let name = fs::read(format!("/proc/{tid}/comm")).ok()?;
+    Some(Comm::new(name.strip_suffix(b"\n").unwrap_or(&name)))
+}
+
+pub fn environment(tid: Tid) -> Vec<OsString> {
+    let entries = fs::read(format!("/proc/{tid}/environ")).unwrap_or_default();
+    entries.split(|&byte| byte == 0).map(|entry| OsString::from_vec(entry.to_vec())).collect()
+}
+
+/// Calls `each` for every executable mapping.
+pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
+    let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(executable_mapping).for_each(&mut each);
+}
+
+/// A path that leads to a mapping's file, even a deleted one.
+pub fn mapped_file(tid: Tid, mapping: &Mapping<'_>) -> std::path::PathBuf {
+    format!(
+        "/proc/{tid}/map_files/{:x}-{:x}",
+        mapping.start.0,
+        mapping.start.0.wrapping_add(mapping.size)
+    )
+    .into()
+}
+
+fn executable_mapping(line: &[u8]) -> Option<Mapping<'_>> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut next = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (start, end) = next()?.split_once('-')?;
+    next().filter(|permissions| permissions.contains('x'))?;
+    let (offset, _device, inode) = (next()?, next()?, next()?);
+    Some(Mapping {
+        start: ProcessAddress(hex(start)?),
+        size: hex(end)?.checked_sub(hex(start)?)?,
+        offset: FileOffset(hex(offset)?),
+        identity: FileIdentity::Inode { number: inode.parse().ok()?, generation: 0 },
+        path: fields.next().unwrap_or_default().trim_ascii_start(),
+    })
+}
+
+/// As many of the `size` bytes at `address` as can be read.
+pub fn memory(tid: Tid, address: u64, size: usize) -> Vec<u8> {
+    let mut bytes = vec![0; size];
+    let read = fs::File::open(format!("/proc/{tid}/mem"))
+        .and_then(|file| file.read_at(&mut bytes, address));
+    bytes.truncate(read.unwrap_or(0));
+    bytes
+}
+
+/// The inode that names our pid namespace, or None in the first one.
+pub fn pid_namespace() -> Result<Option<u32>> {
+    const FIRST: u64 = 0xefff_fffc;
+    let inode = fs::metadata("/proc/self/ns/pid")
+        .context("cannot read /proc; mount it with `mount -t proc proc /proc`")?
+        .ino();
+    Ok((inode != FIRST).then_some(inode as u32))
+}
+
+/// `online` or `possible`.
+pub fn cpus(kind: &str) -> Result<Vec<u32>> {
+    let path = format!("/sys/devices/system/cpu/{kind}");
+    let list = fs::read_to_string(&path)
+        .with_context(|| format!("cannot read {path}; is sysfs mounted?"))?;
+    parse_cpus(&list).map_err(anyhow::Error::msg)
+}
+
+/// A list such as `0,2-5`.
+pub fn parse_cpus(list: &str) -> Result<Vec<u32>, String> {
+    const MOST_CPUS: u32 = 8192;
+    let number = |text: &str| text.trim().parse().ok().filter(|&cpu| cpu < MOST_CPUS);
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())
+    };
+    let ranges: Option<Vec<_>> = list.split(',').map(range).collect();
+    let cpus: std::collections::BTreeSet<_> =
+        ranges.ok_or("it must be a list of CPUs such as 0,2-5")?.into_iter().flatten().collect();
+    Ok(cpus.into_iter().collect())
+}
+
+/// The running kernel's major and minor version.
+pub fn kernel_version() -> (u32, u32) {
+    let release =
+        nix::sys::utsname::uname().map(|names| names.release().to_string_lossy().into_owned());
+    let release = release.unwrap_or_default();
+    let mut numbers =
+        release.split(|c: char| !c.is_ascii_digit()).map(|part| part.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+/// The kernel walks no more frames than this for a sample.
+pub fn longest_call_chain() -> usize {
+    const DEFAULT: usize = 127;
+    let setting = fs::read_to_string("/proc/sys/kernel/perf_event_max_stack");
+    setting.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(DEFAULT)
+}

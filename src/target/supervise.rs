@@ -1,0 +1,236 @@
+//! Waiting for the target's end and for signals, on a thread that output never blocks.
+
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd;
+
+use super::{Attached, Inherited, Witness};
+use crate::error::note;
+use crate::model::Pid;
+
+/// How long a target may take to end after SIGTERM or SIGHUP before rtrace leaves it be.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long the target's children may outlive it before the user is told why rtrace still runs.
+const ORPHAN_NOTICE: Duration = Duration::from_secs(1);
+const TICK_MS: u16 = 50;
+
+pub enum Watched {
+    Child(Pid, Witness),
+    /// A child that only says how long to trace something else.
+    Timer(Pid, Witness),
+    Attached(Attached),
+    /// Only a signal ends the trace.
+    Nothing,
+}
+
+/// What the capture is told to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Stop when the last traced thread is gone.
+    StopWhenIdle,
+    Stop,
+}
+
+/// How rtrace itself should end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Status(u8),
+    Signal(i32),
+}
+
+pub struct Supervisor {
+    thread: JoinHandle<End>,
+    /// Closing it says that the trace is written.
+    tracing: UnixStream,
+}
+
+impl Supervisor {
+    /// `order` returns whether the capture was still running.
+    pub fn start(
+        watched: Watched,
+        inherited: &Inherited,
+        order: impl Fn(Order) -> bool + Send + 'static,
+    ) -> Result<Self> {
+        let signals = SignalFd::with_flags(
+            &inherited.watched,
+            SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+        )?;
+        let (tracing, written) = UnixStream::pair()?;
+        let exit = match watched {
+            Watched::Child(pid, _) | Watched::Timer(pid, _) => {
+                Some(pidfd(pid).context("cannot watch the target")?)
+            }
+            _ => None,
+        };
+        let watch = Watch {
+            watched,
+            signals,
+            exit,
+            written: Some(written),
+            order: Box::new(order),
+            end: None,
+            deadline: None,
+        };
+        Ok(Self {
+            thread: std::thread::Builder::new().name("supervisor".into()).spawn(|| watch.run())?,
+            tracing,
+        })
+    }
+
+    /// Waits for a launched target that outlives the trace.
+    pub fn finish(self) -> End {
+        drop(self.tracing);
+        self.thread.join().unwrap_or(End::Status(1))
+    }
+}
+
+struct Watch {
+    watched: Watched,
+    signals: SignalFd,
+    /// Readable once the child has ended; dropped when it has been reaped or left.
+    exit: Option<OwnedFd>,
+    written: Option<UnixStream>,
+    order: Box<dyn Fn(Order) -> bool + Send>,
+    end: Option<End>,
+    deadline: Option<(Instant, Overdue)>,
+}
+
+enum Overdue {
+    LeaveTarget(Signal),
+    ExplainWait,
+}
+
+impl Watch {
+    fn run(mut self) -> End {
+        while self.written.is_some() || self.exit.is_some() {
+            let sources = [
+                Some(self.signals.as_fd()),
+                self.exit.as_ref().map(AsFd::as_fd),
+                self.written.as_ref().map(AsFd::as_fd),
+            ];
+            let mut polls: Vec<_> =
+                sources.iter().flatten().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+            let _ = poll(&mut polls, TICK_MS);
+            if self.written.is_some() && polls.last().and_then(PollFd::any) == Some(true) {
+                self.written = None;
+            }
+            while let Ok(Some(info)) = self.signals.read_signal() {
+                Signal::try_from(info.ssi_signo as i32)
+                    .into_iter()
+                    .for_each(|signal| self.on_signal(signal));
+            }
+            self.check_target();
+            match self.deadline.take_if(|(time, _)| *time <= Instant::now()) {
+                Some((_, Overdue::LeaveTarget(signal))) => {
+                    note(format_args!(
+                        "the target is still running after {signal}; leaving it untraced"
+                    ));
+                    (self.exit, self.end) = (None, Some(End::Signal(signal as i32)));
+                    (self.order)(Order::Stop);
+                }
+                Some((_, Overdue::ExplainWait)) if (self.order)(Order::StopWhenIdle) => {
+                    note(
+                        "the target has ended, but processes that it started are still traced; Ctrl-C stops",
+                    );
+                }
+                _ => {}
+            }
+        }
+        self.end.unwrap_or(End::Status(0))
+    }
+
+    fn on_signal(&mut self, signal: Signal) {
+        let (Watched::Child(pid, witness) | Watched::Timer(pid, witness), Some(_)) =
+            (&self.watched, &self.exit)
+        else {
+            // With the capture over and cleaned up, only a stalled reader can be keeping us.
+            if !(self.order)(Order::Stop) && self.written.is_some() {
+                note("interrupted again; the rest of the trace is not written");
+                End::Signal(signal as i32).carry_out();
+            }
+            // Ctrl-C is the usual way to end a trace that has no end of its own.
+            self.end =
+                self.end.or((signal != Signal::SIGINT).then_some(End::Signal(signal as i32)));
+            return;
+        };
+        let child = unistd::Pid::from_raw(pid.0 as i32);
+        if witness.also_got(signal) && unistd::getpgid(Some(child)) == Ok(unistd::getpgrp()) {
+            discard_pending(signal);
+        } else {
+            let _ = kill(child, signal);
+        }
+        if matches!(signal, Signal::SIGTERM | Signal::SIGHUP) && self.deadline.is_none() {
+            self.deadline = Some((Instant::now() + GRACE, Overdue::LeaveTarget(signal)));
+        }
+    }
+
+    fn check_target(&mut self) {
+        match &self.watched {
+            Watched::Child(pid, _) | Watched::Timer(pid, _) if self.exit.is_some() => {
+                let mut status = 0;
+                // SAFETY: `status` is a live integer. nix's wrapper rejects real-time signals.
+                if unsafe { libc::waitpid(pid.0 as i32, &mut status, libc::WNOHANG) } <= 0 {
+                    return;
+                }
+                let exited =
+                    libc::WIFEXITED(status).then(|| End::Status(libc::WEXITSTATUS(status) as u8));
+                (self.exit, self.end) =
+                    (None, exited.or(Some(End::Signal(libc::WTERMSIG(status)))));
+                let awaits_children =
+                    self.deadline.is_none() && matches!(self.watched, Watched::Child(..));
+                self.deadline =
+                    awaits_children.then(|| (Instant::now() + ORPHAN_NOTICE, Overdue::ExplainWait));
+                (self.order)(if awaits_children { Order::StopWhenIdle } else { Order::Stop });
+            }
+            Watched::Attached(attached) if attached.are_gone() => {
+                (self.order)(Order::StopWhenIdle);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A sender that signalled us and then our group has left a second copy.
+fn discard_pending(signal: Signal) {
+    let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the set and the time are live values, and no information is asked for.
+    unsafe { libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &now) };
+}
+
+fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes no pointer, and what it returns is a new descriptor.
+    unsafe {
+        Ok(OwnedFd::from_raw_fd(nix::errno::Errno::result(libc::syscall(
+            libc::SYS_pidfd_open,
+            pid.0,
+            0,
+        ))? as i32))
+    }
+}
+
+impl End {
+    pub fn carry_out(self) -> ! {
+        let status = match self {
+            Self::Status(status) => status.into(),
+            Self::Signal(signal) => {
+                // A core file of ours would replace the target's.
+                let _ = nix::sys::prctl::set_dumpable(false);
+                let _ = SigSet::empty().thread_set_mask();
+                // SAFETY: the default disposition is no function.
+                unsafe {
+                    libc::signal(signal, libc::SIG_DFL);
+                    libc::raise(signal);
+                }
+                128 + signal
+            }
+        };
+        std::process::exit(status)
+    }
+}

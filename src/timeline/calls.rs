@@ -1,0 +1,305 @@
+//! Pairs each system call's entry with its exit, and reports how threads end.
+
+use rustc_hash::FxHashMap;
+
+use super::processes::Processes;
+use super::{Settings, blocked, event};
+use crate::abi::{self, errno};
+use crate::arch::Registers;
+use crate::capture::BlockedThread;
+use crate::model::{
+    CallEntry, CallExit, Comm, Death, Ending, Event, Kind, Outcome, Pid, Record, SegmentKind,
+    Segments, Stack, Tid, Timestamp,
+};
+use crate::spec::CallGraph;
+use crate::stack::{self, Origin, StackCopy};
+use crate::syscall::{self, Invocation};
+use crate::target::procfs;
+
+/// A call is shown as unfinished after this long.
+const BLOCKED_AFTER_NS: u64 = 150_000_000;
+const SCAN_INTERVAL_NS: u64 = 20_000_000;
+
+#[derive(Default)]
+struct Thread {
+    call: Option<Pending>,
+    /// The bytes copied at the entry of `call`. The buffer is kept for the next.
+    copied: Vec<u8>,
+    /// The call that `restart_syscall` would resume.
+    interrupted: Option<&'static str>,
+}
+
+struct Pending {
+    time: Timestamp,
+    cpu: u32,
+    pid: Pid,
+    /// Without its copied bytes.
+    entry: CallEntry<'static>,
+    stack: Option<Stack>,
+    announced: bool,
+}
+
+pub struct Calls<'a> {
+    settings: &'a Settings<'a>,
+    threads: FxHashMap<Tid, Thread>,
+    /// Calls found in progress at the start, until the records up to that time have been seen.
+    found_blocked: FxHashMap<Tid, Thread>,
+    /// First threads that ended before the others. Theirs is the process's status, known last.
+    ended_leaders: FxHashMap<Pid, Death>,
+    /// A call from before this time may have lost its exit.
+    last_loss: Timestamp,
+    last_scan: Timestamp,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(settings: &'a Settings<'a>) -> Self {
+        let (threads, found_blocked, ended_leaders, last_loss, last_scan) = Default::default();
+        Self { settings, threads, found_blocked, ended_leaders, last_loss, last_scan }
+    }
+
+    pub fn adopt_blocked(&mut self, found: &BlockedThread, processes: &Processes) {
+        let Some(config) = self.settings.calls.get(found.abi, found.number) else { return };
+        let entry = CallEntry {
+            abi: found.abi,
+            number: found.number,
+            registers: found.arguments,
+            stack_pointer: found.registers.stack_pointer().unwrap_or(0),
+            comm: procfs::comm(found.tid).unwrap_or_default(),
+            entered_earlier: true,
+            copied: Segments::default(),
+        };
+        let copied = blocked::copy_arguments(found.tid, &entry, self.settings.decoding);
+        let stack = config.call_graph.map(|graph| {
+            let bytes = procfs::memory(found.tid, entry.stack_pointer, graph.stack_size as usize);
+            let copy = StackCopy(vec![(entry.stack_pointer, &bytes)]);
+            stack::unwind(
+                processes.space(found.pid),
+                found.registers,
+                Origin::Syscall,
+                &copy,
+                graph,
+            )
+        });
+        // Taken last: if the call ended while we read, its exit record is older than this.
+        let call = Pending {
+            time: self.settings.clock.now(),
+            cpu: 0,
+            pid: found.pid,
+            entry,
+            stack,
+            announced: false,
+        };
+        self.found_blocked
+            .insert(found.tid, Thread { call: Some(call), copied, interrupted: None });
+    }
+
+    pub fn enter(&mut self, record: &Record<'_>, entry: &CallEntry<'_>, processes: &Processes) {
+        if !self.found_blocked.is_empty() {
+            self.found_blocked.remove(&record.tid);
+        }
+        let thread = self.threads.entry(record.tid).or_default();
+        // What was read while it was blocked is nearer to what the call was given.
+        if entry.entered_earlier
+            && thread.call.as_ref().is_some_and(|call| call.entry.entered_earlier)
+        {
+            return;
+        }
+        let graph =
+            self.settings.calls.get(entry.abi, entry.number).and_then(|config| config.call_graph);
+        let stack =
+            graph.and_then(|graph| unwind(entry.copied, graph, processes.space(record.pid)));
+        thread.copied.clear();
+        thread.copied.extend_from_slice(entry.copied.0);
+        let entry = CallEntry { copied: Segments::default(), ..*entry };
+        thread.call = Some(Pending {
+            time: record.time,
+            cpu: record.cpu,
+            pid: record.pid,
+            entry,
+            stack,
+            announced: false,
+        });
+    }
+
+    pub fn leave(
+        &mut self,
+        record: &Record<'_>,
+        exit: &CallExit<'_>,
+        emit: &mut impl FnMut(Event),
+    ) {
+        let Some(thread) = self.threads.get_mut(&record.tid) else { return };
+        let Some(call) = thread.call.take() else { return };
+        let name = || abi::lookup(call.entry.abi, call.entry.number).map(|call| call.name);
+        let interrupted =
+            (errno::of_result(exit.result) == Some(errno::RESTART_BLOCK)).then(name).flatten();
+        let duration = (!call.entry.entered_earlier && !exit.killed)
+            .then(|| record.time.nanos_since(call.time));
+        if let Some(mut decoded) = decode(self.settings, thread, &call, Some(*exit)) {
+            decoded.duration = duration;
+            emit(call.into_event(record.tid, Kind::Syscall(decoded)));
+        }
+        thread.interrupted =
+            interrupted.filter(|&name| name != "restart_syscall").or(thread.interrupted);
+    }
+
+    pub fn exec(
+        &mut self,
+        record: &Record<'_>,
+        comm: Comm,
+        former_tid: Tid,
+        emit: &mut impl FnMut(Event),
+    ) {
+        if former_tid != record.tid {
+            let thread = self.threads.remove(&former_tid).unwrap_or_default();
+            self.threads.insert(record.tid, thread);
+            let leader = self.ended_leaders.remove(&record.pid).map_or(comm, |death| death.comm);
+            emit(event(record, leader, Kind::Exit(Ending::Superseded { by: former_tid })));
+        }
+        if let Some(call) =
+            self.threads.get_mut(&record.tid).and_then(|thread| thread.call.as_mut())
+        {
+            call.entry.comm = comm;
+        }
+    }
+
+    pub fn end_thread(&mut self, record: &Record<'_>, death: &Death, emit: &mut impl FnMut(Event)) {
+        self.found_blocked.remove(&record.tid);
+        if let Some(thread) = self.threads.remove(&record.tid).filter(|_| death.in_call) {
+            self.cut_short(record.tid, thread, Outcome::NeverReturned, emit);
+        }
+        let status = death.process_status.unwrap_or(death.status);
+        let is_leader = record.tid == record.pid.main_thread();
+        if is_leader && !death.last_thread {
+            self.ended_leaders.insert(record.pid, *death);
+            return;
+        }
+        emit(event(record, death.comm, Kind::Exit(syscall::ending(status))));
+        if let Some(leader) =
+            death.last_thread.then(|| self.ended_leaders.remove(&record.pid)).flatten()
+        {
+            let status = death.process_status.unwrap_or(leader.status);
+            emit(Event {
+                tid: record.pid.main_thread(),
+                ..event(record, leader.comm, Kind::Exit(syscall::ending(status)))
+            });
+        }
+    }
+
+    pub fn note_loss(&mut self, time: Timestamp) {
+        self.last_loss = time;
+    }
+
+    pub fn announce_blocked(&mut self, now: Timestamp, emit: &mut impl FnMut(Event)) {
+        if now.nanos_since(self.last_scan) < SCAN_INTERVAL_NS {
+            return;
+        }
+        self.last_scan = now;
+        self.threads.extend(
+            self.found_blocked
+                .extract_if(|_, thread| thread.call.as_ref().is_some_and(|call| call.time < now)),
+        );
+        let is_due = |call: &Pending| {
+            let waited =
+                call.entry.entered_earlier || now.nanos_since(call.time) >= BLOCKED_AFTER_NS;
+            waited && !call.announced && call.time > self.last_loss
+        };
+        let mut due: Vec<_> = self
+            .threads
+            .iter()
+            .filter_map(|(tid, thread)| {
+                Some((thread.call.as_ref().filter(|call| is_due(call))?.time, *tid))
+            })
+            .collect();
+        due.sort();
+        for (_, tid) in due {
+            let Some(thread) = self.threads.get_mut(&tid) else { continue };
+            let Some(mut call) = thread.call.take() else { continue };
+            if let Some(decoded) = decode(self.settings, thread, &call, None) {
+                emit(
+                    Pending { stack: call.stack.clone(), ..call }
+                        .into_event(tid, Kind::Unfinished(decoded)),
+                );
+            }
+            call.announced = true;
+            thread.call = Some(call);
+        }
+    }
+
+    pub fn finish(&mut self, emit: &mut impl FnMut(Event)) {
+        let mut threads: Vec<_> = self.threads.drain().chain(self.found_blocked.drain()).collect();
+        threads.sort_by_key(|(tid, _)| *tid);
+        for (tid, thread) in threads {
+            if thread.call.as_ref().is_some_and(|call| call.announced || call.time > self.last_loss)
+            {
+                self.cut_short(tid, thread, Outcome::Pending, emit);
+            }
+        }
+    }
+
+    fn cut_short(
+        &self,
+        tid: Tid,
+        mut thread: Thread,
+        outcome: Outcome,
+        emit: &mut impl FnMut(Event),
+    ) {
+        let Some(call) = thread.call.take() else { return };
+        if let Some(mut decoded) = decode(self.settings, &thread, &call, None) {
+            decoded.outcome = outcome;
+            emit(call.into_event(tid, Kind::Syscall(decoded)));
+        }
+    }
+}
+
+impl Pending {
+    fn into_event(self, tid: Tid, kind: Kind) -> Event {
+        Event {
+            time: self.time,
+            cpu: self.cpu,
+            pid: self.pid,
+            tid,
+            comm: self.entry.comm,
+            kind,
+            stack: self.stack,
+        }
+    }
+}
+
+/// None if the call touches none of the paths asked for.
+fn decode(
+    settings: &Settings<'_>,
+    thread: &Thread,
+    call: &Pending,
+    exit: Option<CallExit<'_>>,
+) -> Option<crate::model::Syscall> {
+    let entry = CallEntry { copied: Segments(&thread.copied), ..call.entry };
+    let invocation = Invocation { entry, exit, interrupted: thread.interrupted };
+    let is_wanted = |path: &Vec<u8>| {
+        settings.paths.iter().any(|wanted| components(wanted).eq(components(path)))
+    };
+    if !settings.paths.is_empty() && !syscall::touched_paths(&invocation).iter().any(is_wanted) {
+        return None;
+    }
+    let mut decoded = syscall::decode(&invocation, settings.decoding);
+    decoded.announced = call.announced;
+    if let Some(name) =
+        settings.calls.get(entry.abi, entry.number).and_then(|config| config.name.as_ref())
+    {
+        decoded.name = name.clone().into();
+    }
+    Some(decoded)
+}
+
+/// Without the `.` parts and the doubled or trailing slashes, which change nothing.
+fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let root = path.starts_with(b"/").then_some(&b"/"[..]);
+    root.into_iter()
+        .chain(path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.'])))
+}
+
+/// None before a launched target's exec, when the stack is still that of rtrace.
+fn unwind(copied: Segments<'_>, graph: CallGraph, space: &stack::AddressSpace) -> Option<Stack> {
+    let (_, registers) = copied.of_kind(SegmentKind::Registers).next()?;
+    let copy = StackCopy(copied.of_kind(SegmentKind::Stack).collect());
+    Some(stack::unwind(space, Registers::from_kernel(registers), Origin::Syscall, &copy, graph))
+}

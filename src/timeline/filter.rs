@@ -1,0 +1,114 @@
+//! The choices of what to show that can only be made once an event is decoded.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{Event, Kind, Outcome, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutcomeFilter {
+    Succeeded,
+    Failed,
+}
+
+#[derive(Default)]
+pub struct Criteria {
+    pub outcome: Option<OutcomeFilter>,
+    pub least_duration: Option<u64>,
+    pub least_frames: usize,
+    pub not_before: Timestamp,
+    pub switch_on: Option<String>,
+    pub switch_off: Option<String>,
+    /// Events that are captured only to work a switch.
+    pub hidden: FxHashSet<String>,
+    /// How many more may be shown of each event that has a limit.
+    pub limits: FxHashMap<String, u64>,
+    /// Whether those are all the events that there are.
+    pub all_limited: bool,
+    pub most_events: Option<u64>,
+    pub hide_exits: bool,
+}
+
+impl Criteria {
+    /// Not where only a call's end can tell whether it is shown.
+    fn shows_unfinished(&self) -> bool {
+        self.outcome.is_none()
+            && self.least_duration.is_none()
+            && self.switch_on.is_none()
+            && self.switch_off.is_none()
+    }
+}
+
+pub struct Filter {
+    criteria: Criteria,
+    is_on: bool,
+}
+
+impl Filter {
+    pub fn new(criteria: Criteria) -> Self {
+        Self { is_on: criteria.switch_on.is_none(), criteria }
+    }
+
+    /// Whether nothing more could be shown.
+    pub fn is_exhausted(&self) -> bool {
+        let criteria = &self.criteria;
+        criteria.most_events == Some(0)
+            || (criteria.all_limited && criteria.limits.values().all(|&left| left == 0))
+    }
+
+    /// Returns the event if it is to be shown.
+    pub fn apply(&mut self, mut event: Event) -> Option<Event> {
+        if self.criteria.most_events == Some(0) {
+            return None;
+        }
+        if matches!(event.kind, Kind::Lost(_)) {
+            return Some(event);
+        }
+        let is_final = !matches!(event.kind, Kind::Unfinished(_));
+        let named = |name: &Option<String>| is_final && name.as_deref() == Some(event.name());
+        let was_on = self.is_on;
+        self.is_on = if was_on {
+            !named(&self.criteria.switch_off)
+        } else {
+            named(&self.criteria.switch_on)
+        };
+        if !(was_on || self.is_on) || !self.matches(&event) {
+            return None;
+        }
+        let criteria = &mut self.criteria;
+        match criteria.limits.get_mut(event.name()) {
+            Some(0) => return None,
+            Some(left) => *left -= u64::from(is_final),
+            None => {}
+        }
+        criteria.most_events = criteria.most_events.map(|left| left - u64::from(is_final));
+        if let Kind::Syscall(call) = &mut event.kind {
+            call.announced &= criteria.shows_unfinished();
+        }
+        Some(event)
+    }
+
+    fn matches(&self, event: &Event) -> bool {
+        let criteria = &self.criteria;
+        let fits_kind = match &event.kind {
+            Kind::Syscall(call) => {
+                let outcome = match call.outcome {
+                    Outcome::Returned { .. } => Some(OutcomeFilter::Succeeded),
+                    Outcome::Failed(_) | Outcome::Interrupted(_) => Some(OutcomeFilter::Failed),
+                    Outcome::NeverReturned | Outcome::Pending => None,
+                };
+                // A call that never ended has no duration, but it was long if it was seen blocked.
+                let is_long =
+                    |least| call.duration.map_or(call.announced, |duration| duration >= least);
+                criteria.outcome.is_none_or(|wanted| Some(wanted) == outcome)
+                    && criteria.least_duration.is_none_or(is_long)
+            }
+            Kind::Unfinished(_) => criteria.shows_unfinished(),
+            Kind::Exit(_) => !criteria.hide_exits,
+            _ => true,
+        };
+        let is_deep =
+            event.stack.as_ref().is_none_or(|stack| stack.frames.len() >= criteria.least_frames);
+        let is_hidden = !criteria.hidden.is_empty() && criteria.hidden.contains(event.name());
+        fits_kind && is_deep && !is_hidden && event.time >= criteria.not_before
+    }
+}
