@@ -70,6 +70,8 @@ pub enum Type {
     Path,
     /// A string that `-s` may cut.
     Text,
+    /// A string of which the kernel reads only so many bytes.
+    Truncated(usize),
     /// A string that names something, and is never cut.
     Label,
     Pointer(Direction, &'static Type),
@@ -128,7 +130,6 @@ pub enum Style {
 /// Numbers with a decoder of their own.
 #[derive(Clone, Copy, Debug)]
 pub enum Notation {
-    Clock,
     CloneFlags,
     Errno,
     EthernetProtocol,
@@ -370,7 +371,7 @@ pub mod short {
     };
     pub use super::Type::{
         Arguments, Array, Buffer, Chars, Custom, Environment, Indirect, Label, Labelled, List,
-        Message, Messages, Path, Pointer, SignalFrame, Text, Unused, Vector, When,
+        Message, Messages, Path, Pointer, SignalFrame, Text, Truncated, Unused, Vector, When,
     };
     use super::Width::{Byte, Int, Long, Quad, Short};
     pub use super::{Content, Count, Notation, Returns, Shape, Style, Type, Width};
@@ -395,7 +396,7 @@ pub mod short {
     pub const ID: Type = Type::Int(Int, Style::Id);
     pub const SIGNO: Type = Type::Int(Int, Style::Signal);
     pub const COMMAND: Type = Type::Int(Int, Style::Command);
-    pub const CLOCK_ID: Type = special(Int, Notation::Clock);
+    pub const CLOCK_ID: Type = one_of(&crate::abi::names::system::CLOCKS);
     pub const NEW_FD: Returns = Returns::As(Style::Fd);
     pub const NEW_ADDRESS: Returns = Returns::As(Style::Hex);
 

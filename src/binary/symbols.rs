@@ -17,6 +17,7 @@ pub struct Symbol {
     /// Not set for a bare label in assembly code.
     pub is_function: bool,
     pub is_exported: bool,
+    is_weak: bool,
 }
 
 impl Symbol {
@@ -50,6 +51,7 @@ impl Symbols {
                 !symbol.is_exported,
                 hidden,
                 symbol.name.len(),
+                symbol.is_weak,
                 symbol.name,
             )
         });
@@ -109,6 +111,7 @@ fn code_symbol(
         is_resolver: kind == elf::STT_GNU_IFUNC,
         is_function: kind != elf::STT_NOTYPE,
         is_exported: false,
+        is_weak: symbol.is_weak(),
     };
     Some((found, section.address().saturating_add(section.size())))
 }

@@ -174,7 +174,7 @@ impl<'a> Files<'a> {
                 .filter(|_| root == "/")
                 .unwrap_or_else(|| candidate.name.clone()),
         )?;
-        if !arch::ELF_MACHINES.contains(&elf.machine) {
+        if !arch::ELF_KINDS.contains(&(elf.machine, elf.abi)) {
             bail!("{} is built for another processor", candidate.name.display());
         }
         let file = Rc::new(ProbeFile { binary: Binary::new(elf, root), handle: Rc::new(handle) });
@@ -259,8 +259,11 @@ impl Program {
             .split(|byte| b": ".contains(byte))
             .filter(|name| !name.is_empty());
         let mut preloaded: Vec<_> = preloaded.collect();
-        let (machine, mut queue, mut asked) =
-            (main.machine, std::collections::VecDeque::from([(main, Vec::new())]), Vec::new());
+        let (machine, mut queue, mut asked) = (
+            (main.machine, main.abi),
+            std::collections::VecDeque::from([(main, Vec::new())]),
+            Vec::new(),
+        );
         while let Some((elf, inherited_rpath)) =
             queue.pop_front().filter(|_| found.len() < MOST_LIBRARIES)
         {
@@ -289,7 +292,7 @@ impl Program {
                         path.clone(),
                         Elf::open(&self.candidate(path).access)
                             .ok()
-                            .filter(|elf| elf.machine == machine)?,
+                            .filter(|elf| (elf.machine, elf.abi) == machine)?,
                     ))
                 };
                 if let Some((path, library)) = places.iter().find_map(fits) {

@@ -54,7 +54,14 @@ impl Module {
 
     pub(super) fn is_entry_code(&self, offset: FileOffset) -> bool {
         self.locate(offset).is_some_and(|(binary, address)| {
-            binary.elf.entry.0 != 0 && address.0.wrapping_sub(binary.elf.entry.0) < ENTRY_CODE_SIZE
+            let entry = binary.elf.entry;
+            let is_another_function =
+                |(symbol, _): (&Symbol, u64)| symbol.is_function && symbol.address != entry;
+            // The vDSO's entry point is where 32-bit programs make system calls.
+            let has_entry = entry.0 != 0 && binary.elf.path.is_absolute();
+            has_entry
+                && address.0.wrapping_sub(entry.0) < ENTRY_CODE_SIZE
+                && !self.symbol(offset).is_some_and(is_another_function)
         })
     }
 

@@ -78,7 +78,11 @@ impl<'a> Walk<'a> {
             (origin == Origin::Syscall)
                 .then(|| module.rules(FileOffset(offset.0.wrapping_sub(1))))?
         };
-        let rules = module.rules(offset).or_else(before_call);
+        // The 32-bit vDSO does not start a trampoline's unwind data one byte early, as others do.
+        let trampoline = || {
+            module.rules(FileOffset(offset.0.wrapping_add(1))).filter(|rules| rules.is_signal_frame)
+        };
+        let rules = module.rules(offset).or_else(before_call).or_else(trampoline);
         // A handler returns to the very start of the signal trampoline.
         let is_trampoline =
             origin == Origin::Return && rules.as_ref().is_some_and(|rules| rules.is_signal_frame);

@@ -49,6 +49,11 @@ impl<'a> Decoder<'a> {
             }
             Type::Path => self.path(bits),
             Type::Label => self.before.string(bits, LONGEST_PATH),
+            // A string that fills the room may go on, for all that the kernel knows.
+            Type::Truncated(size) => match self.before.up_to(bits, size) {
+                [] => unreadable(bits),
+                data => string(data, size),
+            },
             Type::Text => self.before.string(bits, self.options.limit),
             Type::Pointer(direction, target) => self.directed(direction, bits, |memory| {
                 let value =
@@ -106,7 +111,10 @@ impl<'a> Decoder<'a> {
         let value = match direction {
             _ if address == 0 => None,
             Direction::InOut if written => match (read(self.before), read(self.after)) {
-                (Some(Value::Pointed(old)), Some(Value::Pointed(new))) if old != new => {
+                // A length is written as one value that changed, an offset as two.
+                (Some(Value::Pointed(old)), Some(Value::Pointed(new)))
+                    if old != new && matches!(*old, Value::Uint(_)) =>
+                {
                     Some(old.changed_to(*new).pointed())
                 }
                 (Some(old), Some(new)) if old != new => Some(old.changed_to(new)),
@@ -190,11 +198,7 @@ impl<'a> Decoder<'a> {
     pub(super) fn fd_set(&self, address: u64, memory: Memory<'a>) -> Option<Vec<Value>> {
         let bytes = memory.exactly(address, self.count(Count::Bits(0))?)?;
         let watched = set_bits(bytes).take_while(|&fd| fd < self.registers[0] as u32 as usize);
-        Some(
-            watched
-                .map(|fd| self.described(Value::Int(fd as i64), fd as i32, self.before))
-                .collect(),
-        )
+        Some(watched.map(|fd| self.described(Value::Int(fd as i64), fd as i32, memory)).collect())
     }
 
     fn path(&self, address: u64) -> Value {

@@ -7,7 +7,7 @@ use linux_raw_sys::general::{
 
 use super::memory::Memory;
 use super::{Decoder, file, process, signal, socket};
-use crate::abi::names::{memory, net, process as process_names, system};
+use crate::abi::names::{memory, net, process as process_names};
 use crate::abi::{self, Notation, Style};
 use crate::model::{Names, Value, sign_extend};
 
@@ -52,7 +52,6 @@ impl<'a> Decoder<'a> {
 
     fn special(&self, bits: u64, signed: i64, notation: Notation) -> Value {
         match notation {
-            Notation::Clock => clock(signed),
             Notation::CloneFlags => match bits & u64::from(CSIGNAL) {
                 0 => Value::Flags(bits, &process_names::CLONE),
                 on_exit => {
@@ -65,7 +64,7 @@ impl<'a> Decoder<'a> {
             Notation::FutexWakeOperation => futex_wake_operation(bits),
             Notation::HighWordFirst => Value::Int(bits.rotate_left(32) as i64),
             Notation::Interface => socket::interface(bits as u32),
-            Notation::IoctlRequest => self.command().map_or_else(|| ioctl_parts(bits), Value::name),
+            Notation::IoctlRequest => self.command().map_or_else(|| ioctl_parts(bits), ioctl_name),
             Notation::IoPriority => {
                 let class = Value::constant(bits >> 13, &process_names::IO_PRIORITY_CLASS);
                 Value::Macro("IOPRIO_PRIO_VALUE", vec![class, Value::Uint(bits & 0x1fff)])
@@ -82,6 +81,10 @@ impl<'a> Decoder<'a> {
                 }
             },
             Notation::OptionName => match abi::socket::option_names(self.registers[1] as u32) {
+                // The one named option of raw sockets does not start like its level.
+                Some(names) if self.registers[1] as i32 == libc::SOL_RAW => {
+                    Value::name_or(bits, names, Value::Hex(bits).commented("RAW_???".into()))
+                }
                 Some(names) => Value::constant(bits, names),
                 None => Value::Uint(bits),
             },
@@ -129,20 +132,6 @@ pub fn errno(number: i64) -> Value {
     }
 }
 
-/// A negative id encodes a process's, a thread's or a descriptor's clock.
-fn clock(id: i64) -> Value {
-    if id >= 0 {
-        return Value::constant(id as u64, &system::CLOCKS);
-    }
-    let owner = !(id >> 3);
-    let meaning = match system::CPU_CLOCK.find(id as u64 & 3) {
-        None => format!("FD_TO_CLOCKID({owner})"),
-        Some(kind) if id & 4 != 0 => format!("MAKE_THREAD_CPUCLOCK({owner}, {kind})"),
-        Some(kind) => format!("MAKE_PROCESS_CPUCLOCK({owner}, {kind})"),
-    };
-    Value::Int(id).written(format!("{:#x}", id as u32)).commented(meaning)
-}
-
 fn futex_wake_operation(bits: u64) -> Value {
     let shifted = |value: u64, names: &Names, shift: u32| {
         let part = names.find(value).map_or_else(|| format!("{value:#x}"), String::from);
@@ -159,6 +148,15 @@ fn futex_wake_operation(bits: u64) -> Value {
     ];
     let first = by_shift.then(|| Value::name("FUTEX_OP_OPARG_SHIFT<<28"));
     Value::Union(first.into_iter().chain(parts).collect())
+}
+
+/// Three terminal requests share their numbers with those of the sound timer.
+fn ioctl_name(name: &'static str) -> Value {
+    let shared = [("TCSETS", "START"), ("TCSETSW", "STOP"), ("TCSETSF", "CONTINUE")];
+    match shared.iter().find(|(terminal, _)| *terminal == name) {
+        Some((_, timer)) => Value::name(name).written(format!("SNDCTL_TMR_{timer} or {name}")),
+        None => Value::name(name),
+    }
 }
 
 /// A request without a name still states its direction, family, number and size.

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
 use super::{Cgroup, Scope, procfs};
@@ -116,8 +116,6 @@ impl Cgroup {
             );
         }
         let level = groups.len() as u32 - 1;
-        let folder =
-            File::open(&folder).with_context(|| format!("cannot open {}", folder.display()))?;
-        Ok(Self { id: folder.metadata()?.ino(), level, folder })
+        Ok(Self { id: folder.metadata()?.ino(), level })
     }
 }

@@ -9,8 +9,6 @@ mod readers;
 mod supervise;
 mod witness;
 
-use std::fs::File;
-
 pub use attach::Attached;
 pub use command::Command;
 pub use inherited::Inherited;
@@ -33,12 +31,13 @@ pub enum Scope {
         uid: Option<u32>,
         cgroup: Option<Cgroup>,
         excluded: Vec<Pid>,
+        /// Ours until its exec.
+        launched: Option<Pid>,
     },
 }
 
 /// A group of the unified hierarchy.
 pub struct Cgroup {
-    pub folder: File,
     pub id: u64,
     /// How many groups are above it.
     pub level: u32,

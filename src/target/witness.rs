@@ -33,6 +33,10 @@ impl Witness {
         }
     }
 
+    pub fn pid(&self) -> crate::model::Pid {
+        crate::model::Pid(self.pid.as_raw() as u32)
+    }
+
     pub fn also_got(&self, signal: Signal) -> bool {
         let mut answer = [0];
         (&self.line)

@@ -95,7 +95,7 @@ pub static PRCTL: Commands = at(
         PR_SET_KEEPCAPS | PR_SET_TIMERSLACK | PR_SET_TIMING | PR_SET_CHILD_SUBREAPER | PR_SET_TSC (value: ULONG);
         PR_GET_CHILD_SUBREAPER | PR_GET_TSC (value: output(&INT));
         PR_GET_TID_ADDRESS (address: output(&ADDRESS));
-        PR_SET_NAME (name: Text);
+        PR_SET_NAME (name: Truncated(15));
         PR_GET_NAME (name: output(&THREAD_NAME));
         PR_SET_SECCOMP (mode: one_of(&process::SECCOMP_MODE), filter: When(1, 2, &input(&FILTER_PROGRAM)));
         PR_CAPBSET_READ | PR_CAPBSET_DROP (capability: CAPABILITY);

@@ -19,7 +19,7 @@ pub static IOCTL: Commands = Commands {
         TCFLSH (queue: one_of(&terminal::QUEUE));
         TCXONC (action: one_of(&terminal::FLOW));
         TCSBRK | TCSBRKP | TIOCSCTTY | FICLONE (arg: INT);
-        TIOCGPTPEER (flags: HEX) -> NEW_FD;
+        TIOCGPTPEER (flags: HEX);
         TIOCSTI (byte: Buffer(In, Count::Fixed(1), Content::Data));
         TIOCMGET (lines: output(&flags(&terminal::MODEM)));
         TIOCMSET | TIOCMBIS | TIOCMBIC (lines: input(&flags(&terminal::MODEM)));

@@ -1,7 +1,10 @@
 //! What a few bytes of machine code say about a function.
 
-/// The kinds of ELF file that run here.
-pub const ELF_MACHINES: [u16; 2] = [object::elf::EM_X86_64, object::elf::EM_386];
+use crate::model::Abi;
+
+/// The kinds of ELF file that run here. x32 files share the first's machine, but not its class.
+pub const ELF_KINDS: [(u16, Abi); 2] =
+    [(object::elf::EM_X86_64, Abi::Native), (object::elf::EM_386, Abi::Compat)];
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const PUSH_BP: u8 = 0x55;

@@ -94,7 +94,10 @@ impl Tracer {
             sys::update(loader.map("listed")?, key, &0_u8)?;
         }
         let status = SharedMemory::map(loader.map(".bss")?, 0, LAUNCHED_PID + 8, true)?;
-        if let Scope::Launched(pid) = request.scope {
+        // Only the tracepoints see an exec, so without them the process counts from now.
+        if let Scope::Launched(pid) | Scope::System { launched: Some(pid), .. } = request.scope
+            && request.follow_threads
+        {
             status.word(LAUNCHED_PID).store(pid.0.into(), Ordering::Release);
         }
         let ring = |index| {

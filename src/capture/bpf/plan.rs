@@ -192,6 +192,7 @@ fn add_copies(steps: &mut Vec<Step>, kind: &Type, at: usize, abi: Abi, limit: us
         Type::Path | Type::Label => {
             steps.push(Step::new(Action::String, input, at).limited(LONGEST_PATH))
         }
+        Type::Truncated(size) => steps.push(Step::new(Action::String, input, at).limited(size)),
         Type::Text => steps.push(Step::new(Action::String, input, at).limited(limit)),
         Type::Pointer(direction, target) => {
             steps.push(Step::fixed(moments(direction), at, target.size(abi)))

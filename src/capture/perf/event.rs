@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use super::attr;
@@ -13,10 +13,9 @@ use crate::model::{Tid, little_endian};
 
 /// Whose activity an event sees.
 #[derive(Clone, Copy)]
-pub enum Owner<'a> {
+pub enum Owner {
     Ourselves,
     Thread(Tid),
-    Cgroup(BorrowedFd<'a>),
     All,
 }
 
@@ -26,18 +25,16 @@ impl Event {
     /// Without a CPU, it follows its thread on all of them.
     pub fn open(
         attr: &perf_event_attr,
-        owner: Owner<'_>,
+        owner: Owner,
         cpu: Option<u32>,
         verbose: bool,
     ) -> nix::Result<Self> {
-        let (pid, flags) = match owner {
-            Owner::Ourselves => (0, PERF_FLAG_FD_CLOEXEC),
-            Owner::Thread(tid) => (tid.0 as i32, PERF_FLAG_FD_CLOEXEC),
-            Owner::Cgroup(folder) => {
-                (folder.as_raw_fd(), PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP)
-            }
-            Owner::All => (-1, PERF_FLAG_FD_CLOEXEC),
+        let pid = match owner {
+            Owner::Ourselves => 0,
+            Owner::Thread(tid) => tid.0 as i32,
+            Owner::All => -1,
         };
+        let flags = PERF_FLAG_FD_CLOEXEC;
         let (cpu, mut copy) = (cpu.map_or(-1, |cpu| cpu as i32), *attr);
         // SAFETY: the attributes are a live value, no smaller than the size that they state.
         let result =

@@ -100,12 +100,8 @@ impl Events {
         let opener = Opener { request, online: &online, attrs: &attrs, filter };
         let mut may_duplicate = false;
         match request.scope {
-            Scope::System { cgroup, .. } => {
-                opener.open(
-                    &mut events,
-                    cgroup.as_ref().map_or(Owner::All, |group| Owner::Cgroup(group.folder.as_fd())),
-                )?;
-            }
+            // The filter program picks out a user or a cgroup.
+            Scope::System { .. } => opener.open(&mut events, Owner::All)?,
             scope => {
                 let mut done = BTreeSet::new();
                 for pass in 0..ATTACH_PASSES {
@@ -269,7 +265,7 @@ impl Opener<'_> {
         }
     }
 
-    fn open(&self, events: &mut Events, owner: Owner<'_>) -> Result<()> {
+    fn open(&self, events: &mut Events, owner: Owner) -> Result<()> {
         let verbose = self.request.verbosity > 1;
         let open = |attr: &perf_event_attr, cpu, ring: &Ring| {
             let event = Event::open(attr, owner, Some(cpu), verbose)?;

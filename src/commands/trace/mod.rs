@@ -30,8 +30,7 @@ pub fn run(args: &TraceArgs) -> Result<End> {
     let inherited = Inherited::take_over()?;
     let launch = |command| anyhow::Ok((Witness::fork()?, Suspended::fork(command, &inherited)?));
     let launched = subject.command.as_ref().map(launch).transpose()?;
-    let (attached, scope) =
-        subject.into_scope(args, launched.as_ref().map(|(_, child)| child.pid()), &destination);
+    let (attached, scope) = subject.into_scope(args, launched.as_ref(), &destination);
 
     let clock = Clock::new(args.clock);
     let request = Request {

@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use super::destination::Destination;
 use crate::cli::TraceArgs;
-use crate::model::{Pid, Tid};
+use crate::model::Tid;
 use crate::probe::{Candidate, Program};
-use crate::target::{self, Attached, Cgroup, Command, Scope, procfs};
+use crate::target::{self, Attached, Cgroup, Command, Scope, Suspended, Witness, procfs};
 
 /// Beside any other target, a command is not what is traced, but says how long.
 pub struct Subject {
@@ -48,16 +48,20 @@ impl Subject {
     pub fn into_scope(
         self,
         args: &TraceArgs,
-        launched: Option<Pid>,
+        launched: Option<&(Witness, Suspended)>,
         destination: &Destination<'_>,
     ) -> (Option<Attached>, Scope) {
         let scope = match (&self.attached, launched) {
             (Some(attached), _) => attached.scope(),
-            (None, Some(pid)) if !args.is_system_wide() => Scope::Launched(pid),
+            (None, Some((_, child))) if !args.is_system_wide() => Scope::Launched(child.pid()),
             _ => Scope::System {
                 uid: args.uid,
                 cgroup: self.cgroup,
-                excluded: target::readers_of(&destination.path()),
+                excluded: target::readers_of(&destination.path())
+                    .into_iter()
+                    .chain(launched.map(|(witness, _)| witness.pid()))
+                    .collect(),
+                launched: launched.map(|(_, child)| child.pid()),
             },
         };
         (self.attached, scope)

@@ -70,7 +70,7 @@ INLINE struct descriptor *open_descriptor(struct scratch *s) {
 }
 
 // One step from a dentry towards the root; s->descriptor counts the bytes written so far.
-GLOBAL int add_component(u32 slot, u32 index) {
+INLINE int add_component(u32 slot, u32 index) {
     SCRATCH(s, slot);
     struct descriptor *d = open_descriptor(s);
     u64 written = s->descriptor;
@@ -151,7 +151,7 @@ GLOBAL int describe_fd(u32 slot, s32 fd) {
     return 0;
 }
 
-GLOBAL int describe_listed_fd(u32 slot, u32 index) {
+INLINE int describe_listed_fd(u32 slot, u32 index) {
     SCRATCH(s, slot);
     if (s->step.count_source == COUNT_BITS) {
         u8 bits = 0;

@@ -42,7 +42,7 @@ INLINE u64 user_word(struct scratch *s, u64 address) {
     return word;
 }
 
-GLOBAL int find_null(u32 slot, u32 index) {
+INLINE int find_null(u32 slot, u32 index) {
     SCRATCH(s, slot);
     s->end = (u64)(index + 1) * s->word;
     return !user_word(s, s->list + (u64)index * s->word);
@@ -55,7 +55,7 @@ INLINE void copy_pointers(struct scratch *s, u32 slot, u64 address) {
     copy_bytes(slot, address, s->end);
 }
 
-GLOBAL int copy_listed_string(u32 slot, u32 index) {
+INLINE int copy_listed_string(u32 slot, u32 index) {
     SCRATCH(s, slot);
     u64 string = user_word(s, s->list + (u64)index * s->word);
     copy_string(slot, string, settings.string_limit);
@@ -63,7 +63,7 @@ GLOBAL int copy_listed_string(u32 slot, u32 index) {
 }
 LOOP_BODY(copy_listed_string)
 
-GLOBAL int copy_vector_item(u32 slot, u32 index) {
+INLINE int copy_vector_item(u32 slot, u32 index) {
     SCRATCH(s, slot);
     u64 item = s->list + (u64)index * 2 * s->word;
     u64 size = smaller(user_word(s, item + s->word), s->remaining);
@@ -97,7 +97,7 @@ GLOBAL int copy_message(u32 slot, u64 address, u64 total) {
 }
 
 // An mmsghdr adds an eighth word, the message's length.
-GLOBAL int copy_listed_message(u32 slot, u32 index) {
+INLINE int copy_listed_message(u32 slot, u32 index) {
     SCRATCH(s, slot);
     u64 address = s->cursor + (u64)index * 8 * s->word;
     u64 total = -1;

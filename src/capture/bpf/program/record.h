@@ -31,6 +31,7 @@ struct map scratches SECTION("maps") = {MAP_ARRAY, 4, 0, 0, 0};
     if (!name) return 1
 
 // Defines NAME_step, through which `repeat` runs NAME(slot, index) until it returns non-zero.
+// Linux 6.1 allows eight call frames, and a message in a list of them takes all eight.
 #define LOOP_BODY(name)                                                                            \
     static long name##_step(u32 index, u32 *slot) { return name(*slot, index) ? 1 : 0; }
 #define LOOP(name, times, slot)                                                                    \

@@ -9,7 +9,7 @@ OFFSET(mm_struct__start_stack);
 enum { LEAF_FRAMES = 1024, MAX_FRAME_RECORDS = 1024 };
 
 // A page that the program never touched cannot be read, but the frames above it can.
-GLOBAL int copy_stack_page(u32 slot, u32 index) {
+INLINE int copy_stack_page(u32 slot, u32 index) {
     SCRATCH(s, slot);
     u64 from = s->cursor, to = smaller((from | (PAGE - 1)) + 1, s->end);
     copy_bytes(slot, from, to - from);
@@ -18,7 +18,7 @@ GLOBAL int copy_stack_page(u32 slot, u32 index) {
 }
 LOOP_BODY(copy_stack_page)
 
-GLOBAL int copy_frame_record(u32 slot, u32 index) {
+INLINE int copy_frame_record(u32 slot, u32 index) {
     SCRATCH(s, slot);
     u64 frame = s->cursor;
     if (copy_bytes(slot, frame, 2 * s->word)) return 1;

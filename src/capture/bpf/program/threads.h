@@ -61,12 +61,14 @@ GLOBAL int track(u64 task, u32 state) {
     return 0;
 }
 
-GLOBAL int is_wanted(u64 task) {
-    if (settings.scope == SCOPE_LAUNCHED) {
-        if (visible_id(task) != status.launched_pid) return 0;
+GLOBAL int is_wanted(u64 task, u32 starting_program) {
+    // Until its exec, the process that we launch is part of rtrace.
+    if (status.launched_pid && visible_id(task) == status.launched_pid) {
+        if (!starting_program) return 0;
         status.launched_pid = 0;
-        return 1;
+        if (settings.scope == SCOPE_LAUNCHED) return 1;
     }
+    if (settings.scope == SCOPE_LAUNCHED) return 0;
     u32 pid = visible_pid(task);
     if (settings.scope == SCOPE_SYSTEM) return pid && !is_listed(EXCLUDED_PROCESS | pid);
     return is_listed(LISTED_PROCESS | pid) || is_listed(LISTED_THREAD | visible_id(task));
@@ -87,8 +89,8 @@ INLINE struct thread *traced_thread(bool starting_program) {
     struct thread *thread = map_lookup(&threads, &task);
     if (thread) return thread;
     if (settings.scope == SCOPE_LAUNCHED && !(starting_program && status.launched_pid)) return 0;
+    if (!is_wanted(task, starting_program)) return 0;
     if (settings.scope == SCOPE_SYSTEM && !passes_filters()) return 0;
-    if (!is_wanted(task)) return 0;
     track(task, ADOPTED);
     return map_lookup(&threads, &task);
 }

@@ -217,7 +217,7 @@ int sys_exit(u64 *context) {
 
 SECTION("raw_tp/sched_process_fork")
 int sched_process_fork(u64 *context) {
-    bool followed = settings.scope == SCOPE_SYSTEM ? is_wanted(context[1])
+    bool followed = settings.scope == SCOPE_SYSTEM ? is_wanted(context[1], 0)
                                                    : settings.inherit && traced_thread(0);
     if (followed) track(context[1], NEWBORN);
     return 0;
@@ -303,4 +303,4 @@ int signal_deliver(u64 *context) {
 
 // Runs ahead of a system-wide probe, and drops the hits of threads that are not traced.
 SECTION("kprobe/keep_traced")
-int keep_traced(void *context) { return is_wanted(current_task()) && passes_filters(); }
+int keep_traced(void *context) { return is_wanted(current_task(), 0) && passes_filters(); }

@@ -1,0 +1,169 @@
+//! Times rtrace beside strace, perf trace and ltrace, each writing every event to a file.
+//!
+//! Run as root: `cargo bench -- [PART OF A ROW'S NAME]`.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+/// A command runs three times, or fewer once it has had this many seconds.
+const SECONDS_PER_COMMAND: f64 = 10.0;
+
+struct Row {
+    name: &'static str,
+    load: &'static str,
+    /// Text that each wanted event's line has, and how many there must be in rtrace's output.
+    expected: Option<(&'static str, usize)>,
+    options: &'static str,
+    /// Each peer's name, and its command up to the load.
+    peers: &'static [(&'static str, &'static str)],
+}
+
+const STRACE: (&str, &str) = ("strace -f", "strace -f -o out");
+const PERF_TRACE: (&str, &str) = ("perf trace", "perf trace -o out --");
+
+const ROWS: &[Row] = &[
+    Row {
+        name: "getppid",
+        load: "./storm getppid 1000000",
+        expected: Some(("getppid(", 1_000_000)),
+        options: "",
+        peers: &[STRACE, PERF_TRACE],
+    },
+    Row {
+        name: "open",
+        load: "./storm open 1000000",
+        expected: Some(("/dev/null", 1_000_000)),
+        options: "",
+        peers: &[STRACE, PERF_TRACE],
+    },
+    Row {
+        name: "unselected",
+        load: "./storm getppid 1000000",
+        expected: None,
+        options: "-e connect",
+        peers: &[("perf trace", "perf trace -e connect -o out --")],
+    },
+    Row {
+        name: "free",
+        load: "./storm free 1000000",
+        expected: Some(("probe_libc:free(", 1_000_000)),
+        options: "--no-syscalls -e probe_libc:free",
+        peers: &[
+            (
+                "perf probe and trace",
+                "with_probe free perf trace --no-syscalls -e rtbench:free -o out --",
+            ),
+            ("ltrace", "ltrace -e free -o out"),
+        ],
+    },
+    Row {
+        name: "python stacks",
+        load: "/usr/bin/python3 -c 'import asyncio, decimal, json'",
+        expected: None,
+        options: "-k",
+        peers: &[("strace -k", "strace -f -k -o out")],
+    },
+    Row {
+        name: "start to exit",
+        load: "true",
+        expected: Some(("exit_group(", 1)),
+        options: "",
+        peers: &[STRACE, PERF_TRACE],
+    },
+    Row {
+        name: "ping",
+        load: "ping -6 -c 1 ::1",
+        expected: Some(("probe_libc:inet_pton(", 1)),
+        options: "-e probe_libc:inet_pton/call-graph=dwarf/",
+        peers: &[(
+            "perf probe and trace",
+            "with_probe inet_pton perf trace --syscalls -e rtbench:inet_pton/call-graph=dwarf/ -o out --",
+        )],
+    },
+];
+
+/// perf needs tracefs mounted, and a probe defined beforehand.
+const PRELUDE: &str = r#"
+    mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
+    export PERF_BUILDID_DIR=$PWD/cache
+    with_probe() {
+        perf probe -q -x "$(realpath "$(cc -print-file-name=libc.so.6)")" "rtbench:$1=$1"
+        trap 'perf probe -q -d "rtbench:*"' EXIT
+        "${@:2}"
+    }
+    start=$EPOCHREALTIME
+"#;
+
+/// The median of the command's wall-clock times, in seconds.
+fn time(folder: &Path, command: &str) -> Result<f64> {
+    let script = format!("{PRELUDE}({command}) >/dev/null; echo $start $EPOCHREALTIME");
+    let (began, mut times) = (Instant::now(), Vec::new());
+    while times.len() < 3 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND {
+        let _ = fs::remove_file(folder.join("out"));
+        let mut shell = Command::new("unshare");
+        let output = shell
+            .args(["-m", "bash", "-ec", &script])
+            .env("LC_ALL", "C")
+            .current_dir(folder)
+            .stdin(Stdio::null())
+            .output()?;
+        ensure!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+        let text = String::from_utf8(output.stdout)?;
+        let (start, end) = text.trim().split_once(' ').context("no times")?;
+        times.push(end.parse::<f64>()? - start.parse::<f64>()?);
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times[times.len() / 2])
+}
+
+fn count_lines(folder: &Path, text: &str) -> Result<usize> {
+    let lines = BufReader::new(File::open(folder.join("out"))?).split(b'\n').map_while(Result::ok);
+    Ok(lines.filter(|line| String::from_utf8_lossy(line).contains(text)).count())
+}
+
+fn measure(folder: &Path, row: &Row) -> Result<()> {
+    let untraced = time(folder, row.load)?;
+    let ours = time(
+        folder,
+        &format!("{} {} -o out -- {}", env!("CARGO_BIN_EXE_rtrace"), row.options, row.load),
+    )?;
+    ensure!(count_lines(folder, "!!! lost")? == 0, "{}: rtrace lost events", row.name);
+    if let Some((text, count)) = row.expected {
+        ensure!(
+            count_lines(folder, text)? == count,
+            "{}: rtrace did not show {count} events",
+            row.name
+        );
+    }
+    println!("{}: untraced {untraced:.3} s, rtrace {ours:.3} s", row.name);
+    for (name, command) in row.peers {
+        let theirs = time(folder, &format!("{command} {}", row.load))?;
+        println!("    {name}: {theirs:.3} s, {:.1} times as long", theirs / ours);
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    // `cargo test --all-targets` runs this too, without the flag.
+    if !args.iter().any(|arg| arg == "--bench") {
+        return Ok(());
+    }
+    let wanted: Vec<_> = args.iter().filter(|arg| !arg.starts_with('-')).collect();
+    let folder = tempfile::tempdir()?;
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/storm.c");
+    let built = Command::new("cc")
+        .args(["-O2", "-g", "-pthread", source, "-o", "storm"])
+        .current_dir(&folder)
+        .status()?;
+    ensure!(built.success(), "cannot build storm.c");
+    let rows = ROWS
+        .iter()
+        .filter(|row| wanted.is_empty() || wanted.iter().any(|part| row.name.contains(*part)));
+    rows.into_iter().try_for_each(|row| measure(folder.path(), row))
+}

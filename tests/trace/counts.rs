@@ -1,0 +1,96 @@
+//! Every hit is shown once, however the target spreads out.
+
+use crate::support::*;
+
+fn assert_exact(probe: &str, command: &[&str]) {
+    let trace = trace(&[&["-e", probe, "-e", "sched_yield"], command].concat());
+    let expected: usize = trace.run.stdout.trim().parse().unwrap();
+    assert_eq!((trace.all("probe", "").len(), trace.lost()), (expected, 0), "{command:?}");
+    if command[1] != "dlopen" {
+        assert_eq!(trace.all("syscall", "sched_yield").len(), expected, "{command:?}");
+    }
+}
+
+#[test]
+fn hits_are_exact_across_threads_fork_vfork_and_exec() {
+    needs!();
+    for mode in ["threads", "grandchildren", "vfork", "orphan"] {
+        assert_exact("probe_family:hit", &[&fixture("family", ""), mode]);
+    }
+}
+
+#[test]
+fn hits_are_exact_in_400_short_children() {
+    needs!();
+    let family = fixture("family", "");
+    for _ in 0..3 {
+        assert_exact(&format!("uprobe:{family}:hit"), &[&family, "children", "400"]);
+    }
+}
+
+#[test]
+fn hits_are_exact_in_a_library_that_is_loaded_and_unloaded() {
+    needs!();
+    let folder = build(
+        "cc -O2 -shared -fPIC $F/plugin.c -o libplugin.so; cc -O2 -w $F/family.c -Wl,-rpath,'$ORIGIN' -o family",
+    );
+    assert_exact("probe_libplugin:plugin_hit", &[&format!("{folder}/family"), "dlopen"]);
+}
+
+#[test]
+fn a_probe_comes_just_before_the_call_that_its_function_makes() {
+    needs!();
+    let trace = trace(&["-e", "probe_family:hit,sched_yield", &fixture("family", ""), "threads"]);
+    let mut expects_probe = std::collections::HashMap::new();
+    for event in
+        trace.events.iter().filter(|event| event["type"] == "probe" || event["type"] == "syscall")
+    {
+        let expected = expects_probe.entry(event["tid"].as_u64()).or_insert(true);
+        assert_eq!(event["type"] == "probe", *expected);
+        *expected = !*expected;
+    }
+    assert_eq!(expects_probe.len(), 16);
+}
+
+#[test]
+fn the_library_is_the_one_that_the_target_loads() {
+    needs!("/usr/lib32/libc.so.6");
+    for flags in ["", "-m32"] {
+        assert_eq!(
+            trace(&["-e", "probe_libc:inet_pton", &fixture("storm", flags), "pton", "3"])
+                .all("probe", "")
+                .len(),
+            3
+        );
+    }
+    let folder = build("cp $(cc -print-file-name=libc.so.6) .");
+    let path = format!("LD_LIBRARY_PATH={folder}");
+    let trace = trace(&[
+        "-E",
+        &path,
+        "-e",
+        "probe_libc:inet_pton/max-stack=1/",
+        &fixture("storm", ""),
+        "pton",
+        "1",
+    ]);
+    assert_eq!(trace.one("probe", "")["stack"][0]["module"], format!("{folder}/libc.so.6"));
+}
+
+#[test]
+fn no_inherit_leaves_children_and_threads_out() {
+    needs!();
+    let trace = trace(&[
+        "--no-inherit",
+        "-e",
+        "probe_libc:inet_pton,exit",
+        &fixture("storm", ""),
+        "pton",
+        "5",
+        "4",
+    ]);
+    assert_eq!(
+        [trace.all("probe", "").len(), trace.all("syscall", "").len(), trace.all("exit", "").len()],
+        [5, 0, 1]
+    );
+}

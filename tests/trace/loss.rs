@@ -1,0 +1,70 @@
+//! Nothing is lost by default, and what is lost by force is counted exactly.
+
+use crate::support::*;
+
+/// The events of one name that were shown, and the total lost, from a script that prints JSON.
+fn tally(script: &str, name: &str) -> (usize, u64) {
+    let output = shell_output(&format!(
+        "{script} > trace; grep -c '\"name\":\"{name}\"' trace; tail -n 1 trace"
+    ));
+    let (shown, end) = output.split_once('\n').unwrap();
+    (shown.parse().unwrap(), parse_lines(end)[0]["lost"].as_u64().unwrap())
+}
+
+#[test]
+fn forced_loss_of_calls_is_counted_exactly_and_marked_in_place() {
+    needs!();
+    let trace = trace(&[
+        "-m",
+        "1",
+        "-e",
+        "openat,close",
+        &fixture("storm", "-static"),
+        "open",
+        "20000",
+        "4",
+    ]);
+    let (calls, exits) =
+        (trace.all("syscall", "").len() as u64, trace.all("exit", "").len() as u64);
+    assert!(trace.lost() > 0, "the ring never overflowed");
+    assert_eq!(calls + exits + trace.lost(), 4 * 2 * 20000 + 4);
+    assert_eq!(
+        trace.all("lost", "").iter().map(|mark| mark["count"].as_u64().unwrap()).sum::<u64>(),
+        trace.lost()
+    );
+    assert!(trace.run.stderr.contains(&format!("lost {} events", trace.lost())));
+    // An exit paired with the wrong entry would give one call the other's result.
+    assert!(
+        trace.all("syscall", "").iter().all(|call| (call["ret"] == 0) == (call["name"] == "close"))
+    );
+}
+
+#[test]
+fn forced_loss_of_hits_is_counted_exactly_and_the_rest_still_unwind() {
+    needs!();
+    let trace = trace(&[
+        "-m",
+        "2",
+        "--no-syscalls",
+        "-e",
+        "probe_libc:inet_pton/stack-size=6000/",
+        &fixture("storm", ""),
+        "pton",
+        "5000",
+        "3",
+    ]);
+    assert!(trace.lost() > 0, "the ring never overflowed");
+    assert_eq!(trace.all("probe", "").len() as u64 + trace.lost(), 15000);
+    assert!(trace.all("probe", "").iter().all(|hit| hit["stack_end"] == "complete"));
+}
+
+#[test]
+fn a_reader_that_stalls_loses_nothing() {
+    needs!();
+    // More than the backlog keeps in memory. The reader starts once the target has ended.
+    let script = format!(
+        "$R --format json -o - -e getppid sh -c '{} getppid 600000; touch done' | (until [ -e done ]; do sleep 0.1; done; cat)",
+        fixture("storm", "")
+    );
+    assert_eq!(tally(&script, "getppid"), (600_001, 0));
+}

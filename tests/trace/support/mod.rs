@@ -1,0 +1,223 @@
+//! Running rtrace, and reading what it wrote.
+
+pub mod fixture;
+pub mod guest;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+pub use fixture::{build, fixture};
+pub use serde_json::{Value, json};
+
+pub const RTRACE: &str = env!("CARGO_BIN_EXE_rtrace");
+
+/// Leaves the test unless it has root and each named program.
+macro_rules! needs {
+    ($($tool:expr),*) => {
+        if !$crate::support::available(&["root", "cc", $($tool),*]) {
+            return;
+        }
+    };
+}
+
+/// Says what is missing. With RTRACE_TEST_ALL set, that fails the test.
+pub fn available(needs: &[&str]) -> bool {
+    let is_there = |need: &str| match need {
+        "root" => Command::new("unshare")
+            .args(["-m", "true"])
+            .stderr(Stdio::null())
+            .status()
+            .is_ok_and(|status| status.success()),
+        path if path.starts_with('/') => Path::new(path).exists(),
+        tool => std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .any(|folder| folder.join(tool).is_file()),
+    };
+    let Some(missing) = needs.iter().find(|need| !is_there(need)) else { return true };
+    assert!(std::env::var_os("RTRACE_TEST_ALL").is_none(), "this test needs {missing}");
+    // Written directly, since the harness hides what a passing test prints.
+    let message =
+        format!("skipped {}: it needs {missing}\n", std::thread::current().name().unwrap());
+    std::io::stderr().write_all(message.as_bytes()).unwrap();
+    false
+}
+
+pub struct Run {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn run(command: &mut Command) -> Run {
+    let output = command.stdin(Stdio::null()).output().unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Run { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+pub fn rtrace(args: &[&str]) -> Run {
+    run(Command::new(RTRACE).args(args))
+}
+
+/// Runs a script in a fresh folder, with rtrace's path in `$R`.
+pub fn shell(script: &str) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    run(Command::new("bash").args(["-c", script]).env("R", RTRACE).current_dir(folder.path()))
+}
+
+/// The output of a script that must succeed.
+pub fn shell_output(script: &str) -> String {
+    let run = shell(script);
+    assert!(run.status.success(), "{script}\n{}{}", run.stdout, run.stderr);
+    run.stdout
+}
+
+pub struct Trace {
+    pub run: Run,
+    pub events: Vec<Value>,
+}
+
+pub fn parse_lines(text: &str) -> Vec<Value> {
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
+        .collect()
+}
+
+/// Traces in a fresh folder, as JSON.
+pub fn trace(args: &[&str]) -> Trace {
+    let folder = tempfile::tempdir().unwrap();
+    let run = run(Command::new(RTRACE)
+        .args(["--format", "json", "-o", "trace.json"])
+        .args(args)
+        .current_dir(folder.path()));
+    let text = std::fs::read_to_string(folder.path().join("trace.json"))
+        .unwrap_or_else(|_| panic!("{}", run.stderr));
+    Trace { run, events: parse_lines(&text) }
+}
+
+pub fn select<'a>(events: &'a [Value], kind: &str, name: &str) -> Vec<&'a Value> {
+    events
+        .iter()
+        .filter(|event| event["type"] == kind && (name.is_empty() || event["name"] == name))
+        .collect()
+}
+
+impl Trace {
+    /// An empty name stands for any.
+    pub fn all(&self, kind: &str, name: &str) -> Vec<&Value> {
+        select(&self.events, kind, name)
+    }
+
+    pub fn one(&self, kind: &str, name: &str) -> &Value {
+        let found = self.all(kind, name);
+        assert_eq!(found.len(), 1, "{kind} {name}: {found:?}\n{}", self.run.stderr);
+        found[0]
+    }
+
+    /// One part of each event of a kind, by its JSON pointer.
+    pub fn column(&self, kind: &str, name: &str, pointer: &str) -> Value {
+        self.all(kind, name)
+            .iter()
+            .map(|event| event.pointer(pointer).cloned().unwrap_or_default())
+            .collect()
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.one("end", "")["lost"].as_u64().unwrap()
+    }
+}
+
+/// The names in an event's stack, with `?` for a frame that has none.
+pub fn symbols(event: &Value) -> Vec<&str> {
+    event["stack"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|frame| frame["symbol"].as_str().unwrap_or("?"))
+        .collect()
+}
+
+/// A process that is killed if the test leaves it behind.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        Self(
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    pub fn id(&self) -> String {
+        self.0.id().to_string()
+    }
+
+    pub fn await_output(&mut self, text: &str) {
+        await_line(self.0.stdout.as_mut().unwrap(), text);
+    }
+
+    pub fn await_message(&mut self, text: &str) {
+        await_line(self.0.stderr.as_mut().unwrap(), text);
+    }
+
+    pub fn signal(&self, signal: i32) {
+        send(self.0.id() as i32, signal);
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the process ends", || self.0.try_wait().unwrap())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn send(id: i32, signal: i32) {
+    nix::sys::signal::kill(
+        nix::unistd::Pid::from_raw(id),
+        nix::sys::signal::Signal::try_from(signal).unwrap(),
+    )
+    .unwrap();
+}
+
+/// Reads no further than the line that holds `text`.
+fn await_line(stream: impl Read, text: &str) {
+    let mut seen = Vec::new();
+    let found = BufReader::with_capacity(1, stream).lines().map(Result::unwrap).any(|line| {
+        seen.push(line);
+        seen.last().unwrap().contains(text)
+    });
+    assert!(found, "no line holds {text}: {seen:?}");
+}
+
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A script's prefix that gives it tracefs at `$T`, in a mount namespace of its own.
+pub fn with_tracefs(script: &str) -> String {
+    let quoted = script.replace('\'', r"'\''");
+    format!(
+        "T=/sys/kernel/tracing unshare -m bash -c 'mount -t tracefs none $T 2>/dev/null; {quoted}'"
+    )
+}
+
+/// Every probe that is defined on this machine.
+pub fn definitions() -> String {
+    shell_output(&with_tracefs("cat $T/dynamic_events"))
+}
