@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_rtrace_global_optspecs
-    string join \n e/event= no-syscalls p/pid= tid= a/all-cpus cgroup= uid= cpu= f/follow-forks no-inherit u/user= E/env= k/stack-traces call-graph= max-stack= min-stack= P/trace-path= z/successful-only Z/failure duration= max-events= delay= switch-on= switch-off= o/output= format= fields= color= s/string-limit= x/strings-in-hex y/decode-fds t r/relative-timestamps T/syscall-times q/quiet c/summary-only C summary with-summary errno-summary m/mmap-pages= clockid= engine= v h/help V/version
+    string join \n buildid-dir= e/event= no-syscalls pf= p/pid= tid= a/all-cpus cgroup= uid= cpu= f/follow-forks no-inherit u/user= E/env= k/stack-traces call-graph= max-stack= min-stack= P/trace-path= z/successful-only Z/failure duration= max-events= delay= switch-on= switch-off= o/output= format= fields= color= s/string-limit= x/strings-in-hex y/decode-fds t r/relative-timestamps T/syscall-times q/quiet c/summary-only C summary with-summary errno-summary m/mmap-pages= clockid= engine= v h/help V/version
 end
 
 function __fish_rtrace_needs_command
@@ -24,7 +24,11 @@ function __fish_rtrace_using_subcommand
     contains -- $cmd[1] $argv
 end
 
+complete -c rtrace -n "__fish_rtrace_needs_command" -l buildid-dir -d 'The build-id cache [default: $PERF_BUILDID_DIR, or ~/.debug]' -r -f -a "(__fish_complete_directories)"
 complete -c rtrace -n "__fish_rtrace_needs_command" -s e -l event -d 'Trace these events; see below' -r
+complete -c rtrace -n "__fish_rtrace_needs_command" -l pf -d 'Also trace page faults: =maj (the default), =min or =all' -r -f -a "maj\t''
+min\t''
+all\t''"
 complete -c rtrace -n "__fish_rtrace_needs_command" -s p -l pid -d 'Attach to running processes, with all their threads' -r
 complete -c rtrace -n "__fish_rtrace_needs_command" -l tid -d 'Attach to single threads' -r
 complete -c rtrace -n "__fish_rtrace_needs_command" -l cgroup -d 'Trace the processes in this cgroup and below it' -r -f -a "(__fish_complete_directories)"
@@ -76,5 +80,33 @@ complete -c rtrace -n "__fish_rtrace_needs_command" -l errno-summary -d 'Count e
 complete -c rtrace -n "__fish_rtrace_needs_command" -s v -d 'Show the ring sizes; twice, also every perf event that is opened'
 complete -c rtrace -n "__fish_rtrace_needs_command" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c rtrace -n "__fish_rtrace_needs_command" -s V -l version -d 'Print version'
+complete -c rtrace -n "__fish_rtrace_needs_command" -a "probe" -d 'Define, list and delete lasting probes; list functions and variables'
+complete -c rtrace -n "__fish_rtrace_needs_command" -a "list" -d 'List what can be traced'
+complete -c rtrace -n "__fish_rtrace_needs_command" -a "buildid-cache" -d 'Manage the build-id cache, which perf shares'
 complete -c rtrace -n "__fish_rtrace_needs_command" -a "completions" -d 'Print the completion script for a shell'
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s x -l exec -d 'The program or library; without it, the kernel' -r -F
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s a -l add -d 'Define this probe' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s l -l list -d 'List the lasting probes' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s d -l del -d 'Delete the lasting probes that match' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s F -l funcs -d 'List the functions that can be probed' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s V -l vars -d 'List the variables that can be fetched at a function or line' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -l buildid-dir -d 'The build-id cache [default: $PERF_BUILDID_DIR, or ~/.debug]' -r -f -a "(__fish_complete_directories)"
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -l cache -d 'With --list, list the probes in the build-id cache instead'
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s q -l quiet -d 'Say nothing on success'
+complete -c rtrace -n "__fish_rtrace_using_subcommand probe" -s h -l help -d 'Print help'
+complete -c rtrace -n "__fish_rtrace_using_subcommand list" -l buildid-dir -d 'The build-id cache [default: $PERF_BUILDID_DIR, or ~/.debug]' -r -f -a "(__fish_complete_directories)"
+complete -c rtrace -n "__fish_rtrace_using_subcommand list" -s h -l help -d 'Print help'
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -s a -l add -d 'Store these files, with their SDT markers' -r -F
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -s r -l remove -d 'Remove the current build of these files' -r -F
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -s p -l purge -d 'Remove every build of these files' -r -F
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -l keep -d 'All but the newest N of each path' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -l older-than -d 'Those added longer ago than this, such as 30d' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -l max-size -d 'The oldest, until the rest fit in this, such as 2G' -r
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -l buildid-dir -d 'The build-id cache [default: $PERF_BUILDID_DIR, or ~/.debug]' -r -f -a "(__fish_complete_directories)"
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -s P -l purge-all -d 'Remove everything'
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -s l -l list -d 'List each build-id and its path'
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -l prune -d 'Remove the builds that any of the next three rules picks'
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -l dry-run -d 'Only say what would be removed'
+complete -c rtrace -n "__fish_rtrace_using_subcommand buildid-cache" -s h -l help -d 'Print help'
+complete -c rtrace -n "__fish_rtrace_using_subcommand completions" -l buildid-dir -d 'The build-id cache [default: $PERF_BUILDID_DIR, or ~/.debug]' -r -f -a "(__fish_complete_directories)"
 complete -c rtrace -n "__fish_rtrace_using_subcommand completions" -s h -l help -d 'Print help'

@@ -1,6 +1,8 @@
-//! Failures whose exit status is not 1, and help with misspelt names.
+//! What errors are made of: exit statuses, remedies, and help with misspelt names.
 
 use std::fmt;
+
+use nix::errno::Errno;
 
 /// An error that sets rtrace's exit status.
 #[derive(Debug)]
@@ -59,12 +61,37 @@ pub fn suggestion<S: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = S>
 /// Writes one message of rtrace's own to standard error, which may be closed or full.
 pub fn note(message: impl fmt::Display) {
     use std::io::Write;
-    // Messages quote names from the target's files, which must not drive the terminal.
-    let safe = |c: char| {
-        if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() }
+    let _ = std::io::stderr().write_all(printable(&format!("rtrace: {message}\n")).as_bytes());
+}
+
+/// Messages quote names from the target's files, which must not drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| {
+            if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() }
+        })
+        .collect()
+}
+
+/// The error's text, and its usual remedy where it has one.
+pub fn explain(errno: Errno) -> String {
+    let locked_down = std::fs::read_to_string("/sys/kernel/security/lockdown")
+        .is_ok_and(|modes| modes.contains("[confidentiality]"));
+    let remedy = match errno {
+        Errno::EPERM | Errno::EACCES | Errno::EINVAL if locked_down => {
+            "; the kernel is locked down for confidentiality, so boot it with lockdown=integrity"
+        }
+        Errno::EPERM | Errno::EACCES => {
+            "; run rtrace as root, and in a container give it CAP_SYS_ADMIN outside any user namespace"
+        }
+        Errno::ENOSYS => {
+            "; the kernel needs CONFIG_BPF_SYSCALL and CONFIG_PERF_EVENTS, and no seccomp filter may hide them"
+        }
+        Errno::EMFILE => "; raise the limit on open files with `ulimit -n`",
+        Errno::ENOMEM => "; ask for smaller rings with -m",
+        _ => "",
     };
-    let text: String = format!("rtrace: {message}\n").chars().map(safe).collect();
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    format!("{}{remedy}", errno.desc())
 }
 
 #[cfg(test)]

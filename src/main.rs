@@ -19,6 +19,7 @@ mod target;
 #[cfg(test)]
 mod testing;
 mod timeline;
+mod tracefs;
 
 use cli::Action;
 use target::End;
@@ -33,7 +34,11 @@ fn main() {
 
 fn run() -> anyhow::Result<End> {
     let cli = cli::parse()?;
+    cli.buildid_dir.as_deref().into_iter().for_each(binary::Cache::choose);
     match cli.subcommand {
+        Some(Action::Probe(args)) => commands::probe::run(&args)?,
+        Some(Action::List(args)) => commands::list::run(&args)?,
+        Some(Action::BuildidCache(args)) => commands::cache::run(&args)?,
         None => return commands::trace::run(&cli.trace),
         Some(Action::Completions { shell }) => commands::completions::run(shell)?,
     }

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
 use object::elf::{self, FileHeader32, FileHeader64};
@@ -118,16 +119,25 @@ impl Elf {
         section.file_range().is_some_and(|(_, size)| size > 0).then_some(section)
     }
 
-    /// Unpacks a compressed section on each call.
     pub fn section(&self, name: &str) -> Option<Section> {
         let section = self.find_section(name)?;
         let packed = section
             .compressed_data()
             .ok()
             .filter(|packed| packed.uncompressed_size <= LARGEST_SECTION)?;
-        let data = match packed.decompress().ok()? {
-            Cow::Borrowed(data) => data,
-            Cow::Owned(data) => data.leak(),
+        // Probing and unwinding each open the file, and unpacking is most of what either costs.
+        static UNPACKED: Mutex<Vec<(&[u8], &[u8])>> = Mutex::new(Vec::new());
+        let mut unpacked = UNPACKED.lock().ok()?;
+        let data = match unpacked.iter().find(|(source, _)| *source == packed.data) {
+            Some((_, data)) => *data,
+            None => match packed.decompress().ok()? {
+                Cow::Borrowed(data) => data,
+                Cow::Owned(data) => {
+                    let data = &*data.leak();
+                    unpacked.push((packed.data, data));
+                    data
+                }
+            },
         };
         Some(Section { address: FileAddress(section.address()), data })
     }

@@ -3,23 +3,30 @@
 //! Files come from the target, so any part of one may be damaged. A part that cannot be read is
 //! treated as absent. What is read stays in memory until rtrace exits, once per file.
 
+mod cache;
 mod cfi;
+mod code;
 mod debug_file;
 mod demangle;
 mod dynamic;
 mod elf;
 mod mapped;
+mod markers;
 mod symbols;
+mod units;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
+pub use cache::{Build, Cache};
 use cfi::Cfi;
 pub use cfi::Row;
 pub use demangle::demangle;
 pub use dynamic::Dynamic;
 pub use elf::Elf;
+pub use markers::{Marker, markers};
 pub use symbols::{Symbol, Symbols};
+pub use units::{Die, Units};
 
 use crate::model::FileAddress;
 
@@ -33,6 +40,7 @@ pub struct Binary {
     separate: OnceCell<Option<Elf>>,
     symbols: OnceCell<Symbols>,
     cfi: OnceCell<Cfi>,
+    units: OnceCell<Option<&'static Units>>,
     dwarf: OnceCell<Option<std::sync::Arc<gimli::Dwarf<Reader>>>>,
 }
 
@@ -44,6 +52,7 @@ impl Binary {
             separate: OnceCell::new(),
             symbols: OnceCell::new(),
             cfi: OnceCell::new(),
+            units: OnceCell::new(),
             dwarf: OnceCell::new(),
         }
     }
@@ -75,6 +84,14 @@ impl Binary {
         let holder =
             || if self.elf.has_section(".debug_frame") { &self.elf } else { self.debug_elf() };
         self.cfi.get_or_init(|| Cfi::new(&self.elf)).row(address, holder)
+    }
+
+    pub fn data_symbol(&self, name: &str) -> Option<FileAddress> {
+        [&self.elf, self.debug_elf()].into_iter().find_map(|elf| symbols::variable(elf, name))
+    }
+
+    pub fn units(&self) -> Option<&'static Units> {
+        *self.units.get_or_init(|| Some(Units::new(self.dwarf()?.clone())))
     }
 
     pub fn dwarf(&self) -> Option<&std::sync::Arc<gimli::Dwarf<Reader>>> {

@@ -21,6 +21,12 @@ pub struct Symbol {
 }
 
 impl Symbol {
+    /// Whether the compiler split it off another function, which is entered elsewhere.
+    pub fn is_part(&self) -> bool {
+        self.name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold")
+            || self.name.windows(6).any(|part| part == b".part.")
+    }
+
     pub fn contains(&self, address: FileAddress) -> bool {
         address.0.wrapping_sub(self.address.0) < self.size
     }
@@ -68,7 +74,7 @@ impl Symbols {
         let before = &self.0[..self.0.partition_point(|symbol| symbol.address <= address)];
         let holders = || before.iter().rev().take(NESTED).filter(|symbol| symbol.contains(address));
         let nearest = holders().find(|symbol| symbol.is_function).or_else(|| holders().next())?;
-        holders().filter(|symbol| symbol.address == nearest.address).last()
+        holders().rfind(|symbol| symbol.address == nearest.address)
     }
 }
 
@@ -135,4 +141,16 @@ fn versions(file: &object::File<'static>) -> Vec<&'static [u8]> {
         _ => None,
     }
     .unwrap_or_default()
+}
+
+/// None unless exactly one variable has the name.
+pub(super) fn variable(elf: &Elf, name: &str) -> Option<FileAddress> {
+    let file = elf.sections.as_ref()?;
+    let named = file
+        .symbols()
+        .chain(file.dynamic_symbols())
+        .filter(|symbol| symbol.is_definition() && symbol.name() == Ok(name));
+    let addresses: std::collections::BTreeSet<_> =
+        named.map(|symbol| FileAddress(symbol.address())).collect();
+    addresses.first().copied().filter(|_| addresses.len() == 1)
 }

@@ -13,8 +13,6 @@ mod perf;
 mod privilege;
 mod shared_memory;
 
-use std::os::fd::AsFd;
-
 use anyhow::{Result, bail};
 
 use batch::Origin;
@@ -82,17 +80,13 @@ impl Capture {
             bail!("cannot trace on Linux {major}.{minor}: rtrace needs 6.1 or later");
         }
         privilege::check()?;
-        let filters_probes =
-            matches!(request.scope, Scope::System { .. }) && !request.plan.sites.is_empty();
-        let mut tracer = (request.follow_threads || filters_probes)
+        let is_system_wide = matches!(request.scope, Scope::System { .. });
+        let assists_probes =
+            request.plan.sites.iter().any(|site| is_system_wide || !site.indexed.is_empty());
+        let mut tracer = (request.follow_threads || assists_probes)
             .then(|| bpf::Tracer::load(request))
             .transpose()?;
-        let filter = tracer
-            .as_mut()
-            .filter(|_| filters_probes)
-            .map(bpf::Tracer::probe_filter)
-            .transpose()?;
-        let (events, decoder) = perf::Events::open(request, filter.as_ref().map(AsFd::as_fd))?;
+        let (events, decoder) = perf::Events::open(request, tracer.as_ref())?;
         let mut drain = drain::Drain::prepare(&events, tracer.as_ref())?;
         let mut blocked = Vec::new();
         if let Some(tracer) = tracer.as_mut().filter(|_| request.follow_threads) {

@@ -13,6 +13,8 @@ use crate::error::Failure;
 use crate::output::{Column, Format, HexMode, SummaryOptions, TimeStyle};
 use crate::spec::{self, StackMode, Terms};
 
+pub const FAULT_KINDS: [&str; 3] = ["maj", "min", "all"];
+
 #[derive(Args)]
 pub struct TraceArgs {
     /// The command to launch, and its arguments
@@ -28,10 +30,14 @@ pub struct TraceArgs {
         value_name = "EVENT",
         help_heading = "Events"
     )]
-    pub events: Vec<String>,
+    events: Vec<String>,
     /// Show no system calls, only the other events
     #[arg(long, help_heading = "Events")]
     pub no_syscalls: bool,
+
+    /// Also trace page faults: =maj (the default), =min or =all
+    #[arg(long = "pf", value_name = "KIND", num_args = 0..=1, require_equals = true, default_missing_value = "maj", value_parser = FAULT_KINDS, hide_possible_values = true, help_heading = "Events")]
+    faults: Option<String>,
 
     /// Attach to running processes, with all their threads
     #[arg(short, long = "pid", alias = "attach", value_name = "PID", value_parser = values::ids, help_heading = "Target")]
@@ -203,6 +209,16 @@ pub enum Engine {
 }
 
 impl TraceArgs {
+    /// Those of -e, then those that --pf stands for.
+    pub fn event_texts(&self) -> impl Iterator<Item = &str> {
+        let faults = self.faults.as_deref().map(|kind| match kind {
+            "maj" => "major-faults",
+            "min" => "minor-faults",
+            _ => "major-faults,minor-faults",
+        });
+        self.events.iter().map(String::as_str).chain(faults)
+    }
+
     pub fn pids(&self) -> Vec<u32> {
         self.pids.iter().flat_map(|ids| ids.0.clone()).collect()
     }

@@ -71,6 +71,18 @@ pub fn duration(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "it must be milliseconds such as 0.5, or a time such as 20us or 2s".into())
 }
 
+/// A number with s, m, h, d or w.
+pub fn age(text: &str) -> Result<std::time::Duration, String> {
+    let text = text.trim().to_lowercase();
+    let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86400), ('w', 7 * 86400)];
+    let seconds = units.iter().find_map(|(unit, scale)| {
+        text.strip_suffix(*unit)?.trim().parse::<u64>().ok()?.checked_mul(*scale)
+    });
+    seconds
+        .map(std::time::Duration::from_secs)
+        .ok_or_else(|| "it must be an age such as 12h, 30d or 2w".into())
+}
+
 pub fn clock(text: &str) -> Result<libc::clockid_t, String> {
     let clocks = [
         ("monotonic", libc::CLOCK_MONOTONIC),

@@ -1,4 +1,23 @@
 //! One file per subcommand. They only wire the stages together.
 
+pub mod cache;
 pub mod completions;
+pub mod list;
+pub mod probe;
 pub mod trace;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+
+/// Names come from files that anyone could have made, and must not drive the terminal.
+fn print(lines: impl IntoIterator<Item = String>) -> Result<()> {
+    let text: String = lines
+        .into_iter()
+        .map(|line| crate::error::printable(&line.replace('\n', "\\n")) + "\n")
+        .collect();
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}

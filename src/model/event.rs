@@ -14,6 +14,8 @@ pub struct Event {
     pub tid: Tid,
     pub comm: Comm,
     pub kind: Kind,
+    /// How many calls with a shown return are around it.
+    pub depth: usize,
     pub stack: Option<Stack>,
 }
 
@@ -23,6 +25,7 @@ pub enum Kind {
     /// A call that is still blocked. Its `Syscall` event follows when it ends.
     Unfinished(Syscall),
     Probe(Probe),
+    Return(Return),
     Signal {
         name: Cow<'static, str>,
         info: Vec<Field>,
@@ -72,9 +75,29 @@ pub struct Errno {
 #[derive(Clone, Debug)]
 pub struct Probe {
     pub name: Rc<str>,
+    pub class: ProbeClass,
     pub address: ProcessAddress,
     pub function: Option<Rc<str>>,
     pub args: Vec<Field>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProbeClass {
+    Probe,
+    Tracepoint,
+    Sample,
+}
+
+#[derive(Clone, Debug)]
+pub struct Return {
+    /// With the arguments that it had at its entry.
+    pub call: Probe,
+    /// None where nothing is returned.
+    pub value: Option<Value>,
+    pub number: Option<i128>,
+    /// None where the function left by a tail call whose return cannot be seen.
+    pub duration: Option<u64>,
+    pub entry_shown: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -132,7 +155,10 @@ impl Kind {
         match self {
             Self::Syscall(_) => "syscall",
             Self::Unfinished(_) => "unfinished",
+            Self::Probe(Probe { class: ProbeClass::Tracepoint, .. }) => "tracepoint",
+            Self::Probe(Probe { class: ProbeClass::Sample, .. }) => "sample",
             Self::Probe(_) => "probe",
+            Self::Return(_) => "return",
             Self::Signal { .. } => "signal",
             Self::Exit(_) => "exit",
             Self::Lost(_) => "lost",
@@ -144,13 +170,13 @@ impl Event {
     /// At no time, and in no thread.
     pub fn new(kind: Kind) -> Self {
         let (time, cpu, pid, tid, comm) = Default::default();
-        Self { time, cpu, pid, tid, comm, kind, stack: None }
+        Self { time, cpu, pid, tid, comm, kind, depth: 0, stack: None }
     }
 
     pub fn args(&self) -> &[Field] {
         match &self.kind {
             Kind::Syscall(call) | Kind::Unfinished(call) => &call.args,
-            Kind::Probe(probe) => &probe.args,
+            Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.args,
             Kind::Signal { info, .. } => info,
             Kind::Exit(_) | Kind::Lost(_) => &[],
         }
@@ -160,13 +186,17 @@ impl Event {
     pub fn duration(&self) -> Option<u64> {
         match &self.kind {
             Kind::Syscall(call) => call.duration,
+            Kind::Return(returned) => returned.duration,
             _ => None,
         }
     }
 
     /// Whether it counts as one call or hit of what it is named after.
     pub fn is_occurrence(&self) -> bool {
-        matches!(self.kind, Kind::Syscall(_) | Kind::Probe(_))
+        matches!(
+            self.kind,
+            Kind::Syscall(_) | Kind::Probe(_) | Kind::Return(Return { entry_shown: false, .. })
+        )
     }
 
     /// Whether it ends a call that has been shown as unfinished.
@@ -178,7 +208,7 @@ impl Event {
     pub fn name(&self) -> &str {
         match &self.kind {
             Kind::Syscall(call) | Kind::Unfinished(call) => &call.name,
-            Kind::Probe(probe) => &probe.name,
+            Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.name,
             Kind::Signal { name, .. } => name,
             Kind::Exit(_) => "exit",
             Kind::Lost(_) => "lost",

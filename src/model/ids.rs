@@ -106,3 +106,15 @@ pub fn sign_extend(bits: u64, size: usize) -> i64 {
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// Decimal or `0x` hexadecimal, with either sign, that fits in 64 bits.
+pub fn parse_integer(text: &str) -> Option<i128> {
+    let (sign, digits) = text
+        .strip_prefix('-')
+        .map_or((1, text.strip_prefix('+').unwrap_or(text)), |digits| (-1, digits));
+    let (radix, digits) = digits
+        .strip_prefix("0x")
+        .or_else(|| digits.strip_prefix("0X"))
+        .map_or((10, digits), |digits| (16, digits));
+    u64::from_str_radix(digits, radix).ok().map(|magnitude| sign * i128::from(magnitude))
+}

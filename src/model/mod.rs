@@ -5,6 +5,7 @@ mod event;
 mod ids;
 mod local_time;
 mod names;
+mod operand;
 mod record;
 mod value;
 
@@ -13,5 +14,6 @@ pub use event::*;
 pub use ids::*;
 pub use local_time::*;
 pub use names::*;
+pub use operand::*;
 pub use record::*;
 pub use value::*;

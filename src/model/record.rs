@@ -28,6 +28,11 @@ pub enum Body<'a> {
     },
     Death(Death),
     Sample(Sample<'a>),
+    /// Operands of the thread's next sample, and a bit for each one that could be read.
+    Operands {
+        words: &'a [u8],
+        readable: u32,
+    },
     Mapping(Mapping<'a>),
     Renamed {
         comm: Comm,
@@ -81,6 +86,12 @@ pub struct Sample<'a> {
     /// The index of the source that it came from.
     pub source: usize,
     pub ip: ProcessAddress,
+    /// For a page fault, the address that was touched.
+    pub data_address: u64,
+    /// How many occurrences it stands for, where that varies.
+    pub period: Option<u64>,
+    /// The bytes of a trace event, which its format describes.
+    pub raw: &'a [u8],
     /// Set where the source is made of our own probes.
     pub hit: Option<Hit<'a>>,
     /// Addresses from the kernel's own unwinding, with its context markers.
@@ -95,8 +106,25 @@ pub struct Sample<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hit<'a> {
     pub site: usize,
-    /// One for each of the site's fetches.
+    /// Of the probed instruction.
+    pub address: u64,
     pub words: &'a [u64],
+    /// For each string, an offset into `raw` and a length.
+    pub strings: &'a [u8],
+    pub raw: &'a [u8],
+}
+
+impl<'a> Hit<'a> {
+    /// A string, and whether the kernel may have cut it. None if it could not be read.
+    pub fn string(&self, index: usize) -> Option<(&'a [u8], bool)> {
+        /// All of a hit's values share one page.
+        const FULL: usize = 4080;
+        let place = self.strings.chunks_exact(4).nth(index)?;
+        let (offset, size) =
+            (little_endian(&place[..2]) as usize, little_endian(&place[2..]) as usize);
+        let bytes = self.raw.get(offset..offset + size).filter(|bytes| !bytes.is_empty())?;
+        Some((super::until_nul(bytes), offset + size >= FULL))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -13,6 +13,11 @@ pub enum Value {
     /// Permission bits.
     Octal(u64),
     Address(u64),
+    Float(f64),
+    /// A program's own constant, and its number.
+    Enumerated(Cow<'static, str>, i64),
+    /// Optimised out, or somewhere that cannot be read.
+    Unknown,
     Name(Cow<'static, str>),
     /// A constant that its table has no name for.
     Unnamed(u64, &'static Names),
@@ -83,6 +88,10 @@ impl Field {
         Self { name: Cow::Borrowed(name), value, labelled: true }
     }
 
+    pub fn owned(name: &str, value: Value) -> Self {
+        Self { name: name.to_owned().into(), value, labelled: true }
+    }
+
     pub fn positional(name: &'static str, value: Value) -> Self {
         Self { labelled: false, ..Self::new(name, value) }
     }
@@ -127,6 +136,14 @@ impl Value {
             Self::Struct(fields, _) => Self::Struct(fields, true),
             Self::Array(items, _) => Self::Array(items, true),
             other => other,
+        }
+    }
+
+    /// Cuts a string after `limit` bytes.
+    pub fn shorten(&mut self, limit: usize) {
+        if let Self::Bytes(bytes) = self {
+            bytes.truncated |= bytes.data.len() > limit;
+            bytes.data.truncate(limit);
         }
     }
 

@@ -4,7 +4,7 @@ use super::notation::Notation;
 use super::palette::Palette;
 use super::summary::Summary;
 use super::{Append, Formatter, Options, Totals, escape};
-use crate::model::{Event, Kind, Outcome};
+use crate::model::{Event, Kind, Outcome, Return};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Column {
@@ -82,13 +82,18 @@ impl Csv {
                 (Outcome::Failed(errno) | Outcome::Interrupted(errno), _) => cell.text(&errno.name),
                 _ => {}
             },
+            (Column::Ret, Kind::Return(returned)) => {
+                returned.number.into_iter().for_each(|number| cell.number(number))
+            }
             (Column::Ret | Column::Errno, _) => {}
             (Column::Duration, _) => {
                 event.duration().into_iter().for_each(|duration| cell.fixed(duration, 9, 0))
             }
-            (Column::Ip, Kind::Probe(probe)) => cell.hex(probe.address.0),
+            (Column::Ip, Kind::Probe(probe) | Kind::Return(Return { call: probe, .. })) => {
+                cell.hex(probe.address.0)
+            }
             (Column::Ip, _) => innermost.into_iter().for_each(|frame| cell.hex(frame.address.0)),
-            (Column::Sym, Kind::Probe(probe)) => {
+            (Column::Sym, Kind::Probe(probe) | Kind::Return(Return { call: probe, .. })) => {
                 escape::name(cell, probe.function.as_deref().unwrap_or_default().as_bytes())
             }
             (Column::Sym, _) => escape::name(

@@ -125,7 +125,10 @@ fn value(out: &mut Vec<u8>, shown: &Value) {
         | Value::Unnamed(number, _) => out.number(*number),
         Value::Address(0) => out.text("null"),
         Value::Address(number) => address(out, *number),
-        Value::Name(name) => string(out, name),
+        Value::Float(number) if number.is_finite() => out.format(format_args!("{number:?}")),
+        Value::Float(number) => string(out, &number.to_string()),
+        Value::Unknown => object(out, |object| object.flag("unknown", true)),
+        Value::Name(name) | Value::Enumerated(name, _) => string(out, name),
         Value::Flags(..) | Value::Union(_) => {
             let mut names = Vec::new();
             flatten_flags(shown, &mut names);
@@ -268,6 +271,14 @@ impl Formatter for Json {
             }
             if let Kind::Syscall(call) = &event.kind {
                 result(object, call);
+            }
+            if let Kind::Return(returned) = &event.kind {
+                object.optional("ret", returned.number, Append::number);
+                object.optional("value", returned.value.as_ref(), value);
+                object.optional("duration_ns", returned.duration, Append::number);
+            }
+            if event.depth > 0 {
+                object.key("depth").number(event.depth);
             }
             if let Some(frames) = &event.stack {
                 stack(object, frames);

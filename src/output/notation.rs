@@ -4,7 +4,7 @@ use super::Append;
 use super::escape::{self, HexMode};
 use super::palette::{Palette, Role};
 use crate::model::{
-    ByteStyle, Bytes, Description, Ending, Field, Names, Outcome, Stack, StackEnd, Value,
+    ByteStyle, Bytes, Description, Ending, Field, Names, Outcome, Return, Stack, StackEnd, Value,
 };
 
 pub struct Notation {
@@ -23,7 +23,9 @@ impl Notation {
                 out.hex(*number)
             }
             Value::Octal(bits) => out.format(format_args!("0{bits:02o}")),
-            Value::Name(name) => escape::name(out, name.as_bytes()),
+            Value::Float(number) => out.format(format_args!("{number:?}")),
+            Value::Unknown => out.push(b'?'),
+            Value::Name(name) | Value::Enumerated(name, _) => escape::name(out, name.as_bytes()),
             Value::Unnamed(number, names) => self.unnamed(out, *number, names),
             Value::Flags(bits, names) => self.flags(out, *bits, names),
             Value::Union(parts) if parts.is_empty() => out.push(b'0'),
@@ -163,6 +165,19 @@ impl Notation {
                 })
             }
             Outcome::NeverReturned | Outcome::Pending => out.push(b'?'),
+        }
+    }
+
+    /// What follows a function's name and arguments when it ends.
+    pub fn returned(&self, out: &mut Vec<u8>, returned: &Return) {
+        out.text(" = ");
+        match &returned.value {
+            Some(value) => self.value(out, value),
+            None => out.text(if returned.duration.is_some() {
+                "void"
+            } else {
+                "? (it left by a tail call)"
+            }),
         }
     }
 

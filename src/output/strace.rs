@@ -90,12 +90,16 @@ impl Formatter for Strace {
                 self.opening(out, call);
                 out.text(" <unfinished ...>");
             }
-            Kind::Probe(probe) => {
+            Kind::Probe(probe) | Kind::Return(crate::model::Return { call: probe, .. }) => {
                 out.text("--- ");
                 escape::name(out, probe.name.as_bytes());
                 out.text(" {");
                 self.notation.fields(out, &probe.args, "=");
-                out.text("} ---");
+                out.push(b'}');
+                if let Kind::Return(returned) = &event.kind {
+                    self.notation.returned(out, returned);
+                }
+                out.text(" ---");
             }
             Kind::Signal { name, info } => self.notation.signal(out, name, info),
             Kind::Exit(ending) => self.notation.ending(out, ending),

@@ -8,6 +8,7 @@ use crate::model::{Event, Kind, Outcome, Place, Stack, Syscall, Timestamp};
 
 const DURATION_WIDTH: usize = "( 0.006 ms)".len();
 const FRAME_INDENT: usize = 35;
+const DEEPEST_INDENT: usize = 40;
 
 pub struct Text {
     notation: Notation,
@@ -56,14 +57,14 @@ impl Text {
         out.push(b')');
     }
 
-    fn stack(&self, out: &mut Vec<u8>, stack: &Stack) {
+    fn stack(&self, out: &mut Vec<u8>, stack: &Stack, indent: usize) {
         for frame in &stack.frames {
-            out.pad_to(out.len() + FRAME_INDENT);
+            out.pad_to(out.len() + indent);
             self.place(out, &frame.place);
             out.push(b'\n');
         }
         if let Some(reason) = early_end(stack) {
-            out.pad_to(out.len() + FRAME_INDENT);
+            out.pad_to(out.len() + indent);
             self.notation
                 .palette
                 .paint(out, Role::Error, |out| out.format(format_args!("[{reason}]")));
@@ -101,6 +102,8 @@ impl Text {
 impl Formatter for Text {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
         self.prefix(out, event);
+        let indent = 2 * event.depth.min(DEEPEST_INDENT);
+        out.pad_to(out.len() + indent);
         let notation = &self.notation;
         match &event.kind {
             Kind::Syscall(call) => {
@@ -116,13 +119,16 @@ impl Formatter for Text {
                 self.call(out, call);
                 out.text(" <unfinished ...>");
             }
-            Kind::Probe(probe) => {
+            Kind::Probe(probe) | Kind::Return(crate::model::Return { call: probe, .. }) => {
                 notation
                     .palette
                     .paint(out, Role::Probe, |out| escape::name(out, probe.name.as_bytes()));
                 out.push(b'(');
                 notation.fields(out, &probe.args, ": ");
                 out.push(b')');
+                if let Kind::Return(returned) = &event.kind {
+                    notation.returned(out, returned);
+                }
             }
             Kind::Signal { name, info } => notation.signal(out, name, info),
             Kind::Exit(ending) => notation.ending(out, ending),
@@ -130,7 +136,7 @@ impl Formatter for Text {
         }
         out.push(b'\n');
         if let Some(stack) = event.stack.as_ref().filter(|_| !event.was_announced()) {
-            self.stack(out, stack);
+            self.stack(out, stack, FRAME_INDENT + indent);
         }
     }
 }

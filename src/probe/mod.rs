@@ -1,28 +1,44 @@
-//! Turns specs into places in files, and into a plan of what to fetch there.
+//! Turns specs into places in a file or the kernel, and into a plan of what to fetch there.
 //!
-//! Depends on `model`, `arch`, `binary` and `spec`. No engine's syntax appears here.
+//! Depends on `model`, `arch`, `binary`, `tracefs`, `spec` and `target`.
 
+mod argument;
+mod debug;
 mod function;
+mod kernel;
+pub mod lasting;
 mod library;
 mod loader_cache;
+mod marker;
+mod notation;
+mod pattern;
 mod plan;
+mod program;
+mod prototypes;
+mod returns;
+mod site;
+mod target;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-pub use library::{Candidate, Program};
-pub use plan::*;
+pub use argument::{Argument, ValueKind};
+pub use debug::variables_at;
+pub use library::{Files, ProbeFile};
+pub use pattern::Pattern;
+pub use plan::{Feed, Plan, ProbeEvent, Source};
+pub use program::{Candidate, Program};
+pub use returns::{Exit, Way};
+pub use site::{Location, MOST_INDEXED, Site};
+pub use target::{Target, find};
 
-use crate::spec::{EventSpec, Selector, Terms};
+use crate::spec::{EventSpec, Terms};
 
 /// `programs` are those that the traced processes run.
 pub fn resolve(specs: &[EventSpec], global: &Terms, programs: &[Program]) -> Result<Plan> {
-    let mut files = library::Files::new(programs);
-    let mut found = Vec::new();
+    let mut files = Files::new(programs);
+    let mut wanted = Vec::new();
     for spec in specs {
-        let Selector::Function { file, function } = &spec.selector else { continue };
-        let places = function::find(&mut files, file, function)
-            .with_context(|| format!("cannot probe {function}"))?;
-        found.extend(places.into_iter().map(|place| (place, spec.terms.clone())));
+        wanted.extend(target::find_defined(spec)?.map_or_else(|| find(spec, &mut files), Ok)?);
     }
-    Plan::new(found, global)
+    Plan::new(wanted, global)
 }

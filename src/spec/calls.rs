@@ -3,7 +3,7 @@
 use anyhow::Result;
 use wildmatch::WildMatch;
 
-use super::{EventConfig, EventSpec, Selector, Terms};
+use super::{EventConfig, EventSpec, Sampling, Selector, Terms};
 use crate::abi::{self, Call, Classes};
 use crate::error::suggestion;
 use crate::model::Abi;
@@ -32,6 +32,7 @@ impl CallSelection {
         let mut chosen = ABIS.map(|_| vec![all.then(Terms::default); abi::NUMBERS as usize]);
         for (spec, pattern, negated) in patterns {
             let covers = matcher(spec, pattern)?;
+            check_terms(spec, &covers)?;
             for abi in ABIS {
                 for (number, terms) in (0..).zip(&mut chosen[abi as usize]) {
                     if covers(abi::lookup(abi, number)) {
@@ -73,6 +74,33 @@ impl CallSelection {
 
 type Matcher = Box<dyn Fn(Option<&Call>) -> bool>;
 
+fn check_terms(spec: &EventSpec, covers: &Matcher) -> Result<()> {
+    if spec.terms.args.is_some() || matches!(spec.terms.sampling, Some(Sampling::Frequency(_))) {
+        return Err(spec.span.error("args and freq are not for system calls"));
+    }
+    let calls = ABIS
+        .into_iter()
+        .flat_map(abi::calls)
+        .map(|(_, call)| call)
+        .filter(|call| covers(Some(call)));
+    let signatures =
+        calls.flat_map(|call| call.specific().map(|(_, found)| found).chain([call.general()]));
+    let names = signatures
+        .flat_map(|signature| signature.args(Abi::Native))
+        .map(|(_, member)| member.name)
+        .chain(["ret"]);
+    let Some(filter) = &spec.terms.filter else { return Ok(()) };
+    let names: Vec<_> = names.collect();
+    match filter.comparisons().into_iter().find(|found| !names.contains(&found.name.as_str())) {
+        Some(found) => Err(spec.span.error(format!(
+            "this has no argument called {}{}",
+            found.name,
+            suggestion(&found.name, names)
+        ))),
+        None => Ok(()),
+    }
+}
+
 fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
     // As in strace, a leading ? allows a name that this machine lacks.
     let (optional, pattern) =
@@ -95,7 +123,10 @@ fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
         let classes = Classes::NAMED.map(|(name, _)| format!("%{name}"));
         format!("no class of system calls is called {pattern}{}", suggestion(pattern, classes))
     } else {
-        format!("no system call matches {pattern}{}", suggestion(pattern, names()))
+        format!(
+            "no system call matches {pattern}{}",
+            suggestion(pattern, names().chain(super::COUNTERS.map(|counter| counter.names[0])))
+        )
     }))
 }
 

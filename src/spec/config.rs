@@ -1,6 +1,7 @@
 //! The one rule: a term overrides the global option for its event alone, up or down.
 
-use super::terms::{MOST_FRAMES, StackMode, Terms};
+use super::Condition;
+use super::terms::{MOST_FRAMES, Sampling, StackMode, Terms};
 
 /// Holds a 20 KB frame and the frames around it, or all of an interpreter's hundred.
 const DEFAULT_STACK_SIZE: u32 = 32 * 1024;
@@ -12,6 +13,10 @@ pub struct EventConfig {
     pub name: Option<String>,
     /// How many to show.
     pub limit: Option<u64>,
+    pub sampling: Option<Sampling>,
+    pub returns: bool,
+    pub args: Option<String>,
+    pub filter: Option<Condition>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +37,8 @@ impl EventConfig {
             stack_size: terms.stack_size.unwrap_or(DEFAULT_STACK_SIZE),
             max_frames: terms.max_stack.unwrap_or(MOST_FRAMES),
         });
-        Self { call_graph, name: terms.name, limit: terms.nr }
+        let Terms { name, nr, sampling, returns, args, filter, .. } = terms;
+        Self { call_graph, name, limit: nr, sampling, returns, args, filter }
     }
 }
 

@@ -84,6 +84,13 @@ impl Cursor {
         self.since(&start)
     }
 
+    /// The text up to the closing `quote`, which it moves past.
+    pub fn rest_of_quote(&mut self, quote: char) -> Option<String> {
+        let (inside, _) = self.text[self.at..].split_once(quote)?;
+        self.at += inside.len() + quote.len_utf8();
+        Some(inside.into())
+    }
+
     /// A word, or text in double quotes, where `\"` is a quote and `\\` a backslash.
     pub fn value(&mut self, stops: &[char]) -> anyhow::Result<(String, Span)> {
         let start = self.here();

@@ -3,12 +3,16 @@
 //! Pure: it reads no file. Depends on `model` and `abi`.
 
 mod calls;
+mod condition;
 mod config;
+mod counters;
 mod cursor;
 mod parse;
 mod terms;
 
 pub use calls::{CallSelection, SignalSelection};
+pub use condition::{Comparison, Condition, Literal};
 pub use config::{CallGraph, EventConfig};
+pub use counters::{COUNTERS, Counter};
 pub use parse::{EventSpec, FileRef, Selector, parse};
-pub use terms::{StackMode, Terms, parse_call_graph, parse_max_stack, parse_size};
+pub use terms::{Sampling, StackMode, Terms, parse_call_graph, parse_max_stack, parse_size};

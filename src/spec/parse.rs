@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::cursor::{Cursor, Span};
 use super::terms::{self, Terms};
+use super::{COUNTERS, Counter};
 use crate::error::suggestion;
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,21 @@ pub enum Selector {
         file: FileRef,
         function: String,
     },
+    /// `probe:NAME` can also be a probe that someone has defined.
+    Kernel {
+        function: String,
+        may_be_defined: bool,
+    },
+    Marker {
+        file: Option<PathBuf>,
+        provider: String,
+        name: String,
+    },
+    Tracepoint {
+        group: String,
+        name: String,
+    },
+    Counter(Counter),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,26 +135,50 @@ fn parse_selector(cursor: &mut Cursor, negated: bool) -> Result<Selector> {
                 .here()
                 .error(format!("expected :FUNCTION here, as in {}:main", head.as_str())));
         }
-        return Ok(Selector::Calls { pattern: kind, negated });
+        let counter = COUNTERS.iter().find(|counter| counter.names.contains(&kind.as_str()));
+        return Ok(counter.map_or(Selector::Calls { pattern: kind.clone(), negated }, |counter| {
+            Selector::Counter(*counter)
+        }));
     }
-    let file = match kind.as_str() {
-        "uprobe" => {
-            let path = required(cursor, &[':'], "a path")?;
-            if !cursor.accept(":") {
-                return Err(cursor.here().error("expected :FUNCTION after the path"));
-            }
-            FileRef::Path(path.into())
-        }
-        _ if kind.len() > "probe_".len() && kind.starts_with("probe_") => {
-            FileRef::Short(head.as_str()["probe_".len()..].to_owned())
-        }
-        _ => {
-            return Err(head.error(
-                "unknown kind of event; a function is probe_LIBRARY:NAME or uprobe:PATH:NAME",
-            ));
-        }
+    let after = |prefix: &str| {
+        head.as_str()
+            .get(prefix.len()..)
+            .filter(|rest| kind.starts_with(prefix) && !rest.is_empty())
+            .map(String::from)
     };
-    Ok(Selector::Function { file, function: required(cursor, END_OF_EVENT, "a function's name")? })
+    let name = |cursor: &mut Cursor| required(cursor, END_OF_EVENT, "a name");
+    Ok(match (kind.as_str(), after("probe_"), after("sdt_").or_else(|| after("%sdt_"))) {
+        ("uprobe", ..) => Selector::Function {
+            file: FileRef::Path(part(cursor, "a path")?.into()),
+            function: name(cursor)?,
+        },
+        ("usdt", ..) => Selector::Marker {
+            file: Some(part(cursor, "a path")?.into()),
+            provider: part(cursor, "a provider")?,
+            name: name(cursor)?,
+        },
+        ("probe" | "kprobe", ..) => {
+            Selector::Kernel { function: name(cursor)?, may_be_defined: kind == "probe" }
+        }
+        ("kretprobe", ..) => {
+            Selector::Kernel { function: name(cursor)? + "%return", may_be_defined: false }
+        }
+        (_, Some(file), _) => {
+            Selector::Function { file: FileRef::Short(file), function: name(cursor)? }
+        }
+        (_, _, Some(provider)) => Selector::Marker { file: None, provider, name: name(cursor)? },
+        _ => Selector::Tracepoint { group: head.as_str().into(), name: name(cursor)? },
+    })
+}
+
+/// A part of an event that a colon ends.
+fn part(cursor: &mut Cursor, what: &str) -> Result<String> {
+    let text = required(cursor, &[':'], what)?;
+    if cursor.accept(":") {
+        Ok(text)
+    } else {
+        Err(cursor.here().error(format!("expected a : and a name after {what}")))
+    }
 }
 
 fn required(cursor: &mut Cursor, stops: &[char], what: &str) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::Condition;
 use super::cursor::Cursor;
 use crate::error::suggestion;
 
@@ -16,6 +17,21 @@ pub enum StackMode {
     Dwarf,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sampling {
+    /// One in so many.
+    Period(u64),
+    /// About so many a second.
+    Frequency(u64),
+}
+
+impl Sampling {
+    pub fn count(self) -> u64 {
+        let (Self::Period(count) | Self::Frequency(count)) = self;
+        count
+    }
+}
+
 /// Each is `None` where it was not given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
@@ -24,6 +40,10 @@ pub struct Terms {
     pub stack_size: Option<u32>,
     pub name: Option<String>,
     pub nr: Option<u64>,
+    pub sampling: Option<Sampling>,
+    pub returns: bool,
+    pub args: Option<String>,
+    pub filter: Option<Condition>,
 }
 
 impl Terms {
@@ -35,6 +55,10 @@ impl Terms {
             stack_size: self.stack_size.or(weaker.stack_size),
             name: self.name.clone().or_else(|| weaker.name.clone()),
             nr: self.nr.or(weaker.nr),
+            sampling: self.sampling.or(weaker.sampling),
+            returns: self.returns || weaker.returns,
+            args: self.args.clone().or_else(|| weaker.args.clone()),
+            filter: self.filter.clone().or_else(|| weaker.filter.clone()),
         }
     }
 }
@@ -52,6 +76,22 @@ const TERMS: &[(&str, &str, Setter)] = &[
     }),
     ("name", "lookup", |terms, text| parse_name(text).map(|name| terms.name = Some(name))),
     ("nr", "10", |terms, text| parse_count(text, u64::MAX).map(|n| terms.nr = Some(n))),
+    ("period", "100", |terms, text| {
+        parse_count(text, u64::MAX >> 1).map(|n| terms.sampling = Some(Sampling::Period(n)))
+    }),
+    ("freq", "99", |terms, text| {
+        parse_count(text, 100_000).map(|n| terms.sampling = Some(Sampling::Frequency(n)))
+    }),
+    ("return", "", |terms, text| {
+        text.is_empty().then(|| terms.returns = true).ok_or_else(|| "it takes none".into())
+    }),
+    ("args", "\"n=%di:u64\"", |terms, text| {
+        terms.args = Some(text.into());
+        Ok(())
+    }),
+    ("filter", "\"n > 10\"", |terms, text| {
+        Condition::parse(text).map(|filter| terms.filter = Some(filter))
+    }),
 ];
 
 /// Reads from just past the opening slash to just past the closing one.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::module::Module;
-use crate::model::{FileOffset, Mapping};
+use crate::model::{FileOffset, Mapping, Place};
 
 #[derive(Clone, Default)]
 pub struct AddressSpace(BTreeMap<u64, Region>);
@@ -36,6 +36,11 @@ impl AddressSpace {
             }
         }
         self.0.insert(start, Region { end, offset: mapping.offset.0, module });
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<Rc<Place>> {
+        let (module, offset) = self.find(address)?;
+        module.places(offset).last().cloned()
     }
 
     pub(super) fn find(&self, address: u64) -> Option<(&Module, FileOffset)> {

@@ -1,19 +1,20 @@
 //! Checking and completing the frame-pointer chain that the kernel walked.
 //!
-//! The kernel follows the frame pointer whatever it holds. That skips the caller of a function
-//! that has no frame yet, and yields stale addresses past code that keeps no frame pointer.
+//! The kernel follows the frame pointer whatever it holds. That skips the callers of functions
+//! that have made no frame, and yields stale addresses past code that keeps no frame pointer.
 
-use super::unwind::Walk;
-use super::{AddressSpace, Origin};
-use crate::arch;
-use crate::model::{Abi, Stack, StackEnd};
+use super::unwind::{Walk, caller_without_rules};
+use super::{AddressSpace, Origin, StackCopy};
+use crate::arch::{self, Registers};
+use crate::model::{Stack, StackEnd};
 
 pub struct KernelChain<'a> {
-    pub abi: Abi,
-    /// The current address, then the return address of each frame record.
+    pub registers: Registers,
+    pub origin: Origin,
+    /// The return address of each frame record.
     pub addresses: &'a [u64],
-    /// The word on top of the stack.
-    pub top_word: Option<u64>,
+    /// The first few words of the stack.
+    pub top: StackCopy<'a>,
     /// This kernel itself adds the caller of a probed function that starts by making a frame.
     pub may_add_caller: bool,
     /// The kernel stopped at its limit on entries.
@@ -31,32 +32,39 @@ fn walk_to_end(
     chain: &KernelChain<'_>,
 ) -> Result<std::convert::Infallible, StackEnd> {
     let mut addresses = chain.addresses.iter().copied().peekable();
+    let (mut registers, mut origin) = (chain.registers, chain.origin);
     let mut code =
-        walk.visit(addresses.next().ok_or(StackEnd::NoUnwindInfo)?, Origin::Instruction)?;
-    let frameless = match &code.rules {
-        Some(rules) => rules.has_no_frame(chain.abi),
-        None => code.module.is_function_start(code.offset),
-    };
-    if let Some(caller) = chain.top_word.filter(|_| frameless) {
-        if chain.may_add_caller && arch::kernel_sees_entry(code.module.code(code.offset)) {
-            addresses.next_if_eq(&caller);
-        }
-        code = walk.visit(caller, Origin::Return)?;
-    }
-    loop {
-        let keeps_one = match &code.rules {
-            // Go describes its frames by the stack pointer, though it keeps a frame pointer too.
-            Some(rules) => rules.keeps_frame_pointer(chain.abi) || code.module.is_go(),
-            None => code.module.may_keep_frame_pointer(code.offset),
+        walk.visit(registers.program_counter().ok_or(StackEnd::NoUnwindInfo)?, origin)?;
+    let has_added_caller =
+        chain.may_add_caller && arch::kernel_sees_entry(code.module.code(code.offset));
+    // Unwind data leads through the frames above the first frame record.
+    while !code.keeps_frame_pointer(registers.abi, origin) {
+        let caller = match &code.rules {
+            Some(rules) => rules.caller(&registers, &chain.top),
+            None => caller_without_rules(&code, &registers, origin, &chain.top),
         };
-        if !keeps_one {
-            return Err(StackEnd::NoFramePointer);
+        let caller = caller
+            .ok()
+            .filter(|caller| caller.stack_pointer() > registers.stack_pointer())
+            .ok_or(StackEnd::NoFramePointer)?;
+        let address = caller.program_counter().ok_or(StackEnd::NoUnwindInfo)?;
+        if has_added_caller && origin != Origin::Return {
+            addresses.next_if_eq(&address);
         }
+        (registers, origin) = (caller, Origin::Return);
+        code = walk.visit(address, origin)?;
+    }
+    // One of those frames may have used the register for something else.
+    while registers.frame_pointer() == chain.registers.frame_pointer()
+        && code.keeps_frame_pointer(registers.abi, origin)
+    {
         let next = addresses.next().ok_or(if chain.cut {
             StackEnd::Truncated
         } else {
             StackEnd::NoFramePointer
         })?;
-        code = walk.visit(next, Origin::Return)?;
+        origin = Origin::Return;
+        code = walk.visit(next, origin)?;
     }
+    Err(StackEnd::NoFramePointer)
 }

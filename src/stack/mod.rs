@@ -4,6 +4,7 @@
 
 mod address_space;
 mod frame_pointers;
+mod kernel;
 mod module;
 mod modules;
 mod rules;
@@ -11,5 +12,6 @@ mod unwind;
 
 pub use address_space::AddressSpace;
 pub use frame_pointers::{KernelChain, follow_chain};
+pub use kernel::KernelPlaces;
 pub use modules::Modules;
 pub use unwind::{Origin, StackCopy, unwind};

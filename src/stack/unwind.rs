@@ -7,7 +7,7 @@ use super::AddressSpace;
 use super::module::Module;
 use super::rules::Rules;
 use crate::arch::{self, Registers};
-use crate::model::{FileOffset, Frame, Place, ProcessAddress, Stack, StackEnd, little_endian};
+use crate::model::{Abi, FileOffset, Frame, Place, ProcessAddress, Stack, StackEnd, little_endian};
 use crate::spec::CallGraph;
 
 /// The copied parts of a stack, each with its address.
@@ -29,6 +29,8 @@ pub enum Origin {
     Instruction,
     /// The instruction after a system call.
     Syscall,
+    /// One of those two, where the program entered the kernel.
+    Kernel,
     /// The instruction after a call, which may belong to the next function or line.
     Return,
 }
@@ -38,6 +40,22 @@ pub(super) struct Code<'a> {
     pub module: &'a Module,
     pub offset: FileOffset,
     pub rules: Option<Rc<Rules>>,
+}
+
+impl Code<'_> {
+    /// Whether the frame pointer points at this frame's record.
+    pub fn keeps_frame_pointer(&self, abi: Abi, origin: Origin) -> bool {
+        match &self.rules {
+            // Go describes its frames by the stack pointer, though it keeps a frame pointer too.
+            Some(rules) => {
+                rules.keeps_frame_pointer(abi) || (self.module.is_go() && !rules.has_no_frame(abi))
+            }
+            None => {
+                self.module.may_keep_frame_pointer(self.offset)
+                    && (origin == Origin::Return || !self.module.is_function_start(self.offset))
+            }
+        }
+    }
 }
 
 /// Collects frames up to a limit.
@@ -54,8 +72,18 @@ impl<'a> Walk<'a> {
 
     /// Adds the frames at `address`, or says why the stack ends here.
     pub fn visit(&mut self, address: u64, origin: Origin) -> Result<Code<'a>, StackEnd> {
+        let previous = self
+            .space
+            .find(address.wrapping_sub(arch::SYSCALL_INSTRUCTION_SIZE))
+            .filter(|_| origin == Origin::Kernel);
+        let origin =
+            if previous.is_some_and(|(module, offset)| arch::is_syscall(module.code(offset))) {
+                Origin::Syscall
+            } else {
+                origin
+            };
         let back = match origin {
-            Origin::Instruction => 0,
+            Origin::Instruction | Origin::Kernel => 0,
             Origin::Syscall => arch::SYSCALL_INSTRUCTION_SIZE,
             Origin::Return => 1,
         };
@@ -165,7 +193,7 @@ fn walk_to_end(
     }
 }
 
-fn caller_without_rules(
+pub(super) fn caller_without_rules(
     code: &Code<'_>,
     callee: &Registers,
     origin: Origin,
@@ -176,7 +204,7 @@ fn caller_without_rules(
     let (roles, word) = (arch::roles(callee.abi), callee.abi.word_size());
     let top = callee.stack_pointer().ok_or(StackEnd::NoUnwindInfo)?;
     let (mut caller, return_slot) =
-        if origin == Origin::Instruction && code.module.is_function_start(code.offset) {
+        if origin != Origin::Return && code.module.is_function_start(code.offset) {
             (callee.preserved(), top)
         } else {
             let plausible = |record: &u64| {

@@ -3,6 +3,7 @@
 mod attach;
 mod command;
 mod inherited;
+pub mod kallsyms;
 mod launch;
 pub mod procfs;
 mod readers;

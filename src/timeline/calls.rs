@@ -8,8 +8,8 @@ use crate::abi::{self, errno};
 use crate::arch::Registers;
 use crate::capture::BlockedThread;
 use crate::model::{
-    CallEntry, CallExit, Comm, Death, Ending, Event, Kind, Outcome, Pid, Record, SegmentKind,
-    Segments, Stack, Tid, Timestamp,
+    CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Outcome, Pid, Record,
+    SegmentKind, Segments, Stack, Tid, Timestamp, Value,
 };
 use crate::spec::CallGraph;
 use crate::stack::{self, Origin, StackCopy};
@@ -35,6 +35,7 @@ struct Pending {
     pid: Pid,
     /// Without its copied bytes.
     entry: CallEntry<'static>,
+    depth: usize,
     stack: Option<Stack>,
     announced: bool,
 }
@@ -86,6 +87,7 @@ impl<'a> Calls<'a> {
             cpu: 0,
             pid: found.pid,
             entry,
+            depth: 0,
             stack,
             announced: false,
         };
@@ -93,7 +95,13 @@ impl<'a> Calls<'a> {
             .insert(found.tid, Thread { call: Some(call), copied, interrupted: None });
     }
 
-    pub fn enter(&mut self, record: &Record<'_>, entry: &CallEntry<'_>, processes: &Processes) {
+    pub fn enter(
+        &mut self,
+        record: &Record<'_>,
+        entry: &CallEntry<'_>,
+        depth: usize,
+        processes: &Processes,
+    ) {
         if !self.found_blocked.is_empty() {
             self.found_blocked.remove(&record.tid);
         }
@@ -116,6 +124,7 @@ impl<'a> Calls<'a> {
             cpu: record.cpu,
             pid: record.pid,
             entry,
+            depth,
             stack,
             announced: false,
         });
@@ -260,6 +269,7 @@ impl Pending {
             tid,
             comm: self.entry.comm,
             kind,
+            depth: self.depth,
             stack: self.stack,
         }
     }
@@ -282,9 +292,16 @@ fn decode(
     }
     let mut decoded = syscall::decode(&invocation, settings.decoding);
     decoded.announced = call.announced;
-    if let Some(name) =
-        settings.calls.get(entry.abi, entry.number).and_then(|config| config.name.as_ref())
-    {
+    let Some(config) = settings.calls.get(entry.abi, entry.number) else { return Some(decoded) };
+    if let Some(filter) = &config.filter {
+        let result = exit.map(|exit| {
+            Field::new("ret", Value::Int(errno::of_result(exit.result).map_or(exit.result, |_| -1)))
+        });
+        filter
+            .holds(&decoded.args.iter().cloned().chain(result).collect::<Vec<_>>())
+            .filter(|&holds| holds)?;
+    }
+    if let Some(name) = &config.name {
         decoded.name = name.clone().into();
     }
     Some(decoded)

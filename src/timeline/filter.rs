@@ -20,10 +20,14 @@ pub struct Criteria {
     pub switch_off: Option<String>,
     /// Events that are captured only to work a switch.
     pub hidden: FxHashSet<String>,
+    /// For each system call that is sampled, its period.
+    pub periods: FxHashMap<String, u64>,
     /// How many more may be shown of each event that has a limit.
     pub limits: FxHashMap<String, u64>,
     /// Whether those are all the events that there are.
     pub all_limited: bool,
+    /// Whether any event has its returns shown.
+    pub with_returns: bool,
     pub most_events: Option<u64>,
     pub hide_exits: bool,
 }
@@ -41,18 +45,29 @@ impl Criteria {
 pub struct Filter {
     criteria: Criteria,
     is_on: bool,
+    /// How often each sampled call has been made.
+    made: FxHashMap<String, u64>,
+    /// For each event with a limit, the thread and depth of its shown calls that are in progress.
+    returns_due: FxHashMap<String, Vec<(crate::model::Tid, usize)>>,
 }
 
 impl Filter {
     pub fn new(criteria: Criteria) -> Self {
-        Self { is_on: criteria.switch_on.is_none(), criteria }
+        Self {
+            is_on: criteria.switch_on.is_none(),
+            criteria,
+            made: FxHashMap::default(),
+            returns_due: FxHashMap::default(),
+        }
     }
 
     /// Whether nothing more could be shown.
     pub fn is_exhausted(&self) -> bool {
         let criteria = &self.criteria;
         criteria.most_events == Some(0)
-            || (criteria.all_limited && criteria.limits.values().all(|&left| left == 0))
+            || (criteria.all_limited
+                && criteria.limits.values().all(|&left| left == 0)
+                && self.returns_due.values().all(Vec::is_empty))
     }
 
     /// Returns the event if it is to be shown.
@@ -75,9 +90,32 @@ impl Filter {
             return None;
         }
         let criteria = &mut self.criteria;
+        if let Some(&period) = criteria.periods.get(event.name()) {
+            let made = self.made.entry(event.name().into()).or_default();
+            *made += u64::from(is_final);
+            if !is_final || !made.is_multiple_of(period) {
+                return None;
+            }
+        }
         match criteria.limits.get_mut(event.name()) {
+            Some(left) if matches!(&event.kind, Kind::Return(returned) if returned.entry_shown) => {
+                let due = self.returns_due.get_mut(event.name())?;
+                let is_shown = *left > 0 || due.contains(&(event.tid, event.depth));
+                due.retain(|&(tid, depth)| tid != event.tid || depth < event.depth);
+                if !is_shown {
+                    return None;
+                }
+            }
             Some(0) => return None,
-            Some(left) => *left -= u64::from(is_final),
+            Some(left) => {
+                *left -= u64::from(is_final);
+                if matches!(event.kind, Kind::Probe(_)) && criteria.with_returns {
+                    self.returns_due
+                        .entry(event.name().into())
+                        .or_default()
+                        .push((event.tid, event.depth));
+                }
+            }
             None => {}
         }
         criteria.most_events = criteria.most_events.map(|left| left - u64::from(is_final));
@@ -101,6 +139,9 @@ impl Filter {
                     |least| call.duration.map_or(call.announced, |duration| duration >= least);
                 criteria.outcome.is_none_or(|wanted| Some(wanted) == outcome)
                     && criteria.least_duration.is_none_or(is_long)
+            }
+            Kind::Return(returned) => {
+                criteria.least_duration.is_none_or(|least| returned.duration >= Some(least))
             }
             Kind::Unfinished(_) => criteria.shows_unfinished(),
             Kind::Exit(_) => !criteria.hide_exits,

@@ -6,8 +6,10 @@
 mod blocked;
 mod calls;
 mod filter;
+mod frames;
 mod probes;
 mod processes;
+mod samples;
 
 use calls::Calls;
 pub use filter::{Criteria, Filter, OutcomeFilter};
@@ -35,6 +37,8 @@ pub struct Timeline<'a> {
     calls: Calls<'a>,
     probes: probes::Probes<'a>,
     processes: Processes,
+    /// A tracepoint is shared with other tools, so it cannot be filtered for us in the kernel.
+    excluded: Vec<crate::model::Pid>,
     lost_context: u64,
 }
 
@@ -58,15 +62,23 @@ impl<'a> Timeline<'a> {
         Self {
             settings,
             calls,
-            probes: probes::Probes::new(settings.probes),
+            probes: probes::Probes::new(settings.probes, settings.decoding.limit),
             processes,
+            excluded: if let Scope::System { excluded, .. } = scope {
+                excluded.clone()
+            } else {
+                Vec::new()
+            },
             lost_context: 0,
         }
     }
 
     pub fn push(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
         match &record.body {
-            Body::CallEntry(entry) => self.calls.enter(record, entry, &self.processes),
+            Body::CallEntry(entry) => {
+                let depth = self.probes.depth(record.tid, Some(entry.stack_pointer));
+                self.calls.enter(record, entry, depth, &self.processes);
+            }
             Body::CallExit(exit) => self.calls.leave(record, exit, emit),
             Body::Exec { comm, former_tid } => self.calls.exec(record, *comm, *former_tid, emit),
             Body::Death(death) => self.calls.end_thread(record, death, emit),
@@ -80,16 +92,34 @@ impl<'a> Timeline<'a> {
                     emit(event(record, *comm, Kind::Signal { name, info }));
                 }
             }
-            Body::Sample(sample) => self.probes.hit(record, sample, &self.processes, emit),
+            Body::Sample(_) if self.excluded.contains(&record.pid) => {}
+            Body::Sample(sample) => self.probes.sample(record, sample, &self.processes, emit),
+            Body::Operands { words, readable } => {
+                let value = |(index, word)| {
+                    (readable >> index & 1 == 1).then(|| crate::model::little_endian(word))
+                };
+                self.probes.expect_operands(
+                    record.tid,
+                    words.chunks_exact(8).enumerate().map(value).collect(),
+                );
+            }
             Body::LostEvents(count) => {
                 self.calls.note_loss(record.time);
+                self.probes.forget_all();
                 emit(event(record, Comm::default(), Kind::Lost(*count)));
             }
             Body::LostContext(count) => {
                 self.lost_context += count;
                 self.processes.forget();
             }
-            Body::Mapping(_) | Body::Renamed { .. } | Body::Forked { .. } | Body::Gone => {
+            Body::Renamed { by_exec: true, .. } | Body::Gone => {
+                self.probes.forget_thread(record.pid, record.tid);
+                if matches!(record.body, Body::Gone) {
+                    self.probes.forget_kernel_calls(record.tid);
+                }
+                self.processes.update(record);
+            }
+            Body::Mapping(_) | Body::Renamed { .. } | Body::Forked { .. } => {
                 self.processes.update(record)
             }
         }

@@ -19,13 +19,28 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("cgroup", "cd /sys/fs/cgroup; mkdir -p outer/inner
                 rtrace -q --format json --cgroup /outer -e getppid,probe_libc:inet_pton sh -c \
                 'storm getppid 3; storm pton 3; echo $$ > outer/inner/cgroup.procs; storm getppid 5; storm pton 7' 2>&1 | grep -e storm -e rtrace:"),
+    ("kprobe", "rtrace --format json -k -e 'probe:do_sys_openat2/return,args=dfd=$arg1:s32 path=$arg2:string/,openat' storm open 2
+                rtrace --format json --no-syscalls -e 'kprobe:__do_sys_getppi?/name=parent,call-graph=dwarf/' stacks"),
+    ("order", "rtrace probe -q kprobe1=__do_sys_getppid; rtrace probe -q kprobe2=__do_sys_getppid+5; rtrace probe -l
+               rtrace --no-syscalls --format csv --fields comm,tid,cpu,time,event,ip,sym -e probe:kprobe1,probe:kprobe2 storm getppid 3 200
+               rtrace probe -q -d 'kprobe?'; rtrace probe -l"),
+    ("refusals", "for place in __schedule do_int3 schedule+1; do rtrace -e kprobe:$place true; done; cat /sys/kernel/tracing/dynamic_events"),
+    ("missed", "rtrace -c --no-syscalls -e 'kprobe:hrtimer_nanosleep/return/' edges sleepers"),
+    ("returns", "rtrace --format json --no-syscalls -e probe_functions:factorial/return/ functions
+                 rtrace --format json --no-syscalls -e sdt_demo:forms markers
+                 rtrace --format json --no-syscalls -e probe_libc:strlen/return/ functions strings"),
+    ("z-lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
+                    rtrace --no-syscalls -e kprobe:schedule true; rtrace true"),
     ("offline", "cpu=/sys/devices/system/cpu/cpu1/online; echo 0 > $cpu
                  rtrace --format json -e probe_libc:inet_pton storm pton 4; echo 1 > $cpu"),
 ];
 
 fn output(name: &str) -> &'static str {
     static OUTPUTS: OnceLock<HashMap<String, String>> = OnceLock::new();
-    let programs = || ["storm", "stacks", "edges", "family"].map(|name| fixture(name, ""));
+    let programs = || {
+        let plain = ["storm", "stacks", "edges", "family", "markers"].map(|name| fixture(name, ""));
+        [&plain[..], &[crate::functions::program("-fno-builtin")]].concat()
+    };
     &OUTPUTS.get_or_init(|| guest::boot(&programs(), SCRIPTS))[name]
 }
 
@@ -96,4 +111,66 @@ fn a_user_or_a_cgroup_can_be_traced_alone() {
 fn an_offline_cpu_is_no_obstacle() {
     needs_guest!();
     assert_eq!(counts("offline"), [0, 4]);
+}
+
+#[test]
+fn a_kernel_function_is_shown_with_its_arguments_result_and_stack() {
+    needs_guest!();
+    let events = parse_lines(output("kprobe"));
+    let results = |kind| {
+        select(&events, kind, "")
+            .into_iter()
+            .filter(|event| event["args"]["path"] == "/dev/null")
+            .map(|event| &event["ret"])
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((results("return"), results("syscall")), (vec![&json!(3); 2], vec![&json!(3); 2]));
+    let hit = select(&events, "probe", "parent")[0];
+    let position = |name| symbols(hit).iter().position(|symbol| *symbol == name).unwrap();
+    assert!(
+        symbols(hit)[0].ends_with("sys_getppid") && position("do_syscall_64") < position("leaf"),
+        "{hit}"
+    );
+}
+
+#[test]
+fn two_kprobes_a_few_bytes_apart_keep_their_order_in_each_of_200_threads() {
+    needs_guest!();
+    let (listing, table) = output("order").split_once("comm,tid,cpu,time,event,ip,sym\n").unwrap();
+    assert!(listing.contains("probe:kprobe2") && listing.contains("getppid+5"), "{listing}");
+    let mut threads = HashMap::<_, Vec<_>>::new();
+    for row in table.lines().map(|line| line.split(',').collect::<Vec<_>>()) {
+        assert!(row[0] == "storm" && row[6].ends_with("sys_getppid"), "{row:?}");
+        threads.entry(row[1]).or_default().push(row[4]);
+    }
+    assert_eq!(threads.len(), 200);
+    assert!(threads.values().all(|events| *events == ["probe:kprobe1", "probe:kprobe2"].repeat(3)));
+}
+
+#[test]
+fn a_refusal_or_a_miss_names_its_cause() {
+    needs_guest!();
+    let lines: Vec<_> = output("refusals").lines().collect();
+    assert!(
+        lines.len() == 3
+            && lines[0].contains("notrace")
+            && lines[1].contains("blacklist")
+            && lines[2].contains("start of an instruction"),
+        "{lines:?}"
+    );
+    assert!(
+        output("missed").contains("the kernel missed 104 hits or returns"),
+        "{}",
+        output("missed")
+    );
+    assert_eq!(output("z-lockdown").matches("locked down").count(), 2, "{}", output("z-lockdown"));
+}
+
+#[test]
+fn returns_markers_and_long_strings_work_on_linux_6_1() {
+    needs_guest!();
+    let events = parse_lines(output("returns"));
+    let results: Vec<_> = select(&events, "return", "").iter().map(|event| &event["ret"]).collect();
+    assert_eq!(json!(results), json!([1, 2, 6, 4000, 8000, 16000]));
+    assert_eq!(select(&events, "probe", "sdt_demo:forms")[0]["args"]["arg4"], -30);
 }

@@ -22,3 +22,8 @@ pub fn keeps_frame_pointer(code: &[u8]) -> bool {
 pub fn kernel_sees_entry(code: &[u8]) -> bool {
     code.first() == Some(&PUSH_BP) || code.starts_with(ENDBR64)
 }
+
+/// Whether `code` starts with an instruction that makes a system call.
+pub fn is_syscall(code: &[u8]) -> bool {
+    matches!(code, [0x0f, 0x05, ..] | [0xcd, 0x80, ..])
+}

@@ -1,9 +1,13 @@
 //! x86-64, with i386 as its 32-bit form.
 
 mod code;
+mod instructions;
 mod numbers;
+mod operands;
 mod registers;
 
 pub use code::*;
+pub use instructions::*;
 pub use numbers::*;
+pub use operands::*;
 pub use registers::*;

@@ -66,11 +66,7 @@ impl Registers {
         if words.get(CODE_SEGMENT) == Some(&USER32_CS) {
             return Self::gather(Abi::Compat, words, &[10, 11, 12, 5, 19, 4, 13, 14, 16]);
         }
-        Self::gather(
-            Abi::Native,
-            words,
-            &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16],
-        )
+        Self::gather(Abi::Native, words, &super::SAVED_AT)
     }
 
     fn gather(abi: Abi, words: &[u8], positions: &[usize]) -> Self {

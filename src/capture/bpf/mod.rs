@@ -26,6 +26,7 @@ use super::batch::{Batch, Origin};
 use super::shared_memory::SharedMemory;
 use crate::error::note;
 use crate::model::Timestamp;
+use crate::probe::Site;
 use crate::target::{Scope, procfs};
 
 /// Threads are followed before their calls are, and an exit is heard before any entry is.
@@ -76,6 +77,7 @@ impl Tracer {
 
         let loader = Loader::new(bytemuck::bytes_of(&settings), |name| match name {
             "scratches" => MapSize::Values(2 * possible_cpus, settings.scratch_size()),
+            "indexed" => MapSize::Entries(request.plan.sources.len().max(1) as u32),
             "threads" => MapSize::Entries(MOST_THREADS),
             "listed" => MapSize::Entries(listed.len().max(1) as u32),
             "command_plans" => MapSize::Entries(plans.by_command.len().max(1) as u32),
@@ -130,9 +132,30 @@ impl Tracer {
         Ok(())
     }
 
-    /// A program that lets only the traced threads' hits through a probe.
-    pub fn probe_filter(&mut self) -> Result<OwnedFd> {
-        self.loader.program("keep_traced", bpf_prog_type::BPF_PROG_TYPE_KPROBE, None)
+    /// Attaches what a probe of ours needs: a program that reads its indexed operands, and one that
+    /// lets only the traced threads' hits through. `site` is the source's first.
+    pub fn assist(
+        &self,
+        event: BorrowedFd<'_>,
+        source: usize,
+        site: &Site,
+        scope: &Scope,
+    ) -> Result<Vec<OwnedFd>> {
+        sys::update(
+            self.loader.map("indexed")?,
+            &(source as u32),
+            &plan::indexed_loads(&site.indexed),
+        )?;
+        let needed = [
+            ("read_indexed", !site.indexed.is_empty()),
+            ("keep_traced", matches!(scope, Scope::System { .. })),
+        ];
+        let attach = |(name, _)| {
+            let program = self.loader.program(name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, None)?;
+            sys::attach_to_event(program.as_fd(), event, source as u64)
+                .context("cannot attach a BPF program to a probe")
+        };
+        needed.into_iter().filter(|(_, is_needed)| *is_needed).map(attach).collect()
     }
 
     pub fn blocked_threads(&self) -> Result<Vec<BlockedThread>> {

@@ -9,7 +9,7 @@ use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_info, bpf_
 use bytemuck::Pod;
 use nix::errno::Errno;
 
-use crate::capture::privilege::explain;
+use crate::error::explain;
 
 /// # Safety
 /// Every pointer that `fill` stores must be valid for the command until this returns.
@@ -141,6 +141,24 @@ pub fn attach_to_tracepoint(program: BorrowedFd<'_>, name: &str) -> Result<Owned
         create(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, |attr| {
             (attr.raw_tracepoint.name, attr.raw_tracepoint.prog_fd) =
                 (name.as_ptr() as u64, raw(program));
+        })
+    })
+}
+
+/// The program can ask for `cookie`.
+pub fn attach_to_event(
+    program: BorrowedFd<'_>,
+    event: BorrowedFd<'_>,
+    cookie: u64,
+) -> Result<OwnedFd> {
+    // SAFETY: no pointer is passed.
+    explained(unsafe {
+        create(bpf_cmd::BPF_LINK_CREATE, |attr| {
+            let attr = &mut attr.link_create;
+            (attr.__bindgen_anon_1.prog_fd, attr.__bindgen_anon_2.target_fd) =
+                (raw(program), raw(event));
+            (attr.attach_type, attr.__bindgen_anon_3.perf_event.bpf_cookie) =
+                (bpf_attach_type::BPF_PERF_EVENT as u32, cookie);
         })
     })
 }

@@ -12,6 +12,7 @@ const EXIT: u8 = 2;
 const SIGNAL: u8 = 3;
 const EXEC: u8 = 4;
 const DEATH: u8 = 5;
+const OPERANDS: u8 = 6;
 
 const COMPAT: u8 = 1;
 const KILLED: u8 = 2;
@@ -48,6 +49,8 @@ pub fn decode(mut bytes: &[u8]) -> Option<Record<'_>> {
             killed: has(KILLED),
             copied: Segments(bytes),
         })
+    } else if header.kind == OPERANDS {
+        Body::Operands { words: bytes, readable: header.number }
     } else {
         let comm = Comm::new(&take::<[u8; 16]>(&mut bytes)?);
         match header.kind {

@@ -4,7 +4,8 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use crate::arch;
 use crate::capture::Request;
-use crate::probe::Source;
+use crate::probe::{Feed, Location, Source};
+use crate::spec::Sampling;
 use crate::target::{Scope, procfs};
 
 /// Every record ends with, and every sample starts with, these fields.
@@ -70,27 +71,44 @@ pub fn pin(sampler: &perf_event_attr) -> perf_event_attr {
     attr
 }
 
-/// `id` is that of the trace event.
+/// `id` is that of the trace event, for a source that has one.
 pub fn sampler(request: &Request<'_>, source: &Source, id: u64) -> perf_event_attr {
-    let mut attr = perf_event_attr {
-        type_: perf::PERF_TYPE_TRACEPOINT,
-        config: id,
-        sample_type: (IDENTITY | perf::PERF_SAMPLE_IP | perf::PERF_SAMPLE_RAW).into(),
-        read_format: perf::PERF_FORMAT_LOST.into(),
-        ..on_target(request)
-    };
-    attr.__bindgen_anon_1.sample_period = 1;
+    /// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
+    const LEAF_FRAMES: u32 = 512;
+    let mut attr =
+        perf_event_attr { read_format: perf::PERF_FORMAT_LOST.into(), ..on_target(request) };
+    let mut parts = IDENTITY | perf::PERF_SAMPLE_IP;
+    if let Feed::Counter { counter, .. } = source.feed {
+        attr.type_ =
+            if counter.is_hardware { perf::PERF_TYPE_HARDWARE } else { perf::PERF_TYPE_SOFTWARE };
+        attr.config = counter.config.into();
+        parts |= if counter.has_address { perf::PERF_SAMPLE_ADDR } else { 0 };
+    } else {
+        (attr.type_, attr.config) = (perf::PERF_TYPE_TRACEPOINT, id);
+        parts |= perf::PERF_SAMPLE_RAW;
+    }
+    attr.__bindgen_anon_1.sample_period = source.sampling.count();
+    // With a fixed period, asking for it makes the kernel sample every software event.
+    if let Sampling::Frequency(_) = source.sampling {
+        attr.set_freq(1);
+        parts |= perf::PERF_SAMPLE_PERIOD;
+    }
     if let Some(graph) = source.call_graph {
-        attr.sample_type |= u64::from(perf::PERF_SAMPLE_CALLCHAIN | perf::PERF_SAMPLE_REGS_USER);
+        parts |= perf::PERF_SAMPLE_CALLCHAIN | perf::PERF_SAMPLE_REGS_USER;
         attr.sample_regs_user = arch::PERF_REGISTER_MASK;
-        attr.sample_max_stack = graph.max_frames.min(procfs::longest_call_chain()) as u16;
-        if !graph.frame_pointers {
-            attr.sample_type |= u64::from(perf::PERF_SAMPLE_STACK_USER);
-            attr.sample_stack_user = graph.stack_size;
-            attr.set_exclude_callchain_user(1);
+        // The kernel's count includes an entry that we may drop.
+        attr.sample_max_stack = (graph.max_frames + usize::from(graph.frame_pointers))
+            .min(procfs::longest_call_chain()) as u16;
+        attr.set_exclude_callchain_user((!graph.frame_pointers).into());
+        // Our own uprobes fetch the one word that they need.
+        let is_uprobe = matches!(&source.feed, Feed::Sites(sites) if sites.iter().all(|&site| matches!(request.plan.sites[site].location, Location::User { .. })));
+        if !(graph.frame_pointers && is_uprobe) {
+            parts |= perf::PERF_SAMPLE_STACK_USER;
+            attr.sample_stack_user =
+                if graph.frame_pointers { LEAF_FRAMES } else { graph.stack_size };
         }
     }
-    attr
+    perf_event_attr { sample_type: parts.into(), ..attr }
 }
 
 /// One line for each field that is not zero, with perf's names.

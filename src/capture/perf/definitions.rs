@@ -4,103 +4,124 @@
 //! while it lives holds a lock on that byte of a tracefs file. A group whose byte is free is left
 //! over, whatever namespace its owner was in.
 
-use std::fs::{self, File, OpenOptions};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 
-use anyhow::{Context, Result, anyhow};
-use nix::errno::Errno;
+use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, fcntl};
 
-use super::tracefs::Tracefs;
-use crate::capture::privilege::explain;
-use crate::probe::{Fetch, Site, Source};
+use crate::model::Operand;
+use crate::probe::{Location, Site};
+use crate::tracefs::{self, TRANSIENT_PREFIX, Tracefs};
 
-const GROUP_PREFIX: &str = "rtrace_";
-/// Lists and takes definitions of every kind.
-const CONTROL: &str = "dynamic_events";
+/// A kretprobe misses a return when this many calls, of all processes, are in progress.
+const MOST_PENDING_RETURNS: usize = 4096;
+/// The same, for all the functions of one event together.
+const PENDING_RETURNS: usize = 1 << 18;
 
 pub struct Definitions {
     tracefs: Tracefs,
-    control: File,
+    /// Holds the lock.
+    _control: File,
     group: String,
+    token: u64,
     names: Vec<String>,
 }
 
 /// Where the fetched values are in an event's raw bytes.
 #[derive(Clone, Default)]
 pub struct Fields {
-    /// The offset of the site's number, which the values follow.
+    /// The offset of the site's number, which the words and then the strings follow.
     pub start: usize,
     pub sizes: Vec<u8>,
+    pub strings: usize,
 }
 
 impl Definitions {
     pub fn new() -> Result<Self> {
         let tracefs = Tracefs::open()?;
-        let control = open_control(&tracefs).map_err(|error| {
-            match error.raw_os_error().map(Errno::from_raw) {
-                Some(Errno::ENOENT) | None => {
-                    anyhow!("cannot define probes: the kernel needs CONFIG_UPROBE_EVENTS")
-                }
-                Some(errno) => anyhow!("cannot define probes: {}", explain(errno)),
-            }
-        })?;
+        let control = tracefs.control()?;
         let token = RandomState::new().hash_one(0) >> 2;
         fcntl(&control, FcntlArg::F_OFD_SETLK(&lock_on(token)))
             .context("cannot lock our probes' name")?;
-        Ok(Self {
-            tracefs,
-            control,
-            group: format!("{GROUP_PREFIX}{}_{token:x}", std::process::id()),
-            names: Vec::new(),
-        })
+        let group = format!("{TRANSIENT_PREFIX}{}_{token:x}", std::process::id());
+        Ok(Self { tracefs, _control: control, group, token, names: Vec::new() })
     }
 
-    /// Defines a source's sites as one event, because closing each takes the kernel some 50 ms.
+    /// Defines the sites as one event, because closing each takes the kernel some 50 ms.
     /// Returns the event's id.
-    pub fn add(&mut self, source: &Source, sites: &[Site]) -> Result<(u64, Fields)> {
-        let name = format!("{}/p{}", self.group, self.names.len());
+    pub fn add(&mut self, indices: &[usize], sites: &[Site]) -> Result<(u64, Fields)> {
+        // The kernel's count of missed hits gives names without their groups.
+        let event = format!("p{:x}_{}", self.token, self.names.len());
+        let name = format!("{}/{event}", self.group);
         self.names.push(name.clone());
-        let count = source.sites.iter().map(|&index| sites[index].fetches.len()).max().unwrap_or(0);
-        for &index in &source.sites {
-            let site = &sites[index];
+        let sites = || indices.iter().map(|&index| (index, &sites[index]));
+        let widest = sites().map(|(_, site)| &site.words).max_by_key(|words| words.len());
+        let mut fields = Fields {
+            start: 16,
+            sizes: widest.into_iter().flatten().map(Operand::size).collect(),
+            strings: sites().map(|(_, site)| site.strings.len()).max().unwrap_or(0),
+        };
+        for (index, site) in sites() {
+            let kind = match site.location {
+                Location::Kernel { on_return: true, .. } => {
+                    fields.start = 24;
+                    format!("r{}", (PENDING_RETURNS / indices.len()).min(MOST_PENDING_RETURNS))
+                }
+                _ => "p".into(),
+            };
             // Through our descriptor, any path will do: long, with spaces, or deleted.
-            let place = format!("/proc/self/fd/{}:{:#x}", site.file.as_raw_fd(), site.offset.0);
-            let values = (0..count)
-                .map(|at| format!(" v{at}={}:u64", site.fetches.get(at).map_or("\\0", spell)));
-            let line =
-                format!("p:{name} {place} site=\\{index}:u32{}\n", values.collect::<String>());
-            self.control.write_all(line.as_bytes()).context("cannot define a probe")?;
+            let place =
+                site.location.spell(|file| format!("/proc/self/fd/{}", file.handle.as_raw_fd()))?;
+            self.tracefs.define(&format!(
+                "{kind}:{name} {place} site=\\{index}:u32{}",
+                values(site, &fields)
+            ))?;
         }
-        let id =
-            fs::read_to_string(self.tracefs.path(&format!("events/{name}/id")))?.trim().parse()?;
-        Ok((id, Fields { start: 16, sizes: vec![8; count] }))
+        Ok((
+            self.tracefs
+                .format(&self.group, &event)
+                .context("cannot find the probe that was just defined")?
+                .id,
+            fields,
+        ))
+    }
+
+    /// How often our kernel probes could not run, for any process.
+    pub fn missed(&self) -> u64 {
+        let profile = fs::read_to_string(self.tracefs.path("kprobe_profile")).unwrap_or_default();
+        let ours = profile
+            .lines()
+            .filter(|line| line.trim_start().starts_with(&format!("p{:x}_", self.token)));
+        ours.filter_map(|line| line.split_whitespace().last()?.parse::<u64>().ok()).sum()
     }
 }
 
-fn spell(fetch: &Fetch) -> &str {
-    match fetch {
-        Fetch::TopOfStack => "$stack0",
-    }
+/// Every site of an event must have the same fields, so one that needs fewer gets fillers.
+fn values(site: &Site, fields: &Fields) -> String {
+    let shift = site.location.file_shift();
+    let words = fields.sizes.iter().enumerate().map(|(at, size)| {
+        let fetch = site.words.get(at).and_then(|word| tracefs::spell(word, shift));
+        format!(" w{at}={}:u{}", fetch.as_deref().unwrap_or("\\0"), 8 * size)
+    });
+    let strings = (0..fields.strings).map(|at| {
+        let fetch = site.strings.get(at).and_then(|address| tracefs::spell_at(address, shift));
+        format!(" s{at}={}:string", fetch.as_deref().unwrap_or("$comm"))
+    });
+    words
+        .chain(strings)
+        .chain(site.compared.iter().enumerate().map(|(at, fetch)| format!(" c{at}={fetch}")))
+        .collect()
 }
 
 impl Drop for Definitions {
     fn drop(&mut self) {
         for name in &self.names {
-            remove(&self.control, name);
+            let _ = self.tracefs.remove(name);
         }
     }
-}
-
-/// Only ever for appending: to truncate the file deletes everyone's probes.
-fn open_control(tracefs: &Tracefs) -> io::Result<File> {
-    OpenOptions::new().append(true).open(tracefs.path(CONTROL))
-}
-
-fn remove(mut control: &File, name: &str) {
-    let _ = control.write_all(format!("-:{name}\n").as_bytes());
 }
 
 fn lock_on(token: u64) -> libc::flock {
@@ -116,21 +137,18 @@ fn lock_on(token: u64) -> libc::flock {
 /// Removes what a killed rtrace left behind.
 pub fn sweep() -> Option<()> {
     let tracefs = Tracefs::open().ok()?;
-    let listing = fs::read(tracefs.path(CONTROL)).ok()?;
-    let control = open_control(&tracefs).ok()?;
-    let is_orphan = |name: &str| {
-        let (pid, token) = name.strip_prefix(GROUP_PREFIX)?.split_once("/p")?.0.split_once('_')?;
+    let control = tracefs.control().ok()?;
+    let is_orphan = |group: &str| {
+        let (pid, token) = group.strip_prefix(TRANSIENT_PREFIX)?.split_once('_')?;
         pid.parse::<u32>().ok()?;
         let mut lock = lock_on(u64::from_str_radix(token, 16).ok()?);
         fcntl(&control, FcntlArg::F_OFD_GETLK(&mut lock)).ok()?;
         Some(lock.l_type == libc::F_UNLCK as i16)
     };
-    let listing = String::from_utf8_lossy(&listing);
-    let names = listing.lines().filter_map(|line| Some(line.split(' ').next()?.split_once(':')?.1));
-    for name in names.collect::<std::collections::BTreeSet<_>>() {
-        if is_orphan(name) == Some(true) {
-            remove(&control, name);
-        }
+    let names: BTreeSet<_> =
+        tracefs.definitions().ok()?.into_iter().map(|found| (found.group, found.name)).collect();
+    for (group, name) in names.iter().filter(|(group, _)| is_orphan(group) == Some(true)) {
+        let _ = tracefs.remove(&format!("{group}/{name}"));
     }
     Some(())
 }

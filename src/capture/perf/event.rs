@@ -56,9 +56,11 @@ impl Event {
             .map(drop)
     }
 
-    pub fn filter_with(&self, program: BorrowedFd<'_>) -> nix::Result<()> {
-        // SAFETY: the argument is a descriptor, not a pointer.
-        Errno::result(unsafe { ioctls::SET_BPF(self.0.as_raw_fd(), program.as_raw_fd() as u32) })
+    /// `filter` is in the syntax of trace event filters.
+    pub fn set_filter(&self, filter: &str) -> nix::Result<()> {
+        let filter = std::ffi::CString::new(filter).map_err(|_| Errno::EINVAL)?;
+        // SAFETY: the kernel only reads the string, which outlives the call.
+        Errno::result(unsafe { ioctls::SET_FILTER(self.0.as_raw_fd(), filter.as_ptr().cast_mut()) })
             .map(drop)
     }
 

@@ -3,28 +3,29 @@
 mod attr;
 mod definitions;
 mod event;
+mod opener;
 mod ring;
-mod tracefs;
 mod wire;
 
 use std::collections::{BTreeSet, HashMap};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 
 use definitions::Definitions;
 use event::{Event, Owner};
+use opener::Opener;
 use ring::Ring;
 pub use wire::Decoder;
 use wire::{Layout, Layouts};
 
 use super::Request;
 use super::batch::{Batch, Origin};
-use super::privilege::explain;
+use super::bpf::Tracer;
 use crate::error::note;
-use crate::model::{Pid, Tid, Timestamp};
+use crate::model::{Pid, Timestamp};
+use crate::probe::Feed;
 use crate::target::{Scope, procfs};
 
 /// A sample takes the whole size of its stack copy in the ring, however little of it is used.
@@ -36,6 +37,8 @@ const ATTACH_PASSES: usize = 8;
 
 #[derive(Default)]
 pub struct Events {
+    /// The attachments of BPF programs to our probes, by source.
+    links: HashMap<usize, Vec<OwnedFd>>,
     samplers: Vec<Event>,
     /// They report mappings, forks and names, into rings of their own so that an overflow of
     /// samples spoils no later stack.
@@ -74,8 +77,8 @@ impl Guard {
 }
 
 impl Events {
-    /// `filter` is a BPF program that decides which hits of our probes count.
-    pub fn open(request: &Request<'_>, filter: Option<BorrowedFd<'_>>) -> Result<(Self, Decoder)> {
+    /// `tracer` has the BPF programs that some of our probes need.
+    pub fn open(request: &Request<'_>, tracer: Option<&Tracer>) -> Result<(Self, Decoder)> {
         let mut events = Self {
             enable_at_start: !matches!(request.scope, Scope::Launched(_)),
             ..Self::default()
@@ -87,17 +90,25 @@ impl Events {
         let online = procfs::cpus("online")?;
         let mut attrs = Vec::new();
         for (index, source) in request.plan.sources.iter().enumerate() {
-            let definitions = match &mut events.definitions {
-                Some(definitions) => definitions,
-                none => none.insert(Definitions::new()?),
+            let (id, fields) = match &source.feed {
+                Feed::Sites(sites) => {
+                    let definitions = match &mut events.definitions {
+                        Some(definitions) => definitions,
+                        none => none.insert(Definitions::new()?),
+                    };
+                    definitions
+                        .add(sites, &request.plan.sites)
+                        .map(|(id, fields)| (id, Some(fields)))?
+                }
+                Feed::Defined { format, .. } => (format.id, None),
+                Feed::Counter { .. } => (0, None),
             };
-            let (id, fields) = definitions.add(source, &request.plan.sites)?;
             let attr = attr::sampler(request, source, id);
             attrs.push((attr, Layout::new(index, &attr, fields)));
         }
         events.open_rings(request, &online)?;
 
-        let opener = Opener { request, online: &online, attrs: &attrs, filter };
+        let opener = Opener { request, online: &online, attrs: &attrs, tracer };
         let mut may_duplicate = false;
         match request.scope {
             // The filter program picks out a user or a cgroup.
@@ -224,90 +235,9 @@ impl Events {
         }
         let throttled =
             "the kernel paused sampling at times, because it took too long; ask for a lower rate";
-        self.throttled.then(|| throttled.into()).into_iter().collect()
-    }
-}
-
-/// Opens one owner's events on every CPU.
-struct Opener<'a> {
-    request: &'a Request<'a>,
-    online: &'a [u32],
-    attrs: &'a [(perf_event_attr, Layout)],
-    filter: Option<BorrowedFd<'a>>,
-}
-
-impl Opener<'_> {
-    fn open_on_thread(&self, events: &mut Events, pid: Pid, tid: Tid) -> Result<()> {
-        let owner = Owner::Thread(tid);
-        if self.request.inherit && !self.request.plan.sites.is_empty() {
-            if events.guard.pin_attrs.is_empty() {
-                match Event::open(
-                    &attr::swap_stopper(self.request),
-                    owner,
-                    None,
-                    self.request.verbosity > 1,
-                ) {
-                    Ok(event) => events.guard.swap_stoppers.push(event),
-                    Err(Errno::EINVAL) => {
-                        events.guard.pin_attrs =
-                            self.attrs.iter().map(|(attr, _)| attr::pin(attr)).collect()
-                    }
-                    Err(_) => {}
-                }
-            }
-            if !events.guard.pins.contains_key(&pid) {
-                events.guard.pin(pid);
-            }
-        }
-        match self.open(events, owner) {
-            Err(error) if error.downcast_ref() == Some(&Errno::ESRCH) => Ok(()),
-            result => result,
-        }
-    }
-
-    fn open(&self, events: &mut Events, owner: Owner) -> Result<()> {
-        let verbose = self.request.verbosity > 1;
-        let open = |attr: &perf_event_attr, cpu, ring: &Ring| {
-            let event = Event::open(attr, owner, Some(cpu), verbose)?;
-            event.write_to(ring.owner()).map(|()| event)
-        };
-        let watcher = attr::watcher(self.request);
-        let watchers = self
-            .online
-            .iter()
-            .zip(&events.context_rings)
-            .map(|(&cpu, ring)| open(&watcher, cpu, ring));
-        let watchers: Vec<_> = watchers
-            .collect::<nix::Result<_>>()
-            .map_err(|errno| refusal(errno, "cannot watch the target's mappings"))?;
-        events.watchers.extend(watchers);
-        for (attr, layout) in self.attrs {
-            let rings = self.online.iter().zip(&events.sample_rings);
-            for (index, (&cpu, ring)) in rings
-                .filter(|(cpu, _)| self.request.cpus.is_none_or(|cpus| cpus.contains(cpu)))
-                .enumerate()
-            {
-                let event =
-                    open(attr, cpu, ring).map_err(|errno| refusal(errno, "cannot open a probe"))?;
-                // The program then applies to the probe on every CPU.
-                if let Some(filter) = self.filter.filter(|_| index == 0) {
-                    event.filter_with(filter).context("cannot filter a probe")?;
-                }
-                events.layouts.insert(event.id()?, layout.clone());
-                events.samplers.push(event);
-            }
-        }
-        Ok(())
-    }
-}
-
-fn refusal(errno: Errno, action: &str) -> anyhow::Error {
-    match errno {
-        Errno::ESRCH => errno.into(),
-        // The kernel's own ENOTSUPP has no name outside it.
-        Errno::UnknownErrno | Errno::EOPNOTSUPP | Errno::ENOEXEC => {
-            anyhow::anyhow!("{action}: the kernel cannot put a breakpoint on that instruction")
-        }
-        _ => anyhow::anyhow!("{action}: {}", explain(errno)),
+        let missed =
+            self.definitions.as_ref().map(Definitions::missed).filter(|&missed| missed > 0);
+        let missed = missed.map(|missed| format!("the kernel missed {missed} hits or returns of our kernel probes, counting all processes; up to that many events are missing"));
+        self.throttled.then(|| throttled.into()).into_iter().chain(missed).collect()
     }
 }

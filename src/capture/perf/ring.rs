@@ -11,8 +11,8 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 use super::attr;
 use super::event::{Event, Owner};
 use crate::capture::Request;
-use crate::capture::privilege::explain;
 use crate::capture::shared_memory::{SharedMemory, page_size};
+use crate::error::explain;
 use crate::model::little_endian;
 
 const HEAD: usize = offset_of!(perf_event_mmap_page, data_head);

@@ -23,12 +23,12 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(source: usize, attr: &perf_event_attr, fields: Fields) -> Self {
+    pub fn new(source: usize, attr: &perf_event_attr, fields: Option<Fields>) -> Self {
         Self {
             source,
             sample_type: attr.sample_type,
             register_count: attr.sample_regs_user.count_ones() as usize,
-            fields: Some(fields),
+            fields,
         }
     }
 }
@@ -59,7 +59,9 @@ struct Parts<'a> {
     pid: Pid,
     tid: Tid,
     time: Timestamp,
+    data_address: u64,
     cpu: u32,
+    period: Option<u64>,
     call_chain: &'a [u8],
     raw: &'a [u8],
     registers: Option<(Abi, &'a [u8])>,
@@ -89,7 +91,9 @@ impl Layouts {
             pid,
             tid,
             time,
+            data_address: if has(perf::PERF_SAMPLE_ADDR) { cursor.word()? } else { 0 },
             cpu: cursor.word()? as u32,
+            period: if has(perf::PERF_SAMPLE_PERIOD) { cursor.word() } else { None },
             call_chain: &[],
             raw: &[],
             registers: None,
@@ -145,11 +149,13 @@ pub fn changed_process(record: &[u8]) -> Option<Pid> {
     (pid == tid).then_some(Pid(pid))
 }
 
+type IdsBySourceAndCpu = FxHashMap<(usize, u32), u64>;
+
 #[derive(Default)]
 pub struct Decoder {
     layouts: Layouts,
     /// Where a thread may have an event twice, the one that counts for each source and CPU.
-    first_ids: Option<FxHashMap<Tid, FxHashMap<(usize, u32), u64>>>,
+    first_ids: Option<FxHashMap<Tid, IdsBySourceAndCpu>>,
     call_chain: Vec<u64>,
     words: Vec<u64>,
 }
@@ -204,19 +210,29 @@ impl Decoder {
         }
         self.call_chain.clear();
         self.call_chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
-        let mut site = None;
+        let mut hit = None;
         if let Some(fields) = &layout.fields {
             let mut cursor = Cursor(parts.raw.get(fields.start..)?);
-            site = Some(cursor.int()? as usize);
+            let (site, address) = (cursor.int()? as usize, little_endian(&parts.raw[8..16]));
             self.words.clear();
             self.words.extend(
                 fields.sizes.iter().map_while(|&size| cursor.bytes(size.into()).map(little_endian)),
             );
+            hit = Some(Hit {
+                site,
+                address,
+                words: &self.words,
+                strings: cursor.bytes(4 * fields.strings)?,
+                raw: parts.raw,
+            });
         }
         let sample = Sample {
             source: layout.source,
             ip: ProcessAddress(parts.ip),
-            hit: site.map(|site| Hit { site, words: &self.words }),
+            data_address: parts.data_address,
+            period: parts.period,
+            raw: parts.raw,
+            hit,
             call_chain: &self.call_chain,
             registers: parts.registers,
             stack: parts.rest,

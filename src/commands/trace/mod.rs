@@ -131,6 +131,16 @@ fn check_machine(args: &TraceArgs, selection: &Selection) -> Result<()> {
             "system calls can be timed only by monotonic, boottime or tai; for another clock add --no-syscalls",
         ));
     }
+    let ready_made = selection
+        .probes
+        .sources
+        .iter()
+        .any(|source| !matches!(source.feed, crate::probe::Feed::Sites(_)));
+    if ready_made && (args.uid.is_some() || args.cgroup.is_some()) {
+        bail!(
+            "--uid and --cgroup cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"
+        );
+    }
     let online = procfs::cpus("online")?;
     if let Some(cpu) = args.cpu.iter().flat_map(|cpus| &cpus.0).find(|cpu| !online.contains(cpu)) {
         bail!("cannot trace on CPU {cpu}: no such CPU is online");

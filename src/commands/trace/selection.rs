@@ -31,8 +31,7 @@ pub struct Selection {
 }
 
 pub fn parse(args: &TraceArgs) -> Result<Specs> {
-    let specs: Vec<_> =
-        args.events.iter().map(|text| spec::parse(text)).collect::<Result<Vec<_>>>()?.concat();
+    let specs: Vec<_> = args.event_texts().map(spec::parse).collect::<Result<Vec<_>>>()?.concat();
     let (calls, others): (Vec<_>, Vec<_>) = specs.iter().partition(|spec| {
         matches!(spec.selector, Selector::Calls { .. } | Selector::Signals { .. })
     });
@@ -124,6 +123,10 @@ impl Selection {
             all_limited: (args.command.is_empty() || !self.follows_threads)
                 && self.events().next().is_some()
                 && self.events().all(|(_, config)| config.limit.is_some()),
+            periods: events(&self.calls, &Plan::default())
+                .filter_map(|(name, config)| Some((name, config.sampling?.count())))
+                .collect(),
+            with_returns: self.probes.events.iter().any(|event| event.call.is_some()),
             most_events: args.max_events,
             hide_exits: args.quiet > 1 || args.no_syscalls,
         }

@@ -49,6 +49,7 @@ static u64 (*const ring_unread)(void *ring, u64 zero) = (void *)134;
 // The verifier knows the type behind these two, so their fields are plain loads.
 static void *(*const current_typed_task)(void) = (void *)158;
 static void *(*const typed_registers)(void *task) = (void *)175;
+static u64 (*const attach_cookie)(void *context) = (void *)174;
 static long (*const repeat)(u32 times, void *step, void *context, u64 flags) = (void *)181;
 static u64 (*const tai_ns)(void) = (void *)208;
 

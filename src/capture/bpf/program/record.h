@@ -74,15 +74,20 @@ INLINE void *ring_of(u32 cpu) {
     return &ring_0;
 }
 
-// False if the ring was full; the loss is then counted.
-LOCAL bool submit(struct header *record, u64 size) {
+// False if the ring was full.
+LOCAL bool send(struct header *record, u64 size) {
     u32 cpu = current_cpu();
     record->cpu = cpu;
     void *ring = ring_of(cpu);
     // A wake-up costs more than the rest of the program, so only a filling ring sends one.
     u64 unread = ring_unread(ring, 0);
     u64 crossed = (unread ^ (unread + size + 8)) >> settings.wake_shift;
-    if (!ring_output(ring, record, size, crossed ? FORCE_WAKEUP : NO_WAKEUP)) return 1;
+    return !ring_output(ring, record, size, crossed ? FORCE_WAKEUP : NO_WAKEUP);
+}
+
+// Sends a record that stands for an event, and counts it if it is lost.
+INLINE bool submit(struct header *record, u64 size) {
+    if (send(record, size)) return 1;
     __sync_fetch_and_add(&status.lost, 1);
     return 0;
 }

@@ -79,7 +79,7 @@ struct plan {
     struct step steps[MAX_STEPS];
 };
 
-enum record_kind { ENTRY = 1, EXIT, SIGNAL, EXEC, DEATH };
+enum record_kind { ENTRY = 1, EXIT, SIGNAL, EXEC, DEATH, OPERANDS };
 enum record_flag { COMPAT = 1, KILLED = 2, ENTERED_EARLIER = 4, IN_CALL = 8, LAST_THREAD = 16 };
 
 struct header {

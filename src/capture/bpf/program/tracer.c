@@ -2,6 +2,7 @@
 // comes from user space, as a plan. After a change here, run build.sh.
 #include "blocked.h"
 #include "descriptor.h"
+#include "indexed.h"
 #include "stack.h"
 #include "threads.h"
 

@@ -1,4 +1,9 @@
-//! Reaching tracefs, without mounting it where anyone could see.
+//! tracefs: the kernel's trace events and probe definitions, reached without a mount that anyone
+//! could see. Any stage may use it; it depends on `model` and `arch`.
+
+mod definitions;
+mod format;
+mod syntax;
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -9,7 +14,11 @@ use linux_raw_sys::general::{FSMOUNT_CLOEXEC, FSOPEN_CLOEXEC, fsconfig_command};
 use nix::errno::Errno;
 use nix::sys::statfs::{TRACEFS_MAGIC, fstatfs};
 
-use crate::capture::privilege::explain;
+pub use definitions::{Definition, TRANSIENT_PREFIX};
+pub use format::Format;
+pub use syntax::{spell, spell_at};
+
+use crate::error::explain;
 
 pub struct Tracefs(OwnedFd);
 
@@ -26,6 +35,31 @@ impl Tracefs {
                 _ => anyhow!("cannot mount tracefs: {}", explain(errno)),
             })
         })
+    }
+
+    /// Each event as `GROUP:NAME`, without those of running rtraces.
+    pub fn events(&self) -> Result<Vec<String>> {
+        let listing = std::fs::read_to_string(self.path("available_events"));
+        let listing = listing
+            .map_err(|error| anyhow!("cannot list the tracepoints: {error}; run rtrace as root"))?;
+        let mut events: Vec<_> = listing
+            .lines()
+            .filter(|event| !event.starts_with(TRANSIENT_PREFIX))
+            .map(String::from)
+            .collect();
+        events.sort();
+        Ok(events)
+    }
+
+    pub fn format(&self, group: &str, name: &str) -> Option<Format> {
+        let path = Some(self.path(&format!("events/{group}/{name}/format")))
+            .filter(|_| !group.contains('/') && !name.contains('/'))?;
+        Format::parse(&std::fs::read_to_string(path).ok()?)
+    }
+
+    /// A line for each kernel function that is not marked notrace.
+    pub fn traceable_functions(&self) -> Option<String> {
+        std::fs::read_to_string(self.path("available_filter_functions")).ok()
     }
 
     pub fn path(&self, inside: &str) -> PathBuf {

@@ -1,0 +1,225 @@
+//! Decoding a function's instructions, to find where probes may go.
+
+use iced_x86::{
+    Code, ConditionCode, Decoder, DecoderOptions, EncodingKind, FlowControl, Instruction, Mnemonic,
+    OpKind, Register,
+};
+
+use super::register_named;
+use crate::model::{Abi, FileAddress, Operand};
+
+/// A stretch of code, and the address of its first byte.
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    pub abi: Abi,
+    pub start: FileAddress,
+    pub code: &'a [u8],
+}
+
+/// An instruction by which control may leave a function.
+pub struct Departure {
+    pub address: FileAddress,
+    pub to: Destination,
+    pub condition: Option<Condition>,
+}
+
+pub enum Destination {
+    Caller,
+    Fixed(FileAddress),
+    Computed(Operand),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Condition(ConditionCode);
+
+impl Condition {
+    pub fn holds(self, flags: u64) -> bool {
+        let [carry, parity, zero, sign, overflow] =
+            [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
+        // The codes come in pairs, each a test and its opposite.
+        let tests = [
+            overflow,
+            carry,
+            zero,
+            carry || zero,
+            sign,
+            parity,
+            sign != overflow,
+            zero || sign != overflow,
+        ];
+        (self.0 as usize).checked_sub(1).is_none_or(|code| tests[code / 2] != (code % 2 == 1))
+    }
+}
+
+impl<'a> Function<'a> {
+    fn instructions(&self) -> impl Iterator<Item = Instruction> + use<'a> {
+        Decoder::with_ip(
+            8 * self.abi.word_size() as u32,
+            self.code,
+            self.start.0,
+            DecoderOptions::NONE,
+        )
+        .into_iter()
+    }
+
+    /// The start of the instruction that holds `address`.
+    pub fn instruction_at(&self, address: FileAddress) -> Option<FileAddress> {
+        let valid = self.instructions().take_while(|instruction| !instruction.is_invalid());
+        valid
+            .into_iter()
+            .find(|instruction| instruction.next_ip() > address.0)
+            .map(|found| FileAddress(found.ip()))
+    }
+
+    /// The first place from `address` on that can be probed safely and is reached just as often,
+    /// and whether the general registers there are still the same.
+    pub fn safe_place(&self, address: FileAddress) -> Option<(FileAddress, bool)> {
+        let mut keeps_registers = true;
+        for instruction in
+            self.instructions().skip_while(|instruction| instruction.ip() < address.0)
+        {
+            let is_jump_target =
+                || self.instructions().any(|other| other.near_branch_target() == instruction.ip());
+            if instruction.is_invalid() || (instruction.ip() > address.0 && is_jump_target()) {
+                return None;
+            }
+            if can_probe(&instruction) {
+                return Some((FileAddress(instruction.ip()), keeps_registers));
+            }
+            if instruction.flow_control() != FlowControl::Next {
+                return None;
+            }
+            keeps_registers &=
+                !instruction.op0_register().is_gpr() && !instruction.has_lock_prefix();
+        }
+        None
+    }
+
+    /// Go runs a function from its start again after growing the stack, but passes here once.
+    pub fn past_stack_check(&self) -> Option<FileAddress> {
+        let prologue: Vec<_> = self.instructions().take(6).collect();
+        let is_check = |pair: &&[Instruction]| {
+            pair[0].mnemonic() == Mnemonic::Cmp
+                && pair[0].memory_base() == Register::R14
+                && pair[1].mnemonic() == Mnemonic::Jbe
+        };
+        prologue.windows(2).find(is_check).map(|pair| FileAddress(pair[1].next_ip()))
+    }
+
+    /// The addresses that the code takes, among which a resolver's are those that it can return.
+    pub fn addresses_taken(&self) -> Vec<FileAddress> {
+        let taken = |instruction: Instruction| match instruction.code() {
+            Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() => {
+                Some(instruction.ip_rel_memory_address())
+            }
+            Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 => Some(instruction.immediate(1)),
+            _ => None,
+        };
+        self.instructions().filter_map(taken).map(FileAddress).collect()
+    }
+
+    /// Whether it only passes the call on to another file, as an entry of the PLT does.
+    pub fn is_stub(&self) -> bool {
+        let mut real = self
+            .instructions()
+            .filter(|found| !matches!(found.mnemonic(), Mnemonic::Endbr64 | Mnemonic::Endbr32));
+        real.next().is_some_and(|first| {
+            first.flow_control() == FlowControl::IndirectBranch
+                && first.op0_kind() == OpKind::Memory
+        })
+    }
+
+    /// None if some of it cannot be decoded.
+    pub fn departures(&self) -> Option<Vec<Departure>> {
+        let mut found = Vec::new();
+        for instruction in self.instructions() {
+            let target = instruction.near_branch_target();
+            let to = match instruction.flow_control() {
+                _ if instruction.is_invalid() => return None,
+                FlowControl::Return => Destination::Caller,
+                FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch
+                    if target.wrapping_sub(self.start.0) >= self.code.len() as u64 =>
+                {
+                    Destination::Fixed(FileAddress(target))
+                }
+                // An index, or the notrack prefix, marks the jump of a switch.
+                FlowControl::IndirectBranch
+                    if instruction.memory_index() == Register::None && can_probe(&instruction) =>
+                {
+                    Destination::Computed(self.jump_target(&instruction))
+                }
+                _ => continue,
+            };
+            let condition =
+                instruction.is_jcc_short_or_near().then(|| Condition(instruction.condition_code()));
+            found.push(Departure { address: FileAddress(instruction.ip()), to, condition });
+        }
+        Some(found)
+    }
+
+    fn jump_target(&self, jump: &Instruction) -> Operand {
+        let register = |register: Register| {
+            register_named(&format!("{register:?}")).unwrap_or(Operand::Unknown)
+        };
+        match jump.op0_kind() {
+            OpKind::Register => register(jump.op0_register()),
+            _ if jump.is_ip_rel_memory_operand() => {
+                Operand::Static(FileAddress(jump.ip_rel_memory_address())).load(8)
+            }
+            _ => register(jump.memory_base())
+                .plus(jump.memory_displacement64() as i32 as i64)
+                .load(self.abi.word_size()),
+        }
+    }
+}
+
+/// The kernel refuses some prefixes and traps. It also takes the opcodes of some vector
+/// instructions for jumps or no-ops, and then emulates those in their place.
+fn can_probe(instruction: &Instruction) -> bool {
+    let prefixed = instruction.has_lock_prefix()
+        || matches!(
+            instruction.segment_prefix(),
+            Register::CS | Register::DS | Register::ES | Register::SS
+        );
+    let traps =
+        matches!(instruction.flow_control(), FlowControl::Interrupt | FlowControl::Exception)
+            || instruction.mnemonic() == Mnemonic::Hlt;
+    instruction.encoding() == EncodingKind::Legacy && !prefixed && !traps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn function(code: &[u8]) -> Function<'_> {
+        Function { abi: Abi::Native, start: FileAddress(0x100), code }
+    }
+
+    #[test]
+    fn a_probe_moves_past_vector_instructions_but_not_into_a_loop() {
+        // vzeroupper; ret
+        assert_eq!(
+            function(&[0xc5, 0xf8, 0x77, 0xc3]).safe_place(FileAddress(0x100)),
+            Some((FileAddress(0x103), true))
+        );
+        // vzeroupper; again: jmp again
+        assert_eq!(function(&[0xc5, 0xf8, 0x77, 0xeb, 0xfe]).safe_place(FileAddress(0x100)), None);
+    }
+
+    #[test]
+    fn conditions_follow_the_flags() {
+        const ZERO: u64 = 1 << 6;
+        const SIGN: u64 = 1 << 7;
+        let holds = |code, flags| Condition(code).holds(flags);
+        assert!(
+            holds(ConditionCode::e, ZERO)
+                && !holds(ConditionCode::ne, ZERO)
+                && holds(ConditionCode::a, 0)
+        );
+        assert!(
+            holds(ConditionCode::l, SIGN)
+                && !holds(ConditionCode::ge, SIGN)
+                && !holds(ConditionCode::g, ZERO)
+        );
+    }
+}

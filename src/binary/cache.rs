@@ -1,0 +1,182 @@
+//! The build-id cache, in perf's layout: `PATH/BUILDID/{elf,probes}`, linked from `.build-id/`.
+
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+use super::Elf;
+use crate::model::hex;
+
+const LINKS: &str = ".build-id";
+/// All that perf or rtrace puts in a build's folder.
+const CONTENTS: [&str; 5] = ["elf", "probes", "debug", "kallsyms", "vdso"];
+const DEEPEST_PATH: usize = 256;
+
+static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
+
+pub struct Cache {
+    root: PathBuf,
+}
+
+/// One build of one file.
+pub struct Build {
+    pub id: String,
+    /// Where the file was when it was added.
+    pub path: PathBuf,
+    pub added: SystemTime,
+    pub size: u64,
+    folder: PathBuf,
+}
+
+impl Build {
+    /// The first line of each entry, such as `sdt_libc:setjmp=setjmp`.
+    pub fn probes(&self) -> Vec<String> {
+        let text = super::mapped::open_regular(&self.folder.join("probes"))
+            .and_then(std::io::read_to_string)
+            .unwrap_or_default();
+        text.lines().filter_map(|line| line.strip_prefix(['%', '#'])).map(String::from).collect()
+    }
+}
+
+impl Cache {
+    /// Overrides the usual place, for the rest of this run.
+    pub fn choose(root: &Path) {
+        CHOSEN.get_or_init(|| root.into());
+    }
+
+    pub fn locate() -> Result<Self> {
+        let variable =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let root = CHOSEN
+            .get()
+            .cloned()
+            .or_else(|| variable("PERF_BUILDID_DIR"))
+            .or_else(|| Some(variable("HOME")?.join(".debug")));
+        Ok(Self { root: root.context("HOME is not set; name the cache with --buildid-dir")? })
+    }
+
+    /// Makes other rtraces wait until the result is dropped. Readers need no lock, since each file
+    /// appears whole or not at all.
+    pub fn lock(&self) -> Result<File> {
+        let locked = fs::create_dir_all(&self.root)
+            .and_then(|()| File::open(&self.root))
+            .and_then(|folder| folder.lock().map(|()| folder));
+        locked.with_context(|| format!("cannot use the cache {}", self.root.display()))
+    }
+
+    /// By path, and the oldest of each first. No link is followed, so each is inside the cache.
+    pub fn builds(&self) -> Vec<Build> {
+        let (mut builds, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+        while let Some(inside) =
+            pending.pop().filter(|inside| inside.components().count() < DEEPEST_PATH)
+        {
+            let folder = self.root.join(&inside);
+            let id = inside.file_name().and_then(|name| name.to_str()).filter(|name| {
+                name.len() >= 4 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+            });
+            let files: Vec<_> = CONTENTS
+                .iter()
+                .filter_map(|name| folder.join(name).symlink_metadata().ok())
+                .filter(|found| found.is_file())
+                .collect();
+            if let (Some(id), Some(path), false) = (id, inside.parent(), files.is_empty()) {
+                let added = folder
+                    .metadata()
+                    .and_then(|found| found.modified())
+                    .unwrap_or(SystemTime::UNIX_EPOCH);
+                let size = files.iter().map(fs::Metadata::len).sum();
+                builds.push(Build {
+                    id: id.into(),
+                    path: Path::new("/").join(path),
+                    added,
+                    size,
+                    folder,
+                });
+                continue;
+            }
+            let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+            let folders = entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| inside.join(entry.file_name()));
+            pending.extend(folders.filter(|inside| inside != LINKS));
+        }
+        builds.sort_by(|a, b| (&a.path, a.added).cmp(&(&b.path, b.added)));
+        builds
+    }
+
+    /// `elf` was opened by its real path. Returns its build-id.
+    pub fn add(&self, elf: &Elf, probes: &str) -> Result<String> {
+        let id = hex(elf.build_id.with_context(|| {
+            format!("{} has no build-id; link it with -Wl,--build-id", elf.path.display())
+        })?);
+        let inside = elf.path.strip_prefix("/")?.join(&id);
+        let folder = self.make_folder(&inside)?;
+        // A copy, since a hard link would change along with a file that is rewritten in place.
+        for (name, bytes) in [("elf", elf.data), ("probes", probes.as_bytes())] {
+            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            file.write_all(bytes)?;
+            // Whoever could not read the file may not read the copy.
+            file.as_file().set_permissions(Permissions::from_mode(
+                elf.path.metadata()?.permissions().mode() & 0o044 | 0o600,
+            ))?;
+            file.persist(folder.join(name))?;
+        }
+        self.link(&id, &inside)?;
+        Ok(id)
+    }
+
+    fn link(&self, id: &str, inside: &Path) -> Result<()> {
+        let folder = self.make_folder(&Path::new(LINKS).join(&id[..2]))?;
+        let link = tempfile::Builder::new()
+            .make_in(&folder, |path| symlink(Path::new("../..").join(inside), path))?;
+        link.persist(folder.join(&id[2..])).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+
+    /// Refuses to pass through a link, which could lead out of the cache.
+    fn make_folder(&self, inside: &Path) -> Result<PathBuf> {
+        let mut folder = self.root.clone();
+        for part in inside.components().filter(|part| matches!(part, Component::Normal(_))) {
+            folder.push(part);
+            let made = fs::create_dir(&folder);
+            if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                bail!(
+                    "cannot make the folder {}: {}",
+                    folder.display(),
+                    made.err().map_or("it is in use".into(), |error| error.to_string())
+                );
+            }
+        }
+        Ok(folder)
+    }
+
+    /// `remaining` are the builds that stay, of which one may have the same id under another path.
+    pub fn remove(&self, build: &Build, remaining: &[Build]) -> Result<()> {
+        let links = self.make_folder(&Path::new(LINKS).join(&build.id[..2]))?;
+        match remaining.iter().find(|other| other.id == build.id) {
+            Some(other) => self.link(&build.id, other.folder.strip_prefix(&self.root)?)?,
+            None => drop(fs::remove_file(links.join(&build.id[2..]))),
+        }
+        for path in CONTENTS
+            .iter()
+            .map(|name| build.folder.join(name))
+            .filter(|path| path.symlink_metadata().is_ok())
+        {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        // Only a folder that is empty goes.
+        for start in [&build.folder, &links] {
+            start
+                .ancestors()
+                .take_while(|folder| *folder != self.root)
+                .take_while(|folder| fs::remove_dir(folder).is_ok())
+                .for_each(drop);
+        }
+        Ok(())
+    }
+}

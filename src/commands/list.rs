@@ -1,0 +1,83 @@
+//! `rtrace list`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use wildmatch::WildMatch;
+
+use crate::abi;
+use crate::binary::Cache;
+use crate::cli::{ListArgs, ListKind};
+use crate::error::{Failure, note};
+use crate::model::Abi;
+use crate::spec::COUNTERS;
+use crate::tracefs::{TRANSIENT_PREFIX, Tracefs};
+
+pub fn run(args: &ListArgs) -> Result<()> {
+    let kind = args.words.first().and_then(|word| ListKind::from_str(word.trim(), true).ok());
+    let glob = match &args.words[usize::from(kind.is_some())..] {
+        [] => "*".into(),
+        [glob] if glob.contains(['*', '?']) => glob.trim().into(),
+        [word] => format!("*{}*", word.trim()),
+        [first, ..] => {
+            return Err(Failure::usage(format!(
+                "{first} is no kind of event; the kinds are syscall, tracepoint, sdt, probe and counter"
+            )));
+        }
+    };
+    let (glob, mut lines) = (WildMatch::new_case_insensitive(&glob), Vec::new());
+    for &each in
+        ListKind::value_variants().iter().filter(|&&each| kind.is_none_or(|kind| kind == each))
+    {
+        match names(each) {
+            Ok((label, names)) => lines.extend(
+                names
+                    .iter()
+                    .filter(|name| glob.matches(name))
+                    .map(|name| format!("  {name:<50} [{label}]")),
+            ),
+            // Without privilege, the other kinds can still be listed.
+            Err(error) if kind.is_none() => note(error),
+            Err(error) => return Err(error),
+        }
+    }
+    super::print(lines)
+}
+
+fn names(kind: ListKind) -> Result<(&'static str, BTreeSet<String>)> {
+    let probes = |tracefs: &Tracefs| -> Result<BTreeSet<_>> {
+        let lasting = tracefs
+            .definitions()?
+            .into_iter()
+            .filter(|found| !found.group.starts_with(TRANSIENT_PREFIX));
+        Ok(lasting.map(|found| format!("{}:{}", found.group, found.name)).collect())
+    };
+    Ok(match kind {
+        ListKind::Syscall => {
+            ("System call", abi::calls(Abi::Native).map(|(_, call)| call.name.into()).collect())
+        }
+        ListKind::Counter => {
+            ("Software or hardware event", COUNTERS.map(|counter| counter.names[0].into()).into())
+        }
+        ListKind::Probe => ("Probe", probes(&Tracefs::open()?)?),
+        ListKind::Tracepoint => {
+            let tracefs = Tracefs::open()?;
+            (
+                "Tracepoint event",
+                &tracefs.events()?.into_iter().collect::<BTreeSet<_>>() - &probes(&tracefs)?,
+            )
+        }
+        ListKind::Sdt => {
+            let entries = Cache::locate()?.builds().into_iter().flat_map(|build| build.probes());
+            (
+                "SDT event",
+                entries
+                    .filter_map(|entry| {
+                        Some(entry.split_once('=').filter(|_| entry.starts_with("sdt_"))?.0.into())
+                    })
+                    .collect(),
+            )
+        }
+    })
+}

@@ -1,0 +1,74 @@
+//! Where a value is at one instruction, in terms that no tracing engine shapes.
+
+use super::FileAddress;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Operand {
+    /// Nowhere that can be read.
+    Unknown,
+    Constant(u64),
+    /// By the native ABI's DWARF number.
+    Register(usize),
+    Flags,
+    /// The address, in the process, of something in the probed file.
+    Static(FileAddress),
+    /// The address of a kernel symbol.
+    KernelSymbol(String),
+    Sum(Box<Operand>, i64),
+    /// The first, plus the second times a scale.
+    Indexed(Box<Operand>, usize, u8),
+    /// Bits 8 and up.
+    SecondByte(Box<Operand>),
+    Load {
+        address: Box<Operand>,
+        size: u8,
+        /// The compiler does not vouch for the address, so the read may fail.
+        may_fault: bool,
+    },
+}
+
+impl Operand {
+    pub fn plus(self, offset: i64) -> Self {
+        match self {
+            _ if offset == 0 => self,
+            Self::Unknown => self,
+            Self::Constant(value) => Self::Constant(value.wrapping_add_signed(offset)),
+            Self::Static(address) => {
+                Self::Static(FileAddress(address.0.wrapping_add_signed(offset)))
+            }
+            Self::Sum(base, earlier) => base.plus(earlier.wrapping_add(offset)),
+            base => Self::Sum(Box::new(base), offset),
+        }
+    }
+
+    pub fn load(self, size: usize) -> Self {
+        self.read(size, false)
+    }
+
+    pub fn load_unchecked(self, size: usize) -> Self {
+        self.read(size, true)
+    }
+
+    fn read(self, size: usize, may_fault: bool) -> Self {
+        match (&self, size) {
+            (Self::Unknown, _) => self,
+            (_, 1 | 2 | 4 | 8) => {
+                Self::Load { address: Box::new(self), size: size as u8, may_fault }
+            }
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The operand without any constant added to it, and that constant.
+    pub fn split(&self) -> (&Self, i64) {
+        match self {
+            Self::Sum(base, offset) => (base, *offset),
+            other => (other, 0),
+        }
+    }
+
+    /// How many bytes wide it is.
+    pub fn size(&self) -> u8 {
+        if let Self::Load { size, .. } = self { *size } else { 8 }
+    }
+}

@@ -1,0 +1,89 @@
+//! Finding SDT markers, in the target's files or through the build-id cache.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use wildmatch::WildMatch;
+
+use super::argument::{Argument, ValueKind};
+use super::library::{Files, ProbeFile};
+use super::program::Candidate;
+use super::target::Target;
+use crate::arch;
+use crate::binary::{self, Binary, Cache, Marker};
+use crate::error::suggestion;
+use crate::model::Operand;
+use crate::spec::FileRef;
+
+pub(super) fn find(
+    files: &mut Files<'_>,
+    path: Option<&Path>,
+    provider: &str,
+    name: &str,
+) -> Result<Vec<(String, Target)>> {
+    // A probe's name cannot have a dash, so `sys/sdt.h` spells one as two underscores.
+    let wanted = WildMatch::new(&format!("sdt_{provider}:{}", name.replace('-', "__")));
+    let mut known = Vec::new();
+    let mut search = |candidates: Vec<Rc<ProbeFile>>, must_read: bool| -> Result<Vec<_>> {
+        let mut found = Vec::new();
+        for file in candidates {
+            let markers = binary::markers(&file.binary.elf)
+                .or_else(|error| if must_read { Err(error) } else { Ok(Vec::new()) })?;
+            known.extend(markers.iter().map(Marker::event_name));
+            let matching = markers
+                .into_iter()
+                .filter(|marker| wanted.matches(&marker.event_name().replace('-', "__")));
+            found.extend(
+                matching.map(|marker| (marker.event_name(), Target::Marker(file.clone(), marker))),
+            );
+        }
+        Ok(found)
+    };
+    let mut found = match path {
+        Some(path) => search(files.find(&FileRef::Path(path.into()))?, true)?,
+        None => {
+            let loaded = files.loaded();
+            search(files.open_all(loaded.into_iter()), false)?
+        }
+    };
+    if found.is_empty() && path.is_none() {
+        let builds = Cache::locate().map(|cache| cache.builds()).unwrap_or_default();
+        let holders = builds.into_iter().filter(|build| {
+            build
+                .probes()
+                .iter()
+                .any(|line| wanted.matches(line.split('=').next().unwrap_or_default()))
+        });
+        let candidates = holders.map(|build| {
+            (Candidate { name: build.path.clone(), access: build.path }, Path::new("/"))
+        });
+        found = search(files.open_all(candidates), false)?;
+    }
+    if found.is_empty() {
+        let event = format!("sdt_{provider}:{name}");
+        let place = path.map_or("the target, its libraries or the build-id cache".into(), |path| {
+            path.display().to_string()
+        });
+        bail!("there is no marker {event} in {place}{}", suggestion(&event, known));
+    }
+    Ok(found)
+}
+
+/// Each is written `SIZE@OPERAND`, where a negative size means signed and `f` a float.
+pub fn arguments(binary: &Binary, marker: &Marker) -> Vec<Argument> {
+    let argument = |(index, text): (usize, &str)| {
+        let (size, operand) = text.split_once('@').unwrap_or(("", text));
+        let bytes = size.trim_matches(['-', 'f']).parse().unwrap_or(binary.elf.abi.word_size());
+        let kind = match size {
+            _ if !matches!(bytes, 1 | 2 | 4 | 8) => ValueKind::Opaque,
+            _ if size.ends_with('f') => ValueKind::Float(bytes),
+            _ if size.starts_with('-') => ValueKind::Signed(bytes),
+            _ => ValueKind::Unsigned(bytes),
+        };
+        let operand = arch::marker_operand(operand, bytes, |name| binary.data_symbol(name))
+            .unwrap_or(Operand::Unknown);
+        Argument { name: format!("arg{}", index + 1), operand, kind }
+    };
+    marker.arguments.replace(", ", ",").split_whitespace().enumerate().map(argument).collect()
+}

@@ -1,0 +1,125 @@
+//! Where a function returns.
+//!
+//! The kernel's return probes swap the return address on the stack, which aborts a C++ exception,
+//! crashes Go and breaks stacks. Probes on the function's own last instructions do none of that.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+
+use crate::arch::{self, Condition, Destination};
+use crate::binary::Binary;
+use crate::model::{FileAddress, Operand};
+
+/// How many functions a chain of tail calls is followed into.
+const MOST_FOLLOWED: usize = 32;
+
+#[derive(Clone)]
+pub struct Exit {
+    pub way: Way,
+    /// The starts of the functions that the instruction is part of.
+    pub owners: Vec<FileAddress>,
+}
+
+#[derive(Clone)]
+pub enum Way {
+    Return,
+    TailCall {
+        /// Whether the returns of the function called have probes too.
+        followed: bool,
+        condition: Option<Condition>,
+        /// Where a computed jump goes, and the code within which it is only a jump.
+        target: Option<(Operand, Vec<Range<u64>>)>,
+    },
+}
+
+/// Each instruction by which the function at `start`, or one that it ends by jumping to, leaves.
+pub(super) fn exits(binary: &Binary, start: FileAddress) -> Result<Vec<(FileAddress, Exit)>> {
+    let (mut found, mut functions, mut next) = (Vec::new(), vec![start], 0);
+    while let Some(&owner) = functions.get(next) {
+        next += 1;
+        let mut parts: Vec<_> = [owner].into_iter().chain(cold_parts(binary, owner)).collect();
+        let (mut ranges, mut seen, mut ways) = (Vec::new(), HashSet::new(), Vec::new());
+        while let Some(part) = parts.pop() {
+            let code = binary
+                .bounded_code_around(part)
+                .context("its size is unknown, so its returns cannot be found")?;
+            if !seen.insert(code.start) {
+                continue;
+            }
+            ranges.push(code.start.0..code.start.0 + code.code.len() as u64);
+            for departure in code
+                .departures()
+                .context("some of its code cannot be decoded, so its returns cannot be found")?
+            {
+                let tail_call = |followed, target| Way::TailCall {
+                    followed,
+                    condition: departure.condition,
+                    target,
+                };
+                let way = match departure.to {
+                    Destination::Caller => Way::Return,
+                    Destination::Computed(_) if has_frame(binary, departure.address) => continue,
+                    Destination::Computed(target) => tail_call(false, Some((target, Vec::new()))),
+                    Destination::Fixed(target)
+                        if binary.code_from(target).is_none_or(|code| code.is_stub()) =>
+                    {
+                        tail_call(false, None)
+                    }
+                    Destination::Fixed(target)
+                        if has_frame(binary, departure.address) || !is_entry(binary, target) =>
+                    {
+                        parts.push(target);
+                        continue;
+                    }
+                    Destination::Fixed(target) => {
+                        if !functions.contains(&target) && functions.len() < MOST_FOLLOWED {
+                            functions.push(target);
+                        }
+                        tail_call(functions.contains(&target), None)
+                    }
+                };
+                ways.push((departure.address, way));
+            }
+        }
+        for (address, mut way) in ways {
+            if let Way::TailCall { target: Some((_, inside)), .. } = &mut way {
+                inside.clone_from(&ranges);
+            }
+            found.push((address, Exit { way, owners: vec![owner] }));
+        }
+    }
+    Ok(found)
+}
+
+/// A catch block there is reached by no jump, and may return.
+fn cold_parts(binary: &Binary, function: FileAddress) -> Vec<FileAddress> {
+    let symbols = binary.symbols().all();
+    let names: Vec<_> = symbols[symbols.partition_point(|symbol| symbol.address < function)..]
+        .iter()
+        .take_while(|symbol| symbol.address == function)
+        .collect();
+    let is_its_own = |name: &[u8]| {
+        names
+            .iter()
+            .any(|own| name.strip_prefix(own.name).is_some_and(|rest| rest.starts_with(b".cold")))
+    };
+    symbols.iter().filter(|symbol| is_its_own(symbol.name)).map(|symbol| symbol.address).collect()
+}
+
+fn is_entry(binary: &Binary, address: FileAddress) -> bool {
+    let is_cold = binary
+        .symbols()
+        .containing(address)
+        .is_some_and(|symbol| symbol.name.windows(5).any(|part| part == b".cold"));
+    !is_cold && binary.bounded_code_around(address).is_some_and(|code| code.start == address)
+}
+
+/// A function takes its frame down before a tail call.
+fn has_frame(binary: &Binary, address: FileAddress) -> bool {
+    let abi = binary.elf.abi;
+    binary
+        .frame_address(address)
+        .is_some_and(|frame| frame != arch::STACK_POINTER.plus(abi.word_size() as i64))
+}

@@ -1,0 +1,153 @@
+//! What an event spec comes down to.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+
+use super::argument::Argument;
+use super::function::{self, CodePoint};
+use super::kernel::{self, KernelPoint};
+use super::library::{Files, ProbeFile};
+use super::{Location, marker, notation};
+use crate::binary::Marker;
+use crate::model::{Abi, FileAddress};
+use crate::spec::{Counter, EventSpec, FileRef, Selector, Terms};
+use crate::tracefs::{Format, Tracefs};
+
+pub const MOST_PLACES: usize = 4096;
+
+pub struct Wanted {
+    /// As it is shown, unless a term renames it.
+    pub name: String,
+    pub target: Target,
+    pub terms: Terms,
+}
+
+pub enum Target {
+    Code(CodePoint),
+    Marker(Rc<ProbeFile>, Marker),
+    Kernel(KernelPoint),
+    /// A tracepoint, or a probe that someone has defined.
+    Defined(Rc<Format>),
+    Counter(Counter),
+}
+
+/// Equal where two specs cover one event.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Identity {
+    User(*const ProbeFile, FileAddress, Option<String>, bool),
+    Kernel(String, bool),
+    Defined(u64),
+    Counter(&'static str),
+}
+
+impl Target {
+    pub(super) fn identity(&self) -> Identity {
+        match self {
+            Self::Code(point) => Identity::User(
+                Rc::as_ptr(&point.file),
+                point.address,
+                point.is_inlined().then(|| point.function.clone()),
+                point.only_return,
+            ),
+            Self::Marker(file, marker) => {
+                Identity::User(Rc::as_ptr(file), marker.address, Some(marker.event_name()), false)
+            }
+            Self::Kernel(point) => Identity::Kernel(point.place.clone(), point.only_return),
+            Self::Defined(format) => Identity::Defined(format.id),
+            Self::Counter(counter) => Identity::Counter(counter.names[0]),
+        }
+    }
+
+    /// None for what the kernel has ready-made.
+    pub fn location(&self) -> Option<Location> {
+        match self {
+            Self::Code(point) => Some(Location::User {
+                file: point.file.clone(),
+                address: point.address,
+                semaphore: None,
+            }),
+            Self::Marker(file, marker) => Some(Location::User {
+                file: file.clone(),
+                address: marker.address,
+                semaphore: marker.semaphore,
+            }),
+            Self::Kernel(point) => {
+                Some(Location::Kernel { place: point.place.clone(), on_return: false })
+            }
+            Self::Defined(_) | Self::Counter(_) => None,
+        }
+    }
+
+    pub fn only_return(&self) -> bool {
+        matches!(
+            self,
+            Self::Code(CodePoint { only_return: true, .. })
+                | Self::Kernel(KernelPoint { only_return: true, .. })
+        )
+    }
+
+    /// Those that `asked` names, or else those that it is known to have.
+    pub fn arguments(&self, asked: Option<&str>) -> Result<Vec<Argument>> {
+        let context = match self {
+            Self::Code(point) => point.context(),
+            Self::Marker(file, marker) => notation::Context {
+                parameters: marker::arguments(&file.binary, marker),
+                binary: Some(&file.binary),
+                ..notation::Context::bare(file.binary.elf.abi, false)
+            },
+            Self::Kernel(point) => notation::Context::bare(Abi::Native, point.is_entry),
+            Self::Defined(_) | Self::Counter(_) => return Ok(Vec::new()),
+        };
+        asked.map_or(Ok(context.parameters.clone()), |text| notation::parse(text, &context))
+    }
+}
+
+/// A probe that perf or `rtrace probe` has defined under the spec's name, unless the terms need
+/// one of our own.
+pub(super) fn find_defined(spec: &EventSpec) -> Result<Option<Vec<Wanted>>> {
+    let (group, name) = match &spec.selector {
+        _ if spec.terms.args.is_some() || spec.terms.returns => return Ok(None),
+        Selector::Function { file: FileRef::Short(file), function } => {
+            (format!("probe_{file}"), function)
+        }
+        Selector::Kernel { function, may_be_defined: true } => ("probe".into(), function),
+        Selector::Marker { file: None, provider, name } => (format!("sdt_{provider}"), name),
+        _ => return Ok(None),
+    };
+    let Ok(tracefs) = Tracefs::open() else { return Ok(None) };
+    let wanted = |format| Wanted {
+        name: format!("{group}:{name}"),
+        target: Target::Defined(Rc::new(format)),
+        terms: spec.terms.clone(),
+    };
+    Ok(tracefs.format(&group, name).map(|format| vec![wanted(format)]))
+}
+
+pub fn find(spec: &EventSpec, files: &mut Files<'_>) -> Result<Vec<Wanted>> {
+    let found = match &spec.selector {
+        Selector::Calls { .. } | Selector::Signals { .. } => Vec::new(),
+        Selector::Function { file, function } => function::find(files, file, function)
+            .with_context(|| format!("cannot probe {function}"))?,
+        Selector::Kernel { function, .. } => {
+            kernel::functions(function).with_context(|| format!("cannot probe {function}"))?
+        }
+        Selector::Marker { file, provider, name } => {
+            marker::find(files, file.as_deref(), provider, name)?
+        }
+        Selector::Tracepoint { group, name } => kernel::tracepoints(group, name)?,
+        Selector::Counter(counter) => vec![(counter.names[0].into(), Target::Counter(*counter))],
+    };
+    check_count(found.len()).with_context(|| format!("cannot probe {}", spec.span.as_str()))?;
+    Ok(found
+        .into_iter()
+        .map(|(name, target)| Wanted { name, target, terms: spec.terms.clone() })
+        .collect())
+}
+
+pub(super) fn check_count(places: usize) -> Result<()> {
+    if places > MOST_PLACES {
+        bail!("that is {places} places, and the limit is {MOST_PLACES}");
+    }
+    Ok(())
+}

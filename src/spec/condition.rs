@@ -1,0 +1,252 @@
+//! The `filter=` term: comparisons of an event's values, joined as in C.
+
+use std::fmt;
+
+use wildmatch::WildMatch;
+
+use super::cursor::Cursor;
+use crate::model::{Field, Value, parse_integer};
+
+const DEEPEST: usize = 64;
+/// The longer spellings come first.
+const OPERATORS: [&str; 8] = ["==", "!=", "<=", ">=", "<", ">", "~", "&"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Compare(Comparison),
+    Not(Box<Condition>),
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Comparison {
+    pub name: String,
+    pub operator: &'static str,
+    pub literal: Literal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Literal {
+    Number(i128),
+    /// A string, or the name of a constant or flag.
+    Text(String),
+}
+
+impl Condition {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut cursor = Cursor::new(text);
+        let condition = any(&mut cursor, 0)?;
+        if cursor.is_done() {
+            Ok(condition)
+        } else {
+            Err(format!("expected && or || before {}", cursor.rest()))
+        }
+    }
+
+    pub fn comparisons(&self) -> Vec<&Comparison> {
+        match self {
+            Self::Compare(comparison) => vec![comparison],
+            Self::Not(inner) => inner.comparisons(),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter().flat_map(Self::comparisons).collect()
+            }
+        }
+    }
+
+    /// A comparison with a value that is unknown is neither true nor false.
+    pub fn holds(&self, fields: &[Field]) -> Option<bool> {
+        let (parts, decisive) = match self {
+            Self::Compare(comparison) => {
+                return comparison
+                    .holds(&fields.iter().find(|field| field.name == comparison.name)?.value);
+            }
+            Self::Not(inner) => return inner.holds(fields).map(|holds| !holds),
+            Self::All(parts) => (parts, false),
+            Self::Any(parts) => (parts, true),
+        };
+        let results = || parts.iter().map(|part| part.holds(fields));
+        if results().any(|result| result == Some(decisive)) {
+            Some(decisive)
+        } else {
+            results().all(|result| result.is_some()).then_some(!decisive)
+        }
+    }
+
+    /// In the kernel's filter syntax, if `each` can put every comparison in it.
+    pub fn spell(&self, each: &mut impl FnMut(&Comparison) -> Option<String>) -> Option<String> {
+        let (parts, separator) = match self {
+            Self::Compare(comparison) => return each(comparison),
+            Self::Not(inner) => return Some(format!("!({})", inner.spell(each)?)),
+            Self::All(parts) => (parts, " && "),
+            Self::Any(parts) => (parts, " || "),
+        };
+        Some(format!(
+            "({})",
+            parts.iter().map(|part| part.spell(each)).collect::<Option<Vec<_>>>()?.join(separator)
+        ))
+    }
+}
+
+impl Comparison {
+    fn holds(&self, value: &Value) -> Option<bool> {
+        match (value, &self.literal) {
+            (Value::Int(number), Literal::Number(other)) => self.compare((*number).into(), *other),
+            (
+                Value::Uint(bits) | Value::Hex(bits) | Value::Octal(bits) | Value::Address(bits),
+                Literal::Number(other),
+            ) => self.compare((*bits).into(), *other),
+            (
+                Value::Unreadable(bits) | Value::Unnamed(bits, _) | Value::Flags(bits, _),
+                Literal::Number(other),
+            ) => self.compare((*bits).into(), *other),
+            (Value::Enumerated(_, number), Literal::Number(other)) => {
+                self.compare((*number).into(), *other)
+            }
+            (Value::Flags(bits, names), Literal::Text(flag)) => self.compare(
+                (*bits).into(),
+                names.0.iter().find(|name| name.text == flag)?.value.into(),
+            ),
+            (Value::Name(name) | Value::Enumerated(name, _), Literal::Text(text)) => {
+                self.compare_text(name.as_bytes(), text)
+            }
+            // What was cut off could change the answer, unless the pattern ends in a star.
+            (Value::Bytes(bytes), Literal::Text(text))
+                if bytes.truncated && !(self.operator == "~" && text.ends_with('*')) =>
+            {
+                (self.operator != "~" && !text.as_bytes().starts_with(&bytes.data))
+                    .then_some(self.operator == "!=")
+            }
+            (Value::Bytes(bytes), Literal::Text(text)) => self.compare_text(&bytes.data, text),
+            (Value::Pointed(inner) | Value::Written(inner, _) | Value::Commented(inner, _), _) => {
+                self.holds(inner)
+            }
+            (Value::Described(described), _) => self.holds(&described.0),
+            _ => None,
+        }
+    }
+
+    fn compare(&self, left: i128, right: i128) -> Option<bool> {
+        match self.operator {
+            "==" => Some(left == right),
+            "!=" => Some(left != right),
+            "<" => Some(left < right),
+            "<=" => Some(left <= right),
+            ">" => Some(left > right),
+            ">=" => Some(left >= right),
+            "&" => Some(left & right != 0),
+            _ => None,
+        }
+    }
+
+    fn compare_text(&self, left: &[u8], right: &str) -> Option<bool> {
+        match self.operator {
+            "==" => Some(left == right.as_bytes()),
+            "!=" => Some(left != right.as_bytes()),
+            "~" => Some(WildMatch::new(right).matches(&String::from_utf8_lossy(left))),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) if text.contains('"') => write!(f, "'{text}'"),
+            Self::Text(text) => write!(f, "\"{text}\""),
+        }
+    }
+}
+
+fn any(cursor: &mut Cursor, depth: usize) -> Result<Condition, String> {
+    let all =
+        |cursor: &mut Cursor| joined(cursor, "&&", Condition::All, |cursor| single(cursor, depth));
+    joined(cursor, "||", Condition::Any, all)
+}
+
+fn joined(
+    cursor: &mut Cursor,
+    separator: &str,
+    join: fn(Vec<Condition>) -> Condition,
+    part: impl Fn(&mut Cursor) -> Result<Condition, String>,
+) -> Result<Condition, String> {
+    let mut parts = vec![part(cursor)?];
+    while cursor.accept(separator) {
+        parts.push(part(cursor)?);
+    }
+    Ok(<[Condition; 1]>::try_from(parts).map_or_else(join, |[only]| only))
+}
+
+fn single(cursor: &mut Cursor, depth: usize) -> Result<Condition, String> {
+    const STOPS: &[char] = &[' ', '=', '!', '<', '>', '~', '&', '|', '(', ')'];
+    if depth > DEEPEST {
+        return Err(format!("it is nested more than {DEEPEST} deep"));
+    }
+    if cursor.accept("!") {
+        return Ok(Condition::Not(Box::new(single(cursor, depth + 1)?)));
+    }
+    if cursor.accept("(") {
+        let inner = any(cursor, depth + 1)?;
+        return if cursor.accept(")") { Ok(inner) } else { Err("a ( is never closed".into()) };
+    }
+    let name = cursor.word(STOPS).as_str().to_owned();
+    let operator =
+        OPERATORS.into_iter().find(|operator| !name.is_empty() && cursor.accept(operator));
+    let operator = operator
+        .ok_or("it must compare a name with a value, using ==, !=, <, <=, >, >=, & or ~")?;
+    let literal = if cursor.accept("'") {
+        let text = cursor.rest_of_quote('\'').ok_or("a quote is never closed")?;
+        Literal::Text(text)
+    } else {
+        let quoted = cursor.rest().starts_with('"');
+        let (text, _) = cursor.value(STOPS).map_err(|_| "a quote is never closed")?;
+        match parse_integer(&text).filter(|_| !quoted) {
+            Some(number) => Literal::Number(number),
+            None if text.is_empty() && !quoted => {
+                return Err(format!("a value must follow {operator}"));
+            }
+            None => Literal::Text(text),
+        }
+    };
+    Ok(Condition::Compare(Comparison { name, operator, literal }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holds(text: &str) -> Option<bool> {
+        let fields = [
+            Field::new("n", Value::Int(-3)),
+            Field::new("s", Value::text(b"a b")),
+            Field::new("u", Value::Unknown),
+        ];
+        Condition::parse(text).unwrap().holds(&fields)
+    }
+
+    #[test]
+    fn and_binds_tighter_than_or() {
+        assert_eq!(holds("n == -3 || n > 0 && s == x"), Some(true));
+        assert_eq!(holds("(n == -3 || n > 0) && s == x"), Some(false));
+        assert_eq!(holds("!(n&0x2) && s ~ 'a *' && s != \"a\""), Some(true));
+    }
+
+    #[test]
+    fn an_unknown_value_decides_nothing() {
+        assert_eq!(
+            [
+                holds("u == 1"),
+                holds("!(u == 1)"),
+                holds("u == 1 || n < 0"),
+                holds("u == 1 && n > 0")
+            ],
+            [None, None, Some(true), Some(false)]
+        );
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        assert!(Condition::parse(&"(".repeat(100_000)).unwrap_err().contains("nested"));
+    }
+}

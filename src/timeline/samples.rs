@@ -1,0 +1,82 @@
+//! The stack and the symbol of a perf sample.
+
+use std::rc::Rc;
+
+use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
+
+use crate::arch::Registers;
+use crate::model::{Sample, Stack, StackEnd};
+use crate::spec::CallGraph;
+use crate::stack::{self, AddressSpace, KernelChain, KernelPlaces, Origin, StackCopy};
+use crate::target::procfs;
+
+pub struct Unwinder {
+    kernel: KernelPlaces,
+    kernel_adds_caller: bool,
+    longest_chain: usize,
+}
+
+impl Unwinder {
+    pub fn new() -> Self {
+        let (kernel_adds_caller, longest_chain) =
+            (procfs::kernel_version() >= (6, 12), procfs::longest_call_chain());
+        Self { kernel: KernelPlaces::default(), kernel_adds_caller, longest_chain }
+    }
+
+    pub fn symbol(&mut self, address: u64, space: &AddressSpace) -> Option<Rc<str>> {
+        let place = if address >> 63 == 1 {
+            self.kernel.place(address)
+        } else {
+            space.function_at(address)?
+        };
+        Some(String::from_utf8_lossy(place.symbol.as_ref()?).into())
+    }
+
+    /// The kernel's frames, then the program's. `top_word` is what a uprobe found on top of the stack.
+    pub fn stack(
+        &mut self,
+        sample: &Sample<'_>,
+        graph: CallGraph,
+        space: &AddressSpace,
+        top_word: Option<u64>,
+    ) -> Stack {
+        let part = |marker: u64| {
+            let after =
+                sample.call_chain.splitn(2, |&entry| entry == marker).nth(1).unwrap_or_default();
+            after.split(|&entry| entry >= PERF_CONTEXT_MAX).next().unwrap_or_default()
+        };
+        let (in_kernel, in_user) = (part(PERF_CONTEXT_KERNEL), part(PERF_CONTEXT_USER));
+        let mut frames = self.kernel.frames(&in_kernel[..in_kernel.len().min(graph.max_frames)]);
+        let graph = CallGraph { max_frames: graph.max_frames - frames.len(), ..graph };
+        // A kernel thread has no registers of a program.
+        let Some(registers) = sample.registers.map(|(abi, words)| Registers::from_perf(abi, words))
+        else {
+            return Stack {
+                frames,
+                end: if graph.max_frames == 0 { StackEnd::MaxStack } else { StackEnd::Complete },
+            };
+        };
+        let origin = if in_kernel.is_empty() { Origin::Instruction } else { Origin::Kernel };
+        let top_bytes = top_word.map(u64::to_le_bytes);
+        let copy = StackCopy(vec![(
+            registers.stack_pointer().unwrap_or(0),
+            top_bytes.as_ref().map_or(sample.stack, |word| word),
+        )]);
+        let user = if graph.frame_pointers {
+            let (addresses, cut) = (
+                in_user.get(1..).unwrap_or_default(),
+                in_kernel.len() + in_user.len() >= self.longest_chain,
+            );
+            let may_add_caller = self.kernel_adds_caller && top_word.is_some();
+            stack::follow_chain(
+                space,
+                &KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut },
+                graph.max_frames,
+            )
+        } else {
+            stack::unwind(space, registers, origin, &copy, graph)
+        };
+        frames.extend(user.frames);
+        Stack { frames, end: user.end }
+    }
+}

@@ -1,0 +1,172 @@
+//! A trace event's `format` file (Documentation/trace/events.rst), and the values that it describes.
+
+use crate::model::{ByteStyle, Field, Value, little_endian, sign_extend, until_nul};
+
+pub struct Format {
+    pub id: u64,
+    fields: Vec<Member>,
+}
+
+struct Member {
+    name: String,
+    offset: usize,
+    size: usize,
+    storage: Storage,
+    /// The C type of it, or of each of its items.
+    item: String,
+    signed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Storage {
+    Single,
+    /// How many items, where the declaration says so as a number.
+    Array(Option<usize>),
+    /// An offset and a length, of bytes that follow the fixed fields.
+    Located,
+    /// The same, with the offset counted from the end of this field.
+    Relative,
+}
+
+impl Format {
+    pub fn parse(text: &str) -> Option<Self> {
+        let id = text.lines().find_map(|line| line.strip_prefix("ID:"))?.trim().parse().ok()?;
+        Some(Self { id, fields: text.lines().filter_map(Member::parse).collect() })
+    }
+
+    /// Whether it is a kprobe or a uprobe.
+    pub fn is_probe(&self) -> bool {
+        self.fields.iter().any(|field| field.name.starts_with("__probe_"))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|field| field.name.as_str())
+    }
+
+    /// For a probe, the address that was probed.
+    pub fn probed_address(&self, raw: &[u8]) -> Option<u64> {
+        let field = self
+            .fields
+            .iter()
+            .find(|field| field.name == "__probe_ip" || field.name == "__probe_func")?;
+        field.bytes(raw).map(little_endian)
+    }
+
+    pub fn decode(&self, raw: &[u8]) -> Vec<Field> {
+        let own = self.fields.iter().filter(|field| {
+            !field.name.starts_with("common_") && !field.name.starts_with("__probe_")
+        });
+        own.map(|field| Field::owned(&field.name, field.value(raw).unwrap_or(Value::Unknown)))
+            .collect()
+    }
+}
+
+impl Member {
+    /// `field:unsigned long args[6]; offset:16; size:48; signed:0;`
+    fn parse(line: &str) -> Option<Self> {
+        let part = |key: &str| line.split(';').find_map(|part| part.trim().strip_prefix(key));
+        let declaration = part("field:")?.trim();
+        let (declaration, count) =
+            match declaration.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
+                Some((rest, count)) => (rest, Some(count.parse().ok())),
+                None => (declaration, None),
+            };
+        let (kind, name) = declaration.split_at(declaration.rfind([' ', '*'])? + 1);
+        let (storage, item) =
+            match (kind.strip_prefix("__data_loc"), kind.strip_prefix("__rel_loc")) {
+                (Some(item), _) => (Storage::Located, item),
+                (_, Some(item)) => (Storage::Relative, item),
+                _ => (count.map_or(Storage::Single, Storage::Array), kind),
+            };
+        Some(Self {
+            name: name.into(),
+            offset: part("offset:")?.parse().ok()?,
+            size: part("size:")?.parse().ok()?,
+            storage,
+            item: item.trim().trim_end_matches("[]").trim_start_matches("const ").trim().into(),
+            signed: part("signed:") == Some("1"),
+        })
+    }
+
+    fn bytes<'a>(&self, raw: &'a [u8]) -> Option<&'a [u8]> {
+        let fixed = raw.get(self.offset..)?;
+        // An array without a size runs to the end.
+        let fixed = if self.size == 0 { fixed } else { fixed.get(..self.size)? };
+        let base = match self.storage {
+            Storage::Located => 0,
+            Storage::Relative => self.offset + self.size,
+            _ => return Some(fixed),
+        };
+        let location = little_endian(fixed) as usize;
+        raw.get(base + (location & 0xffff)..)?.get(..location >> 16 & 0xffff)
+    }
+
+    fn value(&self, raw: &[u8]) -> Option<Value> {
+        let bytes = self.bytes(raw)?;
+        Some(match self.storage {
+            Storage::Single if (1..=8).contains(&bytes.len()) => self.number(bytes),
+            // A string that could not be fetched lacks even its NUL.
+            _ if self.item == "char" => {
+                Value::text(until_nul(Some(bytes).filter(|bytes| !bytes.is_empty())?))
+            }
+            Storage::Array(Some(count @ 1..)) if matches!(bytes.len() / count, 1 | 2 | 4 | 8) => {
+                Value::list(bytes.chunks_exact(bytes.len() / count).map(|item| self.number(item)))
+            }
+            _ => Value::bytes(bytes, false, ByteStyle::Binary),
+        })
+    }
+
+    fn number(&self, bytes: &[u8]) -> Value {
+        const KERNEL_HALF: u64 = 0xffff_8000_0000_0000;
+        const SMALL_NEGATIVE: u64 = 0xffff_ffff_ffff_0000;
+        match little_endian(bytes) {
+            bits if self.item.ends_with('*') => Value::Address(bits),
+            bits if self.signed => Value::Int(sign_extend(bits, bytes.len())),
+            bits @ KERNEL_HALF..SMALL_NEGATIVE => Value::Hex(bits),
+            bits => Value::Uint(bits),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SAMPLE: &str = "ID: 7\nformat:\n\
+        \tfield:int common_pid;\toffset:0;\tsize:4;\tsigned:1;\n\
+        \tfield:short level;\toffset:4;\tsize:2;\tsigned:1;\n\
+        \tfield:u8 pair[2];\toffset:6;\tsize:2;\tsigned:0;\n\
+        \tfield:__data_loc char[] name;\toffset:8;\tsize:4;\tsigned:0;\n\
+        \tfield:__rel_loc char[] tail;\toffset:12;\tsize:4;\tsigned:0;\n";
+
+    #[test]
+    fn each_kind_of_field_is_decoded() {
+        let raw = b"\0\0\0\0\xfe\xff\x01\x02\x10\0\x03\0\x03\0\x02\0ab\0c\0";
+        let values: Vec<_> = Format::parse(SAMPLE)
+            .unwrap()
+            .decode(raw)
+            .into_iter()
+            .map(|field| field.value)
+            .collect();
+        assert_eq!(
+            values,
+            [
+                Value::Int(-2),
+                Value::list([Value::Uint(1), Value::Uint(2)]),
+                Value::text(b"ab"),
+                Value::text(b"c")
+            ]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn any_bytes_give_every_field(raw in prop::collection::vec(any::<u8>(), 0..24)) {
+            prop_assert_eq!(Format::parse(SAMPLE).unwrap().decode(&raw).len(), 4);
+        }
+    }
+}
