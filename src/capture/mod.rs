@@ -83,6 +83,9 @@ impl Capture {
         let is_system_wide = matches!(request.scope, Scope::System { .. });
         let assists_probes =
             request.plan.sites.iter().any(|site| is_system_wide || !site.indexed.is_empty());
+        if assists_probes && !is_system_wide && request.clock.id != libc::CLOCK_MONOTONIC {
+            bail!("a marker's indexed operands cannot be read on the clock monotonic_raw");
+        }
         let mut tracer = (request.follow_threads || assists_probes)
             .then(|| bpf::Tracer::load(request))
             .transpose()?;

@@ -8,7 +8,10 @@ use super::Timestamp;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
+    /// The one that the kernel stamps events by.
     pub id: libc::clockid_t,
+    /// How far the clock that was asked for ran ahead of that one, at the start.
+    lead: i64,
     /// How far our time namespace runs ahead of the kernel, which stamps the events.
     skew: i64,
     /// The wall-clock time of this clock's zero, in nanoseconds since the epoch.
@@ -16,14 +19,22 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new(id: libc::clockid_t) -> Self {
-        let mut clock = Self { id, skew: namespace_offset(id).unwrap_or(0), origin: 0 };
+    pub fn new(asked: libc::clockid_t) -> Self {
+        // Trace events can have only these two. The others tick with the first, from another zero.
+        let id = if asked == libc::CLOCK_MONOTONIC_RAW { asked } else { libc::CLOCK_MONOTONIC };
+        let mut clock = Self { id, lead: 0, skew: namespace_offset().unwrap_or(0), origin: 0 };
         clock.origin = read(libc::CLOCK_REALTIME) - clock.now().0 as i64;
+        clock.lead = if asked == id { clock.skew } else { read(asked) - clock.now().0 as i64 };
         clock
     }
 
     pub fn now(&self) -> Timestamp {
         Timestamp((read(self.id) - self.skew) as u64)
+    }
+
+    /// In nanoseconds, on the clock that was asked for.
+    pub fn shown(&self, time: Timestamp) -> u64 {
+        time.0.saturating_add_signed(self.lead)
     }
 
     pub fn since_epoch(&self, time: Timestamp) -> Duration {
@@ -40,14 +51,10 @@ fn read(id: libc::clockid_t) -> i64 {
         .map_or(0, |time| time.tv_sec() * 1_000_000_000 + time.tv_nsec())
 }
 
-fn namespace_offset(id: libc::clockid_t) -> Option<i64> {
-    let name = match id {
-        libc::CLOCK_MONOTONIC | libc::CLOCK_MONOTONIC_RAW => "monotonic",
-        libc::CLOCK_BOOTTIME => "boottime",
-        _ => return None,
-    };
+fn namespace_offset() -> Option<i64> {
     let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
-    let mut parts = offsets.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace();
+    let mut parts =
+        offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?.split_whitespace();
     let mut next = || parts.next()?.parse::<i64>().ok();
     next()?.checked_mul(1_000_000_000)?.checked_add(next()?)
 }

@@ -32,6 +32,7 @@ const DEFAULT_COLUMNS: [Column; 10] = {
 pub struct Csv {
     notation: Notation,
     columns: Vec<Column>,
+    clock: crate::model::Clock,
     needs_header: bool,
     cell: Vec<u8>,
 }
@@ -44,7 +45,13 @@ impl Csv {
             options.columns.clone()
         };
         let notation = Notation { hex: options.hex, palette: Palette::default() };
-        Self { notation, columns, needs_header: options.show_events, cell: Vec::new() }
+        Self {
+            notation,
+            columns,
+            clock: options.clock,
+            needs_header: options.show_events,
+            cell: Vec::new(),
+        }
     }
 
     fn header(&mut self, out: &mut Vec<u8>) {
@@ -58,7 +65,7 @@ impl Csv {
     fn fill(&self, cell: &mut Vec<u8>, column: Column, event: &Event) {
         let innermost = event.stack.as_ref().and_then(|stack| stack.frames.first());
         match (column, &event.kind) {
-            (Column::Time, _) => cell.fixed(event.time.0, 9, 0),
+            (Column::Time, _) => cell.fixed(self.clock.shown(event.time), 9, 0),
             (Column::Type, kind) => cell.text(kind.label()),
             (Column::Args, Kind::Lost(count)) => cell.number(*count),
             // Whichever columns were chosen, a loss must show in one of them.

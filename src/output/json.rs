@@ -7,7 +7,7 @@ use crate::model::{
     Syscall, Value,
 };
 
-pub struct Json;
+pub struct Json(pub crate::model::Clock);
 
 /// Writes one object's keys, with the commas between them.
 struct Object<'a> {
@@ -256,7 +256,7 @@ impl Formatter for Json {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
         object(out, |object| {
             string(object.key("type"), event.kind.label());
-            object.key("time_ns").number(event.time.0);
+            object.key("time_ns").number(self.0.shown(event.time));
             if let Kind::Lost(count) = event.kind {
                 return object.key("count").number(count);
             }

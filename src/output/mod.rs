@@ -79,7 +79,7 @@ impl Output {
         let formatter: Box<dyn Formatter> = match options.format {
             Format::Text => Box::new(text::Text::new(options)),
             Format::Strace => Box::new(strace::Strace::new(options)),
-            Format::Json => Box::new(json::Json),
+            Format::Json => Box::new(json::Json(options.clock)),
             Format::Csv => Box::new(csv::Csv::new(options)),
         };
         let (summary, show_events) =

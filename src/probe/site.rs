@@ -126,6 +126,7 @@ impl Site {
     fn request_string(&mut self, address: &Operand) {
         if tracefs::spell_at(address, 0).is_some() && !self.strings.contains(address) {
             self.strings.push(address.clone());
+            risky_step(address).into_iter().for_each(|earlier| self.request_string(earlier));
         }
     }
 
@@ -180,6 +181,8 @@ impl Site {
     }
 
     fn string<'a>(&self, address: &Operand, hit: &Hit<'a>) -> Option<(&'a [u8], bool)> {
+        // Where an earlier read of the chain failed, the kernel leaves a stale string.
+        risky_step(address).map_or(Some(()), |earlier| self.string(earlier, hit).map(drop))?;
         hit.string(self.strings.iter().position(|known| known == address)?)
     }
 
@@ -197,5 +200,14 @@ impl Site {
             (Some(None), Some(Value::Address(address @ 1..))) => Value::Unreadable(address),
             (_, value) => value.unwrap_or(Value::Unknown),
         }
+    }
+}
+
+/// The address of the last read on the way to `address` that may fail.
+fn risky_step(address: &Operand) -> Option<&Operand> {
+    match address.split().0 {
+        Operand::Load { address, may_fault: true, .. } => Some(address),
+        Operand::Load { address, .. } => risky_step(address),
+        _ => None,
     }
 }

@@ -158,11 +158,10 @@ fn a_refusal_or_a_miss_names_its_cause() {
             && lines[2].contains("start of an instruction"),
         "{lines:?}"
     );
-    assert!(
-        output("missed").contains("the kernel missed 104 hits or returns"),
-        "{}",
-        output("missed")
-    );
+    let missed =
+        output("missed").split("the kernel missed ").nth(1).and_then(|rest| rest.split(' ').next());
+    // The guest's own watchdog sleeps too.
+    assert!((104..110).contains(&missed.unwrap().parse::<u32>().unwrap()), "{missed:?}");
     assert_eq!(output("z-lockdown").matches("locked down").count(), 2, "{}", output("z-lockdown"));
 }
 

@@ -32,7 +32,7 @@ fn kernel_frames_stand_above_the_programs() {
             "--call-graph",
             mode,
             "-e",
-            "syscalls:sys_enter_getppid",
+            "raw_syscalls:sys_enter/filter=id == 110/",
             &fixture("stacks", flags),
         ]);
         let event = trace.one("tracepoint", "");
@@ -48,7 +48,11 @@ fn kernel_frames_stand_above_the_programs() {
             ["syscall", "leaf", "inner_inline", "outer_inline", "middle", "main"]
         );
     }
-    let trace = trace(&["-e", "syscalls:sys_enter_getppid/max-stack=2/", &fixture("stacks", "")]);
+    let trace = trace(&[
+        "-e",
+        "raw_syscalls:sys_enter/filter=id == 110,max-stack=2/",
+        &fixture("stacks", ""),
+    ]);
     assert_eq!(symbols(trace.one("tracepoint", "")).len(), 2);
 }
 

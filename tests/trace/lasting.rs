@@ -15,7 +15,7 @@ fn beside_perf(source: &str, script: &str) -> String {
 fn a_probe_of_ours_works_in_perf() {
     needs!("perf");
     let script = r#"$R probe -q -x ./$APP 'step=factorial n'
-        perf record -q -e probe_$APP:step ./$APP; perf script -F trace | grep -o 'n=.*' | xargs
+        perf record -q -o perf.data -e probe_$APP:step ./$APP; perf script -i perf.data -F trace | grep -o 'n=.*' | xargs
         $R probe -l "probe_$APP:*" | sed "s|$PWD/||; s/$APP/app/g" | xargs; $R list probe "*$APP*" | wc -l
         perf probe -q -d probe_$APP:step; $R probe -l "probe_$APP:*""#;
     assert_eq!(
@@ -27,7 +27,7 @@ fn a_probe_of_ours_works_in_perf() {
 #[test]
 fn a_probe_of_perfs_is_used_and_left_in_place() {
     needs!("perf");
-    let script = r#"perf probe -q -x ./$APP 'lookup=tail_outside text:string'
+    let script = r#"perf probe -q -x ./$APP 'lookup=tail_outside text=text:string'
         $R --no-syscalls --format csv --fields sym,args,stack -o - -e probe_$APP:lookup/max-stack=2/ ./$APP
         $R probe -d probe_$APP:lookup | sed "s/$APP/app/"; perf probe -l "probe_$APP:*""#;
     let expected = "sym,args,stack\ntail_outside,\"text=\"\"12\"\"\",\"tail_outside;main\"\nRemoved event: probe_app:lookup\n";
@@ -38,7 +38,7 @@ fn a_probe_of_perfs_is_used_and_left_in_place() {
 fn a_marker_can_be_made_a_lasting_probe() {
     needs!("perf", "/usr/include/x86_64-linux-gnu/sys/sdt.h");
     let script = r#"$R probe -q -x ./$APP sdt_$APP:both=%sdt_demo:twice
-        perf record -q -e sdt_$APP:both ./$APP; perf script -F trace | grep -o 'arg1=.*' | xargs
+        perf record -q -o perf.data -e sdt_$APP:both ./$APP; perf script -i perf.data -F trace | grep -o 'arg1=.*' | xargs
         $R probe -x ./$APP sdt_$APP:both=%sdt_demo:twice 2>&1 | grep -o 'already exists'"#;
     assert_eq!(beside_perf(&fixture("markers", ""), script), "arg1=1 arg1=2\nalready exists\n");
 }

@@ -11,6 +11,8 @@ fn every_form_of_operand_is_read() {
         let program = fixture("markers", flags);
         let trace = trace(&[
             "--no-syscalls",
+            "-s",
+            "4000",
             "-e",
             "sdt_demo:forms,%sdt_demo:twice/max-stack=1/",
             "-e",

@@ -30,7 +30,7 @@ pub struct Settings {
     item_limit: u32,
     describe_paths: u32,
     filter_cpus: u32,
-    clock: u32,
+    padding: u32,
     cpus: [u8; 1024],
 }
 
@@ -66,7 +66,7 @@ impl Settings {
             item_limit: request.copying.limit.min(MOST_ITEMS) as u32,
             describe_paths: request.copying.descriptors.into(),
             filter_cpus: request.cpus.is_some().into(),
-            clock: request.clock.id as u32,
+            padding: 0,
             cpus,
         })
     }

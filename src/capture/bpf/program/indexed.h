@@ -36,7 +36,7 @@ int read_indexed(void *registers) {
     struct indexed_loads *site = map_lookup(&indexed, &key);
     u64 task = current_task();
     if (!site || (settings.scope == SCOPE_SYSTEM && !(is_wanted(task, 0) && passes_filters()))) return 1;
-    struct operands_record record = {{OPERANDS, 0, 0, 0, visible_pid(task), visible_id(task), now()}};
+    struct operands_record record = {{OPERANDS, 0, 0, 0, visible_pid(task), visible_id(task), monotonic_ns()}};
 #pragma unroll
     for (u32 i = 0; i < MAX_INDEXED; i++) {
         struct indexed_load *load = &site->loads[i];

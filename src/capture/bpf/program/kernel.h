@@ -42,7 +42,6 @@ static long (*const read_kernel)(void *to, u64 size, u64 from) = (void *)113;
 static long (*const read_user_string)(void *to, u64 size, u64 from) = (void *)114;
 static long (*const read_kernel_string)(void *to, u64 size, u64 from) = (void *)115;
 static u64 (*const current_ancestor_cgroup)(int level) = (void *)123;
-static u64 (*const boottime_ns)(void) = (void *)125;
 static long (*const seq_write)(void *file, const void *data, u32 size) = (void *)127;
 static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
 static u64 (*const ring_unread)(void *ring, u64 zero) = (void *)134;
@@ -51,7 +50,6 @@ static void *(*const current_typed_task)(void) = (void *)158;
 static void *(*const typed_registers)(void *task) = (void *)175;
 static u64 (*const attach_cookie)(void *context) = (void *)174;
 static long (*const repeat)(u32 times, void *step, void *context, u64 flags) = (void *)181;
-static u64 (*const tai_ns)(void) = (void *)208;
 
 // Declares the offset of STRUCT__FIELD[__FIELD...], which the loader finds in the kernel's BTF.
 // A field that this kernel lacks gets MISSING.

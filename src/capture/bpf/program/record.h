@@ -53,12 +53,6 @@ INLINE void close_segment(struct scratch *s, struct segment *at, u64 address, u3
     s->used += sizeof *at + ((size + 7) & ~7);
 }
 
-INLINE u64 now(void) {
-    enum { BOOTTIME = 7, TAI = 11 };
-    if (settings.clock == BOOTTIME) return boottime_ns();
-    return settings.clock == TAI ? tai_ns() : monotonic_ns();
-}
-
 // The rings are named one by one: filling a map of maps waits for an RCU grace period per ring.
 #define EACH_RING(X)                                                                               \
     X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16)    \

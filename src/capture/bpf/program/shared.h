@@ -19,7 +19,7 @@ struct settings {
     u32 item_limit;
     u32 describe_paths;
     u32 filter_cpus;
-    u32 clock;
+    u32 padding;
     u8 cpus[1024];    // a bit per traced CPU
 };
 

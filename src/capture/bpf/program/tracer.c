@@ -120,7 +120,7 @@ GLOBAL int run_plan(u32 slot, u32 index, u32 moment, u32 retry) {
 }
 
 INLINE struct header header_of(struct thread *thread, u8 kind, u8 flags, u32 number) {
-    return (struct header){kind, flags, 0, number, thread->pid, thread->tid, now()};
+    return (struct header){kind, flags, 0, number, thread->pid, thread->tid, monotonic_ns()};
 }
 
 GLOBAL int report_entry(u32 slot, struct thread *thread, u32 flags) {
