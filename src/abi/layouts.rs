@@ -12,6 +12,7 @@ pub const SIGSET: Type = Custom(Shape::SigSet, 8, 8);
 pub const SIGACTION: Type = Custom(Shape::SigAction, 32, 20);
 pub const SIGINFO: Type = Custom(Shape::SigInfo, 48, 32);
 pub const SIGEVENT: Type = Custom(Shape::SigEvent, 32, 20);
+pub const POLLFD: Type = Custom(Shape::PollFd, 8, 8);
 pub const TERMIOS: Type = Custom(Shape::Termios, 16, 16);
 pub const EPOLL_EVENT: Type = Custom(Shape::EpollEvent, 12, 12);
 pub const CAPABILITIES: Type = Custom(Shape::Capabilities, 24, 24);
@@ -75,7 +76,6 @@ structs! {
         fsx_xflags: flags(&file::INODE_XFLAGS), fsx_extsize: UINT, fsx_nextents: UINT,
         fsx_projid: HEX, fsx_cowextsize: UINT,
     }
-    POLLFD { fd: FD, events: flags_of(Width::Short, &file::POLL), hidden: SHORT }
     POLLFD_READY { fd: FD, hidden: SHORT, revents: flags_of(Width::Short, &file::POLL) }
     MASK_AND_SIZE { sigmask: ADDRESS, sigsetsize: ULONG }
     WINSIZE { ws_row: U16, ws_col: U16, ws_xpixel: U16, ws_ypixel: U16 }

@@ -144,6 +144,7 @@ pub enum Notation {
     MapFlags,
     OptionName,
     PageOffset,
+    Personality,
     Protocol,
     Seconds,
     WaitStatus,
@@ -164,6 +165,7 @@ pub enum Shape {
     IcmpFilter,
     Ipv4,
     Ipv6,
+    PollFd,
     SigAction,
     SigEvent,
     SigInfo,
@@ -215,6 +217,9 @@ pub enum Content {
     Path,
     /// Data, or messages if the first argument is a netlink socket.
     SocketData,
+    /// Names that each end in NUL, unless the call only asks for their size.
+    NameList,
+    NodeMask,
     SocketAddress,
     SocketOption,
     CloneArguments,

@@ -13,7 +13,7 @@ use super::batch::Batch;
 use super::bpf::Tracer;
 use super::perf::Events;
 use crate::model::{Clock, Timestamp};
-use crate::target::Order;
+use crate::target::{Order, Progress};
 
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
 const TICK_MS: u16 = 25;
@@ -24,6 +24,8 @@ struct Shared {
     bell: EventFd,
     stop: AtomicBool,
     stop_when_idle: AtomicBool,
+    /// Set once no more events are taken.
+    ended: AtomicBool,
     /// Set once nothing of ours is left in the kernel.
     cleaned_up: AtomicBool,
 }
@@ -32,13 +34,18 @@ struct Shared {
 pub struct Remote(Arc<Shared>);
 
 impl Remote {
-    /// Returns whether the capture was still running.
-    pub fn order(&self, order: Order) -> bool {
-        let running = !self.0.cleaned_up.load(Ordering::Acquire);
+    /// Returns how far the capture had come.
+    pub fn order(&self, order: Order) -> Progress {
+        let progress =
+            match [&self.0.ended, &self.0.cleaned_up].map(|flag| flag.load(Ordering::Acquire)) {
+                [_, true] => Progress::CleanedUp,
+                [true, _] => Progress::Ended,
+                _ => Progress::Running,
+            };
         let flag = if order == Order::Stop { &self.0.stop } else { &self.0.stop_when_idle };
         flag.store(true, Ordering::Release);
         let _ = self.0.bell.write(1);
-        running
+        progress
     }
 }
 
@@ -57,9 +64,16 @@ impl Drain {
             rings.add(fd, wake)?;
         }
         rings.add(&bell, wake)?;
-        let [stop, stop_when_idle, cleaned_up] = [false; 3].map(AtomicBool::new);
-        let shared =
-            Shared { backlog: Backlog::default(), rings, bell, stop, stop_when_idle, cleaned_up };
+        let [stop, stop_when_idle, ended, cleaned_up] = [false; 4].map(AtomicBool::new);
+        let shared = Shared {
+            backlog: Backlog::default(),
+            rings,
+            bell,
+            stop,
+            stop_when_idle,
+            ended,
+            cleaned_up,
+        };
         Ok(Self { shared: Arc::new(shared), thread: None })
     }
 
@@ -142,6 +156,7 @@ fn run(
         shared.backlog.push(&mut batch, false);
     }
 
+    shared.ended.store(true, Ordering::Release);
     let mut warnings = Vec::new();
     events.disable();
     if let Some(tracer) = &mut tracer {

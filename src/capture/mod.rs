@@ -80,12 +80,11 @@ impl Capture {
             bail!("cannot trace on Linux {major}.{minor}: rtrace needs 6.1 or later");
         }
         privilege::check()?;
-        let is_system_wide = matches!(request.scope, Scope::System { .. });
-        let assists_probes =
-            request.plan.sites.iter().any(|site| is_system_wide || !site.indexed.is_empty());
-        if assists_probes && !is_system_wide && request.clock.id != libc::CLOCK_MONOTONIC {
-            bail!("a marker's indexed operands cannot be read on the clock monotonic_raw");
-        }
+        let assists_probes = request
+            .plan
+            .sources
+            .iter()
+            .any(|source| bpf::assistants(request, source).next().is_some());
         let mut tracer = (request.follow_threads || assists_probes)
             .then(|| bpf::Tracer::load(request))
             .transpose()?;

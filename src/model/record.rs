@@ -33,6 +33,11 @@ pub enum Body<'a> {
         words: &'a [u8],
         readable: u32,
     },
+    /// A part of the stack that the thread's next sample lacks.
+    StackPage {
+        address: u64,
+        bytes: &'a [u8],
+    },
     Mapping(Mapping<'a>),
     Renamed {
         comm: Comm,

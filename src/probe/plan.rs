@@ -1,6 +1,6 @@
 //! The events to show, the sites that fire them, and the sources that capture those.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
@@ -87,6 +87,8 @@ struct Builder {
     plan: Plan,
     likenesses: Vec<Likeness>,
     exits: Vec<(Location, Exit, bool)>,
+    /// The functions whose returns are wanted, but that have inlined copies.
+    inlined: BTreeSet<String>,
 }
 
 impl Plan {
@@ -110,6 +112,12 @@ impl Plan {
                 .with_context(|| format!("cannot trace {}", wanted.name))?;
         }
         Ok(builder.finish())
+    }
+
+    /// A source's sites are alike, so one stands for all.
+    pub fn first_site(&self, source: &Source) -> Option<&Site> {
+        let Feed::Sites(sites) = &source.feed else { return None };
+        self.sites.get(*sites.first()?)
     }
 
     /// Whether any source is a uprobe, or may be one.
@@ -154,16 +162,7 @@ impl Builder {
                         }
                         event.call = Some(TrackedCall { owner: start, result });
                     }
-                    Role::Inlined(_)
-                        if self
-                            .plan
-                            .events
-                            .iter()
-                            .any(|known| known.name == event.name && known.call.is_none()) => {}
-                    Role::Inlined(_) => note(format_args!(
-                        "{} is inlined in places, and those copies have no return to show",
-                        point.function
-                    )),
+                    Role::Inlined(_) => drop(self.inlined.insert(point.function.clone())),
                     Role::Inside => bail!(Failure::usage(
                         "only a whole function returns, not a line or an offset"
                     )),
@@ -319,6 +318,14 @@ impl Builder {
     }
 
     fn finish(mut self) -> Plan {
+        if let Some(first) = self.inlined.first() {
+            let others = if self.inlined.len() > 1 {
+                format!(" and {} other functions", self.inlined.len() - 1)
+            } else {
+                String::new()
+            };
+            note(format_args!("the inlined copies of {first}{others} have no return to show"));
+        }
         self.add_exits();
         let tracks_calls = self.plan.events.iter().any(|event| event.call.is_some());
         let mut groups = Vec::new();

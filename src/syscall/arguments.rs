@@ -174,7 +174,18 @@ impl<'a> Decoder<'a> {
     ) -> Option<Value> {
         let limit = self.options.limit;
         Some(match content {
-            Content::Data | Content::CloneArguments => {
+            Content::NameList if self.registers.windows(2).any(|pair| pair == [address, 0]) => {
+                Value::Address(address)
+            }
+            Content::NodeMask => {
+                let word = |bytes| match little_endian(bytes) {
+                    0 => Value::Hex(0).written("0".repeat(2 * self.word())),
+                    bits => Value::Hex(bits)
+                        .written(format!("{bits:#0width$x}", width = 2 * self.word())),
+                };
+                Value::list(memory.exactly(address, size)?.chunks_exact(self.word()).map(word))
+            }
+            Content::Data | Content::NameList | Content::CloneArguments => {
                 memory.bytes(address, size, limit, ByteStyle::Text)
             }
             Content::Binary => memory.bytes(address, size, limit, ByteStyle::Binary),

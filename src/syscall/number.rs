@@ -95,6 +95,9 @@ impl<'a> Decoder<'a> {
                 libc::AF_PACKET => socket::ethernet_protocol(bits),
                 _ => Value::Uint(bits),
             },
+            // All ones only asks for the current one.
+            Notation::Personality if signed == -1 => Value::Hex(bits),
+            Notation::Personality => Value::Flags(bits, &process_names::PERSONALITY),
             Notation::Seconds => file::dated(Value::Int(signed), signed, 0, 0),
             Notation::WaitStatus => process::wait_status(bits as u32),
         }
@@ -150,11 +153,17 @@ fn futex_wake_operation(bits: u64) -> Value {
     Value::Union(first.into_iter().chain(parts).collect())
 }
 
-/// Three terminal requests share their numbers with those of the sound timer.
+/// Some requests share their numbers with those of a driver or a filesystem.
 fn ioctl_name(name: &'static str) -> Value {
-    let shared = [("TCSETS", "START"), ("TCSETSW", "STOP"), ("TCSETSF", "CONTINUE")];
-    match shared.iter().find(|(terminal, _)| *terminal == name) {
-        Some((_, timer)) => Value::name(name).written(format!("SNDCTL_TMR_{timer} or {name}")),
+    let shared = [
+        ("TCSETS", "SNDCTL_TMR_START"),
+        ("TCSETSW", "SNDCTL_TMR_STOP"),
+        ("TCSETSF", "SNDCTL_TMR_CONTINUE"),
+        ("FICLONE", "BTRFS_IOC_CLONE"),
+        ("FICLONERANGE", "BTRFS_IOC_CLONE_RANGE"),
+    ];
+    match shared.iter().find(|(usual, _)| *usual == name) {
+        Some((_, other)) => Value::name(name).written(format!("{other} or {name}")),
         None => Value::name(name),
     }
 }

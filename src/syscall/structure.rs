@@ -16,7 +16,7 @@ impl<'a> Decoder<'a> {
             Type::Struct(members) => self.structure(members, Raw(bytes), memory),
             Type::Array(item, _) => self.repeated(item, bytes, memory),
             Type::Chars(_) => string(bytes, bytes.len()),
-            Type::Custom(shape, ..) => self.custom(shape, Raw(bytes)),
+            Type::Custom(shape, ..) => self.custom(shape, Raw(bytes), memory),
             _ => Value::Address(little_endian(bytes)),
         }
     }
@@ -48,7 +48,7 @@ impl<'a> Decoder<'a> {
         Value::Struct(fields, abridged)
     }
 
-    fn custom(&self, shape: Shape, raw: Raw<'_>) -> Value {
+    fn custom(&self, shape: Shape, raw: Raw<'_>, memory: Memory<'a>) -> Value {
         let word = self.word();
         match shape {
             Shape::Capabilities => process::capabilities(raw),
@@ -60,6 +60,12 @@ impl<'a> Decoder<'a> {
             Shape::InterfaceRequest => self.interface_request(raw),
             Shape::IpAddress | Shape::Ipv4 | Shape::Ipv6 => socket::ip_address(raw.0, None),
             Shape::LinkInfo => self.attributes(raw.0, abi::netlink::LINK_INFO_ATTRIBUTES),
+            // The kernel skips a negative descriptor.
+            Shape::PollFd if raw.signed(0, 4) < 0 => Value::record([("fd", raw.int(0))]),
+            Shape::PollFd => Value::record([
+                ("fd", self.stored(&abi::short::FD, raw.0, memory)),
+                ("events", Value::Flags(raw.unsigned(4, 2), &file_names::POLL)),
+            ]),
             Shape::SigAction => self.signal_action(raw),
             Shape::SigEvent => self.signal_event(raw),
             Shape::SigInfo => Value::Struct(super::signal_fields(raw.0, self.abi), false),

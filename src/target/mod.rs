@@ -15,7 +15,7 @@ pub use command::Command;
 pub use inherited::Inherited;
 pub use launch::Suspended;
 pub use readers::readers_of;
-pub use supervise::{End, Order, Supervisor, Watched};
+pub use supervise::{End, Order, Progress, Supervisor, Watched};
 pub use witness::Witness;
 
 use crate::model::{Pid, Tid};

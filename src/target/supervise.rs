@@ -38,6 +38,13 @@ pub enum Order {
     Stop,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Running,
+    Ended,
+    CleanedUp,
+}
+
 /// How rtrace itself should end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -52,11 +59,10 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// `order` returns whether the capture was still running.
     pub fn start(
         watched: Watched,
         inherited: &Inherited,
-        order: impl Fn(Order) -> bool + Send + 'static,
+        order: impl Fn(Order) -> Progress + Send + 'static,
     ) -> Result<Self> {
         let signals = SignalFd::with_flags(
             &inherited.watched,
@@ -97,7 +103,7 @@ struct Watch {
     /// Readable once the child has ended; dropped when it has been reaped or left.
     exit: Option<OwnedFd>,
     written: Option<UnixStream>,
-    order: Box<dyn Fn(Order) -> bool + Send>,
+    order: Box<dyn Fn(Order) -> Progress + Send>,
     end: Option<End>,
     deadline: Option<(Instant, Overdue)>,
 }
@@ -135,7 +141,9 @@ impl Watch {
                     (self.exit, self.end) = (None, Some(End::Signal(signal as i32)));
                     (self.order)(Order::Stop);
                 }
-                Some((_, Overdue::ExplainWait)) if (self.order)(Order::StopWhenIdle) => {
+                Some((_, Overdue::ExplainWait))
+                    if (self.order)(Order::StopWhenIdle) == Progress::Running =>
+                {
                     note(
                         "the target has ended, but processes that it started are still traced; Ctrl-C stops",
                     );
@@ -151,7 +159,7 @@ impl Watch {
             (&self.watched, &self.exit)
         else {
             // With the capture over and cleaned up, only a stalled reader can be keeping us.
-            if !(self.order)(Order::Stop) && self.written.is_some() {
+            if (self.order)(Order::Stop) == Progress::CleanedUp && self.written.is_some() {
                 note("interrupted again; the rest of the trace is not written");
                 End::Signal(signal as i32).carry_out();
             }

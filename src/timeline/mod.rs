@@ -94,6 +94,9 @@ impl<'a> Timeline<'a> {
             }
             Body::Sample(_) if self.excluded.contains(&record.pid) => {}
             Body::Sample(sample) => self.probes.sample(record, sample, &self.processes, emit),
+            Body::StackPage { address, bytes } => {
+                self.probes.unwinder.expect_page(record, *address, bytes)
+            }
             Body::Operands { words, readable } => {
                 let value = |(index, word)| {
                     (readable >> index & 1 == 1).then(|| crate::model::little_endian(word))

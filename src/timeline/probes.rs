@@ -24,7 +24,7 @@ enum Context {
 pub struct Probes<'a> {
     plan: &'a Plan,
     string_limit: usize,
-    unwinder: Unwinder,
+    pub unwinder: Unwinder,
     frames: FxHashMap<Context, Frames>,
     /// What the BPF program read for each thread's next hit.
     indexed: FxHashMap<Tid, Vec<Option<u64>>>,
@@ -104,6 +104,7 @@ impl<'a> Probes<'a> {
     pub fn forget_thread(&mut self, pid: Pid, tid: Tid) {
         self.frames.remove(&Context::User(tid));
         self.indexed.remove(&tid);
+        self.unwinder.forget_pages(tid);
         if tid == pid.main_thread() {
             self.frames.retain(
                 |context, _| !matches!(context, Context::Goroutine(owner, _) if *owner == pid),
@@ -172,8 +173,9 @@ impl<'a> Probes<'a> {
             args.extend([Field::new("ip", Value::Address(address)), Field::new("symbol", symbol)]);
         }
         if self.passes(index, &args) {
-            let stack =
-                source.call_graph.map(|graph| self.unwinder.stack(sample, graph, space, None));
+            let stack = source
+                .call_graph
+                .map(|graph| self.unwinder.stack(record.tid, sample, graph, space, None));
             let kind = Kind::Probe(Probe { function, ..probe(&plan.events[index], address, args) });
             let depth = self.depth(record.tid, None)
                 + self.frames.get(&Context::Kernel(record.tid)).map_or(0, Frames::depth);
@@ -224,7 +226,13 @@ impl<'a> Probes<'a> {
             let top_word = visit
                 .read(&visit.site.frame_key().return_address)
                 .filter(|_| graph.frame_pointers && is_user);
-            self.unwinder.stack(sample, graph, visit.processes.space(visit.record.pid), top_word)
+            self.unwinder.stack(
+                visit.record.tid,
+                sample,
+                graph,
+                visit.processes.space(visit.record.pid),
+                top_word,
+            )
         });
         if let Some(((context, key), call)) = frame.zip(event.call.as_ref()) {
             self.frames.entry(context).or_default().open(OpenCall {

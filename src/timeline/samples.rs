@@ -3,15 +3,21 @@
 use std::rc::Rc;
 
 use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
+use rustc_hash::FxHashMap;
 
 use crate::arch::Registers;
-use crate::model::{Sample, Stack, StackEnd};
+use crate::model::{Record, Sample, Stack, StackEnd, Tid, Timestamp};
 use crate::spec::CallGraph;
 use crate::stack::{self, AddressSpace, KernelChain, KernelPlaces, Origin, StackCopy};
 use crate::target::procfs;
 
+/// An address, and the bytes there.
+type Page = (u64, Vec<u8>);
+
 pub struct Unwinder {
     kernel: KernelPlaces,
+    /// For each thread, the pages that its next sample lacks, and when they were copied.
+    pages: FxHashMap<Tid, (Timestamp, Vec<Page>)>,
     kernel_adds_caller: bool,
     longest_chain: usize,
 }
@@ -20,7 +26,25 @@ impl Unwinder {
     pub fn new() -> Self {
         let (kernel_adds_caller, longest_chain) =
             (procfs::kernel_version() >= (6, 12), procfs::longest_call_chain());
-        Self { kernel: KernelPlaces::default(), kernel_adds_caller, longest_chain }
+        Self {
+            kernel: KernelPlaces::default(),
+            pages: FxHashMap::default(),
+            kernel_adds_caller,
+            longest_chain,
+        }
+    }
+
+    pub fn expect_page(&mut self, record: &Record<'_>, address: u64, bytes: &[u8]) {
+        let (time, pages) = self.pages.entry(record.tid).or_default();
+        // Those of an earlier hit, whose sample was filtered out.
+        if std::mem::replace(time, record.time) != record.time {
+            pages.clear();
+        }
+        pages.push((address, bytes.to_vec()));
+    }
+
+    pub fn forget_pages(&mut self, tid: Tid) {
+        self.pages.remove(&tid);
     }
 
     pub fn symbol(&mut self, address: u64, space: &AddressSpace) -> Option<Rc<str>> {
@@ -35,6 +59,7 @@ impl Unwinder {
     /// The kernel's frames, then the program's. `top_word` is what a uprobe found on top of the stack.
     pub fn stack(
         &mut self,
+        tid: Tid,
         sample: &Sample<'_>,
         graph: CallGraph,
         space: &AddressSpace,
@@ -58,10 +83,12 @@ impl Unwinder {
         };
         let origin = if in_kernel.is_empty() { Origin::Instruction } else { Origin::Kernel };
         let top_bytes = top_word.map(u64::to_le_bytes);
-        let copy = StackCopy(vec![(
+        let pages = self.pages.remove(&tid).unwrap_or_default().1;
+        let mut copy = StackCopy(vec![(
             registers.stack_pointer().unwrap_or(0),
             top_bytes.as_ref().map_or(sample.stack, |word| word),
         )]);
+        copy.0.extend(pages.iter().map(|(address, bytes)| (*address, &bytes[..])));
         let user = if graph.frame_pointers {
             let (addresses, cut) = (
                 in_user.get(1..).unwrap_or_default(),

@@ -67,6 +67,7 @@ fn everyday_programs_decode_as_in_strace() {
     assert_like_strace("", "echo 'int main(){}' > a.c", "make CC=gcc a");
     assert_like_strace("", "", "ping -c 1 ::1");
     assert_like_strace("", "", "ip addr");
+    assert_like_strace("", "mkdir d; touch d/a d/b d/c", "cp -a d e");
 }
 
 #[test]

@@ -8,7 +8,8 @@ use crate::support::*;
 const SCRIPTS: &[(&str, &str)] = &[
     ("version", "uname -r"),
     ("stack", "rtrace --format json -k -e probe_stacks:leaf,getppid stacks signal"),
-    ("pages", "rtrace --format json -y -e chdir,execve,pwrite64 -o - edges pages 2>/dev/null"),
+    ("hole", "rtrace --format json --no-syscalls -k -e probe_stacks:leaf stacks untouched"),
+("pages", "rtrace --format json -y -e chdir,execve,pwrite64 -o - edges pages 2>/dev/null"),
     ("children", "for mode in 'children 400' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done"),
     ("attach", "sleep 100 & sleep 1; rtrace -q --format json -k -p $! true; kill $!"),
     ("all", "(sleep 3; storm getppid 40; storm pton 30; touch ended) &
@@ -66,6 +67,7 @@ fn stacks_and_decoding_work_on_linux_6_1() {
     for event in [select(&events, "probe", "")[0], select(&events, "syscall", "")[0]] {
         assert!(symbols(event).contains(&"faults") && event["stack_end"] == "complete", "{event}");
     }
+    assert_eq!(parse_lines(output("hole"))[0]["stack_end"], "complete");
     let events = parse_lines(output("pages"));
     assert_eq!(select(&events, "syscall", "chdir")[0]["args"]["path"], "/untouched");
     assert_eq!(select(&events, "syscall", "pwrite64")[0]["args"]["fd"]["path"], "/memfd:text");

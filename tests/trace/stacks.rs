@@ -50,7 +50,7 @@ fn assert_like_gdb(program: &str, twin: &str, mode: &str) {
 fn every_kind_of_frame_unwinds_as_in_gdb() {
     needs!("gdb");
     let program = fixture("stacks", "");
-    for mode in ["plain", "big", "realigned", "deep", "signal", "thread"] {
+    for mode in ["plain", "big", "untouched", "realigned", "deep", "signal", "thread"] {
         assert_like_gdb(&program, &program, mode);
     }
 }
@@ -180,13 +180,6 @@ fn a_stack_passes_through_the_vdso_and_reaches_the_loaders_entry() {
     for call in &trace.all("syscall", "")[1..] {
         assert_eq!(call["stack_end"], "complete", "{call}");
     }
-}
-
-#[test]
-fn a_calls_stack_crosses_pages_that_were_never_touched() {
-    needs!();
-    let trace = trace(&["-k", "-e", "getppid", &fixture("stacks", ""), "untouched"]);
-    assert_eq!(trace.one("syscall", "")["stack_end"], "complete");
 }
 
 #[test]

@@ -21,6 +21,10 @@ const fn path_out(size: usize) -> Type {
     Buffer(Out, Count::Result(size), Content::Path)
 }
 
+const fn names_out(size: usize) -> Type {
+    Buffer(Out, Count::Result(size), Content::NameList)
+}
+
 static FSCONFIG: Commands = Commands {
     position: 1,
     mask: u32::MAX,
@@ -103,15 +107,15 @@ pub const CALLS: &[Call] = calls! {
     getxattr [FILE] (path: Path, name: Text, value: data_out(3), size: ULONG);
     lgetxattr [FILE] (path: Path, name: Text, value: data_out(3), size: ULONG);
     fgetxattr [DESC] (fd: FD, name: Text, value: data_out(3), size: ULONG);
-    listxattr [FILE] (path: Path, list: data_out(2), size: ULONG);
-    llistxattr [FILE] (path: Path, list: data_out(2), size: ULONG);
-    flistxattr [DESC] (fd: FD, list: data_out(2), size: ULONG);
+    listxattr [FILE] (path: Path, list: names_out(2), size: ULONG);
+    llistxattr [FILE] (path: Path, list: names_out(2), size: ULONG);
+    flistxattr [DESC] (fd: FD, list: names_out(2), size: ULONG);
     removexattr [FILE] (path: Path, name: Text);
     lremovexattr [FILE] (path: Path, name: Text);
     fremovexattr [DESC] (fd: FD, name: Text);
     setxattrat [FILE DESC] (dirfd: DIRFD, path: Path, flags: AT_FLAGS, name: Text, args: ADDRESS, size: ULONG);
     getxattrat [FILE DESC] (dirfd: DIRFD, path: Path, flags: AT_FLAGS, name: Text, args: ADDRESS, size: ULONG);
-    listxattrat [FILE DESC] (dirfd: DIRFD, path: Path, flags: AT_FLAGS, list: data_out(4), size: ULONG);
+    listxattrat [FILE DESC] (dirfd: DIRFD, path: Path, flags: AT_FLAGS, list: names_out(4), size: ULONG);
     removexattrat [FILE DESC] (dirfd: DIRFD, path: Path, flags: AT_FLAGS, name: Text);
 
     inotify_init [DESC] () -> NEW_FD;

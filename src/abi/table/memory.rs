@@ -46,9 +46,9 @@ pub const CALLS: &[Call] = calls! {
     process_madvise [DESC] (pidfd: FD, iovec: List(In, &IOVEC, Count::Argument(2)), vlen: ULONG, advice: ADVICE, flags: HEX);
     process_mrelease [DESC] (pidfd: FD, flags: HEX);
 
-    mbind [MEMORY] (addr: ADDRESS, length: ULONG, mode: POLICY, nodemask: ADDRESS, maxnode: ULONG, flags: flags(&names::POLICY_MOVE));
-    set_mempolicy [MEMORY] (mode: POLICY, nodemask: ADDRESS, maxnode: ULONG);
-    get_mempolicy [MEMORY] (mode: output(&POLICY), nodemask: ADDRESS, maxnode: ULONG, addr: ADDRESS, flags: flags(&names::POLICY_QUERY));
+    mbind [MEMORY] (addr: ADDRESS, length: ULONG, mode: POLICY, nodemask: Buffer(In, Count::Bits(4), Content::NodeMask), maxnode: ULONG, flags: flags(&names::POLICY_MOVE));
+    set_mempolicy [MEMORY] (mode: POLICY, nodemask: Buffer(In, Count::Bits(2), Content::NodeMask), maxnode: ULONG);
+    get_mempolicy [MEMORY] (mode: output(&POLICY), nodemask: Buffer(Out, Count::Bits(2), Content::NodeMask), maxnode: ULONG, addr: ADDRESS, flags: flags(&names::POLICY_QUERY));
     set_mempolicy_home_node [MEMORY] (addr: ADDRESS, length: ULONG, home_node: ULONG, flags: HEX_LONG);
     migrate_pages [MEMORY] (pid: INT, maxnode: ULONG, old_nodes: ADDRESS, new_nodes: ADDRESS);
     move_pages [MEMORY] (pid: INT, count: ULONG, pages: List(In, &ADDRESS, Count::Argument(1)), nodes: List(In, &INT, Count::Argument(1)), status: List(Out, &INT, Count::Argument(1)), flags: flags(&names::POLICY_MOVE));

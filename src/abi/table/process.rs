@@ -45,7 +45,7 @@ pub const CALLS: &[Call] = calls! {
     prctl [CREDS] (option: COMMAND, arg2: HEX_LONG, arg3: HEX_LONG, arg4: HEX_LONG, arg5: HEX_LONG) => PRCTL;
     arch_prctl [] (code: COMMAND, addr: HEX_LONG) => ARCH_PRCTL;
     seccomp [] (operation: COMMAND, flags: HEX, args: ADDRESS) => SECCOMP;
-    personality [] (persona: flags(&names::PERSONALITY)) -> Returns::Explained("", Style::Flags(&names::PERSONALITY));
+    personality [] (persona: special(Width::Int, Notation::Personality)) -> Returns::Explained("", Style::Flags(&names::PERSONALITY));
 
     getpid [PURE] ();
     getppid [PURE] ();

@@ -22,7 +22,7 @@ const TYPE_HEADER: usize = 12;
 const MEMBER: usize = 12;
 
 pub struct KernelTypes {
-    data: Box<dyn AsRef<[u8]> + Send>,
+    data: Box<dyn AsRef<[u8]> + Send + Sync>,
     strings: usize,
     /// By type id, from 1 on.
     starts: Vec<u32>,
@@ -37,7 +37,7 @@ impl KernelTypes {
         })?;
         let size = file.metadata()?.len() as usize;
         // SAFETY: the kernel never changes its own types. Before Linux 6.16 the mapping is refused.
-        let data: Box<dyn AsRef<[u8]> + Send> =
+        let data: Box<dyn AsRef<[u8]> + Send + Sync> =
             match unsafe { memmap2::MmapOptions::new().len(size).map_copy_read_only(&file) } {
                 Ok(mapping) => Box::new(mapping),
                 Err(_) => {

@@ -26,7 +26,7 @@ use super::batch::{Batch, Origin};
 use super::shared_memory::SharedMemory;
 use crate::error::note;
 use crate::model::Timestamp;
-use crate::probe::Site;
+use crate::probe::{Location, Site, Source};
 use crate::target::{Scope, procfs};
 
 /// Threads are followed before their calls are, and an exit is heard before any entry is.
@@ -62,10 +62,10 @@ impl Tracer {
     pub fn load(request: &Request<'_>) -> Result<Self> {
         let possible_cpus = procfs::cpus("possible")?.last().map_or(1, |last| last + 1);
         let ring_count = procfs::cpus("online")?.len().clamp(1, MOST_RINGS);
-        let wanted = if request.calls_have_stacks() || request.copying.limit > 4096 {
-            8 << 20
-        } else {
-            4 << 20
+        let wanted = match request.follow_threads {
+            false => 1 << 20,
+            true if request.calls_have_stacks() || request.copying.limit > 4096 => 8 << 20,
+            true => 2 << 20,
         };
         let ring_size = request.ring_size(wanted, ring_count);
         let settings = Settings::new(request, ring_count, ring_size)?;
@@ -118,13 +118,16 @@ impl Tracer {
     }
 
     pub fn attach(&mut self) -> Result<()> {
-        for name in TRACEPOINTS {
-            self.programs.push(self.loader.program(
-                name,
-                bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
-                None,
-            )?);
-        }
+        // Verifying the two large ones is most of rtrace's start, so that is done side by side.
+        let load =
+            |name| self.loader.program(name, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
+        let [small @ .., exit, enter] = TRACEPOINTS;
+        self.programs = std::thread::scope(|scope| {
+            let aside = std::thread::Builder::new().spawn_scoped(scope, || load(exit))?;
+            let (small, enter) = (small.map(load), load(enter));
+            let exit = aside.join().map_err(|_| anyhow::anyhow!("cannot load the BPF programs"))?;
+            small.into_iter().chain([exit, enter]).collect::<Result<_>>()
+        })?;
         for (name, program) in TRACEPOINTS.iter().zip(&self.programs) {
             let link = sys::attach_to_tracepoint(program.as_fd(), name);
             self.links.push(link.with_context(|| format!("cannot use the tracepoint {name}"))?);
@@ -132,30 +135,24 @@ impl Tracer {
         Ok(())
     }
 
-    /// Attaches what a probe of ours needs: a program that reads its indexed operands, and one that
-    /// lets only the traced threads' hits through. `site` is the source's first.
+    /// Attaches the programs that the source at `index` needs to one of its events.
     pub fn assist(
         &self,
         event: BorrowedFd<'_>,
-        source: usize,
-        site: &Site,
-        scope: &Scope,
+        index: usize,
+        request: &Request<'_>,
     ) -> Result<Vec<OwnedFd>> {
-        sys::update(
-            self.loader.map("indexed")?,
-            &(source as u32),
-            &plan::indexed_loads(&site.indexed),
-        )?;
-        let needed = [
-            ("read_indexed", !site.indexed.is_empty()),
-            ("keep_traced", matches!(scope, Scope::System { .. })),
-        ];
-        let attach = |(name, _)| {
+        let source = &request.plan.sources[index];
+        let indexed = request.plan.first_site(source).map_or(&[][..], |site| &site.indexed);
+        sys::update(self.loader.map("indexed")?, &(index as u32), &plan::indexed_loads(indexed))?;
+        let cookie =
+            index as u64 | u64::from(source.call_graph.map_or(0, |graph| graph.stack_size)) << 32;
+        let attach = |name| {
             let program = self.loader.program(name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, None)?;
-            sys::attach_to_event(program.as_fd(), event, source as u64)
+            sys::attach_to_event(program.as_fd(), event, cookie)
                 .context("cannot attach a BPF program to a probe")
         };
-        needed.into_iter().filter(|(_, is_needed)| *is_needed).map(attach).collect()
+        assistants(request, source).map(attach).collect()
     }
 
     pub fn blocked_threads(&self) -> Result<Vec<BlockedThread>> {
@@ -211,4 +208,31 @@ impl Tracer {
         });
         untracked.into_iter().chain(skipped).collect()
     }
+}
+
+/// The programs that run ahead of a source's samples. Only probes of our own can have any.
+pub fn assistants(
+    request: &Request<'_>,
+    source: &Source,
+) -> impl Iterator<Item = &'static str> + use<> {
+    // Their records are ordered by the one clock that BPF has.
+    let has_clock = request.clock.id == libc::CLOCK_MONOTONIC;
+    let copies_stack = source.call_graph.is_some_and(|graph| !graph.frame_pointers);
+    let needs = |site: &Site| {
+        [
+            ("read_indexed", has_clock && !site.indexed.is_empty()),
+            (
+                "bridge_stack",
+                has_clock && copies_stack && matches!(site.location, Location::User { .. }),
+            ),
+            ("keep_traced", matches!(request.scope, Scope::System { .. })),
+        ]
+    };
+    request
+        .plan
+        .first_site(source)
+        .map(needs)
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, is_needed)| is_needed.then_some(name))
 }

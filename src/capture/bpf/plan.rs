@@ -214,7 +214,9 @@ fn add_copies(steps: &mut Vec<Step>, kind: &Type, at: usize, abi: Abi, limit: us
         }
         Type::Buffer(direction, count, content) => {
             let (action, most) = match content {
-                Content::Data | Content::Binary | Content::SocketData => (Action::Data, UNLIMITED),
+                Content::Data | Content::NameList | Content::Binary | Content::SocketData => {
+                    (Action::Data, UNLIMITED)
+                }
                 Content::SocketAddress | Content::CloneArguments => (Action::Bytes, 128),
                 Content::SocketOption => (Action::Bytes, limit.max(64)),
                 _ => (Action::Bytes, UNLIMITED),

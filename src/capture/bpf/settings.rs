@@ -30,7 +30,7 @@ pub struct Settings {
     item_limit: u32,
     describe_paths: u32,
     filter_cpus: u32,
-    padding: u32,
+    copy_stacks: u32,
     cpus: [u8; 1024],
 }
 
@@ -66,7 +66,7 @@ impl Settings {
             item_limit: request.copying.limit.min(MOST_ITEMS) as u32,
             describe_paths: request.copying.descriptors.into(),
             filter_cpus: request.cpus.is_some().into(),
-            padding: 0,
+            copy_stacks: request.calls_have_stacks().into(),
             cpus,
         })
     }

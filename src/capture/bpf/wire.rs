@@ -13,6 +13,7 @@ const SIGNAL: u8 = 3;
 const EXEC: u8 = 4;
 const DEATH: u8 = 5;
 const OPERANDS: u8 = 6;
+const STACK_PAGE: u8 = 7;
 
 const COMPAT: u8 = 1;
 const KILLED: u8 = 2;
@@ -49,6 +50,8 @@ pub fn decode(mut bytes: &[u8]) -> Option<Record<'_>> {
             killed: has(KILLED),
             copied: Segments(bytes),
         })
+    } else if header.kind == STACK_PAGE {
+        Body::StackPage { address: take(&mut bytes)?, bytes }
     } else if header.kind == OPERANDS {
         Body::Operands { words: bytes, readable: header.number }
     } else {

@@ -88,9 +88,12 @@ pub fn sampler(request: &Request<'_>, source: &Source, id: u64) -> perf_event_at
         parts |= perf::PERF_SAMPLE_RAW;
     }
     attr.__bindgen_anon_1.sample_period = source.sampling.count();
-    // With a fixed period, asking for it makes the kernel sample every software event.
-    if let Sampling::Frequency(_) = source.sampling {
-        attr.set_freq(1);
+    attr.set_freq(matches!(source.sampling, Sampling::Frequency(_)).into());
+    // With this, each hit is one sample whatever the period. Without it, a tracepoint that counts
+    // for many, such as sched_stat_runtime, is repeated.
+    if attr.freq() == 1
+        || (source.sampling == Sampling::Period(1) && matches!(source.feed, Feed::Defined { .. }))
+    {
         parts |= perf::PERF_SAMPLE_PERIOD;
     }
     if let Some(graph) = source.call_graph {
@@ -101,7 +104,10 @@ pub fn sampler(request: &Request<'_>, source: &Source, id: u64) -> perf_event_at
             .min(procfs::longest_call_chain()) as u16;
         attr.set_exclude_callchain_user((!graph.frame_pointers).into());
         // Our own uprobes fetch the one word that they need.
-        let is_uprobe = matches!(&source.feed, Feed::Sites(sites) if sites.iter().all(|&site| matches!(request.plan.sites[site].location, Location::User { .. })));
+        let is_uprobe = request
+            .plan
+            .first_site(source)
+            .is_some_and(|site| matches!(site.location, Location::User { .. }));
         if !(graph.frame_pointers && is_uprobe) {
             parts |= perf::PERF_SAMPLE_STACK_USER;
             attr.sample_stack_user =

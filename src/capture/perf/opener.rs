@@ -87,15 +87,10 @@ impl Opener<'_> {
                     )));
                 }
                 // A program attached to one of a probe's events runs for all of them.
-                if let (Some(tracer), Feed::Sites(sites), Entry::Vacant(links)) =
-                    (self.tracer, &source.feed, events.links.entry(index))
+                if let (Some(tracer), Entry::Vacant(links)) =
+                    (self.tracer, events.links.entry(index))
                 {
-                    links.insert(tracer.assist(
-                        event.as_fd(),
-                        index,
-                        &self.request.plan.sites[sites[0]],
-                        self.request.scope,
-                    )?);
+                    links.insert(tracer.assist(event.as_fd(), index, self.request)?);
                 }
                 events.layouts.insert(event.id()?, layout.clone());
                 events.samplers.push(event);

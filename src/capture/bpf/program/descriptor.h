@@ -140,7 +140,7 @@ GLOBAL int describe_fd(u32 slot, s32 fd) {
     s->descriptor = 0;
     if (d->filesystem == SOCKFS_MAGIC) {
         s->descriptor = describe_socket(d, sock_of(file));
-    } else if (settings.describe_paths) {
+    } else {
         if (!POINTER(dentry, dentry__d_hash__pprev) && POINTER(dentry, dentry__d_parent) != dentry)
             d->flags = DELETED;
         s->dentry = dentry;
@@ -167,8 +167,13 @@ INLINE int describe_listed_fd(u32 slot, u32 index) {
 LOOP_BODY(describe_listed_fd)
 
 // Netlink messages are decoded rather than quoted, so all of their bytes are needed.
-INLINE void detect_netlink(struct scratch *s, u32 slot, s32 fd) {
-    if (FIELD(u16, sock_of(file_of(fd)), sock_common__skc_family) != AF_NETLINK) return;
+INLINE void detect_netlink(struct scratch *s, s32 fd) {
+    u64 sock = sock_of(file_of(fd));
+    struct descriptor *d = open_descriptor(s);
+    if (!d || FIELD(u16, sock, sock_common__skc_family) != AF_NETLINK) return;
     s->data_limit = settings.longest_copy;
-    describe_fd(slot, fd);
+    // A later step then describes it in full.
+    if (settings.describe_paths) return;
+    *d = (struct descriptor){.family = AF_NETLINK, .protocol = FIELD(u16, sock, sock__sk_protocol)};
+    close_segment(s, (struct segment *)d - 1, (u32)fd, sizeof *d, DESCRIPTOR);
 }

@@ -44,6 +44,8 @@ static long (*const read_kernel_string)(void *to, u64 size, u64 from) = (void *)
 static u64 (*const current_ancestor_cgroup)(int level) = (void *)123;
 static long (*const seq_write)(void *file, const void *data, u32 size) = (void *)127;
 static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
+static void *(*const ring_reserve)(void *ring, u64 size, u64 zero) = (void *)131;
+static void (*const ring_submit)(void *record, u64 flags) = (void *)132;
 static u64 (*const ring_unread)(void *ring, u64 zero) = (void *)134;
 // The verifier knows the type behind these two, so their fields are plain loads.
 static void *(*const current_typed_task)(void) = (void *)158;

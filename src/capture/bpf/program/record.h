@@ -68,15 +68,18 @@ INLINE void *ring_of(u32 cpu) {
     return &ring_0;
 }
 
+// A wake-up costs more than the rest of the program, so only a filling ring sends one.
+INLINE u64 wake_flag(void *ring, u64 size) {
+    u64 unread = ring_unread(ring, 0);
+    return (unread ^ (unread + size + 8)) >> settings.wake_shift ? FORCE_WAKEUP : NO_WAKEUP;
+}
+
 // False if the ring was full.
 LOCAL bool send(struct header *record, u64 size) {
     u32 cpu = current_cpu();
     record->cpu = cpu;
     void *ring = ring_of(cpu);
-    // A wake-up costs more than the rest of the program, so only a filling ring sends one.
-    u64 unread = ring_unread(ring, 0);
-    u64 crossed = (unread ^ (unread + size + 8)) >> settings.wake_shift;
-    return !ring_output(ring, record, size, crossed ? FORCE_WAKEUP : NO_WAKEUP);
+    return !ring_output(ring, record, size, wake_flag(ring, size));
 }
 
 // Sends a record that stands for an event, and counts it if it is lost.

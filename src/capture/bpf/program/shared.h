@@ -19,7 +19,7 @@ struct settings {
     u32 item_limit;
     u32 describe_paths;
     u32 filter_cpus;
-    u32 padding;
+    u32 copy_stacks;
     u8 cpus[1024];    // a bit per traced CPU
 };
 
@@ -79,7 +79,7 @@ struct plan {
     struct step steps[MAX_STEPS];
 };
 
-enum record_kind { ENTRY = 1, EXIT, SIGNAL, EXEC, DEATH, OPERANDS };
+enum record_kind { ENTRY = 1, EXIT, SIGNAL, EXEC, DEATH, OPERANDS, STACK_PAGE };
 enum record_flag { COMPAT = 1, KILLED = 2, ENTERED_EARLIER = 4, IN_CALL = 8, LAST_THREAD = 16 };
 
 struct header {

@@ -8,6 +8,12 @@ OFFSET(mm_struct__start_stack);
 // Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
 enum { LEAF_FRAMES = 1024, MAX_FRAME_RECORDS = 1024 };
 
+// How far the stack goes on above `sp`, or a huge number where that is not known.
+INLINE u64 used_stack(u64 task, u64 sp) {
+    u64 main_top = POINTER(POINTER(task, task_struct__mm), mm_struct__start_stack) + 64;
+    return smaller(main_top - sp, thread_pointer(task) - sp - 1);
+}
+
 // A page that the program never touched cannot be read, but the frames above it can.
 INLINE int copy_stack_page(u32 slot, u32 index) {
     SCRATCH(s, slot);
@@ -35,9 +41,7 @@ GLOBAL int copy_stack(u32 slot, u32 mode, u32 size) {
     read_kernel(at + 1, sizeof *registers, (u64)registers);
     close_segment(s, at, 0, sizeof *registers, REGISTERS);
 
-    u64 task = current_task(), sp = registers->sp;
-    u64 main_top = POINTER(POINTER(task, task_struct__mm), mm_struct__start_stack) + 64;
-    u64 used = smaller(main_top - sp, thread_pointer(task) - sp - 1);
+    u64 sp = registers->sp, used = used_stack(current_task(), sp);
     s->kind = STACK;
     s->cursor = sp;
     s->end = sp + smaller(used, mode == STACK_COPY ? size : LEAF_FRAMES);

@@ -1,6 +1,7 @@
 // Reports the system calls, signals and ends of the traced threads. What to copy for each call
 // comes from user space, as a plan. After a change here, run build.sh.
 #include "blocked.h"
+#include "bridge.h"
 #include "descriptor.h"
 #include "indexed.h"
 #include "stack.h"
@@ -81,7 +82,7 @@ GLOBAL int run_step(u32 slot) {
     case COPY_SIGNAL_MASK:
         s->kind = SIGNAL_MASK;
         return copy_bytes(slot, saved_signal_mask(s->word == 4), 8);
-    case DETECT_NETLINK: detect_netlink(s, slot, address); break;
+    case DETECT_NETLINK: detect_netlink(s, address); break;
     case DESCRIBE_FD:
         if (settings.describe_paths) describe_fd(slot, address);
         break;
@@ -139,7 +140,8 @@ GLOBAL int report_entry(u32 slot, struct thread *thread, u32 flags) {
     s->word = thread->compat ? 4 : 8;
     thread->failed_steps = 0;
     // Until a launched target's exec, the stack is that of rtrace.
-    if (plan->stack_mode && !launching) copy_stack(slot, plan->stack_mode, plan->stack_size);
+    if (settings.copy_stacks && plan->stack_mode && !launching)
+        copy_stack(slot, plan->stack_mode, plan->stack_size);
     if (plan->moments) {
         __builtin_memcpy(s->args, record->args, sizeof s->args);
         __builtin_memcpy(thread->args, record->args, sizeof s->args);
