@@ -105,6 +105,8 @@ fn time(folder: &Path, command: &str) -> Result<f64> {
     let (began, mut times) = (Instant::now(), Vec::new());
     while times.len() < 3 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND {
         let _ = fs::remove_file(folder.join("out"));
+        // For some 50 ms after one tracer ends, the kernel makes the next one wait.
+        std::thread::sleep(std::time::Duration::from_millis(300));
         let mut shell = Command::new("unshare");
         let output = shell
             .args(["-m", "bash", "-ec", &script])
@@ -148,6 +150,50 @@ fn measure(folder: &Path, row: &Row) -> Result<()> {
     Ok(())
 }
 
+/// What a process that is not traced pays while another one is.
+fn measure_bystander(folder: &Path) -> Result<()> {
+    let load = "./storm getppid 5000000";
+    let alone = time(folder, load)?;
+    let mut tracer = Command::new(env!("CARGO_BIN_EXE_rtrace"))
+        .args(["-o", "/dev/null", "cat"])
+        .stdin(Stdio::piped())
+        .spawn()?;
+    let beside = time(folder, load);
+    drop(tracer.stdin.take());
+    tracer.wait()?;
+    println!(
+        "bystander: {:.2} µs added to each call of an untraced process",
+        (beside? - alone) / 5.0
+    );
+    Ok(())
+}
+
+fn measure_memory(folder: &Path) -> Result<()> {
+    let forks =
+        |count| format!("-k -e exit_group sh -c 'for i in $(seq {count}); do /bin/true; done'");
+    let loads = [
+        "./storm getppid 1000000",
+        "./storm getppid 10000000",
+        "./storm open 1000000",
+        "--no-syscalls -e probe_libc:free ./storm free 1000000",
+        &forks(1000),
+        &forks(10000),
+    ];
+    for load in loads {
+        let script = format!(
+            "exec /usr/bin/time -f %M {} -o /dev/null {load}",
+            env!("CARGO_BIN_EXE_rtrace")
+        );
+        let output = Command::new("sh").args(["-c", &script]).current_dir(folder).output()?;
+        let text = String::from_utf8(output.stderr)?;
+        println!(
+            "memory: {} MB for {load}",
+            text.trim().parse::<u64>().with_context(|| format!("{load}: {text}"))? / 1000
+        );
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     // `cargo test --all-targets` runs this too, without the flag.
@@ -162,8 +208,16 @@ fn main() -> Result<()> {
         .current_dir(&folder)
         .status()?;
     ensure!(built.success(), "cannot build storm.c");
-    let rows = ROWS
-        .iter()
-        .filter(|row| wanted.is_empty() || wanted.iter().any(|part| row.name.contains(*part)));
-    rows.into_iter().try_for_each(|row| measure(folder.path(), row))
+    let is_wanted =
+        |name: &str| wanted.is_empty() || wanted.iter().any(|part| name.contains(*part));
+    ROWS.iter()
+        .filter(|row| is_wanted(row.name))
+        .try_for_each(|row| measure(folder.path(), row))?;
+    if is_wanted("bystander") {
+        measure_bystander(folder.path())?;
+    }
+    if is_wanted("memory") {
+        measure_memory(folder.path())?;
+    }
+    Ok(())
 }

@@ -18,6 +18,7 @@ pub struct Batch {
     /// Entries, each a time, a size, an origin and the payload.
     pub bytes: Vec<u8>,
     /// Whatever led to a record from before this time is in this batch or an earlier one.
+    /// Zero where that is not known.
     pub settled: Timestamp,
 }
 

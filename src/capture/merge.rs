@@ -12,31 +12,35 @@ use crate::model::Timestamp;
 pub struct Merger {
     held: Batch,
     spare: Batch,
-    /// Offsets count through the held bytes first, then through the new batch's.
-    order: Vec<(Timestamp, usize)>,
+    /// Each record's time, batch and offset.
+    order: Vec<(Timestamp, u32, u32)>,
 }
 
 impl Merger {
-    pub fn merge(&mut self, batch: &Batch, mut each: impl FnMut(Timestamp, Origin, &[u8])) {
-        let held_size = self.held.bytes.len();
+    /// Returns the last batch's settled time, which holds for all of them.
+    pub fn merge(
+        &mut self,
+        batches: &[Batch],
+        mut each: impl FnMut(Timestamp, Origin, &[u8]),
+    ) -> Timestamp {
+        let settled = batches.last().map(|batch| batch.settled).unwrap_or_default();
+        let batches: Vec<_> = [&self.held].into_iter().chain(batches).collect();
         self.order.clear();
-        self.order.extend(
-            self.held.index().chain(batch.index().map(|(time, offset)| (time, held_size + offset))),
-        );
+        for (index, batch) in (0..).zip(&batches) {
+            self.order.extend(batch.index().map(|(time, offset)| (time, index, offset as u32)));
+        }
         // The stable sort finds each ring's run, and so costs a merge.
-        self.order.sort_by_key(|(time, _)| *time);
+        self.order.sort_by_key(|(time, ..)| *time);
         self.spare.bytes.clear();
-        for &(time, offset) in &self.order {
-            let entry = offset
-                .checked_sub(held_size)
-                .map_or_else(|| self.held.entry_at(offset), |offset| batch.entry_at(offset));
-            match entry {
-                Some(entry) if time < batch.settled => each(time, entry.origin, entry.payload),
+        for &(time, index, offset) in &self.order {
+            match batches[index as usize].entry_at(offset as usize) {
+                Some(entry) if time < settled => each(time, entry.origin, entry.payload),
                 Some(entry) => self.spare.push(time, entry.origin, entry.payload),
                 None => {}
             }
         }
         std::mem::swap(&mut self.held, &mut self.spare);
+        settled
     }
 }
 
@@ -54,7 +58,7 @@ mod tests {
             for time in times {
                 batch.push(Timestamp(*time), Origin::Perf, &[serial.next().unwrap()]);
             }
-            merger.merge(&batch, |time, _, payload| released.push((time.0, payload[0])));
+            merger.merge(&[batch], |time, _, payload| released.push((time.0, payload[0])));
         }
         released
     }

@@ -1,13 +1,14 @@
 //! Getting records out of the kernel, and into one order.
 //!
-//! System calls come from BPF; probes and mappings come from perf events. One thread drains all
-//! of their rings into a backlog, and the caller's thread merges the batches by time. Depends on
+//! System calls come from BPF; probes and mappings come from perf events. Threads of their own drain
+//! the rings into a backlog, and the caller's thread merges the batches by time. Depends on
 //! `model`, `abi`, `arch`, `spec`, `probe` and `target`.
 
 mod backlog;
 mod batch;
 mod bpf;
 mod drain;
+mod lane;
 mod merge;
 mod perf;
 mod privilege;
@@ -88,8 +89,8 @@ impl Capture {
         let mut tracer = (request.follow_threads || assists_probes)
             .then(|| bpf::Tracer::load(request))
             .transpose()?;
-        let (events, decoder) = perf::Events::open(request, tracer.as_ref())?;
-        let mut drain = drain::Drain::prepare(&events, tracer.as_ref())?;
+        let (mut events, decoder) = perf::Events::open(request, tracer.as_ref())?;
+        let mut drain = drain::Drain::prepare(&mut events, tracer.as_mut())?;
         let mut blocked = Vec::new();
         if let Some(tracer) = tracer.as_mut().filter(|_| request.follow_threads) {
             tracer.attach()?;
@@ -109,8 +110,12 @@ impl Capture {
     /// Waits for the next records, passes them to `each` in order, and returns the time up to
     /// which all records have now been passed. None after the last.
     pub fn advance(&mut self, mut each: impl FnMut(&Record<'_>)) -> Result<Option<Timestamp>> {
-        let Some(batch) = self.drain.backlog().pop()? else { return Ok(None) };
-        self.merger.merge(&batch, |time, origin, payload| {
+        let backlog = self.drain.backlog();
+        let batches = lane::urgently(|| backlog.pop_settled())?;
+        if batches.is_empty() {
+            return Ok(None);
+        }
+        let settled = self.merger.merge(&batches, |time, origin, payload| {
             let record = match origin {
                 Origin::Bpf => bpf::decode(payload),
                 Origin::Perf => self.decoder.decode(time, payload),
@@ -119,8 +124,7 @@ impl Capture {
             };
             record.iter().for_each(&mut each);
         });
-        let settled = batch.settled;
-        self.drain.backlog().recycle(batch);
+        lane::urgently(|| batches.into_iter().for_each(|batch| backlog.recycle(batch)));
         Ok(Some(settled))
     }
 

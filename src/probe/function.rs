@@ -323,9 +323,16 @@ fn entry(
     name: String,
     symbol: &Symbol,
 ) -> (FileAddress, String, Role) {
-    let is_go = binary.is_go_function(start);
     let address =
-        binary.code_around(start).filter(|_| is_go).and_then(|code| code.past_stack_check());
+        binary.bounded_code_around(start).filter(|code| code.start == start).and_then(|code| {
+            match binary.is_go_function(start) {
+                true => code.past_stack_check(),
+                // Without unwind data, only a function's very first instruction tells where its caller is.
+                false => {
+                    binary.frame_row(start).and(code.cheaper_entry()).filter(|_| symbol.is_function)
+                }
+            }
+        });
     // A dot marks a copy whose parameters the compiler has changed, or one of Go's.
     let role = if symbol.is_function {
         Role::Entry { start, follows_abi: !symbol.name.contains(&b'.') }

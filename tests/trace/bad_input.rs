@@ -125,3 +125,15 @@ fn too_few_descriptors_names_the_limit() {
     assert_eq!(run.stdout, "1\n");
     assert!(run.stderr.contains("ulimit -n"), "{}", run.stderr);
 }
+
+#[test]
+fn a_low_limit_on_locked_memory_shrinks_the_rings_or_is_named() {
+    needs!("setpriv");
+    let limited = format!(
+        "ulimit -l 2048; setpriv --bounding-set -ipc_lock $R --no-syscalls -k -e probe_libc:inet_pton $size {} pton 1",
+        fixture("storm", "")
+    );
+    let message = |size: &str| shell(&format!("size='{size}'; {limited}")).stderr;
+    assert!(message("").contains("probe_libc:inet_pton(af: 10"), "{}", message(""));
+    assert!(message("-m 64M").contains("ulimit -l"), "{}", message("-m 64M"));
+}

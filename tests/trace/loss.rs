@@ -68,3 +68,42 @@ fn a_reader_that_stalls_loses_nothing() {
     );
     assert_eq!(tally(&script, "getppid"), (600_001, 0));
 }
+
+#[test]
+fn hundreds_of_busy_threads_lose_nothing() {
+    needs!();
+    let (storm, json) = (fixture("storm", ""), "$R --format json -o -");
+    assert_eq!(
+        tally(&format!("{json} -e getppid {storm} getppid 2000 200"), "getppid"),
+        (400_000, 0)
+    );
+    let (frees, lost) = tally(
+        &format!("{json} --no-syscalls -e probe_libc:free {storm} free 1000 200"),
+        "probe_libc:free",
+    );
+    // The C library frees a few blocks of its own for each thread.
+    assert!(lost == 0 && (200_000..210_000).contains(&frees), "{frees} shown, {lost} lost");
+}
+
+#[test]
+fn a_storm_of_hits_with_stacks_loses_nothing() {
+    needs!();
+    let script = format!(
+        "$R --format json -o - --no-syscalls -k -e probe_libc:inet_pton {} pton 10000 8",
+        fixture("storm", "")
+    );
+    assert_eq!(tally(&script, "probe_libc:inet_pton"), (80_000, 0));
+}
+
+#[test]
+fn a_backlog_that_reaches_its_limit_is_counted_exactly() {
+    needs!();
+    let script = format!(
+        r#"mkdir small; unshare -m sh -c 'mount -t tmpfs -o size=16m none small; TMPDIR=small $R --format json -o - -e getppid sh -c "{} getppid 900000; : > done"' |
+           (until [ -e done ]; do sleep 0.1; done; cat) | sed 's/"name":"exit"/"name":"getppid"/; s/"name":"SIGCHLD"/"name":"getppid"/'"#,
+        fixture("storm", "")
+    );
+    let (shown, lost) = tally(&script, "getppid");
+    // The shell adds a getppid, a SIGCHLD, and two processes' exits.
+    assert!(lost > 0 && shown as u64 + lost == 900_004, "{shown} shown, {lost} lost");
+}

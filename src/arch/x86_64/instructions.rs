@@ -95,6 +95,22 @@ impl<'a> Function<'a> {
         None
     }
 
+    /// The kernel emulates a push or a branch, but needs a second trap to step over anything else.
+    /// This is the first such instruction, if those before it change nothing but the flags.
+    pub fn cheaper_entry(&self) -> Option<FileAddress> {
+        let is_inert = |found: &Instruction| {
+            let reads_memory = found.op_kinds().any(|kind| kind == OpKind::Memory);
+            matches!(found.mnemonic(), Mnemonic::Endbr64 | Mnemonic::Test | Mnemonic::Cmp)
+                && !reads_memory
+        };
+        let first = self.instructions().find(|found| !is_inert(found))?;
+        let is_emulated = first.code() == Code::Push_r64 || first.is_jcc_short_or_near();
+        let is_jumped_to = self
+            .instructions()
+            .any(|other| (self.start.0 + 1..=first.ip()).contains(&other.near_branch_target()));
+        (is_emulated && !is_jumped_to).then(|| FileAddress(first.ip()))
+    }
+
     /// Go runs a function from its start again after growing the stack, but passes here once.
     pub fn past_stack_check(&self) -> Option<FileAddress> {
         let prologue: Vec<_> = self.instructions().take(6).collect();
@@ -204,6 +220,19 @@ mod tests {
         );
         // vzeroupper; again: jmp again
         assert_eq!(function(&[0xc5, 0xf8, 0x77, 0xeb, 0xfe]).safe_place(FileAddress(0x100)), None);
+    }
+
+    #[test]
+    fn an_entry_moves_to_a_branch_only_past_what_changes_nothing() {
+        // test %rdi,%rdi; je next
+        assert_eq!(
+            function(&[0x48, 0x85, 0xff, 0x74, 0x00]).cheaper_entry(),
+            Some(FileAddress(0x103))
+        );
+        // test %rdi,%rdi; again: je again
+        assert_eq!(function(&[0x48, 0x85, 0xff, 0x74, 0xfe]).cheaper_entry(), None);
+        // inc %edi; je next
+        assert_eq!(function(&[0xff, 0xc7, 0x74, 0x00]).cheaper_entry(), None);
     }
 
     #[test]

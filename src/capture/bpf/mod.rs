@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use aya_obj::generated::bpf_prog_type;
 
 use loader::{Loader, MapSize};
-use ring::Ring;
+pub use ring::Ring;
 use settings::Settings;
 pub use wire::{BlockedThread, decode};
 
@@ -167,22 +167,18 @@ impl Tracer {
         Ok(wire::blocked_threads(&listing))
     }
 
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        (0..self.rings.len()).filter_map(|index| self.loader.map(&format!("ring_{index}")).ok())
+    /// One for each of the first online CPUs. Any further CPUs share them.
+    pub fn take_rings(&mut self) -> Vec<Ring> {
+        std::mem::take(&mut self.rings)
     }
 
-    /// Returns false if a record that is still being written hides older ones behind it.
-    pub fn drain(&mut self, batch: &mut Batch, now: Timestamp) -> bool {
-        let mut settled = true;
-        for ring in &mut self.rings {
-            settled &= ring.drain(|record| batch.push(wire::time(record), Origin::Bpf, record));
-        }
+    /// Puts what has been lost since the last call in the stream.
+    pub fn mark_loss(&mut self, batch: &mut Batch, now: Timestamp) {
         let lost = self.status.word(LOST).load(Ordering::Acquire);
         if lost > self.reported_lost {
             batch.push(now, Origin::LostEvents, &(lost - self.reported_lost).to_le_bytes());
             self.reported_lost = lost;
         }
-        settled
     }
 
     pub fn is_idle(&self) -> bool {

@@ -1,8 +1,10 @@
 //! Reading a BPF ring buffer (Documentation/bpf/ringbuf.rst).
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
 
+use super::wire;
+use crate::capture::batch::{Batch, Origin};
 use crate::capture::shared_memory::{SharedMemory, page_size};
 
 const BUSY: u32 = 1 << 31;
@@ -10,6 +12,7 @@ const DISCARDED: u32 = 1 << 30;
 const HEADER: usize = 8;
 
 pub struct Ring {
+    fd: OwnedFd,
     /// Our position.
     consumer: SharedMemory,
     /// The kernel's position, then the data twice over, so that no record wraps.
@@ -19,10 +22,11 @@ pub struct Ring {
 }
 
 impl Ring {
-    pub fn map(fd: BorrowedFd<'_>, size: usize) -> nix::Result<Self> {
+    pub fn map(fd: BorrowedFd<'_>, size: usize) -> std::io::Result<Self> {
         let page = page_size();
         let consumer = SharedMemory::map(fd, 0, page, true)?;
         Ok(Self {
+            fd: fd.try_clone_to_owned()?,
             consumer,
             producer: SharedMemory::map(fd, page, page + 2 * size, false)?,
             data_start: page,
@@ -31,7 +35,7 @@ impl Ring {
     }
 
     /// Returns false if it stopped at a record that is still being written.
-    pub fn drain(&mut self, mut each: impl FnMut(&[u8])) -> bool {
+    pub fn drain(&mut self, batch: &mut Batch) -> bool {
         let end = self.producer.word(0).load(Ordering::Acquire);
         let mut position = self.consumer.word(0).load(Ordering::Relaxed);
         while position < end {
@@ -43,11 +47,18 @@ impl Ring {
             let size = (header & !DISCARDED) as usize;
             if header & DISCARDED == 0 {
                 // SAFETY: the record is committed, and stays until our position passes it.
-                each(unsafe { self.producer.bytes(at + HEADER, size) });
+                let record = unsafe { self.producer.bytes(at + HEADER, size) };
+                batch.push(wire::time(record), Origin::Bpf, record);
             }
             position += (HEADER + size).next_multiple_of(8) as u64;
         }
         self.consumer.word(0).store(position, Ordering::Release);
         position >= end
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
 }

@@ -59,7 +59,7 @@ impl Settings {
             inherit: request.inherit.into(),
             pid_namespace: procfs::pid_namespace()?.unwrap_or(0),
             ring_count: ring_count as u32,
-            wake_shift: (ring_size / 8).ilog2(),
+            wake_shift: (ring_size / 4).ilog2(),
             capacity: (longest_copy + stacks.max().map_or(0, |size| size + USUAL_COPY / 2)) as u32,
             longest_copy: longest_copy as u32,
             string_limit: string_limit as u32,

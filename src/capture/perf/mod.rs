@@ -5,10 +5,13 @@ mod definitions;
 mod event;
 mod opener;
 mod ring;
+mod samples;
 mod wire;
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings::{self, perf_event_attr};
@@ -17,6 +20,7 @@ use definitions::Definitions;
 use event::{Event, Owner};
 use opener::Opener;
 use ring::Ring;
+pub use samples::SampleRing;
 pub use wire::Decoder;
 use wire::{Layout, Layouts};
 
@@ -47,9 +51,7 @@ pub struct Events {
     sample_rings: Vec<Ring>,
     context_rings: Vec<Ring>,
     layouts: Layouts,
-    /// Loss that has been put in the stream.
-    marked_lost: u64,
-    throttled: bool,
+    tally: Arc<samples::Tally>,
     enable_at_start: bool,
     /// Last, since a definition cannot be removed while an event uses it.
     definitions: Option<Definitions>,
@@ -169,7 +171,16 @@ impl Events {
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.sample_rings.iter().chain(&self.context_rings).map(|ring| ring.owner().as_fd())
+        self.context_rings.iter().map(|ring| ring.owner().as_fd())
+    }
+
+    /// One for each online CPU, if there are any sources.
+    pub fn take_sample_rings(&mut self) -> Vec<SampleRing> {
+        let layouts = Arc::new(std::mem::take(&mut self.layouts));
+        self.sample_rings
+            .drain(..)
+            .map(|ring| SampleRing { ring, layouts: layouts.clone(), tally: self.tally.clone() })
+            .collect()
     }
 
     /// A launched target's events start with its exec instead.
@@ -188,6 +199,7 @@ impl Events {
         self.watchers.iter().step_by(self.context_rings.len().max(1)).all(Event::has_no_threads)
     }
 
+    /// Copies out the records of mappings, forks and names.
     pub fn drain(&mut self, batch: &mut Batch) {
         for ring in &mut self.context_rings {
             ring.drain(|kind, record| {
@@ -207,29 +219,16 @@ impl Events {
                 batch.push(wire::trailing_time(record), Origin::Perf, record);
             });
         }
-        for ring in &mut self.sample_rings {
-            ring.drain(|kind, record| match kind {
-                bindings::PERF_RECORD_SAMPLE => {
-                    let (time, used) = self.layouts.measure(record);
-                    batch.push(time, Origin::Perf, &record[..used]);
-                }
-                bindings::PERF_RECORD_LOST => {
-                    self.marked_lost += crate::model::little_endian(wire::lost_count(record));
-                    batch.push(
-                        wire::trailing_time(record),
-                        Origin::LostEvents,
-                        wire::lost_count(record),
-                    );
-                }
-                _ => self.throttled |= kind == bindings::PERF_RECORD_THROTTLE,
-            });
-        }
     }
 
     /// The kernel marks a loss only ahead of the next record, so the last one is asked for.
     pub fn finish(&self, batch: &mut Batch, now: Timestamp) -> Vec<String> {
-        let unmarked =
-            self.samplers.iter().map(Event::lost).sum::<u64>().saturating_sub(self.marked_lost);
+        let unmarked = self
+            .samplers
+            .iter()
+            .map(Event::lost)
+            .sum::<u64>()
+            .saturating_sub(self.tally.marked_lost.load(Ordering::Relaxed));
         if unmarked > 0 {
             batch.push(now, Origin::LostEvents, &unmarked.to_le_bytes());
         }
@@ -238,6 +237,12 @@ impl Events {
         let missed =
             self.definitions.as_ref().map(Definitions::missed).filter(|&missed| missed > 0);
         let missed = missed.map(|missed| format!("the kernel missed {missed} hits or returns of our kernel probes, counting all processes; up to that many events are missing"));
-        self.throttled.then(|| throttled.into()).into_iter().chain(missed).collect()
+        self.tally
+            .throttled
+            .load(Ordering::Relaxed)
+            .then(|| throttled.into())
+            .into_iter()
+            .chain(missed)
+            .collect()
     }
 }

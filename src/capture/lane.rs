@@ -1,0 +1,124 @@
+//! One CPU's rings, and the real-time thread on that CPU that empties them as they fill.
+//!
+//! While it copies, nothing else runs there to fill them further. So it keeps up with any load,
+//! and the target is delayed only as by any other task of higher priority.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+
+use super::backlog::Backlog;
+use super::batch::Batch;
+use super::{bpf, perf};
+
+/// How long the thread keeps its CPU while another one is emptying the same rings.
+const LONGEST_SPIN: Duration = Duration::from_millis(20);
+const CLOSING: u64 = 1;
+
+pub struct Lane {
+    cpu: u32,
+    wakeups: Epoll,
+    rings: Mutex<Rings>,
+}
+
+struct Rings {
+    calls: Option<bpf::Ring>,
+    samples: Option<perf::SampleRing>,
+    /// Not empty only while the backlog has no room for it.
+    batch: Batch,
+}
+
+/// Edge-triggered, because a BPF ring counts as readable from its first byte.
+pub fn watch<'a>(fds: impl Iterator<Item = BorrowedFd<'a>>) -> Result<Epoll> {
+    let wakeups = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+    for fd in fds {
+        wakeups.add(fd, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
+    }
+    Ok(wakeups)
+}
+
+/// At normal priority, a few hundred busy threads of the target would starve the calling one.
+pub fn prioritise(thread: libc::pthread_t) {
+    let lowest = libc::sched_param { sched_priority: 1 };
+    // SAFETY: the callers' threads are running or not yet joined, and the parameter is a live value.
+    unsafe { libc::pthread_setschedparam(thread, libc::SCHED_FIFO, &lowest) };
+}
+
+/// Runs `work` at the lanes' priority. A thread that was preempted while it held one of their
+/// locks would stall them for as long as the target's load kept it from running.
+pub fn urgently<T>(work: impl FnOnce() -> T) -> T {
+    let (mut policy, mut usual) = (0, libc::sched_param { sched_priority: 0 });
+    // SAFETY: the thread is this one, and both pointers are to live values.
+    let thread = unsafe {
+        libc::pthread_getschedparam(libc::pthread_self(), &mut policy, &mut usual);
+        libc::pthread_self()
+    };
+    prioritise(thread);
+    let result = work();
+    // SAFETY: as above.
+    unsafe { libc::pthread_setschedparam(thread, policy, &usual) };
+    result
+}
+
+impl Lane {
+    /// Its thread ends when `closing` becomes readable.
+    pub fn new(
+        cpu: u32,
+        calls: Option<bpf::Ring>,
+        samples: Option<perf::SampleRing>,
+        closing: BorrowedFd<'_>,
+    ) -> Result<Self> {
+        let wakeups = watch(calls.iter().map(AsFd::as_fd).chain(samples.iter().map(AsFd::as_fd)))?;
+        wakeups.add(closing, EpollEvent::new(EpollFlags::EPOLLIN, CLOSING))?;
+        Ok(Self {
+            cpu,
+            wakeups,
+            rings: Mutex::new(Rings { calls, samples, batch: Batch::default() }),
+        })
+    }
+
+    pub fn run(&self, backlog: &Backlog) {
+        let mut only = CpuSet::new();
+        // Where this CPU is not ours to use, the thread still drains from another.
+        let _ = only
+            .set(self.cpu as usize)
+            .and_then(|()| sched_setaffinity(nix::unistd::Pid::from_raw(0), &only));
+        let mut ready = [EpollEvent::empty(); 3];
+        loop {
+            let count = self.wakeups.wait(&mut ready, EpollTimeout::NONE).unwrap_or(0);
+            if ready[..count].iter().any(|event| event.data() == CLOSING) {
+                return;
+            }
+            self.drain(backlog, false);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Rings> {
+        let began = Instant::now();
+        while began.elapsed() < LONGEST_SPIN {
+            match self.rings.try_lock() {
+                Ok(rings) => return rings,
+                Err(_) => std::thread::yield_now(),
+            }
+        }
+        self.rings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns whether all that the rings held is now in the backlog. With that full and `force`
+    /// not set, they are left to overflow, which the kernel counts.
+    pub fn drain(&self, backlog: &Backlog, force: bool) -> bool {
+        let Rings { calls, samples, batch } = &mut *self.lock();
+        if !batch.bytes.is_empty() && !backlog.push(batch, force) {
+            return false;
+        }
+        if let Some(ring) = samples {
+            ring.drain(batch);
+        }
+        let is_whole = calls.as_mut().is_none_or(|ring| ring.drain(batch));
+        (batch.bytes.is_empty() || backlog.push(batch, force)) && is_whole
+    }
+}
