@@ -28,9 +28,10 @@ pub fn map(file: &File) -> io::Result<memmap2::Mmap> {
         // SAFETY: the handler makes only system calls.
         let _ = unsafe { sigaction(Signal::SIGBUS, &action) };
     });
+    // Shared, because the kernel puts other tracers' breakpoints in a private mapping.
     // SAFETY: the bytes are only parsed, by code that checks every bound, and the handler below
     // keeps them readable.
-    unsafe { memmap2::MmapOptions::new().map_copy_read_only(file) }
+    unsafe { memmap2::MmapOptions::new().map(file) }
 }
 
 /// Replaces a page past a file's new end, which would otherwise kill us.

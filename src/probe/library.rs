@@ -21,6 +21,9 @@ pub struct ProbeFile {
     /// Probes are defined through this, so that they land in the very file that was read.
     pub handle: File,
     index: OnceCell<Index>,
+    /// Never read. A suspended target inherits it, so an instruction that the kernel cannot probe
+    /// fails when its event is opened, and not silently at exec.
+    _private_mapping: memmap2::Mmap,
 }
 
 impl ProbeFile {
@@ -160,8 +163,14 @@ impl<'a> Files<'a> {
         if !arch::ELF_KINDS.contains(&(elf.machine, elf.abi)) {
             bail!("{} is built for another processor", candidate.name.display());
         }
-        let file =
-            Rc::new(ProbeFile { binary: Binary::new(elf, root), handle, index: OnceCell::new() });
+        // SAFETY: no byte of it is ever read.
+        let _private_mapping = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&handle) }?;
+        let file = Rc::new(ProbeFile {
+            _private_mapping,
+            binary: Binary::new(elf, root),
+            handle,
+            index: OnceCell::new(),
+        });
         self.opened.insert(identity, file.clone());
         Ok(file)
     }

@@ -14,20 +14,11 @@ fn tally(script: &str, name: &str) -> (usize, u64) {
 #[test]
 fn forced_loss_of_calls_is_counted_exactly_and_marked_in_place() {
     needs!();
-    let trace = trace(&[
-        "-m",
-        "1",
-        "-e",
-        "openat,close",
-        &fixture("storm", "-static"),
-        "open",
-        "20000",
-        "4",
-    ]);
+    let trace = trace(&["-m", "1", "-e", "chdir", &fixture("edges", ""), "flood"]);
     let (calls, exits) =
         (trace.all("syscall", "").len() as u64, trace.all("exit", "").len() as u64);
-    assert!(trace.lost() > 0, "the ring never overflowed");
-    assert_eq!(calls + exits + trace.lost(), 4 * 2 * 20000 + 4);
+    assert!((1..4000).contains(&trace.lost()), "{} lost", trace.lost());
+    assert_eq!(calls + exits + trace.lost(), 4000 + 1);
     assert_eq!(
         trace.all("lost", "").iter().map(|mark| mark["count"].as_u64().unwrap()).sum::<u64>(),
         trace.lost()
@@ -35,7 +26,10 @@ fn forced_loss_of_calls_is_counted_exactly_and_marked_in_place() {
     assert!(trace.run.stderr.contains(&format!("lost {} events", trace.lost())));
     // An exit paired with the wrong entry would give one call the other's result.
     assert!(
-        trace.all("syscall", "").iter().all(|call| (call["ret"] == 0) == (call["name"] == "close"))
+        trace
+            .all("syscall", "")
+            .iter()
+            .all(|call| (call["ret"] == 0) == (call["args"]["path"] == "/"))
     );
 }
 
@@ -44,17 +38,15 @@ fn forced_loss_of_hits_is_counted_exactly_and_the_rest_still_unwind() {
     needs!();
     let trace = trace(&[
         "-m",
-        "2",
+        "4",
         "--no-syscalls",
         "-e",
         "probe_libc:inet_pton/stack-size=6000/",
-        &fixture("storm", ""),
-        "pton",
-        "5000",
-        "3",
+        &fixture("edges", ""),
+        "flood",
     ]);
-    assert!(trace.lost() > 0, "the ring never overflowed");
-    assert_eq!(trace.all("probe", "").len() as u64 + trace.lost(), 15000);
+    assert!((1..4000).contains(&trace.lost()), "{} lost", trace.lost());
+    assert_eq!(trace.all("probe", "").len() as u64 + trace.lost(), 4000);
     assert!(trace.all("probe", "").iter().all(|hit| hit["stack_end"] == "complete"));
 }
 

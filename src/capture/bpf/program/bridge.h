@@ -40,6 +40,8 @@ int bridge_stack(struct registers *registers) {
     u64 task = current_task(), sp = registers->sp, size = (u16)(attach_cookie(registers) >> 32);
     if (settings.scope == SCOPE_SYSTEM && !(is_wanted(task, 0) && passes_filters())) return 1;
     struct bridging b = {{STACK_PAGE, 0, 0, 0, visible_pid(task), visible_id(task), monotonic_ns()}};
+    // Zero, but not to the verifier: Linux 6.1 checks one pass, and drops what that cannot reach.
+    b.past_hole = sp >> 63;
     b.page = sp & ~(u64)(PAGE - 1);
     b.end = sp + smaller(used_stack(task, sp), size);
     repeat(size / PAGE + 1, bridge_page, &b, 0);
