@@ -127,18 +127,17 @@ impl Elf {
             .filter(|packed| packed.uncompressed_size <= LARGEST_SECTION)?;
         // Probing and unwinding each open the file, and unpacking is most of what either costs.
         static UNPACKED: Mutex<Vec<(&[u8], &[u8])>> = Mutex::new(Vec::new());
-        let mut unpacked = UNPACKED.lock().ok()?;
-        let data = match unpacked.iter().find(|(source, _)| *source == packed.data) {
-            Some((_, data)) => *data,
-            None => match packed.decompress().ok()? {
+        let known =
+            UNPACKED.lock().ok()?.iter().find(|(source, _)| *source == packed.data).copied();
+        let data =
+            match known.map_or_else(|| packed.decompress(), |(_, data)| Ok(data.into())).ok()? {
                 Cow::Borrowed(data) => data,
                 Cow::Owned(data) => {
                     let data = &*data.leak();
-                    unpacked.push((packed.data, data));
+                    UNPACKED.lock().ok()?.push((packed.data, data));
                     data
                 }
-            },
-        };
+            };
         Some(Section { address: FileAddress(section.address()), data })
     }
 

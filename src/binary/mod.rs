@@ -108,7 +108,7 @@ impl Binary {
 }
 
 fn load_dwarf(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
-    use gimli::SectionId::{DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    use gimli::SectionId::*;
     let section = |id: gimli::SectionId| {
         let wanted = ![DebugMacinfo, DebugMacro, DebugNames, DebugTypes].contains(&id);
         let data = wanted
@@ -117,5 +117,10 @@ fn load_dwarf(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
             .map_or(&[][..], |section| section.data);
         Ok::<_, gimli::Error>(Reader::new(data, gimli::LittleEndian))
     };
+    // The largest section takes as long to unpack as all the others, so it gets a thread.
+    let _ = std::thread::scope(|scope| {
+        let _ = std::thread::Builder::new().spawn_scoped(scope, || section(DebugInfo));
+        [DebugAbbrev, DebugLine, DebugLocLists, DebugRngLists, DebugStr].map(section)
+    });
     gimli::Dwarf::load(section).ok()
 }

@@ -89,7 +89,8 @@ fn runtimes_decode_as_in_strace() {
 #[test]
 fn a_wide_range_of_calls_decodes_as_in_strace() {
     needs!("strace");
-    for options in ["", "-s 3", "-s 300", "-x", "-xx"] {
+    // Under -x, strace counts the NUL of a netlink string as a binary byte.
+    for options in ["", "-s 3", "-s 300", "-x -e !recvmsg", "-xx"] {
         assert_like_strace(options, "", &fixture("zoo", ""));
     }
 }

@@ -12,8 +12,8 @@ const SCRIPTS: &[(&str, &str)] = &[
 ("pages", "rtrace --format json -y -e chdir,execve,pwrite64 -o - edges pages 2>/dev/null"),
     ("children", "for mode in 'children 400' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done"),
     ("attach", "sleep 100 & sleep 1; rtrace -q --format json -k -p $! true; kill $!"),
-    ("all", "(sleep 3; storm getppid 40; storm pton 30; touch ended) &
-             rtrace -q --format json -a -e getppid,probe_libc:inet_pton sh -c 'until [ -e ended ]; do sleep 1; done' 2>&1 | grep storm"),
+    ("all", "(until [ -e began ]; do sleep 1; done; storm getppid 40; storm pton 30; touch ended) &
+             rtrace -q --format json -a -e getppid,probe_libc:inet_pton sh -c 'touch began; until [ -e ended ]; do sleep 1; done' 2>&1 | grep storm"),
     ("feedback", "rtrace -q -a -o - -e read,write,probe_libc:write sh -c 'echo > /dev/null; sleep 2' | cat | cat > log; cat log"),
     ("uid", "rtrace -q --format json --uid guest -e getppid,probe_libc:inet_pton sh -c \
              'storm getppid 3; storm pton 3; su guest -c \"storm getppid 5; storm pton 7\"' 2>&1 | grep storm"),
