@@ -1,16 +1,19 @@
 //! What rtrace was given at its start, and must pass on to the target unchanged.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 
-/// Signals whose disposition rtrace or Rust's runtime changes.
-const CHANGED: [Signal; 5] =
-    [Signal::SIGPIPE, Signal::SIGCHLD, Signal::SIGXFSZ, Signal::SIGBUS, Signal::SIGSEGV];
+const LAST_SIGNAL: u64 = 64;
+/// The size of the kernel's signal set.
+const SET_SIZE: usize = 8;
 
-static IGNORED_SIGNALS: AtomicU8 = AtomicU8::new(0);
+/// Each a bit per signal. The C library keeps two signals to itself, and changes them when the
+/// first thread starts, so these go through the kernel's own calls.
+static IGNORED_SIGNALS: AtomicU64 = AtomicU64::new(0);
+static BLOCKED_SIGNALS: AtomicU64 = AtomicU64::new(0);
 static CLOSED_STREAMS: AtomicU8 = AtomicU8::new(0);
 
 /// Before `main`, Rust ignores SIGPIPE and opens /dev/null over closed standard streams. This
@@ -19,9 +22,20 @@ static CLOSED_STREAMS: AtomicU8 = AtomicU8::new(0);
 #[unsafe(link_section = ".init_array")]
 static NOTE_AT_START: extern "C" fn() = {
     extern "C" fn note() {
-        for (bit, signal) in CHANGED.into_iter().enumerate() {
-            IGNORED_SIGNALS.fetch_or(u8::from(is_ignored(signal)) << bit, Ordering::Relaxed);
+        for signal in 1..=LAST_SIGNAL {
+            IGNORED_SIGNALS
+                .fetch_or(u64::from(is_ignored(signal)) << (signal - 1), Ordering::Relaxed);
         }
+        // SAFETY: with no new set, the kernel only writes the current one to a live word.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigprocmask,
+                libc::SIG_BLOCK,
+                0_usize,
+                BLOCKED_SIGNALS.as_ptr(),
+                SET_SIZE,
+            )
+        };
         for fd in 0..3 {
             // SAFETY: F_GETFD changes nothing.
             let closed = unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0;
@@ -31,31 +45,31 @@ static NOTE_AT_START: extern "C" fn() = {
     note
 };
 
-fn is_ignored(signal: Signal) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    }
+/// The kernel's `sigaction`, whose first word is the handler.
+type Action = [usize; 4];
+
+fn is_ignored(signal: u64) -> bool {
+    let mut action = Action::default();
+    // SAFETY: with no new action, the kernel only writes the current one to a live value.
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, 0_usize, &raw mut action, SET_SIZE) };
+    action[0] == libc::SIG_IGN
 }
 
 pub struct Inherited {
-    mask: SigSet,
     descriptor_limit: (u64, u64),
     /// Blocked from now on, for the supervisor to read.
     pub(super) watched: SigSet,
 }
 
 impl Inherited {
-    /// Sets this process up for tracing, and remembers how it was. Call before any thread starts.
+    /// Sets this process up for tracing, and remembers how it was. Call while it has one thread.
     pub fn take_over() -> Result<Self> {
         let mut watched: SigSet =
             [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM].into_iter().collect();
-        if !is_ignored(Signal::SIGHUP) {
+        if !is_ignored(Signal::SIGHUP as u64) {
             watched.add(Signal::SIGHUP);
         }
-        let mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        watched.thread_block()?;
         // SAFETY: neither disposition is a function.
         unsafe {
             // Ignoring SIGCHLD would discard the target's status.
@@ -65,24 +79,43 @@ impl Inherited {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         // Each event takes a descriptor per CPU and attached thread.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-        Ok(Self { mask, descriptor_limit: (soft, hard), watched })
+        Ok(Self { descriptor_limit: (soft, hard), watched })
     }
 
     /// For a forked child: makes system calls only.
     pub(super) fn restore(&self) {
         let _ =
             setrlimit(Resource::RLIMIT_NOFILE, self.descriptor_limit.0, self.descriptor_limit.1);
-        for (bit, changed) in CHANGED.into_iter().enumerate() {
-            let ignored = IGNORED_SIGNALS.load(Ordering::Relaxed) >> bit & 1 == 1;
-            // SAFETY: neither disposition is a function.
-            let _ = unsafe {
-                signal(changed, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl })
-            };
+        for signal in 1..=LAST_SIGNAL {
+            let ignored = IGNORED_SIGNALS.load(Ordering::Relaxed) >> (signal - 1) & 1 == 1;
+            // Setting even the same disposition could discard a signal that is pending.
+            if ignored != is_ignored(signal) {
+                let action: Action = [if ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+                // SAFETY: the action is a live value, and its handler is no function.
+                unsafe {
+                    libc::syscall(
+                        libc::SYS_rt_sigaction,
+                        signal,
+                        &raw const action,
+                        0_usize,
+                        SET_SIZE,
+                    )
+                };
+            }
         }
         for fd in (0..3).filter(|fd| CLOSED_STREAMS.load(Ordering::Relaxed) >> fd & 1 == 1) {
             // SAFETY: the child uses no standard stream before its exec.
             unsafe { libc::close(fd) };
         }
-        let _ = self.mask.thread_set_mask();
+        // SAFETY: the kernel only reads the set, from a live word.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigprocmask,
+                libc::SIG_SETMASK,
+                BLOCKED_SIGNALS.as_ptr(),
+                0_usize,
+                SET_SIZE,
+            )
+        };
     }
 }

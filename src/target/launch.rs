@@ -27,7 +27,7 @@ pub struct Suspended {
 }
 
 impl Suspended {
-    /// Call before any thread starts.
+    /// Call while this process has one thread.
     pub fn fork(command: &Command, inherited: &Inherited) -> Result<Self> {
         let program = CString::new(command.program.as_os_str().as_bytes())?;
         let (arguments, environment) =

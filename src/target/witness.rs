@@ -22,7 +22,7 @@ pub struct Witness {
 }
 
 impl Witness {
-    /// Call with the signals of interest blocked, and before any thread starts.
+    /// Call with the signals of interest blocked, and while this process has one thread.
     pub fn fork() -> Result<Self> {
         let (line, far_end) = UnixStream::pair().context("cannot make a socket pair")?;
         line.set_read_timeout(Some(Duration::from_secs(1)))?;
