@@ -37,11 +37,11 @@ impl Opener<'_> {
                     self.request.verbosity > 1,
                 ) {
                     Ok(event) => events.guard.swap_stoppers.push(event),
-                    Err(Errno::EINVAL) => {
+                    Err(Errno::ESRCH) => {}
+                    Err(_) => {
                         events.guard.pin_attrs =
                             self.attrs.iter().map(|(attr, _)| attr::pin(attr)).collect()
                     }
-                    Err(_) => {}
                 }
             }
             if !events.guard.pins.contains_key(&pid) {
@@ -78,10 +78,12 @@ impl Opener<'_> {
             {
                 let event =
                     open(attr, cpu, ring).map_err(|errno| self.refusal(errno, Some(source)))?;
+                let declined =
+                    source.filter.as_ref().filter(|filter| event.set_filter(filter).is_err());
                 // Our own probes' filters are checked again later, so the kernel may decline them.
-                if let Some(filter) = source.filter.as_ref().filter(|filter| {
-                    event.set_filter(filter).is_err() && !matches!(source.feed, Feed::Sites(_))
-                }) {
+                if let Some(filter) = declined
+                    && !matches!(source.feed, Feed::Sites(_))
+                {
                     return Err(Failure::usage(format!(
                         "the kernel cannot apply the filter {filter}; check each field's type"
                     )));
