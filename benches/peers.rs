@@ -13,6 +13,8 @@ use anyhow::{Context, Result, ensure};
 /// A command runs three times, or fewer once it has had this many seconds.
 const SECONDS_PER_COMMAND: f64 = 10.0;
 
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/storm.c");
+
 struct Row {
     name: &'static str,
     load: &'static str,
@@ -194,6 +196,42 @@ fn measure_memory(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Reads one recording of perf's with both tools, and then one with a tenth of its samples.
+fn measure_reading(folder: &Path) -> Result<()> {
+    let record = |count: u32| {
+        let build = "cc -O2 -g -fno-omit-frame-pointer -pthread $STORM -o framed";
+        let record = "with_probe free perf record -q -m 4096 -g -e rtbench:free";
+        time(
+            folder,
+            &format!("STORM={SOURCE}; {build}; {record} -o {count}.data ./framed free {count}"),
+        )
+    };
+    record(1_000_000).and_then(|_| record(100_000))?;
+    let ours = env!("CARGO_BIN_EXE_rtrace");
+    for (command, perfs) in [
+        ("script", "script"),
+        ("report -g", "report --stdio --no-children -g --sort comm,dso,sym"),
+        ("report", "report --stdio --no-children -g none --sort comm,dso,sym"),
+    ] {
+        let theirs = time(folder, &format!("perf {perfs} -i 1000000.data > out"))?;
+        let tenth = time(folder, &format!("{ours} {command} -i 100000.data > out"))?;
+        let whole = time(
+            folder,
+            &format!("/usr/bin/time -f %M -o memory {ours} {command} -i 1000000.data > out"),
+        )?;
+        let is_whole = count_lines(folder, "Samples: 1000000 of")? == 1
+            || count_lines(folder, "rtbench:free")? == 1_000_000;
+        ensure!(is_whole, "{command}: rtrace did not show a million samples");
+        let memory = fs::read_to_string(folder.join("memory"))?.trim().parse::<u64>()? / 1000;
+        println!(
+            "{command}: rtrace {whole:.3} s in {memory} MB, {:.1} times as long as on a tenth",
+            whole / tenth
+        );
+        println!("    perf: {theirs:.3} s, {:.1} times as long", theirs / whole);
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     // `cargo test --all-targets` runs this too, without the flag.
@@ -202,9 +240,8 @@ fn main() -> Result<()> {
     }
     let wanted: Vec<_> = args.iter().filter(|arg| !arg.starts_with('-')).collect();
     let folder = tempfile::tempdir()?;
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/storm.c");
     let built = Command::new("cc")
-        .args(["-O2", "-g", "-pthread", source, "-o", "storm"])
+        .args(["-O2", "-g", "-pthread", SOURCE, "-o", "storm"])
         .current_dir(&folder)
         .status()?;
     ensure!(built.success(), "cannot build storm.c");
@@ -215,6 +252,9 @@ fn main() -> Result<()> {
         .try_for_each(|row| measure(folder.path(), row))?;
     if is_wanted("bystander") {
         measure_bystander(folder.path())?;
+    }
+    if is_wanted("reading") {
+        measure_reading(folder.path())?;
     }
     if is_wanted("memory") {
         measure_memory(folder.path())?;

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 
-use super::Elf;
+use super::{Binary, Elf};
 use crate::model::hex;
 
 const LINKS: &str = ".build-id";
@@ -109,25 +109,56 @@ impl Cache {
         builds
     }
 
+    /// One of the files of a build, such as `elf`. The caller checks what it holds.
+    pub fn open(&self, id: &[u8], name: &str) -> Option<File> {
+        let (first, rest) = id.split_at_checked(1)?;
+        let folder = self.root.join(LINKS).join(hex(first)).join(hex(rest));
+        super::mapped::open_regular(&folder.join(name)).ok()
+    }
+
     /// `elf` was opened by its real path. Returns its build-id.
     pub fn add(&self, elf: &Elf, probes: &str) -> Result<String> {
-        let id = hex(elf.build_id.with_context(|| {
+        let id = elf.build_id.with_context(|| {
             format!("{} has no build-id; link it with -Wl,--build-id", elf.path.display())
-        })?);
-        let inside = elf.path.strip_prefix("/")?.join(&id);
+        })?;
+        self.store(&elf.path, id, &[("elf", elf.data), ("probes", probes.as_bytes())])?;
+        Ok(hex(id))
+    }
+
+    /// Keeps what a recording needs of a binary, unless that is there already.
+    pub fn keep(&self, binary: &Binary) -> Result<()> {
+        let elf = &binary.elf;
+        let own = (if elf.path.is_absolute() { "elf" } else { "vdso" }, elf.data);
+        let debug = binary.separate().map(|debug| ("debug", debug.data));
+        let files: Vec<_> = [own].into_iter().chain(debug).collect();
+        elf.build_id.map_or(Ok(()), |id| self.keep_files(&elf.path, id, &files))
+    }
+
+    pub fn keep_files(&self, path: &Path, id: &[u8], files: &[(&str, &[u8])]) -> Result<()> {
+        // Recordings name a build by no more than this.
+        let id = &id[..id.len().min(20)];
+        if files.iter().all(|(name, _)| self.open(id, name).is_some()) {
+            return Ok(());
+        }
+        let _lock = self.lock()?;
+        self.store(path, id, files)
+    }
+
+    fn store(&self, path: &Path, id: &[u8], files: &[(&str, &[u8])]) -> Result<()> {
+        let id = hex(id);
+        let parts = path.components().filter(|part| matches!(part, Component::Normal(_)));
+        let inside = parts.collect::<PathBuf>().join(&id);
         let folder = self.make_folder(&inside)?;
+        // Whoever could not read the file may not read the copy.
+        let mode = path.metadata().map_or(0, |found| found.permissions().mode() & 0o044) | 0o600;
         // A copy, since a hard link would change along with a file that is rewritten in place.
-        for (name, bytes) in [("elf", elf.data), ("probes", probes.as_bytes())] {
+        for (name, bytes) in files {
             let mut file = tempfile::NamedTempFile::new_in(&folder)?;
             file.write_all(bytes)?;
-            // Whoever could not read the file may not read the copy.
-            file.as_file().set_permissions(Permissions::from_mode(
-                elf.path.metadata()?.permissions().mode() & 0o044 | 0o600,
-            ))?;
+            file.as_file().set_permissions(Permissions::from_mode(mode))?;
             file.persist(folder.join(name))?;
         }
-        self.link(&id, &inside)?;
-        Ok(id)
+        self.link(&id, &inside)
     }
 
     fn link(&self, id: &str, inside: &Path) -> Result<()> {

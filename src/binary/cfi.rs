@@ -54,11 +54,21 @@ impl Cfi {
         }
     }
 
+    /// For an `.eh_frame` that comes without a file.
+    pub fn of_section(data: &'static [u8], address: FileAddress) -> Self {
+        Self {
+            bases: BaseAddresses::default().set_eh_frame(address.0),
+            index: None,
+            eh_frame: Table::new(EhFrame::new(data, LittleEndian), data),
+            debug_frame: OnceCell::new(),
+        }
+    }
+
     /// `debug_file` is asked for only where `.eh_frame` has no row.
     pub fn row<'a>(
         &self,
         address: FileAddress,
-        debug_file: impl FnOnce() -> &'a Elf,
+        debug_file: impl FnOnce() -> Option<&'a Elf>,
     ) -> Option<Row> {
         let section = &self.eh_frame.section;
         let entry = match self.index.as_ref().and_then(|index| index.table()) {
@@ -72,9 +82,10 @@ impl Cfi {
         }
         let table = self.debug_frame.get_or_init(|| {
             let elf = debug_file();
-            let data = elf.section(".debug_frame").map_or(&[][..], |section| section.data);
+            let data =
+                elf.and_then(|elf| elf.section(".debug_frame")).map_or(&[][..], |found| found.data);
             let mut section = DebugFrame::new(data, LittleEndian);
-            section.set_address_size(elf.abi.word_size() as u8);
+            section.set_address_size(elf.map_or(8, |elf| elf.abi.word_size() as u8));
             Table::new(section, data)
         });
         table.row(&table.search(address, &self.bases)?, address, &self.bases)

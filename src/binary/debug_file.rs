@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
-use super::Elf;
+use super::{Cache, Elf};
 use crate::model::{hex, until_nul};
 
 const DEBUG_FOLDER: &str = "usr/lib/debug";
@@ -59,7 +59,11 @@ fn with_build_id(id: &[u8], root: &Path, hint: Option<PathBuf>) -> Option<Elf> {
     let (first, rest) = id.split_at_checked(1)?;
     let name = format!("{DEBUG_FOLDER}/.build-id/{}/{}.debug", hex(first), hex(rest));
     let places = hint.into_iter().chain([root.join(&name), Path::new("/").join(&name)]);
-    places.filter_map(|path| Elf::open(&path).ok()).find(|found| found.build_id == Some(id))
+    let cached = std::iter::once_with(|| {
+        Elf::from_file(&Cache::locate().ok()?.open(id, "debug")?, &Path::new("/").join(&name)).ok()
+    });
+    let files = places.map(|path| Elf::open(&path).ok()).chain(cached);
+    files.flatten().find(|found| found.build_id == Some(id))
 }
 
 /// The xz-packed symbol table that Fedora and its kin leave in a stripped file.

@@ -3,8 +3,10 @@
 
 use std::borrow::Cow;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use object::elf::{self, FileHeader32, FileHeader64};
@@ -12,7 +14,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, Object, ObjectSection};
 
 use super::mapped;
-use crate::model::{Abi, FileAddress, FileOffset};
+use crate::model::{Abi, FileAddress, FileIdentity, FileOffset, Mapping, ProcessAddress};
 
 /// No section is unpacked to more than this.
 pub const LARGEST_SECTION: u64 = 4 << 30;
@@ -32,6 +34,7 @@ pub struct Elf {
 struct Segment {
     kind: u32,
     executable: bool,
+    writable: bool,
     offset: u64,
     address: u64,
     size: u64,
@@ -46,6 +49,27 @@ pub struct Section {
 impl Elf {
     pub fn open(path: &Path) -> Result<Self> {
         Self::from_file(&Self::open_file(path)?, path)
+    }
+
+    /// The file at `place`, if it is the one that was mapped. Without a build-id to tell by, it
+    /// must not have changed since `mapped_at`.
+    pub fn open_mapped(
+        place: &Path,
+        mapping: &Mapping<'_>,
+        mapped_at: Option<SystemTime>,
+    ) -> Option<Self> {
+        let (file, has_id) = (Self::open_file(place).ok()?, mapping.identity.build_id().is_some());
+        if !has_id {
+            let found = file.metadata().ok()?;
+            // Archives restore a file's modification time, but nothing restores this one.
+            let touched = UNIX_EPOCH
+                + Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec() as u32);
+            let is_another = matches!(mapping.identity, FileIdentity::Inode { number, .. } if number != found.ino());
+            (!is_another && mapped_at.is_none_or(|time| touched <= time)).then_some(())?;
+        }
+        Self::from_file(&file, mapping.file())
+            .ok()
+            .filter(|elf| !has_id || mapping.identity.is_of(elf.build_id))
     }
 
     pub fn open_file(path: &Path) -> Result<File> {
@@ -79,6 +103,7 @@ impl Elf {
         let segment = |header: &H::ProgramHeader| Segment {
             kind: header.p_type(LE),
             executable: header.p_flags(LE) & elf::PF_X != 0,
+            writable: header.p_flags(LE) & elf::PF_W != 0,
             offset: header.p_offset(LE).into(),
             address: header.p_vaddr(LE).into(),
             size: header.p_filesz(LE).into(),
@@ -168,6 +193,24 @@ impl Elf {
         let segment =
             self.loaded().find(|segment| offset.0.wrapping_sub(segment.offset) < segment.size)?;
         Some(FileAddress(segment.address.wrapping_add(offset.0.wrapping_sub(segment.offset))))
+    }
+
+    /// Where the file's read-only data is, in a process that has its code at `code`.
+    pub fn constant_mappings<'a>(&self, code: &Mapping<'a>) -> Vec<Mapping<'a>> {
+        let mapped = code.offset.0..code.offset.0.saturating_add(code.size);
+        let Some(own) =
+            self.loaded().find(|found| found.executable && mapped.contains(&found.offset))
+        else {
+            return Vec::new();
+        };
+        let shift = code.start.0.wrapping_add(own.offset - code.offset.0).wrapping_sub(own.address);
+        let mapping = |found: &Segment| Mapping {
+            start: ProcessAddress(found.address.wrapping_add(shift)),
+            size: found.size,
+            offset: FileOffset(found.offset),
+            ..*code
+        };
+        self.loaded().filter(|found| !found.executable && !found.writable).map(mapping).collect()
     }
 
     pub fn is_code(&self, address: FileAddress) -> bool {

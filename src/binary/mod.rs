@@ -19,8 +19,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 pub use cache::{Build, Cache};
-use cfi::Cfi;
-pub use cfi::Row;
+pub use cfi::{Cfi, Row};
 pub use demangle::demangle;
 pub use dynamic::Dynamic;
 pub use elf::Elf;
@@ -83,7 +82,7 @@ impl Binary {
     pub fn frame_row(&self, address: FileAddress) -> Option<Row> {
         let holder =
             || if self.elf.has_section(".debug_frame") { &self.elf } else { self.debug_elf() };
-        self.cfi.get_or_init(|| Cfi::new(&self.elf)).row(address, holder)
+        self.cfi.get_or_init(|| Cfi::new(&self.elf)).row(address, || Some(holder()))
     }
 
     pub fn data_symbol(&self, name: &str) -> Option<FileAddress> {

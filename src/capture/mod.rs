@@ -2,7 +2,7 @@
 //!
 //! System calls come from BPF; probes and mappings come from perf events. Threads of their own drain
 //! the rings into a backlog, and the caller's thread merges the batches by time. Depends on
-//! `model`, `abi`, `arch`, `spec`, `probe` and `target`.
+//! `model`, `abi`, `arch`, `wire`, `spec`, `probe` and `target`.
 
 mod backlog;
 mod batch;
@@ -21,7 +21,7 @@ pub use bpf::BlockedThread;
 pub use drain::Remote;
 
 use crate::model::{Body, Clock, Pid, Record, Tid, Timestamp};
-use crate::probe::Plan;
+use crate::probe::{Plan, Source};
 use crate::spec::CallSelection;
 use crate::target::{Scope, procfs};
 
@@ -38,6 +38,8 @@ pub struct Request<'a> {
     pub follow_threads: bool,
     pub copying: Copying,
     pub plan: &'a Plan,
+    /// Whether mappings and names are wanted even if no event needs them.
+    pub watch_mappings: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
 }
@@ -56,6 +58,12 @@ pub struct Copying {
 impl Request<'_> {
     fn calls_have_stacks(&self) -> bool {
         self.calls.iter().any(|(.., config)| config.call_graph.is_some())
+    }
+
+    pub fn needs_mappings(&self) -> bool {
+        self.watch_mappings
+            || self.calls_have_stacks()
+            || self.plan.sources.iter().any(Source::needs_mappings)
     }
 
     /// The size of each of `count` rings, which together stay within a budget.
@@ -118,7 +126,7 @@ impl Capture {
         let settled = self.merger.merge(&batches, |time, origin, payload| {
             let record = match origin {
                 Origin::Bpf => bpf::decode(payload),
-                Origin::Perf => self.decoder.decode(time, payload),
+                Origin::Perf => self.decoder.decode(payload),
                 Origin::LostEvents => Some(loss(time, Body::LostEvents, payload)),
                 Origin::LostContext => Some(loss(time, Body::LostContext, payload)),
             };

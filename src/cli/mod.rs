@@ -2,14 +2,17 @@
 //! of option values.
 
 mod foreign;
+mod recordings;
 mod tools;
 mod trace;
 mod values;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use recordings::{InjectArgs, RecordArgs, ReplayArgs, ReportArgs, ScriptArgs};
 pub use tools::{CacheArgs, ListArgs, ListKind, ProbeArgs};
 pub use trace::{Colour, TraceArgs};
+pub use values::Ids;
 
 const AFTER_HELP: &str = "\
 Events (-e EVENT[/TERM,.../][,EVENT...]):
@@ -56,6 +59,14 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Action {
+    /// Record events in a perf.data file
+    Record(RecordArgs),
+    /// Show the events of a recording
+    Script(ScriptArgs),
+    /// Sum up a recording, as tables or as a picture
+    Report(ReportArgs),
+    /// Copy a recording, adding what perf needs to name JIT code
+    Inject(InjectArgs),
     /// Define, list and delete lasting probes; list functions and variables
     Probe(ProbeArgs),
     /// List what can be traced
@@ -77,7 +88,7 @@ pub enum Shell {
 }
 
 /// Words kept for subcommands, so that adding one changes the meaning of no command line.
-const RESERVED: [&str; 5] = ["record", "script", "report", "inject", "doctor"];
+const RESERVED: [&str; 1] = ["doctor"];
 
 /// Prints help or the version and exits, if that is what was asked for.
 pub fn parse() -> anyhow::Result<Cli> {

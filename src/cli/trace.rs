@@ -12,6 +12,7 @@ use super::values::{self, Cpus, Ids};
 use crate::error::Failure;
 use crate::output::{Column, Format, HexMode, SummaryOptions, TimeStyle};
 use crate::spec::{self, StackMode, Terms};
+use crate::syscall::{self, Detail};
 
 pub const FAULT_KINDS: [&str; 3] = ["maj", "min", "all"];
 
@@ -30,21 +31,21 @@ pub struct TraceArgs {
         value_name = "EVENT",
         help_heading = "Events"
     )]
-    events: Vec<String>,
+    pub(super) events: Vec<String>,
     /// Show no system calls, only the other events
     #[arg(long, help_heading = "Events")]
     pub no_syscalls: bool,
 
     /// Also trace page faults: =maj (the default), =min or =all
     #[arg(long = "pf", value_name = "KIND", num_args = 0..=1, require_equals = true, default_missing_value = "maj", value_parser = FAULT_KINDS, hide_possible_values = true, help_heading = "Events")]
-    faults: Option<String>,
+    pub(super) faults: Option<String>,
 
     /// Attach to running processes, with all their threads
     #[arg(short, long = "pid", alias = "attach", value_name = "PID", value_parser = values::ids, help_heading = "Target")]
-    pids: Vec<Ids>,
+    pub(super) pids: Vec<Ids>,
     /// Attach to single threads
     #[arg(long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Target")]
-    tids: Vec<Ids>,
+    pub(super) tids: Vec<Ids>,
     /// Trace every process but rtrace and those that read its output
     #[arg(short, long = "all-cpus", help_heading = "Target")]
     pub all: bool,
@@ -59,7 +60,7 @@ pub struct TraceArgs {
     pub cpu: Option<Cpus>,
     /// Follow children and threads, which is the default
     #[arg(short, long = "follow-forks", action = ArgAction::Count, help_heading = "Target")]
-    follow: u8,
+    pub(super) follow: u8,
     /// Do not follow new children and threads
     #[arg(long, help_heading = "Target")]
     pub no_inherit: bool,
@@ -78,37 +79,17 @@ pub struct TraceArgs {
         alias = "stack-trace",
         help_heading = "Stacks"
     )]
-    stacks: bool,
+    pub(super) stacks: bool,
     /// How stacks are taken (dwarf, fp or no), and how much of each is copied
     #[arg(long, value_name = "MODE[,BYTES]", value_parser = spec::parse_call_graph, help_heading = "Stacks")]
-    call_graph: Option<Terms>,
+    pub(super) call_graph: Option<Terms>,
     /// Show at most this many frames
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
-    max_stack: Option<usize>,
-    /// Show only events with at least this many frames
-    #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
-    pub min_stack: Option<usize>,
+    pub(super) max_stack: Option<usize>,
 
     /// Show only calls that name this path, or use a descriptor for it
     #[arg(short = 'P', long = "trace-path", value_name = "PATH", help_heading = "Filters")]
     pub paths: Vec<PathBuf>,
-    /// Show only calls that succeed
-    #[arg(
-        short = 'z',
-        long = "successful-only",
-        conflicts_with = "failed",
-        help_heading = "Filters"
-    )]
-    pub succeeded: bool,
-    /// Show only calls that fail
-    #[arg(short = 'Z', long = "failure", alias = "failed-only", help_heading = "Filters")]
-    pub failed: bool,
-    /// Show only calls that take at least this long
-    #[arg(long, value_name = "MS", value_parser = values::duration, help_heading = "Filters")]
-    pub duration: Option<u64>,
-    /// Stop tracing after this many events
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Filters")]
-    pub max_events: Option<u64>,
     /// Show nothing for this long at the start
     #[arg(long, value_name = "MS", value_parser = values::duration, help_heading = "Filters")]
     pub delay: Option<u64>,
@@ -134,52 +115,25 @@ pub struct TraceArgs {
     /// The columns of --format csv, such as comm,tid,cpu,time,event,ip,sym
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::column, help_heading = "Output")]
     pub fields: Vec<Column>,
-    /// When to use colour
-    #[arg(
-        long = "color",
-        value_name = "WHEN",
-        default_value = "auto",
-        ignore_case = true,
-        help_heading = "Output"
-    )]
-    pub colour: Colour,
     /// Show at most this many bytes of a string and items of an array
     #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Output")]
     pub string_limit: usize,
-    /// Write strings with binary bytes in hexadecimal; twice, all strings
-    #[arg(short = 'x', long = "strings-in-hex", action = ArgAction::Count, help_heading = "Output")]
-    hex: u8,
     /// Show the path behind each descriptor; twice, also socket addresses and devices
     #[arg(short = 'y', long = "decode-fds", action = ArgAction::Count, help_heading = "Output")]
     pub describe: u8,
-    /// Show the time of day; twice, with microseconds; three times, since the epoch
-    #[arg(short = 't', action = ArgAction::Count, help_heading = "Output")]
-    time: u8,
-    /// Show the time since the previous event
-    #[arg(short, long = "relative-timestamps", conflicts_with = "time", help_heading = "Output")]
-    relative: bool,
-    /// Show each call's duration in --format strace; the other formats always do
-    #[arg(short = 'T', long = "syscall-times", help_heading = "Output")]
-    pub durations: bool,
     /// Say nothing about attaching; twice, nothing about exits either
     #[arg(short, long, action = ArgAction::Count, help_heading = "Output")]
     pub quiet: u8,
 
+    #[command(flatten)]
+    pub show: ShowArgs,
+
     /// Show only a summary of counts and times
     #[arg(short = 'c', long, help_heading = "Summaries")]
-    summary_only: bool,
+    pub(super) summary_only: bool,
     /// Show the trace, then that summary
     #[arg(short = 'C', help_heading = "Summaries")]
-    trace_and_totals: bool,
-    /// Show only a summary, per thread and in total
-    #[arg(long, help_heading = "Summaries")]
-    summary: bool,
-    /// Show the trace, then a summary per thread and in total
-    #[arg(long, help_heading = "Summaries")]
-    with_summary: bool,
-    /// Count each error by name in the summary
-    #[arg(long, help_heading = "Summaries")]
-    errno_summary: bool,
+    pub(super) trace_and_totals: bool,
 
     /// The size of every ring, in pages or with a unit such as 16M
     #[arg(short = 'm', long = "mmap-pages", value_name = "PAGES", value_parser = values::ring_size, help_heading = "Capture")]
@@ -189,10 +143,65 @@ pub struct TraceArgs {
     pub clock: libc::clockid_t,
     /// How events are captured
     #[arg(long, default_value = "auto", ignore_case = true, help_heading = "Capture")]
-    engine: Engine,
+    pub(super) engine: Engine,
     /// Show the ring sizes; twice, also every perf event that is opened
     #[arg(short, action = ArgAction::Count, help_heading = "Capture")]
     pub verbosity: u8,
+}
+
+/// The options that a replay has too.
+#[derive(Args, Clone)]
+pub struct ShowArgs {
+    /// Show only events with at least this many frames
+    #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
+    pub min_stack: Option<usize>,
+    /// Show only calls that succeed
+    #[arg(
+        short = 'z',
+        long = "successful-only",
+        conflicts_with = "failed",
+        help_heading = "Filters"
+    )]
+    pub succeeded: bool,
+    /// Show only calls that fail
+    #[arg(short = 'Z', long = "failure", alias = "failed-only", help_heading = "Filters")]
+    pub failed: bool,
+    /// Show only calls that take at least this long
+    #[arg(long, value_name = "MS", value_parser = values::duration, help_heading = "Filters")]
+    pub duration: Option<u64>,
+    /// Stop tracing after this many events
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Filters")]
+    pub max_events: Option<u64>,
+    /// When to use colour
+    #[arg(
+        long = "color",
+        value_name = "WHEN",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Output"
+    )]
+    pub colour: Colour,
+    /// Write strings with binary bytes in hexadecimal; twice, all strings
+    #[arg(short = 'x', long = "strings-in-hex", action = ArgAction::Count, help_heading = "Output")]
+    hex: u8,
+    /// Show the time of day; twice, with microseconds; three times, since the epoch
+    #[arg(short = 't', action = ArgAction::Count, help_heading = "Output")]
+    time: u8,
+    /// Show the time since the previous event
+    #[arg(short, long = "relative-timestamps", conflicts_with = "time", help_heading = "Output")]
+    relative: bool,
+    /// Show each call's duration in --format strace; the other formats always do
+    #[arg(short = 'T', long = "syscall-times", help_heading = "Output")]
+    pub durations: bool,
+    /// Show only a summary, per thread and in total
+    #[arg(long, help_heading = "Summaries")]
+    summary: bool,
+    /// Show the trace, then a summary per thread and in total
+    #[arg(long, help_heading = "Summaries")]
+    with_summary: bool,
+    /// Count each error by name in the summary
+    #[arg(long, help_heading = "Summaries")]
+    errno_summary: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -209,6 +218,38 @@ pub enum Engine {
 }
 
 impl TraceArgs {
+    /// As if no option were given.
+    pub(super) fn defaults() -> Self {
+        <super::Cli as clap::Parser>::parse_from(["rtrace"]).trace
+    }
+
+    /// Nothing is cut shorter than it was recorded.
+    pub fn for_replay() -> Self {
+        Self { string_limit: usize::MAX, ..Self::defaults() }
+    }
+
+    /// Takes the events and stacks of a recording.
+    pub fn adopt(
+        &mut self,
+        events: Vec<String>,
+        has_calls: bool,
+        call_graph: Option<Terms>,
+        max_stack: Option<usize>,
+    ) {
+        (self.events, self.no_syscalls) = (events, !has_calls);
+        (self.call_graph, self.max_stack) = (call_graph, max_stack);
+    }
+
+    pub fn decoding(&self) -> syscall::Options {
+        let descriptors =
+            [Detail::Number, Detail::Path, Detail::Endpoint][usize::from(self.describe.min(2))];
+        syscall::Options { limit: self.string_limit, descriptors }
+    }
+
+    pub fn needs_wall_time(&self) -> bool {
+        self.show.time > 0
+    }
+
     /// Those of -e, then those that --pf stands for.
     pub fn event_texts(&self) -> impl Iterator<Item = &str> {
         let faults = self.faults.as_deref().map(|kind| match kind {
@@ -238,7 +279,7 @@ impl TraceArgs {
 
     /// What applies to every event that has no term of its own.
     pub fn global_terms(&self) -> Terms {
-        let call_graph = (self.stacks || self.min_stack.is_some()).then_some(StackMode::Dwarf);
+        let call_graph = (self.stacks || self.show.min_stack.is_some()).then_some(StackMode::Dwarf);
         self.call_graph.clone().unwrap_or_default().over(&Terms {
             call_graph,
             max_stack: self.max_stack,
@@ -247,26 +288,27 @@ impl TraceArgs {
     }
 
     pub fn hex_mode(&self) -> HexMode {
-        [HexMode::None, HexMode::Binary, HexMode::All][usize::from(self.hex.min(2))]
+        [HexMode::None, HexMode::Binary, HexMode::All][usize::from(self.show.hex.min(2))]
     }
 
     pub fn time_style(&self) -> Option<TimeStyle> {
         let styles = [
-            self.relative.then_some(TimeStyle::SincePrevious),
+            self.show.relative.then_some(TimeStyle::SincePrevious),
             Some(TimeStyle::TimeOfDay),
             Some(TimeStyle::PreciseTimeOfDay),
         ];
-        styles.get(usize::from(self.time)).copied().unwrap_or(Some(TimeStyle::SinceEpoch))
+        styles.get(usize::from(self.show.time)).copied().unwrap_or(Some(TimeStyle::SinceEpoch))
     }
 
     pub fn summary(&self) -> Option<SummaryOptions> {
-        let per_thread = self.summary || self.with_summary;
-        let wanted = per_thread || self.summary_only || self.trace_and_totals || self.errno_summary;
-        wanted.then_some(SummaryOptions { per_thread, errnos: self.errno_summary })
+        let per_thread = self.show.summary || self.show.with_summary;
+        let wanted =
+            per_thread || self.summary_only || self.trace_and_totals || self.show.errno_summary;
+        wanted.then_some(SummaryOptions { per_thread, errnos: self.show.errno_summary })
     }
 
     pub fn shows_events(&self) -> bool {
-        self.trace_and_totals || self.with_summary || self.summary().is_none()
+        self.trace_and_totals || self.show.with_summary || self.summary().is_none()
     }
 
     /// Refuses the combinations that clap cannot express.
@@ -301,15 +343,24 @@ impl TraceArgs {
                 "rtrace does not have strace's -ff; each line has its thread's id, so split the one file by that",
             ),
             (to_command, "rtrace does not have strace's -o |COMMAND; use -o - and a pipe"),
+        ];
+        first_fault(&faults).and_then(|()| self.check_output())
+    }
+
+    pub(super) fn check_output(&self) -> Result<()> {
+        first_fault(&[
             (!self.fields.is_empty() && self.format != Format::Csv, "--fields needs --format csv"),
             (
                 self.format == Format::Csv && self.shows_events() && self.summary().is_some(),
                 "one CSV file cannot hold both a trace and a summary; use -c or --summary",
             ),
-        ];
-        faults
-            .iter()
-            .find(|(found, _)| *found)
-            .map_or(Ok(()), |(_, message)| Err(Failure::usage(*message)))
+        ])
     }
+}
+
+fn first_fault(faults: &[(bool, &str)]) -> Result<()> {
+    faults
+        .iter()
+        .find(|(found, _)| *found)
+        .map_or(Ok(()), |(_, message)| Err(Failure::usage(*message)))
 }

@@ -1,8 +1,11 @@
 //! Parsers for option values.
 
+use clap::ValueEnum;
 use nix::unistd::{Uid, User};
+use wildmatch::WildMatch;
 
 use crate::error::suggestion;
+use crate::output::report::Trees;
 use crate::spec::parse_size;
 
 const LARGEST_RING: u64 = 1 << 30;
@@ -105,17 +108,45 @@ pub fn clock(text: &str) -> Result<libc::clockid_t, String> {
 }
 
 pub fn column(text: &str) -> Result<crate::output::Column, String> {
-    use clap::ValueEnum;
-    let names = || {
-        crate::output::Column::value_variants()
-            .iter()
-            .filter_map(|column| Some(column.to_possible_value()?.get_name().to_owned()))
-    };
-    ValueEnum::from_str(text.trim(), true).map_err(|_| {
-        format!(
-            "the fields are {}{}",
-            names().collect::<Vec<_>>().join(", "),
-            suggestion(text.trim(), names())
-        )
+    named(text, "fields")
+}
+
+/// One of the values of `T`, which the user knows as `what`.
+pub fn named<T: ValueEnum>(text: &str, what: &str) -> Result<T, String> {
+    let name = |value: &T| Some(value.to_possible_value()?.get_name().to_owned());
+    T::from_str(text.trim(), true).map_err(|_| {
+        let names: Vec<_> = T::value_variants().iter().filter_map(name).collect();
+        format!("the {what} are {}{}", names.join(", "), suggestion(text.trim(), &names))
     })
+}
+
+pub fn glob(text: &str) -> Result<WildMatch, String> {
+    Ok(WildMatch::new_case_insensitive(text.trim()))
+}
+
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text.trim().trim_end_matches('%').parse().ok();
+    number
+        .filter(|number| (0.0..=100.0).contains(number))
+        .ok_or_else(|| "it must be a percentage from 0 to 100".into())
+}
+
+/// Under a name, since clap gives a nested option a meaning of its own.
+pub type OptionalTrees = Option<Trees>;
+
+/// perf's words for the type of a tree are accepted, in any order.
+pub fn trees(text: &str) -> Result<OptionalTrees, String> {
+    let mut trees = Trees { callers_first: true, least_percent: 0.5 };
+    for word in text.to_lowercase().split(',').map(str::trim) {
+        match word {
+            "none" => return Ok(None),
+            "caller" | "callee" => trees.callers_first = word == "caller",
+            "graph" | "function" | "percent" => {}
+            _ => {
+                trees.least_percent = percent(word)
+                    .map_err(|_| "it must be caller or callee, a percentage, or both")?
+            }
+        }
+    }
+    Ok(Some(trees))
 }

@@ -2,9 +2,16 @@
 
 pub mod cache;
 pub mod completions;
+mod destination;
+pub mod inject;
 pub mod list;
 pub mod probe;
+pub mod record;
+mod replay;
+pub mod report;
+pub mod script;
 pub mod trace;
+mod tracing;
 
 use std::io::{self, Write};
 

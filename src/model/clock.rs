@@ -10,22 +10,39 @@ use super::Timestamp;
 pub struct Clock {
     /// The one that the kernel stamps events by.
     pub id: libc::clockid_t,
-    /// How far the clock that was asked for ran ahead of that one, at the start.
-    lead: i64,
+    /// The one that times are shown on.
+    pub asked: libc::clockid_t,
+    /// How far the second ran ahead of the first, at the start.
+    pub lead: i64,
     /// How far our time namespace runs ahead of the kernel, which stamps the events.
     skew: i64,
-    /// The wall-clock time of this clock's zero, in nanoseconds since the epoch.
-    origin: i64,
+    /// The wall-clock time of this clock's zero, in nanoseconds since the epoch, or else zero.
+    pub origin: i64,
 }
 
 impl Clock {
     pub fn new(asked: libc::clockid_t) -> Self {
         // Trace events can have only these two. The others tick with the first, from another zero.
         let id = if asked == libc::CLOCK_MONOTONIC_RAW { asked } else { libc::CLOCK_MONOTONIC };
-        let mut clock = Self { id, lead: 0, skew: namespace_offset().unwrap_or(0), origin: 0 };
+        let mut clock =
+            Self { id, asked, lead: 0, skew: namespace_offset().unwrap_or(0), origin: 0 };
         clock.origin = read(libc::CLOCK_REALTIME) - clock.now().0 as i64;
         clock.lead = if asked == id { clock.skew } else { read(asked) - clock.now().0 as i64 };
         clock
+    }
+
+    /// That of a recording, which has no present time.
+    pub fn recorded(id: libc::clockid_t, lead: i64, origin: i64) -> Self {
+        Self { id, asked: id, lead, skew: 0, origin }
+    }
+
+    pub fn has_wall_time(&self) -> bool {
+        self.origin != 0
+    }
+
+    pub fn timestamp(&self, wall_time: SystemTime) -> Timestamp {
+        let since_epoch = wall_time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Timestamp((since_epoch.as_nanos() as u64).saturating_sub_signed(self.origin))
     }
 
     pub fn now(&self) -> Timestamp {

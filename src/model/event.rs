@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::{Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
+use super::{Abi, Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -79,6 +79,14 @@ pub struct Probe {
     pub address: ProcessAddress,
     pub function: Option<Rc<str>>,
     pub args: Vec<Field>,
+    /// Which of the planned events it is.
+    pub index: usize,
+    /// How many occurrences it stands for.
+    pub period: u64,
+    /// The function at its address, where the mappings are known.
+    pub place: Option<Rc<Place>>,
+    /// The arguments as a trace event's own format prints them, where that is wanted.
+    pub printed: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +126,24 @@ pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Frame>,
     pub end: StackEnd,
+    /// The program's part, where a recording is to keep it and the frames are only the kernel's.
+    pub image: Option<Rc<StackImage>>,
+}
+
+/// A stack before it is unwound.
+#[derive(Debug)]
+pub struct StackImage {
+    pub abi: Abi,
+    /// In the order of perf's register mask.
+    pub registers: Vec<u8>,
+    /// From the stack pointer upwards.
+    pub bytes: Vec<u8>,
+}
+
+impl Stack {
+    pub fn new(frames: Vec<Frame>, end: StackEnd) -> Self {
+        Self { frames, end, image: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,10 +156,27 @@ pub enum StackEnd {
     NoFramePointer,
 }
 
+impl StackEnd {
+    /// Recordings number them by this.
+    const ALL: [Self; 5] =
+        [Self::Complete, Self::MaxStack, Self::Truncated, Self::NoUnwindInfo, Self::NoFramePointer];
+
+    /// Counted from one.
+    pub fn number(self) -> u32 {
+        Self::ALL.iter().position(|known| *known == self).map_or(0, |at| at as u32 + 1)
+    }
+
+    pub fn numbered(number: u32) -> Option<Self> {
+        Self::ALL.get(number.checked_sub(1)? as usize).copied()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub address: ProcessAddress,
     pub place: Rc<Place>,
+    /// For an address from a call chain, how far it lies past the instruction that is its place.
+    pub past: u8,
 }
 
 /// What is known of one code address; the same for every process that maps the file.
@@ -179,6 +222,13 @@ impl Event {
             Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.args,
             Kind::Signal { info, .. } => info,
             Kind::Exit(_) | Kind::Lost(_) => &[],
+        }
+    }
+
+    pub fn probe(&self) -> Option<&Probe> {
+        match &self.kind {
+            Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => Some(probe),
+            _ => None,
         }
     }
 

@@ -10,7 +10,13 @@ pub struct Pid(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Tid(pub u32);
 
+/// The CPU of what has none, or does not say.
+pub const NO_CPU: u32 = u32::MAX;
+
 impl Pid {
+    /// Whose the mappings of the kernel and its modules are.
+    pub const KERNEL: Self = Self(u32::MAX);
+
     pub fn main_thread(self) -> Tid {
         Tid(self.0)
     }
@@ -69,7 +75,7 @@ impl Abi {
 }
 
 /// A thread's name: up to 15 bytes of the target's choosing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Comm([u8; 16]);
 
 impl Comm {

@@ -1,6 +1,7 @@
 //! The types that the stages hand to each other. Depends on nothing else in the crate.
 
 mod clock;
+mod cursor;
 mod event;
 mod ids;
 mod local_time;
@@ -10,6 +11,7 @@ mod record;
 mod value;
 
 pub use clock::*;
+pub use cursor::*;
 pub use event::*;
 pub use ids::*;
 pub use local_time::*;

@@ -1,8 +1,13 @@
 //! Raw, timestamped facts, as every source of capture yields them.
 
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::{Abi, Comm, FileOffset, Pid, ProcessAddress, Tid, Timestamp, little_endian};
+use super::{
+    Abi, Comm, FileOffset, Kind, Pid, ProcessAddress, StackEnd, Tid, Timestamp, little_endian,
+};
 
 #[derive(Clone, Debug)]
 pub struct Record<'a> {
@@ -39,6 +44,8 @@ pub enum Body<'a> {
         bytes: &'a [u8],
     },
     Mapping(Mapping<'a>),
+    /// Lines of the process's /tmp/perf-PID.map, written no earlier than the record's time.
+    JitNames(&'a [u8]),
     Renamed {
         comm: Comm,
         by_exec: bool,
@@ -63,6 +70,8 @@ pub struct CallEntry<'a> {
     pub comm: Comm,
     /// The call began before tracing did, so the record's time is not its start.
     pub entered_earlier: bool,
+    /// How many calls with a shown return are around it, where a recording says so.
+    pub depth: usize,
     pub copied: Segments<'a>,
 }
 
@@ -105,6 +114,17 @@ pub struct Sample<'a> {
     pub registers: Option<(Abi, &'a [u8])>,
     /// From the stack pointer upwards.
     pub stack: &'a [u8],
+    pub noted: Option<&'a Noted>,
+}
+
+/// What was worked out about a sample when it was recorded.
+#[derive(Clone, Debug, Default)]
+pub struct Noted {
+    pub depth: usize,
+    /// Why its call chain ends.
+    pub stack_end: Option<StackEnd>,
+    /// For a probe of our own, the call or the return that it was.
+    pub kind: Option<Kind>,
 }
 
 /// What was fetched at one probe site.
@@ -146,6 +166,47 @@ pub struct Mapping<'a> {
 pub enum FileIdentity {
     BuildId { bytes: [u8; 20], size: u8 },
     Inode { number: u64, generation: u64 },
+    Unknown,
+}
+
+impl<'a> Mapping<'a> {
+    /// Without the mark that the kernel adds to a deleted file.
+    pub fn name(&self) -> &'a [u8] {
+        self.path.strip_suffix(b" (deleted)").unwrap_or(self.path)
+    }
+
+    pub fn file(&self) -> &'a Path {
+        Path::new(std::ffi::OsStr::from_bytes(self.name()))
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.path.starts_with(b"/") && self.path != b"//anon"
+    }
+
+    /// Whether it is memory of a kind that JIT compilers put their code in.
+    pub fn may_be_jitted(&self) -> bool {
+        let kinds = ["//anon", "[anon", "[heap", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:"];
+        self.path.is_empty() || kinds.iter().any(|kind| self.path.starts_with(kind.as_bytes()))
+    }
+}
+
+impl FileIdentity {
+    /// perf's records hold no more than the first 20 bytes of an id.
+    pub fn of_build(id: &[u8]) -> Self {
+        let (mut bytes, size) = ([0; 20], id.len().min(20));
+        bytes[..size].copy_from_slice(&id[..size]);
+        if size < 2 { Self::Unknown } else { Self::BuildId { bytes, size: size as u8 } }
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        let Self::BuildId { bytes, size } = self else { return None };
+        bytes.get(..usize::from(*size))
+    }
+
+    /// Older recordings pad a short id with zeros, and do not say how long it is.
+    pub fn is_of(&self, id: Option<&[u8]>) -> bool {
+        matches!((self, id.map(Self::of_build)), (Self::BuildId { bytes, .. }, Some(Self::BuildId { bytes: theirs, .. })) if *bytes == theirs)
+    }
 }
 
 /// What a segment holds. The numbers are those of the BPF program.
@@ -165,6 +226,8 @@ pub enum SegmentKind {
     NewPath = 6,
     /// The mask in the signal frame that `rt_sigreturn` restores.
     SignalMask = 7,
+    /// Only from a recording: the frames' addresses. Its own address is why they end, as a number.
+    Chain = 64,
 }
 
 /// Pieces of the target's memory: each an address, a size, a kind and the bytes, padded to eight.
@@ -172,20 +235,27 @@ pub enum SegmentKind {
 pub struct Segments<'a>(pub &'a [u8]);
 
 impl<'a> Segments<'a> {
-    /// The address and bytes of each segment of one kind.
-    pub fn of_kind(self, kind: SegmentKind) -> impl Iterator<Item = (u64, &'a [u8])> {
+    /// Each segment's kind as a number, its address, its data, and all of its bytes.
+    fn all(self) -> impl Iterator<Item = (u64, u64, &'a [u8], &'a [u8])> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
-            loop {
-                let (header, body) = rest.split_first_chunk::<16>()?;
-                let size = little_endian(&header[8..12]) as usize;
-                let data = body.get(..size)?;
-                rest = body.get(size.next_multiple_of(8)..).unwrap_or_default();
-                if little_endian(&header[12..]) == kind as u64 {
-                    return Some((little_endian(&header[..8]), data));
-                }
-            }
+            let (header, body) = rest.split_first_chunk::<16>()?;
+            let data = body.get(..little_endian(&header[8..12]) as usize)?;
+            let whole = rest.split_off(..rest.len().min(16 + data.len().next_multiple_of(8)))?;
+            Some((little_endian(&header[12..]), little_endian(&header[..8]), data, whole))
         })
+    }
+
+    /// The address and bytes of each segment of one kind.
+    pub fn of_kind(self, kind: SegmentKind) -> impl Iterator<Item = (u64, &'a [u8])> {
+        let wanted = self.all().filter(move |(found, ..)| *found == kind as u64);
+        wanted.map(|(_, address, data, _)| (address, data))
+    }
+
+    /// The segments of every other kind.
+    pub fn without(self, kinds: &[SegmentKind]) -> Vec<u8> {
+        let kept = self.all().filter(|(found, ..)| kinds.iter().all(|kind| *kind as u64 != *found));
+        kept.map(|(.., whole)| whole).collect::<Vec<_>>().concat()
     }
 
     pub fn append(buffer: &mut Vec<u8>, kind: SegmentKind, address: u64, data: &[u8]) {

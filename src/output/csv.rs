@@ -4,7 +4,7 @@ use super::notation::Notation;
 use super::palette::Palette;
 use super::summary::Summary;
 use super::{Append, Formatter, Options, Totals, escape};
-use crate::model::{Event, Kind, Outcome, Return};
+use crate::model::{Event, Kind, NO_CPU, Outcome, Return};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Column {
@@ -76,6 +76,7 @@ impl Csv {
             (Column::Comm, _) => escape::name(cell, event.comm.as_bytes()),
             (Column::Pid, _) => cell.number(event.pid.0),
             (Column::Tid, _) => cell.number(event.tid.0),
+            (Column::Cpu, _) if event.cpu == NO_CPU => {}
             (Column::Cpu, _) => cell.number(event.cpu),
             (Column::Event, _) => escape::name(cell, event.name().as_bytes()),
             (Column::Args, Kind::Exit(ending)) => {

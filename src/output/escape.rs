@@ -46,7 +46,8 @@ pub fn c_string(out: &mut Vec<u8>, bytes: &[u8], mode: HexMode, reserved: &[u8])
 
 /// A name that stands without quotes: letters of any script pass, and nothing else beyond ASCII.
 pub fn name(out: &mut Vec<u8>, bytes: &[u8]) {
-    if bytes.iter().all(|byte| matches!(byte, b' '..=b'~') && *byte != b'\\') {
+    // Without an early exit, this is done many bytes at a time.
+    if bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~') & (*byte != b'\\')) {
         return out.extend_from_slice(bytes);
     }
     for chunk in bytes.utf8_chunks() {

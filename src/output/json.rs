@@ -3,8 +3,8 @@
 use super::summary::Summary;
 use super::{Append, Formatter, Totals, escape};
 use crate::model::{
-    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, Outcome, Stack, StackEnd,
-    Syscall, Value,
+    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Stack,
+    StackEnd, Syscall, Value,
 };
 
 pub struct Json(pub crate::model::Clock);
@@ -228,7 +228,7 @@ fn ending(object: &mut Object<'_>, ending: &Ending) {
     }
 }
 
-fn frame(out: &mut Vec<u8>, Frame { address: at, place }: &Frame) {
+fn frame(out: &mut Vec<u8>, Frame { address: at, place, .. }: &Frame) {
     object(out, |object| {
         object.optional("symbol", place.symbol.as_deref(), text);
         object.optional("module", place.module.as_deref(), text);
@@ -263,7 +263,8 @@ impl Formatter for Json {
             object.key("pid").number(event.pid.0);
             object.key("tid").number(event.tid.0);
             text(object.key("comm"), event.comm.as_bytes());
-            object.key("cpu").number(event.cpu);
+            let cpu = Some(event.cpu).filter(|&cpu| cpu != NO_CPU);
+            object.optional("cpu", cpu, |out, cpu| out.number(cpu));
             string(object.key("name"), event.name());
             match &event.kind {
                 Kind::Exit(how) => self::object(object.key("args"), |args| ending(args, how)),

@@ -5,6 +5,8 @@ mod escape;
 mod json;
 mod notation;
 mod palette;
+mod perf;
+pub mod report;
 mod strace;
 mod summary;
 mod text;
@@ -15,6 +17,7 @@ use std::io::{self, Write};
 
 pub use csv::Column;
 pub use escape::HexMode;
+pub use perf::{Part, PerfLayout};
 pub use summary::SummaryOptions;
 pub use time::TimeStyle;
 
@@ -36,6 +39,8 @@ pub enum Format {
 
 pub struct Options {
     pub format: Format,
+    /// Takes the place of the format.
+    pub perf: Option<PerfLayout>,
     pub colour: bool,
     pub hex: HexMode,
     pub time: Option<TimeStyle>,
@@ -82,6 +87,8 @@ impl Output {
             Format::Json => Box::new(json::Json(options.clock)),
             Format::Csv => Box::new(csv::Csv::new(options)),
         };
+        let in_layout = |layout| Box::new(perf::Perf::new(options, layout)) as _;
+        let formatter = options.perf.clone().map_or(formatter, in_layout);
         let (summary, show_events) =
             (options.summary.map(summary::Summary::new), options.show_events);
         Self {
@@ -97,7 +104,7 @@ impl Output {
 
     pub fn push(&mut self, event: &Event) {
         match event.kind {
-            Kind::Lost(count) => self.totals.lost += count,
+            Kind::Lost(count) => self.totals.lost = self.totals.lost.saturating_add(count),
             _ => self.totals.events += u64::from(self.show_events),
         }
         if let Some(summary) = &mut self.summary {
@@ -122,13 +129,13 @@ impl Output {
         self.buffer.clear();
     }
 
-    pub fn finish(mut self) -> io::Result<Totals> {
+    pub fn finish(&mut self) -> io::Result<Totals> {
         if let Some(summary) = &self.summary {
             self.formatter.summary(&mut self.buffer, summary);
         }
         self.formatter.end(&mut self.buffer, self.totals);
         self.flush();
-        self.error.map_or(Ok(self.totals), Err)
+        self.error.take().map_or(Ok(self.totals), Err)
     }
 }
 

@@ -51,15 +51,15 @@ pub struct Row<'a> {
 }
 
 impl Tally {
-    fn add(&mut self, event: &Event) {
-        self.calls += u64::from(event.is_occurrence());
+    fn add(&mut self, event: &Event, is_counted: bool) {
+        self.calls += u64::from(is_counted);
         if let Kind::Syscall(call) = &event.kind
             && let Outcome::Failed(errno) | Outcome::Interrupted(errno) = &call.outcome
         {
             *self.errnos.entry(errno.name.to_string()).or_default() += 1;
         }
         if let Some(duration) = event.duration() {
-            self.total += duration;
+            self.total = self.total.saturating_add(duration);
             self.shortest = Some(self.shortest.map_or(duration, |shortest| shortest.min(duration)));
             self.longest = self.longest.max(duration);
             let dropped = (u64::BITS - duration.leading_zeros()).saturating_sub(PRECISION_BITS);
@@ -85,9 +85,21 @@ impl Summary {
     }
 
     pub fn add(&mut self, event: &Event) {
-        if !event.is_occurrence() && event.duration().is_none() {
-            return;
+        if event.is_occurrence() || event.duration().is_some() {
+            self.tally(event, event.is_occurrence());
         }
+    }
+
+    /// For a summary that is given no entries, and so counts calls by their ends.
+    pub fn add_timed(&mut self, event: &Event) {
+        self.tally(event, true);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    fn tally(&mut self, event: &Event, is_counted: bool) {
         let thread = self.options.per_thread.then(|| {
             let (comm, tallies) = self.threads.entry(event.tid).or_default();
             *comm = event.comm;
@@ -95,8 +107,8 @@ impl Summary {
         });
         for tallies in thread.into_iter().chain([&mut self.all]) {
             match tallies.get_mut(event.name()) {
-                Some(tally) => tally.add(event),
-                None => tallies.entry(event.name().into()).or_default().add(event),
+                Some(tally) => tally.add(event, is_counted),
+                None => tallies.entry(event.name().into()).or_default().add(event, is_counted),
             }
         }
     }
@@ -162,7 +174,7 @@ impl Summary {
             &rows.iter().map(|row| row.calls).sum::<u64>(),
             &rows.iter().map(|row| row.errors).sum::<u64>(),
         );
-        time(out, rows.iter().filter_map(|row| Some(row.times?[0])).sum());
+        time(out, rows.iter().filter_map(|row| Some(row.times?[0])).fold(0, u64::saturating_add));
         out.push(b'\n');
     }
 }

@@ -62,6 +62,10 @@ impl CallSelection {
         self.0[abi as usize][number.min(abi::NUMBERS - 1) as usize].as_ref()
     }
 
+    pub fn configs_mut(&mut self) -> impl Iterator<Item = &mut EventConfig> {
+        self.0.iter_mut().flatten().flatten()
+    }
+
     /// Each selected call's ABI, number and configuration.
     pub fn iter(&self) -> impl Iterator<Item = (Abi, u32, &EventConfig)> {
         ABIS.into_iter().zip(&self.0).flat_map(|(abi, table)| {

@@ -15,4 +15,6 @@ pub use condition::{Comparison, Condition, Literal};
 pub use config::{CallGraph, EventConfig};
 pub use counters::{COUNTERS, Counter};
 pub use parse::{EventSpec, FileRef, Selector, parse};
-pub use terms::{Sampling, StackMode, Terms, parse_call_graph, parse_max_stack, parse_size};
+pub use terms::{
+    MOST_FRAMES, Sampling, StackMode, Terms, parse_call_graph, parse_max_stack, parse_size,
+};

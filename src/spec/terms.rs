@@ -47,6 +47,16 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// The stack's mode and size, as `--call-graph` takes them.
+    pub fn spell_call_graph(&self) -> Option<String> {
+        let mode = match self.call_graph? {
+            StackMode::None => "no",
+            StackMode::FramePointers => "fp",
+            StackMode::Dwarf => "dwarf",
+        };
+        Some(self.stack_size.map_or(mode.into(), |size| format!("{mode},{size}")))
+    }
+
     /// These terms, and those of `weaker` that they leave open.
     pub fn over(&self, weaker: &Self) -> Self {
         Self {

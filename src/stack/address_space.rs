@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::module::Module;
-use crate::model::{FileOffset, Mapping, Place};
+use super::{Jitted, Module};
+use crate::model::{FileOffset, Mapping, Place, Timestamp};
 
 #[derive(Clone, Default)]
 pub struct AddressSpace(BTreeMap<u64, Region>);
@@ -14,12 +14,24 @@ struct Region {
     end: u64,
     offset: u64,
     module: Rc<Module>,
+    is_jitted: bool,
+}
+
+/// A process's code at one time.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub space: &'a AddressSpace,
+    pub jitted: Option<&'a Jitted>,
+    pub time: Timestamp,
 }
 
 impl AddressSpace {
     /// The kernel reports no unmapping, so a new mapping replaces whatever it overlaps.
-    pub fn map(&mut self, mapping: &Mapping<'_>, module: Rc<Module>) {
+    pub fn map(&mut self, mapping: &Mapping<'_>, module: Rc<Module>, is_jitted: bool) {
         let (start, end) = (mapping.start.0, mapping.start.0.saturating_add(mapping.size));
+        if start == end {
+            return;
+        }
         let earlier = self.0.range(..end).rev().take_while(|(_, region)| region.end > start);
         for (old_start, old) in
             earlier.map(|(start, region)| (*start, region.clone())).collect::<Vec<_>>()
@@ -35,17 +47,34 @@ impl AddressSpace {
                 self.0.insert(old_start, Region { end: start, ..old });
             }
         }
-        self.0.insert(start, Region { end, offset: mapping.offset.0, module });
+        let offset = if mapping.has_file() || !is_jitted { mapping.offset.0 } else { start };
+        self.0.insert(start, Region { end, offset, module, is_jitted });
     }
 
+    pub fn modules(&self) -> impl Iterator<Item = &Rc<Module>> {
+        self.0.values().map(|region| &region.module)
+    }
+
+    pub fn module_at(&self, address: u64) -> Option<&Rc<Module>> {
+        self.region(address).map(|(_, region)| &region.module)
+    }
+
+    fn region(&self, address: u64) -> Option<(&u64, &Region)> {
+        self.0.range(..=address).next_back().filter(|(_, region)| address < region.end)
+    }
+}
+
+impl View<'_> {
     pub fn function_at(&self, address: u64) -> Option<Rc<Place>> {
         let (module, offset) = self.find(address)?;
-        module.places(offset).last().cloned()
+        Some(module.function(offset))
     }
 
-    pub(super) fn find(&self, address: u64) -> Option<(&Module, FileOffset)> {
-        let (start, region) =
-            self.0.range(..=address).next_back().filter(|(_, region)| address < region.end)?;
-        Some((&region.module, FileOffset(region.offset.wrapping_add(address - start))))
+    pub(super) fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)> {
+        let (start, region) = self.space.region(address)?;
+        let named = self.jitted.filter(|_| region.is_jitted);
+        named.and_then(|jitted| jitted.find(address, self.time)).or_else(|| {
+            Some((region.module.clone(), FileOffset(region.offset.wrapping_add(address - start))))
+        })
     }
 }

@@ -4,7 +4,7 @@
 //! that have made no frame, and yields stale addresses past code that keeps no frame pointer.
 
 use super::unwind::{Walk, caller_without_rules};
-use super::{AddressSpace, Origin, StackCopy};
+use super::{Origin, StackCopy, View};
 use crate::arch::{self, Registers};
 use crate::model::{Stack, StackEnd};
 
@@ -21,7 +21,38 @@ pub struct KernelChain<'a> {
     pub cut: bool,
 }
 
-pub fn follow_chain(space: &AddressSpace, chain: &KernelChain<'_>, max_frames: usize) -> Stack {
+/// Names a chain as it was recorded, since no stack is left to check it by. `end` is why it ends,
+/// where the recording says.
+pub fn recorded_chain(
+    space: View<'_>,
+    addresses: &[u64],
+    mut origin: Origin,
+    end: Option<StackEnd>,
+    max_frames: usize,
+) -> Stack {
+    let mut walk = Walk::new(space, max_frames);
+    walk.is_chain = true;
+    for &address in addresses {
+        origin = match walk.visit(address, origin) {
+            Ok(code) if code.rules.as_ref().is_some_and(|rules| rules.is_signal_frame) => {
+                Origin::Instruction
+            }
+            Err(StackEnd::NoUnwindInfo) if origin == Origin::Return => {
+                match walk.push_unmapped(address) {
+                    Ok(()) => origin,
+                    Err(end) => return walk.finish(end),
+                }
+            }
+            // A zero is as often a leftover as the end of the chain.
+            Err(StackEnd::Complete) if address == 0 => break,
+            Err(end @ (StackEnd::Complete | StackEnd::MaxStack)) => return walk.finish(end),
+            _ => Origin::Return,
+        };
+    }
+    walk.finish(end.unwrap_or(StackEnd::NoFramePointer))
+}
+
+pub fn follow_chain(space: View<'_>, chain: &KernelChain<'_>, max_frames: usize) -> Stack {
     let mut walk = Walk::new(space, max_frames);
     let Err(end) = walk_to_end(&mut walk, chain);
     walk.finish(end)

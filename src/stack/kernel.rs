@@ -1,37 +1,133 @@
 //! Names for the kernel's frames.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{FileOffset, Frame, Place, ProcessAddress};
-use crate::target::kallsyms;
+use super::setting::{Mode, Setting};
+use crate::binary::Cache;
+use crate::model::{FileOffset, Frame, Mapping, Place, ProcessAddress};
+use crate::target::kallsyms::{self, KERNEL, KernelSymbol};
 
+/// Garbage call chains could otherwise fill the memory with places.
+const MOST_PLACES: usize = 1 << 17;
+const MOST_MAPPINGS: usize = 1 << 16;
+
+pub struct KernelPlaces {
+    setting: Rc<Setting>,
+    places: FxHashMap<u64, Rc<Place>>,
+    /// A symbol of the recorded kernel, and where it was.
+    anchor: Option<(String, u64)>,
+    /// Where each recorded module started, by its name.
+    modules: FxHashMap<String, u64>,
+    recorded: OnceCell<Recorded>,
+}
+
+/// The recorded kernel's symbols, as of some boot of it.
 #[derive(Default)]
-pub struct KernelPlaces(FxHashMap<u64, Rc<Place>>);
+struct Recorded {
+    symbols: &'static [KernelSymbol],
+    /// What turns a recorded address into one of that boot. Modules move on their own.
+    shift: u64,
+    /// The modules that are where they were.
+    unmoved: Vec<&'static str>,
+}
 
 impl KernelPlaces {
+    pub fn new(setting: &Rc<Setting>) -> Self {
+        let (places, anchor, modules, recorded) = Default::default();
+        Self { setting: setting.clone(), places, anchor, modules, recorded }
+    }
+
+    /// Learns where the kernel or a module was when it was recorded.
+    pub fn map(&mut self, mapping: &Mapping<'_>) {
+        let name = String::from_utf8_lossy(mapping.path);
+        if let Some(symbol) = name.strip_prefix(KERNEL) {
+            self.anchor = Some((symbol.into(), mapping.offset.0));
+        } else if self.modules.len() < MOST_MAPPINGS {
+            let file = name.rsplit('/').next().unwrap_or_default();
+            let stem = file.trim_matches(['[', ']']).split(".ko").next().unwrap_or_default();
+            self.modules.insert(format!("[{}]", stem.replace('-', "_")), mapping.start.0);
+        }
+    }
+
     /// The first address is the current one, and the others are return addresses.
     pub fn frames(&mut self, addresses: &[u64]) -> Vec<Frame> {
         let frame = |(index, &address): (usize, &u64)| Frame {
             address: ProcessAddress(address),
             place: self.place(address.wrapping_sub(u64::from(index > 0))),
+            past: (index > 0).into(),
         };
         addresses.iter().enumerate().map(frame).collect()
     }
 
     pub fn place(&mut self, address: u64) -> Rc<Place> {
-        let describe = || {
-            let symbol = kallsyms::containing(address);
-            let module = symbol.map(|symbol| symbol.module).filter(|module| !module.is_empty());
-            Rc::new(Place {
-                symbol: symbol.map(|symbol| symbol.name.into()),
-                symbol_offset: symbol.map(|symbol| address - symbol.address),
-                module: Some(module.unwrap_or("[kernel.kallsyms]").as_bytes().into()),
-                file_offset: FileOffset(address),
-                ..Place::default()
+        if let Some(known) = self.places.get(&address) {
+            return known.clone();
+        }
+        let found = self.symbol(address);
+        let module = found.map(|(symbol, _)| symbol.module).filter(|module| !module.is_empty());
+        let place = Rc::new(Place {
+            symbol: found.map(|(symbol, _)| symbol.name.into()),
+            symbol_offset: found.map(|(_, offset)| offset),
+            module: Some(module.unwrap_or(KERNEL).as_bytes().into()),
+            file_offset: FileOffset(address),
+            ..Place::default()
+        });
+        if self.places.len() == MOST_PLACES {
+            self.places.clear();
+        }
+        self.places.insert(address, place.clone());
+        place
+    }
+
+    fn symbol(&self, address: u64) -> Option<(&'static KernelSymbol, u64)> {
+        let within = |symbols, address: u64| {
+            kallsyms::containing(symbols, address).map(|found| (found, address - found.address))
+        };
+        let (same_kernel, id) = match &self.setting.mode {
+            Mode::Live { .. } => return within(kallsyms::functions(), address),
+            Mode::Record => return None,
+            Mode::Replay { same_kernel, kernel, .. } => (*same_kernel, kernel.as_deref()),
+        };
+        let Recorded { symbols, shift, unmoved } = self.recorded.get_or_init(|| {
+            self.find_symbols(same_kernel, id).unwrap_or_else(|| {
+                self.setting.warn(
+                    "the kernel's frames have no names: its symbols are not in the build-id cache, and it is not the running one, or its addresses are hidden from this user".into(),
+                );
+                Recorded::default()
+            })
+        });
+        let in_kernel = within(symbols, address.wrapping_add(*shift));
+        in_kernel.filter(|(symbol, _)| symbol.module.is_empty()).or_else(|| {
+            within(symbols, address).filter(|(symbol, _)| unmoved.contains(&symbol.module))
+        })
+    }
+
+    fn find_symbols(&self, same_kernel: bool, id: Option<&[u8]>) -> Option<Recorded> {
+        let (anchor, was_at) = self.anchor.as_ref().filter(|(_, address)| *address != 0)?;
+        let fit = |symbols: &'static [KernelSymbol]| {
+            let found =
+                symbols.iter().find(|symbol| symbol.name == anchor && symbol.address != 0)?;
+            let shift = found.address.wrapping_sub(*was_at);
+            let mut starts = FxHashMap::default();
+            for symbol in symbols.iter().rev().filter(|symbol| !symbol.module.is_empty()) {
+                starts.insert(symbol.module, symbol.address);
+            }
+            starts.retain(|module, start| self.modules.get(*module) == Some(start));
+            // Without a build-id, only the same address shows that it is the same kernel.
+            (id.is_some() || shift == 0).then(|| Recorded {
+                symbols,
+                shift,
+                unmoved: starts.into_keys().collect(),
             })
         };
-        self.0.entry(address).or_insert_with(describe).clone()
+        let cached = || {
+            let text =
+                std::io::read_to_string(Cache::locate().ok()?.open(id?, "kallsyms")?).ok()?;
+            fit(kallsyms::parse(text.leak()).leak())
+        };
+        same_kernel.then(|| fit(kallsyms::functions())).flatten().or_else(cached)
     }
 }

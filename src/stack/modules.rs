@@ -1,106 +1,119 @@
 //! Opening the files that processes map: once each, and only if it is the file that was mapped.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
 use super::module::Module;
-use crate::binary::{Binary, Elf};
-use crate::model::{FileIdentity, Mapping, Tid};
+use super::setting::{Mode, Setting};
+use crate::binary::{Binary, Cache, Elf};
+use crate::model::{FileIdentity, Mapping, Tid, Timestamp};
 use crate::target::procfs;
 
-const VDSO: &[u8] = b"[vdso]";
+const VDSO: &str = "[vdso]";
 const LARGEST_VDSO: u64 = 1 << 20;
 
 /// A file without a build-id can be rewritten in place, so its time of change is part of the key.
-type Key = (Vec<u8>, FileIdentity, Option<SystemTime>);
+type Key = (PathBuf, FileIdentity, Option<SystemTime>);
 
-#[derive(Default)]
-pub struct Modules(FxHashMap<Key, Rc<Module>>);
+pub struct Modules {
+    setting: Rc<Setting>,
+    known: FxHashMap<Key, Rc<Module>>,
+    anonymous: Rc<Module>,
+}
 
 impl Modules {
-    /// Opens the file at once, since a short-lived program may be deleted right after it ran.
-    pub fn open(&mut self, mapping: &Mapping<'_>, tid: Tid, mapped_at: SystemTime) -> Rc<Module> {
-        let name = mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path);
-        if name == VDSO {
-            return self.vdso(mapping, tid);
-        }
-        if !name.starts_with(b"/") || name == b"//anon" {
-            return Rc::new(Module::new(None, None));
-        }
-        let path = Path::new(OsStr::from_bytes(name));
-        let changed = match mapping.identity {
-            FileIdentity::BuildId { .. } => None,
-            FileIdentity::Inode { .. } => path.metadata().and_then(|found| found.modified()).ok(),
-        };
-        self.cached((name.to_vec(), mapping.identity, changed), || {
-            find(mapping, path, tid, mapped_at)
-        })
+    pub fn new(setting: &Rc<Setting>) -> Self {
+        let anonymous = Rc::new(Module::new(None, None));
+        Self { setting: setting.clone(), known: FxHashMap::default(), anonymous }
     }
 
-    /// A file that was not found is looked for again, through the next process that maps it.
-    fn cached(&mut self, key: Key, open: impl FnOnce() -> Option<Binary>) -> Rc<Module> {
-        if let Some(known) = self.0.get(&key) {
+    /// Opens the file at once, since a short-lived program may be deleted right after it ran.
+    pub fn open(&mut self, mapping: &Mapping<'_>, tid: Tid, time: Timestamp) -> Rc<Module> {
+        let path = mapping.file();
+        let changed = match mapping.identity {
+            _ if path == VDSO => None,
+            _ if !mapping.has_file() => return self.anonymous.clone(),
+            FileIdentity::BuildId { .. } => None,
+            _ => path.metadata().and_then(|found| found.modified()).ok(),
+        };
+        // There is one vDSO for each ABI.
+        let is_compat = mapping.start.0 <= u64::from(u32::MAX);
+        let identity = match mapping.identity.build_id() {
+            None if path == VDSO => FileIdentity::Inode { number: is_compat.into(), generation: 0 },
+            _ => mapping.identity,
+        };
+        let key = (path.to_owned(), identity, changed);
+        if let Some(known) = self.known.get(&key) {
             return known.clone();
         }
-        let binary = open();
-        let found = binary.is_some();
-        let module = Rc::new(Module::new(Some(&key.0), binary));
-        if found {
-            self.0.insert(key, module.clone());
+        let binary = match path == VDSO {
+            true => self.vdso(mapping, tid, is_compat),
+            false => self.find(mapping, tid, self.setting.latest_wall_time(time)),
+        };
+        let binary = binary.or_else(|| self.cached(mapping));
+        // A file that was not found is looked for again, through the next process that maps it.
+        let is_final = binary.is_some() || self.setting.is_replay();
+        let mut module = Module::new(Some(path), binary);
+        module.is_terse = matches!(self.setting.mode, Mode::Record);
+        let module = Rc::new(module);
+        if is_final {
+            self.known.insert(key, module.clone());
         }
         module
     }
 
+    /// The files that had frames but were not found.
+    pub fn missed(&self) -> impl Iterator<Item = &Path> {
+        self.known.iter().filter(|(_, module)| module.was_missed()).map(|((path, ..), _)| &**path)
+    }
+
     /// Every 64-bit process has the vDSO that we have. The 32-bit one must come from a target.
-    fn vdso(&mut self, mapping: &Mapping<'_>, tid: Tid) -> Rc<Module> {
-        let compat = mapping.start.0 <= u64::from(u32::MAX);
-        let key =
-            (VDSO.to_vec(), FileIdentity::Inode { number: compat.into(), generation: 0 }, None);
-        self.cached(key, || {
-            // SAFETY: getauxval only reads the auxiliary vector.
-            let ours = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
-            let (process, start) =
-                if compat { (tid.to_string(), mapping.start.0) } else { ("self".into(), ours) };
-            let mut image = vec![0; mapping.size.min(LARGEST_VDSO) as usize];
-            File::open(format!("/proc/{process}/mem"))
-                .ok()?
-                .read_exact_at(&mut image, start)
-                .ok()?;
-            Some(Binary::new(Elf::parse(image.leak(), Path::new("[vdso]")).ok()?, Path::new("/")))
+    fn vdso(&self, mapping: &Mapping<'_>, tid: Tid, is_compat: bool) -> Option<Binary> {
+        let id = mapping.identity.build_id();
+        if let Mode::Replay { same_kernel, .. } = self.setting.mode
+            && (is_compat || !(same_kernel || id.is_some()))
+        {
+            return None;
+        }
+        // SAFETY: getauxval only reads the auxiliary vector.
+        let ours = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
+        let (process, start) =
+            if is_compat { (tid.to_string(), mapping.start.0) } else { ("self".into(), ours) };
+        let mut image = vec![0; mapping.size.min(LARGEST_VDSO) as usize];
+        File::open(format!("/proc/{process}/mem")).ok()?.read_exact_at(&mut image, start).ok()?;
+        let elf = Elf::parse(image.leak(), Path::new(VDSO)).ok()?;
+        (id.is_none() || elf.build_id == id).then(|| Binary::new(elf, Path::new("/")))
+    }
+
+    fn cached(&self, mapping: &Mapping<'_>) -> Option<Binary> {
+        let (id, path) = (mapping.identity.build_id()?, mapping.file());
+        let file = Cache::locate().ok()?.open(id, if path == VDSO { "vdso" } else { "elf" })?;
+        let elf =
+            Elf::from_file(&file, path).ok().filter(|elf| mapping.identity.is_of(elf.build_id));
+        Some(Binary::new(elf?, Path::new("/")))
+    }
+
+    /// Tries the path as we see it, as the process sees it, and the mapping itself.
+    fn find(&self, mapping: &Mapping<'_>, tid: Tid, mapped_at: SystemTime) -> Option<Binary> {
+        let path = mapping.file();
+        let (ours, theirs) = (PathBuf::from("/"), PathBuf::from(format!("/proc/{tid}/root")));
+        let places = [
+            (path.to_owned(), &ours, true),
+            (theirs.join(path.strip_prefix("/").ok()?), &theirs, true),
+            (procfs::mapped_file(tid, mapping), &ours, false),
+        ];
+        // A recorded thread's id now belongs to another, if to any.
+        let usable = if self.setting.is_replay() { 1 } else { places.len() };
+        places.into_iter().take(usable).find_map(|(place, root, by_path)| {
+            Some(Binary::new(
+                Elf::open_mapped(&place, mapping, by_path.then_some(mapped_at))?,
+                root,
+            ))
         })
     }
-}
-
-/// Tries the path as we see it, as the process sees it, and the mapping itself.
-fn find(mapping: &Mapping<'_>, path: &Path, tid: Tid, mapped_at: SystemTime) -> Option<Binary> {
-    let (ours, theirs) = (PathBuf::from("/"), PathBuf::from(format!("/proc/{tid}/root")));
-    let places = [
-        (path.to_owned(), &ours, true),
-        (theirs.join(path.strip_prefix("/").ok()?), &theirs, true),
-        (procfs::mapped_file(tid, mapping), &ours, false),
-    ];
-    places.into_iter().find_map(|(place, root, by_path)| {
-        let file = Elf::open_file(&place).ok()?;
-        let elf = match mapping.identity {
-            FileIdentity::BuildId { bytes, size } => Elf::from_file(&file, path)
-                .ok()
-                .filter(|elf| elf.build_id == bytes.get(..size.into()))?,
-            FileIdentity::Inode { number, .. } => {
-                let found = file.metadata().ok()?;
-                // Archives restore a file's modification time, but nothing restores this one.
-                let touched = UNIX_EPOCH
-                    + Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec() as u32);
-                let unchanged = !by_path || touched <= mapped_at;
-                (found.ino() == number && unchanged).then(|| Elf::from_file(&file, path).ok())??
-            }
-        };
-        Some(Binary::new(elf, root))
-    })
 }

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::AddressSpace;
+use super::View;
 use super::module::Module;
 use super::rules::Rules;
 use crate::arch::{self, Registers};
@@ -14,6 +14,20 @@ use crate::spec::CallGraph;
 pub struct StackCopy<'a>(pub Vec<(u64, &'a [u8])>);
 
 impl StackCopy<'_> {
+    /// The bytes from `top` up, in one piece. A gap is a page that was never touched, and so zeros.
+    pub fn joined(&self, top: u64) -> Vec<u8> {
+        const LARGEST_COPY: u64 = 1 << 16;
+        let mut bytes = Vec::new();
+        // Where pieces overlap, the first one counts.
+        for (start, data) in self.0.iter().rev() {
+            let Some(at) = start.checked_sub(top).filter(|&at| at < LARGEST_COPY) else { continue };
+            let range = at as usize..at as usize + data.len();
+            bytes.resize(bytes.len().max(range.end), 0);
+            bytes[range].copy_from_slice(data);
+        }
+        bytes
+    }
+
     pub(super) fn read(&self, address: u64, size: usize) -> Result<u64, StackEnd> {
         let within = |(start, data): &(u64, &[u8])| {
             data.get(address.wrapping_sub(*start) as usize..)?.get(..size).map(little_endian)
@@ -36,13 +50,13 @@ pub enum Origin {
 }
 
 /// A frame's code: an address inside the instruction that the frame is executing.
-pub(super) struct Code<'a> {
-    pub module: &'a Module,
+pub(super) struct Code {
+    pub module: Rc<Module>,
     pub offset: FileOffset,
     pub rules: Option<Rc<Rules>>,
 }
 
-impl Code<'_> {
+impl Code {
     /// Whether the frame pointer points at this frame's record.
     pub fn keeps_frame_pointer(&self, abi: Abi, origin: Origin) -> bool {
         match &self.rules {
@@ -60,28 +74,26 @@ impl Code<'_> {
 
 /// Collects frames up to a limit.
 pub(super) struct Walk<'a> {
-    space: &'a AddressSpace,
+    space: View<'a>,
     frames: Vec<Frame>,
     limit: usize,
+    /// The addresses come from a recorded call chain.
+    pub is_chain: bool,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(space: &'a AddressSpace, limit: usize) -> Self {
-        Self { space, frames: Vec::with_capacity(limit.min(32)), limit }
+    pub fn new(space: View<'a>, limit: usize) -> Self {
+        Self { space, frames: Vec::with_capacity(limit.min(32)), limit, is_chain: false }
     }
 
     /// Adds the frames at `address`, or says why the stack ends here.
-    pub fn visit(&mut self, address: u64, origin: Origin) -> Result<Code<'a>, StackEnd> {
-        let previous = self
-            .space
-            .find(address.wrapping_sub(arch::SYSCALL_INSTRUCTION_SIZE))
-            .filter(|_| origin == Origin::Kernel);
+    pub fn visit(&mut self, address: u64, origin: Origin) -> Result<Code, StackEnd> {
+        let follows_syscall = || {
+            let previous = self.space.find(address.wrapping_sub(arch::SYSCALL_INSTRUCTION_SIZE));
+            previous.is_some_and(|(module, offset)| arch::is_syscall(module.code(offset)))
+        };
         let origin =
-            if previous.is_some_and(|(module, offset)| arch::is_syscall(module.code(offset))) {
-                Origin::Syscall
-            } else {
-                origin
-            };
+            if origin == Origin::Kernel && follows_syscall() { Origin::Syscall } else { origin };
         let back = match origin {
             Origin::Instruction | Origin::Kernel => 0,
             Origin::Syscall => arch::SYSCALL_INSTRUCTION_SIZE,
@@ -90,10 +102,7 @@ impl<'a> Walk<'a> {
         let Some((module, offset)) = self.space.find(address.wrapping_sub(back)) else {
             // Only the processor's own word that code ran there makes an unmapped address a frame.
             if origin != Origin::Return {
-                self.push(
-                    address,
-                    Rc::new(Place { file_offset: FileOffset(address), ..Place::default() }),
-                )?;
+                self.push_unmapped(address)?;
             }
             return Err(if address == 0 && origin == Origin::Return {
                 StackEnd::Complete
@@ -115,7 +124,11 @@ impl<'a> Walk<'a> {
         let is_trampoline =
             origin == Origin::Return && rules.as_ref().is_some_and(|rules| rules.is_signal_frame);
         for place in module.places(FileOffset(offset.0.wrapping_add(is_trampoline.into()))).iter() {
-            self.push(address, place.clone())?;
+            self.push(
+                address,
+                place.clone(),
+                if self.is_chain && !is_trampoline { back as u8 } else { 0 },
+            )?;
         }
         match &rules {
             Some(rules) if rules.is_outermost() => Err(StackEnd::Complete),
@@ -127,18 +140,26 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn push(&mut self, address: u64, place: Rc<Place>) -> Result<(), StackEnd> {
+    pub fn push_unmapped(&mut self, address: u64) -> Result<(), StackEnd> {
+        self.push(
+            address,
+            Rc::new(Place { file_offset: FileOffset(address), ..Place::default() }),
+            0,
+        )
+    }
+
+    fn push(&mut self, address: u64, place: Rc<Place>, past: u8) -> Result<(), StackEnd> {
         if self.frames.len() == self.limit {
             return Err(StackEnd::MaxStack);
         }
-        self.frames.push(Frame { address: ProcessAddress(address), place });
+        self.frames.push(Frame { address: ProcessAddress(address), place, past });
         Ok(())
     }
 
     pub fn finish(self, end: StackEnd) -> Stack {
         // A stack that is as long as was asked for was not cut short by anything else.
         let full = self.frames.len() == self.limit && end != StackEnd::Complete;
-        Stack { frames: self.frames, end: if full { StackEnd::MaxStack } else { end } }
+        Stack::new(self.frames, if full { StackEnd::MaxStack } else { end })
     }
 }
 
@@ -153,7 +174,7 @@ fn is_runtime_root(place: &Place) -> bool {
 }
 
 pub fn unwind(
-    space: &AddressSpace,
+    space: View<'_>,
     registers: Registers,
     origin: Origin,
     stack: &StackCopy<'_>,
@@ -194,7 +215,7 @@ fn walk_to_end(
 }
 
 pub(super) fn caller_without_rules(
-    code: &Code<'_>,
+    code: &Code,
     callee: &Registers,
     origin: Origin,
     stack: &StackCopy<'_>,

@@ -18,6 +18,8 @@ pub struct Command {
     /// Each as `NAME=VALUE`.
     pub(super) environment: Vec<OsString>,
     pub(super) identity: Option<Identity>,
+    /// Its standard output goes there, because ours carries a recording.
+    pub writes_to_stderr: bool,
 }
 
 pub(super) struct Identity {
@@ -43,6 +45,7 @@ impl Command {
             arguments: arguments.to_vec(),
             environment,
             identity: user.map(identity).transpose()?,
+            writes_to_stderr: false,
         })
     }
 

@@ -1,6 +1,9 @@
-//! The running kernel's functions, from /proc/kallsyms.
+//! The kernel's functions and where it lies, from /proc/kallsyms.
 
+use std::io::{BufRead, BufReader};
 use std::sync::OnceLock;
+
+use crate::model::{Cursor, FileIdentity, FileOffset, Mapping, ProcessAddress, parse_integer};
 
 pub struct KernelSymbol {
     pub address: u64,
@@ -9,32 +12,95 @@ pub struct KernelSymbol {
     pub module: &'static str,
 }
 
+/// What perf calls the kernel proper.
+pub const KERNEL: &str = "[kernel.kallsyms]";
+
+pub fn text() -> &'static str {
+    static TEXT: OnceLock<String> = OnceLock::new();
+    TEXT.get_or_init(|| std::fs::read_to_string("/proc/kallsyms").unwrap_or_default())
+}
+
 /// By address. Without the privilege to see addresses, each is zero.
 pub fn functions() -> &'static [KernelSymbol] {
     static FUNCTIONS: OnceLock<Vec<KernelSymbol>> = OnceLock::new();
-    FUNCTIONS.get_or_init(|| {
-        let text: &'static str =
-            std::fs::read_to_string("/proc/kallsyms").unwrap_or_default().leak();
-        let parse = |line: &'static str| {
-            let mut words = line.split_ascii_whitespace();
-            let address = u64::from_str_radix(words.next()?, 16).ok()?;
-            words.next().filter(|kind| ["t", "T", "w", "W"].contains(kind))?;
-            Some(KernelSymbol {
-                address,
-                name: words.next()?,
-                module: words.next().unwrap_or_default(),
-            })
-        };
-        let mut functions: Vec<_> = text.lines().filter_map(parse).collect();
-        functions.sort_by_key(|symbol| symbol.address);
-        functions
-    })
+    FUNCTIONS.get_or_init(|| parse(text()))
 }
 
-pub fn containing(address: u64) -> Option<&'static KernelSymbol> {
+pub fn parse(text: &'static str) -> Vec<KernelSymbol> {
+    let parse = |line: &'static str| {
+        let mut words = line.split_ascii_whitespace();
+        let address = u64::from_str_radix(words.next()?, 16).ok()?;
+        words.next().filter(|kind| ["t", "T", "w", "W"].contains(kind))?;
+        Some(KernelSymbol {
+            address,
+            name: words.next()?,
+            module: words.next().unwrap_or_default(),
+        })
+    };
+    let mut functions: Vec<_> = text.lines().filter_map(parse).collect();
+    functions.sort_by_key(|symbol| symbol.address);
+    functions
+}
+
+/// The running kernel's, from its ELF notes.
+pub fn build_id() -> Option<Vec<u8>> {
+    let notes = std::fs::read("/sys/kernel/notes").ok()?;
+    let mut cursor = Cursor(&notes);
+    loop {
+        let (owner_size, size, kind) =
+            (cursor.int()? as usize, cursor.int()? as usize, cursor.int()?);
+        let owner = cursor.bytes(owner_size.next_multiple_of(4))?;
+        let content = cursor.bytes(size.next_multiple_of(4))?;
+        if kind == object::elf::NT_GNU_BUILD_ID && owner == b"GNU\0" {
+            return Some(content[..size].into());
+        }
+    }
+}
+
+/// The symbol at the kernel's start, and its address.
+fn anchor() -> Option<(String, u64)> {
+    let lines = BufReader::new(std::fs::File::open("/proc/kallsyms").ok()?).lines();
+    let line = lines
+        .map_while(Result::ok)
+        .find(|line| line.ends_with(" _text") || line.ends_with(" _stext"))?;
+    Some((line.rsplit(' ').next()?.into(), u64::from_str_radix(line.split(' ').next()?, 16).ok()?))
+}
+
+/// Passes on the mappings of the kernel and of its modules, as perf names them. Without
+/// `in_full`, only where the kernel starts, which takes no time to find.
+pub fn mappings(in_full: bool, mut each: impl FnMut(Mapping<'_>)) {
+    let mut emit = |name: &str, start: u64, size: u64, offset: u64| {
+        let (start, offset) = (ProcessAddress(start), FileOffset(offset));
+        each(Mapping {
+            start,
+            size,
+            offset,
+            path: name.as_bytes(),
+            identity: FileIdentity::Unknown,
+        })
+    };
+    let Some((anchor, start)) = anchor() else { return };
+    let last =
+        in_full.then(|| functions().iter().rfind(|symbol| symbol.module.is_empty())).flatten();
+    emit(
+        &format!("{KERNEL}{anchor}"),
+        start,
+        last.map_or(0, |last| last.address.saturating_sub(start)) + 1,
+        start,
+    );
+    for line in std::fs::read_to_string("/proc/modules").unwrap_or_default().lines() {
+        let words: Vec<_> = line.split(' ').collect();
+        let number = |at: usize| Some(parse_integer(words.get(at)?)? as u64);
+        if let (Some(size), Some(start)) = (number(1), number(5)) {
+            emit(&format!("[{}]", words[0]), start, size, 0);
+        }
+    }
+}
+
+pub fn containing(functions: &[KernelSymbol], address: u64) -> Option<&KernelSymbol> {
     /// Code further than this from the last symbol belongs to none, like a trampoline made at run time.
     const LARGEST_FUNCTION: u64 = 256 << 10;
-    let before = &functions()[..functions().partition_point(|symbol| symbol.address <= address)];
+    let before = &functions[..functions.partition_point(|symbol| symbol.address <= address)];
     let start = before.last().filter(|symbol| address - symbol.address < LARGEST_FUNCTION)?.address;
     // Names such as __sched_text_start mark a section, and share their address with a function.
     let aliases = before.iter().rev().take_while(|symbol| symbol.address == start);

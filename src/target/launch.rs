@@ -57,6 +57,9 @@ impl Suspended {
                         .map_or(Ok(()), assume)
                         .err()
                         .unwrap_or_else(|| {
+                            if command.writes_to_stderr {
+                                let _ = unistd::dup2_stdout(std::io::stderr());
+                            }
                             inherited.restore();
                             // SAFETY: all three point to live strings, and both lists end in NULL.
                             unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -48,6 +49,24 @@ pub fn property(tid: Tid, file: &str, key: &str) -> Option<String> {
 
 pub fn process_of(tid: Tid) -> Option<Pid> {
     property(tid, "status", "Tgid")?.parse().ok().map(Pid)
+}
+
+/// The id that the thread's process has in its own pid namespace.
+pub fn innermost_pid(tid: Tid) -> Option<Pid> {
+    property(tid, "status", "NStgid")?.split_whitespace().last()?.parse().ok().map(Pid)
+}
+
+/// The owner of the files that the thread makes.
+pub fn file_uid(tid: Tid) -> Option<u32> {
+    property(tid, "status", "Uid")?.split_whitespace().last()?.parse().ok()
+}
+
+/// No later than the process began.
+pub fn started(pid: Pid) -> Option<SystemTime> {
+    const TICKS_A_SECOND: u64 = 100;
+    let since_boot = Duration::from_millis(start_time(pid.main_thread())? * 1000 / TICKS_A_SECOND);
+    let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME).ok()?;
+    SystemTime::now().checked_sub(Duration::from(uptime).checked_sub(since_boot)?)
 }
 
 pub fn comm(tid: Tid) -> Option<Comm> {

@@ -3,18 +3,15 @@
 use rustc_hash::FxHashMap;
 
 use super::processes::Processes;
-use super::{Settings, blocked, event};
+use super::{Settings, event, samples};
 use crate::abi::{self, errno};
 use crate::arch::Registers;
-use crate::capture::BlockedThread;
 use crate::model::{
     CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Outcome, Pid, Record,
-    SegmentKind, Segments, Stack, Tid, Timestamp, Value,
+    SegmentKind, Segments, Stack, StackEnd, Tid, Timestamp, Value, little_endian,
 };
-use crate::spec::CallGraph;
-use crate::stack::{self, Origin, StackCopy};
+use crate::stack::{self, Mode, Origin, StackCopy};
 use crate::syscall::{self, Invocation};
-use crate::target::procfs;
 
 /// A call is shown as unfinished after this long.
 const BLOCKED_AFTER_NS: u64 = 150_000_000;
@@ -43,8 +40,6 @@ struct Pending {
 pub struct Calls<'a> {
     settings: &'a Settings<'a>,
     threads: FxHashMap<Tid, Thread>,
-    /// Calls found in progress at the start, until the records up to that time have been seen.
-    found_blocked: FxHashMap<Tid, Thread>,
     /// First threads that ended before the others. Theirs is the process's status, known last.
     ended_leaders: FxHashMap<Pid, Death>,
     /// A call from before this time may have lost its exit.
@@ -54,45 +49,8 @@ pub struct Calls<'a> {
 
 impl<'a> Calls<'a> {
     pub fn new(settings: &'a Settings<'a>) -> Self {
-        let (threads, found_blocked, ended_leaders, last_loss, last_scan) = Default::default();
-        Self { settings, threads, found_blocked, ended_leaders, last_loss, last_scan }
-    }
-
-    pub fn adopt_blocked(&mut self, found: &BlockedThread, processes: &Processes) {
-        let Some(config) = self.settings.calls.get(found.abi, found.number) else { return };
-        let entry = CallEntry {
-            abi: found.abi,
-            number: found.number,
-            registers: found.arguments,
-            stack_pointer: found.registers.stack_pointer().unwrap_or(0),
-            comm: procfs::comm(found.tid).unwrap_or_default(),
-            entered_earlier: true,
-            copied: Segments::default(),
-        };
-        let copied = blocked::copy_arguments(found.tid, &entry, self.settings.decoding);
-        let stack = config.call_graph.map(|graph| {
-            let bytes = procfs::memory(found.tid, entry.stack_pointer, graph.stack_size as usize);
-            let copy = StackCopy(vec![(entry.stack_pointer, &bytes)]);
-            stack::unwind(
-                processes.space(found.pid),
-                found.registers,
-                Origin::Syscall,
-                &copy,
-                graph,
-            )
-        });
-        // Taken last: if the call ended while we read, its exit record is older than this.
-        let call = Pending {
-            time: self.settings.clock.now(),
-            cpu: 0,
-            pid: found.pid,
-            entry,
-            depth: 0,
-            stack,
-            announced: false,
-        };
-        self.found_blocked
-            .insert(found.tid, Thread { call: Some(call), copied, interrupted: None });
+        let (threads, ended_leaders, last_loss, last_scan) = Default::default();
+        Self { settings, threads, ended_leaders, last_loss, last_scan }
     }
 
     pub fn enter(
@@ -102,9 +60,6 @@ impl<'a> Calls<'a> {
         depth: usize,
         processes: &Processes,
     ) {
-        if !self.found_blocked.is_empty() {
-            self.found_blocked.remove(&record.tid);
-        }
         let thread = self.threads.entry(record.tid).or_default();
         // What was read while it was blocked is nearer to what the call was given.
         if entry.entered_earlier
@@ -112,10 +67,7 @@ impl<'a> Calls<'a> {
         {
             return;
         }
-        let graph =
-            self.settings.calls.get(entry.abi, entry.number).and_then(|config| config.call_graph);
-        let stack =
-            graph.and_then(|graph| unwind(entry.copied, graph, processes.space(record.pid)));
+        let stack = stack_of(self.settings, record, entry, processes);
         thread.copied.clear();
         thread.copied.extend_from_slice(entry.copied.0);
         let entry = CallEntry { copied: Segments::default(), ..*entry };
@@ -172,7 +124,6 @@ impl<'a> Calls<'a> {
     }
 
     pub fn end_thread(&mut self, record: &Record<'_>, death: &Death, emit: &mut impl FnMut(Event)) {
-        self.found_blocked.remove(&record.tid);
         if let Some(thread) = self.threads.remove(&record.tid).filter(|_| death.in_call) {
             self.cut_short(record.tid, thread, Outcome::NeverReturned, emit);
         }
@@ -203,10 +154,6 @@ impl<'a> Calls<'a> {
             return;
         }
         self.last_scan = now;
-        self.threads.extend(
-            self.found_blocked
-                .extract_if(|_, thread| thread.call.as_ref().is_some_and(|call| call.time < now)),
-        );
         let is_due = |call: &Pending| {
             let waited =
                 call.entry.entered_earlier || now.nanos_since(call.time) >= BLOCKED_AFTER_NS;
@@ -235,7 +182,7 @@ impl<'a> Calls<'a> {
     }
 
     pub fn finish(&mut self, emit: &mut impl FnMut(Event)) {
-        let mut threads: Vec<_> = self.threads.drain().chain(self.found_blocked.drain()).collect();
+        let mut threads: Vec<_> = self.threads.drain().collect();
         threads.sort_by_key(|(tid, _)| *tid);
         for (tid, thread) in threads {
             if thread.call.as_ref().is_some_and(|call| call.announced || call.time > self.last_loss)
@@ -315,8 +262,30 @@ fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// None before a launched target's exec, when the stack is still that of rtrace.
-fn unwind(copied: Segments<'_>, graph: CallGraph, space: &stack::AddressSpace) -> Option<Stack> {
-    let (_, registers) = copied.of_kind(SegmentKind::Registers).next()?;
-    let copy = StackCopy(copied.of_kind(SegmentKind::Stack).collect());
-    Some(stack::unwind(space, Registers::from_kernel(registers), Origin::Syscall, &copy, graph))
+pub fn stack_of(
+    settings: &Settings<'_>,
+    record: &Record<'_>,
+    entry: &CallEntry<'_>,
+    processes: &Processes,
+) -> Option<Stack> {
+    let graph = settings.calls.get(entry.abi, entry.number)?.call_graph?;
+    if let Some((end, words)) = entry.copied.of_kind(SegmentKind::Chain).next() {
+        let (addresses, end) = (
+            words.chunks_exact(8).map(little_endian).collect::<Vec<_>>(),
+            StackEnd::numbered(end as u32),
+        );
+        return Some(stack::recorded_chain(
+            processes.view(record),
+            &addresses,
+            Origin::Syscall,
+            end,
+            graph.max_frames,
+        ));
+    }
+    let registers = Registers::from_kernel(entry.copied.of_kind(SegmentKind::Registers).next()?.1);
+    let copy = StackCopy(entry.copied.of_kind(SegmentKind::Stack).collect());
+    Some(match settings.setting.mode {
+        Mode::Record if !graph.frame_pointers => samples::image(registers, &copy),
+        _ => stack::unwind(processes.view(record), registers, Origin::Syscall, &copy, graph),
+    })
 }

@@ -1,25 +1,29 @@
 //! From records to events: follows threads and mappings over time, and pairs each call's entry
 //! with its exit.
 //!
-//! Depends on `model`, `abi`, `spec`, `probe`, `target`, `syscall` and `stack`.
+//! Depends on `model`, `abi`, `spec`, `probe`, `target`, `jit`, `syscall` and `stack`.
 
 mod blocked;
 mod calls;
 mod filter;
 mod frames;
+mod prelude;
 mod probes;
 mod processes;
 mod samples;
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use calls::Calls;
 pub use filter::{Criteria, Filter, OutcomeFilter};
+pub use prelude::{InProgress, running};
 use processes::Processes;
 
-use crate::capture::BlockedThread;
-use crate::model::{Abi, Body, Clock, Comm, Event, Kind, Record, Timestamp};
+use crate::model::{Abi, Body, CallEntry, Comm, Event, Kind, Pid, Record, Stack, Timestamp};
 use crate::probe::Plan;
 use crate::spec::{CallSelection, SignalSelection};
-use crate::target::Scope;
+use crate::stack::{AddressSpace, Mode, Setting};
 use crate::{abi, syscall};
 
 pub struct Settings<'a> {
@@ -29,7 +33,11 @@ pub struct Settings<'a> {
     pub decoding: syscall::Options,
     /// Where any are given, only calls that touch one of them are shown.
     pub paths: &'a [Vec<u8>],
-    pub clock: Clock,
+    /// A tracepoint is shared with other tools, so it cannot be filtered for us in the kernel.
+    pub excluded: &'a [Pid],
+    /// Whether trace events are also to be printed as their formats say.
+    pub prints_formats: bool,
+    pub setting: Rc<Setting>,
 }
 
 pub struct Timeline<'a> {
@@ -37,46 +45,48 @@ pub struct Timeline<'a> {
     calls: Calls<'a>,
     probes: probes::Probes<'a>,
     processes: Processes,
-    /// A tracepoint is shared with other tools, so it cannot be filtered for us in the kernel.
-    excluded: Vec<crate::model::Pid>,
     lost_context: u64,
 }
 
 impl<'a> Timeline<'a> {
-    /// Call once the capture has started, so that no change to a running process goes unseen.
-    pub fn new(settings: &'a Settings<'a>, scope: &Scope, blocked: &[BlockedThread]) -> Self {
-        let calls_have_stacks =
-            settings.calls.iter().any(|(.., config)| config.call_graph.is_some());
-        let needs_mappings = calls_have_stacks
-            || settings.probes.sources.iter().any(|source| source.needs_mappings());
-        let mut processes = Processes::new(settings.clock, needs_mappings);
-        if !matches!(scope, Scope::Launched(_))
-            && (needs_mappings || !settings.probes.sources.is_empty())
-        {
-            processes.read_running(&scope.threads());
-        }
-        let mut calls = Calls::new(settings);
-        for thread in blocked {
-            calls.adopt_blocked(thread, &processes);
-        }
+    pub fn new(settings: &'a Settings<'a>) -> Self {
         Self {
             settings,
-            calls,
-            probes: probes::Probes::new(settings.probes, settings.decoding.limit),
-            processes,
-            excluded: if let Scope::System { excluded, .. } = scope {
-                excluded.clone()
-            } else {
-                Vec::new()
-            },
+            calls: Calls::new(settings),
+            probes: probes::Probes::new(settings),
+            processes: Processes::new(&settings.setting),
             lost_context: 0,
+        }
+    }
+
+    pub fn space(&self, pid: Pid) -> &AddressSpace {
+        self.processes.space(pid)
+    }
+
+    /// The depth and the stack of a call that is stored, and not pushed.
+    pub fn surroundings(
+        &mut self,
+        record: &Record<'_>,
+        entry: &CallEntry<'_>,
+    ) -> (usize, Option<Stack>) {
+        let depth = self.probes.depth(record.tid, Some(entry.stack_pointer));
+        (depth, calls::stack_of(self.settings, record, entry, &self.processes))
+    }
+
+    /// Passes on the lines that JIT compilers have added to their maps, as records.
+    pub fn follow_maps(&self, mut each: impl FnMut(&Record<'_>)) {
+        for (&pid, jitted) in &self.processes.jitted {
+            jitted.follow_map(|time, lines| {
+                let (tid, body) = (pid.main_thread(), Body::JitNames(lines));
+                each(&Record { time, cpu: crate::model::NO_CPU, pid, tid, body })
+            });
         }
     }
 
     pub fn push(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
         match &record.body {
             Body::CallEntry(entry) => {
-                let depth = self.probes.depth(record.tid, Some(entry.stack_pointer));
+                let depth = entry.depth + self.probes.depth(record.tid, Some(entry.stack_pointer));
                 self.calls.enter(record, entry, depth, &self.processes);
             }
             Body::CallExit(exit) => self.calls.leave(record, exit, emit),
@@ -92,7 +102,7 @@ impl<'a> Timeline<'a> {
                     emit(event(record, *comm, Kind::Signal { name, info }));
                 }
             }
-            Body::Sample(_) if self.excluded.contains(&record.pid) => {}
+            Body::Sample(_) if self.settings.excluded.contains(&record.pid) => {}
             Body::Sample(sample) => self.probes.sample(record, sample, &self.processes, emit),
             Body::StackPage { address, bytes } => {
                 self.probes.unwinder.expect_page(record, *address, bytes)
@@ -122,7 +132,10 @@ impl<'a> Timeline<'a> {
                 }
                 self.processes.update(record);
             }
-            Body::Mapping(_) | Body::Renamed { .. } | Body::Forked { .. } => {
+            Body::Mapping(mapping) if record.pid == Pid::KERNEL => {
+                self.probes.unwinder.kernel.map(mapping)
+            }
+            Body::Mapping(_) | Body::JitNames(_) | Body::Renamed { .. } | Body::Forked { .. } => {
                 self.processes.update(record)
             }
         }
@@ -131,13 +144,22 @@ impl<'a> Timeline<'a> {
     /// Every record before `now` has been pushed.
     pub fn advance(&mut self, now: Timestamp, emit: &mut impl FnMut(Event)) {
         self.calls.announce_blocked(now, emit);
+        if matches!(self.settings.setting.mode, Mode::Live { .. }) {
+            self.processes.jitted.values().for_each(|jitted| jitted.keep_up());
+        }
     }
 
-    /// Shows the calls that are still in progress, and returns any warning.
-    pub fn finish(mut self, emit: &mut impl FnMut(Event)) -> Option<String> {
+    /// Shows the calls that are still in progress, and returns any warnings.
+    pub fn finish(mut self, emit: &mut impl FnMut(Event)) -> Vec<String> {
+        const SHOWN: usize = 10;
         self.calls.finish(emit);
         let count = self.lost_context;
-        (count > 0).then(|| format!("{count} records of mappings and thread names were lost, so some frames have no name; ask for larger rings with -m"))
+        let lost = (count > 0).then(|| format!("{count} records of mappings and thread names were lost, so some frames have no name; ask for larger rings with -m"));
+        let missed: BTreeSet<_> = self.processes.modules.missed().collect();
+        let missed = missed.into_iter().take(SHOWN).map(|path| {
+            format!("{} gives no names: the build that was recorded is neither there nor in the build-id cache", path.display())
+        });
+        lost.into_iter().chain(missed).chain(self.settings.setting.take_warnings()).collect()
     }
 }
 

@@ -1,7 +1,10 @@
 //! From samples to the events of probes, their returns, tracepoints and counters.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
+use super::Settings;
 use super::frames::{Frames, Key, OpenCall};
 use super::processes::Processes;
 use super::samples::Unwinder;
@@ -10,7 +13,7 @@ use crate::model::{
     Event, Field, Hit, Kind, Operand, Pid, Probe, ProcessAddress, Record, Return, Sample, Stack,
     Tid, Value,
 };
-use crate::probe::{Argument, Exit, Feed, Location, Plan, ProbeEvent, Site, Source, Way};
+use crate::probe::{Argument, Exit, Feed, Location, Plan, Site, Source, Way};
 use crate::spec::Sampling;
 
 /// One stack of calls.
@@ -24,6 +27,7 @@ enum Context {
 pub struct Probes<'a> {
     plan: &'a Plan,
     string_limit: usize,
+    prints_formats: bool,
     pub unwinder: Unwinder,
     frames: FxHashMap<Context, Frames>,
     /// What the BPF program read for each thread's next hit.
@@ -74,15 +78,16 @@ impl Visit<'_> {
 }
 
 impl<'a> Probes<'a> {
-    pub fn new(plan: &'a Plan, string_limit: usize) -> Self {
+    pub fn new(settings: &Settings<'a>) -> Self {
         let (frames, indexed) = Default::default();
         Self {
-            plan,
-            string_limit,
-            unwinder: Unwinder::new(),
+            plan: settings.probes,
+            string_limit: settings.decoding.limit,
+            prints_formats: settings.prints_formats,
+            unwinder: Unwinder::new(&settings.setting),
             frames,
             indexed,
-            passed: vec![0; plan.events.len()],
+            passed: vec![0; settings.probes.events.len()],
         }
     }
 
@@ -128,8 +133,10 @@ impl<'a> Probes<'a> {
         processes: &Processes,
         emit: &mut impl FnMut(Event),
     ) {
-        let (plan, space) = (self.plan, processes.space(record.pid));
+        let (plan, space) = (self.plan, processes.view(record));
         let source = &plan.sources[sample.source];
+        let period = sample.period.unwrap_or(source.sampling.count());
+        let noted = sample.noted.and_then(|noted| noted.kind.as_ref());
         let (index, address, mut args) = match &source.feed {
             Feed::Sites(_) => {
                 let Some((hit, site)) =
@@ -149,38 +156,45 @@ impl<'a> Probes<'a> {
             Feed::Defined { event, format } => (
                 *event,
                 format.probed_address(sample.raw).unwrap_or(sample.ip.0),
-                format.decode(sample.raw),
+                if noted.is_some() { Vec::new() } else { format.decode(sample.raw) },
             ),
             Feed::Counter { event, counter } if counter.has_address => (
                 *event,
                 sample.ip.0,
                 vec![Field::new("address", Value::Address(sample.data_address))],
             ),
-            Feed::Counter { event, .. } => (
-                *event,
-                sample.ip.0,
-                vec![Field::new(
-                    "period",
-                    Value::Uint(sample.period.unwrap_or(source.sampling.count())),
-                )],
-            ),
+            Feed::Counter { event, .. } => {
+                (*event, sample.ip.0, vec![Field::new("period", Value::Uint(period))])
+            }
         };
-        let function = self.unwinder.symbol(address, space);
+        let place = self.unwinder.function_at(address, space);
+        let symbol = place.as_ref().and_then(|place| place.symbol.as_deref());
+        let symbol = symbol.filter(|_| noted.is_none()).map(String::from_utf8_lossy);
+        let function = symbol.as_deref().map(Rc::from);
         if matches!(source.feed, Feed::Counter { .. }) {
-            let symbol = function
-                .as_ref()
-                .map_or(Value::Unknown, |name| Value::Name(name.to_string().into()));
+            let symbol =
+                symbol.map_or(Value::Unknown, |name| Value::Name(name.into_owned().into()));
             args.extend([Field::new("ip", Value::Address(address)), Field::new("symbol", symbol)]);
         }
-        if self.passes(index, &args) {
-            let stack = source
-                .call_graph
-                .map(|graph| self.unwinder.stack(record.tid, sample, graph, space, None));
-            let kind = Kind::Probe(Probe { function, ..probe(&plan.events[index], address, args) });
-            let depth = self.depth(record.tid, None)
-                + self.frames.get(&Context::Kernel(record.tid)).map_or(0, Frames::depth);
-            emit(Event { depth, stack, ..super::event(record, processes.comm(record.tid), kind) });
+        if !self.passes(index, &args) {
+            return;
         }
+        let stack = source
+            .call_graph
+            .map(|graph| self.unwinder.stack(record.tid, sample, graph, space, None));
+        let mut kind = noted.cloned().unwrap_or_else(|| {
+            Kind::Probe(Probe { function, ..probe(plan, index, address, args) })
+        });
+        if let Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) = &mut kind {
+            (probe.address, probe.period, probe.place) = (ProcessAddress(address), period, place);
+            if let (Feed::Defined { format, .. }, true) = (&source.feed, self.prints_formats) {
+                probe.printed = format.print(sample.raw, &mut |at| self.unwinder.kernel.place(at));
+            }
+        }
+        let depth = sample.noted.map_or(0, |noted| noted.depth)
+            + self.depth(record.tid, None)
+            + self.frames.get(&Context::Kernel(record.tid)).map_or(0, Frames::depth);
+        emit(Event { depth, stack, ..super::event(record, processes.comm(record.tid), kind) });
     }
 
     fn passes(&mut self, index: usize, args: &[Field]) -> bool {
@@ -230,7 +244,7 @@ impl<'a> Probes<'a> {
                 visit.record.tid,
                 sample,
                 graph,
-                visit.processes.space(visit.record.pid),
+                visit.processes.view(visit.record),
                 top_word,
             )
         });
@@ -248,7 +262,9 @@ impl<'a> Probes<'a> {
             });
         }
         if is_shown && event.shows_entry {
-            emit(visit.event(Kind::Probe(probe(event, visit.hit.address, args)), depth, stack));
+            let mut probe = probe(self.plan, index, visit.hit.address, args);
+            probe.period *= sample.period.unwrap_or(source.sampling.count());
+            emit(visit.event(Kind::Probe(probe), depth, stack));
         }
     }
 
@@ -286,7 +302,7 @@ impl<'a> Probes<'a> {
             value.iter_mut().for_each(|value| value.shorten(self.string_limit));
             let duration = has_returned.then(|| visit.record.time.nanos_since(call.time));
             let returned = Return {
-                call: probe(event, visit.hit.address, args),
+                call: probe(self.plan, call.event, visit.hit.address, args),
                 value,
                 number,
                 duration,
@@ -313,12 +329,17 @@ fn is_taken(visit: &Visit<'_>, way: &Way) -> bool {
     jumps && goes_outside
 }
 
-fn probe(event: &ProbeEvent, address: u64, args: Vec<Field>) -> Probe {
+fn probe(plan: &Plan, index: usize, address: u64, args: Vec<Field>) -> Probe {
+    let event = &plan.events[index];
     Probe {
         name: event.name.clone(),
         class: event.class,
         address: ProcessAddress(address),
         function: event.function.clone(),
         args,
+        index,
+        period: event.config.sampling.map_or(1, Sampling::count),
+        place: None,
+        printed: None,
     }
 }

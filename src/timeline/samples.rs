@@ -6,16 +6,20 @@ use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_
 use rustc_hash::FxHashMap;
 
 use crate::arch::Registers;
-use crate::model::{Record, Sample, Stack, StackEnd, Tid, Timestamp};
+use crate::model::{Frame, Place, Record, Sample, Stack, StackEnd, StackImage, Tid, Timestamp};
 use crate::spec::CallGraph;
-use crate::stack::{self, AddressSpace, KernelChain, KernelPlaces, Origin, StackCopy};
+use crate::stack::{self, KernelChain, KernelPlaces, Mode, Origin, Setting, StackCopy, View};
 use crate::target::procfs;
+
+/// Marks a chain whose program's part comes in a later record, which we do not read.
+const USER_DEFERRED: u64 = -640_i64 as u64;
 
 /// An address, and the bytes there.
 type Page = (u64, Vec<u8>);
 
 pub struct Unwinder {
-    kernel: KernelPlaces,
+    setting: Rc<Setting>,
+    pub kernel: KernelPlaces,
     /// For each thread, the pages that its next sample lacks, and when they were copied.
     pages: FxHashMap<Tid, (Timestamp, Vec<Page>)>,
     kernel_adds_caller: bool,
@@ -23,11 +27,12 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
-    pub fn new() -> Self {
+    pub fn new(setting: &Rc<Setting>) -> Self {
         let (kernel_adds_caller, longest_chain) =
             (procfs::kernel_version() >= (6, 12), procfs::longest_call_chain());
         Self {
-            kernel: KernelPlaces::default(),
+            setting: setting.clone(),
+            kernel: KernelPlaces::new(setting),
             pages: FxHashMap::default(),
             kernel_adds_caller,
             longest_chain,
@@ -47,13 +52,12 @@ impl Unwinder {
         self.pages.remove(&tid);
     }
 
-    pub fn symbol(&mut self, address: u64, space: &AddressSpace) -> Option<Rc<str>> {
-        let place = if address >> 63 == 1 {
-            self.kernel.place(address)
+    pub fn function_at(&mut self, address: u64, space: View<'_>) -> Option<Rc<Place>> {
+        if address >> 63 == 1 {
+            Some(self.kernel.place(address))
         } else {
-            space.function_at(address)?
-        };
-        Some(String::from_utf8_lossy(place.symbol.as_ref()?).into())
+            space.function_at(address)
+        }
     }
 
     /// The kernel's frames, then the program's. `top_word` is what a uprobe found on top of the stack.
@@ -62,7 +66,7 @@ impl Unwinder {
         tid: Tid,
         sample: &Sample<'_>,
         graph: CallGraph,
-        space: &AddressSpace,
+        space: View<'_>,
         top_word: Option<u64>,
     ) -> Stack {
         let part = |marker: u64| {
@@ -71,17 +75,19 @@ impl Unwinder {
             after.split(|&entry| entry >= PERF_CONTEXT_MAX).next().unwrap_or_default()
         };
         let (in_kernel, in_user) = (part(PERF_CONTEXT_KERNEL), part(PERF_CONTEXT_USER));
-        let mut frames = self.kernel.frames(&in_kernel[..in_kernel.len().min(graph.max_frames)]);
+        let frames = self.kernel.frames(&in_kernel[..in_kernel.len().min(graph.max_frames)]);
         let graph = CallGraph { max_frames: graph.max_frames - frames.len(), ..graph };
+        let origin = if in_kernel.is_empty() { Origin::Instruction } else { Origin::Kernel };
+        let noted_end = sample.noted.and_then(|noted| noted.stack_end);
         // A kernel thread has no registers of a program.
         let Some(registers) = sample.registers.map(|(abi, words)| Registers::from_perf(abi, words))
         else {
-            return Stack {
-                frames,
-                end: if graph.max_frames == 0 { StackEnd::MaxStack } else { StackEnd::Complete },
-            };
+            let is_deferred = sample.call_chain.contains(&USER_DEFERRED);
+            let is_whole = in_user.is_empty() && !in_kernel.is_empty() && !is_deferred;
+            let end = noted_end.or(is_whole.then_some(StackEnd::Complete));
+            let user = stack::recorded_chain(space, in_user, origin, end, graph.max_frames);
+            return beneath(frames, user);
         };
-        let origin = if in_kernel.is_empty() { Origin::Instruction } else { Origin::Kernel };
         let top_bytes = top_word.map(u64::to_le_bytes);
         let pages = self.pages.remove(&tid).unwrap_or_default().1;
         let mut copy = StackCopy(vec![(
@@ -100,10 +106,26 @@ impl Unwinder {
                 &KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut },
                 graph.max_frames,
             )
+        } else if matches!(self.setting.mode, Mode::Record) {
+            image(registers, &copy)
         } else {
             stack::unwind(space, registers, origin, &copy, graph)
         };
-        frames.extend(user.frames);
-        Stack { frames, end: user.end }
+        beneath(frames, user)
     }
+}
+
+fn beneath(mut kernel: Vec<Frame>, user: Stack) -> Stack {
+    if kernel.is_empty() {
+        return user;
+    }
+    kernel.extend(user.frames);
+    Stack { frames: kernel, ..user }
+}
+
+/// A stack that is left for whoever reads the recording to unwind.
+pub fn image(registers: Registers, copy: &StackCopy<'_>) -> Stack {
+    let bytes = copy.joined(registers.stack_pointer().unwrap_or(0));
+    let image = StackImage { abi: registers.abi, registers: registers.to_perf(), bytes };
+    Stack { image: Some(Rc::new(image)), ..Stack::new(Vec::new(), StackEnd::Truncated) }
 }

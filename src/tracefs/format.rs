@@ -1,10 +1,21 @@
 //! A trace event's `format` file (Documentation/trace/events.rst), and the values that it describes.
 
+use std::cell::OnceCell;
+
+use super::expression::{Fields, Operand};
+use super::print::{KernelSymbols, Printer};
 use crate::model::{ByteStyle, Field, Value, little_endian, sign_extend, until_nul};
+
+/// Far more than any event has.
+const MOST_FIELDS: usize = 1024;
 
 pub struct Format {
     pub id: u64,
+    /// Without its group.
+    pub name: String,
+    pub text: String,
     fields: Vec<Member>,
+    printer: OnceCell<Option<Printer>>,
 }
 
 struct Member {
@@ -30,8 +41,32 @@ enum Storage {
 
 impl Format {
     pub fn parse(text: &str) -> Option<Self> {
-        let id = text.lines().find_map(|line| line.strip_prefix("ID:"))?.trim().parse().ok()?;
-        Some(Self { id, fields: text.lines().filter_map(Member::parse).collect() })
+        let line = |key| text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        Some(Self {
+            id: line("ID:")?.parse().ok()?,
+            name: line("name:").unwrap_or_default().into(),
+            text: text.into(),
+            fields: text.lines().filter_map(Member::parse).take(MOST_FIELDS).collect(),
+            printer: OnceCell::new(),
+        })
+    }
+
+    /// For a recording that lacks the format: one field, with all the bytes after the common ones.
+    pub fn unknown(id: u64) -> Self {
+        let fields = Member::parse("field:u8 raw[]; offset:8; size:0;").into_iter().collect();
+        Self { id, name: String::new(), text: String::new(), fields, printer: OnceCell::new() }
+    }
+
+    /// The event as the kernel would print it. None where that needs more than the format says.
+    pub fn print(&self, raw: &[u8], symbols: &mut KernelSymbols<'_>) -> Option<Vec<u8>> {
+        let parse = || {
+            let (_, text) = self.text.split_once("\nprint fmt:")?;
+            Printer::parse(text, &|name| self.fields.iter().position(|field| field.name == name))
+        };
+        self.printer
+            .get_or_init(parse)
+            .as_ref()?
+            .print(&Values { fields: &self.fields, raw }, symbols)
     }
 
     /// Whether it is a kprobe or a uprobe.
@@ -61,7 +96,34 @@ impl Format {
     }
 }
 
+struct Values<'a> {
+    fields: &'a [Member],
+    raw: &'a [u8],
+}
+
+impl Fields for Values<'_> {
+    fn whole(&self, field: usize) -> Option<Operand<'_>> {
+        let (field, bytes) = (&self.fields[field], self.fields[field].bytes(self.raw)?);
+        Some(match field.storage {
+            Storage::Single if bytes.len() <= 8 => Operand::Number(field.integer(bytes)),
+            _ => Operand::Bytes(bytes.into()),
+        })
+    }
+
+    fn item(&self, field: usize, index: usize) -> Option<i128> {
+        let (field, bytes) = (&self.fields[field], self.fields[field].bytes(self.raw)?);
+        let Storage::Array(Some(count)) = field.storage else { return None };
+        let size = bytes.len().checked_div(count).filter(|size| (1..=8).contains(size))?;
+        bytes.chunks_exact(size).nth(index).map(|item| field.integer(item))
+    }
+}
+
 impl Member {
+    fn integer(&self, bytes: &[u8]) -> i128 {
+        let bits = little_endian(bytes);
+        if self.signed { sign_extend(bits, bytes.len()).into() } else { bits.into() }
+    }
+
     /// `field:unsigned long args[6]; offset:16; size:48; signed:0;`
     fn parse(line: &str) -> Option<Self> {
         let part = |key: &str| line.split(';').find_map(|part| part.trim().strip_prefix(key));
@@ -159,6 +221,38 @@ mod tests {
                 Value::text(b"c")
             ]
         );
+    }
+
+    fn printed(print: &str) -> Option<String> {
+        let raw = b"\0\0\0\0\xfe\xff\x01\x02\x10\0\x03\0\x03\0\x02\0ab\0c\0";
+        let format = Format::parse(&format!("{SAMPLE}\nprint fmt: {print}\n"))?;
+        format
+            .print(raw, &mut |_| Default::default())
+            .map(|text| String::from_utf8_lossy(&text).into())
+    }
+
+    #[test]
+    fn a_format_is_printed_as_c_would_or_not_at_all() {
+        let print = r#""%-4d|%#06x|%hu|%3s|%s", REC->level, REC->pair[1] << 4 | 1, (u8)REC->level + 2 * 3, __get_str(name), REC->level < 0 ? __print_flags(7, "+", { 1, "A" }, { 2, "B" }) : "no""#;
+        assert_eq!(printed(print).as_deref(), Some("-2  |0x0021|260| ab|A+B+0x4"));
+        for unknown in [
+            r#""%d", HZ"#,
+            r#""%d", 1 / 0"#,
+            r#""%s", REC->level"#,
+            r#""%d""#,
+            &format!(r#""%d", {}1"#, "(".repeat(9999)),
+        ] {
+            assert_eq!(printed(unknown), None);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(3000))]
+
+        #[test]
+        fn any_print_format_gives_a_short_text_or_none(print in r#""(%|%[-0#]?[0-9*]{0,3}(\.[0-9*])?l?[dxspc]|a){0,3}"(, (REC->(level|pair|name)|[-()~!?:*/<\[\]{},1]|<<|99999999999|\(u8\)|__print_(flags|symbolic|hex)\(|"é"){1,6}){0,3}"#) {
+            prop_assert!(printed(&print).is_none_or(|text| text.len() < 1000));
+        }
     }
 
     proptest! {

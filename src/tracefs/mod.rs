@@ -2,7 +2,9 @@
 //! could see. Any stage may use it; it depends on `model` and `arch`.
 
 mod definitions;
+mod expression;
 mod format;
+mod print;
 mod syntax;
 
 use std::fs::File;

@@ -30,6 +30,13 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("returns", "rtrace --format json --no-syscalls -e probe_functions:factorial/return/ functions
                  rtrace --format json --no-syscalls -e sdt_demo:forms markers
                  rtrace --format json --no-syscalls -e probe_libc:strlen/return/ functions strings"),
+    ("record", "export HOME=/tmp; storm free 1 2; for rings in '' '-m 1'; do
+                  (until [ -e began ]; do sleep 1; done; storm free 10000 2; touch ended) &
+                  rtrace record -q -e probe_libc:free -aR -g $rings sh -c 'touch began; until [ -e ended ]; do sleep 1; done'
+                  rm began ended; rtrace report -g -c storm | grep Total; rtrace report --format folded -c storm | grep -c 'work;free '
+                done
+                storm free 100000000 & rtrace record -q -e probe_libc:free -aR -g sleep 1; kill $!
+                rtrace report -g | grep 'Total Samples'; rtrace script -G | grep -c free:"),
     ("z-lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
                     rtrace --no-syscalls -e kprobe:schedule true; rtrace true"),
     ("offline", "cpu=/sys/devices/system/cpu/cpu1/online; echo 0 > $cpu
@@ -174,4 +181,21 @@ fn returns_markers_and_long_strings_work_on_linux_6_1() {
     let results: Vec<_> = select(&events, "return", "").iter().map(|event| &event["ret"]).collect();
     assert_eq!(json!(results), json!([1, 2, 6, 4000, 8000, 16000]));
     assert_eq!(select(&events, "probe", "sdt_demo:forms")[0]["args"]["arg4"], -30);
+}
+
+#[test]
+fn a_system_wide_recording_of_a_malloc_storm_has_exact_totals() {
+    needs_guest!();
+    let lines = output("record").lines().filter(|line| !line.starts_with("rtrace: "));
+    let numbers: Vec<u64> =
+        lines.filter_map(|line| line.rsplit(' ').next()?.parse().ok()).collect();
+    let [shown, 0, (1..), few, lost, _, reported, listed] = numbers[..] else {
+        panic!("{}", output("record"))
+    };
+    // The loss is that of all processes.
+    assert!(
+        (20_000..20_010).contains(&shown) && few <= shown && few + lost >= shown,
+        "{numbers:?}"
+    );
+    assert!(reported > 100 && reported == listed, "{numbers:?}");
 }

@@ -34,6 +34,13 @@ pub const fn roles(abi: Abi) -> Roles {
     }
 }
 
+fn perf_positions(abi: Abi) -> &'static [usize] {
+    match abi {
+        Abi::Native => &[0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 8],
+        Abi::Compat => &[0, 2, 3, 1, 7, 6, 4, 5, 8],
+    }
+}
+
 /// One frame's registers; an outer frame knows only some.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Registers {
@@ -49,14 +56,16 @@ impl Registers {
 
     /// From the words of a perf sample taken with [`PERF_REGISTER_MASK`].
     pub fn from_perf(abi: Abi, words: &[u8]) -> Self {
-        Self::gather(
-            abi,
-            words,
-            match abi {
-                Abi::Native => &[0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 8],
-                Abi::Compat => &[0, 2, 3, 1, 7, 6, 4, 5, 8],
-            },
-        )
+        Self::gather(abi, words, perf_positions(abi))
+    }
+
+    /// The words that such a sample would have.
+    pub fn to_perf(self) -> Vec<u8> {
+        let mut words = [0; PERF_REGISTER_MASK.count_ones() as usize];
+        for (value, &position) in self.values.iter().zip(perf_positions(self.abi)) {
+            words[position] = *value;
+        }
+        words.map(u64::to_le_bytes).concat()
     }
 
     /// From the kernel's `pt_regs`. The code segment tells 32-bit code, which `int 0x80` does not.

@@ -2,7 +2,7 @@
 
 use bytemuck::{AnyBitPattern, pod_read_unaligned};
 
-use crate::arch::{KERNEL_REGISTERS_SIZE, Registers};
+use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::model::{
     Abi, Body, CallEntry, CallExit, Comm, Death, Pid, Record, Segments, Tid, Timestamp,
 };
@@ -64,6 +64,7 @@ pub fn decode(mut bytes: &[u8]) -> Option<Record<'_>> {
                 stack_pointer: take(&mut bytes)?,
                 comm,
                 entered_earlier: has(ENTERED_EARLIER),
+                depth: 0,
                 copied: Segments(bytes),
             }),
             SIGNAL => Body::Signal { comm, info: bytes },
@@ -94,7 +95,8 @@ pub struct BlockedThread {
     pub abi: Abi,
     pub number: u32,
     pub arguments: [u64; 6],
-    pub registers: Registers,
+    /// The kernel's `pt_regs`.
+    pub registers: Vec<u8>,
 }
 
 pub fn blocked_threads(mut listing: &[u8]) -> Vec<BlockedThread> {
@@ -106,7 +108,7 @@ pub fn blocked_threads(mut listing: &[u8]) -> Vec<BlockedThread> {
             abi: if compat == 0 { Abi::Native } else { Abi::Compat },
             number,
             arguments: take(&mut listing)?,
-            registers: Registers::from_kernel(listing.split_off(..KERNEL_REGISTERS_SIZE)?),
+            registers: listing.split_off(..KERNEL_REGISTERS_SIZE)?.into(),
         })
     };
     std::iter::from_fn(next).collect()

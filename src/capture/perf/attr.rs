@@ -9,7 +9,7 @@ use crate::spec::Sampling;
 use crate::target::{Scope, procfs};
 
 /// Every record ends with, and every sample starts with, these fields.
-const IDENTITY: u32 = perf::PERF_SAMPLE_IDENTIFIER
+pub const IDENTITY: u32 = perf::PERF_SAMPLE_IDENTIFIER
     | perf::PERF_SAMPLE_TID
     | perf::PERF_SAMPLE_TIME
     | perf::PERF_SAMPLE_CPU;
@@ -49,7 +49,7 @@ pub fn watcher(request: &Request<'_>) -> perf_event_attr {
     attr.set_comm(1);
     attr.set_comm_exec(1);
     attr.set_task(1);
-    if request.calls_have_stacks() || request.plan.sources.iter().any(Source::needs_mappings) {
+    if request.needs_mappings() {
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_build_id(1);

@@ -62,7 +62,46 @@ pub fn rtrace(args: &[&str]) -> Run {
 /// Runs a script in a fresh folder, with rtrace's path in `$R`.
 pub fn shell(script: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
-    run(Command::new("bash").args(["-c", script]).env("R", RTRACE).current_dir(folder.path()))
+    shell_in(folder.path(), script)
+}
+
+/// The build-id cache is that folder's own.
+pub fn shell_in(folder: &Path, script: &str) -> Run {
+    let mut bash = Command::new("bash");
+    run(bash
+        .args(["-c", script])
+        .env("R", RTRACE)
+        .env("PERF_BUILDID_DIR", folder.join("cache"))
+        .current_dir(folder))
+}
+
+/// A folder for several scripts that must succeed.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn run(&self, script: &str) -> Run {
+        let run = shell_in(self.path(), &format!("set -e -o pipefail; {script}"));
+        assert!(run.status.success(), "{script}\n{}{}", run.stdout, run.stderr);
+        run
+    }
+
+    pub fn output(&self, script: &str) -> String {
+        self.run(script).stdout
+    }
+
+    /// What `rtrace script` makes of a recording.
+    pub fn replay(&self, options: &str) -> Trace {
+        let run = self.run(&format!("$R script --format json {options}"));
+        Trace { events: parse_lines(&run.stdout), run }
+    }
 }
 
 /// The output of a script that must succeed.

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::destination::Destination;
 use crate::cli::TraceArgs;
 use crate::model::Tid;
 use crate::probe::{Candidate, Program};
@@ -49,7 +48,7 @@ impl Subject {
         self,
         args: &TraceArgs,
         launched: Option<&(Witness, Suspended)>,
-        destination: &Destination<'_>,
+        destination: &Path,
     ) -> (Option<Attached>, Scope) {
         let scope = match (&self.attached, launched) {
             (Some(attached), _) => attached.scope(),
@@ -57,7 +56,7 @@ impl Subject {
             _ => Scope::System {
                 uid: args.uid,
                 cgroup: self.cgroup,
-                excluded: target::readers_of(&destination.path())
+                excluded: target::readers_of(destination)
                     .into_iter()
                     .chain(launched.map(|(witness, _)| witness.pid()))
                     .collect(),

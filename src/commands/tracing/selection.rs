@@ -51,6 +51,17 @@ pub fn parse(args: &TraceArgs) -> Result<Specs> {
 }
 
 impl Selection {
+    /// The system calls and signals of a recording. Its other events need no resolving.
+    pub fn recorded(args: &TraceArgs) -> Result<Self> {
+        let specs = args.event_texts().map(spec::parse).collect::<Result<Vec<_>>>()?.concat();
+        let (calls, signals) = (
+            CallSelection::new(&specs, &args.global_terms(), !args.no_syscalls)?,
+            SignalSelection::new(&specs)?,
+        );
+        let (probes, switches, hidden) = Default::default();
+        Ok(Self { calls, signals, probes, follows_threads: !args.no_syscalls, switches, hidden })
+    }
+
     pub fn resolve(
         args: &TraceArgs,
         Specs { mut specs, calls, signals }: Specs,
@@ -98,7 +109,7 @@ impl Selection {
     }
 
     /// Each event's name as it is shown, and its configuration.
-    fn events(&self) -> impl Iterator<Item = (String, &EventConfig)> {
+    pub fn events(&self) -> impl Iterator<Item = (String, &EventConfig)> {
         events(&self.calls, &self.probes)
     }
 
@@ -106,11 +117,12 @@ impl Selection {
         let [switch_on, switch_off] = self.switches.clone();
         Criteria {
             outcome: args
+                .show
                 .succeeded
                 .then_some(OutcomeFilter::Succeeded)
-                .or(args.failed.then_some(OutcomeFilter::Failed)),
-            least_duration: args.duration,
-            least_frames: args.min_stack.unwrap_or(0),
+                .or(args.show.failed.then_some(OutcomeFilter::Failed)),
+            least_duration: args.show.duration,
+            least_frames: args.show.min_stack.unwrap_or(0),
             not_before: args.delay.map_or(Timestamp(0), |delay| Timestamp(start.0 + delay)),
             switch_on,
             switch_off,
@@ -127,7 +139,7 @@ impl Selection {
                 .filter_map(|(name, config)| Some((name, config.sampling?.count())))
                 .collect(),
             with_returns: self.probes.events.iter().any(|event| event.call.is_some()),
-            most_events: args.max_events,
+            most_events: args.show.max_events,
             hide_exits: args.quiet > 1 || args.no_syscalls,
         }
     }

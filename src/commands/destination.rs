@@ -1,4 +1,4 @@
-//! Where the trace is written.
+//! Where text is written, and how.
 
 use std::fmt;
 use std::fs::File;
@@ -8,7 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::cli::Colour;
+use crate::cli::{Colour, TraceArgs};
+use crate::error::Failure;
+use crate::model::Clock;
+use crate::output::Options;
+use crate::recording::Input;
 
 pub enum Destination<'a> {
     StandardError,
@@ -34,6 +38,16 @@ impl<'a> Destination<'a> {
         }
     }
 
+    /// Refuses to write over the recording that is being read.
+    pub fn open_beside(&self, input: &Input) -> Result<File> {
+        if self.path().metadata().is_ok_and(|found| input.is(&found)) {
+            return Err(Failure::usage(format!(
+                "{self} is the recording itself; name another file with -o"
+            )));
+        }
+        self.open()
+    }
+
     pub fn open(&self) -> Result<File> {
         let file = match self {
             Self::StandardError => io::stderr().as_fd().try_clone_to_owned().map(File::from),
@@ -54,7 +68,22 @@ impl fmt::Display for Destination<'_> {
     }
 }
 
-pub fn wants_colour(choice: Colour, file: &File) -> bool {
+pub fn options(args: &TraceArgs, file: &File, clock: Clock) -> Options {
+    Options {
+        format: args.format,
+        perf: None,
+        colour: wants_colour(args.show.colour, file),
+        hex: args.hex_mode(),
+        time: args.time_style(),
+        durations: args.show.durations,
+        columns: args.fields.clone(),
+        show_events: args.shows_events(),
+        summary: args.summary(),
+        clock,
+    }
+}
+
+fn wants_colour(choice: Colour, file: &File) -> bool {
     let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let incapable = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
     choice == Colour::Always

@@ -1,0 +1,319 @@
+//! The options of `record`, `script`, `report` and `inject`. Their letters are perf's.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{ArgAction, Args, ValueEnum, ValueHint};
+use wildmatch::WildMatch;
+
+use super::TraceArgs;
+use super::trace::{Engine, ShowArgs};
+use super::values::{self, Cpus, Ids};
+use crate::error::Failure;
+use crate::output::report::{self, Key, Weight};
+use crate::output::{Format, Part, PerfLayout};
+use crate::spec::{self, Sampling, Selector, StackMode, Terms};
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct RecordArgs {
+    /// The command to launch, and its arguments
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    /// Record these events, as rtrace --help describes them [default: all system calls]
+    #[arg(short, long = "event", value_name = "EVENT")]
+    events: Vec<String>,
+    /// The recording; - is standard output
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data", allow_hyphen_values = true, value_hint = ValueHint::FilePath)]
+    pub output: PathBuf,
+    /// Take about so many samples a second of each counter; without -e, of cpu-clock
+    #[arg(short = 'F', long = "freq", value_name = "N", conflicts_with = "period", value_parser = clap::value_parser!(u64).range(1..1 << 32))]
+    frequency: Option<u64>,
+    /// Record one in so many occurrences of each event
+    #[arg(short = 'c', long = "count", value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 62))]
+    period: Option<u64>,
+
+    /// Attach to running processes, with all their threads
+    #[arg(short, long = "pid", value_name = "PID", value_parser = values::ids, help_heading = "Target")]
+    pids: Vec<Ids>,
+    /// Attach to single threads
+    #[arg(short, long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Target")]
+    tids: Vec<Ids>,
+    /// Record every process
+    #[arg(short, long = "all-cpus", help_heading = "Target")]
+    all: bool,
+    /// Record the processes in this cgroup and below it
+    #[arg(short = 'G', long, value_name = "PATH", value_hint = ValueHint::DirPath, help_heading = "Target")]
+    cgroup: Option<PathBuf>,
+    /// Record the processes of this user
+    #[arg(short, long, value_name = "USER", value_parser = values::uid, value_hint = ValueHint::Username, help_heading = "Target")]
+    uid: Option<u32>,
+    /// Record only on these CPUs, such as 0,2-5
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = values::cpus, help_heading = "Target")]
+    cpu: Option<Cpus>,
+    /// Do not follow new children and threads
+    #[arg(short = 'i', long, help_heading = "Target")]
+    no_inherit: bool,
+
+    /// Record each event's stack, by frame pointers
+    #[arg(short = 'g', help_heading = "Stacks")]
+    stacks: bool,
+    /// How stacks are taken (dwarf, fp or no), and how much of each is copied
+    #[arg(long, value_name = "MODE[,BYTES]", value_parser = spec::parse_call_graph, help_heading = "Stacks")]
+    call_graph: Option<Terms>,
+    /// Keep at most this many frames
+    #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
+    max_stack: Option<usize>,
+
+    /// Copy at most this many bytes of a string and items of an array
+    #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Capture")]
+    string_limit: usize,
+    /// Record the path behind each descriptor; twice, show socket addresses and devices too
+    #[arg(short = 'y', long = "decode-fds", action = ArgAction::Count, help_heading = "Capture")]
+    describe: u8,
+    /// Record each event's raw data, which is always done
+    #[arg(short = 'R', long = "raw-samples", help_heading = "Capture")]
+    raw: bool,
+    /// The size of every ring, in pages or with a unit such as 16M
+    #[arg(short = 'm', long = "mmap-pages", value_name = "PAGES", value_parser = values::ring_size, help_heading = "Capture")]
+    ring_size: Option<usize>,
+    /// The clock: monotonic, boottime or tai; without system calls also monotonic_raw or realtime
+    #[arg(short = 'k', long = "clockid", value_name = "CLOCK", default_value = "monotonic", value_parser = values::clock, help_heading = "Capture")]
+    clock: libc::clockid_t,
+    /// How events are captured
+    #[arg(long, default_value = "auto", ignore_case = true, help_heading = "Capture")]
+    engine: Engine,
+    /// Add nothing to the build-id cache
+    #[arg(short = 'N', long = "no-buildid-cache", help_heading = "Capture")]
+    pub no_cache: bool,
+    /// Say nothing but what goes wrong
+    #[arg(short, long, help_heading = "Capture")]
+    quiet: bool,
+    /// Show the ring sizes; twice, also every perf event that is opened
+    #[arg(short, action = ArgAction::Count, help_heading = "Capture")]
+    verbosity: u8,
+}
+
+impl RecordArgs {
+    /// The main command's options that capture the same.
+    pub fn as_trace(&self) -> Result<TraceArgs> {
+        let sampling =
+            self.frequency.map(Sampling::Frequency).or(self.period.map(Sampling::Period));
+        let mut events = self.events.clone();
+        events.extend((events.is_empty() && sampling.is_some()).then(|| "cpu-clock".into()));
+        let specs =
+            events.iter().map(|text| spec::parse(text)).collect::<Result<Vec<_>>>()?.concat();
+        let has_calls = specs.iter().any(|found| {
+            matches!(found.selector, Selector::Calls { .. } | Selector::Signals { .. })
+        });
+        if has_calls && sampling.is_some() {
+            return Err(Failure::usage(
+                "-F and -c are not for system calls; give each other event a freq or period term",
+            ));
+        }
+        let by_pointers = Terms {
+            call_graph: self.stacks.then_some(StackMode::FramePointers),
+            sampling,
+            ..Terms::default()
+        };
+        Ok(TraceArgs {
+            command: self.command.clone(),
+            no_syscalls: !events.is_empty() && !has_calls,
+            events,
+            pids: self.pids.clone(),
+            tids: self.tids.clone(),
+            all: self.all,
+            cgroup: self.cgroup.clone(),
+            uid: self.uid,
+            cpu: self.cpu.clone(),
+            no_inherit: self.no_inherit,
+            call_graph: Some(self.call_graph.clone().unwrap_or_default().over(&by_pointers)),
+            max_stack: self.max_stack,
+            string_limit: self.string_limit,
+            describe: self.describe,
+            ring_size: self.ring_size,
+            clock: self.clock,
+            engine: self.engine,
+            quiet: self.quiet.into(),
+            verbosity: self.verbosity,
+            ..TraceArgs::defaults()
+        })
+    }
+}
+
+/// Which recording, and which of its events.
+#[derive(Args)]
+pub struct ReplayArgs {
+    /// The recording; - is standard input [default: a pipe on standard input, or perf.data]
+    #[arg(short, long, value_name = "FILE", allow_hyphen_values = true, value_hint = ValueHint::FilePath)]
+    pub input: Option<PathBuf>,
+    /// Only the events with these names, which may be globs
+    #[arg(short, long = "event", value_name = "NAME", value_delimiter = ',', value_parser = values::glob, help_heading = "Filters")]
+    pub events: Vec<WildMatch>,
+    /// Only the threads with these names
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',', help_heading = "Filters")]
+    pub comms: Vec<String>,
+    /// Only these processes
+    #[arg(long = "pid", value_name = "PID", value_parser = values::ids, help_heading = "Filters")]
+    pub pids: Vec<Ids>,
+    /// Only these threads
+    #[arg(long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Filters")]
+    pub tids: Vec<Ids>,
+    /// Only these CPUs, such as 0,2-5
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = values::cpus, help_heading = "Filters")]
+    pub cpu: Option<Cpus>,
+    /// Use at most this many frames of a stack
+    #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Filters")]
+    pub max_stack: Option<usize>,
+    /// Accepted for perf's sake: rtrace reads any recording that you may read
+    #[arg(short, long, hide = true)]
+    force: bool,
+}
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct ScriptArgs {
+    #[command(flatten)]
+    pub replay: ReplayArgs,
+    /// Write here, not to standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true, allow_hyphen_values = true, value_hint = ValueHint::FilePath, help_heading = "Output")]
+    pub output: PathBuf,
+    /// How events are written [default: as perf script writes them]
+    #[arg(long, ignore_case = true, help_heading = "Output")]
+    format: Option<Format>,
+    /// The columns of --format csv; or else from comm, pid, tid, cpu, time, period, event, trace,
+    /// addr, ip, sym, symoff, dso and srcline, where +NAME adds one and -NAME removes one
+    #[arg(
+        short = 'F',
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        help_heading = "Output"
+    )]
+    fields: Vec<String>,
+    /// Dump every record as it is stored
+    #[arg(short = 'D', long = "dump-raw-trace", conflicts_with_all = ["format", "fields"], help_heading = "Output")]
+    pub dump: bool,
+    /// Show no stacks
+    #[arg(short = 'G', long = "hide-call-graph", help_heading = "Output")]
+    pub hide_stacks: bool,
+    /// In perf's layout, leave out inlined frames
+    #[arg(long, conflicts_with = "format", help_heading = "Output")]
+    no_inline: bool,
+    /// In perf's layout, show times in nanoseconds
+    #[arg(long, conflicts_with = "format", help_heading = "Output")]
+    ns: bool,
+    /// Show fewer bytes of a system call's strings than were recorded
+    #[arg(short, long, value_name = "N", help_heading = "Output")]
+    string_limit: Option<usize>,
+    /// Twice, also show socket addresses and devices, if -y was recorded
+    #[arg(short = 'y', long = "decode-fds", action = ArgAction::Count, help_heading = "Output")]
+    describe: u8,
+    #[command(flatten)]
+    show: ShowArgs,
+}
+
+impl ScriptArgs {
+    /// The main command's options that show the same, and perf's layout if that is used.
+    pub fn as_trace(&self) -> Result<(TraceArgs, Option<PerfLayout>)> {
+        let invalid = |reason: String| Failure::usage(format!("cannot use -F: {reason}"));
+        let columns = self
+            .fields
+            .iter()
+            .filter(|_| self.format.is_some())
+            .map(|name| values::column(name).map_err(invalid));
+        let args = TraceArgs {
+            format: self.format.unwrap_or(Format::Text),
+            fields: columns.collect::<Result<_>>()?,
+            string_limit: self.string_limit.unwrap_or(usize::MAX),
+            describe: self.describe,
+            show: self.show.clone(),
+            ..TraceArgs::for_replay()
+        };
+        args.check_output()?;
+        if self.format.is_some() {
+            return Ok((args, None));
+        } else if args.time_style().is_some() {
+            return Err(Failure::usage("-t and -r need --format text or strace"));
+        }
+        let mut layout = PerfLayout {
+            nanoseconds: self.ns,
+            hide_inlined: self.no_inline,
+            ..PerfLayout::default()
+        };
+        for field in self.fields.iter().map(|field| field.trim()) {
+            // perf can choose fields by the kind of event; here they apply to all.
+            let field = ["trace:", "sw:", "hw:"]
+                .iter()
+                .find_map(|kind| field.strip_prefix(kind))
+                .unwrap_or(field);
+            let part: Part =
+                values::named(field.trim_start_matches(['+', '-']), "fields").map_err(invalid)?;
+            match field.chars().next() {
+                Some('-') => layout.hidden.push(part),
+                _ => layout.shown.push(part),
+            }
+        }
+        if self.fields.iter().any(|field| !field.trim().starts_with(['+', '-'])) {
+            layout
+                .hidden
+                .extend(Part::value_variants().iter().filter(|part| !layout.shown.contains(part)));
+        }
+        Ok((args, Some(layout)))
+    }
+}
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct ReportArgs {
+    #[command(flatten)]
+    pub replay: ReplayArgs,
+    /// Write here, not to standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true, allow_hyphen_values = true, value_hint = ValueHint::FilePath)]
+    pub output: PathBuf,
+    /// What to make
+    #[arg(long, default_value = "text", ignore_case = true)]
+    pub format: report::Format,
+    /// What tells rows apart, from comm, pid, tid, module, symbol and event [default: comm,module,symbol]
+    #[arg(short = 's', long = "sort", value_name = "KEYS", value_delimiter = ',', value_parser = |text: &str| values::named::<Key>(text, "keys"))]
+    pub keys: Vec<Key>,
+    /// Show a tree under each row: caller (from the outermost frame down) or callee (from the
+    /// row's function up), and the least percentage shown [default: caller,0.5]
+    #[arg(short = 'g', long = "call-graph", value_name = "ORDER[,PERCENT]", num_args = 0..=1, default_missing_value = "caller", value_parser = values::trees)]
+    pub trees: Option<values::OptionalTrees>,
+    /// Give every function on a stack a row, with the share of all that it called
+    #[arg(long, overrides_with = "no_children")]
+    pub children: bool,
+    /// What an event counts for [default: period in text, and samples in pictures]
+    #[arg(long, ignore_case = true)]
+    pub weight: Option<Weight>,
+    /// Leave out the rows below this percentage
+    #[arg(long = "percent-limit", value_name = "PERCENT", default_value = "0", value_parser = values::percent)]
+    pub least_percent: f64,
+    /// Write text, which is the default
+    #[arg(long)]
+    stdio: bool,
+    #[arg(long, hide = true)]
+    no_children: bool,
+    #[arg(short = 'n', long, hide = true)]
+    show_nr_samples: bool,
+}
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct InjectArgs {
+    /// The recording; - is standard input [default: a pipe on standard input, or perf.data]
+    #[arg(short, long, value_name = "FILE", allow_hyphen_values = true, value_hint = ValueHint::FilePath)]
+    pub input: Option<PathBuf>,
+    /// The copy; - is standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-", allow_hyphen_values = true, value_hint = ValueHint::FilePath)]
+    pub output: PathBuf,
+    /// Write an ELF file beside the copy for each JIT function that has samples, and map it
+    #[arg(short, long)]
+    pub jit: bool,
+    /// Add the build-ids of the mapped files, and put those files in the build-id cache
+    #[arg(short, long = "build-ids")]
+    pub build_ids: bool,
+}

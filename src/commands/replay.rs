@@ -1,0 +1,247 @@
+//! From a recording to its events, for the commands that read one.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::tracing::Selection;
+use crate::cli::{ReplayArgs, TraceArgs};
+use crate::error::{note, suggestion};
+use crate::model::{Event, Kind, Timestamp};
+use crate::recording::{Catalog, Input, Reader};
+use crate::spec::{CallGraph, parse_call_graph};
+use crate::stack::{Mode, Setting};
+use crate::timeline::{Filter, Settings, Timeline};
+
+/// Without a path, a pipe on standard input that brings anything, or else perf.data.
+pub fn open(path: Option<&Path>) -> Result<Input> {
+    let stdin = || io::stdin().as_fd().try_clone_to_owned().map(File::from);
+    let is_fed = |file: File| {
+        let mut polls = [PollFd::new(file.as_fd(), PollFlags::POLLIN)];
+        file.metadata().is_ok_and(|found| found.file_type().is_fifo())
+            && poll(&mut polls, PollTimeout::NONE).is_ok()
+            && polls[0].revents().is_some_and(|found| found.contains(PollFlags::POLLIN))
+    };
+    let path = path
+        .unwrap_or_else(|| Path::new(if stdin().is_ok_and(is_fed) { "-" } else { "perf.data" }));
+    let (file, name) = if path == "-" {
+        (stdin(), "standard input".into())
+    } else {
+        (File::open(path), path.display().to_string())
+    };
+    let file = file.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => anyhow::anyhow!("cannot read {name}: there is no such file; make one with rtrace record, or name one with -i"),
+        io::ErrorKind::PermissionDenied => anyhow::anyhow!("cannot read {name}: only its owner may read a recording"),
+        _ => anyhow::anyhow!("cannot read {name}: {error}"),
+    })?;
+    anyhow::ensure!(
+        !file.is_terminal(),
+        "cannot read a recording from a terminal; name a file with -i"
+    );
+    Input::open(file, &name)
+}
+
+/// A bar on standard error, if that is a terminal and the work takes long.
+pub struct Progress {
+    bar: ProgressBar,
+    /// Until it is shown.
+    began: std::cell::Cell<Option<Instant>>,
+}
+
+impl Progress {
+    pub fn new(input: &Input, is_wanted: bool) -> Self {
+        let template = if input.size.is_some() {
+            "{wide_bar} {percent:>3}% of {total_bytes}, {eta} left"
+        } else {
+            "{spinner} read {bytes}"
+        };
+        let bar = ProgressBar::with_draw_target(input.size, ProgressDrawTarget::hidden());
+        ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
+        Self { bar, began: (is_wanted && io::stderr().is_terminal()).then(Instant::now).into() }
+    }
+
+    pub fn reach(&self, offset: u64) {
+        const PATIENCE: Duration = Duration::from_millis(300);
+        if self.began.get().is_some_and(|began| began.elapsed() >= PATIENCE) {
+            self.began.set(None);
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        self.bar.set_position(offset);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+/// How much of each event is wanted.
+pub struct Wanted {
+    /// Whether the stacks of probes and samples are, not only their addresses.
+    pub stacks: bool,
+    /// Whether the stacks of system calls are.
+    pub call_stacks: bool,
+    pub printed_formats: bool,
+    pub progress: bool,
+}
+
+/// Passes the events to `show`, and then None whenever a batch of them ends, until that returns
+/// false. `args` hold the filters and limits. Returns the warnings, and the fault that ended it.
+pub fn replay(
+    input: Input,
+    mut catalog: Catalog,
+    (args, only): (&mut TraceArgs, &ReplayArgs),
+    wanted: &Wanted,
+    mut show: impl FnMut(Option<&Event>) -> bool,
+) -> (Vec<String>, Result<()>) {
+    let selection = match select(&mut catalog, args, only, wanted) {
+        Ok(selection) => selection,
+        Err(error) => {
+            return (Vec::new(), Err(error.context(format!("cannot replay {}", input.name))));
+        }
+    };
+    let mode = Mode::Replay {
+        ended: input.modified,
+        same_kernel: catalog.same_kernel,
+        kernel: catalog.kernel_build_id.clone(),
+    };
+    let settings = Settings {
+        calls: &selection.calls,
+        probes: &catalog.plan,
+        signals: selection.signals,
+        decoding: args.decoding(),
+        paths: &[],
+        excluded: &[],
+        prints_formats: wanted.printed_formats,
+        setting: Rc::new(Setting::new(mode, catalog.clock)),
+    };
+    let mut criteria = selection.criteria(args, Timestamp(0));
+    criteria.all_limited = false;
+    let (mut timeline, mut filter) = (Timeline::new(&settings), Filter::new(criteria));
+    let progress = Progress::new(&input, wanted.progress);
+    let mut reader = Reader::new(input, &catalog);
+    let mut emit = |event: Option<Event>| {
+        let shown = event.map(|event| {
+            Some(event).filter(|event| only.admits(event)).and_then(|event| filter.apply(event))
+        });
+        shown.as_ref().is_some_and(Option::is_none)
+            || (show(shown.flatten().as_ref()) && !filter.is_exhausted())
+    };
+    let has_calls = selection.follows_threads;
+    let read = loop {
+        let mut emit_one = |event| _ = emit(Some(event));
+        let more = reader.advance(|record| {
+            if has_calls {
+                timeline.advance(record.time, &mut emit_one);
+            }
+            timeline.push(record, &mut emit_one);
+        });
+        progress.reach(reader.offset());
+        match more {
+            Ok(true) if emit(None) => {}
+            Ok(true) => return (Vec::new(), Ok(())),
+            more => break more,
+        }
+    };
+    let mut warnings = timeline.finish(&mut |event| _ = emit(Some(event)));
+    warnings.extend(read.is_ok().then(|| reader.warnings()).unwrap_or_default());
+    (warnings, read.map(drop))
+}
+
+/// Completes `args` with the options of the recording, and limits its stacks.
+fn select(
+    catalog: &mut Catalog,
+    args: &mut TraceArgs,
+    only: &ReplayArgs,
+    wanted: &Wanted,
+) -> Result<Selection> {
+    let request = catalog.request.clone().unwrap_or_default();
+    let graph = request
+        .call_graph
+        .as_deref()
+        .map(parse_call_graph)
+        .transpose()
+        .map_err(anyhow::Error::msg)?;
+    args.adopt(
+        request.events,
+        request.has_calls,
+        graph,
+        request.max_stack.map(|most| most as usize),
+    );
+    // What was not copied cannot be shown.
+    args.string_limit = args.string_limit.min(request.string_limit as usize);
+    if request.has_calls && u32::from(args.describe) > request.descriptors.min(1) * 2 {
+        note("this recording does not say what its descriptors refer to; record with -y");
+    }
+    args.describe = if request.descriptors == 0 {
+        0
+    } else {
+        args.describe.max(request.descriptors.min(2) as u8)
+    };
+    let mut selection = Selection::recorded(args).context("its events cannot be understood")?;
+    let limit = |graph: &mut Option<CallGraph>, is_wanted: bool| {
+        let most = only.max_stack.unwrap_or(usize::MAX);
+        *graph = graph
+            .filter(|_| is_wanted)
+            .map(|graph| CallGraph { max_frames: graph.max_frames.min(most), ..graph });
+    };
+    catalog.plan.sources.iter_mut().for_each(|source| limit(&mut source.call_graph, wanted.stacks));
+    selection
+        .calls
+        .configs_mut()
+        .for_each(|config| limit(&mut config.call_graph, wanted.call_stacks));
+    let names = || {
+        selection
+            .events()
+            .map(|(name, _)| name)
+            .chain(catalog.plan.events.iter().map(|event| event.name.to_string()))
+    };
+    if let Some(pattern) =
+        only.events.iter().find(|pattern| !names().any(|name| pattern.matches(&name)))
+    {
+        anyhow::bail!("it has no event {pattern}{}", suggestion(&pattern.to_string(), names()));
+    }
+    Ok(selection)
+}
+
+impl ReplayArgs {
+    fn admits(&self, event: &Event) -> bool {
+        let among = |lists: &[crate::cli::Ids], id: u32| {
+            lists.is_empty() || lists.iter().any(|ids| ids.0.contains(&id))
+        };
+        matches!(event.kind, Kind::Lost(_))
+            || (among(&self.pids, event.pid.0)
+                && among(&self.tids, event.tid.0)
+                && self.cpu.as_ref().is_none_or(|cpus| cpus.0.contains(&event.cpu))
+                && (self.comms.is_empty()
+                    || self.comms.iter().any(|comm| comm.as_bytes() == event.comm.as_bytes()))
+                && (self.events.is_empty()
+                    || self.events.iter().any(|pattern| pattern.matches(event.name()))))
+    }
+}
+
+/// A reader that has seen enough and closed its pipe is no fault.
+pub fn written<T>(
+    result: io::Result<T>,
+    destination: &impl std::fmt::Display,
+) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+        result => result.map(Some).with_context(|| format!("cannot write to {destination}")),
+    }
+}
+
+pub fn note_loss(lost: u64) {
+    if lost > 0 {
+        note(format_args!("{lost} events were lost while this was recorded"));
+    }
+}

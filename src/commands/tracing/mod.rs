@@ -1,0 +1,240 @@
+//! One capture from start to end, for the main command and for `record`. Whatever can fail
+//! beforehand does so before the target runs.
+
+mod selection;
+mod subject;
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+
+pub use selection::Selection;
+use subject::Subject;
+
+use crate::capture::{BlockedThread, Capture, Copying, Request};
+use crate::cli::TraceArgs;
+use crate::error::{Failure, note};
+use crate::model::{Clock, Pid, Record, Timestamp};
+use crate::stack::{Mode, Setting};
+use crate::target::{
+    Attached, End, Inherited, Order, Scope, Supervisor, Suspended, Watched, Witness, procfs,
+};
+use crate::timeline::{self, InProgress, Settings};
+
+/// Where the records go.
+pub trait Sink {
+    fn push(&mut self, record: &Record<'_>);
+
+    /// Every record before `now` has been pushed. Returns whether it can use more.
+    fn advance(&mut self, now: Timestamp) -> bool;
+
+    /// `end_capture` waits for the kernel to remove the probes, and gives the capture's warnings.
+    /// Returns how many events were lost.
+    fn finish(self, end_capture: impl FnOnce() -> Vec<String>) -> Result<u64>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Show,
+    Record { to_stdout: bool },
+}
+
+/// A capture that has started, with any command still suspended.
+pub struct Session<'a> {
+    pub clock: Clock,
+    args: &'a TraceArgs,
+    capture: Capture,
+    launched: Option<(Witness, Suspended)>,
+    inherited: Inherited,
+    attached: Option<Attached>,
+    scope: Scope,
+    blocked: Vec<BlockedThread>,
+    /// Whether the names of running threads are needed, and whether their mappings are.
+    needs_running: [bool; 2],
+}
+
+/// What a timeline's settings borrow, beside the selection.
+pub struct Shared {
+    paths: Vec<Vec<u8>>,
+    excluded: Vec<Pid>,
+    setting: Rc<Setting>,
+}
+
+impl Shared {
+    pub fn new(args: &TraceArgs, session: &Session<'_>, mode: Mode) -> Self {
+        let excluded = if let Scope::System { excluded, .. } = &session.scope {
+            excluded.clone()
+        } else {
+            Vec::new()
+        };
+        Self {
+            paths: selection::paths(args),
+            excluded,
+            setting: Rc::new(Setting::new(mode, session.clock)),
+        }
+    }
+
+    pub fn settings<'a>(&'a self, args: &TraceArgs, selection: &'a Selection) -> Settings<'a> {
+        Settings {
+            calls: &selection.calls,
+            probes: &selection.probes,
+            signals: selection.signals,
+            decoding: args.decoding(),
+            paths: &self.paths,
+            excluded: &self.excluded,
+            prints_formats: false,
+            setting: self.setting.clone(),
+        }
+    }
+}
+
+impl<'a> Session<'a> {
+    /// The processes that read from `destination` are left out of a system-wide trace.
+    pub fn start(
+        args: &'a TraceArgs,
+        destination: &Path,
+        purpose: Purpose,
+    ) -> Result<(Selection, Self)> {
+        args.check()?;
+        let specs = selection::parse(args)?;
+        let mut subject = Subject::new(args)?;
+        let selection = Selection::resolve(args, specs, &subject.programs())?;
+        check_machine(args, &selection)?;
+
+        if let (Some(command), Purpose::Record { to_stdout: true }) =
+            (&mut subject.command, purpose)
+        {
+            command.writes_to_stderr = true;
+        }
+        let inherited = Inherited::take_over()?;
+        let launch =
+            |command| anyhow::Ok((Witness::fork()?, Suspended::fork(command, &inherited)?));
+        let launched = subject.command.as_ref().map(launch).transpose()?;
+        let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
+
+        let (clock, is_recorded) = (Clock::new(args.clock), purpose != Purpose::Show);
+        let request = Request {
+            scope: &scope,
+            inherit: !args.no_inherit,
+            cpus: args.cpu.as_ref().map(|cpus| &cpus.0[..]),
+            clock,
+            calls: &selection.calls,
+            follow_threads: selection.follows_threads,
+            copying: Copying {
+                arguments: args.shows_events() || !args.paths.is_empty(),
+                limit: args.string_limit,
+                descriptors: args.describe > 0 || !args.paths.is_empty(),
+                directory: !args.paths.is_empty(),
+            },
+            plan: &selection.probes,
+            watch_mappings: is_recorded,
+            ring_size: args.ring_size,
+            verbosity: args.verbosity,
+        };
+        let (capture, blocked) = Capture::start(&request)?;
+        let needs_running = match scope {
+            Scope::Launched(_) => [is_recorded, false],
+            _ => [
+                request.needs_mappings() || !selection.probes.sources.is_empty(),
+                request.needs_mappings(),
+            ],
+        };
+        Ok((
+            selection,
+            Self {
+                clock,
+                args,
+                capture,
+                launched,
+                inherited,
+                attached,
+                scope,
+                blocked,
+                needs_running,
+            },
+        ))
+    }
+
+    /// Lets the target run, and feeds `sink` until the capture ends or it can use no more.
+    pub fn run(mut self, settings: &Settings<'_>, mut sink: impl Sink) -> Result<End> {
+        if let [true, with_mappings] = self.needs_running {
+            timeline::running(&self.scope, with_mappings, |record| sink.push(record));
+        }
+        let in_progress = InProgress::read(&self.blocked, settings);
+        if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
+            note(subject::describe(&self.scope));
+        }
+        let watched = match (self.launched, self.attached) {
+            (Some((witness, child)), None) if !self.args.is_system_wide() => {
+                Watched::Child(child.release()?, witness)
+            }
+            (Some((witness, child)), _) => Watched::Timer(child.release()?, witness),
+            (None, Some(attached)) => Watched::Attached(attached),
+            (None, None) => Watched::Nothing,
+        };
+        let remote = self.capture.remote();
+        let supervisor =
+            Supervisor::start(watched, &self.inherited, move |order| remote.order(order))?;
+
+        let pumped = pump(&mut self.capture, in_progress, &mut sink);
+        let mut warnings = Vec::new();
+        let finished = sink.finish(|| {
+            warnings = self.capture.finish();
+            warnings.clone()
+        });
+        warnings.iter().for_each(note);
+        let outcome = pumped.and(finished);
+        match &outcome {
+            Ok(0) => {}
+            Ok(lost) => note(format_args!(
+                "lost {lost} events; ask for larger rings with -m, or trace less"
+            )),
+            Err(error) => note(format_args!("{error:#}")),
+        }
+        let end = supervisor.finish();
+        Ok(if outcome.is_ok() { end } else { End::Status(1) })
+    }
+}
+
+fn pump(capture: &mut Capture, mut in_progress: InProgress, sink: &mut impl Sink) -> Result<()> {
+    loop {
+        let now = capture.advance(|record| {
+            in_progress.observe(record);
+            sink.push(record);
+        })?;
+        let now = now.unwrap_or(Timestamp(u64::MAX));
+        in_progress.release(now, |record| sink.push(record));
+        if now == Timestamp(u64::MAX) {
+            return Ok(());
+        } else if !sink.advance(now) {
+            capture.remote().order(Order::Stop);
+            return Ok(());
+        }
+    }
+}
+
+fn check_machine(args: &TraceArgs, selection: &Selection) -> Result<()> {
+    if selection.follows_threads
+        && ![libc::CLOCK_MONOTONIC, libc::CLOCK_BOOTTIME, libc::CLOCK_TAI].contains(&args.clock)
+    {
+        return Err(Failure::usage(
+            "system calls can be timed only by monotonic, boottime or tai; for another clock add --no-syscalls",
+        ));
+    }
+    let ready_made = selection
+        .probes
+        .sources
+        .iter()
+        .any(|source| !matches!(source.feed, crate::probe::Feed::Sites(_)));
+    if ready_made && (args.uid.is_some() || args.cgroup.is_some()) {
+        bail!(
+            "--uid and --cgroup cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"
+        );
+    }
+    let online = procfs::cpus("online")?;
+    if let Some(cpu) = args.cpu.iter().flat_map(|cpus| &cpus.0).find(|cpu| !online.contains(cpu)) {
+        bail!("cannot trace on CPU {cpu}: no such CPU is online");
+    }
+    Ok(())
+}

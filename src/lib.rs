@@ -1,0 +1,57 @@
+//! rtrace: system calls and function probes in one stream, with unwound stacks.
+//!
+//! The folders are the stages of one pipeline, which docs/architecture.md describes.
+
+mod abi;
+mod arch;
+mod binary;
+mod capture;
+mod cli;
+mod commands;
+mod error;
+#[cfg(fuzzing)]
+pub mod fuzz;
+mod jit;
+mod model;
+mod output;
+mod probe;
+mod recording;
+mod spec;
+mod stack;
+mod syscall;
+mod target;
+#[cfg(test)]
+mod testing;
+mod timeline;
+mod tracefs;
+mod wire;
+
+use cli::Action;
+use target::End;
+
+/// The whole program. This crate is a library only so that its parsers can be fuzzed.
+#[doc(hidden)]
+pub fn main() -> ! {
+    let end = run().unwrap_or_else(|error| {
+        error::note(format_args!("{error:#}"));
+        End::Status(error.downcast_ref::<error::Failure>().map_or(1, |failure| failure.status))
+    });
+    end.carry_out()
+}
+
+fn run() -> anyhow::Result<End> {
+    let cli = cli::parse()?;
+    cli.buildid_dir.as_deref().into_iter().for_each(binary::Cache::choose);
+    match cli.subcommand {
+        Some(Action::Record(args)) => return commands::record::run(&args),
+        Some(Action::Script(args)) => commands::script::run(&args)?,
+        Some(Action::Report(args)) => commands::report::run(&args)?,
+        Some(Action::Inject(args)) => commands::inject::run(&args)?,
+        Some(Action::Probe(args)) => commands::probe::run(&args)?,
+        Some(Action::List(args)) => commands::list::run(&args)?,
+        Some(Action::BuildidCache(args)) => commands::cache::run(&args)?,
+        None => return commands::trace::run(&cli.trace),
+        Some(Action::Completions { shell }) => commands::completions::run(shell)?,
+    }
+    Ok(End::Status(0))
+}

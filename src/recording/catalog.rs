@@ -1,0 +1,192 @@
+//! From a recording's header to the events that it holds, as if they had just been planned.
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use perf_event_open_sys::bindings as perf;
+use prost::Message;
+
+use super::attr::{self, Attr};
+use super::notes::{self, Channel, Manifest, Request, Role};
+use super::{Input, header, tracing_data};
+use crate::model::{Clock, ProbeClass};
+use crate::probe::{Feed, Plan, ProbeEvent, Source};
+use crate::spec::{COUNTERS, CallGraph, Counter, EventConfig, MOST_FRAMES, Sampling};
+use crate::target::kallsyms;
+use crate::tracefs::Format;
+
+/// The id of no clock, for the one that perf uses by default.
+const SCHEDULER_CLOCK: libc::clockid_t = -1;
+
+pub struct Catalog {
+    /// An event and a source for each event of the header.
+    pub plan: Plan,
+    /// None for perf's recordings.
+    pub request: Option<Request>,
+    pub clock: Clock,
+    pub kernel_build_id: Option<Vec<u8>>,
+    /// Whether all that it says of its kernel fits the running one.
+    pub same_kernel: bool,
+    /// The length of the longest name of an event, system calls aside.
+    pub name_width: usize,
+    pub(super) attrs: Vec<Attr>,
+    /// Empty for perf's recordings.
+    pub(super) channels: Vec<Channel>,
+    /// Whether copied registers are those of this kind of machine.
+    pub(super) same_machine: bool,
+}
+
+impl Catalog {
+    pub fn read(input: &Input) -> Result<Self> {
+        let header = &input.header;
+        let attrs: Vec<_> = header.events.iter().map(|event| Attr::parse(&event.attr)).collect();
+        let manifest = manifest(input)?;
+        let recorded = header.build_ids().find(|(path, _)| *path == kallsyms::KERNEL.as_bytes());
+        let kernel_build_id = match &manifest {
+            Some(manifest) => Some(manifest.kernel_build_id.clone()).filter(|id| !id.is_empty()),
+            None => recorded.and_then(|(_, identity)| identity.build_id().map(Vec::from)),
+        };
+        let running = nix::sys::utsname::uname()?;
+        let fits = |feature, ours: &std::ffi::OsStr| {
+            header.text(feature).is_none_or(|theirs| theirs == ours.as_bytes())
+        };
+        let same_kernel = match &kernel_build_id {
+            Some(id) => {
+                crate::model::FileIdentity::of_build(id).is_of(kallsyms::build_id().as_deref())
+            }
+            None => fits(header::KERNEL_RELEASE, running.release()),
+        };
+        let clock = match &manifest {
+            Some(found) => Clock::recorded(found.clock, found.clock_lead, found.clock_origin),
+            None if attrs[0].flags & attr::USE_CLOCK == 0 => Clock::recorded(SCHEDULER_CLOCK, 0, 0),
+            None => Clock::recorded(attrs[0].clock, 0, header.clock_origin().unwrap_or(0)),
+        };
+        let (request, channels) = manifest.map(|found| (found.request, found.channels)).unzip();
+        let mut catalog = Self {
+            plan: Plan::default(),
+            request,
+            clock,
+            kernel_build_id,
+            same_kernel,
+            name_width: 0,
+            attrs,
+            channels: channels.unwrap_or_default(),
+            same_machine: fits(header::MACHINE, running.machine()),
+        };
+        catalog.plan_events(input);
+        Ok(catalog)
+    }
+
+    fn plan_events(&mut self, input: &Input) {
+        let stored =
+            input.header.features.get(&header::TRACING_DATA).filter(|_| self.channels.is_empty());
+        let formats = stored.map(|bytes| tracing_data::read(bytes)).unwrap_or_default();
+        let formats: HashMap<_, _> =
+            formats.into_iter().map(|(group, found)| (found.id, (group, Rc::new(found)))).collect();
+        let titles = input.header.names().unwrap_or_default();
+        for (index, attr) in self.attrs.iter().enumerate() {
+            let channel = self.channels.get(index);
+            let (name, feed) = if attr.kind == perf::PERF_TYPE_TRACEPOINT {
+                let ours = channel.and_then(|found| {
+                    Some((String::new(), Rc::new(Format::parse(&found.format)?)))
+                });
+                let (name, format) = match ours.or_else(|| formats.get(&attr.config).cloned()) {
+                    Some((group, format)) => (format!("{group}:{}", format.name), format),
+                    None => (
+                        format!("tracepoint:{}", attr.config),
+                        Rc::new(Format::unknown(attr.config)),
+                    ),
+                };
+                (name, Feed::Defined { event: index, format })
+            } else {
+                let (name, counter) = counter(attr);
+                (name, Feed::Counter { event: index, counter })
+            };
+            let title = titles.get(index).unwrap_or(&name);
+            let is_call = channel.is_some_and(|found| {
+                matches!(found.content(), notes::Content::CallEntry | notes::Content::CallExit)
+            });
+            self.name_width = self.name_width.max(if is_call { 0 } else { title.len() });
+            self.plan.events.push(ProbeEvent {
+                name: channel.map_or(title, |found| &found.name).as_str().into(),
+                class: match &feed {
+                    Feed::Defined { format, .. } if format.is_probe() => ProbeClass::Probe,
+                    Feed::Defined { .. } => ProbeClass::Tracepoint,
+                    _ => ProbeClass::Sample,
+                },
+                function: channel.and_then(|found| found.function.as_deref()).map(Rc::from),
+                config: EventConfig::default(),
+                shows_entry: true,
+                call: None,
+            });
+            let is_copied = attr.layout.has(perf::PERF_SAMPLE_REGS_USER)
+                && attr.layout.has(perf::PERF_SAMPLE_STACK_USER);
+            let call_graph =
+                (is_copied || attr.layout.has(perf::PERF_SAMPLE_CALLCHAIN)).then(|| CallGraph {
+                    frame_pointers: !is_copied,
+                    stack_size: attr.stack_size,
+                    max_frames: channel
+                        .map_or(MOST_FRAMES, |found| MOST_FRAMES.min(found.max_frames as usize)),
+                });
+            let period = if attr.flags & attr::FREQUENCY == 0 { attr.period.max(1) } else { 1 };
+            self.plan.sources.push(Source {
+                feed,
+                call_graph,
+                sampling: Sampling::Period(period),
+                filter: None,
+            });
+        }
+    }
+}
+
+fn counter(attr: &Attr) -> (String, Counter) {
+    let kind = |found: &Counter| {
+        if found.is_hardware { perf::PERF_TYPE_HARDWARE } else { perf::PERF_TYPE_SOFTWARE }
+    };
+    let known = COUNTERS
+        .iter()
+        .find(|found| (kind(found), found.config.into()) == (attr.kind, attr.config));
+    let name = known.map_or_else(
+        || format!("counter:{}:{:#x}", attr.kind, attr.config),
+        |found| found.names[0].into(),
+    );
+    let has_address =
+        attr.layout.has(perf::PERF_SAMPLE_ADDR) && known.is_none_or(|found| found.has_address);
+    (name, Counter { names: &[], is_hardware: false, config: 0, is_rate: false, has_address })
+}
+
+fn manifest(input: &Input) -> Result<Option<Manifest>> {
+    let (name, mut bytes) = (&input.name, Vec::new());
+    for (_, role, part) in input.early.iter().filter_map(|(_, record)| notes::read(record)) {
+        bytes.extend_from_slice(part);
+        if role != Role::Manifest {
+            continue;
+        }
+        ensure!(
+            bytes.len() <= notes::LARGEST_MANIFEST,
+            "{name} is damaged: its description is too large"
+        );
+        let manifest = Manifest::decode(&bytes[..])
+            .with_context(|| format!("{name} is damaged: its description cannot be read"))?;
+        if manifest.version > notes::VERSION {
+            bail!(
+                "{name} has version {} of the format, and this rtrace reads up to {}; use a newer one",
+                manifest.version,
+                notes::VERSION
+            );
+        } else if manifest.request.has_calls && manifest.machine != std::env::consts::ARCH {
+            bail!(
+                "{name} holds the system calls of {}; read it on such a machine",
+                manifest.machine
+            );
+        }
+        ensure!(
+            manifest.channels.len() == input.header.events.len(),
+            "{name} is damaged: its two lists of events differ"
+        );
+        return Ok(Some(manifest));
+    }
+    Ok(None)
+}

@@ -1,0 +1,330 @@
+//! From perf's records to ours.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use perf_event_open_sys::bindings as perf;
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::notes::{self, Channel, Content, Extra, Fact, Note, Role, StoredValue};
+use super::{Catalog, Input, header, kinds};
+use crate::arch;
+use crate::model::{
+    Abi, Body, CallEntry, CallExit, Comm, Cursor, Death, Field, FileIdentity, Kind, Noted, Probe,
+    ProbeClass, ProcessAddress, Record, Return, Sample, SegmentKind, Segments, StackEnd, Tid,
+    Timestamp, little_endian,
+};
+use crate::wire::{self, Layout, Parts, Stamp};
+
+const TOO_SHORT: &str = "is too short for what it says that it holds";
+const MOST_BUILDS: usize = 1 << 18;
+
+/// Which event each record belongs to, and so how it is laid out.
+pub struct Layouts {
+    layouts: Vec<Layout>,
+    by_id: FxHashMap<u64, usize>,
+}
+
+impl Layouts {
+    pub fn new(input: &Input) -> Self {
+        let events = &input.header.events;
+        let ids = events
+            .iter()
+            .enumerate()
+            .flat_map(|(index, event)| event.ids.iter().map(move |id| (*id, index)));
+        let layouts = events.iter().map(|event| super::attr::Attr::parse(&event.attr).layout);
+        Self { layouts: layouts.collect(), by_id: ids.collect() }
+    }
+
+    /// For one of the kernel's kinds. Those that perf made up have no id, and the first one's layout.
+    pub fn of(&self, record: &[u8]) -> Result<(usize, &Layout)> {
+        let index = match self.layouts[0].id(record).filter(|&id| id != 0 && self.layouts.len() > 1)
+        {
+            Some(id) if wire::kind(record) == perf::PERF_RECORD_SAMPLE => *self
+                .by_id
+                .get(&id)
+                .with_context(|| format!("belongs to no event: it has the id {id}"))?,
+            id => id.and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0),
+        };
+        Ok((index, &self.layouts[index]))
+    }
+
+    /// None for the kinds that have no place in time.
+    pub fn stamp(&self, record: &[u8]) -> Result<Option<Stamp>> {
+        let stamp = match wire::kind(record) {
+            perf::PERF_RECORD_SAMPLE => self.of(record)?.1.split(record).map(|parts| parts.stamp),
+            perf::PERF_RECORD_MMAP..=perf::PERF_RECORD_LOST_SAMPLES => {
+                self.of(record)?.1.split_trailer(record).map(|(_, stamp)| stamp)
+            }
+            _ => return Ok(notes::read(record).map(|(stamp, ..)| stamp)),
+        };
+        stamp.context(TOO_SHORT).map(Some)
+    }
+}
+
+pub struct Decoder {
+    pub layouts: Layouts,
+    channels: Vec<Channel>,
+    /// For each event, its name and function, and whether its stacks are to be unwound.
+    events: Vec<(Rc<str>, Option<Rc<str>>, bool)>,
+    clock_lead: i64,
+    builds: HashMap<Vec<u8>, FileIdentity>,
+    /// What notes have held so far for the next note or sample.
+    parts: Vec<u8>,
+    call_chain: Vec<u64>,
+    /// The sums of the two kinds of loss record, which count the same samples.
+    lost: [u64; 2],
+    pub was_throttled: bool,
+    /// The recorder's warnings, if it finished.
+    pub ending: Option<Vec<String>>,
+}
+
+impl Decoder {
+    pub fn new(input: &Input, catalog: &Catalog) -> Self {
+        let events =
+            catalog.plan.events.iter().zip(&catalog.plan.sources).map(|(event, source)| {
+                let is_copied = source.call_graph.is_some_and(|graph| !graph.frame_pointers);
+                (event.name.clone(), event.function.clone(), is_copied && catalog.same_machine)
+            });
+        let (parts, call_chain, lost, was_throttled, ending) = Default::default();
+        Self {
+            layouts: Layouts::new(input),
+            channels: catalog.channels.clone(),
+            events: events.collect(),
+            clock_lead: catalog.clock.lead,
+            builds: input
+                .header
+                .build_ids()
+                .take(MOST_BUILDS)
+                .map(|(path, id)| (path.into(), id))
+                .collect(),
+            parts,
+            call_chain,
+            lost,
+            was_throttled,
+            ending,
+        }
+    }
+
+    /// Takes in a record that has no place in time.
+    pub fn learn(&mut self, record: &[u8]) {
+        if wire::kind(record) == kinds::BUILD_ID && self.builds.len() < MOST_BUILDS {
+            self.builds.extend(header::build_id(record).map(|(path, id)| (path.into(), id)));
+        }
+    }
+
+    pub fn decode(&mut self, record: &[u8], each: &mut impl FnMut(&Record<'_>)) -> Result<()> {
+        let lead = self.clock_lead;
+        let mut emit = |Stamp { pid, tid, time, cpu, .. }: Stamp, body: Body<'_>| {
+            let time = Timestamp(if time.0 == 0 { 0 } else { time.0.saturating_sub_signed(lead) });
+            each(&Record { time, cpu, pid, tid, body })
+        };
+        if let Some((stamp, role, bytes)) = notes::read(record) {
+            return self.note(role, bytes, |body| emit(stamp, body));
+        }
+        let (index, &layout) = self.layouts.of(record)?;
+        match wire::kind(record) {
+            perf::PERF_RECORD_SAMPLE => {
+                let parts = layout.split(record).context(TOO_SHORT)?;
+                self.sample(index, &layout, &parts, |body| emit(parts.stamp, body))?;
+            }
+            kind @ (perf::PERF_RECORD_LOST | perf::PERF_RECORD_LOST_SAMPLES) => {
+                let (mut body, stamp) = layout.split_trailer(record).context(TOO_SHORT)?;
+                let is_total = kind == perf::PERF_RECORD_LOST_SAMPLES;
+                let count = body
+                    .words(u64::from(!is_total))
+                    .and_then(|_| body.word())
+                    .context(TOO_SHORT)?;
+                let (before, sum) =
+                    (self.lost[0].max(self.lost[1]), &mut self.lost[usize::from(is_total)]);
+                *sum = sum.saturating_add(count);
+                if *sum > before {
+                    emit(stamp, Body::LostEvents(*sum - before));
+                }
+            }
+            perf::PERF_RECORD_THROTTLE => self.was_throttled = true,
+            _ => {
+                let Some(Record { time, cpu, pid, tid, mut body }) =
+                    wire::context(&layout, record).context(TOO_SHORT)?
+                else {
+                    return Ok(());
+                };
+                if let Body::Mapping(mapping) = &mut body
+                    && mapping.identity.build_id().is_none()
+                    && self.channels.is_empty()
+                {
+                    mapping.identity =
+                        self.builds.get(mapping.path).copied().unwrap_or(mapping.identity);
+                }
+                emit(Stamp { pid, tid, time, cpu, id: 0 }, body);
+            }
+        }
+        Ok(())
+    }
+
+    /// The message whose last bytes these are.
+    fn message<M: Message + Default>(&mut self, bytes: &[u8]) -> Result<M> {
+        let found = match self.parts.is_empty() {
+            true => M::decode(bytes),
+            false => M::decode(&[&std::mem::take(&mut self.parts), bytes].concat()[..]),
+        };
+        found.ok().context("holds details that cannot be read")
+    }
+
+    fn note(&mut self, role: Role, bytes: &[u8], mut emit: impl FnMut(Body<'_>)) -> Result<()> {
+        match role {
+            Role::Note => {}
+            Role::Part => {
+                self.parts.extend_from_slice(bytes);
+                ensure!(
+                    self.parts.len() <= notes::LARGEST,
+                    "is part of something larger than 16 MiB"
+                );
+                return Ok(());
+            }
+            Role::Manifest | Role::ManifestPart => return Ok(()),
+        }
+        let note: Note = self.message(bytes)?;
+        let comm = Comm::new(&note.comm);
+        match note.fact {
+            Some(Fact::Signal(info)) => emit(Body::Signal { comm, info: &info }),
+            Some(Fact::Exec(former)) => emit(Body::Exec { comm, former_tid: Tid(former) }),
+            Some(Fact::Death(notes::Death { status, process_status, last_thread, in_call })) => {
+                emit(Body::Death(Death { comm, status, process_status, last_thread, in_call }))
+            }
+            Some(Fact::JitNames(lines)) => emit(Body::JitNames(&lines)),
+            Some(Fact::LostContext(count)) => emit(Body::LostContext(count)),
+            Some(Fact::End(end)) => self.ending = Some(end.warnings),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn sample(
+        &mut self,
+        index: usize,
+        layout: &Layout,
+        parts: &Parts<'_>,
+        mut emit: impl FnMut(Body<'_>),
+    ) -> Result<()> {
+        let stack = parts.stack().context(TOO_SHORT)?;
+        let (mut raw, mut noted) = (parts.raw, None);
+        if let Some(content) =
+            self.channels.get(index).map(|channel| Content::try_from(channel.content))
+        {
+            let added;
+            (raw, added) = notes::split_raw(raw).context(TOO_SHORT)?;
+            let extra: Extra = self.message(added)?;
+            match content {
+                Ok(content @ (Content::CallEntry | Content::CallExit)) => {
+                    return call(content, raw, [parts.call_chain, stack], extra, emit)
+                        .context(TOO_SHORT);
+                }
+                Ok(content) => {
+                    let kind =
+                        (content != Content::Kernel).then(|| self.probe(index, content, &extra));
+                    noted = Some(Noted {
+                        depth: extra.depth as usize,
+                        stack_end: StackEnd::numbered(extra.stack_end),
+                        kind,
+                    });
+                }
+                Err(_) => bail!("is of a kind that only a newer rtrace can read"),
+            }
+        }
+        self.call_chain.clear();
+        self.call_chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
+        let registers = parts.registers.filter(|_| self.events[index].2);
+        let registers = registers
+            .and_then(|(abi, words)| Some((abi, our_registers(layout.sample_regs_user, words)?)));
+        emit(Body::Sample(Sample {
+            source: index,
+            ip: ProcessAddress(parts.ip),
+            data_address: parts.data_address,
+            period: parts.period,
+            raw,
+            hit: None,
+            call_chain: &self.call_chain,
+            registers: registers.as_ref().map(|(abi, words)| (*abi, &words[..])),
+            stack,
+            noted: noted.as_ref(),
+        }));
+        Ok(())
+    }
+
+    /// Its address and period are left to the sample.
+    fn probe(&self, index: usize, content: Content, extra: &Extra) -> Kind {
+        let ((name, function, _), names) = (&self.events[index], &self.channels[index].arguments);
+        let call = Probe {
+            name: name.clone(),
+            class: ProbeClass::Probe,
+            address: ProcessAddress(0),
+            function: function.clone(),
+            args: names
+                .iter()
+                .zip(&extra.arguments)
+                .map(|(name, stored)| Field::owned(name, stored.value()))
+                .collect(),
+            index,
+            period: 1,
+            place: None,
+            printed: None,
+        };
+        if content == Content::Probe {
+            return Kind::Probe(call);
+        }
+        Kind::Return(Return {
+            call,
+            value: extra.result.as_ref().map(StoredValue::value),
+            number: extra.number.as_ref().map(StoredValue::number),
+            duration: extra.duration,
+            entry_shown: content == Content::Return,
+        })
+    }
+}
+
+fn call(
+    content: Content,
+    raw: &[u8],
+    [chain, stack]: [&[u8]; 2],
+    mut extra: Extra,
+    mut emit: impl FnMut(Body<'_>),
+) -> Option<()> {
+    let mut fields = Cursor(raw);
+    let (_common, number) = (fields.word()?, fields.word()?);
+    if !stack.is_empty() {
+        Segments::append(&mut extra.copied, SegmentKind::Stack, extra.stack_pointer, stack);
+    }
+    // A system call's chain has only the program's part, after that part's marker.
+    if let Some(addresses) = chain.get(8..) {
+        Segments::append(&mut extra.copied, SegmentKind::Chain, extra.stack_end.into(), addresses);
+    }
+    let copied = Segments(&extra.copied);
+    emit(match content {
+        Content::CallExit => {
+            Body::CallExit(CallExit { result: fields.word()? as i64, killed: extra.killed, copied })
+        }
+        _ => Body::CallEntry(CallEntry {
+            abi: if extra.is_compat { Abi::Compat } else { Abi::Native },
+            number: number as u32,
+            registers: bytemuck::pod_read_unaligned(fields.words(6)?),
+            stack_pointer: extra.stack_pointer,
+            comm: Comm::new(&extra.comm),
+            entered_earlier: extra.entered_earlier,
+            depth: extra.depth as usize,
+            copied,
+        }),
+    });
+    Some(())
+}
+
+/// The words that our own mask would have given. None if any is missing.
+fn our_registers(mask: u64, words: &[u8]) -> Option<Vec<u8>> {
+    let bits = (0..u64::BITS).filter(|bit| mask >> bit & 1 == 1);
+    let wanted =
+        bits.zip(words.chunks_exact(8)).filter(|(bit, _)| arch::PERF_REGISTER_MASK >> bit & 1 == 1);
+    (mask & arch::PERF_REGISTER_MASK == arch::PERF_REGISTER_MASK)
+        .then(|| wanted.map(|(_, word)| word).collect::<Vec<_>>().concat())
+}

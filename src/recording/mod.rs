@@ -1,0 +1,35 @@
+//! perf.data, written and read (tools/perf/Documentation/perf.data-file-format.txt in Linux).
+//!
+//! A `Writer` takes the records of a capture, and a `Reader` yields them again, from our files and
+//! from perf's. docs/recording-format.md says what we add to the format. Depends on `model`,
+//! `arch`, `binary`, `tracefs`, `wire`, `jit`, `spec` and `probe`.
+
+mod attr;
+mod catalog;
+mod channels;
+mod decode;
+mod dump;
+mod encode;
+mod header;
+mod inject;
+mod input;
+mod kinds;
+mod notes;
+mod order;
+mod output;
+mod probe_format;
+mod reader;
+mod tracing_data;
+mod unpack;
+mod writer;
+
+pub use catalog::Catalog;
+pub use dump::dump;
+#[cfg(fuzzing)]
+pub use inject::elf::build as jitted_elf;
+pub use inject::{Injection, inject};
+pub use input::Input;
+pub use notes::Request;
+pub use output::Destination;
+pub use reader::Reader;
+pub use writer::Writer;

@@ -1,0 +1,305 @@
+//! What we store beyond perf's format, as protocol buffers. A field's tag never changes.
+
+use prost::{Message, Oneof};
+
+use super::encode::{self, Put};
+use super::kinds;
+use crate::model::{ByteStyle, Cursor, Pid, Tid, Timestamp, Value};
+use crate::wire::{self, Stamp};
+
+/// Raised only for a change that an older reader would misread.
+pub const VERSION: u32 = 1;
+/// For a note, or for what is added to one sample.
+pub const LARGEST: usize = 16 << 20;
+pub const LARGEST_MANIFEST: usize = 32 << 20;
+
+const MAGIC: &[u8] = b"rtrace\0\0";
+const PART_SIZE: usize = 60_000;
+/// perf's obsolete record had this size, which a reader may insist on.
+const SMALLEST_BODY: usize = 72;
+
+/// What the bytes in a note's record are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Note = 0,
+    /// They go ahead of those of the next note or sample.
+    Part = 1,
+    Manifest = 2,
+    ManifestPart = 3,
+}
+
+#[derive(Message)]
+pub struct Manifest {
+    #[prost(uint32, tag = "1")]
+    pub version: u32,
+    /// As `uname -m` says it.
+    #[prost(string, tag = "2")]
+    pub machine: String,
+    /// One for each event of the header.
+    #[prost(message, repeated, tag = "3")]
+    pub channels: Vec<Channel>,
+    #[prost(message, required, tag = "4")]
+    pub request: Request,
+    #[prost(int32, tag = "5")]
+    pub clock: i32,
+    /// What was added to that clock's times.
+    #[prost(sint64, tag = "6")]
+    pub clock_lead: i64,
+    #[prost(sint64, tag = "7")]
+    pub clock_origin: i64,
+    #[prost(bytes = "vec", tag = "8")]
+    pub kernel_build_id: Vec<u8>,
+}
+
+/// The options by which system calls were captured, and are to be decoded.
+#[derive(Clone, Message)]
+pub struct Request {
+    /// Each `-e`.
+    #[prost(string, repeated, tag = "1")]
+    pub events: Vec<String>,
+    #[prost(bool, tag = "2")]
+    pub has_calls: bool,
+    /// As `--call-graph` takes it.
+    #[prost(string, optional, tag = "3")]
+    pub call_graph: Option<String>,
+    #[prost(uint32, optional, tag = "4")]
+    pub max_stack: Option<u32>,
+    #[prost(uint64, tag = "5")]
+    pub string_limit: u64,
+    /// How often `-y` was given.
+    #[prost(uint32, tag = "6")]
+    pub descriptors: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+pub enum Content {
+    /// As the kernel made it: a tracepoint, a lasting probe or a counter.
+    Kernel = 0,
+    CallEntry = 1,
+    CallExit = 2,
+    Probe = 3,
+    Return = 4,
+    /// A return whose entry is not shown.
+    LoneReturn = 5,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Channel {
+    #[prost(enumeration = "Content", tag = "1")]
+    pub content: i32,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(string, optional, tag = "3")]
+    pub function: Option<String>,
+    #[prost(string, repeated, tag = "4")]
+    pub arguments: Vec<String>,
+    /// As tracefs has it. Empty for a counter.
+    #[prost(string, tag = "5")]
+    pub format: String,
+    #[prost(uint32, tag = "6")]
+    pub max_frames: u32,
+}
+
+/// What ends a sample's raw data.
+#[derive(Message)]
+pub struct Extra {
+    #[prost(uint32, tag = "1")]
+    pub depth: u32,
+    /// Why its call chain ends, as `StackEnd::number` has it.
+    #[prost(uint32, tag = "2")]
+    pub stack_end: u32,
+    #[prost(message, repeated, tag = "3")]
+    pub arguments: Vec<StoredValue>,
+    #[prost(message, optional, tag = "4")]
+    pub result: Option<StoredValue>,
+    /// The result as a number.
+    #[prost(message, optional, tag = "5")]
+    pub number: Option<StoredValue>,
+    #[prost(uint64, optional, tag = "6")]
+    pub duration: Option<u64>,
+    /// What a system call's pointers point to: each an address, a size, a kind and the bytes.
+    #[prost(bytes = "vec", tag = "7")]
+    pub copied: Vec<u8>,
+    #[prost(bytes = "vec", tag = "8")]
+    pub comm: Vec<u8>,
+    #[prost(uint64, tag = "9")]
+    pub stack_pointer: u64,
+    #[prost(bool, tag = "10")]
+    pub is_compat: bool,
+    #[prost(bool, tag = "11")]
+    pub entered_earlier: bool,
+    #[prost(bool, tag = "12")]
+    pub killed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum ValueKind {
+    Unknown = 0,
+    Int = 1,
+    Uint = 2,
+    Hex = 3,
+    Address = 4,
+    Unreadable = 5,
+    Float = 6,
+    Bool = 7,
+    Enumerated = 8,
+    Text = 9,
+    CutText = 10,
+}
+
+#[derive(Message)]
+pub struct StoredValue {
+    #[prost(enumeration = "ValueKind", tag = "1")]
+    pub kind: i32,
+    #[prost(uint64, tag = "2")]
+    pub bits: u64,
+    #[prost(bytes = "vec", tag = "3")]
+    pub text: Vec<u8>,
+}
+
+impl StoredValue {
+    /// Of the kinds that a probe can fetch.
+    pub fn new(value: &Value) -> Self {
+        let (kind, bits, text): (_, _, &[u8]) = match value {
+            Value::Int(number) => (ValueKind::Int, *number as u64, &[]),
+            Value::Uint(bits) => (ValueKind::Uint, *bits, &[]),
+            Value::Hex(bits) => (ValueKind::Hex, *bits, &[]),
+            Value::Address(bits) => (ValueKind::Address, *bits, &[]),
+            Value::Unreadable(bits) => (ValueKind::Unreadable, *bits, &[]),
+            Value::Float(number) => (ValueKind::Float, number.to_bits(), &[]),
+            Value::Written(inner, _) => (ValueKind::Bool, Self::new(inner).bits, &[]),
+            Value::Enumerated(name, number) => {
+                (ValueKind::Enumerated, *number as u64, name.as_bytes())
+            }
+            Value::Bytes(bytes) if bytes.truncated => (ValueKind::CutText, 0, &bytes.data),
+            Value::Bytes(bytes) => (ValueKind::Text, 0, &bytes.data),
+            _ => (ValueKind::Unknown, 0, &[]),
+        };
+        Self { kind: kind.into(), bits, text: text.into() }
+    }
+
+    pub fn of_number(number: i128) -> Self {
+        Self::new(&u64::try_from(number).map_or(Value::Int(number as i64), Value::Uint))
+    }
+
+    pub fn number(&self) -> i128 {
+        if self.kind() == ValueKind::Int { (self.bits as i64).into() } else { self.bits.into() }
+    }
+
+    pub fn value(&self) -> Value {
+        let bits = self.bits;
+        match self.kind() {
+            ValueKind::Unknown => Value::Unknown,
+            ValueKind::Int => Value::Int(bits as i64),
+            ValueKind::Uint => Value::Uint(bits),
+            ValueKind::Hex => Value::Hex(bits),
+            ValueKind::Address => Value::Address(bits),
+            ValueKind::Unreadable => Value::Unreadable(bits),
+            ValueKind::Float => Value::Float(f64::from_bits(bits)),
+            ValueKind::Bool => Value::Uint(bits).written((bits != 0).to_string()),
+            ValueKind::Enumerated => Value::Enumerated(
+                String::from_utf8_lossy(&self.text).into_owned().into(),
+                bits as i64,
+            ),
+            kind => Value::bytes(&self.text, kind == ValueKind::CutText, ByteStyle::Text),
+        }
+    }
+}
+
+/// What perf has no record for.
+#[derive(Message)]
+pub struct Note {
+    #[prost(bytes = "vec", tag = "1")]
+    pub comm: Vec<u8>,
+    /// None for a kind that a later release added.
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7")]
+    pub fact: Option<Fact>,
+}
+
+#[derive(Oneof)]
+pub enum Fact {
+    /// The `siginfo_t`.
+    #[prost(bytes, tag = "2")]
+    Signal(Vec<u8>),
+    /// The id that the thread had before.
+    #[prost(uint32, tag = "3")]
+    Exec(u32),
+    #[prost(message, tag = "4")]
+    Death(Death),
+    #[prost(bytes, tag = "5")]
+    JitNames(Vec<u8>),
+    #[prost(uint64, tag = "6")]
+    LostContext(u64),
+    /// The last record of a recording that was finished.
+    #[prost(message, tag = "7")]
+    End(End),
+}
+
+#[derive(Message)]
+pub struct Death {
+    #[prost(uint32, tag = "1")]
+    pub status: u32,
+    #[prost(uint32, optional, tag = "2")]
+    pub process_status: Option<u32>,
+    #[prost(bool, tag = "3")]
+    pub last_thread: bool,
+    #[prost(bool, tag = "4")]
+    pub in_call: bool,
+}
+
+#[derive(Message)]
+pub struct End {
+    /// What the capture said of its completeness.
+    #[prost(string, repeated, tag = "1")]
+    pub warnings: Vec<String>,
+}
+
+/// Writes as many records as `bytes` need. The last has the role `last`.
+pub fn write(out: &mut Vec<u8>, stamp: &Stamp, last: Role, bytes: &[u8]) {
+    let (count, mut parts) = (bytes.len().div_ceil(PART_SIZE).max(1), bytes.chunks(PART_SIZE));
+    for left in (0..count).rev() {
+        let role = match last {
+            _ if left == 0 => last,
+            Role::Manifest => Role::ManifestPart,
+            _ => Role::Part,
+        };
+        let part = parts.next().unwrap_or_default();
+        encode::record(out, kinds::EVENT_TYPE, 0, |out| {
+            let end = out.len() + SMALLEST_BODY;
+            out.bytes(MAGIC).word(stamp.time.0).int(stamp.pid.0).int(stamp.tid.0).int(stamp.cpu);
+            out.int(role as u32).int(part.len() as u32).bytes(part);
+            out.resize(out.len().max(end), 0);
+        });
+    }
+}
+
+/// None for any record but one of our notes.
+pub fn read(record: &[u8]) -> Option<(Stamp, Role, &[u8])> {
+    let body = wire::body(record).0.strip_prefix(MAGIC);
+    let mut cursor = Cursor(body.filter(|_| wire::kind(record) == kinds::EVENT_TYPE)?);
+    let (time, pid, tid) = (Timestamp(cursor.word()?), Pid(cursor.int()?), Tid(cursor.int()?));
+    let stamp = Stamp { time, pid, tid, cpu: cursor.int()?, id: 0 };
+    let roles = [Role::Note, Role::Part, Role::Manifest, Role::ManifestPart];
+    let (role, size) = (*roles.get(cursor.int()? as usize)?, cursor.int()?);
+    Some((stamp, role, cursor.bytes(size as usize)?))
+}
+
+/// Whether more of the manifest follows this record.
+pub fn is_early(record: &[u8]) -> bool {
+    read(record).is_some_and(|(_, role, _)| role == Role::ManifestPart)
+}
+
+/// A sample's raw data: the event's own fields, and what we added.
+pub fn split_raw(raw: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (both, [a, b, c, d]) = raw.split_last_chunk::<4>()?;
+    let [own, added] = [[*a, *b], [*c, *d]].map(|size| usize::from(u16::from_le_bytes(size)));
+    let (own, rest) = both.split_at_checked(own)?;
+    Some((own, rest.get(..added)?))
+}
+
+/// With the size that comes first in a sample.
+pub fn put_raw(out: &mut Vec<u8>, own: &[u8], added: &[u8]) {
+    let padding = (own.len() + added.len()).wrapping_neg() % 8;
+    out.int((own.len() + added.len() + padding + 4) as u32).bytes(own).bytes(added);
+    out.bytes(&[0; 8][..padding]).int(own.len() as u32 | (added.len() as u32) << 16);
+}

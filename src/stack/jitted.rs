@@ -1,0 +1,244 @@
+//! Names for the code that one process made while it ran.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::module::Module;
+use super::setting::{Mode, Setting};
+use crate::jit::{Details, Dump, Found, MapFile, Owner, PATIENCE_NS, Table, Timing, add_map_lines};
+use crate::model::{FileIdentity, FileOffset, Mapping, Pid, Record, Timestamp};
+use crate::target::procfs;
+
+const RETRY: Duration = Duration::from_millis(10);
+const MOST_DUMPS: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Source {
+    Dump(usize),
+    /// The lines of the map whose times are known.
+    Timed,
+    /// The map as it is now, for a recording.
+    Untimed,
+}
+
+pub struct Jitted {
+    setting: Rc<Setting>,
+    pid: Pid,
+    owner: Owner,
+    /// A child has the code that its parent had at the fork.
+    parent: Option<(Rc<Jitted>, Timestamp)>,
+    state: RefCell<State>,
+}
+
+struct State {
+    /// Each with the inode that was mapped, and whether it can still be read.
+    dumps: Vec<(Dump, FileIdentity, bool)>,
+    map: MapFile,
+    map_failed: bool,
+    timed: Table,
+    untimed: Table,
+    /// When the files were last read.
+    looked: Option<Timestamp>,
+    has_ended: bool,
+    modules: FxHashMap<(Source, Found), Rc<Module>>,
+}
+
+impl Jitted {
+    pub fn new(
+        setting: &Rc<Setting>,
+        record: &Record<'_>,
+        owner: Owner,
+        parent: Option<(Rc<Self>, Timestamp)>,
+    ) -> Self {
+        // One generation is kept, so that a chain of forks holds no chain of these.
+        let parent = parent.map(|(parent, time)| match &parent.parent {
+            Some(older) if parent.state.borrow().dumps.is_empty() => older.clone(),
+            _ => (parent, time),
+        });
+        let parent = parent.filter(|(parent, _)| {
+            parent.parent.as_ref().is_none_or(|(older, _)| older.parent.is_none())
+        });
+        let state = State {
+            dumps: Vec::new(),
+            map: MapFile::new(&owner, record.time),
+            map_failed: false,
+            timed: Table::default(),
+            untimed: Table::default(),
+            looked: None,
+            has_ended: false,
+            modules: FxHashMap::default(),
+        };
+        Self {
+            setting: setting.clone(),
+            pid: record.pid,
+            owner,
+            parent,
+            state: RefCell::new(state),
+        }
+    }
+
+    pub fn add_dump(&self, mapping: &Mapping<'_>, time: Timestamp) {
+        let (path, state) = (mapping.file(), &mut *self.state.borrow_mut());
+        let is_known = state.dumps.iter().any(|(dump, ..)| dump.path == path);
+        if is_known || state.dumps.len() == MOST_DUMPS || matches!(self.setting.mode, Mode::Record)
+        {
+            return;
+        }
+        match Dump::open(&self.owner, path, Timing::new(&self.setting.clock, time)) {
+            Ok(dump) => state.dumps.push((dump, mapping.identity, true)),
+            Err(error) => self.cannot_read(path, &error),
+        }
+        state.looked = None;
+    }
+
+    /// Lines of the map, as a recording holds them.
+    pub fn add_lines(&self, since: Timestamp, lines: &[u8]) {
+        add_map_lines(&mut self.state.borrow_mut().timed, since, lines);
+    }
+
+    /// Passes on the new lines of a running process's map. The more often, the better their times.
+    pub fn follow_map(&self, each: impl FnMut(Timestamp, &[u8])) {
+        let State { map, map_failed, .. } = &mut *self.state.borrow_mut();
+        self.read_map(map, map_failed, each);
+    }
+
+    /// The same, for our own use.
+    pub fn keep_up(&self) {
+        let State { map, map_failed, timed, untimed, .. } = &mut *self.state.borrow_mut();
+        let table = if self.setting.is_replay() { untimed } else { timed };
+        self.read_map(map, map_failed, |since, lines| add_map_lines(table, since, lines));
+    }
+
+    fn read_map(&self, map: &mut MapFile, failed: &mut bool, each: impl FnMut(Timestamp, &[u8])) {
+        let clock = (!self.setting.is_replay()).then_some(&self.setting.clock);
+        if !*failed && let Err(error) = map.read(&self.owner, clock, each) {
+            *failed = true;
+            self.cannot_read(&map.path, &error);
+        }
+    }
+
+    fn cannot_read(&self, path: &Path, error: &std::io::Error) {
+        self.setting.warn(format!("cannot take JIT names from {}: {error}", path.display()));
+    }
+
+    /// `time` is that of the event which needs the names.
+    fn look(&self, time: Timestamp) {
+        let now = if self.setting.is_replay() { time } else { self.setting.clock.now() };
+        self.keep_up();
+        let state = &mut *self.state.borrow_mut();
+        for (dump, identity, is_readable) in state.dumps.iter_mut().filter(|(.., good)| *good) {
+            if let Err(error) = dump.read(now) {
+                *is_readable = false;
+                self.cannot_read(&dump.path, &error);
+            }
+            let Timing::Foreign(why) = dump.timing else { continue };
+            let is_same_file =
+                !matches!(*identity, FileIdentity::Inode { number, .. } if number != dump.inode);
+            if !is_same_file {
+                (dump.table, *is_readable) = (Table::default(), false);
+                self.cannot_read(&dump.path, &std::io::Error::other("it is of another run"));
+            } else {
+                self.setting.warn(format!(
+                    "{} is on another clock: {why}; an address that was used twice shows both names",
+                    dump.path.display()
+                ));
+            }
+        }
+        let tables = state.dumps.iter().map(|(dump, ..)| &dump.table);
+        if tables.chain([&state.timed, &state.untimed]).any(Table::is_full) {
+            self.setting.warn(format!("process {} has too many JIT names to keep all", self.pid));
+        }
+        state.looked = Some(if self.setting.is_replay() { Timestamp(u64::MAX) } else { now });
+    }
+
+    /// Waits for a running process's name until a second after `time`.
+    pub(super) fn find(&self, address: u64, time: Timestamp) -> Option<(Rc<Module>, FileOffset)> {
+        let deadline = Timestamp(time.0.saturating_add(PATIENCE_NS));
+        let mut wanted = time;
+        loop {
+            let is_old = self.state.borrow().looked.is_none_or(|looked| looked < wanted);
+            match &self.setting.mode {
+                Mode::Record => return None,
+                _ if is_old => self.look(time),
+                _ => {}
+            }
+            let (found, is_sure) = self.state.borrow_mut().find(address, time);
+            let found = found.or_else(|| {
+                let (parent, forked) = self.parent.as_ref()?;
+                parent.find_known(address, *forked)
+            });
+            let (looked, has_ended) = {
+                let state = self.state.borrow();
+                (state.looked.unwrap_or_default(), state.has_ended)
+            };
+            let Mode::Live { before_waiting } = &self.setting.mode else { return found };
+            if (found.is_some() && is_sure) || has_ended || looked >= deadline {
+                return found;
+            }
+            // Checked before the next look, which then sees all that it ever wrote.
+            let has_ended = procfs::threads(self.pid).is_empty();
+            self.state.borrow_mut().has_ended = has_ended;
+            if !has_ended && self.setting.clock.now() < deadline {
+                before_waiting();
+                std::thread::sleep(RETRY);
+            }
+            wanted = Timestamp(u64::MAX);
+        }
+    }
+
+    fn find_known(&self, address: u64, time: Timestamp) -> Option<(Rc<Module>, FileOffset)> {
+        if self.state.borrow().looked.is_none_or(|looked| looked < time) {
+            self.look(time);
+        }
+        self.state.borrow_mut().find(address, time).0
+    }
+}
+
+impl State {
+    /// Also says whether the files have been written up to `time`, as far as can be told.
+    fn find(&mut self, address: u64, time: Timestamp) -> (Option<(Rc<Module>, FileOffset)>, bool) {
+        let dumps = self.dumps.iter().enumerate().map(|(at, _)| Source::Dump(at));
+        let sources = || dumps.clone().chain([Source::Timed, Source::Untimed]);
+        let is_exact = |source| matches!(source, Source::Dump(at) if self.dumps[at].0.timing == Timing::Shared);
+        let named =
+            |source| Some((source, self.table(source).near_time(address, time, is_exact(source))?));
+        let Some((source, index)) = sources().find_map(named) else {
+            return (None, false);
+        };
+        let found =
+            if is_exact(source) { vec![index] } else { self.table(source).rivals(address, index) };
+        let is_sure = match source {
+            Source::Dump(at) => !self.dumps[at].0.is_behind || self.dumps[at].0.reaches >= time,
+            _ => !self.map.is_behind,
+        };
+        let offset = FileOffset(address - self.table(source).get(found[0]).start);
+        let key = (source, found);
+        if !self.modules.contains_key(&key) {
+            self.modules.insert(key.clone(), Rc::new(self.module(source, &key.1)));
+        }
+        (Some((self.modules[&key].clone(), offset)), is_sure)
+    }
+
+    fn table(&self, source: Source) -> &Table {
+        match source {
+            Source::Dump(at) => &self.dumps[at].0.table,
+            Source::Timed => &self.timed,
+            Source::Untimed => &self.untimed,
+        }
+    }
+
+    fn module(&self, source: Source, found: &[usize]) -> Module {
+        let table = self.table(source);
+        let names: Vec<_> = found.iter().map(|&index| &*table.get(index).name).collect();
+        let (path, details) = match (source, found) {
+            (Source::Dump(at), &[only]) => (&self.dumps[at].0.path, self.dumps[at].0.details(only)),
+            (Source::Dump(at), _) => (&self.dumps[at].0.path, Details::default()),
+            _ => (&self.map.path, Details::default()),
+        };
+        Module::jitted(path, names.join(&b" or "[..]), table.get(found[0]).size, details)
+    }
+}

@@ -1,0 +1,67 @@
+//! Whether the processes run now or were recorded, which decides where their files are.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use crate::model::{Clock, Timestamp};
+
+const MOST_WARNINGS: usize = 20;
+
+pub struct Setting {
+    pub mode: Mode,
+    pub clock: Clock,
+    warnings: RefCell<BTreeSet<String>>,
+}
+
+pub enum Mode {
+    Live {
+        /// Called before an event is held back, so that the earlier ones are not.
+        before_waiting: Box<dyn Fn()>,
+    },
+    /// Live too, but frames need no names, and copied stacks are kept as they are.
+    Record,
+    Replay {
+        /// No file was mapped later than this.
+        ended: SystemTime,
+        /// Whether all that the recording says of its kernel fits the running one.
+        same_kernel: bool,
+        /// The kernel's build-id.
+        kernel: Option<Vec<u8>>,
+    },
+}
+
+impl Setting {
+    pub fn new(mode: Mode, clock: Clock) -> Self {
+        Self { mode, clock, warnings: RefCell::default() }
+    }
+
+    pub fn is_replay(&self) -> bool {
+        matches!(self.mode, Mode::Replay { .. })
+    }
+
+    /// Time zero is that of what was there before the trace.
+    pub fn wall_time(&self, time: Timestamp) -> Option<SystemTime> {
+        (time.0 > 0 && self.clock.has_wall_time()).then(|| self.clock.wall_time(time))
+    }
+
+    /// The same, or else a time that is no earlier.
+    pub(super) fn latest_wall_time(&self, time: Timestamp) -> SystemTime {
+        self.wall_time(time).unwrap_or_else(|| match self.mode {
+            Mode::Replay { ended, .. } => ended,
+            _ => SystemTime::now(),
+        })
+    }
+
+    /// Each is kept once, for the end of the run.
+    pub(super) fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.borrow_mut();
+        if warnings.len() < MOST_WARNINGS {
+            warnings.insert(warning);
+        }
+    }
+
+    pub fn take_warnings(&self) -> BTreeSet<String> {
+        self.warnings.take()
+    }
+}

@@ -1,0 +1,162 @@
+//! perf's recordings, read beside perf script and perf report, and copied by inject.
+
+use std::collections::BTreeMap;
+
+use crate::support::*;
+
+fn record(folder: &Folder, options: &str, load: &str) {
+    let storm = fixture("storm", "-fno-omit-frame-pointer");
+    folder.run(&with_tracefs(&format!(
+        "perf --buildid-dir $PWD/cache record -q -m 4096 {options} {storm} {load}"
+    )));
+}
+
+/// Symbols are left out: of a function's aliases, perf picks another.
+#[test]
+fn our_script_has_the_lines_of_perf_script_in_every_mode() {
+    needs!("perf");
+    let folder = Folder::new();
+    let events = "-e raw_syscalls:sys_enter,raw_syscalls:sys_exit,kmem:kmalloc,sched:sched_process_exec,sched:sched_switch,signal:signal_generate";
+    for (options, load, ending) in [
+        (format!("{events} -o perf.data"), "open 300 3", ""),
+        (format!("{events} -z -o perf.data"), "open 3000 3", ""),
+        (format!("{events} -o -"), "open 300 3", "> perf.data"),
+        (format!("{events} -z -o -"), "open 3000 3", "> perf.data"),
+    ] {
+        record(&folder, &options, &format!("{load} {ending}"));
+        let perfs = folder.output("cat perf.data > copy; perf script -i copy");
+        assert!(perfs.lines().count() > 3600, "{perfs}");
+        for ours in ["$R script", "cat perf.data | $R script"] {
+            let ours = folder.output(ours);
+            let words = |text: &str| {
+                text.lines()
+                    .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+                    .collect::<Vec<_>>()
+            };
+            words(&ours)
+                .iter()
+                .zip(words(&perfs))
+                .for_each(|(ours, perfs)| assert_eq!(*ours, perfs, "{options}"));
+            assert_eq!(ours.lines().count(), perfs.lines().count());
+        }
+    }
+    for options in [
+        "-e cpu-clock",
+        "-e cpu-clock,page-faults -d --sample-cpu",
+        "-e {cpu-clock,page-faults}:S -g",
+        "-g -e cpu-clock",
+    ] {
+        record(
+            &folder,
+            &format!("-o perf.data \"{}\"", options.replace(' ', "\" \"")),
+            "getppid 300000 2",
+        );
+        let fields = "script -F comm,pid,tid,time,event,ip,dso --ns --no-inline | grep -v 'page-faults\\|unknown'";
+        let [ours, perfs] = ["$R", "perf"].map(|tool| folder.output(&format!("{tool} {fields}")));
+        assert!(ours.lines().count() > 100);
+        // perf makes a sample of each count in a group's.
+        assert!(
+            options.contains(":S") || ours == perfs,
+            "{options}: {:?}",
+            ours.lines().zip(perfs.lines()).find(|(a, b)| a != b)
+        );
+    }
+}
+
+#[test]
+fn we_unwind_the_stacks_that_perf_copied() {
+    needs!("perf");
+    let folder = Folder::new();
+    let stacks = fixture("stacks", "");
+    let live = trace(&["-k", "-e", "getppid", &stacks]);
+    folder.run(&with_tracefs(&format!("perf record -q -o perf.data --call-graph dwarf,32768 -e syscalls:sys_enter_getppid {stacks}")));
+    let replayed = folder.replay("");
+    let (event, expected) = (
+        replayed.one("tracepoint", "syscalls:sys_enter_getppid"),
+        symbols(live.one("syscall", "getppid")),
+    );
+    assert!(
+        symbols(event).ends_with(&expected) && event["stack_end"] == "complete",
+        "{event}\n{expected:?}"
+    );
+}
+
+/// Each row's last cell, and its count of samples.
+fn rows(report: &str) -> BTreeMap<String, u64> {
+    let cells = report
+        .lines()
+        .filter(|line| !line.starts_with('#') && line.contains('%'))
+        .map(|line| line.split_whitespace().collect::<Vec<_>>());
+    cells.map(|cells| (cells[cells.len() - 1].into(), cells[1].parse().unwrap())).collect()
+}
+
+#[test]
+fn our_report_counts_as_perf_report_does() {
+    needs!("perf");
+    let folder = Folder::new();
+    record(&folder, "-o perf.data -g -e cpu-clock", "open 100000 2");
+    let both =
+        |key: &str| {
+            ["$R", "perf"].map(|tool| {
+                rows(&folder.output(&format!(
+                    "{tool} report --stdio -n --no-children -g none --sort {key}"
+                )))
+            })
+        };
+    for key in ["comm", "dso"] {
+        let [ours, perfs] = both(key);
+        assert_eq!(ours, perfs);
+    }
+    let [ours, perfs] = both("sym");
+    assert_eq!(ours["do_syscall_64"], perfs["do_syscall_64"]);
+}
+
+/// How many records there are of each kind, as perf counts them.
+fn kinds(folder: &Folder, name: &str) -> BTreeMap<String, u64> {
+    let text = folder
+        .output(&format!("perf report --stats -i {name} | sed '/ stats:/{{/Aggregated/!Q}}'"));
+    let words = text
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>())
+        .filter(|words| words.get(1) == Some(&"events:"));
+    words.map(|words| (words[0].into(), words[2].parse().unwrap())).collect()
+}
+
+#[test]
+fn inject_keeps_every_record_and_the_dump_shows_each() {
+    needs!("perf");
+    let folder = Folder::new();
+    record(&folder, "-o perf.data -m 16 -e raw_syscalls:sys_enter", "getppid 20000");
+    folder.run("$R inject --jit -b -o copy; $R inject | cat > piped");
+    let before = kinds(&folder, "perf.data");
+    assert!(before["FINISHED_ROUND"] > 1);
+    assert_eq!(kinds(&folder, "copy"), before);
+    assert_eq!(
+        folder.output("perf script -i - < piped | tr -s ' '"),
+        folder.output("perf script | tr -s ' '")
+    );
+    let dump = folder.output("$R script -D");
+    for kind in ["SAMPLE", "MMAP2", "COMM", "FINISHED_ROUND"] {
+        assert_eq!(dump.matches(&format!(": PERF_RECORD_{kind}(")).count() as u64, before[kind]);
+    }
+
+    // Kinds that nobody knows yet, after a stream's last record.
+    let unknown =
+        [&[50, 0, 0, 0, 0, 0, 16, 0][..], b"kernel's", &[200, 0, 0, 0, 0, 0, 16, 0], b"a tool's"]
+            .concat();
+    let stream = [std::fs::read(folder.path().join("piped")).unwrap(), unknown].concat();
+    std::fs::write(folder.path().join("odd"), stream).unwrap();
+    let run = folder.run("$R inject --jit -i odd -o odd.copy; cmp odd odd.copy; $R report -i odd");
+    assert!(run.stderr.contains("passed over 1 records of the unknown kind 200"), "{}", run.stderr);
+}
+
+#[test]
+fn inject_adds_the_build_ids_that_a_stream_lacks() {
+    needs!("perf");
+    let folder = Folder::new();
+    let storm = fixture("storm", "");
+    let report = folder.output(&format!("cp {storm} gone; perf record -q -o - -e cpu-clock ./gone free 5000000 | $R inject -b -o copy; rm gone; $R report -i copy"));
+    assert!(report.lines().any(|line| line.ends_with(" work")), "{report}");
+    let listed = folder.output(&format!("cp {storm} gone; perf record -q -B -N -o bare -e cpu-clock ./gone free 1; $R inject -b -i bare -o copy; perf buildid-list -i copy"));
+    assert!(listed.contains("/gone"), "{listed}");
+}
