@@ -91,6 +91,8 @@ pub struct Wanted {
     /// Whether the stacks of system calls are.
     pub call_stacks: bool,
     pub printed_formats: bool,
+    /// Whether the times and the values of probes and samples do not matter.
+    pub only_counts: bool,
     pub progress: bool,
 }
 
@@ -122,13 +124,14 @@ pub fn replay(
         paths: &[],
         excluded: &[],
         prints_formats: wanted.printed_formats,
+        merges_repeats: wanted.only_counts,
         setting: Rc::new(Setting::new(mode, catalog.clock)),
     };
     let mut criteria = selection.criteria(args, Timestamp(0));
     criteria.all_limited = false;
     let (mut timeline, mut filter) = (Timeline::new(&settings), Filter::new(criteria));
     let progress = Progress::new(&input, wanted.progress);
-    let mut reader = Reader::new(input, &catalog);
+    let mut reader = Reader::new(input, &catalog, !wanted.only_counts);
     let mut emit = |event: Option<Event>| {
         let shown = event.map(|event| {
             Some(event).filter(|event| only.admits(event)).and_then(|event| filter.apply(event))

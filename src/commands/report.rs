@@ -37,6 +37,7 @@ pub fn run(args: &ReportArgs) -> Result<()> {
         stacks: options.needs_stacks(),
         call_stacks: true,
         printed_formats: false,
+        only_counts: args.format != Format::Perfetto,
         progress: true,
     };
     let (mut report, mut result) =

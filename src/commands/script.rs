@@ -36,6 +36,7 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
         stacks,
         call_stacks: stacks,
         printed_formats: layout.is_some(),
+        only_counts: false,
         progress: !file.is_terminal(),
     };
     let options = crate::output::Options {

@@ -83,6 +83,8 @@ pub struct Probe {
     pub index: usize,
     /// How many occurrences it stands for.
     pub period: u64,
+    /// How many more events just like it it stands for, in a report.
+    pub repeats: u64,
     /// The function at its address, where the mappings are known.
     pub place: Option<Rc<Place>>,
     /// The arguments as a trace event's own format prints them, where that is wanted.
@@ -247,6 +249,11 @@ impl Event {
             self.kind,
             Kind::Syscall(_) | Kind::Probe(_) | Kind::Return(Return { entry_shown: false, .. })
         )
+    }
+
+    /// How many calls or hits it counts as.
+    pub fn occurrences(&self) -> u64 {
+        u64::from(self.is_occurrence()) + self.probe().map_or(0, |probe| probe.repeats)
     }
 
     /// Whether it ends a call that has been shown as unfinished.

@@ -96,11 +96,12 @@ pub fn until_nul(bytes: &[u8]) -> &[u8] {
 }
 
 /// Reads a little-endian integer of up to eight bytes.
+#[inline]
 pub fn little_endian(bytes: &[u8]) -> u64 {
-    let mut word = [0; 8];
-    let size = bytes.len().min(8);
-    word[..size].copy_from_slice(&bytes[..size]);
-    u64::from_le_bytes(word)
+    if let Some(word) = bytes.first_chunk() {
+        return u64::from_le_bytes(*word);
+    }
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
 /// Widens the low `size` bytes of `bits` as a signed number.

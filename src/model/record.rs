@@ -115,6 +115,8 @@ pub struct Sample<'a> {
     /// From the stack pointer upwards.
     pub stack: &'a [u8],
     pub noted: Option<&'a Noted>,
+    /// How many more samples just like it it stands for. The period is that of them all.
+    pub repeats: u64,
 }
 
 /// What was worked out about a sample when it was recorded.

@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings as perf;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::notes::{self, Channel, Content, Extra, Fact, Note, Role, StoredValue};
+use super::notes::{self, Channel, Content, Extra, Fact, Note, Outline, Role, StoredValue};
 use super::{Catalog, Input, header, kinds};
 use crate::arch;
 use crate::model::{
@@ -40,8 +40,10 @@ impl Layouts {
 
     /// For one of the kernel's kinds. Those that perf made up have no id, and the first one's layout.
     pub fn of(&self, record: &[u8]) -> Result<(usize, &Layout)> {
-        let index = match self.layouts[0].id(record).filter(|&id| id != 0 && self.layouts.len() > 1)
-        {
+        if let [only] = &self.layouts[..] {
+            return Ok((0, only));
+        }
+        let index = match self.layouts[0].id(record).filter(|&id| id != 0) {
             Some(id) if wire::kind(record) == perf::PERF_RECORD_SAMPLE => *self
                 .by_id
                 .get(&id)
@@ -54,7 +56,7 @@ impl Layouts {
     /// None for the kinds that have no place in time.
     pub fn stamp(&self, record: &[u8]) -> Result<Option<Stamp>> {
         let stamp = match wire::kind(record) {
-            perf::PERF_RECORD_SAMPLE => self.of(record)?.1.split(record).map(|parts| parts.stamp),
+            perf::PERF_RECORD_SAMPLE => self.of(record)?.1.stamp(record),
             perf::PERF_RECORD_MMAP..=perf::PERF_RECORD_LOST_SAMPLES => {
                 self.of(record)?.1.split_trailer(record).map(|(_, stamp)| stamp)
             }
@@ -69,6 +71,7 @@ pub struct Decoder {
     channels: Vec<Channel>,
     /// For each event, its name and function, and whether its stacks are to be unwound.
     events: Vec<(Rc<str>, Option<Rc<str>>, bool)>,
+    with_values: bool,
     clock_lead: i64,
     builds: HashMap<Vec<u8>, FileIdentity>,
     /// What notes have held so far for the next note or sample.
@@ -82,7 +85,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(input: &Input, catalog: &Catalog) -> Self {
+    pub fn new(input: &Input, catalog: &Catalog, with_values: bool) -> Self {
         let events =
             catalog.plan.events.iter().zip(&catalog.plan.sources).map(|(event, source)| {
                 let is_copied = source.call_graph.is_some_and(|graph| !graph.frame_pointers);
@@ -93,6 +96,7 @@ impl Decoder {
             layouts: Layouts::new(input),
             channels: catalog.channels.clone(),
             events: events.collect(),
+            with_values,
             clock_lead: catalog.clock.lead,
             builds: input
                 .header
@@ -216,15 +220,23 @@ impl Decoder {
         {
             let added;
             (raw, added) = notes::split_raw(raw).context(TOO_SHORT)?;
-            let extra: Extra = self.message(added)?;
+            let is_plain = content == Ok(Content::Kernel)
+                || (content == Ok(Content::Probe) && !self.with_values);
+            let extra = match is_plain {
+                true => self.message(added).map(|Outline { depth, stack_end }| Extra {
+                    depth,
+                    stack_end,
+                    ..Extra::default()
+                })?,
+                false => self.message(added)?,
+            };
             match content {
                 Ok(content @ (Content::CallEntry | Content::CallExit)) => {
                     return call(content, raw, [parts.call_chain, stack], extra, emit)
                         .context(TOO_SHORT);
                 }
                 Ok(content) => {
-                    let kind =
-                        (content != Content::Kernel).then(|| self.probe(index, content, &extra));
+                    let kind = (!is_plain).then(|| self.probe(index, content, &extra));
                     noted = Some(Noted {
                         depth: extra.depth as usize,
                         stack_end: StackEnd::numbered(extra.stack_end),
@@ -250,6 +262,7 @@ impl Decoder {
             registers: registers.as_ref().map(|(abi, words)| (*abi, &words[..])),
             stack,
             noted: noted.as_ref(),
+            repeats: 0,
         }));
         Ok(())
     }
@@ -269,6 +282,7 @@ impl Decoder {
                 .collect(),
             index,
             period: 1,
+            repeats: 0,
             place: None,
             printed: None,
         };

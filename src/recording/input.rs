@@ -14,7 +14,7 @@ use super::{attr, kinds, notes};
 use crate::model::{Cursor, little_endian};
 use crate::wire;
 
-const READ_SIZE: usize = 256 << 10;
+const READ_SIZE: usize = 64 << 10;
 /// For all of a header's parts together, and for the data that follows one record.
 const LARGEST_PART: u64 = 128 << 20;
 const MOST_EVENTS: u64 = 1 << 16;
@@ -55,7 +55,15 @@ pub struct Stored<'a> {
 
 impl Source {
     /// Up to `size` unread bytes; fewer only at the end.
+    #[inline]
     fn peek(&mut self, size: usize) -> io::Result<&[u8]> {
+        if self.buffer.len() - self.start < size {
+            self.fill(size)?;
+        }
+        Ok(&self.buffer[self.start..self.buffer.len().min(self.start + size)])
+    }
+
+    fn fill(&mut self, size: usize) -> io::Result<()> {
         while self.buffer.len() - self.start < size {
             self.buffer.drain(..std::mem::take(&mut self.start));
             let filled = self.buffer.len();
@@ -66,7 +74,7 @@ impl Source {
                 break;
             }
         }
-        Ok(&self.buffer[self.start..self.buffer.len().min(self.start + size)])
+        Ok(())
     }
 
     fn take(&mut self, size: usize) -> &[u8] {

@@ -132,6 +132,15 @@ pub struct Extra {
     pub killed: bool,
 }
 
+/// The part of an `Extra` that any sample has, which is quicker to read.
+#[derive(Message)]
+pub struct Outline {
+    #[prost(uint32, tag = "1")]
+    pub depth: u32,
+    #[prost(uint32, tag = "2")]
+    pub stack_end: u32,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum ValueKind {
     Unknown = 0,

@@ -33,11 +33,12 @@ pub fn damage(name: &str, offset: u64, record: &[u8], fault: &anyhow::Error) -> 
 }
 
 impl Reader {
-    pub fn new(input: Input, catalog: &Catalog) -> Self {
+    /// Without `with_values`, the entries of our probes come as plain samples.
+    pub fn new(input: Input, catalog: &Catalog, with_values: bool) -> Self {
         let (order, newest, unknown) = Default::default();
         let (is_ours, same_machine) = (catalog.request.is_some(), catalog.same_machine);
         Self {
-            decoder: Decoder::new(&input, catalog),
+            decoder: Decoder::new(&input, catalog, with_values),
             input,
             order,
             is_ours,

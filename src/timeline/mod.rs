@@ -10,6 +10,7 @@ mod frames;
 mod prelude;
 mod probes;
 mod processes;
+mod repeats;
 mod samples;
 
 use std::collections::BTreeSet;
@@ -37,6 +38,8 @@ pub struct Settings<'a> {
     pub excluded: &'a [Pid],
     /// Whether trace events are also to be printed as their formats say.
     pub prints_formats: bool,
+    /// Whether samples that are alike may come as one event, and out of order.
+    pub merges_repeats: bool,
     pub setting: Rc<Setting>,
 }
 
@@ -45,6 +48,7 @@ pub struct Timeline<'a> {
     calls: Calls<'a>,
     probes: probes::Probes<'a>,
     processes: Processes,
+    repeats: repeats::Repeats,
     lost_context: u64,
 }
 
@@ -55,6 +59,7 @@ impl<'a> Timeline<'a> {
             calls: Calls::new(settings),
             probes: probes::Probes::new(settings),
             processes: Processes::new(&settings.setting),
+            repeats: Default::default(),
             lost_context: 0,
         }
     }
@@ -84,6 +89,42 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn push(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
+        if self.settings.merges_repeats {
+            if self.repeats.must_release_before(record) {
+                self.release_repeats(emit);
+            }
+            if self.hold(record) {
+                return;
+            }
+        }
+        self.apply(record, emit);
+    }
+
+    fn hold(&mut self, record: &Record<'_>) -> bool {
+        let Body::Sample(sample) = &record.body else { return false };
+        let source = &self.settings.probes.sources[sample.source];
+        let call_chain = source.call_graph.map_or(&[][..], |_| sample.call_chain);
+        let is_copied = source.call_graph.is_some() && sample.registers.is_some();
+        // The names of JIT code depend on the time.
+        !is_copied
+            && !self.processes.jitted.contains_key(&record.pid)
+            && self.repeats.hold(
+                record,
+                sample,
+                call_chain,
+                sample.period.unwrap_or(source.sampling.count()),
+            )
+    }
+
+    fn release_repeats(&mut self, emit: &mut impl FnMut(Event)) {
+        self.repeats.release(|record| {
+            if let Body::Sample(sample) = &record.body {
+                self.probes.sample(record, sample, &self.processes, emit);
+            }
+        });
+    }
+
+    fn apply(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
         match &record.body {
             Body::CallEntry(entry) => {
                 let depth = entry.depth + self.probes.depth(record.tid, Some(entry.stack_pointer));
@@ -152,6 +193,7 @@ impl<'a> Timeline<'a> {
     /// Shows the calls that are still in progress, and returns any warnings.
     pub fn finish(mut self, emit: &mut impl FnMut(Event)) -> Vec<String> {
         const SHOWN: usize = 10;
+        self.release_repeats(emit);
         self.calls.finish(emit);
         let count = self.lost_context;
         let lost = (count > 0).then(|| format!("{count} records of mappings and thread names were lost, so some frames have no name; ask for larger rings with -m"));

@@ -187,6 +187,7 @@ impl<'a> Probes<'a> {
         });
         if let Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) = &mut kind {
             (probe.address, probe.period, probe.place) = (ProcessAddress(address), period, place);
+            probe.repeats = sample.repeats;
             if let (Feed::Defined { format, .. }, true) = (&source.feed, self.prints_formats) {
                 probe.printed = format.print(sample.raw, &mut |at| self.unwinder.kernel.place(at));
             }
@@ -339,6 +340,7 @@ fn probe(plan: &Plan, index: usize, address: u64, args: Vec<Field>) -> Probe {
         args,
         index,
         period: event.config.sampling.map_or(1, Sampling::count),
+        repeats: 0,
         place: None,
         printed: None,
     }

@@ -123,14 +123,26 @@ impl Layout {
         Some((Cursor(content), Stamp { id, ..stamp }))
     }
 
-    pub fn split<'a>(&self, sample: &'a [u8]) -> Option<Parts<'a>> {
-        let cursor = &mut super::body(sample);
+    /// A sample's stamp, its instruction's address and its data's.
+    #[inline(always)]
+    fn start(&self, cursor: &mut Cursor<'_>) -> Option<(Stamp, u64, u64)> {
         let id = self.word(cursor, perf::PERF_SAMPLE_IDENTIFIER, 0)?;
         let ip = self.word(cursor, perf::PERF_SAMPLE_IP, 0)?;
         let stamp = Stamp { id, ..self.thread_and_time(cursor)? };
         let data_address = self.word(cursor, perf::PERF_SAMPLE_ADDR, 0)?;
-        let mut parts =
-            Parts { stamp: self.id_and_cpu(cursor, stamp)?, ip, data_address, ..Parts::default() };
+        Some((self.id_and_cpu(cursor, stamp)?, ip, data_address))
+    }
+
+    #[inline]
+    pub fn stamp(&self, sample: &[u8]) -> Option<Stamp> {
+        self.start(&mut super::body(sample)).map(|(stamp, ..)| stamp)
+    }
+
+    #[inline]
+    pub fn split<'a>(&self, sample: &'a [u8]) -> Option<Parts<'a>> {
+        let cursor = &mut super::body(sample);
+        let (stamp, ip, data_address) = self.start(cursor)?;
+        let mut parts = Parts { stamp, ip, data_address, ..Parts::default() };
         if self.has(perf::PERF_SAMPLE_PERIOD) {
             parts.period = Some(cursor.word()?);
         }

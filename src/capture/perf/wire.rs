@@ -137,6 +137,7 @@ impl Decoder {
             registers: parts.registers,
             stack: parts.rest,
             noted: None,
+            repeats: 0,
         };
         Some(Record { time, cpu, pid, tid, body: Body::Sample(sample) })
     }

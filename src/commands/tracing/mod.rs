@@ -84,6 +84,7 @@ impl Shared {
             paths: &self.paths,
             excluded: &self.excluded,
             prints_formats: false,
+            merges_repeats: false,
             setting: self.setting.clone(),
         }
     }

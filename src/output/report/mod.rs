@@ -99,7 +99,7 @@ impl<'a, W: Write> Report<'a, W> {
         if let Kind::Lost(count) = event.kind {
             self.totals.lost = self.totals.lost.saturating_add(count);
         }
-        self.totals.events += u64::from(event.is_occurrence());
+        self.totals.events += event.occurrences();
         if self.options.format == Format::Perfetto {
             return self.perfetto.write(&mut self.out, event);
         }

@@ -125,7 +125,7 @@ impl Profile {
         let weight = match self.weight {
             Weight::Duration => event.duration(),
             _ if !event.is_occurrence() => None,
-            Weight::Samples => Some(1),
+            Weight::Samples => Some(event.occurrences()),
             Weight::Period => Some(event.probe().map_or(1, |probe| probe.period)),
         };
         let Some(weight) = weight else { return };
@@ -158,7 +158,7 @@ impl Profile {
             let function = self.function(place);
             self.path.push(function);
         }
-        self.stacks.add(root, self.path.iter().copied(), 1, weight);
+        self.stacks.add(root, self.path.iter().copied(), event.occurrences().max(1), weight);
     }
 
     fn event_number(&mut self, name: &str) -> u32 {

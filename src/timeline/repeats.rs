@@ -1,0 +1,89 @@
+//! Samples that differ only in their time and their values, held back and counted.
+//!
+//! A report needs neither, and most samples of a long recording repeat an earlier one. So each is
+//! named once.
+
+use std::hash::{BuildHasher, Hasher};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::model::{Body, Noted, Record, Sample};
+
+/// Of call chains and raw data.
+const MOST_BYTES: usize = 8 << 20;
+
+struct Held {
+    /// Without its sample.
+    record: Record<'static>,
+    /// Without what it borrowed.
+    sample: Sample<'static>,
+    call_chain: Vec<u64>,
+    raw: Vec<u8>,
+    noted: Option<Noted>,
+}
+
+#[derive(Default)]
+pub struct Repeats {
+    held: Vec<Held>,
+    by_hash: FxHashMap<u64, usize>,
+    bytes: usize,
+}
+
+impl Repeats {
+    /// Whether the record could change the names of the samples before it.
+    pub fn must_release_before(&self, record: &Record<'_>) -> bool {
+        self.bytes >= MOST_BYTES
+            || !matches!(record.body, Body::Sample(_) | Body::CallEntry(_) | Body::CallExit(_))
+    }
+
+    /// Returns false for a sample that must go its own way. `call_chain` is as much as matters.
+    pub fn hold(
+        &mut self,
+        record: &Record<'_>,
+        sample: &Sample<'_>,
+        call_chain: &[u64],
+        period: u64,
+    ) -> bool {
+        if sample.noted.is_some_and(|noted| noted.kind.is_some()) {
+            return false;
+        }
+        let key = |record: &Record<'_>, sample: &Sample<'_>| {
+            (sample.source, sample.ip, record.pid, record.tid, record.cpu)
+        };
+        let mut hasher = FxBuildHasher.build_hasher();
+        call_chain.iter().for_each(|entry| hasher.write_u64(*entry));
+        let hash = FxBuildHasher.hash_one((key(record, sample), hasher.finish()));
+        if let Some(held) = self.by_hash.get(&hash).map(|&index| &mut self.held[index]) {
+            let is_same = key(&held.record, &held.sample) == key(record, sample)
+                && held.call_chain == call_chain;
+            if is_same {
+                held.sample.repeats += 1;
+                held.sample.period = held.sample.period.map(|sum| sum.saturating_add(period));
+            }
+            return is_same;
+        }
+        self.by_hash.insert(hash, self.held.len());
+        self.bytes += size_of::<Held>() + size_of_val(call_chain) + sample.raw.len();
+        let Sample { source, ip, data_address, .. } = *sample;
+        self.held.push(Held {
+            record: Record { body: Body::Gone, ..*record },
+            sample: Sample { source, ip, data_address, period: Some(period), ..Sample::default() },
+            call_chain: call_chain.into(),
+            raw: sample.raw.into(),
+            noted: sample.noted.cloned(),
+        });
+        true
+    }
+
+    pub fn release(&mut self, mut each: impl FnMut(&Record<'_>)) {
+        if self.held.is_empty() {
+            return;
+        }
+        for Held { record, sample, call_chain, raw, noted } in self.held.drain(..) {
+            let sample =
+                Sample { call_chain: &call_chain, raw: &raw, noted: noted.as_ref(), ..sample };
+            each(&Record { body: Body::Sample(sample), ..record });
+        }
+        (self.by_hash, self.bytes) = Default::default();
+    }
+}
