@@ -50,6 +50,7 @@ fn run() -> anyhow::Result<End> {
         Some(Action::Probe(args)) => commands::probe::run(&args)?,
         Some(Action::List(args)) => commands::list::run(&args)?,
         Some(Action::BuildidCache(args)) => commands::cache::run(&args)?,
+        Some(Action::Doctor) => return commands::doctor::run(),
         None => return commands::trace::run(&cli.trace),
         Some(Action::Completions { shell }) => commands::completions::run(shell)?,
     }

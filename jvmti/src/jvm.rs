@@ -26,6 +26,13 @@ pub struct LineStart {
     pub line: i32,
 }
 
+pub struct Names {
+    /// Of the class.
+    pub signature: Vec<u8>,
+    pub name: Vec<u8>,
+    pub file: Option<Vec<u8>>,
+}
+
 /// Starts each of the records that HotSpot adds to a compiled method (jvmticmlr.h).
 #[repr(C)]
 pub struct RecordHeader {
@@ -106,11 +113,9 @@ impl Jvm {
         }
     }
 
-    /// The class's signature, the method's name, and the source file's name if that is known.
-    ///
     /// # Safety
     /// Call only from a callback, with a method that it was given.
-    pub unsafe fn names(self, method: MethodId) -> Option<(Vec<u8>, Vec<u8>, Option<Vec<u8>>)> {
+    pub unsafe fn names(self, method: MethodId) -> Option<Names> {
         type Text = *mut *mut c_char;
         let (mut class, mut text) = (null::<c_void>(), null_mut());
         // SAFETY: these are GetMethodDeclaringClass, GetClassSignature, GetMethodName and
@@ -123,7 +128,7 @@ impl Jvm {
             let name = self.take(text);
             let file = call!(self.0, 50, class => *const c_void, &raw mut text => Text)
                 .map(|()| self.take(text));
-            Some((signature, name, file))
+            Some(Names { signature, name, file })
         }
     }
 

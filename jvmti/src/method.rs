@@ -1,7 +1,7 @@
 //! A compiled method's name, and the line of each part of its code.
 
 use crate::dump::Line;
-use crate::jvm::{self, Jvm, Location, MethodId, RecordHeader};
+use crate::jvm::{self, Jvm, Location, MethodId, Names, RecordHeader};
 
 const INLINING: i32 = 2;
 
@@ -66,7 +66,7 @@ pub unsafe fn describe(
 ) -> Described {
     // SAFETY: the caller vouches for the method.
     let (names, starts) = unsafe { (jvm.names(method), jvm.lines(method).unwrap_or_default()) };
-    let Some((signature, name, file)) = names else {
+    let Some(Names { signature, name, file }) = names else {
         return Described {
             name: b"[unnamed Java method]".into(),
             file: Vec::new(),

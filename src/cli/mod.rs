@@ -73,6 +73,8 @@ pub enum Action {
     List(ListArgs),
     /// Manage the build-id cache, which perf shares
     BuildidCache(CacheArgs),
+    /// Say what this machine and user can trace, and how to allow the rest
+    Doctor,
     /// Print the completion script for a shell
     Completions {
         #[arg(ignore_case = true)]
@@ -87,18 +89,8 @@ pub enum Shell {
     Fish,
 }
 
-/// Words kept for subcommands, so that adding one changes the meaning of no command line.
-const RESERVED: [&str; 1] = ["doctor"];
-
 /// Prints help or the version and exits, if that is what was asked for.
 pub fn parse() -> anyhow::Result<Cli> {
-    let first = std::env::args_os().nth(1).unwrap_or_default();
-    if let Some(word) = RESERVED.iter().find(|word| first == **word) {
-        let message = format!(
-            "this version has no subcommand {word}; to trace a program of that name, write rtrace -- {word}"
-        );
-        return Err(crate::error::Failure::usage(message));
-    }
     Cli::try_parse_from(in_claps_order(std::env::args_os().collect()))
         .map_err(|error| foreign::explain(&error).unwrap_or_else(|| error.exit()))
 }

@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod completions;
 mod destination;
+pub mod doctor;
 pub mod inject;
 pub mod list;
 pub mod probe;

@@ -108,7 +108,10 @@ pub fn replay(
     let selection = match select(&mut catalog, args, only, wanted) {
         Ok(selection) => selection,
         Err(error) => {
-            return (Vec::new(), Err(error.context(format!("cannot replay {}", input.name))));
+            return (
+                Vec::from_iter(input.warning),
+                Err(error.context(format!("cannot replay {}", input.name))),
+            );
         }
     };
     let mode = Mode::Replay {
@@ -156,7 +159,7 @@ pub fn replay(
         }
     };
     let mut warnings = timeline.finish(&mut |event| _ = emit(Some(event)));
-    warnings.extend(read.is_ok().then(|| reader.warnings()).unwrap_or_default());
+    warnings.extend(reader.warnings().into_iter().filter(|_| read.is_ok()));
     (warnings, read.map(drop))
 }
 

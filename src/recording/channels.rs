@@ -39,6 +39,9 @@ pub struct Channels {
     clock: i32,
 }
 
+/// What probes must have in common to share a channel: that, their values and their kind of stack.
+type Likeness = (Channel, Vec<(String, Shape)>, usize);
+
 /// The place in `Channels::call_entries`.
 pub fn stack_form(graph: Option<CallGraph>) -> usize {
     graph.map_or(0, |graph| if graph.frame_pointers { 1 } else { 2 })
@@ -186,7 +189,7 @@ impl Channels {
         index: usize,
         arguments: &[Argument],
         graph: Option<CallGraph>,
-        alike: &mut HashMap<(Channel, Vec<(String, Shape)>, usize), usize>,
+        alike: &mut HashMap<Likeness, usize>,
     ) {
         let event = &plan.events[index];
         let shape = |found: &Argument| {

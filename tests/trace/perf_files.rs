@@ -28,9 +28,14 @@ fn our_script_has_the_lines_of_perf_script_in_every_mode() {
         assert!(perfs.lines().count() > 3600, "{perfs}");
         for ours in ["$R script", "cat perf.data | $R script"] {
             let ours = folder.output(ours);
+            // perf does not name the kernel's addresses in a stream.
+            let is_compared =
+                |word: &&str| !(word.starts_with("call_site=") && options.ends_with('-'));
             let words = |text: &str| {
                 text.lines()
-                    .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+                    .map(|line| {
+                        line.split_whitespace().filter(is_compared).collect::<Vec<_>>().join(" ")
+                    })
                     .collect::<Vec<_>>()
             };
             words(&ours)

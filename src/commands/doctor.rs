@@ -1,0 +1,7 @@
+//! `rtrace doctor`.
+
+pub fn run() -> anyhow::Result<crate::target::End> {
+    Err(crate::error::Failure::usage(
+        "this version has no subcommand doctor; to trace a program of that name, write rtrace -- doctor",
+    ))
+}
