@@ -2,8 +2,9 @@
 
 use super::names::{file, memory, net, process, signal, system};
 use super::short::*;
+use crate::arch;
 
-pub const STAT: Type = Custom(Shape::Stat, 144, 64);
+pub const STAT: Type = Custom(Shape::Stat, arch::STAT_LAYOUT.0, 64);
 pub const STAT64: Type = Custom(Shape::Stat64, 144, 96);
 pub const STATX: Type = Custom(Shape::Statx, 48, 48);
 pub const STATFS: Type = Custom(Shape::Statfs, 120, 64);
@@ -14,7 +15,7 @@ pub const SIGINFO: Type = Custom(Shape::SigInfo, 48, 32);
 pub const SIGEVENT: Type = Custom(Shape::SigEvent, 32, 20);
 pub const POLLFD: Type = Custom(Shape::PollFd, 8, 8);
 pub const TERMIOS: Type = Custom(Shape::Termios, 16, 16);
-pub const EPOLL_EVENT: Type = Custom(Shape::EpollEvent, 12, 12);
+pub const EPOLL_EVENT: Type = Custom(Shape::EpollEvent, arch::EPOLL_EVENT_SIZE, 12);
 pub const CAPABILITIES: Type = Custom(Shape::Capabilities, 24, 24);
 pub const IFREQ: Type = Custom(Shape::InterfaceRequest, 40, 32);
 pub const FILE_TIMES: Type = Array(&Custom(Shape::FileTimespec, 16, 8), 2);

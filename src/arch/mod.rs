@@ -1,9 +1,52 @@
 //! What differs by processor. Each folder offers the same items, and depends on `model` only.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("rtrace supports Linux on x86-64 only");
+#[cfg(not(all(
+    target_os = "linux",
+    target_endian = "little",
+    target_pointer_width = "64",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("rtrace supports only Linux, on x86-64 and on little-endian arm64");
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+mod registers;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::*;
+pub use registers::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
+
+use crate::model::{Abi, FileAddress, Operand};
+
+/// A stretch of code, and the address of its first byte.
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    pub abi: Abi,
+    pub start: FileAddress,
+    pub code: &'a [u8],
+}
+
+/// An instruction by which control may leave a function.
+pub struct Departure {
+    pub address: FileAddress,
+    pub to: Destination,
+    pub condition: Option<Condition>,
+}
+
+pub enum Destination {
+    Caller,
+    Fixed(FileAddress),
+    Computed(Operand),
+}
+
+/// That of a thread whose instruction is being emulated.
+pub trait Memory {
+    fn read(&self, address: u64, size: usize) -> Option<u64>;
+
+    /// Whether all was written.
+    fn write(&self, address: u64, bytes: &[u8]) -> bool;
+}

@@ -9,6 +9,7 @@ use gimli::{
 };
 
 use super::{Elf, Reader};
+use crate::arch;
 use crate::model::FileAddress;
 
 type Entry = FrameDescriptionEntry<Reader>;
@@ -46,6 +47,7 @@ impl Cfi {
         let (address, data) = by_index().or_else(by_name).unwrap_or_default();
         let mut eh_frame = EhFrame::new(data, LittleEndian);
         eh_frame.set_address_size(word);
+        eh_frame.set_vendor(arch::DWARF_VENDOR);
         Self {
             bases: bases.set_eh_frame(address.0),
             index,
@@ -56,10 +58,12 @@ impl Cfi {
 
     /// For an `.eh_frame` that comes without a file.
     pub fn of_section(data: &'static [u8], address: FileAddress) -> Self {
+        let mut eh_frame = EhFrame::new(data, LittleEndian);
+        eh_frame.set_vendor(arch::DWARF_VENDOR);
         Self {
             bases: BaseAddresses::default().set_eh_frame(address.0),
             index: None,
-            eh_frame: Table::new(EhFrame::new(data, LittleEndian), data),
+            eh_frame: Table::new(eh_frame, data),
             debug_frame: OnceCell::new(),
         }
     }
@@ -86,6 +90,7 @@ impl Cfi {
                 elf.and_then(|elf| elf.section(".debug_frame")).map_or(&[][..], |found| found.data);
             let mut section = DebugFrame::new(data, LittleEndian);
             section.set_address_size(elf.map_or(8, |elf| elf.abi.word_size() as u8));
+            section.set_vendor(arch::DWARF_VENDOR);
             Table::new(section, data)
         });
         table.row(&table.search(address, &self.bases)?, address, &self.bases)

@@ -1,31 +1,40 @@
-//! Getting records out of the kernel, and into one order.
+//! Getting records from the target, in one order, by either of two engines.
 //!
-//! System calls come from BPF; probes and mappings come from perf events. Threads of their own drain
-//! the rings into a backlog, and the caller's thread merges the batches by time. Depends on
-//! `model`, `abi`, `arch`, `wire`, `spec`, `probe` and `target`.
+//! Depends on `model`, `abi`, `arch`, `wire`, `tracefs`, `spec`, `probe` and `target`.
 
 mod backlog;
 mod batch;
 mod bpf;
 mod drain;
+mod kernel;
 mod lane;
 mod merge;
+pub mod obstacles;
 mod perf;
-mod privilege;
+mod plan;
+mod ptrace;
 mod shared_memory;
 
-use anyhow::{Result, bail};
+use std::sync::Arc;
 
-use batch::Origin;
+use anyhow::Result;
+
 pub use bpf::BlockedThread;
-pub use drain::Remote;
+pub use ptrace::seccomp_filter;
 
-use crate::model::{Body, Clock, Pid, Record, Tid, Timestamp};
+use crate::model::{Clock, Record, Timestamp};
 use crate::probe::{Plan, Source};
 use crate::spec::CallSelection;
-use crate::target::{Scope, procfs};
+use crate::target::{Fate, Order, Progress, Scope};
 
-const OLDEST_KERNEL: (u32, u32) = (6, 1);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Kernel,
+    Ptrace {
+        /// The launched target has `seccomp_filter`.
+        is_filtered: bool,
+    },
+}
 
 pub struct Request<'a> {
     pub scope: &'a Scope,
@@ -75,79 +84,54 @@ impl Request<'_> {
 }
 
 /// Dropping it ends the tracing and removes our probes.
-pub struct Capture {
-    drain: drain::Drain,
-    merger: merge::Merger,
-    decoder: perf::Decoder,
+pub struct Capture(Running);
+
+enum Running {
+    Kernel(Box<kernel::Kernel>),
+    Ptrace(ptrace::Ptrace),
 }
 
 impl Capture {
-    /// Also returns the attached threads that are asleep in a system call.
-    pub fn start(request: &Request<'_>) -> Result<(Self, Vec<BlockedThread>)> {
-        let (major, minor) = procfs::kernel_version();
-        if (major, minor) < OLDEST_KERNEL {
-            bail!("cannot trace on Linux {major}.{minor}: rtrace needs 6.1 or later");
-        }
-        privilege::check()?;
-        let assists_probes = request
-            .plan
-            .sources
-            .iter()
-            .any(|source| bpf::assistants(request, source).next().is_some());
-        let mut tracer = (request.follow_threads || assists_probes)
-            .then(|| bpf::Tracer::load(request))
-            .transpose()?;
-        let (mut events, decoder) = perf::Events::open(request, tracer.as_ref())?;
-        let mut drain = drain::Drain::prepare(&mut events, tracer.as_mut())?;
-        let mut blocked = Vec::new();
-        if let Some(tracer) = tracer.as_mut().filter(|_| request.follow_threads) {
-            tracer.attach()?;
-            if matches!(request.scope, Scope::Listed { .. }) {
-                blocked = tracer.blocked_threads()?;
+    /// Also returns the attached threads that are asleep in a call which will have no entry record.
+    pub fn start(request: &Request<'_>, engine: Engine) -> Result<(Self, Vec<BlockedThread>)> {
+        Ok(match engine {
+            Engine::Ptrace { is_filtered } => {
+                (Self(Running::Ptrace(ptrace::Ptrace::start(request, is_filtered)?)), Vec::new())
             }
-        }
-        events.enable()?;
-        drain.start(events, tracer, request.clock)?;
-        Ok((Self { drain, merger: merge::Merger::default(), decoder }, blocked))
+            Engine::Kernel => {
+                let (kernel, blocked) = kernel::Kernel::start(request)?;
+                (Self(Running::Kernel(Box::new(kernel))), blocked)
+            }
+        })
     }
 
-    pub fn remote(&self) -> Remote {
-        self.drain.remote()
+    /// Lets another thread end the capture. It is told how far that had come.
+    pub fn remote(&self) -> Box<dyn Fn(Order) -> Progress + Send> {
+        match &self.0 {
+            Running::Kernel(engine) => Box::new(engine.remote()),
+            Running::Ptrace(engine) => Box::new(engine.remote()),
+        }
+    }
+
+    /// Set where the engine itself waits for the launched target.
+    pub fn fate(&self) -> Option<Arc<Fate>> {
+        if let Running::Ptrace(engine) = &self.0 { Some(engine.fate()) } else { None }
     }
 
     /// Waits for the next records, passes them to `each` in order, and returns the time up to
-    /// which all records have now been passed. None after the last.
-    pub fn advance(&mut self, mut each: impl FnMut(&Record<'_>)) -> Result<Option<Timestamp>> {
-        let backlog = self.drain.backlog();
-        let batches = lane::urgently(|| backlog.pop_settled())?;
-        if batches.is_empty() {
-            return Ok(None);
+    /// which all records have now been passed. After the last, that is the greatest time.
+    pub fn advance(&mut self, each: impl FnMut(&Record<'_>)) -> Result<Timestamp> {
+        match &mut self.0 {
+            Running::Kernel(engine) => engine.advance(each),
+            Running::Ptrace(engine) => Ok(engine.advance(each)),
         }
-        let settled = self.merger.merge(&batches, |time, origin, payload| {
-            let record = match origin {
-                Origin::Bpf => bpf::decode(payload),
-                Origin::Perf => self.decoder.decode(payload),
-                Origin::LostEvents => Some(loss(time, Body::LostEvents, payload)),
-                Origin::LostContext => Some(loss(time, Body::LostContext, payload)),
-            };
-            record.iter().for_each(&mut each);
-        });
-        lane::urgently(|| batches.into_iter().for_each(|batch| backlog.recycle(batch)));
-        Ok(Some(settled))
     }
 
     /// Ends the tracing, and returns what else the user should know about its completeness.
     pub fn finish(mut self) -> Vec<String> {
-        self.drain.finish()
-    }
-}
-
-fn loss(time: Timestamp, body: fn(u64) -> Body<'static>, count: &[u8]) -> Record<'static> {
-    Record {
-        time,
-        cpu: 0,
-        pid: Pid(0),
-        tid: Tid(0),
-        body: body(crate::model::little_endian(count)),
+        match &mut self.0 {
+            Running::Kernel(engine) => engine.finish(),
+            Running::Ptrace(engine) => engine.finish(),
+        }
     }
 }

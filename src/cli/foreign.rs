@@ -12,8 +12,8 @@ const LACKING: &[(&[&str], &str)] = &[
     (&["-b", "--detach-on"], "use --no-inherit or --switch-off"),
     (&["-d", "--debug"], "use -vv"),
     (
-        &["-D", "--daemonize", "--seccomp-bpf", "-I", "--interruptible", "--kill-on-exit"],
-        "it never stops or holds the target, so it needs none",
+        &["-D", "--daemonize", "-I", "--interruptible", "--kill-on-exit"],
+        "the kernel engine never stops or holds the target, so it needs none",
     ),
     (&["-i", "--instruction-pointer"], "use --max-stack 1"),
     (

@@ -11,7 +11,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 pub use recordings::{InjectArgs, RecordArgs, ReplayArgs, ReportArgs, ScriptArgs};
 pub use tools::{CacheArgs, ListArgs, ListKind, ProbeArgs};
-pub use trace::{Colour, TraceArgs};
+pub use trace::{Colour, Engine, TraceArgs};
 pub use values::Ids;
 
 const AFTER_HELP: &str = "\

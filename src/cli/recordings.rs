@@ -84,6 +84,9 @@ pub struct RecordArgs {
     /// How events are captured
     #[arg(long, default_value = "auto", ignore_case = true, help_heading = "Capture")]
     engine: Engine,
+    /// With ptrace, let the calls that are not recorded run at full speed
+    #[arg(long = "seccomp-bpf", help_heading = "Capture")]
+    seccomp: bool,
     /// Add nothing to the build-id cache
     #[arg(short = 'N', long = "no-buildid-cache", help_heading = "Capture")]
     pub no_cache: bool,
@@ -135,6 +138,7 @@ impl RecordArgs {
             ring_size: self.ring_size,
             clock: self.clock,
             engine: self.engine,
+            seccomp: self.seccomp,
             quiet: self.quiet.into(),
             verbosity: self.verbosity,
             ..TraceArgs::defaults()

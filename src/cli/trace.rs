@@ -143,7 +143,11 @@ pub struct TraceArgs {
     pub clock: libc::clockid_t,
     /// How events are captured
     #[arg(long, default_value = "auto", ignore_case = true, help_heading = "Capture")]
-    pub(super) engine: Engine,
+    pub engine: Engine,
+    /// With ptrace, let the calls that are not shown run at full speed; the command then needs
+    /// rtrace until it ends
+    #[arg(long = "seccomp-bpf", help_heading = "Capture")]
+    pub seccomp: bool,
     /// Show the ring sizes; twice, also every perf event that is opened
     #[arg(short, action = ArgAction::Count, help_heading = "Capture")]
     pub verbosity: u8,
@@ -213,8 +217,12 @@ pub enum Colour {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Engine {
+    /// The kernel engine where it is allowed, or else ptrace
     Auto,
+    /// BPF and perf events, which need root and never stop the target
     Kernel,
+    /// Needs no privilege, but stops the target at each event
+    Ptrace,
 }
 
 impl TraceArgs {

@@ -1,7 +1,92 @@
 //! `rtrace doctor`.
 
-pub fn run() -> anyhow::Result<crate::target::End> {
-    Err(crate::error::Failure::usage(
-        "this version has no subcommand doctor; to trace a program of that name, write rtrace -- doctor",
-    ))
+use anyhow::Result;
+use linux_raw_sys::general::{CAP_SYS_NICE, CAP_SYS_PTRACE};
+use nix::sys::resource::{Resource, getrlimit};
+
+use super::print;
+use crate::capture::obstacles::{self, KPROBES, Obstacle, UPROBES};
+use crate::target::{End, kallsyms, procfs};
+
+/// Fails only if nothing at all can be traced.
+pub fn run() -> Result<End> {
+    let kernel = obstacles::kernel();
+    let in_kernel = |more: fn() -> Option<Obstacle>| kernel.clone().or_else(more);
+    let (calls, launching) = (in_kernel(obstacles::system_calls), obstacles::ptrace(false));
+    let unless =
+        |is_fine: bool, cause: &str, remedy: &str| (!is_fine).then(|| Obstacle::new(cause, remedy));
+    let may_be_real_time = (procfs::has_capability(CAP_SYS_NICE) && !obstacles::has_own_users())
+        || getrlimit(Resource::RLIMIT_RTPRIO).is_ok_and(|(soft, _)| soft > 0);
+    let sees_kernel = kallsyms::anchor().is_some_and(|(_, address)| address != 0);
+    let sections = [
+        (
+            "The kernel engine, which never stops the target",
+            vec![
+                ("system calls, and -a", calls.clone()),
+                (
+                    "function probes and SDT markers",
+                    in_kernel(|| obstacles::trace_events(Some(UPROBES))),
+                ),
+                ("kernel function probes", in_kernel(|| obstacles::trace_events(Some(KPROBES)))),
+                ("tracepoints", in_kernel(|| obstacles::trace_events(None))),
+                ("cpu-clock, page faults and other software events", kernel.clone()),
+                ("cycles and other hardware events", in_kernel(obstacles::hardware_counters)),
+                (
+                    "names for the kernel's frames",
+                    unless(
+                        sees_kernel,
+                        "/proc/kallsyms hides its addresses",
+                        "run rtrace as root with CAP_SYSLOG, and `sysctl kernel.kptr_restrict=1` if that is 2",
+                    ),
+                ),
+                (
+                    "keeping up with a busy target",
+                    unless(
+                        may_be_real_time,
+                        "this process may not have real-time priority",
+                        "give it CAP_SYS_NICE, or raise `ulimit -r` to 1",
+                    ),
+                ),
+            ],
+        ),
+        (
+            "The ptrace engine: system calls, function probes, SDT markers and stacks",
+            vec![
+                ("commands that rtrace launches", launching.clone()),
+                ("your own running processes", obstacles::ptrace(true)),
+                (
+                    "other users' processes, and setuid programs",
+                    obstacles::ptrace(true).or(unless(
+                        procfs::has_capability(CAP_SYS_PTRACE),
+                        "this process lacks CAP_SYS_PTRACE",
+                        "run rtrace as root; in Docker, add --cap-add SYS_PTRACE",
+                    )),
+                ),
+            ],
+        ),
+    ];
+    let mut lines = Vec::new();
+    for (title, checks) in sections {
+        lines.push(title.to_owned());
+        let mut said = Vec::new();
+        for (what, obstacle) in checks {
+            match obstacle {
+                None => lines.push(format!("  yes  {what}")),
+                Some(Obstacle { cause, remedy }) => {
+                    lines.push(format!("  no   {what}: {cause}"));
+                    lines.extend(
+                        (!said.contains(&remedy)).then(|| format!("         remedy: {remedy}")),
+                    );
+                    said.push(remedy);
+                }
+            }
+        }
+        lines.push(String::new());
+    }
+    let (verdict, status) = match (calls, launching) {
+        (None, _) => ("--engine auto uses the kernel engine.", 0),
+        (_, None) => ("--engine auto uses ptrace.", 0),
+        _ => ("Nothing can be traced here.", 1),
+    };
+    print(lines.into_iter().chain([verdict.into()])).map(|()| End::Status(status))
 }

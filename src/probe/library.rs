@@ -15,20 +15,35 @@ use crate::arch;
 use crate::binary::{Binary, Elf};
 use crate::error::suggestion;
 use crate::spec::FileRef;
+use crate::target::procfs::{self, FileId};
 
 pub struct ProbeFile {
     pub binary: Binary,
     /// Probes are defined through this, so that they land in the very file that was read.
     pub handle: File,
     index: OnceCell<Index>,
+    id: OnceCell<Option<FileId>>,
     /// Never read. A suspended target inherits it, so an instruction that the kernel cannot probe
     /// fails when its event is opened, and not silently at exec.
-    _private_mapping: memmap2::Mmap,
+    private_mapping: memmap2::Mmap,
 }
 
 impl ProbeFile {
     pub(super) fn index(&self) -> &Index {
         self.index.get_or_init(|| Index::new(&self.binary))
+    }
+
+    /// What tells it in any process's mappings.
+    pub fn id(&self) -> Option<FileId> {
+        *self.id.get_or_init(|| {
+            let (start, mut found) = (self.private_mapping.as_ptr() as u64, None);
+            procfs::regions("self", |region| {
+                found = found
+                    .or((start.wrapping_sub(region.mapping.start.0) < region.mapping.size)
+                        .then_some(region.file));
+            });
+            found
+        })
     }
 
     pub fn name(&self) -> String {
@@ -164,12 +179,13 @@ impl<'a> Files<'a> {
             bail!("{} is built for another processor", candidate.name.display());
         }
         // SAFETY: no byte of it is ever read.
-        let _private_mapping = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&handle) }?;
+        let private_mapping = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&handle) }?;
         let file = Rc::new(ProbeFile {
-            _private_mapping,
+            private_mapping,
             binary: Binary::new(elf, root),
             handle,
             index: OnceCell::new(),
+            id: OnceCell::new(),
         });
         self.opened.insert(identity, file.clone());
         Ok(file)

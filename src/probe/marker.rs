@@ -85,5 +85,17 @@ pub fn arguments(binary: &Binary, marker: &Marker) -> Vec<Argument> {
             .unwrap_or(Operand::Unknown);
         Argument { name: format!("arg{}", index + 1), operand, kind }
     };
-    marker.arguments.replace(", ", ",").split_whitespace().enumerate().map(argument).collect()
+    // A space within brackets is part of its operand.
+    let mut depth = 0;
+    let is_between = |c: char| {
+        depth += i32::from(matches!(c, '[' | '(')) - i32::from(matches!(c, ']' | ')'));
+        c == ' ' && depth <= 0
+    };
+    marker
+        .arguments
+        .split(is_between)
+        .filter(|text| !text.is_empty())
+        .enumerate()
+        .map(argument)
+        .collect()
 }

@@ -303,9 +303,9 @@ impl Builder {
                     &if returns_text { ValueKind::Text(8) } else { ValueKind::Hex(8) },
                 ),
                 Way::TailCall { condition, target, .. } => {
-                    condition
-                        .map(|_| &Operand::Flags)
-                        .into_iter()
+                    let tested = condition.map(|condition| condition.operand());
+                    tested
+                        .iter()
                         .chain(target.as_ref().map(|(target, _)| target))
                         .for_each(|operand| site.request(operand));
                 }

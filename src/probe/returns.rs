@@ -121,5 +121,5 @@ fn has_frame(binary: &Binary, address: FileAddress) -> bool {
     let abi = binary.elf.abi;
     binary
         .frame_address(address)
-        .is_some_and(|frame| frame != arch::STACK_POINTER.plus(abi.word_size() as i64))
+        .is_some_and(|frame| frame != arch::STACK_POINTER.plus(arch::pushed_by_call(abi) as i64))
 }

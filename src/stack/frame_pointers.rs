@@ -76,7 +76,12 @@ fn walk_to_end(
         };
         let caller = caller
             .ok()
-            .filter(|caller| caller.stack_pointer() > registers.stack_pointer())
+            // Only an innermost frame can be empty.
+            .filter(|caller| {
+                caller.stack_pointer() > registers.stack_pointer()
+                    || (origin != Origin::Return
+                        && caller.stack_pointer() == registers.stack_pointer())
+            })
             .ok_or(StackEnd::NoFramePointer)?;
         let address = caller.program_counter().ok_or(StackEnd::NoUnwindInfo)?;
         if has_added_caller && origin != Origin::Return {

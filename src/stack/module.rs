@@ -100,7 +100,18 @@ impl Module {
             }
             None => self.locate(offset).and_then(|(binary, address)| binary.frame_row(address)),
         };
-        remembered(&self.rules, offset, || Rules::new(&row()?).map(Rc::new))
+        // A thread in the trampoline is at its first instruction or at its system call.
+        let trampoline = || {
+            let starts = [0, arch::SYSCALL_INSTRUCTION_SIZE]
+                .map(|back| FileOffset(offset.0.wrapping_sub(back)));
+            starts
+                .into_iter()
+                .find_map(|start| arch::signal_frame(self.code(start)))
+                .map(Rules::of_signal_frame)
+        };
+        remembered(&self.rules, offset, || {
+            trampoline().or_else(|| Rules::new(&row()?)).map(Rc::new)
+        })
     }
 
     pub(super) fn is_entry_code(&self, offset: FileOffset) -> bool {

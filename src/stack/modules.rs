@@ -12,7 +12,7 @@ use super::module::Module;
 use super::setting::{Mode, Setting};
 use crate::binary::{Binary, Cache, Elf};
 use crate::model::{FileIdentity, Mapping, Tid, Timestamp};
-use crate::target::procfs;
+use crate::target::{Roots, procfs};
 
 const VDSO: &str = "[vdso]";
 const LARGEST_VDSO: u64 = 1 << 20;
@@ -24,12 +24,18 @@ pub struct Modules {
     setting: Rc<Setting>,
     known: FxHashMap<Key, Rc<Module>>,
     anonymous: Rc<Module>,
+    roots: Roots,
 }
 
 impl Modules {
     pub fn new(setting: &Rc<Setting>) -> Self {
         let anonymous = Rc::new(Module::new(None, None));
-        Self { setting: setting.clone(), known: FxHashMap::default(), anonymous }
+        Self {
+            setting: setting.clone(),
+            known: FxHashMap::default(),
+            anonymous,
+            roots: Roots::default(),
+        }
     }
 
     /// Opens the file at once, since a short-lived program may be deleted right after it ran.
@@ -98,22 +104,25 @@ impl Modules {
         Some(Binary::new(elf?, Path::new("/")))
     }
 
-    /// Tries the path as we see it, as the process sees it, and the mapping itself.
-    fn find(&self, mapping: &Mapping<'_>, tid: Tid, mapped_at: SystemTime) -> Option<Binary> {
-        let path = mapping.file();
-        let (ours, theirs) = (PathBuf::from("/"), PathBuf::from(format!("/proc/{tid}/root")));
-        let places = [
-            (path.to_owned(), &ours, true),
-            (theirs.join(path.strip_prefix("/").ok()?), &theirs, true),
-            (procfs::mapped_file(tid, mapping), &ours, false),
-        ];
+    /// Tries the path as the process sees it, as we see it, as other containers do, and then the
+    /// mapping itself.
+    fn find(&mut self, mapping: &Mapping<'_>, tid: Tid, mapped_at: SystemTime) -> Option<Binary> {
+        let (inside, ours) = (mapping.file().strip_prefix("/").ok()?, Path::new("/"));
+        let by_path = |root: &Path| {
+            Some(Binary::new(Elf::open_mapped(&root.join(inside), mapping, Some(mapped_at))?, root))
+        };
         // A recorded thread's id now belongs to another, if to any.
-        let usable = if self.setting.is_replay() { 1 } else { places.len() };
-        places.into_iter().take(usable).find_map(|(place, root, by_path)| {
-            Some(Binary::new(
-                Elf::open_mapped(&place, mapping, by_path.then_some(mapped_at))?,
-                root,
-            ))
-        })
+        if self.setting.is_replay() {
+            return by_path(ours);
+        }
+        let theirs = self.roots.of(tid);
+        // One that has ended may have been in the container of an earlier one.
+        let others = self.roots.all().filter(|_| theirs.is_none());
+        theirs.iter().map(PathBuf::as_path).chain([ours]).chain(others).find_map(by_path).or_else(
+            || {
+                let elf = Elf::open_mapped(&procfs::mapped_file(tid, mapping), mapping, None)?;
+                Some(Binary::new(elf, theirs.as_deref().unwrap_or(ours)))
+            },
+        )
     }
 }

@@ -75,6 +75,38 @@ impl Rules {
         })
     }
 
+    /// For a signal trampoline, whose interrupted registers are in order at `offset` on the stack.
+    pub fn of_signal_frame(offset: i64) -> Self {
+        let stored = |number| (number, Rule::StoredAt(Location::Frame(offset + 8 * number as i64)));
+        let roles = arch::roles(Abi::Native);
+        Self {
+            frame: Location::Register(roles.stack_pointer, 0),
+            registers: (0..REGISTER_COUNT).map(stored).collect(),
+            return_column: roles.program_counter,
+            encoding: gimli::Encoding {
+                address_size: 8,
+                format: gimli::Format::Dwarf32,
+                version: 4,
+            },
+            is_signal_frame: true,
+        }
+    }
+
+    /// How far from the frame's address a register is saved.
+    fn saved_at(&self, register: usize) -> Option<i64> {
+        self.registers.iter().find_map(|(number, rule)| match rule {
+            Rule::StoredAt(Location::Frame(offset)) if *number == register => Some(*offset),
+            _ => None,
+        })
+    }
+
+    /// Where the frame record is, in code that has a link register and so puts it anywhere.
+    fn record_at(&self, abi: Abi) -> Option<i64> {
+        let roles = arch::roles(abi);
+        let (record, link) = (self.saved_at(roles.frame_pointer)?, self.saved_at(roles.link?)?);
+        (link == record.wrapping_add(8) && !self.is_signal_frame).then_some(record)
+    }
+
     /// The start of a thread says so by having no return address.
     pub fn is_outermost(&self) -> bool {
         self.registers
@@ -85,13 +117,14 @@ impl Rules {
     /// Whether the frame pointer points into this frame, at its caller's saved one.
     pub fn keeps_frame_pointer(&self, abi: Abi) -> bool {
         let frame_pointer = arch::roles(abi).frame_pointer;
-        matches!(self.frame, Location::Register(number, offset) if number == frame_pointer && offset == 2 * abi.word_size() as i64)
+        self.record_at(abi).is_some()
+            || matches!(self.frame, Location::Register(number, offset) if number == frame_pointer && offset == 2 * abi.word_size() as i64)
     }
 
-    /// Whether the return address is on top of the stack, as at a function's first instruction.
+    /// Whether the stack is as it is at a function's first instruction.
     pub fn has_no_frame(&self, abi: Abi) -> bool {
         let stack_pointer = arch::roles(abi).stack_pointer;
-        matches!(self.frame, Location::Register(number, offset) if number == stack_pointer && offset == abi.word_size() as i64)
+        matches!(self.frame, Location::Register(number, offset) if number == stack_pointer && offset == arch::pushed_by_call(abi) as i64)
     }
 
     pub fn caller(&self, callee: &Registers, stack: &StackCopy<'_>) -> Result<Registers, StackEnd> {
@@ -99,10 +132,19 @@ impl Rules {
             return Err(StackEnd::Complete);
         }
         let roles = arch::roles(callee.abi);
-        let frame = self.evaluate(&self.frame, None, callee, stack)?;
+        let frame = if callee.is_stack_pointer_vague {
+            let record = callee.frame_pointer().zip(self.record_at(callee.abi));
+            record
+                .map(|(address, offset)| address.wrapping_sub(offset as u64))
+                .ok_or(StackEnd::NoUnwindInfo)?
+        } else {
+            self.evaluate(&self.frame, None, callee, stack)?
+        };
         let mut caller = callee.preserved();
         caller.set(roles.stack_pointer, Some(frame));
-        let mut return_address = Err(StackEnd::NoUnwindInfo);
+        // Without a rule, it is still in the link register.
+        let mut return_address =
+            roles.link.and_then(|link| callee.get(link)).ok_or(StackEnd::NoUnwindInfo);
         for (number, rule) in &self.registers {
             let value = match rule {
                 Rule::Undefined => Err(StackEnd::NoUnwindInfo),

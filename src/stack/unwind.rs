@@ -224,9 +224,17 @@ pub(super) fn caller_without_rules(
     const LARGEST_FRAME: u64 = 8 << 20;
     let (roles, word) = (arch::roles(callee.abi), callee.abi.word_size());
     let top = callee.stack_pointer().ok_or(StackEnd::NoUnwindInfo)?;
-    let (mut caller, return_slot) =
+    let (mut caller, return_address, above) =
         if origin != Origin::Return && code.module.is_function_start(code.offset) {
-            (callee.preserved(), top)
+            let return_address = match roles.link {
+                Some(link) => callee.get(link),
+                None => Some(stack.read(top, word)?),
+            };
+            (
+                callee.preserved(),
+                return_address,
+                top.wrapping_add(arch::pushed_by_call(callee.abi) as u64),
+            )
         } else {
             let plausible = |record: &u64| {
                 record.wrapping_sub(top) < LARGEST_FRAME
@@ -235,11 +243,16 @@ pub(super) fn caller_without_rules(
             let record = callee.frame_pointer().filter(plausible).ok_or(StackEnd::NoUnwindInfo)?;
             let mut caller = Registers::unknown(callee.abi);
             caller.set(roles.frame_pointer, Some(stack.read(record, word)?));
-            (caller, record.wrapping_add(word as u64))
+            // With a link register, the record need not be at the top of its frame.
+            caller.is_stack_pointer_vague = roles.link.is_some();
+            (
+                caller,
+                Some(stack.read(record.wrapping_add(word as u64), word)?),
+                record.wrapping_add(2 * word as u64),
+            )
         };
     // A guessed step that finds nothing has not reached the start of a thread.
-    let return_address = Some(stack.read(return_slot, word)?).filter(|&address| address != 0);
-    caller.set(roles.program_counter, return_address);
-    caller.set(roles.stack_pointer, Some(return_slot.wrapping_add(word as u64)));
+    caller.set(roles.program_counter, return_address.filter(|&address| address != 0));
+    caller.set(roles.stack_pointer, Some(above));
     Ok(caller)
 }

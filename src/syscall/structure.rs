@@ -71,7 +71,10 @@ impl<'a> Decoder<'a> {
             Shape::SigInfo => Value::Struct(super::signal_fields(raw.0, self.abi), false),
             Shape::SigSet => super::signal::set(raw.0),
             Shape::Stat if self.abi == Abi::Compat => file::stat(raw, (8, 2), (16, 4), (20, 4)),
-            Shape::Stat => file::stat(raw, (24, 4), (40, 8), (48, 8)),
+            Shape::Stat => {
+                let (_, [mode, device, size]) = crate::arch::STAT_LAYOUT;
+                file::stat(raw, mode, device, size)
+            }
             Shape::Stat64 => file::stat(raw, (16, 4), (32, 8), (44, 8)),
             Shape::Statfs => file::statfs(raw, word, word),
             Shape::Statfs64 => file::statfs(raw, word, 8),
@@ -93,9 +96,13 @@ pub fn field(name: &'static str, kind: &Type, value: Value) -> Field {
 }
 
 fn epoll_event(raw: Raw<'_>) -> Value {
+    let data = raw.0.len().saturating_sub(8);
     Value::record([
         ("events", Value::Flags(raw.unsigned(0, 4), &file_names::EPOLL_EVENTS)),
-        ("data", Value::record([("u32", raw.uint(4)), ("u64", Value::Uint(raw.unsigned(4, 8)))])),
+        (
+            "data",
+            Value::record([("u32", raw.uint(data)), ("u64", Value::Uint(raw.unsigned(data, 8)))]),
+        ),
     ])
 }
 

@@ -20,6 +20,7 @@ pub struct Command {
     pub(super) identity: Option<Identity>,
     /// Its standard output goes there, because ours carries a recording.
     pub writes_to_stderr: bool,
+    pub seccomp_filter: Option<Vec<libc::sock_filter>>,
 }
 
 pub(super) struct Identity {
@@ -46,7 +47,17 @@ impl Command {
             environment,
             identity: user.map(identity).transpose()?,
             writes_to_stderr: false,
+            seccomp_filter: None,
         })
+    }
+
+    /// The user and the group that it starts as.
+    pub fn ids(&self) -> (u32, u32) {
+        let (uid, gid) = self
+            .identity
+            .as_ref()
+            .map_or((Uid::current(), Gid::current()), |found| (found.uid, found.gid));
+        (uid.as_raw(), gid.as_raw())
     }
 
     pub fn environment(&self) -> &[OsString] {

@@ -58,7 +58,7 @@ pub fn build_id() -> Option<Vec<u8>> {
 }
 
 /// The symbol at the kernel's start, and its address.
-fn anchor() -> Option<(String, u64)> {
+pub fn anchor() -> Option<(String, u64)> {
     let lines = BufReader::new(std::fs::File::open("/proc/kallsyms").ok()?).lines();
     let line = lines
         .map_while(Result::ok)

@@ -3,21 +3,24 @@
 use std::ffi::{CString, c_char};
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{self, ForkResult};
 
 use super::command::{Identity, c_strings, cannot_run};
-use super::{Command, Inherited};
+use super::{Command, Inherited, procfs};
 use crate::model::Pid;
 
 /// Dropping it ends the child, which has then run nothing.
 pub struct Suspended {
     pid: Pid,
+    handle: OwnedFd,
     program: PathBuf,
     /// A byte here releases the child; the end of the pipe tells it to give up.
     gate: Option<File>,
@@ -43,6 +46,8 @@ impl Suspended {
         match unsafe { unistd::fork() }.context("cannot start a process")? {
             ForkResult::Parent { child } => Ok(Self {
                 pid: Pid(child.as_raw() as u32),
+                handle: procfs::pidfd(Pid(child.as_raw() as u32))
+                    .context("cannot watch the target")?,
                 program: command.program.clone(),
                 gate: Some(gate.into()),
                 report: report.into(),
@@ -61,6 +66,10 @@ impl Suspended {
                                 let _ = unistd::dup2_stdout(std::io::stderr());
                             }
                             inherited.restore();
+                            if let Some(Err(errno)) = command.seccomp_filter.as_deref().map(install)
+                            {
+                                return errno;
+                            }
                             // SAFETY: all three point to live strings, and both lists end in NULL.
                             unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
                             Errno::last()
@@ -96,8 +105,18 @@ impl Suspended {
 impl Drop for Suspended {
     fn drop(&mut self) {
         if !self.running {
-            self.gate = None;
-            let _ = nix::sys::wait::waitpid(unistd::Pid::from_raw(self.pid.0 as i32), None);
+            // Through its pidfd, since a tracer may have reaped it already.
+            // SAFETY: the call is given no information to read.
+            unsafe {
+                libc::syscall(
+                    libc::SYS_pidfd_send_signal,
+                    self.handle.as_raw_fd(),
+                    libc::SIGKILL,
+                    0_usize,
+                    0,
+                )
+            };
+            let _ = waitid(Id::PIDFd(self.handle.as_fd()), WaitPidFlag::WEXITED);
         }
     }
 }
@@ -106,4 +125,16 @@ fn assume(identity: &Identity) -> nix::Result<()> {
     unistd::setgroups(&identity.groups)?;
     unistd::setgid(identity.gid)?;
     unistd::setuid(identity.uid)
+}
+
+/// Only an administrator may have a filter and still gain privileges.
+fn install(filter: &[libc::sock_filter]) -> nix::Result<()> {
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    // SAFETY: the kernel only reads the program, which is live.
+    let install = || {
+        Errno::result(unsafe {
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program)
+        })
+    };
+    install().or_else(|_| nix::sys::prctl::set_no_new_privs().and_then(|()| install())).map(drop)
 }

@@ -2,11 +2,14 @@
 
 mod attach;
 mod command;
+pub mod descriptors;
 mod inherited;
 pub mod kallsyms;
 mod launch;
+pub mod privileged;
 pub mod procfs;
 mod readers;
+mod roots;
 mod supervise;
 mod witness;
 
@@ -15,7 +18,8 @@ pub use command::Command;
 pub use inherited::Inherited;
 pub use launch::Suspended;
 pub use readers::readers_of;
-pub use supervise::{End, Order, Progress, Supervisor, Watched};
+pub use roots::Roots;
+pub use supervise::{End, Fate, Order, Progress, Supervisor, Watched};
 pub use witness::Witness;
 
 use crate::model::{Pid, Tid};

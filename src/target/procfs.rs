@@ -2,13 +2,16 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
-use crate::model::{Comm, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Tid};
+use crate::model::{
+    Comm, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Tid, parse_integer,
+};
 
 fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
     fs::read_dir(folder)
@@ -33,11 +36,55 @@ pub fn threads(pid: Pid) -> Vec<Tid> {
 
 /// Tells a thread from a later one with the same id. None once it has ended.
 pub fn start_time(tid: Tid) -> Option<u64> {
+    statistic(tid, 22)
+}
+
+/// The kernel's `PF_` flags.
+pub fn task_flags(tid: Tid) -> Option<u64> {
+    statistic(tid, 9)
+}
+
+/// A field of a live thread's `stat`, numbered as in proc(5).
+fn statistic(tid: Tid, number: usize) -> Option<u64> {
     let stat = fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?;
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
     let mut fields = after_name.split_whitespace();
     fields.next().filter(|state| !["Z", "X"].contains(state))?;
-    fields.nth(18)?.parse().ok()
+    fields.nth(number - 4)?.parse().ok()
+}
+
+/// Zero for a live thread that has none.
+pub fn tracer(tid: Tid) -> Option<Tid> {
+    start_time(tid).and(property(tid, "status", "TracerPid"))?.parse().ok().map(Tid)
+}
+
+/// The number and the arguments of the call that a thread is asleep in.
+pub fn blocked_call(tid: Tid) -> Option<(u32, [u64; 6])> {
+    let text = fs::read_to_string(format!("/proc/{tid}/task/{tid}/syscall")).ok()?;
+    let numbers: Vec<_> =
+        text.split_whitespace().map_while(|word| Some(parse_integer(word)? as u64)).collect();
+    Some((*numbers.first()? as u32, numbers.get(1..7)?.try_into().ok()?))
+}
+
+/// A line of our own `status`.
+pub fn own_property(key: &str) -> Option<String> {
+    property(Tid(fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()?), "status", key)
+}
+
+pub fn has_capability(capability: u32) -> bool {
+    let held = own_property("CapEff").and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+    held.is_some_and(|held| held >> capability & 1 == 1)
+}
+
+pub fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes no pointer, and what it returns is a new descriptor.
+    unsafe {
+        Ok(OwnedFd::from_raw_fd(nix::errno::Errno::result(libc::syscall(
+            libc::SYS_pidfd_open,
+            pid.0,
+            0,
+        ))? as i32))
+    }
 }
 
 /// A line of a file such as `status` or `fdinfo/N`.
@@ -79,10 +126,32 @@ pub fn environment(tid: Tid) -> Vec<OsString> {
     entries.split(|&byte| byte == 0).map(|entry| OsString::from_vec(entry.to_vec())).collect()
 }
 
+/// A file as /proc's maps tell it. On some file systems, stat says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileId {
+    device: (u64, u64),
+    pub inode: u64,
+}
+
+pub struct Region<'a> {
+    pub mapping: Mapping<'a>,
+    pub file: FileId,
+    pub is_executable: bool,
+    pub is_writable: bool,
+    pub is_private: bool,
+}
+
+/// `process` is a thread's id, or `self`.
+pub fn regions(process: impl std::fmt::Display, each: impl FnMut(Region<'_>)) {
+    let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(region).for_each(each);
+}
+
 /// Calls `each` for every executable mapping.
 pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
-    let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
-    maps.split(|&byte| byte == b'\n').filter_map(executable_mapping).for_each(&mut each);
+    regions(tid, |region| {
+        region.is_executable.then_some(region.mapping).into_iter().for_each(&mut each)
+    });
 }
 
 /// A path that leads to a mapping's file, even a deleted one.
@@ -95,19 +164,27 @@ pub fn mapped_file(tid: Tid, mapping: &Mapping<'_>) -> std::path::PathBuf {
     .into()
 }
 
-fn executable_mapping(line: &[u8]) -> Option<Mapping<'_>> {
+fn region(line: &[u8]) -> Option<Region<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();
-    let (start, end) = next()?.split_once('-')?;
-    next().filter(|permissions| permissions.contains('x'))?;
-    let (offset, _device, inode) = (next()?, next()?, next()?);
-    Some(Mapping {
+    let ((start, end), permissions, offset) = (next()?.split_once('-')?, next()?, next()?);
+    let ((major, minor), inode) = (next()?.split_once(':')?, next()?.parse().ok()?);
+    let [is_executable, is_writable, is_private] =
+        ['x', 'w', 'p'].map(|letter| permissions.contains(letter));
+    let mapping = Mapping {
         start: ProcessAddress(hex(start)?),
         size: hex(end)?.checked_sub(hex(start)?)?,
         offset: FileOffset(hex(offset)?),
-        identity: FileIdentity::Inode { number: inode.parse().ok()?, generation: 0 },
+        identity: FileIdentity::Inode { number: inode, generation: 0 },
         path: fields.next().unwrap_or_default().trim_ascii_start(),
+    };
+    Some(Region {
+        mapping,
+        file: FileId { device: (hex(major)?, hex(minor)?), inode },
+        is_executable,
+        is_writable,
+        is_private,
     })
 }
 
@@ -118,6 +195,16 @@ pub fn memory(tid: Tid, address: u64, size: usize) -> Vec<u8> {
         .and_then(|file| file.read_at(&mut bytes, address));
     bytes.truncate(read.unwrap_or(0));
     bytes
+}
+
+/// With another namespace's /proc, every id would lead to the wrong process.
+pub fn check_own() -> Result<()> {
+    let own = fs::read_link("/proc/self").ok().and_then(|name| name.to_str()?.parse().ok());
+    anyhow::ensure!(
+        own == Some(std::process::id()),
+        "/proc is missing, or is that of another pid namespace; mount this one's with `mount -t proc proc /proc`, or use `unshare --mount-proc`"
+    );
+    Ok(())
 }
 
 /// The inode that names our pid namespace, or None in the first one.

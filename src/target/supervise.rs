@@ -1,7 +1,8 @@
 //! Waiting for the target's end and for signals, on a thread that output never blocks.
 
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd;
 
-use super::{Attached, Inherited, Witness};
+use super::{Attached, Inherited, Witness, procfs};
 use crate::error::note;
 use crate::model::Pid;
 
@@ -62,7 +63,8 @@ impl Supervisor {
     pub fn start(
         watched: Watched,
         inherited: &Inherited,
-        order: impl Fn(Order) -> Progress + Send + 'static,
+        order: Box<dyn Fn(Order) -> Progress + Send>,
+        fate: Option<Arc<Fate>>,
     ) -> Result<Self> {
         let signals = SignalFd::with_flags(
             &inherited.watched,
@@ -71,7 +73,7 @@ impl Supervisor {
         let (tracing, written) = UnixStream::pair()?;
         let exit = match watched {
             Watched::Child(pid, _) | Watched::Timer(pid, _) => {
-                Some(pidfd(pid).context("cannot watch the target")?)
+                Some(procfs::pidfd(pid).context("cannot watch the target")?)
             }
             _ => None,
         };
@@ -80,7 +82,8 @@ impl Supervisor {
             signals,
             exit,
             written: Some(written),
-            order: Box::new(order),
+            order,
+            fate,
             end: None,
             deadline: None,
         };
@@ -104,6 +107,7 @@ struct Watch {
     exit: Option<OwnedFd>,
     written: Option<UnixStream>,
     order: Box<dyn Fn(Order) -> Progress + Send>,
+    fate: Option<Arc<Fate>>,
     end: Option<End>,
     deadline: Option<(Instant, Overdue)>,
 }
@@ -182,11 +186,7 @@ impl Watch {
     fn check_target(&mut self) {
         match &self.watched {
             Watched::Child(pid, _) | Watched::Timer(pid, _) if self.exit.is_some() => {
-                let mut status = 0;
-                // SAFETY: `status` is a live integer. nix's wrapper rejects real-time signals.
-                if unsafe { libc::waitpid(pid.0 as i32, &mut status, libc::WNOHANG) } <= 0 {
-                    return;
-                }
+                let Some(status) = reap(*pid, self.fate.as_deref()) else { return };
                 let exited =
                     libc::WIFEXITED(status).then(|| End::Status(libc::WEXITSTATUS(status) as u8));
                 (self.exit, self.end) =
@@ -212,15 +212,29 @@ fn discard_pending(signal: Signal) {
     unsafe { libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &now) };
 }
 
-fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
-    // SAFETY: the call takes no pointer, and what it returns is a new descriptor.
-    unsafe {
-        Ok(OwnedFd::from_raw_fd(nix::errno::Errno::result(libc::syscall(
-            libc::SYS_pidfd_open,
-            pid.0,
-            0,
-        ))? as i32))
+/// The wait status of a launched target. While ptrace holds it, only the tracer may wait for it.
+#[derive(Default)]
+pub struct Fate(OnceLock<Option<i32>>);
+
+impl Fate {
+    pub fn settle(&self, status: i32) {
+        self.0.get_or_init(|| Some(status));
     }
+
+    /// The tracer has let go.
+    pub fn release(&self) {
+        self.0.get_or_init(|| None);
+    }
+}
+
+/// None while the child runs.
+fn reap(pid: Pid, fate: Option<&Fate>) -> Option<i32> {
+    fate.map_or(Some(None), |fate| fate.0.get().copied())?.or_else(|| {
+        let mut status = 0;
+        // SAFETY: `status` is a live integer. nix's wrapper rejects real-time signals.
+        let found = unsafe { libc::waitpid(pid.0 as i32, &mut status, libc::WNOHANG) };
+        (found > 0 && !libc::WIFSTOPPED(status)).then_some(status)
+    })
 }
 
 impl End {

@@ -47,7 +47,8 @@ impl InProgress {
                 depth: 0,
                 copied: Segments::default(),
             };
-            let mut copied = blocked::copy_arguments(thread.tid, &entry, settings.decoding);
+            let mut copied =
+                blocked::copy_arguments(thread.pid, thread.tid, &entry, settings.decoding);
             if let Some(graph) = config.call_graph {
                 let top = entry.stack_pointer;
                 let stack = procfs::memory(thread.tid, top, graph.stack_size as usize);

@@ -60,12 +60,21 @@ impl Visit<'_> {
                 top.wrapping_sub(self.read(base)?),
             ),
             // By then the return address has been popped.
-            (_, Location::Kernel { on_return, .. }) => {
-                (Context::Kernel(self.record.tid), top.wrapping_sub(8 * u64::from(*on_return)))
-            }
+            (_, Location::Kernel { on_return, .. }) => (
+                Context::Kernel(self.record.tid),
+                top.wrapping_sub(
+                    arch::pushed_by_call(self.site.abi()) as u64 * u64::from(*on_return),
+                ),
+            ),
             _ => (Context::User(self.record.tid), top),
         };
-        Some((context, Key { position, return_address: self.read(&operands.return_address)? }))
+        Some((
+            context,
+            Key {
+                position,
+                return_address: arch::without_signature(self.read(&operands.return_address)?),
+            },
+        ))
     }
 
     fn event(&self, kind: Kind, depth: usize, stack: Option<Stack>) -> Event {
@@ -318,7 +327,7 @@ impl<'a> Probes<'a> {
 fn is_taken(visit: &Visit<'_>, way: &Way) -> bool {
     let Way::TailCall { condition, target, .. } = way else { return true };
     let jumps = condition.is_none_or(|condition| {
-        visit.read(&Operand::Flags).is_some_and(|flags| condition.holds(flags))
+        visit.read(&condition.operand()).is_some_and(|value| condition.holds(value))
     });
     let goes_outside = target.as_ref().is_none_or(|(target, inside)| {
         let in_file = visit

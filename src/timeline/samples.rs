@@ -5,7 +5,7 @@ use std::rc::Rc;
 use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 use rustc_hash::FxHashMap;
 
-use crate::arch::Registers;
+use crate::arch::{self, Registers};
 use crate::model::{Frame, Place, Record, Sample, Stack, StackEnd, StackImage, Tid, Timestamp};
 use crate::spec::CallGraph;
 use crate::stack::{self, KernelChain, KernelPlaces, Mode, Origin, Setting, StackCopy, View};
@@ -88,14 +88,16 @@ impl Unwinder {
             let user = stack::recorded_chain(space, in_user, origin, end, graph.max_frames);
             return beneath(frames, user);
         };
-        let top_bytes = top_word.map(u64::to_le_bytes);
+        let is_on_stack = sample.stack.is_empty() && arch::pushed_by_call(registers.abi) > 0;
+        let top_bytes = top_word.filter(|_| is_on_stack).map(u64::to_le_bytes);
         let pages = self.pages.remove(&tid).unwrap_or_default().1;
         let mut copy = StackCopy(vec![(
             registers.stack_pointer().unwrap_or(0),
             top_bytes.as_ref().map_or(sample.stack, |word| word),
         )]);
         copy.0.extend(pages.iter().map(|(address, bytes)| (*address, &bytes[..])));
-        let user = if graph.frame_pointers {
+        // ptrace has no chain from the kernel, but copies the frame records.
+        let user = if graph.frame_pointers && !sample.call_chain.is_empty() {
             let (addresses, cut) = (
                 in_user.get(1..).unwrap_or_default(),
                 in_kernel.len() + in_user.len() >= self.longest_chain,
@@ -106,7 +108,7 @@ impl Unwinder {
                 &KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut },
                 graph.max_frames,
             )
-        } else if matches!(self.setting.mode, Mode::Record) {
+        } else if matches!(self.setting.mode, Mode::Record) && !graph.frame_pointers {
             image(registers, &copy)
         } else {
             stack::unwind(space, registers, origin, &copy, graph)

@@ -9,7 +9,7 @@ pub fn spell(operand: &Operand, file_shift: u64) -> Option<String> {
     match operand {
         Operand::Constant(value) => Some(format!("\\{value:#x}")),
         Operand::Register(number) => Some(format!("%{}", arch::REGISTER_NAMES.get(*number)?)),
-        Operand::Flags => Some("%flags".into()),
+        Operand::Flags => Some(format!("%{}", arch::FLAGS_NAME)),
         Operand::Load { address, .. } => spell_at(address, file_shift),
         _ => None,
     }

@@ -11,6 +11,7 @@ fn assert_refused(options: &str, status: i32, message: &str) {
 
 #[test]
 fn a_usage_error_names_the_fault() {
+    kernel_engine_only!();
     for (options, message) in [
         (
             "-e 'probe_libc:f/max-stak=3/'",
@@ -39,6 +40,7 @@ fn a_usage_error_names_the_fault() {
 
 #[test]
 fn what_cannot_be_found_is_named() {
+    kernel_engine_only!();
     for (options, message) in [
         (
             "-e probe_libc:inet_ptn",
@@ -78,17 +80,6 @@ fn a_command_that_cannot_run_gives_127_or_126() {
 }
 
 #[test]
-fn missing_privilege_gets_the_remedy() {
-    needs!("setpriv");
-    let nobody =
-        "cp $R .; chmod 777 .; setpriv --reuid 65534 --regid 65534 --clear-groups ./rtrace";
-    let run = shell(&format!("{nobody} touch ran; echo $?; ls"));
-    assert_eq!(run.stdout, "1\nrtrace\n");
-    assert!(run.stderr.contains("run rtrace as root"), "{}", run.stderr);
-    assert!(shell(&format!("{nobody} -p $$; true")).stderr.contains("it is not yours"));
-}
-
-#[test]
 fn an_unwritable_output_stops_the_run_and_leaves_no_probe() {
     needs!();
     let run = shell("$R -e probe_libc:free -o /missing/trace touch ran & wait $!; echo $? $!; ls");
@@ -120,6 +111,7 @@ fn a_full_disk_or_a_closed_pipe_ends_the_tracing_but_not_the_target() {
 
 #[test]
 fn too_few_descriptors_names_the_limit() {
+    kernel_engine_only!();
     needs!();
     let run = shell("ulimit -n 14; $R -e probe_libc:free touch ran; echo $?; ls");
     assert_eq!(run.stdout, "1\n");
@@ -128,6 +120,7 @@ fn too_few_descriptors_names_the_limit() {
 
 #[test]
 fn a_low_limit_on_locked_memory_shrinks_the_rings_or_is_named() {
+    kernel_engine_only!();
     needs!("setpriv");
     let limited = format!(
         "ulimit -l 2048; setpriv --bounding-set -ipc_lock $R --no-syscalls -k -e probe_libc:inet_pton $size {} pton 1",

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use crate::support::*;
 
 /// Each line with its thread, with split calls joined and the padding before `=` removed.
-fn lines_of(log: &str) -> Vec<String> {
+pub fn lines_of(log: &str) -> Vec<String> {
     let (mut lines, mut unfinished) = (Vec::new(), HashMap::new());
     for (tid, text) in log.lines().filter_map(|line| line.split_once(' ')) {
         let mut text = text.trim_start().to_owned();
@@ -55,6 +55,7 @@ fn assert_like_strace(options: &str, setup: &str, command: &str) {
 
 #[test]
 fn everyday_programs_decode_as_in_strace() {
+    kernel_engine_only!();
     needs!("strace", "git", "make", "ping", "ip", "tar");
     assert_like_strace("", "", "ls -l /usr /dev");
     assert_like_strace("", "", "cat /etc/passwd");
@@ -72,6 +73,7 @@ fn everyday_programs_decode_as_in_strace() {
 
 #[test]
 fn runtimes_decode_as_in_strace() {
+    kernel_engine_only!();
     needs!("strace", "/usr/bin/python3", "node", "java", "curl");
     assert_like_strace(
         "",
@@ -88,6 +90,7 @@ fn runtimes_decode_as_in_strace() {
 
 #[test]
 fn a_wide_range_of_calls_decodes_as_in_strace() {
+    kernel_engine_only!();
     needs!("strace");
     // Under -x, strace counts the NUL of a netlink string as a binary byte.
     for options in ["", "-s 3", "-s 300", "-x -e !recvmsg", "-xx"] {
@@ -97,6 +100,7 @@ fn a_wide_range_of_calls_decodes_as_in_strace() {
 
 #[test]
 fn descriptors_are_described_as_in_strace() {
+    kernel_engine_only!();
     needs!("strace");
     assert_like_strace("-y", "", &fixture("zoo", ""));
     assert_like_strace("-yy", "", "ls -l /dev/null /etc");
@@ -120,6 +124,7 @@ fn a_sockets_addresses_are_those_at_the_time_of_the_call() {
 
 #[test]
 fn a_32_bit_program_decodes_as_in_strace() {
+    kernel_engine_only!();
     needs!("strace", "/usr/lib32/libc.so.6");
     assert_like_strace("", "", &format!("{} open 60", fixture("storm", "-m32")));
     assert_like_strace(

@@ -239,6 +239,7 @@ fn a_running_program_is_probed_even_if_its_file_was_replaced() {
 
 #[test]
 fn many_probes_share_one_kernel_event_and_too_many_are_refused() {
+    kernel_engine_only!();
     needs!();
     let run = rtrace(&[
         "--no-syscalls",

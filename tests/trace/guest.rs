@@ -37,8 +37,11 @@ const SCRIPTS: &[(&str, &str)] = &[
                 done
                 storm free 100000000 & rtrace record -q -e probe_libc:free -aR -g sleep 1; kill $!
                 rtrace report -g | grep 'Total Samples'; rtrace script -G | grep -c free:"),
+    ("yama", "scope=/proc/sys/kernel/yama/ptrace_scope; for level in 1 2 0; do echo $level > $scope
+                  su guest -c 'sleep 100 & rtrace -q -e exit_group true; rtrace -q -e none -p $! true; kill $!; rtrace doctor | tail -n 1'
+              done"),
     ("z-lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
-                    rtrace --no-syscalls -e kprobe:schedule true; rtrace true"),
+                    rtrace --no-syscalls -e kprobe:schedule true; rtrace true 2>&1 | grep -e ptrace -e exited"),
     ("offline", "cpu=/sys/devices/system/cpu/cpu1/online; echo 0 > $cpu
                  rtrace --format json -e probe_libc:inet_pton storm pton 4; echo 1 > $cpu"),
 ];
@@ -49,7 +52,7 @@ fn output(name: &str) -> &'static str {
         let plain = ["storm", "stacks", "edges", "family", "markers"].map(|name| fixture(name, ""));
         [&plain[..], &[crate::functions::program("-fno-builtin")]].concat()
     };
-    &OUTPUTS.get_or_init(|| guest::boot(&programs(), SCRIPTS))[name]
+    &OUTPUTS.get_or_init(|| guest::boot(&guest::NATIVE, &programs(), SCRIPTS))[name]
 }
 
 macro_rules! needs_guest {
@@ -172,6 +175,10 @@ fn a_refusal_or_a_miss_names_its_cause() {
     // The guest's own watchdog sleeps too.
     assert!((104..110).contains(&missed.unwrap().parse::<u32>().unwrap()), "{missed:?}");
     assert_eq!(output("z-lockdown").matches("locked down").count(), 2, "{}", output("z-lockdown"));
+    assert!(
+        output("z-lockdown").contains("using ptrace")
+            && output("z-lockdown").contains("exited with 0")
+    );
 }
 
 #[test]
@@ -198,4 +205,17 @@ fn a_system_wide_recording_of_a_malloc_storm_has_exact_totals() {
         "{numbers:?}"
     );
     assert!(reported > 100 && reported == listed, "{numbers:?}");
+}
+
+#[test]
+fn yamas_limits_on_ptrace_are_named_with_their_remedy() {
+    needs_guest!();
+    let levels: Vec<_> = output("yama").split_inclusive(".\n").collect();
+    let seen = |level: &str| {
+        ["exit_group(0)", "ptrace_scope=0", "ptrace_scope=1", "Nothing can be"]
+            .map(|text| level.contains(text))
+    };
+    let expected =
+        [[true, true, false, false], [false, true, true, true], [true, false, false, false]];
+    assert_eq!(levels.iter().map(|level| seen(level)).collect::<Vec<_>>(), expected, "{levels:?}");
 }

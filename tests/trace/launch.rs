@@ -78,7 +78,7 @@ fn a_request_to_end_drains_summarises_and_cleans_up() {
         let mut tracer = Running::start(Command::new(RTRACE).args(args));
         tracer.await_output("ready");
         let group = format!("rtrace_{}_", tracer.id());
-        assert!(definitions().contains(&group));
+        assert_eq!(definitions().contains(&group), !uses_ptrace());
         tracer.signal(signal);
         tracer.await_message("+++ killed by SIG");
         tracer.await_message("total");
@@ -89,6 +89,7 @@ fn a_request_to_end_drains_summarises_and_cleans_up() {
 
 #[test]
 fn a_killed_tracer_leaves_the_target_running_and_the_next_run_tidies_up() {
+    kernel_engine_only!();
     needs!();
     let args = [
         "-o",
@@ -155,6 +156,7 @@ fn ids_are_those_of_our_own_pid_namespace() {
 
 #[test]
 fn one_tracer_can_run_inside_another() {
+    kernel_engine_only!();
     needs!();
     let storm = fixture("storm", "");
     let probe = "probe_libc:inet_pton";

@@ -5,9 +5,11 @@
 #[macro_use]
 mod support;
 
+mod arm64;
 mod attach;
 mod bad_input;
 mod completions;
+mod containers;
 mod counts;
 mod decoding;
 mod formats;
@@ -21,6 +23,7 @@ mod loss;
 mod markers;
 mod options;
 mod perf_files;
+mod ptrace;
 mod record;
 mod recording_faults;
 mod reports;

@@ -93,6 +93,7 @@ fn signals_can_be_chosen() {
 
 #[test]
 fn only_the_chosen_cpu_is_traced() {
+    kernel_engine_only!();
     needs!("taskset", "/sys/devices/system/cpu/cpu1");
     let script = format!(
         "taskset -c 0 {0} pton 3; taskset -c 1 {0} pton 5; taskset -c 0 {0} getppid 7; taskset -c 1 {0} getppid 9",

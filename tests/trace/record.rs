@@ -94,6 +94,7 @@ fn every_format_and_the_indentation_survive_a_recording() {
 
 #[test]
 fn perf_reads_our_probes_calls_and_stacks_from_a_file_and_from_a_pipe() {
+    kernel_engine_only!();
     needs!("perf");
     let folder = Folder::new();
     let storm = fixture("storm", "-fno-omit-frame-pointer");
@@ -247,6 +248,7 @@ pub fn totals(report: &str) -> [u64; 2] {
 
 #[test]
 fn a_malloc_storm_has_exact_totals_with_large_rings_and_with_tiny_ones() {
+    kernel_engine_only!();
     needs!("perf");
     let (folder, storm) = (Folder::new(), fixture("storm", ""));
     let record = |options: &str, count: u64| {

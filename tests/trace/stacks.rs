@@ -143,6 +143,8 @@ fn frame_pointers_give_the_direct_caller_once_and_stop_where_they_end() {
         let call = trace(&["--call-graph", "fp", "-e", "getppid", &program, "deep"]);
         assert_eq!(symbols(call.one("syscall", ""))[1..=expected.len()], expected, "{flags}");
     }
+    // ptrace copies the top of the stack, and so gets further.
+    kernel_engine_only!();
     let event = hit(&fixture("stacks", ""), "deep", "call-graph=fp");
     assert_eq!(
         (symbols(&event), &event["stack_end"]),
@@ -232,6 +234,7 @@ fn max_stack_is_exact_and_the_term_wins() {
 
 #[test]
 fn the_attributes_shown_are_those_asked_for() {
+    kernel_engine_only!();
     needs!();
     let text = rtrace(&[
         "-vv",

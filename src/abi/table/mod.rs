@@ -46,7 +46,11 @@ fn by_number(abi: Abi) -> &'static [Option<&'static Call>] {
     static TABLES: [OnceLock<Vec<Option<&Call>>>; 2] = [OnceLock::new(), OnceLock::new()];
     TABLES[abi as usize].get_or_init(|| {
         let overrides = if abi == Abi::Compat { compat::DIFFERENT } else { &[] };
-        let rows = FAMILIES.iter().copied().flatten().chain(overrides);
+        // The 32-bit ABI's order is also that of some native ones.
+        let clone = compat::DIFFERENT
+            .iter()
+            .filter(|call| call.name == "clone" && arch::CLONE_HAS_TLS_FIRST);
+        let rows = FAMILIES.iter().copied().flatten().chain(clone).chain(overrides);
         let by_name: FxHashMap<_, _> = rows.map(|call| (call.name, call)).collect();
         let row = |number| by_name.get(arch::syscall_name(abi, number)?).copied();
         (0..NUMBERS).map(row).collect()

@@ -6,6 +6,8 @@ use crate::model::Abi;
 pub const ELF_KINDS: [(u16, Abi); 2] =
     [(object::elf::EM_X86_64, Abi::Native), (object::elf::EM_386, Abi::Compat)];
 
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
+
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const PUSH_BP: u8 = 0x55;
 
@@ -26,4 +28,9 @@ pub fn kernel_sees_entry(code: &[u8]) -> bool {
 /// Whether `code` starts with an instruction that makes a system call.
 pub fn is_syscall(code: &[u8]) -> bool {
     matches!(code, [0x0f, 0x05, ..] | [0xcd, 0x80, ..])
+}
+
+/// Signal trampolines have unwind data here, so none needs to be known by its code.
+pub fn signal_frame(_code: &[u8]) -> Option<i64> {
+    None
 }

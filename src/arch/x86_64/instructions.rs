@@ -6,33 +6,22 @@ use iced_x86::{
 };
 
 use super::register_named;
-use crate::model::{Abi, FileAddress, Operand};
-
-/// A stretch of code, and the address of its first byte.
-#[derive(Clone, Copy)]
-pub struct Function<'a> {
-    pub abi: Abi,
-    pub start: FileAddress,
-    pub code: &'a [u8],
-}
-
-/// An instruction by which control may leave a function.
-pub struct Departure {
-    pub address: FileAddress,
-    pub to: Destination,
-    pub condition: Option<Condition>,
-}
-
-pub enum Destination {
-    Caller,
-    Fixed(FileAddress),
-    Computed(Operand),
-}
+use crate::arch::{Departure, Destination, Function};
+use crate::model::{FileAddress, Operand};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Condition(ConditionCode);
 
 impl Condition {
+    pub(super) fn of(jump: &Instruction) -> Option<Self> {
+        jump.is_jcc_short_or_near().then(|| Self(jump.condition_code()))
+    }
+
+    /// What it tests.
+    pub fn operand(self) -> Operand {
+        Operand::Flags
+    }
+
     pub fn holds(self, flags: u64) -> bool {
         let [carry, parity, zero, sign, overflow] =
             [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
@@ -166,8 +155,7 @@ impl<'a> Function<'a> {
                 }
                 _ => continue,
             };
-            let condition =
-                instruction.is_jcc_short_or_near().then(|| Condition(instruction.condition_code()));
+            let condition = Condition::of(&instruction);
             found.push(Departure { address: FileAddress(instruction.ip()), to, condition });
         }
         Some(found)
@@ -206,6 +194,7 @@ fn can_probe(instruction: &Instruction) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Abi;
 
     fn function(code: &[u8]) -> Function<'_> {
         Function { abi: Abi::Native, start: FileAddress(0x100), code }

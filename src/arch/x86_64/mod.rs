@@ -5,9 +5,11 @@ mod instructions;
 mod numbers;
 mod operands;
 mod registers;
+mod stepping;
 
 pub use code::*;
 pub use instructions::*;
 pub use numbers::*;
 pub use operands::*;
 pub use registers::*;
+pub use stepping::*;

@@ -8,6 +8,8 @@ pub const REGISTER_NAMES: [&str; 17] = [
     "r15", "ip",
 ];
 
+pub const FLAGS_NAME: &str = "flags";
+
 /// Each register's place in `pt_regs`, in words.
 pub const SAVED_AT: [usize; 17] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 

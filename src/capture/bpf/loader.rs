@@ -14,7 +14,10 @@ use super::sys;
 
 #[repr(C, align(8))]
 struct Aligned<T: ?Sized>(T);
-static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/tracer.o"));
+#[cfg(target_arch = "aarch64")]
+static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/aarch64.o"));
+#[cfg(not(target_arch = "aarch64"))]
+static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/x86_64.o"));
 
 /// Structures and fields that a kernel has only with IPv6 or Unix sockets built in.
 const OPTIONAL: [&str; 2] = ["unix_", "sock_common__skc_v6"];

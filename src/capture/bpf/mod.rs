@@ -1,8 +1,8 @@
 //! System calls, signals and exits, from the BPF program in `program/`.
 
 mod btf;
+mod indexed;
 mod loader;
-mod plan;
 mod ring;
 mod settings;
 mod sys;
@@ -19,6 +19,7 @@ use aya_obj::generated::bpf_prog_type;
 use loader::{Loader, MapSize};
 pub use ring::Ring;
 use settings::Settings;
+pub use sys::try_calling;
 pub use wire::{BlockedThread, decode};
 
 use super::Request;
@@ -69,7 +70,7 @@ impl Tracer {
         };
         let ring_size = request.ring_size(wanted, ring_count);
         let settings = Settings::new(request, ring_count, ring_size)?;
-        let plans = plan::Plans::new(request.calls, request.copying);
+        let plans = super::plan::Plans::new(request.calls, request.copying);
         let listed = settings::listed(request);
         if request.verbosity > 0 {
             note(format_args!("system calls: {ring_count} BPF rings of {ring_size} bytes"));
@@ -144,7 +145,11 @@ impl Tracer {
     ) -> Result<Vec<OwnedFd>> {
         let source = &request.plan.sources[index];
         let indexed = request.plan.first_site(source).map_or(&[][..], |site| &site.indexed);
-        sys::update(self.loader.map("indexed")?, &(index as u32), &plan::indexed_loads(indexed))?;
+        sys::update(
+            self.loader.map("indexed")?,
+            &(index as u32),
+            &indexed::indexed_loads(indexed),
+        )?;
         let cookie =
             index as u64 | u64::from(source.call_graph.map_or(0, |graph| graph.stack_size)) << 32;
         let attach = |name| {

@@ -190,3 +190,14 @@ pub fn skipped_runs(program: BorrowedFd<'_>) -> nix::Result<u64> {
         Ok(info.recursion_misses)
     }
 }
+
+/// Whether this process may call bpf(2) at all.
+pub fn try_calling() -> nix::Result<()> {
+    // SAFETY: with a size of zero, the kernel reads no attributes.
+    match Errno::result(unsafe {
+        libc::syscall(libc::SYS_bpf, bpf_cmd::BPF_MAP_CREATE as u32, 0_usize, 0_u32)
+    }) {
+        Ok(_) | Err(Errno::EINVAL) => Ok(()),
+        Err(errno) => Err(errno),
+    }
+}

@@ -30,7 +30,7 @@ use super::bpf::Tracer;
 use crate::error::note;
 use crate::model::{Pid, Timestamp};
 use crate::probe::Feed;
-use crate::target::{Scope, procfs};
+use crate::target::{Scope, privileged, procfs};
 
 /// A sample takes the whole size of its stack copy in the ring, however little of it is used.
 const RING_WITH_STACKS: usize = 8 << 20;
@@ -38,6 +38,7 @@ const RING_WITHOUT_STACKS: usize = 2 << 20;
 const CONTEXT_RING: usize = 512 << 10;
 /// How often to look again for threads that started while we were attaching.
 const ATTACH_PASSES: usize = 8;
+const MOST_WARNINGS: usize = 10;
 
 #[derive(Default)]
 pub struct Events {
@@ -53,6 +54,8 @@ pub struct Events {
     layouts: Layouts,
     tally: Arc<samples::Tally>,
     enable_at_start: bool,
+    /// A warning for each process whose events the kernel has ended early.
+    detached: Vec<String>,
     /// Last, since a definition cannot be removed while an event uses it.
     definitions: Option<Definitions>,
 }
@@ -211,6 +214,12 @@ impl Events {
                             wire::lost_count(record),
                         );
                     }
+                    (bindings::PERF_RECORD_EXIT, Some(pid))
+                        if self.detached.len() < MOST_WARNINGS =>
+                    {
+                        self.detached.extend(privileged::after_perf(pid.main_thread()));
+                        self.guard.pins.remove(&pid);
+                    }
                     _ if self.guard.pin_attrs.is_empty() => {}
                     (bindings::PERF_RECORD_FORK, Some(pid)) => self.guard.pin(pid),
                     (bindings::PERF_RECORD_EXIT, Some(pid)) => drop(self.guard.pins.remove(&pid)),
@@ -243,6 +252,21 @@ impl Events {
             .then(|| throttled.into())
             .into_iter()
             .chain(missed)
+            .chain(self.detached.iter().cloned())
             .collect()
     }
+}
+
+/// Whether this process may count an event, in itself and in the kernel. Nothing is enabled.
+pub fn try_opening(kind: u32, config: u32) -> nix::Result<()> {
+    let mut attr = perf_event_attr {
+        type_: kind,
+        size: bindings::PERF_ATTR_SIZE_VER7,
+        config: config.into(),
+        ..Default::default()
+    };
+    attr.set_disabled(1);
+    // On one CPU, not on a thread: the first event on a thread makes the kernel wait for all CPUs.
+    let cpu = nix::sched::sched_getcpu().unwrap_or(0) as u32;
+    Event::open(&attr, Owner::All, Some(cpu), false).map(drop)
 }

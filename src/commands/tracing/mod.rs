@@ -1,6 +1,7 @@
 //! One capture from start to end, for the main command and for `record`. Whatever can fail
 //! beforehand does so before the target runs.
 
+mod engine;
 mod selection;
 mod subject;
 
@@ -12,13 +13,14 @@ use anyhow::{Result, bail};
 pub use selection::Selection;
 use subject::Subject;
 
-use crate::capture::{BlockedThread, Capture, Copying, Request};
+use crate::capture::{self, BlockedThread, Capture, Copying, Engine, Request};
 use crate::cli::TraceArgs;
 use crate::error::{Failure, note};
 use crate::model::{Clock, Pid, Record, Timestamp};
 use crate::stack::{Mode, Setting};
 use crate::target::{
-    Attached, End, Inherited, Order, Scope, Supervisor, Suspended, Watched, Witness, procfs,
+    Attached, End, Inherited, Order, Scope, Supervisor, Suspended, Watched, Witness, privileged,
+    procfs,
 };
 use crate::timeline::{self, InProgress, Settings};
 
@@ -99,14 +101,31 @@ impl<'a> Session<'a> {
     ) -> Result<(Selection, Self)> {
         args.check()?;
         let specs = selection::parse(args)?;
+        procfs::check_own()?;
         let mut subject = Subject::new(args)?;
+        let is_ptrace = engine::is_ptrace(args, &specs.specs)?;
         let selection = Selection::resolve(args, specs, &subject.programs())?;
-        check_machine(args, &selection)?;
+        check_machine(args, &selection, is_ptrace)?;
 
-        if let (Some(command), Purpose::Record { to_stdout: true }) =
-            (&mut subject.command, purpose)
-        {
-            command.writes_to_stderr = true;
+        let is_recorded = purpose != Purpose::Show;
+        let follows_code = is_recorded
+            || !selection.probes.sources.is_empty()
+            || selection.calls.iter().any(|(.., config)| config.call_graph.is_some());
+        let is_filtered = is_ptrace && args.seccomp && !args.attaches();
+        if is_ptrace && args.seccomp && !is_filtered {
+            note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
+        }
+        if let Some(command) = subject.command.as_mut() {
+            command.writes_to_stderr = purpose == Purpose::Record { to_stdout: true };
+            command.seccomp_filter =
+                is_filtered.then(|| capture::seccomp_filter(&selection.calls, follows_code));
+            let has_perf_events =
+                !is_ptrace && follows_code && !args.attaches() && !args.is_system_wide();
+            let (uid, gid) = command.ids();
+            privileged::before_perf(&command.program, uid, gid)
+                .filter(|_| has_perf_events)
+                .iter()
+                .for_each(note);
         }
         let inherited = Inherited::take_over()?;
         let launch =
@@ -114,7 +133,7 @@ impl<'a> Session<'a> {
         let launched = subject.command.as_ref().map(launch).transpose()?;
         let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
 
-        let (clock, is_recorded) = (Clock::new(args.clock), purpose != Purpose::Show);
+        let clock = Clock::new(args.clock);
         let request = Request {
             scope: &scope,
             inherit: !args.no_inherit,
@@ -133,7 +152,10 @@ impl<'a> Session<'a> {
             ring_size: args.ring_size,
             verbosity: args.verbosity,
         };
-        let (capture, blocked) = Capture::start(&request)?;
+        let (capture, blocked) = Capture::start(
+            &request,
+            if is_ptrace { Engine::Ptrace { is_filtered } } else { Engine::Kernel },
+        )?;
         let needs_running = match scope {
             Scope::Launched(_) => [is_recorded, false],
             _ => [
@@ -174,9 +196,8 @@ impl<'a> Session<'a> {
             (None, Some(attached)) => Watched::Attached(attached),
             (None, None) => Watched::Nothing,
         };
-        let remote = self.capture.remote();
-        let supervisor =
-            Supervisor::start(watched, &self.inherited, move |order| remote.order(order))?;
+        let fate = self.capture.fate().filter(|_| matches!(watched, Watched::Child(..)));
+        let supervisor = Supervisor::start(watched, &self.inherited, self.capture.remote(), fate)?;
 
         let pumped = pump(&mut self.capture, in_progress, &mut sink);
         let mut warnings = Vec::new();
@@ -204,19 +225,20 @@ fn pump(capture: &mut Capture, mut in_progress: InProgress, sink: &mut impl Sink
             in_progress.observe(record);
             sink.push(record);
         })?;
-        let now = now.unwrap_or(Timestamp(u64::MAX));
+
         in_progress.release(now, |record| sink.push(record));
         if now == Timestamp(u64::MAX) {
             return Ok(());
         } else if !sink.advance(now) {
-            capture.remote().order(Order::Stop);
+            capture.remote()(Order::Stop);
             return Ok(());
         }
     }
 }
 
-fn check_machine(args: &TraceArgs, selection: &Selection) -> Result<()> {
+fn check_machine(args: &TraceArgs, selection: &Selection, is_ptrace: bool) -> Result<()> {
     if selection.follows_threads
+        && !is_ptrace
         && ![libc::CLOCK_MONOTONIC, libc::CLOCK_BOOTTIME, libc::CLOCK_TAI].contains(&args.clock)
     {
         return Err(Failure::usage(
@@ -233,7 +255,7 @@ fn check_machine(args: &TraceArgs, selection: &Selection) -> Result<()> {
             "--uid and --cgroup cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"
         );
     }
-    let online = procfs::cpus("online")?;
+    let online = if args.cpu.is_some() { procfs::cpus("online")? } else { Vec::new() };
     if let Some(cpu) = args.cpu.iter().flat_map(|cpus| &cpus.0).find(|cpu| !online.contains(cpu)) {
         bail!("cannot trace on CPU {cpu}: no such CPU is online");
     }

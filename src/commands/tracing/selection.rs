@@ -15,7 +15,7 @@ use crate::timeline::{Criteria, OutcomeFilter};
 
 /// What can be settled without looking at any file.
 pub struct Specs {
-    specs: Vec<EventSpec>,
+    pub specs: Vec<EventSpec>,
     calls: CallSelection,
     signals: SignalSelection,
 }

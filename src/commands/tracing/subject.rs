@@ -1,7 +1,5 @@
 //! From the options to what is traced.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -70,15 +68,17 @@ impl Subject {
 fn running_program(tid: Tid) -> Program {
     let mut mapped = Vec::new();
     procfs::mappings(tid, |mapping| {
-        let name = Path::new(OsStr::from_bytes(
-            mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path),
-        ));
+        let name = mapping.file();
         // Through the mapping, we get the file that runs even if its path now leads to another.
+        // That takes privilege, though.
+        let by_path =
+            || Path::new(&format!("/proc/{tid}/root")).join(name.strip_prefix("/").unwrap_or(name));
+        let access = Some(procfs::mapped_file(tid, &mapping)).filter(|link| link.exists());
+        let access = access.or_else(|| (mapping.name() == mapping.path).then(by_path));
         mapped.extend(
-            name.is_absolute().then(|| Candidate {
-                name: name.into(),
-                access: procfs::mapped_file(tid, &mapping),
-            }),
+            access
+                .filter(|_| name.is_absolute())
+                .map(|access| Candidate { name: name.into(), access }),
         );
     });
     let path = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();

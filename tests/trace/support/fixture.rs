@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 
+/// Debian links these for -m32 in a package that its cross compilers rule out.
+const KERNEL_HEADERS: &str = "/usr/include/x86_64-linux-gnu";
+
 /// Runs `script` once per test run in a folder of its own, and returns that folder.
 /// `$F` holds the fixtures' sources.
 pub fn build(script: &str) -> String {
@@ -21,7 +24,11 @@ pub fn build(script: &str) -> String {
         std::fs::create_dir_all(&folder).unwrap();
         let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
         let run = super::run(
-            Command::new("bash").args(["-ec", script]).env("F", sources).current_dir(&folder),
+            Command::new("bash")
+                .args(["-ec", script])
+                .env("F", sources)
+                .env("CPATH", KERNEL_HEADERS)
+                .current_dir(&folder),
         );
         assert!(run.status.success(), "{script}\n{}", run.stderr);
         folder.to_str().unwrap().to_owned()

@@ -1,4 +1,4 @@
-//! A QEMU guest with Debian's kernel, for what is system-wide or needs kprobes.
+//! QEMU guests with Debian's kernel, for what is system-wide, needs kprobes, or is for arm64.
 
 use std::collections::HashMap;
 use std::fs;
@@ -9,14 +9,45 @@ use super::{RTRACE, run};
 /// Where scripts/test puts the kernel.
 pub const KERNEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz");
 
+pub struct Machine {
+    /// Fills `root/`, given the programs to put on the PATH.
+    fill: &'static str,
+    /// Its serial port number `port` goes to the file `results`.
+    qemu: &'static str,
+    kernel: &'static str,
+    console: &'static str,
+    port: &'static str,
+}
+
+pub const NATIVE: Machine = Machine {
+    fill: r#"
+        cp "$(command -v busybox)" root/bin/
+        for program in "$R" "$@"; do
+            cp "$program" root/bin/
+            ldd "$program" | grep -o '/[^ ]*' | xargs -r cp -L --parents -t root
+        done
+        strip root/bin/rtrace
+        cp /etc/ld.so.cache root/etc/"#,
+    qemu: "qemu-system-x86_64 -cpu max -serial stdio -serial file:results",
+    kernel: KERNEL,
+    console: "console=ttyS0 quiet",
+    port: "ttyS1",
+};
+
+/// scripts/test-arm64 prepares its files.
+pub const ARM64: Machine = Machine {
+    fill: concat!(
+        "cp -a '",
+        env!("CARGO_MANIFEST_DIR"),
+        r#"/target/arm64/root/.' root; cp "$@" root/bin/"#
+    ),
+    qemu: "qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on -serial file:results",
+    kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/arm64/vmlinuz"),
+    console: "console=ttyAMA0 loglevel=1",
+    port: "ttyAMA0",
+};
+
 const PACK: &str = r#"
-    mkdir -p root/{bin,proc,sys,dev,tmp,etc,var/tmp} && cp "$(command -v busybox)" root/bin/
-    for program in "$@"; do
-        cp "$program" root/bin/
-        ldd "$program" | grep -o '/[^ ]*' | xargs -r cp -L --parents -t root
-    done
-    strip root/bin/rtrace
-    cp /etc/ld.so.cache root/etc/
     printf 'root:x:0:0::/:/bin/sh\nguest:x:1000:1000::/:/bin/sh\n' > root/etc/passwd
     chmod +x root/init && (cd root && find . | cpio -o -H newc --quiet) > initramfs
 "#;
@@ -30,37 +61,43 @@ for script in /scripts/*; do
     echo "@@@ ${script##*/}"
     timeout -s KILL 300 sh "$script" < /dev/null
 done > /results 2>&1
-stty -F /dev/ttyS1 raw; cat /results > /dev/ttyS1
+stty -F /dev/PORT raw; cat /results > /dev/PORT; echo "@@@ " > /dev/PORT; sleep 1
 poweroff -f
 "#;
 
 /// Boots once, runs each named script with `programs` on the PATH, and returns what each wrote.
-pub fn boot(programs: &[String], scripts: &[(&str, &str)]) -> HashMap<String, String> {
+pub fn boot(
+    machine: &Machine,
+    programs: &[String],
+    scripts: &[(&str, &str)],
+) -> HashMap<String, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder.path().join("root/scripts")).unwrap();
-    fs::write(folder.path().join("root/init"), INIT).unwrap();
+    fs::write(folder.path().join("root/init"), INIT.replace("PORT", machine.port)).unwrap();
     for (name, script) in scripts {
         fs::write(folder.path().join("root/scripts").join(name), script).unwrap();
     }
+    let pack =
+        format!("mkdir -p root/{{bin,proc,sys,dev,tmp,etc,var/tmp}}; {}{PACK}", machine.fill);
     let packed = run(Command::new("bash")
-        .args(["-ec", PACK, "pack", RTRACE])
+        .args(["-ec", &pack, "pack"])
         .args(programs)
+        .env("R", RTRACE)
         .current_dir(folder.path()));
     assert!(packed.status.success(), "{}", packed.stderr);
 
-    let machine = "1500 qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 2 -m 1024 -nic none -display none \
-                   -no-reboot -serial stdio -serial file:results -initrd initramfs";
+    let common = "-accel tcg,thread=multi -smp 2 -m 1536 -nic none -display none -no-reboot -initrd initramfs";
     let mut qemu = Command::new("timeout");
-    qemu.args(machine.split_whitespace()).args([
-        "-kernel",
-        KERNEL,
-        "-append",
-        "console=ttyS0 quiet panic=-1",
-    ]);
+    qemu.arg("1500").args(machine.qemu.split(' ')).args(common.split(' '));
+    qemu.args(["-kernel", machine.kernel, "-append", &format!("{} panic=-1", machine.console)]);
     let console = run(qemu.current_dir(folder.path()));
     let results =
         String::from_utf8_lossy(&fs::read(folder.path().join("results")).unwrap()).into_owned();
-    let parts = results.split("@@@ ").filter_map(|part| part.split_once('\n'));
+    let parts = results
+        .split("@@@ ")
+        .skip(1)
+        .filter_map(|part| part.split_once('\n'))
+        .filter(|(name, _)| !name.is_empty());
     let outputs: HashMap<_, _> =
         parts.map(|(name, output)| (name.to_owned(), output.to_owned())).collect();
     assert_eq!(outputs.len(), scripts.len(), "{results}\n{}{}", console.stdout, console.stderr);

@@ -22,6 +22,19 @@ macro_rules! needs {
     };
 }
 
+/// Leaves a test of what only the kernel engine does, in the run of the suite over ptrace.
+macro_rules! kernel_engine_only {
+    () => {
+        if $crate::support::uses_ptrace() {
+            return;
+        }
+    };
+}
+
+pub fn uses_ptrace() -> bool {
+    std::env::var_os("RTRACE_ENGINE").is_some_and(|engine| engine == "ptrace")
+}
+
 /// Says what is missing. With RTRACE_TEST_ALL set, that fails the test.
 pub fn available(needs: &[&str]) -> bool {
     let is_there = |need: &str| match need {

@@ -1,7 +1,7 @@
 // Listing the threads that are already asleep in a system call, without disturbing them.
 #pragma once
 #include "threads.h"
-#include "x86_64.h"
+#include "arch.h"
 
 OFFSET(task_struct__state);
 

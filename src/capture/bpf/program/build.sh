@@ -1,12 +1,14 @@
 #!/bin/sh
-# Compiles tracer.o, which is committed so that building rtrace needs no clang.
+# Compiles an object for each processor. They are committed, so that building rtrace needs no clang.
 set -eu
 cd "$(dirname "$0")"
 export LC_ALL=C
 # gzip's trailer holds the CRC-32 that the staleness test computes.
 checksum=$(cat ./*.c ./*.h | gzip | tail -c 8 | od -An -N4 -tu4 | tr -d ' ')
-clang -target bpfel -mcpu=v3 -O2 -g -fdebug-prefix-map="$PWD"=. -Wall -Wextra -Werror \
-    -Wno-unused-parameter -Wno-missing-field-initializers -Wno-sign-compare \
-    -DSOURCE_CHECKSUM="${checksum}u" -c tracer.c -o tracer.o
-# The kernel reads the BTF sections; DWARF would only add weight.
-llvm-strip --strip-debug tracer.o
+for machine in x86_64 aarch64; do
+    clang -target bpfel -mcpu=v3 -O2 -g -fdebug-prefix-map="$PWD"=. -Wall -Wextra -Werror \
+        -Wno-unused-parameter -Wno-missing-field-initializers -Wno-sign-compare \
+        -DSOURCE_CHECKSUM="${checksum}u" -DFOR_$machine -c tracer.c -o $machine.o
+    # The kernel reads the BTF sections; DWARF would only add weight.
+    llvm-strip --strip-debug $machine.o
+done

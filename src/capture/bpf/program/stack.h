@@ -1,7 +1,7 @@
 // Copying the registers and the stack that a call was made from.
 #pragma once
 #include "memory.h"
-#include "x86_64.h"
+#include "arch.h"
 
 OFFSET(mm_struct__start_stack);
 
@@ -47,7 +47,7 @@ GLOBAL int copy_stack(u32 slot, u32 mode, u32 size) {
     s->end = sp + smaller(used, mode == STACK_COPY ? size : LEAF_FRAMES);
     LOOP(copy_stack_page, size / PAGE + 2, slot);
     if (mode == STACK_FRAME_POINTERS) {
-        s->cursor = registers->bp;
+        s->cursor = frame_pointer(registers);
         LOOP(copy_frame_record, MAX_FRAME_RECORDS, slot);
     }
     return 0;

@@ -35,6 +35,8 @@ INLINE bool is_inside_call(const volatile struct registers *r) {
     return (s32)r->number >= 0 && (s32)r->ax == -38;
 }
 
+INLINE u64 frame_pointer(const volatile struct registers *r) { return r->bp; }
+
 // C libraries put a thread's control block just above its stack.
 INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__fsbase); }
 

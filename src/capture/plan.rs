@@ -1,14 +1,13 @@
-//! From the call table's types to the steps that the program copies by. `program/shared.h` has
+//! From the call table's types to the steps that both engines copy by. `bpf/program/shared.h` has
 //! the same layouts.
 
 use bytemuck::{Pod, Zeroable};
+use rustc_hash::FxHashMap;
 
 use crate::abi::{self, Content, Count, Direction, Returns, Signature, Style, Type};
-use crate::arch;
 use crate::capture::Copying;
-use crate::model::{Abi, Operand};
-use crate::probe::MOST_INDEXED;
-use crate::spec::CallSelection;
+use crate::model::{Abi, CallEntry};
+use crate::spec::{CallGraph, CallSelection, MOST_FRAMES};
 
 const MAX_STEPS: usize = 10;
 const LONGEST_PATH: usize = 4095;
@@ -17,7 +16,7 @@ const UNLIMITED: usize = u32::MAX as usize;
 const MOST_WATCHED: usize = 1024;
 
 #[derive(Clone, Copy)]
-enum Action {
+pub enum Action {
     Bytes = 1,
     Data,
     String,
@@ -34,25 +33,31 @@ enum Action {
     DescribeFds,
 }
 
-const AT_ENTRY: u8 = 1;
-const AT_SUCCESS: u8 = 2;
-const AT_FAILURE: u8 = 4;
+pub const AT_ENTRY: u8 = 1;
+pub const AT_SUCCESS: u8 = 2;
+pub const AT_FAILURE: u8 = 4;
 /// At exit again, if a page was missing at entry. Not for memory that the call may change.
 const AT_RETRY: u8 = 8;
 
-const RESULT: usize = 6;
+pub const COUNT_FIXED: u8 = 0;
+pub const COUNT_ARGUMENT: u8 = 1;
+pub const COUNT_RESULT: u8 = 2;
+pub const COUNT_POINTED: u8 = 3;
+pub const COUNT_BITS: u8 = 4;
+
+pub const RESULT: usize = 6;
 const WORKING_DIRECTORY: usize = 7;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Step {
+pub struct Step {
     action: u8,
-    moments: u8,
-    source: u8,
-    count_source: u8,
-    count_argument: u16,
-    unit: u16,
-    limit: u32,
+    pub moments: u8,
+    pub source: u8,
+    pub count_source: u8,
+    pub count_argument: u16,
+    pub unit: u16,
+    pub limit: u32,
 }
 
 #[repr(C)]
@@ -71,17 +76,17 @@ pub struct Plan {
 pub struct Plans {
     pub by_number: Vec<Plan>,
     /// Keyed by the index in `by_number`, then the command.
-    pub by_command: Vec<(u64, Plan)>,
+    pub by_command: FxHashMap<u64, Plan>,
 }
 
 impl Plans {
     pub fn new(calls: &CallSelection, copying: Copying) -> Self {
         let mut plans = Self {
             by_number: vec![Plan::zeroed(); 2 * abi::NUMBERS as usize],
-            by_command: Vec::new(),
+            by_command: FxHashMap::default(),
         };
         for (abi, number, config) in calls.iter() {
-            let index = abi as usize * abi::NUMBERS as usize + number as usize;
+            let index = Self::index(abi, number);
             let mut plan = Plan::zeroed();
             if let Some(call) = abi::lookup(abi, number) {
                 if copying.arguments {
@@ -90,7 +95,7 @@ impl Plans {
                         let specific = Plan::from_steps(&steps(signature, abi, copying));
                         if bytemuck::bytes_of(&specific.steps) != bytemuck::bytes_of(&plan.steps) {
                             plan.moments |= specific.moments;
-                            plans.by_command.push(((index as u64) << 32 | command, specific));
+                            plans.by_command.insert((index as u64) << 32 | command, specific);
                         }
                     }
                 }
@@ -107,9 +112,44 @@ impl Plans {
         }
         plans
     }
+
+    fn index(abi: Abi, number: u32) -> usize {
+        (abi as u32 * abi::NUMBERS + number.min(abi::NUMBERS - 1)) as usize
+    }
+
+    pub fn of(&self, abi: Abi, number: u32) -> &Plan {
+        &self.by_number[Self::index(abi, number)]
+    }
+
+    /// Those of the call's command, where that has its own.
+    pub fn steps(&self, call: &CallEntry<'_>) -> impl Iterator<Item = &Step> {
+        let general = self.of(call.abi, call.number);
+        let command =
+            call.registers[usize::from(general.command_source)] & u64::from(general.command_mask);
+        let key = (Self::index(call.abi, call.number) as u64) << 32 | command;
+        let specific = (general.command_mask != 0).then(|| self.by_command.get(&key)).flatten();
+        specific.unwrap_or(general).steps.iter().take_while(|step| step.action != 0)
+    }
 }
 
 impl Plan {
+    pub fn is_selected(&self) -> bool {
+        self.selected != 0
+    }
+
+    pub fn starts_program(&self) -> bool {
+        self.starts_program != 0
+    }
+
+    /// As far as copying goes.
+    pub fn call_graph(&self) -> Option<CallGraph> {
+        (self.stack_mode != 0).then_some(CallGraph {
+            frame_pointers: self.stack_mode == 2,
+            stack_size: self.stack_size,
+            max_frames: MOST_FRAMES,
+        })
+    }
+
     fn from_steps(steps: &[Step]) -> Self {
         let mut plan = Self::zeroed();
         for (slot, step) in plan.steps.iter_mut().zip(steps) {
@@ -121,6 +161,27 @@ impl Plan {
 }
 
 impl Step {
+    pub fn action(&self) -> Action {
+        use Action::*;
+        let all = [
+            Bytes,
+            Data,
+            String,
+            Strings,
+            Pointers,
+            Vector,
+            Message,
+            Messages,
+            Indirect,
+            NewImage,
+            SignalMask,
+            DetectNetlink,
+            DescribeFd,
+            DescribeFds,
+        ];
+        all[usize::from(self.action) - 1]
+    }
+
     fn new(action: Action, moments: u8, source: usize) -> Self {
         Self {
             action: action as u8,
@@ -138,11 +199,11 @@ impl Step {
 
     fn counted(self, count: Count, unit: usize) -> Self {
         let (count_source, position, unit) = match count {
-            Count::Fixed(count) => (0, 0, unit * count),
-            Count::Argument(position) => (1, position, unit),
-            Count::Result(position) => (2, position, unit),
-            Count::Pointed(position) => (3, position, unit),
-            Count::Bits(position) => (4, position, unit),
+            Count::Fixed(count) => (COUNT_FIXED, 0, unit * count),
+            Count::Argument(position) => (COUNT_ARGUMENT, position, unit),
+            Count::Result(position) => (COUNT_RESULT, position, unit),
+            Count::Pointed(position) => (COUNT_POINTED, position, unit),
+            Count::Bits(position) => (COUNT_BITS, position, unit),
         };
         Self { count_source, count_argument: position as u16, unit: unit as u16, ..self }
     }
@@ -294,43 +355,6 @@ fn description(kind: &Type, at: usize, abi: Abi) -> Option<Step> {
         }
         _ => return None,
     })
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct IndexedLoad {
-    offset: i64,
-    base: u8,
-    index: u8,
-    scale: u8,
-    size: u8,
-    padding: u32,
-}
-
-/// As `program/indexed.h` reads them.
-pub fn indexed_loads(operands: &[Operand]) -> [IndexedLoad; MOST_INDEXED] {
-    const NO_REGISTER: u8 = 0xff;
-    let describe = |operand: &Operand| {
-        let Operand::Load { address, size, .. } = operand else { return None };
-        let Operand::Indexed(base, index, scale) = &**address else { return None };
-        let (base, offset) = match base.split() {
-            (Operand::Register(number), offset) => (arch::SAVED_AT[*number] as u8, offset),
-            (Operand::Constant(address), _) => (NO_REGISTER, *address as i64),
-            _ => return None,
-        };
-        Some(IndexedLoad {
-            offset,
-            base,
-            index: arch::SAVED_AT[*index] as u8,
-            scale: *scale,
-            size: *size,
-            padding: 0,
-        })
-    };
-    // Nothing can be read at address zero.
-    let unreadable =
-        IndexedLoad { base: NO_REGISTER, index: NO_REGISTER, size: 1, ..IndexedLoad::zeroed() };
-    std::array::from_fn(|at| operands.get(at).and_then(describe).unwrap_or(unreadable))
 }
 
 #[cfg(test)]

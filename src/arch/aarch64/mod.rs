@@ -1,0 +1,15 @@
+//! arm64. Its 32-bit form, AArch32, is not decoded: those calls are shown by their numbers.
+
+mod code;
+mod instructions;
+mod numbers;
+mod operands;
+mod registers;
+mod stepping;
+
+pub use code::*;
+pub use instructions::*;
+pub use numbers::*;
+pub use operands::*;
+pub use registers::*;
+pub use stepping::*;

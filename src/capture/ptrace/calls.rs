@@ -1,0 +1,137 @@
+//! A thread's stops at the entry and the exit of a system call.
+
+use super::copy;
+use super::memory::Memory;
+use super::queue::What;
+use super::sys::{self, Call};
+use super::tracer::Tracer;
+use crate::abi;
+use crate::arch::Registers;
+use crate::model::{CallEntry, SegmentKind, Segments, Tid, Timestamp};
+
+/// The calls that we must see even where they are not shown.
+pub const FORKS: [&str; 4] = ["fork", "vfork", "clone", "clone3"];
+pub const RENAMES: [&str; 1] = ["prctl"];
+pub const MAPS: [&str; 9] =
+    ["mmap", "mmap2", "munmap", "mprotect", "pkey_mprotect", "mremap", "madvise", "shmat", "ipc"];
+
+impl Tracer<'_> {
+    pub fn on_call(&mut self, tid: Tid) {
+        match sys::call(tid) {
+            Some(Call::Entry { abi, number, arguments, stack_pointer }) => {
+                let (comm, copied) = Default::default();
+                self.enter(
+                    tid,
+                    CallEntry {
+                        abi,
+                        number,
+                        registers: arguments,
+                        stack_pointer,
+                        comm,
+                        entered_earlier: false,
+                        depth: 0,
+                        copied,
+                    },
+                )
+            }
+            Some(Call::Exit(result)) => self.leave(tid, result),
+            None => {}
+        }
+    }
+
+    fn enter(&mut self, tid: Tid, mut call: CallEntry<'static>) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        // The kernel now makes the call again that our attaching interrupted.
+        if let Some((number, registers)) = thread.interrupted.take()
+            && ((number, registers) == (call.number, call.registers)
+                || abi::lookup(call.abi, call.number)
+                    .is_some_and(|found| found.name == "restart_syscall"))
+        {
+            call = CallEntry { number, registers, entered_earlier: true, ..call };
+        }
+        let (plan, pid) = (self.setup.plans.of(call.abi, call.number), thread.pid);
+        let is_wanted = self.setup.follows_threads && thread.is_shown && !self.is_muted;
+        let is_reported =
+            is_wanted && plan.is_selected() && (!self.is_launching || plan.starts_program());
+        thread.call = Some((call, is_reported));
+        if !is_reported {
+            return;
+        }
+        let mut copied = Vec::new();
+        // Until a launched target's exec, the stack is that of rtrace.
+        if let Some((graph, saved)) = plan
+            .call_graph()
+            .filter(|_| !self.is_launching)
+            .and_then(|graph| Some((graph, sys::registers(tid)?)))
+        {
+            Segments::append(&mut copied, SegmentKind::Registers, 0, saved.as_kernel());
+            Memory(tid).copy_stack(&mut copied, &Registers::from_kernel(saved.as_kernel()), graph);
+        }
+        copy::arguments(self.setup, (pid, tid), &call, None, &mut copied);
+        // The time is taken last, so that a duration leaves out the copying.
+        let now = self.setup.clock.now();
+        let comm = self.comm(tid, now);
+        self.emit(tid, now, What::Entry(CallEntry { comm, ..call }), copied);
+    }
+
+    pub fn leave(&mut self, tid: Tid, result: i64) {
+        let Some((pid, (call, is_reported))) =
+            self.threads.get_mut(&tid).and_then(|thread| Some((thread.pid, thread.call.take()?)))
+        else {
+            return;
+        };
+        if is_reported {
+            let (now, mut copied) = (self.setup.clock.now(), Vec::new());
+            copy::arguments(self.setup, (pid, tid), &call, Some(result), &mut copied);
+            self.emit(tid, now, What::Exit(result), copied);
+        }
+        let Some(found) =
+            abi::lookup(call.abi, call.number).filter(|_| abi::errno::of_result(result).is_none())
+        else {
+            return;
+        };
+        if RENAMES.contains(&found.name) {
+            self.threads.entry(tid).and_modify(|thread| thread.named = Timestamp(0));
+            self.comm(tid, self.setup.clock.now());
+        } else if MAPS.contains(&found.name)
+            && !self.is_launching
+            && self.changes_code(tid, found.name, &call, result as u64)
+        {
+            self.look(tid);
+        }
+    }
+
+    /// Forgets the breakpoints that the call has wiped out.
+    fn changes_code(&self, tid: Tid, name: &str, call: &CallEntry<'_>, result: u64) -> bool {
+        let Some(thread) = self.threads.get(&tid) else { return false };
+        let [start, size, third, fourth, ..] = call.registers;
+        let forget = |start: u64| {
+            let size =
+                size.checked_next_multiple_of(crate::capture::shared_memory::page_size() as u64);
+            thread.space.borrow_mut().forget(start..start.saturating_add(size.unwrap_or(0)))
+        };
+        let is_executable = third & libc::PROT_EXEC as u64 != 0;
+        match name {
+            // i386's oldest form has its arguments in memory.
+            "mmap" if call.abi != crate::model::Abi::Native => true,
+            "mmap" | "mmap2" => {
+                let may_have_semaphores = fourth & libc::MAP_ANONYMOUS as u64 == 0
+                    && !self.setup.points.semaphores.is_empty();
+                let mapped = result & u64::MAX >> (64 - 8 * call.abi.word_size());
+                forget(mapped) | is_executable | may_have_semaphores
+            }
+            "munmap" => {
+                forget(start);
+                thread.space.borrow_mut().unmap(start..start.saturating_add(size));
+                false
+            }
+            "mremap" => thread
+                .space
+                .borrow_mut()
+                .shift(start..start.saturating_add(size.min(third)), result),
+            "madvise" => third == libc::MADV_DONTNEED as u64 && forget(start),
+            "mprotect" | "pkey_mprotect" => is_executable,
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Letting go of the threads, with their memory as it was.
+
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::attach::undo_interruption;
+use super::sys::{self, Stop};
+use super::tracer::Tracer;
+use crate::model::Tid;
+use crate::target::procfs;
+
+/// A thread that is stuck in the kernel for longer is left to the kernel.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+impl Tracer<'_> {
+    pub fn detach(&mut self) {
+        self.is_muted = true;
+        self.threads.values().for_each(|thread| thread.space.borrow_mut().restore());
+        self.running().for_each(sys::interrupt);
+        let deadline = Instant::now() + PATIENCE;
+        while !self.threads.is_empty() || !self.backlog.is_empty() {
+            match self.next_stop(false) {
+                Ok(Some((tid, stop))) => self.let_go(tid, stop),
+                Ok(None) | Err(Errno::EINTR) if Instant::now() < deadline && self.awaits_any() => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                _ => break,
+            }
+        }
+    }
+
+    /// Those that may have hit a breakpoint, or copied one. Any other is in a call, which a stop
+    /// would disturb. The kernel lets go of it as our thread ends.
+    fn running(&self) -> impl Iterator<Item = Tid> {
+        let running =
+            self.threads.iter().filter(|(_, thread)| thread.call.is_none() || thread.is_forking());
+        running.map(|(tid, _)| *tid)
+    }
+
+    /// A first thread that has ended before the others never stops.
+    fn awaits_any(&self) -> bool {
+        self.running().any(|tid| procfs::start_time(tid).is_some())
+    }
+
+    fn let_go(&mut self, tid: Tid, stop: Stop) {
+        let mut signal = 0;
+        match stop {
+            Stop::Ended(status) => return self.on_end(tid, status),
+            Stop::Exec => self.on_exec(tid),
+            _ if !self.threads.contains_key(&tid) => return self.unclaimed.extend([(tid, stop)]),
+            Stop::Forked => self.on_fork(tid),
+            Stop::Signal(number) => {
+                match sys::signal_info(tid).and_then(|info| self.breakpoint(tid, number, &info)) {
+                    Some((_, registers)) => sys::set_registers(tid, registers),
+                    None => signal = number,
+                }
+            }
+            // It hit a breakpoint just before we stopped it, and would die of that.
+            Stop::Interrupted | Stop::Group(_)
+                if !self.setup.points.is_empty() && has_trapped(tid) =>
+            {
+                return sys::resume(tid, false, 0);
+            }
+            Stop::Interrupted => undo_interruption(tid),
+            Stop::Call | Stop::Group(_) => {}
+        }
+        sys::detach(tid, signal);
+        self.remove(tid);
+    }
+}
+
+fn has_trapped(tid: Tid) -> bool {
+    let has_trap = |set: &str| {
+        let bits = procfs::property(tid, "status", set)
+            .and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+        bits.is_some_and(|bits| bits >> (libc::SIGTRAP - 1) & 1 == 1)
+    };
+    has_trap("SigPnd") && !has_trap("SigBlk")
+}

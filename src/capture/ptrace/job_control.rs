@@ -1,0 +1,28 @@
+//! Ctrl-Z. A tracer that stops freezes its target at the next stop, before any handler has run.
+//!
+//! So rtrace holds these signals back, and lets them act once the command that it launched has
+//! stopped, which is what the shell waits to see.
+
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, Signal};
+
+/// Lets the command's other processes stop too.
+const DELAY: Duration = Duration::from_millis(50);
+
+fn stops() -> SigSet {
+    [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU].into_iter().collect()
+}
+
+/// Call before any thread is started.
+pub fn hold_stops() -> nix::Result<()> {
+    stops().thread_block()
+}
+
+/// Does nothing unless rtrace was sent the signal too, and no SIGCONT has come since.
+pub fn stop_with_target() {
+    let _ = std::thread::Builder::new().spawn(|| {
+        std::thread::sleep(DELAY);
+        stops().thread_unblock()
+    });
+}

@@ -1,0 +1,127 @@
+//! The plan's sites as breakpoints: where each is in its file, and what is fetched there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail};
+
+use crate::arch::{self, Displaced};
+use crate::capture::shared_memory::page_size;
+use crate::error::{Failure, note};
+use crate::model::{FileAddress, Operand};
+use crate::probe::{Feed, Location, Plan, ProbeFile};
+use crate::spec::{CallGraph, Sampling};
+use crate::target::procfs::FileId;
+
+/// One instruction.
+pub struct Point {
+    pub address: FileAddress,
+    /// The bytes that the breakpoint replaces.
+    pub original: Vec<u8>,
+    pub displaced: Displaced,
+    /// Where in the same file it can be run out of line.
+    pub slot: FileAddress,
+    pub fetches: Vec<Fetch>,
+    pub name: String,
+}
+
+pub struct Fetch {
+    pub source: usize,
+    pub site: usize,
+    pub words: Vec<Operand>,
+    pub strings: Vec<Operand>,
+    pub indexed: Vec<Operand>,
+    pub call_graph: Option<CallGraph>,
+    pub period: u64,
+}
+
+#[derive(Default)]
+pub struct Points {
+    /// Each by its file and its offset there.
+    pub code: BTreeMap<(FileId, u64), Point>,
+    /// The counters that markers test before they prepare their arguments.
+    pub semaphores: BTreeSet<(FileId, u64)>,
+    pub source_count: usize,
+}
+
+impl Points {
+    pub fn new(plan: &Plan) -> Result<Self> {
+        let mut points = Self { source_count: plan.sources.len(), ..Self::default() };
+        for (index, source) in plan.sources.iter().enumerate() {
+            let (Feed::Sites(sites), Sampling::Period(period)) = (&source.feed, source.sampling)
+            else {
+                return Err(match source.feed {
+                    Feed::Defined { event, .. } => anyhow::anyhow!(
+                        "ptrace cannot trace the lasting probe {}; name its file, as uprobe:PATH:FUNCTION",
+                        plan.events[event].name
+                    ),
+                    _ => Failure::usage("ptrace cannot sample by freq; use period"),
+                });
+            };
+            for (&number, site) in sites.iter().map(|number| (number, &plan.sites[*number])) {
+                let Location::User { file, address, semaphore } = &site.location else {
+                    bail!("ptrace cannot probe the kernel")
+                };
+                let place = |address: &FileAddress| {
+                    let offset = file
+                        .binary
+                        .elf
+                        .offset_of(*address)
+                        .context("a probe's address is not in its file")?;
+                    anyhow::Ok((file.id().context("cannot read /proc/self/maps")?, offset.0))
+                };
+                let name = site.entry.as_ref().map_or_else(
+                    || format!("a return in {}", file.name()),
+                    |(event, _)| plan.events[*event].name.to_string(),
+                );
+                let code = file.binary.elf.bytes_at(*address).unwrap_or_default();
+                let Some(displaced) = Displaced::new(site.abi(), code) else {
+                    note(format_args!(
+                        "ptrace cannot step over the instruction at {name}, so that place is not probed"
+                    ));
+                    continue;
+                };
+                let slot = slot(file, *address).with_context(|| format!("cannot probe {} with ptrace: it has no room to run an instruction out of line", file.name()))?;
+                let original = code[..arch::BREAKPOINT.len()].into();
+                let point = Point {
+                    address: *address,
+                    original,
+                    displaced,
+                    slot,
+                    fetches: Vec::new(),
+                    name,
+                };
+                points.code.entry(place(address)?).or_insert(point).fetches.push(Fetch {
+                    source: index,
+                    site: number,
+                    words: site.words.clone(),
+                    strings: site.strings.clone(),
+                    indexed: site.indexed.clone(),
+                    call_graph: source.call_graph,
+                    period,
+                });
+                points.semaphores.extend(semaphore.as_ref().map(place).transpose()?);
+            }
+        }
+        // An entry comes before an exit at the same instruction.
+        points.code.values_mut().for_each(|point| point.fetches.sort_by_key(|fetch| fetch.site));
+        Ok(points)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.code.is_empty()
+    }
+}
+
+/// The unused end of the code's last page, or else code that runs only as the file is loaded or unloaded.
+fn slot(file: &ProbeFile, address: FileAddress) -> Option<FileAddress> {
+    let (elf, size) = (&file.binary.elf, arch::LONGEST_INSTRUCTION as u64);
+    let end = (address.0 + elf.bytes_at(address)?.len() as u64).next_multiple_of(4);
+    let is_free = end + size <= end.next_multiple_of(page_size() as u64);
+    let rarely_run = || {
+        [".fini", ".init"]
+            .iter()
+            .filter_map(|name| elf.section(name))
+            .find(|found| found.data.len() as u64 >= size)
+    };
+    is_free.then_some(FileAddress(end)).or_else(|| rarely_run().map(|found| found.address))
+}

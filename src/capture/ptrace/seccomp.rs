@@ -1,0 +1,55 @@
+//! The filter that lets the calls which we need not see run at full speed.
+
+use libc::{
+    BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
+};
+
+use super::calls::{FORKS, MAPS, RENAMES};
+use crate::model::Abi;
+use crate::spec::CallSelection;
+use crate::{abi, arch};
+
+/// Offsets in `seccomp_data`.
+const NUMBER: u32 = 0;
+const ABI: u32 = 4;
+
+/// `follows_code` is set where stacks or probes need the mappings.
+pub fn filter(calls: &CallSelection, follows_code: bool) -> Vec<sock_filter> {
+    let instruction = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+    let load = |offset| instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+    let end = |verdict| instruction(BPF_RET | BPF_K, verdict, 0, 0);
+    let mut program = Vec::new();
+    for abi in [Abi::Native, Abi::Compat] {
+        let is_needed = |name| {
+            FORKS.contains(&name)
+                || RENAMES.contains(&name)
+                || (follows_code && MAPS.contains(&name))
+        };
+        let is_traced = |&number: &u32| {
+            calls.get(abi, number).is_some()
+                || abi::lookup(abi, number).is_some_and(|call| is_needed(call.name))
+        };
+        let (numbers, mut tests) =
+            ((0..abi::NUMBERS).filter(is_traced).collect::<Vec<_>>(), vec![load(NUMBER)]);
+        for run in numbers.chunk_by(|a, b| a + 1 == *b) {
+            // The last number stands for all greater ones.
+            let last = Some(run[run.len() - 1])
+                .filter(|&last| last < abi::NUMBERS - 1)
+                .unwrap_or(u32::MAX);
+            tests.extend([
+                instruction(BPF_JMP | BPF_JGE | BPF_K, run[0], 0, 2),
+                instruction(BPF_JMP | BPF_JGT | BPF_K, last, 1, 0),
+                end(libc::SECCOMP_RET_TRACE),
+            ]);
+        }
+        tests.push(end(libc::SECCOMP_RET_ALLOW));
+        program.extend([
+            load(ABI),
+            instruction(BPF_JMP | BPF_JEQ | BPF_K, arch::AUDIT_ABIS[abi as usize], 1, 0),
+            instruction(BPF_JMP | BPF_JA, tests.len() as u32, 0, 0),
+        ]);
+        program.extend(tests);
+    }
+    program.push(end(libc::SECCOMP_RET_TRACE));
+    program
+}

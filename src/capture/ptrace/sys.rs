@@ -1,0 +1,179 @@
+//! The requests of ptrace(2). nix's wrappers know no real-time signals.
+
+use libc::{c_int, c_long, c_uint};
+use nix::errno::Errno;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+use crate::arch::{self, Saved};
+use crate::model::{Abi, Tid};
+
+/// Interrupts the tracing thread's wait. By default it is ignored, so nobody relies on it.
+pub const WAKE_SIGNAL: Signal = Signal::SIGURG;
+
+pub type SignalInfo = [u8; 128];
+
+/// Why a thread has stopped or ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// As `wait` encodes it.
+    Ended(c_int),
+    Call,
+    /// It is about to be given this signal.
+    Signal(c_int),
+    Forked,
+    Exec,
+    /// Its process is stopped, by this signal.
+    Group(c_int),
+    /// By us, or because it is new, or because its process was continued.
+    Interrupted,
+}
+
+pub enum Call {
+    Entry { abi: Abi, number: u32, arguments: [u64; 6], stack_pointer: u64 },
+    Exit(i64),
+}
+
+pub fn allow_waking() -> nix::Result<()> {
+    extern "C" fn nothing(_: c_int) {}
+    let action = SigAction::new(SigHandler::Handler(nothing), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler does nothing.
+    unsafe { sigaction(WAKE_SIGNAL, &action) }?;
+    SigSet::from(WAKE_SIGNAL).thread_unblock()
+}
+
+/// Only of this thread's tracees. None where none is ready and `blocks` is not set.
+pub fn wait(blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
+    let (mut status, flags) =
+        (0, libc::__WALL | libc::__WNOTHREAD | if blocks { 0 } else { libc::WNOHANG });
+    // SAFETY: `status` is a live integer.
+    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, flags) })?;
+    let stop = match (status >> 16, libc::WSTOPSIG(status)) {
+        _ if !libc::WIFSTOPPED(status) => Stop::Ended(status),
+        (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Call,
+        (0, signal) => Stop::Signal(signal),
+        (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Call,
+        (libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
+        (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Stop::Interrupted,
+        (libc::PTRACE_EVENT_STOP, signal) => Stop::Group(signal),
+        _ => Stop::Forked,
+    };
+    Ok((tid != 0).then_some((Tid(tid as u32), stop)))
+}
+
+/// For the requests that take no pointer.
+fn plain(request: c_uint, tid: Tid, data: c_int) -> nix::Result<()> {
+    // SAFETY: the callers' requests read and write no memory.
+    Errno::result(unsafe { libc::ptrace(request as _, tid.0, 0_usize, c_long::from(data)) })
+        .map(drop)
+}
+
+/// # Safety
+/// With this `address`, the request must touch no memory but `value`.
+unsafe fn with<T>(request: c_uint, tid: Tid, address: usize, mut value: T) -> Option<T> {
+    // SAFETY: the caller vouches for the request.
+    (unsafe { libc::ptrace(request as _, tid.0, address, &raw mut value) } >= 0).then_some(value)
+}
+
+pub fn seize(tid: Tid, options: c_int) -> nix::Result<()> {
+    plain(libc::PTRACE_SEIZE as _, tid, options)
+}
+
+// A thread can be killed at any time. These then fail, and its end is the next thing heard of it.
+
+pub fn interrupt(tid: Tid) {
+    let _ = plain(libc::PTRACE_INTERRUPT as _, tid, 0);
+}
+
+pub fn resume(tid: Tid, stops_at_calls: bool, signal: c_int) {
+    let _ = plain(
+        if stops_at_calls { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT } as _,
+        tid,
+        signal,
+    );
+}
+
+pub fn step(tid: Tid, signal: c_int) {
+    let _ = plain(libc::PTRACE_SINGLESTEP as _, tid, signal);
+}
+
+/// Leaves it stopped until its process is continued.
+pub fn listen(tid: Tid) {
+    let _ = plain(libc::PTRACE_LISTEN as _, tid, 0);
+}
+
+pub fn detach(tid: Tid, signal: c_int) {
+    let _ = plain(libc::PTRACE_DETACH as _, tid, signal);
+}
+
+/// After a fork the new thread, and after an exec the id that the thread had.
+pub fn other_thread(tid: Tid) -> Option<Tid> {
+    // SAFETY: it writes one long.
+    unsafe { with(libc::PTRACE_GETEVENTMSG as _, tid, 0, 0_u64) }.map(|id| Tid(id as u32))
+}
+
+pub fn signal_info(tid: Tid) -> Option<SignalInfo> {
+    // SAFETY: it writes one siginfo_t, which has this size.
+    unsafe { with(libc::PTRACE_GETSIGINFO as _, tid, 0, [0; 128]) }
+}
+
+pub fn signal_code(info: &SignalInfo) -> c_int {
+    c_int::from_ne_bytes([info[8], info[9], info[10], info[11]])
+}
+
+pub fn blocked_signals(tid: Tid) -> Option<u64> {
+    // SAFETY: it writes as many bytes as the address says.
+    unsafe { with(linux_raw_sys::ptrace::PTRACE_GETSIGMASK, tid, 8, 0_u64) }
+}
+
+pub fn block_signals(tid: Tid, mask: u64) {
+    // SAFETY: it reads as many bytes as the address says.
+    unsafe { with(linux_raw_sys::ptrace::PTRACE_SETSIGMASK, tid, 8, mask) };
+}
+
+pub fn call(tid: Tid) -> Option<Call> {
+    const ENTRY: u8 = 1;
+    const EXIT: u8 = 2;
+    const SECCOMP: u8 = 3;
+    const WORDS: usize = 10;
+    // SAFETY: it writes no more bytes than the address says.
+    let words = unsafe {
+        with(linux_raw_sys::ptrace::PTRACE_GET_SYSCALL_INFO, tid, 8 * WORDS, [0_u64; WORDS])
+    }?;
+    let [kind_and_abi, _instruction, stack_pointer, first, arguments @ ..] = words;
+    let abi =
+        if (kind_and_abi >> 32) as u32 == arch::AUDIT_ABIS[0] { Abi::Native } else { Abi::Compat };
+    let word = |bits: u64| bits & u64::MAX >> (64 - 8 * abi.word_size());
+    match kind_and_abi as u8 {
+        ENTRY | SECCOMP => Some(Call::Entry {
+            abi,
+            number: first as u32,
+            arguments: arguments.map(word),
+            stack_pointer,
+        }),
+        EXIT => Some(Call::Exit(crate::model::sign_extend(first, abi.word_size()))),
+        _ => None,
+    }
+}
+
+pub fn registers(tid: Tid) -> Option<Saved> {
+    let mut saved = Saved::default();
+    transfer(arch::REGISTER_REQUESTS[0], tid, &mut saved).map(|()| saved)
+}
+
+pub fn set_registers(tid: Tid, mut saved: Saved) {
+    transfer(arch::REGISTER_REQUESTS[1], tid, &mut saved);
+}
+
+fn transfer(request: c_uint, tid: Tid, saved: &mut Saved) -> Option<()> {
+    use linux_raw_sys::ptrace::{PTRACE_GETREGSET, PTRACE_SETREGSET};
+    let set = libc::iovec { iov_base: saved.0.as_mut_ptr().cast(), iov_len: size_of_val(&saved.0) };
+    // SAFETY: a request for a set keeps within the vector, and `Saved` has room for any other's.
+    unsafe {
+        match request {
+            PTRACE_GETREGSET | PTRACE_SETREGSET => {
+                with(request, tid, libc::NT_PRSTATUS as usize, set).map(drop)
+            }
+            _ => with(request, tid, 0, saved.0).map(|words| saved.0 = words),
+        }
+    }
+}

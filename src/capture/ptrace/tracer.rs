@@ -1,0 +1,344 @@
+//! The traced threads, and what is done at each of their stops.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+use nix::errno::Errno;
+use rustc_hash::FxHashMap;
+
+use super::memory::Memory;
+use super::queue::{Seen, What};
+use super::space::Space;
+use super::sys::{self, Stop};
+use super::{Setup, Shared, job_control};
+use crate::arch::Memory as _;
+use crate::error::note;
+use crate::model::{CallEntry, Comm, Death, Mapping, Pid, Tid, Timestamp};
+use crate::target::{privileged, procfs};
+
+/// A thread can be renamed from outside, so its name is read again after this long.
+const NAME_LIFE_NS: u64 = 20_000_000;
+
+pub struct Thread<'a> {
+    pub pid: Pid,
+    pub space: Rc<RefCell<Space<'a>>>,
+    /// Not for one that is traced only because it has our breakpoints or our filter.
+    pub is_shown: bool,
+    /// The call that it is in, and whether that was reported.
+    pub call: Option<(CallEntry<'static>, bool)>,
+    /// The call that our attaching interrupted, with its arguments.
+    pub interrupted: Option<(u32, [u64; 6])>,
+    pub comm: Comm,
+    /// When that was read.
+    pub named: Timestamp,
+}
+
+impl Thread<'_> {
+    pub fn is_forking(&self) -> bool {
+        let call = self.call.and_then(|(call, _)| crate::abi::lookup(call.abi, call.number));
+        call.is_some_and(|call| super::calls::FORKS.contains(&call.name))
+    }
+}
+
+pub struct Tracer<'a> {
+    pub setup: &'a Setup,
+    pub shared: &'a Shared,
+    pub threads: FxHashMap<Tid, Thread<'a>>,
+    /// New threads that stopped before their parent told us of them.
+    pub unclaimed: FxHashMap<Tid, Stop>,
+    /// Stops that came while we waited for one thread.
+    pub backlog: VecDeque<(Tid, Stop)>,
+    pub launched: Option<Pid>,
+    /// Until its exec, the process that we launch is part of rtrace.
+    pub is_launching: bool,
+    /// Nothing more is reported.
+    pub is_muted: bool,
+    /// How often each source's probes were hit.
+    pub hits: Vec<u64>,
+    shown_count: usize,
+    /// The setuid programs that the user has been told of.
+    warned: Vec<String>,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(setup: &'a Setup, shared: &'a Shared, launched: Option<Pid>) -> Self {
+        let (threads, unclaimed, backlog, warned) = Default::default();
+        let (hits, is_launching) = (vec![0; setup.points.source_count], launched.is_some());
+        Self {
+            setup,
+            shared,
+            threads,
+            unclaimed,
+            backlog,
+            launched,
+            is_launching,
+            is_muted: false,
+            hits,
+            shown_count: 0,
+            warned,
+        }
+    }
+
+    pub fn add(
+        &mut self,
+        tid: Tid,
+        pid: Pid,
+        space: Rc<RefCell<Space<'a>>>,
+        is_shown: bool,
+    ) -> &mut Thread<'a> {
+        self.shown_count += usize::from(is_shown);
+        let thread = Thread {
+            pid,
+            space,
+            is_shown,
+            call: None,
+            interrupted: None,
+            comm: Comm::default(),
+            named: Timestamp(0),
+        };
+        self.threads.entry(tid).insert_entry(thread).into_mut()
+    }
+
+    pub fn remove(&mut self, tid: Tid) -> Option<Thread<'a>> {
+        self.threads.remove(&tid).inspect(|thread| self.shown_count -= usize::from(thread.is_shown))
+    }
+
+    pub fn run(&mut self) {
+        loop {
+            if !self.is_muted && (self.shown_count == 0 || self.shared.stop.load(Ordering::Acquire))
+            {
+                self.shared.stopping.store(true, Ordering::Release);
+                if !self.setup.is_filtered || self.threads.is_empty() {
+                    return;
+                }
+                // Without a tracer, the calls that the filter picks would fail.
+                note(
+                    "tracing has ended, but the seccomp filter needs rtrace until the target ends",
+                );
+                self.threads.values().for_each(|thread| thread.space.borrow_mut().restore());
+                self.shared.queue.close();
+                self.is_muted = true;
+            }
+            match self.next_stop(true) {
+                Ok(Some((tid, stop))) => self.on_stop(tid, stop),
+                Ok(None) | Err(Errno::EINTR) => {}
+                Err(_) => return,
+            }
+        }
+    }
+
+    pub fn next_stop(&mut self, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
+        self.backlog.pop_front().map_or_else(|| sys::wait(blocks), |found| Ok(Some(found)))
+    }
+
+    pub fn emit(&self, tid: Tid, time: Timestamp, what: What, bytes: Vec<u8>) {
+        let is_context = matches!(what, What::Mapping(_));
+        if let Some(thread) = self
+            .threads
+            .get(&tid)
+            .filter(|thread| (thread.is_shown || is_context) && !self.is_muted)
+        {
+            self.shared
+                .queue
+                .push(Seen { time, pid: thread.pid, tid, what, bytes }, &self.shared.stop);
+        }
+    }
+
+    pub fn emit_now(&self, tid: Tid, what: What) {
+        self.emit(tid, self.setup.clock.now(), what, Vec::new());
+    }
+
+    /// Reports the name if it has changed.
+    pub fn comm(&mut self, tid: Tid, now: Timestamp) -> Comm {
+        let Some(thread) = self.threads.get_mut(&tid) else { return Comm::default() };
+        let before = thread.comm;
+        if thread.named.0 == 0 || now.nanos_since(thread.named) >= NAME_LIFE_NS {
+            (thread.comm, thread.named) = (procfs::comm(tid).unwrap_or(before), now);
+        }
+        let comm = thread.comm;
+        if comm != before {
+            self.emit(tid, now, What::Renamed { comm, by_exec: false }, Vec::new());
+        }
+        comm
+    }
+
+    /// Brings the probes and the reported mappings up to date.
+    pub fn look(&self, tid: Tid) {
+        let Some(thread) = self
+            .threads
+            .get(&tid)
+            .filter(|_| self.setup.needs_mappings || !self.setup.points.is_empty())
+        else {
+            return;
+        };
+        thread.space.borrow_mut().look(tid, &self.setup.points, |mapping| {
+            if self.setup.needs_mappings {
+                self.emit(
+                    tid,
+                    self.setup.clock.now(),
+                    What::Mapping(Mapping { path: &[], ..*mapping }),
+                    mapping.path.into(),
+                );
+            }
+        });
+    }
+
+    pub fn resume(&self, tid: Tid, signal: i32) {
+        let is_in_call = self.threads.get(&tid).is_some_and(|thread| thread.call.is_some());
+        sys::resume(tid, !self.setup.is_filtered || is_in_call, signal);
+    }
+
+    pub fn on_stop(&mut self, tid: Tid, stop: Stop) {
+        match stop {
+            Stop::Ended(status) => return self.on_end(tid, status),
+            Stop::Exec => self.on_exec(tid),
+            _ if !self.threads.contains_key(&tid) => return self.unclaimed.extend([(tid, stop)]),
+            Stop::Call => self.on_call(tid),
+            Stop::Forked => self.on_fork(tid),
+            Stop::Signal(signal) => return self.on_signal(tid, signal),
+            Stop::Group(_) => {
+                if self.launched.is_some_and(|pid| pid.main_thread() == tid) {
+                    job_control::stop_with_target();
+                }
+                return sys::listen(tid);
+            }
+            Stop::Interrupted => self.on_interrupt(tid),
+        }
+        self.resume(tid, 0);
+    }
+
+    fn on_signal(&mut self, tid: Tid, signal: i32) {
+        let Some(info) = sys::signal_info(tid) else { return };
+        if let Some((point, registers)) = self.breakpoint(tid, signal, &info) {
+            return self.on_hit(tid, point, registers);
+        }
+        if self.setup.follows_threads && !self.is_launching {
+            let comm = self.comm(tid, self.setup.clock.now());
+            self.emit_now(tid, What::Signal(comm, Box::new(info)));
+        }
+        self.resume(tid, signal);
+    }
+
+    /// Whether the call that the thread is in shares its memory with what it starts.
+    fn shares_memory(&self, tid: Tid) -> bool {
+        let Some((call, _)) = self.threads.get(&tid).and_then(|thread| thread.call) else {
+            return false;
+        };
+        let flags = match crate::abi::lookup(call.abi, call.number).map(|found| found.name) {
+            Some("vfork") => return true,
+            Some("clone") => call.registers[0],
+            Some("clone3") => Memory(tid).read(call.registers[0], 8).unwrap_or(0),
+            _ => 0,
+        };
+        flags & libc::CLONE_VM as u64 != 0
+    }
+
+    pub fn on_fork(&mut self, tid: Tid) {
+        let (Some(child), Some(parent)) = (sys::other_thread(tid), self.threads.get(&tid)) else {
+            return;
+        };
+        // One that was killed at once may have been reaped already.
+        let Some(pid) = procfs::process_of(child).filter(|_| !self.threads.contains_key(&child))
+        else {
+            return;
+        };
+        let space = match pid == parent.pid || self.shares_memory(tid) {
+            true => parent.space.clone(),
+            false => Rc::new(RefCell::new(parent.space.borrow().forked(child))),
+        };
+        let (parent_pid, comm, is_shown) =
+            (parent.pid, parent.comm, parent.is_shown && self.setup.inherit);
+        if self.is_muted {
+            space.borrow_mut().restore();
+        }
+        self.add(child, pid, space, is_shown).comm = comm;
+        self.emit_now(child, What::Forked(parent_pid, tid));
+        self.backlog.extend(self.unclaimed.remove(&child).map(|stop| (child, stop)));
+    }
+
+    /// The thread that called exec takes over the first one's id.
+    pub fn on_exec(&mut self, tid: Tid) {
+        let former = sys::other_thread(tid).unwrap_or(tid);
+        if former != tid {
+            self.report_death(tid, 0, false);
+            self.remove(tid);
+        }
+        let old = self.remove(former);
+        let mut space = Space::new(tid, &self.setup.points);
+        space.is_restored = self.is_muted;
+        let thread = self.add(
+            tid,
+            Pid(tid.0),
+            Rc::new(RefCell::new(space)),
+            old.as_ref().is_some_and(|old| old.is_shown),
+        );
+        let comm = procfs::comm(tid).unwrap_or_default();
+        (thread.call, thread.comm) = (old.and_then(|old| old.call), comm);
+        if self.setup.follows_threads {
+            self.emit_now(tid, What::Exec(comm, former));
+        }
+        self.emit_now(tid, What::Renamed { comm, by_exec: true });
+        self.is_launching = false;
+        if let Some(warning) =
+            privileged::under_ptrace(tid).filter(|warning| !self.warned.contains(warning))
+        {
+            note(&warning);
+            self.warned.push(warning);
+        }
+        self.look(tid);
+    }
+
+    fn report_death(&mut self, tid: Tid, status: i32, last_thread: bool) {
+        let Some(thread) = self.threads.get(&tid).filter(|_| self.setup.follows_threads) else {
+            return;
+        };
+        let in_call = thread.call.is_some_and(|(_, is_reported)| is_reported);
+        self.emit_now(
+            tid,
+            What::Death(Death {
+                comm: thread.comm,
+                status: status as u32,
+                process_status: None,
+                last_thread,
+                in_call,
+            }),
+        );
+    }
+
+    /// A first thread's end is reported after all the others', with the status of the process.
+    pub fn on_end(&mut self, tid: Tid, status: i32) {
+        let is_first = self.threads.get(&tid).is_some_and(|thread| thread.pid.main_thread() == tid);
+        if !self.is_launching {
+            self.report_death(tid, status, is_first);
+        }
+        self.emit_now(tid, What::Gone);
+        let ended = self.remove(tid);
+        self.unclaimed.remove(&tid);
+        if self.launched.take_if(|pid| pid.main_thread() == tid).is_some() {
+            self.shared.fate.settle(status);
+        }
+        // A thread that is killed inside a fork never tells us of its child.
+        let Some(parent) = ended.filter(Thread::is_forking) else { return };
+        if !self.threads.values().any(Thread::is_forking) {
+            for (child, stop) in std::mem::take(&mut self.unclaimed) {
+                let space = Rc::new(RefCell::new(parent.space.borrow().forked(child)));
+                self.add(
+                    child,
+                    procfs::process_of(child).unwrap_or(Pid(child.0)),
+                    space,
+                    parent.is_shown && self.setup.inherit,
+                );
+                self.backlog.push_back((child, stop));
+            }
+        }
+    }
+}
+
+impl Drop for Tracer<'_> {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, Ordering::Release);
+        self.detach();
+    }
+}

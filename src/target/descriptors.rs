@@ -1,0 +1,147 @@
+//! What another process's descriptor refers to, in the form that the BPF program gives it.
+
+use std::ffi::CString;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
+use nix::sys::socket::{
+    AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
+};
+
+use super::procfs;
+use crate::model::{Descriptor, Pid, Tid};
+
+/// Without touching the file itself.
+pub fn is_netlink(tid: Tid, fd: i32) -> bool {
+    let (path, mut name) =
+        (CString::new(format!("/proc/{tid}/fd/{fd}")).unwrap_or_default(), [0_u8; 32]);
+    // SAFETY: both strings are live, and the kernel writes no more than the size given.
+    unsafe {
+        libc::getxattr(
+            path.as_ptr(),
+            c"system.sockprotoname".as_ptr(),
+            name.as_mut_ptr().cast(),
+            name.len(),
+        )
+    };
+    name.starts_with(b"NETLINK\0")
+}
+
+/// A `Descriptor` and what follows it.
+pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
+    let link = if fd == libc::AT_FDCWD {
+        format!("/proc/{tid}/cwd")
+    } else {
+        format!("/proc/{tid}/fd/{fd}")
+    };
+    let target = std::fs::read_link(&link).ok()?;
+    let mut path = target.as_os_str().as_bytes();
+    let mut file = Descriptor { flags: Descriptor::WHOLE_PATH, ..Descriptor::default() };
+    // A file system that a stopped thread serves would never answer, so only these are asked.
+    let asked = (!path.starts_with(b"/") || path.starts_with(b"/dev/"))
+        .then(|| std::fs::metadata(&link).ok())
+        .flatten();
+    if let Some(found) = &asked {
+        (file.inode, file.mode) = (found.ino(), found.mode() as u16);
+        file.device = libc::major(found.rdev()) << 20 | libc::minor(found.rdev());
+    }
+    if let Some(name) = path.strip_suffix(b" (deleted)") {
+        (path, file.flags) = (name, file.flags | Descriptor::DELETED);
+    }
+    let mut tail = Vec::new();
+    if let Some(name) = path.strip_prefix(b"anon_inode:") {
+        (file.filesystem, path) = (ANON_INODE_FS_MAGIC, name);
+    } else if !path.starts_with(b"/") {
+        let kinds = [(&b"pipe:"[..], PIPEFS_MAGIC), (b"socket:", SOCKFS_MAGIC)];
+        (file.filesystem, path) = (
+            kinds.into_iter().find(|(prefix, _)| path.starts_with(prefix) && asked.is_some())?.1,
+            b"",
+        );
+    }
+    if file.filesystem == SOCKFS_MAGIC {
+        tail = borrow(pid, fd, file.inode)
+            .map(|socket| describe_socket(&socket, &mut file))
+            .unwrap_or_default();
+    }
+    let components = path.rsplit(|&byte| byte == b'/').filter(|name| !name.is_empty());
+    tail.extend(components.flat_map(|name| [name, b"\0"].concat()));
+    Some([bytemuck::bytes_of(&file), &tail].concat())
+}
+
+/// A copy of a socket's descriptor. Closing it changes nothing for its owner.
+fn borrow(pid: Pid, fd: i32, inode: u64) -> Option<OwnedFd> {
+    let process = procfs::pidfd(pid).ok()?;
+    // SAFETY: the call takes no pointer, and what it returns is a new descriptor.
+    let copy = unsafe {
+        let copy = libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0);
+        (copy >= 0).then(|| OwnedFd::from_raw_fd(copy as i32))
+    };
+    copy.filter(|copy| nix::sys::stat::fstat(copy).is_ok_and(|found| found.st_ino == inode))
+}
+
+/// Returns the name of a Unix socket.
+fn describe_socket(socket: &OwnedFd, file: &mut Descriptor) -> Vec<u8> {
+    let option = |name| {
+        let (mut value, mut size) = (0_i32, 4);
+        // SAFETY: the kernel writes no more than the size given.
+        unsafe {
+            libc::getsockopt(
+                socket.as_raw_fd(),
+                libc::SOL_SOCKET,
+                name,
+                (&raw mut value).cast(),
+                &mut size,
+            )
+        };
+        value as u16
+    };
+    [file.family, file.socket_type, file.protocol] =
+        [libc::SO_DOMAIN, libc::SO_TYPE, libc::SO_PROTOCOL].map(option);
+    let [(local, size), (remote, _)] = [libc::getsockname, libc::getpeername].map(|ask| {
+        let (mut address, mut size) = ([0_u8; 128], 128);
+        // SAFETY: as above.
+        unsafe { ask(socket.as_raw_fd(), address.as_mut_ptr().cast(), &mut size) };
+        (address, (size as usize).clamp(2, 128))
+    });
+    let place = match i32::from(file.family) {
+        libc::AF_UNIX => {
+            file.peer_inode = unix_peer(file.inode).unwrap_or(0);
+            return local[2..size].into();
+        }
+        libc::AF_INET6 => 8..24,
+        _ => 4..8,
+    };
+    [file.local_port, file.remote_port] =
+        [local, remote].map(|address| u16::from_be_bytes([address[2], address[3]]));
+    file.local_address[..place.len()].copy_from_slice(&local[place.clone()]);
+    file.remote_address[..place.len()].copy_from_slice(&remote[place]);
+    Vec::new()
+}
+
+/// The inode at the other end, for a socket of our own network namespace (sock_diag(7)).
+fn unix_peer(inode: u64) -> Option<u64> {
+    const BY_FAMILY: u32 = 20;
+    const SHOW_PEER: u32 = 4;
+    /// An attribute's size and its kind, which is that of the peer.
+    const PEER: u32 = 8 | 2 << 16;
+    let line = socket(
+        AddressFamily::Netlink,
+        SockType::Raw,
+        SockFlag::SOCK_CLOEXEC,
+        SockProtocol::NetlinkSockDiag,
+    )
+    .ok()?;
+    let header = [40, BY_FAMILY | (libc::NLM_F_REQUEST as u32) << 16, 0, 0];
+    let question = [libc::AF_UNIX as u32, u32::MAX, inode as u32, SHOW_PEER, u32::MAX, u32::MAX];
+    send(
+        line.as_raw_fd(),
+        bytemuck::cast_slice(&[&header[..], &question].concat()),
+        MsgFlags::empty(),
+    )
+    .ok()?;
+    let mut answer = [0_u32; 32];
+    recv(line.as_raw_fd(), bytemuck::cast_slice_mut(&mut answer), MsgFlags::MSG_DONTWAIT).ok()?;
+    (answer[1] & 0xffff == BY_FAMILY && answer[8] == PEER).then_some(answer[9].into())
+}

@@ -1,0 +1,238 @@
+//! rtrace for arm64, in a guest. scripts/test-arm64 builds it and runs these.
+//!
+//! The oracles are strace in the guest, and the same fixtures traced on this machine, which the
+//! other tests compare with gdb.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use crate::decoding::lines_of;
+use crate::support::*;
+
+const ENGINES: [&str; 2] = ["kernel", "ptrace"];
+/// Without pointer authentication, with it, and unoptimised.
+const BUILDS: [(&str, &str); 3] =
+    [("plain", "-O2"), ("signed", "-O2 -mbranch-protection=standard"), ("unoptimised", "-O0")];
+
+/// Each a fixture, its argument, and the options to trace it with.
+const RUNS: [(&str, &str, &str); 11] = [
+    ("stacks", "plain", "-k -e probe_stacks:leaf,getppid"),
+    ("stacks", "signal", "-k -e probe_stacks:leaf,getppid"),
+    ("stacks", "thread", "-k -e probe_stacks:leaf,getppid"),
+    ("stacks", "deep", "-k -e probe_stacks:leaf,getppid"),
+    ("stacks", "untouched", "-k -e probe_stacks:leaf,getppid"),
+    ("stacks", "realigned", "-k -e probe_stacks:leaf,getppid"),
+    ("stacks", "deep", "--call-graph fp -e probe_stacks:leaf,getppid"),
+    ("functions", "all", "--no-syscalls -e probe_functions:typed"),
+    ("functions", "all", "-e probe_functions:factorial/return/,getppid"),
+    (
+        "functions",
+        "all",
+        "--no-syscalls -e probe_functions:tail/return/,probe_functions:maybe_jump/return/,probe_functions:greeting%return",
+    ),
+    ("throws", "all", "--no-syscalls -e probe_throws:shop::guarded/return/"),
+];
+
+const SCRIPTS: &[(&str, &str)] = &[
+    ("machine", "uname -m; grep -c paca /proc/cpuinfo"),
+    ("unit", "unit-tests -q --skip the_compiled_program"),
+    ("ping", "ip link set lo up; for engine in kernel ptrace; do
+                  rtrace --engine $engine --format json -o trace -e socket,probe_libc:inet_pton/call-graph=dwarf,max-stack=3/ -- /bin/iputils-ping -6 -c 1 ::1 > /dev/null; cat trace
+              done"),
+    ("strace", "rtrace -y --format strace -o ours -- strace -y -f -o theirs zoo > /dev/null 2>&1; cat theirs; echo ===; cat ours"),
+    ("engines", "rtrace --format strace -o outer rtrace --engine ptrace --format strace -o inner zoo > /dev/null 2>&1; cat inner; echo ===; cat outer"),
+    ("markers", "for engine in kernel ptrace; do rtrace --engine $engine --format json --no-syscalls -e sdt_demo:forms,sdt_demo:guarded markers; done"),
+    ("stepping", "for engine in kernel ptrace; do for program in stepping-plain stepping-signed; do
+                      rtrace --engine $engine -c --format csv --no-syscalls -e 'probe_stepping:*_first/return/' $program threads; echo status $?
+                  done; done"),
+    ("attach", "sleep 100 & sleep 1; for engine in kernel ptrace; do rtrace --engine $engine -q --format json -p $! true; done; kill $!"),
+    ("record", "HOME=/tmp rtrace record -q --call-graph dwarf -e probe_stacks:leaf stacks-signed signal; HOME=/tmp rtrace script --format json"),
+    ("kprobe", "rtrace --format json -k --no-syscalls -e 'kprobe:do_sys_openat2/return,args=path=$arg2:string/' storm open 1"),
+    ("seccomp", "su guest -c 'rtrace -q --seccomp-bpf --format json -e getppid,probe_libc:strlen/nr=1/ storm getppid 3'"),
+];
+
+fn compile(compiler: &str, fixture: &str, flags: &str, name: &str) -> String {
+    let (compiler, sources) = match fixture {
+        "throws" => (compiler.replace("gcc", "g++"), "$F/throws.cc".into()),
+        "functions" => (compiler.into(), "$F/functions.c $F/twin.c -fno-builtin".into()),
+        "storm" => (compiler.into(), "$F/../../benches/storm.c".into()),
+        _ => (compiler.into(), format!("$F/{fixture}.c")),
+    };
+    // Only sys/sdt.h is wanted from this machine's own headers.
+    format!(
+        "{}/{name}",
+        build(&format!(
+            "CPATH= {compiler} -g -w -pthread {flags} -idirafter $CPATH {sources} -o {name}"
+        ))
+    )
+}
+
+fn run_name(engine: &str, build: &str, index: usize) -> String {
+    format!("{engine}-{build}-{index}")
+}
+
+fn output(name: &str) -> &'static str {
+    static OUTPUTS: OnceLock<HashMap<String, String>> = OnceLock::new();
+    let boot = || {
+        let cross =
+            |fixture, flags, name: &str| compile("aarch64-linux-gnu-gcc", fixture, flags, name);
+        let mut programs: Vec<_> =
+            ["zoo", "markers", "storm"].iter().map(|name| cross(name, "-O2", name)).collect();
+        // busybox has a ping of its own.
+        programs.push(
+            build(concat!(
+                "cp ",
+                env!("CARGO_MANIFEST_DIR"),
+                "/target/arm64/root/bin/ping iputils-ping"
+            )) + "/iputils-ping",
+        );
+        let mut scripts = Vec::new();
+        for (build, flags) in BUILDS {
+            programs.extend(
+                ["stacks", "functions", "throws", "stepping"]
+                    .map(|name| cross(name, flags, &format!("{name}-{build}"))),
+            );
+            for (engine, (index, (fixture, argument, options))) in ENGINES
+                .iter()
+                .flat_map(|engine| RUNS.iter().enumerate().map(move |run| (engine, run)))
+            {
+                let script = format!(
+                    "rtrace --engine {engine} --format json -o trace {options} {fixture}-{build} {argument} > /dev/null; cat trace"
+                );
+                scripts.push((run_name(engine, build, index), script));
+            }
+        }
+        let scripts: Vec<_> = scripts
+            .iter()
+            .map(|(name, script)| (&**name, &**script))
+            .chain(SCRIPTS.iter().copied())
+            .collect();
+        guest::boot(&guest::ARM64, &programs, &scripts)
+    };
+    &OUTPUTS.get_or_init(boot)[name]
+}
+
+/// What does not depend on the processor: of a stack, the fixture's own frames.
+fn portable(events: &[Value]) -> Vec<Value> {
+    let brief = |event: &Value| {
+        let frames = event["stack"].as_array().into_iter().flatten();
+        let own = frames
+            .filter(|frame| frame["file"].as_str().is_some_and(|file| file.contains("/fixtures/")));
+        let frames: Vec<_> = own.map(|frame| json!([frame["symbol"], frame["inlined"]])).collect();
+        // A double is in memory only on some, and a string's address differs.
+        let args: Vec<_> =
+            event["args"].as_object().unwrap().iter().filter(|(name, _)| *name != "real").collect();
+        json!([event["name"], args, event["value"], event["depth"], frames])
+    };
+    events
+        .iter()
+        .filter(|event| ["probe", "return", "syscall"].iter().any(|kind| event["type"] == *kind))
+        .map(brief)
+        .collect()
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn stacks_arguments_and_returns_are_those_of_x86_64() {
+    assert!(output("machine").starts_with("aarch64\n2"), "{}", output("machine"));
+    let mut faults = Vec::new();
+    for (index, (fixture, argument, options)) in RUNS.iter().enumerate() {
+        for (build, flags) in BUILDS {
+            let program = compile(
+                "gcc",
+                fixture,
+                &format!("{} -fno-omit-frame-pointer", &flags[..3]),
+                fixture,
+            );
+            let expected = portable(
+                &trace(&[options.split(' ').collect(), vec![&*program, *argument]].concat()).events,
+            );
+            assert!(!expected.is_empty());
+            for name in ENGINES.map(|engine| run_name(engine, build, index)) {
+                let events = parse_lines(output(&name));
+                let is_whole = !options.starts_with("-k")
+                    || events
+                        .iter()
+                        .all(|event| event["stack"].is_null() || event["stack_end"] == "complete");
+                if portable(&events) != expected || !is_whole {
+                    faults.push(format!(
+                        "{name} (whole: {is_whole}):\n{}\n{}",
+                        json!(portable(&events)),
+                        json!(expected)
+                    ));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn the_main_job_and_the_unit_tests_pass() {
+    assert!(output("unit").contains("test result: ok."), "{}", output("unit"));
+    let events = parse_lines(output("ping"));
+    let hits = select(&events, "probe", "probe_libc:inet_pton");
+    assert_eq!((hits.len(), select(&events, "syscall", "socket").len() % 2), (2, 0));
+    for hit in hits {
+        assert_eq!(
+            (&hit["args"]["src"], symbols(hit)),
+            (&json!("::1"), vec!["inet_pton", "text_to_binary_address", "gaih_inet"])
+        );
+    }
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn calls_decode_as_in_strace_and_alike_in_both_engines() {
+    for script in ["strace", "engines"] {
+        let (inner, outer) = output(script).split_once("===\n").unwrap();
+        let (inner, outer) = (lines_of(inner), lines_of(outer));
+        let missing: Vec<_> = inner.iter().filter(|line| !outer.contains(line)).collect();
+        assert!(
+            inner.len() > 100 && missing.len() * 100 <= inner.len(),
+            "{script}: of {}: {missing:#?}",
+            inner.len()
+        );
+    }
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn markers_and_stepping_work_in_both_engines() {
+    let events = parse_lines(output("markers"));
+    let values =
+        |event: &&Value| event["args"].as_object().unwrap().values().cloned().collect::<Value>();
+    let forms: Vec<_> = select(&events, "probe", "sdt_demo:forms").iter().map(values).collect();
+    assert_eq!(forms, vec![json!([-7, -42, 20, -30, -2, 0xfe, 2.5, {"unknown": true}]); 2]);
+    assert_eq!(select(&events, "probe", "sdt_demo:guarded").len(), 2);
+    let text = output("stepping");
+    assert_eq!(
+        [text.matches("_first,2000,0,").count(), text.matches("status 0").count()],
+        [16, 4],
+        "{text}"
+    );
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn attaching_recording_kprobes_and_seccomp_work() {
+    let events = parse_lines(output("attach"));
+    assert_eq!(select(&events, "syscall", "clock_nanosleep").len(), 2, "{events:?}");
+    let hit = &parse_lines(output("record"))[0];
+    assert!(symbols(hit).contains(&"faults") && hit["stack_end"] == "complete", "{hit}");
+    let events = parse_lines(output("kprobe"));
+    let (entry, exit) =
+        (select(&events, "probe", "").pop().unwrap(), select(&events, "return", "").pop().unwrap());
+    assert!(
+        entry["args"]["path"] == "/dev/null"
+            && symbols(entry).contains(&"main")
+            && exit["ret"] == 3,
+        "{entry}\n{exit}"
+    );
+    let events = parse_lines(output("seccomp"));
+    assert_eq!(
+        [select(&events, "syscall", "getppid").len(), select(&events, "exit", "").len()],
+        [3, 1]
+    );
+}
