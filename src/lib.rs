@@ -8,6 +8,7 @@ mod binary;
 mod capture;
 mod cli;
 mod commands;
+mod completion;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
@@ -42,6 +43,7 @@ pub fn main() -> ! {
 fn run() -> anyhow::Result<End> {
     let cli = cli::parse()?;
     cli.buildid_dir.as_deref().into_iter().for_each(binary::Cache::choose);
+    binary::allow_downloads(cli.subcommand.as_ref().is_none_or(Action::may_download));
     match cli.subcommand {
         Some(Action::Record(args)) => return commands::record::run(&args),
         Some(Action::Script(args)) => commands::script::run(&args)?,
@@ -52,7 +54,8 @@ fn run() -> anyhow::Result<End> {
         Some(Action::BuildidCache(args)) => commands::cache::run(&args)?,
         Some(Action::Doctor) => return commands::doctor::run(),
         None => return commands::trace::run(&cli.trace),
-        Some(Action::Completions { shell }) => commands::completions::run(shell)?,
+        Some(Action::Completions(args)) => commands::completions::run(&args)?,
+        Some(Action::Manual) => commands::manual::run()?,
     }
     Ok(End::Status(0))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
-use super::{Cache, Elf};
+use super::{Cache, Elf, debuginfod};
 use crate::model::{hex, until_nul};
 
 const DEBUG_FOLDER: &str = "usr/lib/debug";
@@ -15,7 +15,7 @@ const LARGEST_MINI_DEBUG_INFO: usize = 256 << 20;
 
 /// The file named by the build-id or by `.gnu_debuglink`, if it really belongs to this build.
 pub fn separate(elf: &Elf, root: &Path) -> Option<Elf> {
-    elf.build_id.and_then(|id| with_build_id(id, root, None)).or_else(|| {
+    let local = elf.build_id.and_then(|id| with_build_id(id, root, None)).or_else(|| {
         let (name, checksum) = elf.sections.as_ref()?.gnu_debuglink().ok()??;
         let name = Path::new(OsStr::from_bytes(name)).file_name()?;
         let folder = elf.path.parent()?.strip_prefix("/").ok()?;
@@ -29,7 +29,8 @@ pub fn separate(elf: &Elf, root: &Path) -> Option<Elf> {
             _ => crc32fast::hash(found.data) == checksum,
         };
         folders.iter().filter_map(|folder| Elf::open(&folder.join(name)).ok()).find(belongs)
-    })
+    });
+    local.or_else(|| debuginfod::find(elf.build_id?, &elf.path))
 }
 
 /// The file into which dwz moved what several debug files share.
@@ -42,7 +43,8 @@ pub fn supplementary(debug: &Elf, root: &Path) -> Option<Elf> {
         }
     };
     if let Some((name, id)) = debug.sections.as_ref()?.gnu_debugaltlink().ok()? {
-        return with_build_id(id, root, beside(name));
+        return with_build_id(id, root, beside(name))
+            .or_else(|| debuginfod::find(id, OsStr::from_bytes(name).as_ref()));
     }
     // DWARF 5's own form: a version, a flag, a name, and a checksum that both files carry.
     let link = |elf: &Elf| {

@@ -7,6 +7,7 @@ mod cache;
 mod cfi;
 mod code;
 mod debug_file;
+mod debuginfod;
 mod demangle;
 mod dynamic;
 mod elf;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub use cache::{Build, Cache};
 pub use cfi::{Cfi, Row};
+pub use debuginfod::allow_downloads;
 pub use demangle::demangle;
 pub use dynamic::Dynamic;
 pub use elf::Elf;

@@ -7,7 +7,7 @@ mod tools;
 mod trace;
 mod values;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub use recordings::{InjectArgs, RecordArgs, ReplayArgs, ReportArgs, ScriptArgs};
 pub use tools::{CacheArgs, ListArgs, ListKind, ProbeArgs};
@@ -31,7 +31,45 @@ Examples:
   rtrace -e %file -Z -- make                       which files does it fail to find?
   rtrace -k -p 1234                                what is it stuck on?
   rtrace -e probe_libc:getenv/return/ -- date      arguments and results
-  rtrace -e probe_libc:inet_pton/max-stack=3/ -- ping -c 1 ::1";
+  rtrace -e probe_libc:inet_pton/max-stack=3/ -- ping -c 1 ::1
+  rtrace record -F 99 -g -- make                   sample its stacks into perf.data
+  rtrace report --format flamegraph -o make.svg    and draw them";
+
+const RECORD_HELP: &str = "\
+Examples:
+  rtrace record -- make                            every system call, for rtrace script
+  rtrace record -F 99 --call-graph dwarf -p 1234   a profile, for rtrace report
+  rtrace record -e probe_libc:malloc/call-graph=dwarf/ -- ls";
+
+const SCRIPT_HELP: &str = "\
+Examples:
+  rtrace script -F comm,tid,time,event             as perf script would
+  rtrace script --format strace -Z                 the calls that failed";
+
+const REPORT_HELP: &str = "\
+Examples:
+  rtrace report -g --sort symbol                   the busiest functions, and their callers
+  rtrace report --format flamegraph -o profile.svg";
+
+const INJECT_HELP: &str = "\
+Examples:
+  rtrace inject --jit -i perf.data -o jitted.data";
+
+const LIST_HELP: &str = "\
+Examples:
+  rtrace list syscall 'open*'
+  rtrace list tracepoint sched";
+
+const CACHE_HELP: &str = "\
+Examples:
+  rtrace buildid-cache --add /usr/bin/python3
+  rtrace buildid-cache --prune --older-than 30d --dry-run";
+
+const COMPLETIONS_HELP: &str = "\
+Examples:
+  source <(rtrace completions bash)                in ~/.bashrc
+  source <(rtrace completions zsh)                 in ~/.zshrc, after compinit
+  rtrace completions fish | source                 in ~/.config/fish/config.fish";
 
 /// Trace a program's system calls and function calls, each with its stack
 #[derive(Parser)]
@@ -60,26 +98,56 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Action {
     /// Record events in a perf.data file
+    #[command(after_help = RECORD_HELP)]
     Record(RecordArgs),
     /// Show the events of a recording
+    #[command(after_help = SCRIPT_HELP)]
     Script(ScriptArgs),
     /// Sum up a recording, as tables or as a picture
+    #[command(after_help = REPORT_HELP)]
     Report(ReportArgs),
     /// Copy a recording, adding what perf needs to name JIT code
+    #[command(after_help = INJECT_HELP)]
     Inject(InjectArgs),
     /// Define, list and delete lasting probes; list functions and variables
     Probe(ProbeArgs),
     /// List what can be traced
+    #[command(after_help = LIST_HELP)]
     List(ListArgs),
     /// Manage the build-id cache, which perf shares
+    #[command(after_help = CACHE_HELP)]
     BuildidCache(CacheArgs),
     /// Say what this machine and user can trace, and how to allow the rest
     Doctor,
     /// Print the completion script for a shell
-    Completions {
-        #[arg(ignore_case = true)]
-        shell: Shell,
-    },
+    #[command(after_help = COMPLETIONS_HELP)]
+    Completions(CompletionArgs),
+    /// Print the man page
+    #[command(name = "man-page", after_help = "Examples:\n  rtrace man-page | man -l -")]
+    Manual,
+}
+
+impl Action {
+    /// Whether it may ask debuginfod for the debug files that it needs.
+    pub fn may_download(&self) -> bool {
+        matches!(self, Self::Record(_) | Self::Script(_) | Self::Report(_) | Self::Probe(_))
+    }
+}
+
+#[derive(Args)]
+pub struct CompletionArgs {
+    /// The shell that will load it
+    #[arg(ignore_case = true)]
+    pub shell: Shell,
+    /// For the scripts: complete the word with this index
+    #[arg(long, hide = true, requires = "words")]
+    pub cursor: Option<usize>,
+    /// For the scripts: the characters at which bash breaks words
+    #[arg(long, hide = true, default_value = "", requires = "cursor")]
+    pub breaks: String,
+    /// For the scripts: the command line, as typed
+    #[arg(last = true, hide = true, requires = "cursor")]
+    pub words: Vec<std::ffi::OsString>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -1,18 +1,21 @@
 //! `rtrace completions`.
 
-use std::io::Write;
+use anyhow::Result;
 
-use anyhow::{Context, Result};
+use crate::cli::{CompletionArgs, Shell};
+use crate::completion;
 
-use crate::cli::{self, Shell};
-
-pub fn run(shell: Shell) -> Result<()> {
-    let shell = match shell {
-        Shell::Bash => clap_complete::Shell::Bash,
-        Shell::Zsh => clap_complete::Shell::Zsh,
-        Shell::Fish => clap_complete::Shell::Fish,
+pub fn run(args: &CompletionArgs) -> Result<()> {
+    let Some(cursor) = args.cursor else {
+        let script = match args.shell {
+            Shell::Bash => include_str!("../../completions/rtrace.bash"),
+            Shell::Zsh => include_str!("../../completions/_rtrace"),
+            Shell::Fish => include_str!("../../completions/rtrace.fish"),
+        };
+        return super::write(script);
     };
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut cli::definition(), "rtrace", &mut script);
-    std::io::stdout().write_all(&script).context("cannot write the script")
+    let words: Vec<_> = args.words.iter().map(|word| word.to_string_lossy().into()).collect();
+    super::write(
+        &(completion::complete(args.shell, &words, cursor, &args.breaks).join("\n") + "\n"),
+    )
 }

@@ -6,6 +6,7 @@ mod destination;
 pub mod doctor;
 pub mod inject;
 pub mod list;
+pub mod manual;
 pub mod probe;
 pub mod record;
 mod replay;
@@ -24,6 +25,10 @@ fn print(lines: impl IntoIterator<Item = String>) -> Result<()> {
         .into_iter()
         .map(|line| crate::error::printable(&line.replace('\n', "\\n")) + "\n")
         .collect();
+    write(&text)
+}
+
+fn write(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),

@@ -27,6 +27,8 @@ pub fn run(record: &RecordArgs) -> Result<End> {
         &reached_by,
         Purpose::Record { to_stdout: record.output == Path::new("-") },
     )?;
+    // The probes have their debug files by now, and stacks are named in the replay.
+    crate::binary::allow_downloads(false);
     let destination = Destination::create(&record.output)?;
     let name = destination.name();
     let global = args.global_terms();

@@ -10,6 +10,7 @@ pub mod lasting;
 mod library;
 mod loader_cache;
 mod marker;
+pub mod names;
 mod notation;
 mod pattern;
 mod plan;

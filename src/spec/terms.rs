@@ -104,6 +104,11 @@ const TERMS: &[(&str, &str, Setter)] = &[
     }),
 ];
 
+/// Each term's name, and whether it takes a value.
+pub fn term_names() -> impl Iterator<Item = (&'static str, bool)> {
+    TERMS.iter().map(|(name, example, _)| (*name, !example.is_empty()))
+}
+
 /// Reads from just past the opening slash to just past the closing one.
 pub fn parse(cursor: &mut Cursor) -> Result<Terms> {
     let mut terms = Terms::default();
