@@ -3,14 +3,11 @@
 function __rtrace_complete
     set -l before (commandline -opc)
     set -l typed (commandline -ct | string collect --allow-empty)
-    set -l after (commandline -op)
-    set -e after[1..(count $before)]
-    test -n "$(commandline -t)"; and set -e after[1]
 
     set -l program (string replace -r '^~/' ~/ -- $before[1])
     command -q -- $program; or set program rtrace
     command -q -- $program; or return
-    set -l words (string escape -- $before) $typed (string escape -- $after)
+    set -l words (string escape -- $before) $typed
     set -l reply (command $program completions fish --cursor (count $before) -- $words 2>/dev/null)
 
     switch "$reply[1]"
@@ -23,10 +20,13 @@ function __rtrace_complete
             __fish_complete_directories $typed
         case command
             set -l first (math $reply[2] + 1)
-            set -l last (math (count $before) + 1)
-            complete -C "$words[$first..$last]"
+            complete -C "$words[$first..-1]"
     end
 end
 
 complete -c rtrace -e
 complete -c rtrace -f -a '(__rtrace_complete)'
+
+# fish's completion for sudo takes any -e for sudo's own, and then offers only files.
+complete -c sudo -x -a '(__fish_complete_sudo_subcommand)' \
+    -n 'functions -q __fish_complete_sudo_subcommand; and __fish_seen_subcommand_from rtrace'

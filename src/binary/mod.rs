@@ -19,6 +19,8 @@ mod units;
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
+use object::{Object, ObjectSymbol, SymbolKind};
+
 pub use cache::{Build, Cache};
 pub use cfi::{Cfi, Row};
 pub use debuginfod::allow_downloads;
@@ -78,6 +80,24 @@ impl Binary {
                 [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten(),
             )
         })
+    }
+
+    /// Those of the file itself, for which no debug file is sought or downloaded.
+    pub fn own_symbols(&self) -> Symbols {
+        Symbols::new([&self.elf].into_iter())
+    }
+
+    /// Unsorted and with repeats, which is far quicker than [`Self::symbols`].
+    pub fn function_names(&self) -> Vec<&'static str> {
+        let embedded = debug_file::mini_debug_info(&self.elf);
+        let files = [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten();
+        files
+            .filter_map(|elf| elf.sections.as_ref())
+            .flat_map(|file| file.dynamic_symbols().chain(file.symbols()))
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+            .filter_map(|symbol| symbol.name().ok()?.split('@').next())
+            .filter(|name| !name.is_empty())
+            .collect()
     }
 
     /// How the function at `address` has laid out its frame there.

@@ -46,7 +46,8 @@ pub fn run() -> Result<()> {
     page += &rendered(|out| man.render_name_section(out))?;
     page += &format!(".SH SYNOPSIS\n{}{DESCRIPTION}", usage(&command));
     page += &rendered(|out| man.render_options_section(out))?;
-    page += &notes(&command, ".SH");
+    // The options already have a group of that name.
+    page += &notes(&command, ".SH").replace(".SH EVENTS", ".SH \"EVENT SYNTAX\"");
     for subcommand in command.get_subcommands().filter(|found| !found.is_hide_set()) {
         page += &section(subcommand)?;
     }

@@ -148,7 +148,10 @@ fn by_path(program: &Program, kind: &str, typed: &str) -> Vec<String> {
 fn functions(program: &Program, file: &FileRef, typed: &str) -> Vec<String> {
     let inside = typed.strip_prefix('"');
     let spell = |name: String| match inside.is_some() || name.contains(['/', ',', '"']) {
-        true => format!("\"{}\"", name.replace('\\', r"\\").replace('"', "\\\"")),
+        true => {
+            let close = if name.ends_with("::") { "" } else { "\"" };
+            format!("\"{}{close}", name.replace('\\', r"\\").replace('"', "\\\""))
+        }
         false => name,
     };
     names::functions(program, file, inside.unwrap_or(typed)).into_iter().map(spell).collect()

@@ -111,7 +111,7 @@ pub(super) fn find(
     let pattern = Pattern::new(form.name);
     let exports = |file: &Rc<ProbeFile>| {
         file.binary
-            .symbols()
+            .own_symbols()
             .all()
             .iter()
             .any(|symbol| symbol.is_exported && pattern.matches(symbol.name).is_some())

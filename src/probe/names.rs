@@ -1,5 +1,6 @@
 //! The names that the start of an event could lead to, for completion.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -28,29 +29,51 @@ fn is_elf(file: &Candidate) -> bool {
         && magic == object::elf::ELFMAG
 }
 
-/// The demangled functions of a file that start with `typed`.
-pub fn functions(program: &Program, file: &FileRef, typed: &str) -> Vec<String> {
-    // Demangling is slow, so a symbol must first hold the words typed. Only these are encoded.
-    let encoded = ["std", "operator"];
-    let plain = typed.split(|c: char| !c.is_ascii_alphanumeric() && !"_:".contains(c)).next();
-    let words: Vec<_> = plain
-        .unwrap_or_default()
-        .split(':')
-        .filter(|word| !word.is_empty())
-        .take_while(|word| !encoded.iter().any(|code| code.starts_with(word) || word == code))
-        .collect();
+/// The demangled functions of a file that start with `typed`. Where a name goes on into another
+/// namespace or class, it may end at that `::`.
+pub fn functions(program: &Program, file: &FileRef, typed: &str) -> HashSet<String> {
     let files = Files::new(std::slice::from_ref(program)).find(file).unwrap_or_default();
-    files
-        .iter()
-        .flat_map(|file| file.binary.symbols().all())
-        .filter(|symbol| symbol.is_function)
-        .filter(|symbol| {
-            str::from_utf8(symbol.name).is_ok_and(|raw| words.iter().all(|word| raw.contains(word)))
-        })
-        .filter(|symbol| !symbol.is_part())
-        .filter_map(|symbol| String::from_utf8(demangle(symbol.name).into_owned()).ok())
-        .filter(|name| name.starts_with(typed))
-        .collect()
+    let (mut found, mut start) = (HashSet::new(), String::new());
+    for symbol in files.iter().flat_map(|file| file.binary.function_names()) {
+        // A large C++ program takes a second to demangle, and the start of a name mostly decides.
+        plain_start(symbol, &mut start);
+        let scope = start.strip_prefix(typed).and_then(|rest| rest.find("::"));
+        if let Some(length) = scope {
+            found.insert(start[..typed.len() + length + 2].to_owned());
+        } else if start.starts_with(typed) || typed.starts_with(&start) {
+            let name = demangle(symbol.as_bytes());
+            let name = str::from_utf8(&name).ok().filter(|name| name.starts_with(typed));
+            found.extend(name.map(String::from));
+        }
+    }
+    found
+}
+
+/// As much of the demangled name as the leading identifiers of an Itanium name spell out.
+fn plain_start(symbol: &str, start: &mut String) {
+    start.clear();
+    let Some(name) = symbol.strip_prefix("_Z") else { return };
+    let nested = name.strip_prefix('N').map(|rest| rest.trim_start_matches(['K', 'V', 'R', 'O']));
+    let mut rest = nested.unwrap_or(name);
+    if let Some(code) = rest.strip_prefix('S') {
+        start.push_str("std::");
+        rest = code.strip_prefix('t').unwrap_or_default();
+    }
+    let mut separator = "";
+    while let Some((identifier, after)) = identifier(rest) {
+        start.extend([separator, identifier]);
+        (rest, separator) = (nested.map_or("", |_| after), "::");
+    }
+}
+
+fn identifier(text: &str) -> Option<(&str, &str)> {
+    let text = text.strip_prefix('L').unwrap_or(text);
+    let (length, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let (word, after) = rest.split_at_checked(length.parse().ok()?)?;
+    // These are shown otherwise: an anonymous namespace, and Rust's escapes and hash.
+    let is_hash = word.len() == 17 && word.starts_with('h');
+    (!is_hash && !word.starts_with("_GLOBAL_") && !word.contains(['$', '.']))
+        .then_some((word, after))
 }
 
 /// Each as `PROVIDER:NAME`.
@@ -69,4 +92,27 @@ pub fn markers(program: &Program, provider: &str) -> Vec<String> {
         files.extend(program.runnable().into_iter().filter(is_named));
     }
     files.iter().flat_map(|file| markers_in(&file.access)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_plain_start_is_how_the_demangled_name_starts() {
+        let mut start = String::new();
+        for (symbol, expected) in [
+            ("_ZN4shop4CartIlE5totalEl", "shop::Cart"),
+            ("_ZNKSt6locale4nameEv", "std::locale::name"),
+            ("_ZNSs6appendEPKc", "std::"),
+            ("_ZL3add5Point", "add"),
+            ("_ZN4node12_GLOBAL__N_13runEv", "node"),
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+            ("main", ""),
+        ] {
+            plain_start(symbol, &mut start);
+            assert_eq!(start, expected);
+            assert!(demangle(symbol.as_bytes()).starts_with(start.as_bytes()), "{symbol}");
+        }
+    }
 }

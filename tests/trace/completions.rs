@@ -105,13 +105,13 @@ const FOR_ANY_USER: &[(&str, &str)] = &[
     ("-e read/nr=1,max-\t3/,getpp\t", "-e read/nr=1,max-stack=3/,getppid"),
     ("-e uprobe:./od\tplain_\t", "-e uprobe:./odd:plain_function"),
     ("-e uprobe:./odd:main/stack-\t", "-e uprobe:./odd:main/stack-size="),
-    ("-e uprobe:./cart:shop::C\t", "-e uprobe:./cart:shop::Cart<long>::total"),
+    ("-e uprobe:./cart:sho\t\t", "-e uprobe:./cart:shop::Cart<long>::total"),
     ("-e 'uprobe:./odd:\"net\t", "-e uprobe:./odd:\"net/http.Get\""),
     ("-e usdt:./marked:demo:gu\t", "-e usdt:./marked:demo:guarded"),
-    // Ctrl-B goes back, so that the command is after the cursor.
-    ("-e sdt_demo:tw ./marked\x02\x02\x02\x02\x02\x02\x02\x02\x02\t", "-e sdt_demo:twice ./marked"),
+    ("-e sdt_libstdc\tret\t", "-e sdt_libstdcxx:rethrow"),
     ("-e sched:sched_swi\t", "-e sched:sched_switch"),
     ("probe -x ./odd plain_\t", "probe -x ./odd plain_function"),
+    ("-e sched:x  -k  --form\tjs\t", "-e sched:x -k --format json"),
     ("-e sched:x -- sha256s\tsome-\t", "-e sched:x -- sha256sum some-file"),
 ];
 
@@ -146,6 +146,17 @@ fn a_commands_arguments_get_its_own_completion_and_sudo_gets_ours() {
             terminal.check(&[("-e a:b -- ls --almost-\t", "-e a:b -- ls --almost-all")]);
             let words = terminal.enter("sudo rtrace -e probe_libc:inet_pt\t\x01show ");
             assert_eq!(words, "sudo rtrace -e probe_libc:inet_pton", "{shell:?}");
+        }
+    }
+}
+
+#[test]
+fn bash_and_zsh_take_markers_from_a_command_after_the_cursor() {
+    if has_shells() {
+        // Ctrl-B goes back by one character.
+        let keys = format!("-e sdt_demo:tw ./marked{}\t", "\x02".repeat(" ./marked".len()));
+        for shell in SHELLS.into_iter().take(3) {
+            Terminal::open(shell, "").check(&[(&keys, "-e sdt_demo:twice ./marked")]);
         }
     }
 }

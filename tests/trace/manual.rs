@@ -26,5 +26,7 @@ fn the_man_page_has_every_subcommand_option_and_example_of_the_help() {
             assert!(shown.stdout.contains(text), "{text}");
         }
     }
-    assert!(shown.stdout.contains("\nEVENTS\n") && shown.stdout.contains("uprobe:PATH:FUNCTION"));
+    assert!(
+        shown.stdout.contains("\nEVENT SYNTAX\n") && shown.stdout.contains("uprobe:PATH:FUNCTION")
+    );
 }
