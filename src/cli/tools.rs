@@ -11,7 +11,11 @@ use crate::spec::parse_size;
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("action").required(true).args(["words", "add", "list", "delete", "functions", "variables"]),
-    after_help = "A probe is [[GROUP:]NAME=]FUNCTION[+OFFSET|%return] [VALUE...], FILE:LINE [VALUE...] or %sdt_PROVIDER:NAME."
+    after_help = "A probe is [[GROUP:]NAME=]FUNCTION[+OFFSET|%return] [VALUE...], FILE:LINE [VALUE...] or %sdt_PROVIDER:NAME.
+
+Examples:
+  rtrace probe -x libc -F 'inet_*'                 which functions are there?
+  rtrace probe -x libc inet_pton                   define probe_libc:inet_pton"
 )]
 pub struct ProbeArgs {
     /// A probe to define
