@@ -25,6 +25,7 @@ use crate::model::{Abi, FileAddress, Operand};
 /// A stretch of code, and the address of its first byte.
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     pub abi: Abi,
     pub start: FileAddress,
     pub code: &'a [u8],
@@ -48,5 +49,6 @@ pub trait Memory {
     fn read(&self, address: u64, size: usize) -> Option<u64>;
 
     /// Whether all was written.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     fn write(&self, address: u64, bytes: &[u8]) -> bool;
 }

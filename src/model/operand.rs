@@ -18,6 +18,7 @@ pub enum Operand {
     /// The first, plus the second times a scale.
     Indexed(Box<Operand>, usize, u8),
     /// Bits 8 and up.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     SecondByte(Box<Operand>),
     Load {
         address: Box<Operand>,

@@ -12,6 +12,13 @@ use crate::binary::{Dynamic, Elf};
 const DEFAULT_FOLDERS: [&str; 5] = ["/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"];
 const MOST_LIBRARIES: usize = 4096;
 
+/// Debian's loader has folders of its own, which matter where there is no cache, as in some containers.
+fn default_folders() -> impl Iterator<Item = PathBuf> {
+    let multiarch =
+        ["/lib", "/usr/lib"].map(|top| format!("{top}/{}-linux-gnu", std::env::consts::ARCH));
+    multiarch.into_iter().map(PathBuf::from).chain(DEFAULT_FOLDERS.map(PathBuf::from))
+}
+
 /// A program that a traced process runs or is about to.
 pub struct Program {
     pub path: PathBuf,
@@ -124,7 +131,7 @@ impl Program {
                 }
                 asked.push(name);
                 let cached = cache.iter().filter(|path| path.ends_with(name)).cloned();
-                let defaults = DEFAULT_FOLDERS.iter().map(|folder| Path::new(folder).join(name));
+                let defaults = default_folders().map(|folder| folder.join(name));
                 let places: Vec<_> = match name.components().count() {
                     1 => search
                         .iter()

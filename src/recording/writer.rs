@@ -164,6 +164,8 @@ impl Writer {
             }),
             Body::LostEvents(count) => {
                 context(perf::PERF_RECORD_LOST, 0, &|out| out.word(stamp.id).word(*count));
+                // perf warns of the first kind, but totals only this one.
+                context(perf::PERF_RECORD_LOST_SAMPLES, 0, &|out| out.word(*count));
                 self.totals.lost += count;
             }
             Body::CallEntry(_)

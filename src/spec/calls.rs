@@ -191,14 +191,14 @@ mod tests {
     #[test]
     fn the_later_spec_wins_where_two_cover_a_call() {
         assert_eq!(
-            selected(&["dup*/nr=1/", "dup2/nr=2/", "dup3"]),
-            [("dup", Some(1)), ("dup2", Some(2)), ("dup3", Some(1))]
+            selected(&["fchmod*/nr=1/", "fchmodat/nr=2/", "fchmodat2"]),
+            [("fchmod", Some(1)), ("fchmodat", Some(2)), ("fchmodat2", Some(1))]
         );
     }
 
     #[test]
     fn a_negation_takes_from_what_came_before_or_else_from_all() {
-        assert_eq!(selected(&["dup*", "!dup2,dup3"]), [("dup", None)]);
+        assert_eq!(selected(&["fchmod*", "!fchmodat,fchmodat2"]), [("fchmod", None)]);
         assert_eq!(selected(&["!close"]).len(), selected(&[]).len() - 1);
     }
 }

@@ -36,7 +36,7 @@ const RUNS: [(&str, &str, &str); 11] = [
 const SCRIPTS: &[(&str, &str)] = &[
     ("machine", "uname -m; grep -c paca /proc/cpuinfo"),
     ("unit", "unit-tests -q --skip the_compiled_program"),
-    ("ping", "ip link set lo up; for engine in kernel ptrace; do
+    ("ping", "for engine in kernel ptrace; do
                   rtrace --engine $engine --format json -o trace -e socket,probe_libc:inet_pton/call-graph=dwarf,max-stack=3/ -- /bin/iputils-ping -6 -c 1 ::1 > /dev/null; cat trace
               done"),
     ("strace", "rtrace -y --format strace -o ours -- strace -y -f -o theirs zoo > /dev/null 2>&1; cat theirs; echo ===; cat ours"),
@@ -188,7 +188,13 @@ fn calls_decode_as_in_strace_and_alike_in_both_engines() {
     for script in ["strace", "engines"] {
         let (inner, outer) = output(script).split_once("===\n").unwrap();
         let (inner, outer) = (lines_of(inner), lines_of(outer));
-        let missing: Vec<_> = inner.iter().filter(|line| !outer.contains(line)).collect();
+        // The guest lacks the module by which strace learns a netlink socket's protocol. The others
+        // differ on x86-64 too.
+        let is_compared = |line: &&String| {
+            ["NLMSG_???", "SCM_RIGHTS", " times("].iter().all(|text| !line.contains(text))
+        };
+        let missing: Vec<_> =
+            inner.iter().filter(is_compared).filter(|line| !outer.contains(line)).collect();
         assert!(
             inner.len() > 100 && missing.len() * 100 <= inner.len(),
             "{script}: of {}: {missing:#?}",

@@ -88,3 +88,12 @@ fn a_proc_of_another_pid_namespace_is_refused_with_the_remedy() {
     let run = shell("unshare -pf $R -k touch ran; ls");
     assert!(run.stdout.is_empty() && run.stderr.contains("mount -t proc"), "{}", run.stderr);
 }
+
+#[test]
+fn libraries_are_found_without_the_loaders_cache() {
+    needs!();
+    let output = shell_output(
+        "unshare -m sh -c 'mount --bind /dev/null /etc/ld.so.cache; $R --format json -o - --no-syscalls -e probe_libc:exit true x'",
+    );
+    assert_eq!(select(&parse_lines(&output), "probe", "probe_libc:exit").len(), 1);
+}

@@ -31,9 +31,9 @@ const SCRIPTS: &[(&str, &str)] = &[
                  rtrace --format json --no-syscalls -e sdt_demo:forms markers
                  rtrace --format json --no-syscalls -e probe_libc:strlen/return/ functions strings"),
     ("record", "export HOME=/tmp; storm free 1 2; for rings in '' '-m 1'; do
-                  (until [ -e began ]; do sleep 1; done; storm free 10000 2; touch ended) &
+                  rm -f began ended; (until [ -e began ]; do sleep 1; done; storm free 10000 2; touch ended) &
                   rtrace record -q -e probe_libc:free -aR -g $rings sh -c 'touch began; until [ -e ended ]; do sleep 1; done'
-                  rm began ended; rtrace report -g -c storm | grep Total; rtrace report --format folded -c storm | grep -c 'work;free '
+                  rtrace report -g -c storm | grep Total; rtrace report --format folded -c storm | grep -c 'work;free '
                 done
                 storm free 100000000 & rtrace record -q -e probe_libc:free -aR -g sleep 1; kill $!
                 rtrace report -g | grep 'Total Samples'; rtrace script -G | grep -c free:"),

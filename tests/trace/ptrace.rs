@@ -16,15 +16,15 @@ fn as_nobody(script: &str) -> Run {
 /// The kernel engine traces the ptrace engine, which traces the command.
 #[test]
 fn both_engines_decode_one_run_alike() {
-    needs!("ip", "curl");
+    needs!("ip");
     let zoo = fixture("zoo", "");
-    let compat = fixture("storm", "-m32") + " open 3";
+    let compat = fixture("stacks", "-m32") + " signal";
     for (options, command) in [
         ("", &*zoo),
         ("-y", &zoo),
         ("-s 300", "ls -l /usr"),
         ("", "ip addr"),
-        ("-yy", "curl -s http://127.0.0.1:1"),
+        ("-yy", &zoo),
         ("-k", &compat),
     ] {
         let trace = format!("--format json {options} -o");

@@ -38,7 +38,7 @@ fn a_replay_shows_what_the_live_trace_shows() {
         ),
         format!("--call-graph dwarf -e probe_stacks:leaf,getppid {stacks} signal"),
         format!("--call-graph dwarf -e probe_stacks:leaf,getppid {stacks} untouched"),
-        format!("--call-graph dwarf -e getppid {}", fixture("stacks", "-m32")),
+        format!("--call-graph dwarf -e getppid {} signal", fixture("stacks", "-m32")),
         format!("--call-graph fp -e probe_stacks:leaf,getppid {framed}"),
         format!("-e 'sdt_demo:*,exit_group' {}", fixture("markers", "")),
         format!(

@@ -56,12 +56,15 @@ fn a_cut_file_gives_everything_up_to_the_cut_and_its_offset() {
         );
         assert_eq!(run.stdout.lines().count(), count);
     }
-    let (all, mut seen) = (read(&folder, STORED, "script -G -e 'probe*'").stdout, 0);
+    // A column is as wide as the longest name that the file has given.
+    let unpadded = |run: &Run| run.stdout.replace(' ', "");
+    let (all, mut seen) = (unpadded(&read(&folder, STORED, "script -G -e 'probe*'")), 0);
     for size in (0..STORED.len()).step_by(397) {
         let run = read(&folder, &STORED[..size], "script -G -e 'probe*'");
         assert!(size == 0 || run.stderr.contains(" offset "), "{size}: {}", run.stderr);
-        assert!(all.starts_with(&run.stdout) && run.stdout.len() >= seen, "{size}");
-        seen = run.stdout.len();
+        let shown = unpadded(&run);
+        assert!(all.starts_with(&shown) && shown.len() >= seen, "{size}");
+        seen = shown.len();
     }
     assert_eq!(seen, all.len());
 }

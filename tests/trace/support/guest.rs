@@ -56,7 +56,7 @@ const INIT: &str = r#"#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
 mount -t cgroup2 none /sys/fs/cgroup; mount -t tracefs none /sys/kernel/tracing
-chmod 1777 /tmp; cd /tmp
+ip link set lo up; chmod 1777 /tmp; cd /tmp
 for script in /scripts/*; do
     echo "@@@ ${script##*/}"
     timeout -s KILL 300 sh "$script" < /dev/null

@@ -22,7 +22,7 @@ INLINE bool in_compat_call(void *task) {
 }
 
 INLINE void read_arguments(u64 *args, const volatile struct registers *r, bool compat) {
-    u64 mask = compat ? 0xffffffff : -1;
+    u64 mask = compat ? 0xffffffff : ~0ull;
     args[0] = r->first_argument & mask, args[1] = r->x[1] & mask, args[2] = r->x[2] & mask;
     args[3] = r->x[3] & mask, args[4] = r->x[4] & mask, args[5] = r->x[5] & mask;
 }
