@@ -86,6 +86,11 @@ impl Suspended {
         self.pid
     }
 
+    /// Becomes readable at the child's end. Later is too late to open one: a tracer may have reaped it.
+    pub fn handle(&self) -> Result<OwnedFd> {
+        self.handle.try_clone().context("cannot watch the target")
+    }
+
     /// Lets the child exec, and waits until it has.
     pub fn release(mut self) -> Result<Pid> {
         // The write fails only if the child was killed, which its status will tell.
@@ -130,8 +135,8 @@ fn assume(identity: &Identity) -> nix::Result<()> {
 /// Only an administrator may have a filter and still gain privileges.
 fn install(filter: &[libc::sock_filter]) -> nix::Result<()> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
-    // SAFETY: the kernel only reads the program, which is live.
     let install = || {
+        // SAFETY: the kernel only reads the program, which is live.
         Errno::result(unsafe {
             libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program)
         })

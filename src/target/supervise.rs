@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd;
 
-use super::{Attached, Inherited, Witness, procfs};
+use super::{Attached, Inherited, Witness};
 use crate::error::note;
 use crate::model::Pid;
 
@@ -60,8 +60,10 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
+    /// `exit` is the handle of a watched child.
     pub fn start(
         watched: Watched,
+        exit: Option<OwnedFd>,
         inherited: &Inherited,
         order: Box<dyn Fn(Order) -> Progress + Send>,
         fate: Option<Arc<Fate>>,
@@ -71,12 +73,6 @@ impl Supervisor {
             SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
         )?;
         let (tracing, written) = UnixStream::pair()?;
-        let exit = match watched {
-            Watched::Child(pid, _) | Watched::Timer(pid, _) => {
-                Some(procfs::pidfd(pid).context("cannot watch the target")?)
-            }
-            _ => None,
-        };
         let watch = Watch {
             watched,
             signals,

@@ -297,3 +297,13 @@ fn a_stopped_target_stays_stopped_until_it_is_continued_and_ctrl_z_stops_the_job
         assert_eq!(tracer.wait().code(), Some(5));
     }
 }
+
+#[test]
+fn a_command_that_ends_at_once_keeps_its_trace_and_status() {
+    needs!("strace");
+    // strace holds the main thread back until the tracing thread has reaped the command.
+    let output = shell_output(
+        "strace -o /dev/null -e inject=pidfd_open,signalfd4:delay_enter=300000 $R --engine ptrace -o - -e exit_group sh -c 'exit 7' || echo status $?",
+    );
+    assert!(output.contains("exit_group(7)") && output.ends_with("status 7\n"), "{output}");
+}

@@ -188,6 +188,7 @@ impl<'a> Session<'a> {
         if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
             note(subject::describe(&self.scope));
         }
+        let exit = self.launched.as_ref().map(|(_, child)| child.handle()).transpose()?;
         let watched = match (self.launched, self.attached) {
             (Some((witness, child)), None) if !self.args.is_system_wide() => {
                 Watched::Child(child.release()?, witness)
@@ -197,7 +198,8 @@ impl<'a> Session<'a> {
             (None, None) => Watched::Nothing,
         };
         let fate = self.capture.fate().filter(|_| matches!(watched, Watched::Child(..)));
-        let supervisor = Supervisor::start(watched, &self.inherited, self.capture.remote(), fate)?;
+        let supervisor =
+            Supervisor::start(watched, exit, &self.inherited, self.capture.remote(), fate)?;
 
         let pumped = pump(&mut self.capture, in_progress, &mut sink);
         let mut warnings = Vec::new();
