@@ -56,7 +56,8 @@ fn our_script_has_the_lines_of_perf_script_in_every_mode() {
             &format!("-o perf.data \"{}\"", options.replace(' ', "\" \"")),
             "getppid 300000 2",
         );
-        let fields = "script -F comm,pid,tid,time,event,ip,dso --ns --no-inline | grep -v 'page-faults\\|unknown'";
+        // Other tests load BPF programs, which perf counts as modules of their own.
+        let fields = "script -F comm,pid,tid,time,event,ip,dso --ns --no-inline | grep -v 'page-faults\\|unknown\\|ffffffffc'";
         let [ours, perfs] = ["$R", "perf"].map(|tool| folder.output(&format!("{tool} {fields}")));
         assert!(ours.lines().count() > 100);
         // perf makes a sample of each count in a group's.
