@@ -1,7 +1,7 @@
 //! From the call table's types to the steps that both engines copy by. `bpf/program/shared.h` has
 //! the same layouts.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Contiguous, Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
 use crate::abi::{self, Content, Count, Direction, Returns, Signature, Style, Type};
@@ -15,7 +15,8 @@ const UNLIMITED: usize = u32::MAX as usize;
 /// The most descriptors described for one `poll` or `select`.
 const MOST_WATCHED: usize = 1024;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Contiguous)]
+#[repr(u8)]
 pub enum Action {
     Bytes = 1,
     Data,
@@ -162,24 +163,7 @@ impl Plan {
 
 impl Step {
     pub fn action(&self) -> Action {
-        use Action::*;
-        let all = [
-            Bytes,
-            Data,
-            String,
-            Strings,
-            Pointers,
-            Vector,
-            Message,
-            Messages,
-            Indirect,
-            NewImage,
-            SignalMask,
-            DetectNetlink,
-            DescribeFd,
-            DescribeFds,
-        ];
-        all[usize::from(self.action) - 1]
+        Action::from_integer(self.action).expect("a step is made from an Action")
     }
 
     fn new(action: Action, moments: u8, source: usize) -> Self {
