@@ -74,7 +74,7 @@ fn a_cut_file_of_perfs_still_gives_its_samples() {
     needs!("perf");
     let folder = Folder::new();
     folder.run(&format!(
-        "perf record -q -N -o whole -e cpu-clock {} free 20000000",
+        "perf record -q -N --no-bpf-event -o whole -e cpu-clock {} free 20000000",
         fixture("storm", "")
     ));
     let run = folder.run("head -c 20000 whole > perf.data; $R report");
