@@ -65,13 +65,9 @@ pub struct Copying {
 }
 
 impl Request<'_> {
-    fn calls_have_stacks(&self) -> bool {
-        self.calls.iter().any(|(.., config)| config.call_graph.is_some())
-    }
-
     pub fn needs_mappings(&self) -> bool {
         self.watch_mappings
-            || self.calls_have_stacks()
+            || self.calls.have_stacks()
             || self.plan.sources.iter().any(Source::needs_mappings)
     }
 

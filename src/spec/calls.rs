@@ -66,6 +66,10 @@ impl CallSelection {
         self.0.iter_mut().flatten().flatten()
     }
 
+    pub fn have_stacks(&self) -> bool {
+        self.iter().any(|(.., config)| config.call_graph.is_some())
+    }
+
     /// Each selected call's ABI, number and configuration.
     pub fn iter(&self) -> impl Iterator<Item = (Abi, u32, &EventConfig)> {
         ABIS.into_iter().zip(&self.0).flat_map(|(abi, table)| {

@@ -18,7 +18,7 @@ use std::rc::Rc;
 
 use calls::Calls;
 pub use filter::{Criteria, Filter, OutcomeFilter};
-pub use prelude::{InProgress, running};
+pub use prelude::{InProgress, Prelude};
 use processes::Processes;
 
 use crate::model::{Abi, Body, CallEntry, Comm, Event, Kind, Pid, Record, Stack, Timestamp};

@@ -8,16 +8,30 @@ use crate::capture::BlockedThread;
 use crate::model::{Body, CallEntry, NO_CPU, Pid, Record, SegmentKind, Segments, Tid, Timestamp};
 use crate::target::{Scope, procfs};
 
-/// Passes on each running thread's name, and each process's mappings. Their time is zero.
-/// Call once the capture has started, so that no later change goes unseen.
-pub fn running(scope: &Scope, with_mappings: bool, mut each: impl FnMut(&Record<'_>)) {
-    let mut last = None;
-    for (pid, tid) in scope.threads() {
-        let mut emit =
-            |body: Body<'_>| each(&Record { time: Timestamp(0), cpu: NO_CPU, pid, tid, body });
-        procfs::comm(tid).into_iter().for_each(|comm| emit(Body::Renamed { comm, by_exec: false }));
-        if with_mappings && last.replace(pid) != Some(pid) {
-            procfs::mappings(tid, |mapping| emit(Body::Mapping(mapping)));
+/// What is needed of the threads that already run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Prelude {
+    Nothing,
+    Names,
+    NamesAndMappings,
+}
+
+impl Prelude {
+    /// The records' time is zero. Call once the capture has started, so that no later change goes unseen.
+    pub fn read(self, scope: &Scope, mut each: impl FnMut(&Record<'_>)) {
+        if self == Self::Nothing {
+            return;
+        }
+        let mut last = None;
+        for (pid, tid) in scope.threads() {
+            let mut emit =
+                |body: Body<'_>| each(&Record { time: Timestamp(0), cpu: NO_CPU, pid, tid, body });
+            procfs::comm(tid)
+                .into_iter()
+                .for_each(|comm| emit(Body::Renamed { comm, by_exec: false }));
+            if self == Self::NamesAndMappings && last.replace(pid) != Some(pid) {
+                procfs::mappings(tid, |mapping| emit(Body::Mapping(mapping)));
+            }
         }
     }
 }

@@ -65,7 +65,7 @@ impl Tracer {
         let ring_count = procfs::cpus("online")?.len().clamp(1, MOST_RINGS);
         let wanted = match request.follow_threads {
             false => 1 << 20,
-            true if request.calls_have_stacks() || request.copying.limit > 4096 => 8 << 20,
+            true if request.calls.have_stacks() || request.copying.limit > 4096 => 8 << 20,
             true => 2 << 20,
         };
         let ring_size = request.ring_size(wanted, ring_count);

@@ -66,7 +66,7 @@ impl Settings {
             item_limit: request.copying.limit.min(MOST_ITEMS) as u32,
             describe_paths: request.copying.descriptors.into(),
             filter_cpus: request.cpus.is_some().into(),
-            copy_stacks: request.calls_have_stacks().into(),
+            copy_stacks: request.calls.have_stacks().into(),
             cpus,
         })
     }

@@ -22,7 +22,7 @@ use crate::target::{
     Attached, End, Inherited, Order, Scope, Supervisor, Suspended, Watched, Witness, privileged,
     procfs,
 };
-use crate::timeline::{self, InProgress, Settings};
+use crate::timeline::{InProgress, Prelude, Settings};
 
 /// Where the records go.
 pub trait Sink {
@@ -52,8 +52,7 @@ pub struct Session<'a> {
     attached: Option<Attached>,
     scope: Scope,
     blocked: Vec<BlockedThread>,
-    /// Whether the names of running threads are needed, and whether their mappings are.
-    needs_running: [bool; 2],
+    prelude: Prelude,
 }
 
 /// What a timeline's settings borrow, beside the selection.
@@ -108,9 +107,8 @@ impl<'a> Session<'a> {
         check_machine(args, &selection, is_ptrace)?;
 
         let is_recorded = purpose != Purpose::Show;
-        let follows_code = is_recorded
-            || !selection.probes.sources.is_empty()
-            || selection.calls.iter().any(|(.., config)| config.call_graph.is_some());
+        let follows_code =
+            is_recorded || !selection.probes.sources.is_empty() || selection.calls.have_stacks();
         let is_filtered = is_ptrace && args.seccomp && !args.attaches();
         if is_ptrace && args.seccomp && !is_filtered {
             note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
@@ -156,34 +154,22 @@ impl<'a> Session<'a> {
             &request,
             if is_ptrace { Engine::Ptrace { is_filtered } } else { Engine::Kernel },
         )?;
-        let needs_running = match scope {
-            Scope::Launched(_) => [is_recorded, false],
-            _ => [
-                request.needs_mappings() || !selection.probes.sources.is_empty(),
-                request.needs_mappings(),
-            ],
+        let prelude = match scope {
+            Scope::Launched(_) if is_recorded => Prelude::Names,
+            Scope::Launched(_) => Prelude::Nothing,
+            _ if request.needs_mappings() => Prelude::NamesAndMappings,
+            _ if follows_code => Prelude::Names,
+            _ => Prelude::Nothing,
         };
         Ok((
             selection,
-            Self {
-                clock,
-                args,
-                capture,
-                launched,
-                inherited,
-                attached,
-                scope,
-                blocked,
-                needs_running,
-            },
+            Self { clock, args, capture, launched, inherited, attached, scope, blocked, prelude },
         ))
     }
 
     /// Lets the target run, and feeds `sink` until the capture ends or it can use no more.
     pub fn run(mut self, settings: &Settings<'_>, mut sink: impl Sink) -> Result<End> {
-        if let [true, with_mappings] = self.needs_running {
-            timeline::running(&self.scope, with_mappings, |record| sink.push(record));
-        }
+        self.prelude.read(&self.scope, |record| sink.push(record));
         let in_progress = InProgress::read(&self.blocked, settings);
         if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
             note(subject::describe(&self.scope));
