@@ -1,8 +1,9 @@
 //! The names that the start of an event could lead to, for completion.
 
-use std::collections::HashSet;
 use std::io::Read;
 use std::path::Path;
+
+use rustc_hash::FxHashSet;
 
 use super::library::{Files, short_name};
 use super::program::{Candidate, Program};
@@ -31,16 +32,22 @@ fn is_elf(file: &Candidate) -> bool {
 
 /// The demangled functions of a file that start with `typed`. Where a name goes on into another
 /// namespace or class, it may end at that `::`.
-pub fn functions(program: &Program, file: &FileRef, typed: &str) -> HashSet<String> {
+pub fn functions(program: &Program, file: &FileRef, typed: &str) -> FxHashSet<String> {
     let files = Files::new(std::slice::from_ref(program)).find(file).unwrap_or_default();
-    let (mut found, mut start) = (HashSet::new(), String::new());
+    let (mut found, mut demangled) = (FxHashSet::default(), FxHashSet::default());
+    let mut start = String::new();
     for symbol in files.iter().flat_map(|file| file.binary.function_names()) {
         // A large C++ program takes a second to demangle, and the start of a name mostly decides.
         plain_start(symbol, &mut start);
         let scope = start.strip_prefix(typed).and_then(|rest| rest.find("::"));
         if let Some(length) = scope {
-            found.insert(start[..typed.len() + length + 2].to_owned());
-        } else if start.starts_with(typed) || typed.starts_with(&start) {
+            let scope = &start[..typed.len() + length + 2];
+            if !found.contains(scope) {
+                found.insert(scope.to_owned());
+            }
+        } else if (start.starts_with(typed) || typed.starts_with(&start))
+            && demangled.insert(symbol)
+        {
             let name = demangle(symbol.as_bytes());
             let name = str::from_utf8(&name).ok().filter(|name| name.starts_with(typed));
             found.extend(name.map(String::from));
