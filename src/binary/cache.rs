@@ -34,6 +34,13 @@ pub struct Build {
 }
 
 impl Build {
+    /// Its path, or a name such as `[vdso]` for code that has no file.
+    pub fn name(&self) -> &Path {
+        let rest = self.path.strip_prefix("/").unwrap_or(&self.path);
+        let is_bracketed = |name: &str| name.starts_with('[') && name.ends_with(']');
+        if rest.to_str().is_some_and(is_bracketed) { rest } else { &self.path }
+    }
+
     /// The first line of each entry, such as `sdt_libc:setjmp=setjmp`.
     pub fn probes(&self) -> Vec<String> {
         let text = super::mapped::open_regular(&self.folder.join("probes"))

@@ -42,7 +42,7 @@ pub fn run(args: &CacheArgs) -> Result<()> {
     }
     for path in &args.purge {
         let real = real_path(path);
-        choose(path, &|build| build.path == real)?;
+        choose(path, &|build| build.path == real || build.name() == path)?;
     }
     let mut chosen = chosen.into_iter();
     let (removed, remaining): (Vec<_>, Vec<_>) =
@@ -56,7 +56,7 @@ pub fn run(args: &CacheArgs) -> Result<()> {
 }
 
 fn describe(build: &Build) -> String {
-    format!("{} {}", build.id, build.path.display())
+    format!("{} {}", build.id, build.name().display())
 }
 
 /// The file itself may be gone.

@@ -26,8 +26,17 @@ and the bytes that it may have (2 GiB).
 .B DEBUGINFOD_CACHE_PATH
 Where downloads are kept, if not in ~/.cache/debuginfod_client.
 .TP
+.B NO_COLOR
+Turns colour off, unless \fB\-\-color\fR asks for it.
+.TP
 .B PERF_BUILDID_DIR
 The build\-id cache, if not ~/.debug.
+.TP
+.B RTRACE_ENGINE
+kernel or ptrace, in place of the default \fB\-\-engine auto\fR.
+.TP
+.B TMPDIR
+Where events wait for a slow reader, if not in /var/tmp.
 .SH "EXIT STATUS"
 rtrace ends as a launched command ends, with the same status or by the same signal.
 A command that is not found gives 127, one that cannot run 126, a usage error 2,

@@ -90,6 +90,8 @@ pub struct Wanted {
     pub stacks: bool,
     /// Whether the stacks of system calls are.
     pub call_stacks: bool,
+    /// Whether the source line is, where there is no stack.
+    pub lines: bool,
     pub printed_formats: bool,
     /// Whether the times and the values of probes and samples do not matter.
     pub only_counts: bool,
@@ -118,6 +120,7 @@ pub fn replay(
         ended: input.modified,
         same_kernel: catalog.same_kernel,
         kernel: catalog.kernel_build_id.clone(),
+        with_lines: wanted.lines,
     };
     let settings = Settings {
         calls: &selection.calls,

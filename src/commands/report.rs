@@ -36,6 +36,7 @@ pub fn run(args: &ReportArgs) -> Result<()> {
     let wanted = Wanted {
         stacks: options.needs_stacks(),
         call_stacks: true,
+        lines: false,
         printed_formats: false,
         only_counts: args.format != Format::Perfetto,
         progress: true,

@@ -8,7 +8,7 @@ use super::destination::{self, Destination};
 use super::replay::{self, Wanted, replay, written};
 use crate::cli::ScriptArgs;
 use crate::error::note;
-use crate::output::Output;
+use crate::output::{Output, Part};
 use crate::recording::{self, Catalog};
 
 pub fn run(script: &ScriptArgs) -> Result<()> {
@@ -35,6 +35,7 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
     let wanted = Wanted {
         stacks,
         call_stacks: stacks,
+        lines: layout.as_ref().is_some_and(|layout| layout.shown.contains(&Part::Srcline)),
         printed_formats: layout.is_some(),
         only_counts: false,
         progress: !file.is_terminal(),

@@ -69,14 +69,18 @@ fn describe(text: &mut String, layouts: &Layouts, record: &[u8]) -> Option<()> {
     }
     let described = match (wire::kind(record), notes::read(record)) {
         (_, Some((_, Role::Note, bytes))) => {
-            format!("rtrace {:?}", Note::decode(bytes).ok().and_then(|note| note.fact))
+            match Note::decode(bytes).ok().and_then(|note| note.fact) {
+                Some(fact) => format!("rtrace {fact:?}"),
+                None => "rtrace Note".into(),
+            }
         }
-        (_, Some((_, Role::Manifest, bytes))) => {
-            format!(
-                "rtrace {:?}",
-                Manifest::decode(bytes).ok().map(|found| (found.version, found.request))
-            )
-        }
+        (_, Some((_, Role::Manifest, bytes))) => match Manifest::decode(bytes) {
+            Ok(Manifest { version, request, .. }) => {
+                format!("rtrace version {version}, events {:?}", request.events)
+            }
+            // Its start is in the records before this one.
+            Err(_) => "rtrace Manifest".into(),
+        },
         (_, Some((_, role, _))) => format!("rtrace {role:?}"),
         (perf::PERF_RECORD_SAMPLE, _) => {
             let (index, layout) = layouts.of(record).ok()?;

@@ -70,6 +70,14 @@ impl View<'_> {
         Some(module.function(offset))
     }
 
+    /// The same with the source line, which may be that of code inlined there.
+    pub fn line_at(&self, address: u64) -> Option<Rc<Place>> {
+        let (module, offset) = self.find(address)?;
+        let places = module.places(offset);
+        let Place { file, line, .. } = &**places.first()?;
+        Some(Rc::new(Place { file: file.clone(), line: *line, ..Place::clone(places.last()?) }))
+    }
+
     pub(super) fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)> {
         let (start, region) = self.space.region(address)?;
         let named = self.jitted.filter(|_| region.is_jitted);

@@ -55,6 +55,8 @@ impl Unwinder {
     pub fn function_at(&mut self, address: u64, space: View<'_>) -> Option<Rc<Place>> {
         if address >> 63 == 1 {
             Some(self.kernel.place(address))
+        } else if matches!(self.setting.mode, Mode::Replay { with_lines: true, .. }) {
+            space.line_at(address)
         } else {
             space.function_at(address)
         }

@@ -70,6 +70,19 @@ fn our_script_has_the_lines_of_perf_script_in_every_mode() {
 }
 
 #[test]
+fn a_sample_without_a_stack_has_the_line_that_addr2line_gives() {
+    needs!("addr2line");
+    let (folder, storm) = (Folder::new(), fixture("storm", "-no-pie"));
+    folder.run(&format!("$R record -q -e probe_storm:main,probe_storm:work {storm} getppid 1"));
+    let text = folder.output("$R script -F ip,srcline");
+    let words: Vec<_> = text.split_whitespace().collect();
+    assert_eq!(words.len(), 4, "{text}");
+    for pair in words.chunks(2) {
+        assert_eq!(folder.output(&format!("addr2line -s -e {storm} {}", pair[0])).trim(), pair[1]);
+    }
+}
+
+#[test]
 fn we_unwind_the_stacks_that_perf_copied() {
     needs!("perf");
     let folder = Folder::new();

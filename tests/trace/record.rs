@@ -142,6 +142,16 @@ fn perf_reads_our_probes_calls_and_stacks_from_a_file_and_from_a_pipe() {
 }
 
 #[test]
+fn the_cache_calls_the_vdso_what_its_mapping_does() {
+    needs!();
+    let folder = Folder::new();
+    let listed = folder.output("$R record -q -g true; $R buildid-cache --list");
+    assert_eq!(listed.matches(" [vdso]\n").count(), 1, "{listed}");
+    folder.run("$R buildid-cache --purge '[vdso]'");
+    assert!(!folder.output("$R buildid-cache --list").contains("vdso"));
+}
+
+#[test]
 fn names_come_from_the_cache_after_a_rebuild_and_never_from_the_wrong_build() {
     needs!("perf");
     let folder = Folder::new();
