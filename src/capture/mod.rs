@@ -23,7 +23,7 @@ pub use bpf::BlockedThread;
 pub use ptrace::seccomp_filter;
 
 use crate::model::{Clock, Record, Timestamp};
-use crate::probe::{Plan, Source};
+use crate::probe::Plan;
 use crate::spec::CallSelection;
 use crate::target::{Fate, Order, Progress, Scope};
 
@@ -47,8 +47,7 @@ pub struct Request<'a> {
     pub follow_threads: bool,
     pub copying: Copying,
     pub plan: &'a Plan,
-    /// Whether mappings and names are wanted even if no event needs them.
-    pub watch_mappings: bool,
+    pub needs_mappings: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
 }
@@ -65,12 +64,6 @@ pub struct Copying {
 }
 
 impl Request<'_> {
-    pub fn needs_mappings(&self) -> bool {
-        self.watch_mappings
-            || self.calls.have_stacks()
-            || self.plan.sources.iter().any(Source::needs_mappings)
-    }
-
     /// The size of each of `count` rings, which together stay within a budget.
     fn ring_size(&self, wanted: usize, count: usize) -> usize {
         const BUDGET: usize = 256 << 20;

@@ -1,6 +1,6 @@
 //! Which file an event means.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -21,6 +21,7 @@ pub struct ProbeFile {
     pub binary: Binary,
     /// Probes are defined through this, so that they land in the very file that was read.
     pub handle: File,
+    pub(super) was_named_by_path: Cell<bool>,
     index: OnceCell<Index>,
     id: OnceCell<Option<FileId>>,
     /// Never read. A suspended target inherits it, so an instruction that the kernel cannot probe
@@ -86,26 +87,24 @@ impl<'a> Files<'a> {
     /// One file or more: several can share a short name.
     pub fn find(&mut self, reference: &FileRef) -> Result<Vec<Rc<ProbeFile>>> {
         match reference {
-            FileRef::Path(path) => {
-                // A running process's own file, even if it has been replaced or lives in a container.
-                let whole = std::path::absolute(path).unwrap_or_else(|_| path.clone());
-                let whole = whole.canonicalize().unwrap_or(whole);
-                let programs = self.programs.iter();
-                let mapped = programs.flat_map(|program| {
-                    program.mapped.iter().map(|file| (file.clone(), &*program.root))
-                });
-                match self.open_all(mapped.filter(|(file, _)| file.name == whole)) {
-                    found if found.is_empty() => {
-                        Ok(vec![self.open(
-                            &Candidate { name: whole, access: path.clone() },
-                            Path::new("/"),
-                        )?])
-                    }
-                    found => Ok(found),
-                }
-            }
+            FileRef::Path(path) => self.find_path(path),
             FileRef::Short(name) => self.find_short(name),
         }
+    }
+
+    fn find_path(&mut self, path: &Path) -> Result<Vec<Rc<ProbeFile>>> {
+        // A running process's own file, even if it has been replaced or lives in a container.
+        let whole = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let whole = whole.canonicalize().unwrap_or(whole);
+        let programs = self.programs.iter();
+        let mapped = programs
+            .flat_map(|program| program.mapped.iter().map(|file| (file.clone(), &*program.root)));
+        let mut found = self.open_all(mapped.filter(|(file, _)| file.name == whole));
+        if found.is_empty() {
+            found.push(self.open(&Candidate { name: whole, access: path.into() }, Path::new("/"))?);
+        }
+        found.iter().for_each(|file| file.was_named_by_path.set(true));
+        Ok(found)
     }
 
     /// The programs and every library that they load at their start.
@@ -184,6 +183,7 @@ impl<'a> Files<'a> {
             private_mapping,
             binary: Binary::new(elf, root),
             handle,
+            was_named_by_path: Cell::new(false),
             index: OnceCell::new(),
             id: OnceCell::new(),
         });

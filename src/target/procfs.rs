@@ -133,6 +133,13 @@ pub struct FileId {
     pub inode: u64,
 }
 
+impl FileId {
+    /// An overlay keeps a file's number, but may put its layer in the high bits.
+    pub fn may_be(self, inode: u64) -> bool {
+        self.inode as u32 == inode as u32
+    }
+}
+
 pub struct Region<'a> {
     pub mapping: Mapping<'a>,
     pub file: FileId,
@@ -152,6 +159,11 @@ pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
     regions(tid, |region| {
         region.is_executable.then_some(region.mapping).into_iter().for_each(&mut each)
     });
+}
+
+/// Leads to what an absolute path means for the thread.
+pub fn in_root(tid: Tid, path: &std::path::Path) -> std::path::PathBuf {
+    std::path::Path::new(&format!("/proc/{tid}/root")).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// A path that leads to a mapping's file, even a deleted one.

@@ -66,6 +66,41 @@ fn a_running_container_is_probed_through_its_root_under_the_pid_that_ps_shows() 
 }
 
 #[test]
+fn a_namesake_of_the_probed_file_gets_a_warning_and_can_be_probed_by_its_path() {
+    needs!("pivot_root");
+    let folder = image();
+    let libc = folder.output("ls root/lib/*/libc.so.6");
+    let trace_fed = |feeder: &str, event: &str, command: &str| {
+        let script = format!(
+            "{feeder} | $R --format json -o trace --no-syscalls -e {event} {command} 2> log > /dev/null; cat trace"
+        );
+        let events = parse_lines(&folder.output(&script));
+        (
+            events.iter().any(|event| event["comm"] == "jit" || event["comm"] == "cat"),
+            folder.output("cat log"),
+        )
+    };
+    let trace = |event: &str, command: &str| trace_fed("echo", event, command);
+    // A copy of the same build is noticed only while its process lives.
+    let until_warned = "timeout 20 sh -c 'until grep -qs fires log; do sleep 0.02; done; echo'";
+    let (has_hits, log) =
+        trace_fed(until_warned, "probe_libc:syscall", &format!("{CONTAINED} wait"));
+    assert!(!has_hits && log.matches("no probe fires in the /lib/").count() == 1, "{log}");
+    let by_path = format!("uprobe:{}:syscall", libc.trim());
+    assert_eq!(trace(&by_path, &format!("{CONTAINED} wait")), (true, String::new()));
+
+    let (_, log) = trace("probe_libc:exit", &format!("env {}", fixture("stacks", "-m32")));
+    assert!(log.contains("no probe fires in the /usr/lib32/libc.so.6"), "{log}");
+    // The same file under another path, and through an overlay.
+    for mount in ["--bind /usr root/usr", "-t overlay none -o lowerdir=root/tmp:/usr root/usr"] {
+        let command = format!(
+            "unshare -m sh -c 'mount {mount}; LD_LIBRARY_PATH=root/usr/lib/x86_64-linux-gnu exec cat'"
+        );
+        assert_eq!(trace("probe_libc:posix_fadvise", &command), (true, String::new()));
+    }
+}
+
+#[test]
 fn inside_a_container_pids_are_that_containers_own() {
     needs!();
     let jit = fixture("jit", "");

@@ -49,7 +49,7 @@ pub fn watcher(request: &Request<'_>) -> perf_event_attr {
     attr.set_comm(1);
     attr.set_comm_exec(1);
     attr.set_task(1);
-    if request.needs_mappings() {
+    if request.needs_mappings {
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_build_id(1);

@@ -89,7 +89,7 @@ impl Events {
             ..Self::default()
         };
         definitions::sweep();
-        if request.plan.sources.is_empty() && !request.needs_mappings() {
+        if request.plan.sources.is_empty() && !request.needs_mappings {
             return Ok((events, Decoder::default()));
         }
         let online = procfs::cpus("online")?;

@@ -108,7 +108,7 @@ impl Ptrace {
             describes_paths: request.copying.descriptors || request.copying.directory,
             points: points::Points::new(request.plan)?,
             follows_threads: request.follow_threads,
-            needs_mappings: request.needs_mappings(),
+            needs_mappings: request.needs_mappings,
             inherit: request.inherit,
             is_filtered,
             clock: request.clock,

@@ -1,16 +1,18 @@
 //! The plan's sites as breakpoints: where each is in its file, and what is fetched there.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 
 use crate::arch::{self, Displaced};
+use crate::binary::Elf;
 use crate::capture::shared_memory::page_size;
 use crate::error::{Failure, note};
-use crate::model::{FileAddress, Operand};
+use crate::model::{FileAddress, Operand, Tid};
 use crate::probe::{Feed, Location, Plan, ProbeFile};
 use crate::spec::{CallGraph, Sampling};
-use crate::target::procfs::FileId;
+use crate::target::procfs::{self, FileId, Region};
 
 /// One instruction.
 pub struct Point {
@@ -41,6 +43,10 @@ pub struct Points {
     /// The counters that markers test before they prepare their arguments.
     pub semaphores: BTreeSet<(FileId, u64)>,
     pub source_count: usize,
+    /// The bytes of each probed file.
+    files: BTreeMap<FileId, &'static [u8]>,
+    /// What `file_of` has found.
+    overlaid: RefCell<BTreeMap<FileId, FileId>>,
 }
 
 impl Points {
@@ -90,7 +96,9 @@ impl Points {
                     fetches: Vec::new(),
                     name,
                 };
-                points.code.entry(place(address)?).or_insert(point).fetches.push(Fetch {
+                let (id, offset) = place(address)?;
+                points.files.insert(id, file.binary.elf.data);
+                points.code.entry((id, offset)).or_insert(point).fetches.push(Fetch {
                     source: index,
                     site: number,
                     words: site.words.clone(),
@@ -105,6 +113,21 @@ impl Points {
         // An entry comes before an exit at the same instruction.
         points.code.values_mut().for_each(|point| point.fetches.sort_by_key(|fetch| fetch.site));
         Ok(points)
+    }
+
+    /// The file that a region maps. Through an overlay, a probed one has another device.
+    pub fn file_of(&self, tid: Tid, region: &Region<'_>) -> FileId {
+        let seen = region.file;
+        let mut alike = self.files.iter().filter(|(id, _)| id.may_be(seen.inode)).peekable();
+        if alike.peek().is_none() || self.files.contains_key(&seen) {
+            return seen;
+        }
+        *self.overlaid.borrow_mut().entry(seen).or_insert_with(|| {
+            let found = Elf::open(&procfs::in_root(tid, region.mapping.file())).ok();
+            found
+                .and_then(|elf| alike.find(|(_, data)| **data == elf.data))
+                .map_or(seen, |(id, _)| *id)
+        })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -109,7 +109,8 @@ impl<'a> Space<'a> {
             if !region.is_private || self.is_restored {
                 return;
             }
-            let within = (*file, offset)..(*file, offset.saturating_add(mapping.size));
+            let file = points.file_of(tid, &region);
+            let within = (file, offset)..(file, offset.saturating_add(mapping.size));
             for ((_, at), point) in
                 points.code.range(within.clone()).filter(|_| region.is_executable)
             {

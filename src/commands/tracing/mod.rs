@@ -16,7 +16,8 @@ use subject::Subject;
 use crate::capture::{self, BlockedThread, Capture, Copying, Engine, Request};
 use crate::cli::TraceArgs;
 use crate::error::{Failure, note};
-use crate::model::{Clock, Pid, Record, Timestamp};
+use crate::model::{Body, Clock, Pid, Record, Timestamp};
+use crate::probe::{Feed, Namesakes};
 use crate::stack::{Mode, Setting};
 use crate::target::{
     Attached, End, Inherited, Order, Scope, Supervisor, Suspended, Watched, Witness, privileged,
@@ -53,6 +54,9 @@ pub struct Session<'a> {
     scope: Scope,
     blocked: Vec<BlockedThread>,
     prelude: Prelude,
+    namesakes: Namesakes,
+    /// Otherwise the mappings are only for `namesakes`.
+    names_code: bool,
 }
 
 /// What a timeline's settings borrow, beside the selection.
@@ -107,8 +111,8 @@ impl<'a> Session<'a> {
         check_machine(args, &selection, is_ptrace)?;
 
         let is_recorded = purpose != Purpose::Show;
-        let follows_code =
-            is_recorded || !selection.probes.sources.is_empty() || selection.calls.have_stacks();
+        let names_code = is_recorded || selection.needs_mappings();
+        let follows_code = names_code || !selection.probes.sources.is_empty();
         let is_filtered = is_ptrace && args.seccomp && !args.attaches();
         if is_ptrace && args.seccomp && !is_filtered {
             note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
@@ -132,6 +136,7 @@ impl<'a> Session<'a> {
         let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
 
         let clock = Clock::new(args.clock);
+        let namesakes = Namesakes::new(&selection.probes);
         let request = Request {
             scope: &scope,
             inherit: !args.no_inherit,
@@ -146,7 +151,7 @@ impl<'a> Session<'a> {
                 directory: !args.paths.is_empty(),
             },
             plan: &selection.probes,
-            watch_mappings: is_recorded,
+            needs_mappings: names_code || (namesakes.has_probed_files() && !args.is_system_wide()),
             ring_size: args.ring_size,
             verbosity: args.verbosity,
         };
@@ -157,13 +162,25 @@ impl<'a> Session<'a> {
         let prelude = match scope {
             Scope::Launched(_) if is_recorded => Prelude::Names,
             Scope::Launched(_) => Prelude::Nothing,
-            _ if request.needs_mappings() => Prelude::NamesAndMappings,
+            _ if names_code => Prelude::NamesAndMappings,
             _ if follows_code => Prelude::Names,
             _ => Prelude::Nothing,
         };
         Ok((
             selection,
-            Self { clock, args, capture, launched, inherited, attached, scope, blocked, prelude },
+            Self {
+                clock,
+                args,
+                capture,
+                launched,
+                inherited,
+                attached,
+                scope,
+                blocked,
+                prelude,
+                namesakes,
+                names_code,
+            },
         ))
     }
 
@@ -187,7 +204,11 @@ impl<'a> Session<'a> {
         let supervisor =
             Supervisor::start(watched, exit, &self.inherited, self.capture.remote(), fate)?;
 
-        let pumped = pump(&mut self.capture, in_progress, &mut sink);
+        let pumped = pump(&mut self.capture, in_progress, &mut sink, |record| {
+            let Body::Mapping(mapping) = &record.body else { return true };
+            self.namesakes.warning(record.pid, record.tid, mapping).iter().for_each(note);
+            self.names_code
+        });
         let mut warnings = Vec::new();
         let finished = sink.finish(|| {
             warnings = self.capture.finish();
@@ -207,13 +228,19 @@ impl<'a> Session<'a> {
     }
 }
 
-fn pump(capture: &mut Capture, mut in_progress: InProgress, sink: &mut impl Sink) -> Result<()> {
+fn pump(
+    capture: &mut Capture,
+    mut in_progress: InProgress,
+    sink: &mut impl Sink,
+    mut admits: impl FnMut(&Record<'_>) -> bool,
+) -> Result<()> {
     loop {
         let now = capture.advance(|record| {
             in_progress.observe(record);
-            sink.push(record);
+            if admits(record) {
+                sink.push(record);
+            }
         })?;
-
         in_progress.release(now, |record| sink.push(record));
         if now == Timestamp(u64::MAX) {
             return Ok(());
@@ -233,11 +260,8 @@ fn check_machine(args: &TraceArgs, selection: &Selection, is_ptrace: bool) -> Re
             "system calls can be timed only by monotonic, boottime or tai; for another clock add --no-syscalls",
         ));
     }
-    let ready_made = selection
-        .probes
-        .sources
-        .iter()
-        .any(|source| !matches!(source.feed, crate::probe::Feed::Sites(_)));
+    let ready_made =
+        selection.probes.sources.iter().any(|source| !matches!(source.feed, Feed::Sites(_)));
     if ready_made && (args.uid.is_some() || args.cgroup.is_some()) {
         bail!(
             "--uid and --cgroup cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::cli::TraceArgs;
 use crate::error::Failure;
 use crate::model::Timestamp;
-use crate::probe::{self, Plan, Program};
+use crate::probe::{self, Plan, Program, Source};
 use crate::spec::{self, CallSelection, EventConfig, EventSpec, Selector, SignalSelection};
 use crate::syscall;
 use crate::timeline::{Criteria, OutcomeFilter};
@@ -111,6 +111,10 @@ impl Selection {
     /// Each event's name as it is shown, and its configuration.
     pub fn events(&self) -> impl Iterator<Item = (String, &EventConfig)> {
         events(&self.calls, &self.probes)
+    }
+
+    pub fn needs_mappings(&self) -> bool {
+        self.calls.have_stacks() || self.probes.sources.iter().any(Source::needs_mappings)
     }
 
     pub fn criteria(&self, args: &TraceArgs, start: Timestamp) -> Criteria {

@@ -1,0 +1,78 @@
+//! Noticing a process that maps another file in place of a probed one, as a container's do.
+//!
+//! A probe belongs to one file, so its hits in that process would otherwise go missing in silence.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::{Location, Plan, ProbeFile};
+use crate::model::{FileIdentity, Mapping, Pid, Tid};
+use crate::target::procfs;
+
+const MOST_WARNINGS: usize = 10;
+
+pub struct Namesakes {
+    probed: Vec<Rc<ProbeFile>>,
+    warned: HashSet<(PathBuf, FileIdentity)>,
+}
+
+impl Namesakes {
+    pub fn new(plan: &Plan) -> Self {
+        let mut probed = Vec::<Rc<ProbeFile>>::new();
+        for site in &plan.sites {
+            if let Location::User { file, .. } = &site.location
+                && !probed.iter().any(|known| Rc::ptr_eq(known, file))
+            {
+                probed.push(file.clone());
+            }
+        }
+        Self { probed, warned: HashSet::new() }
+    }
+
+    pub fn has_probed_files(&self) -> bool {
+        !self.probed.is_empty()
+    }
+
+    /// Once for each file, and only where it is sure to be none of the probed ones.
+    pub fn warning(&mut self, pid: Pid, tid: Tid, mapping: &Mapping<'_>) -> Option<String> {
+        let path = mapping.file();
+        let wanted = mapping.has_file().then(|| unversioned(path))??;
+        let is_meant = |file: &&Rc<ProbeFile>| match file.was_named_by_path.get() {
+            true => file.binary.elf.path == path,
+            false => unversioned(&file.binary.elf.path) == Some(wanted),
+        };
+        let meant = &self.probed.iter().find(is_meant)?.binary.elf.path;
+        let is_new = self.warned.len() < MOST_WARNINGS
+            && self.probed.iter().all(|file| is_another(file, tid, mapping))
+            && self.warned.insert((path.into(), mapping.identity));
+        is_new.then(|| {
+            format!(
+                "no probe fires in the {} of process {pid}, since it is not the file that was probed, {}; attach with -p, or give its path as uprobe:PATH:FUNCTION",
+                path.display(),
+                meant.display()
+            )
+        })
+    }
+}
+
+/// `libc` for both `libc.so.6` and `libc-2.31.so`. A program's name stays whole.
+fn unversioned(path: &Path) -> Option<&str> {
+    let name = path.file_name()?.to_str()?;
+    let Some((stem, _)) = name.split_once(".so") else { return Some(name) };
+    let is_version = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    Some(stem.rsplit_once('-').filter(|(_, last)| is_version(last)).map_or(stem, |(rest, _)| rest))
+}
+
+fn is_another(file: &ProbeFile, tid: Tid, mapping: &Mapping<'_>) -> bool {
+    match mapping.identity {
+        FileIdentity::Inode { number, .. } => file.id().is_some_and(|id| !id.may_be(number)),
+        FileIdentity::BuildId { .. } if !mapping.identity.is_of(file.binary.elf.build_id) => true,
+        // A copy of the same build shows only while its process lives.
+        _ => match (procfs::in_root(tid, mapping.file()).metadata(), file.id()) {
+            (Ok(found), Some(id)) => !id.may_be(found.ino()),
+            _ => false,
+        },
+    }
+}
