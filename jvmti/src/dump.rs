@@ -10,7 +10,12 @@ const MAGIC: u32 = 0x4a69_5444;
 const HEADER_SIZE: u32 = 40;
 const LOAD: u32 = 0;
 const LINES: u32 = 2;
-const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
+const MACHINE: u16 = if cfg!(target_arch = "aarch64") {
+    libc::EM_AARCH64
+} else {
+    assert!(cfg!(target_arch = "x86_64"), "the agent supports only x86-64 and arm64");
+    libc::EM_X86_64
+};
 
 /// It holds from its address up to the next one's.
 pub struct Line {

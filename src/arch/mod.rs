@@ -1,13 +1,5 @@
 //! What differs by processor. Each folder offers the same items, and depends on `model` only.
 
-#[cfg(not(all(
-    target_os = "linux",
-    target_endian = "little",
-    target_pointer_width = "64",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
-compile_error!("rtrace supports only Linux, on x86-64 and on little-endian arm64");
-
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 mod registers;
