@@ -35,6 +35,7 @@ const RUNS: [(&str, &str, &str); 11] = [
 
 const SCRIPTS: &[(&str, &str)] = &[
     ("machine", "uname -m; grep -c paca /proc/cpuinfo"),
+    ("patching", "patching"),
     ("unit", "unit-tests -q --skip the_compiled_program"),
     ("ping", "for engine in kernel ptrace; do
                   rtrace --engine $engine --format json -o trace -e socket,probe_libc:inet_pton/call-graph=dwarf,max-stack=3/ -- /bin/iputils-ping -6 -c 1 ::1 > /dev/null; cat trace
@@ -76,8 +77,10 @@ fn output(name: &str) -> &'static str {
     let boot = || {
         let cross =
             |fixture, flags, name: &str| compile("aarch64-linux-gnu-gcc", fixture, flags, name);
-        let mut programs: Vec<_> =
-            ["zoo", "markers", "storm"].iter().map(|name| cross(name, "-O2", name)).collect();
+        let mut programs: Vec<_> = ["zoo", "markers", "storm", "patching"]
+            .iter()
+            .map(|name| cross(name, "-O2", name))
+            .collect();
         // busybox has a ping of its own.
         programs.push(
             build(concat!(
@@ -165,6 +168,12 @@ fn stacks_arguments_and_returns_are_those_of_x86_64() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn the_kernel_logs_no_fault() {
+    guest::assert_sound(output("patching"), output("kernel-log"));
 }
 
 #[test]

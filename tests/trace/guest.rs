@@ -9,7 +9,8 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("version", "uname -r"),
     ("stack", "rtrace --format json -k -e probe_stacks:leaf,getppid stacks signal"),
     ("hole", "rtrace --format json --no-syscalls -k -e probe_stacks:leaf stacks untouched"),
-("pages", "rtrace --format json -y -e chdir,execve,pwrite64 -o - edges pages 2>/dev/null"),
+    ("patching", "patching"),
+    ("pages", "rtrace --format json -y -e chdir,execve,pwrite64 -o - edges pages 2>/dev/null"),
     ("children", "for mode in 'children 400' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done"),
     ("attach", "sleep 100 & sleep 1; rtrace -q --format json -k -p $! true; kill $!"),
     ("all", "(until [ -e began ]; do sleep 1; done; storm getppid 40; storm pton 30; touch ended) &
@@ -49,7 +50,8 @@ const SCRIPTS: &[(&str, &str)] = &[
 fn output(name: &str) -> &'static str {
     static OUTPUTS: OnceLock<HashMap<String, String>> = OnceLock::new();
     let programs = || {
-        let plain = ["storm", "stacks", "edges", "family", "markers"].map(|name| fixture(name, ""));
+        let plain = ["storm", "stacks", "edges", "family", "markers", "patching"]
+            .map(|name| fixture(name, ""));
         [&plain[..], &[crate::functions::program("-fno-builtin")]].concat()
     };
     &OUTPUTS.get_or_init(|| guest::boot(&guest::NATIVE, &programs(), SCRIPTS))[name]
@@ -67,6 +69,12 @@ macro_rules! needs_guest {
 fn counts(name: &str) -> [usize; 2] {
     let events = parse_lines(output(name));
     [select(&events, "syscall", "getppid").len(), select(&events, "probe", "").len()]
+}
+
+#[test]
+fn the_kernel_logs_no_fault() {
+    needs_guest!();
+    guest::assert_sound(output("patching"), output("kernel-log"));
 }
 
 #[test]

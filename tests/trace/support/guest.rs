@@ -61,11 +61,17 @@ for script in /scripts/*; do
     echo "@@@ ${script##*/}"
     timeout -s KILL 300 sh "$script" < /dev/null
 done > /results 2>&1
+{ echo "@@@ kernel-log"; dmesg; } >> /results
 stty -F /dev/PORT raw; cat /results > /dev/PORT; echo "@@@ " > /dev/PORT; sleep 1
 poweroff -f
 "#;
 
+/// The two CPUs take turns on one thread. On two threads, QEMU can go on running an instruction
+/// that the kernel has patched, which corrupts the scheduler's perf state. `patching.c` shows that.
+const EMULATOR: &str = "-accel tcg,thread=single -smp 2 -m 1536 -nic none -display none -no-reboot";
+
 /// Boots once, runs each named script with `programs` on the PATH, and returns what each wrote.
+/// `kernel-log` is added to those.
 pub fn boot(
     machine: &Machine,
     programs: &[String],
@@ -86,10 +92,10 @@ pub fn boot(
         .current_dir(folder.path()));
     assert!(packed.status.success(), "{}", packed.stderr);
 
-    let common = "-accel tcg,thread=multi -smp 2 -m 1536 -nic none -display none -no-reboot -initrd initramfs";
     let mut qemu = Command::new("timeout");
-    qemu.arg("1500").args(machine.qemu.split(' ')).args(common.split(' '));
-    qemu.args(["-kernel", machine.kernel, "-append", &format!("{} panic=-1", machine.console)]);
+    qemu.arg("1500").args(machine.qemu.split(' ')).args(EMULATOR.split(' '));
+    qemu.args(["-initrd", "initramfs", "-kernel", machine.kernel]);
+    qemu.args(["-append", &format!("{} panic=-1", machine.console)]);
     let console = run(qemu.current_dir(folder.path()));
     let results =
         String::from_utf8_lossy(&fs::read(folder.path().join("results")).unwrap()).into_owned();
@@ -100,6 +106,13 @@ pub fn boot(
         .filter(|(name, _)| !name.is_empty());
     let outputs: HashMap<_, _> =
         parts.map(|(name, output)| (name.to_owned(), output.to_owned())).collect();
-    assert_eq!(outputs.len(), scripts.len(), "{results}\n{}{}", console.stdout, console.stderr);
+    assert_eq!(outputs.len(), scripts.len() + 1, "{results}\n{}{}", console.stdout, console.stderr);
     outputs
+}
+
+/// The emulator ran patched code, and nothing that the scripts did upset the kernel.
+pub fn assert_sound(patching: &str, kernel_log: &str) {
+    assert_eq!(patching, "0 missed\n");
+    let is_upset = ["WARNING: CPU", "BUG:", "Oops"].iter().any(|sign| kernel_log.contains(sign));
+    assert!(kernel_log.contains("Linux version") && !is_upset, "{kernel_log}");
 }
