@@ -93,7 +93,11 @@ impl Binary {
         let files = [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten();
         files
             .filter_map(|elf| elf.sections.as_ref())
-            .flat_map(|file| file.dynamic_symbols().chain(file.symbols()))
+            .flat_map(|file| {
+                // A full table repeats the dynamic one, unless it has been stripped in part.
+                let is_repeated = file.symbols().count() > file.dynamic_symbols().count();
+                file.dynamic_symbols().filter(move |_| !is_repeated).chain(file.symbols())
+            })
             .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
             .filter_map(|symbol| symbol.name().ok()?.split('@').next())
             .filter(|name| !name.is_empty())

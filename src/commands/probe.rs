@@ -134,8 +134,7 @@ fn cached(glob: &str) -> Result<Vec<String>> {
 fn functions(file: Option<&Path>, glob: &str) -> Result<BTreeSet<String>> {
     let pattern = Pattern::new(glob.trim());
     let Some(file) = file else {
-        return Ok(kallsyms::functions()
-            .iter()
+        return Ok(kallsyms::callable()
             .filter(|symbol| pattern.fits(symbol.name))
             .map(|symbol| symbol.name.into())
             .collect());

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
+use crate::target::kallsyms;
 use crate::tracefs::{TRANSIENT_PREFIX, Tracefs};
 
 /// Long-standing tracepoints, for a user who may not read the kernel's list.
@@ -45,14 +46,17 @@ pub fn lasting_probes() -> Vec<String> {
 
 /// Those that start with `typed`. Anyone may read the names in kallsyms.
 pub fn functions(typed: &str) -> Vec<String> {
+    // All of them are tens of thousands, which takes a shell seconds and helps nobody.
+    if typed.is_empty() {
+        return Vec::new();
+    }
     let Ok(file) = std::fs::File::open("/proc/kallsyms") else { return Vec::new() };
     let (mut reader, mut line, mut found) = (BufReader::new(file), String::new(), Vec::new());
     while reader.read_line(&mut line).is_ok_and(|size| size > 0) {
         let mut words = line.split_ascii_whitespace().skip(1);
         if let (Some("t" | "T" | "w" | "W"), Some(name)) = (words.next(), words.next())
             && name.starts_with(typed)
-            // The padding before a function has a symbol too.
-            && !name.starts_with("__pfx_")
+            && !kallsyms::is_preamble(name)
         {
             found.push(name.into());
         }

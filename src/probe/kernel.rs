@@ -35,14 +35,14 @@ pub(super) fn functions(text: &str) -> Result<Vec<(String, Target)>> {
     let pattern = Pattern::new(form.name);
     let is_match = |name: &str| {
         name == form.name
-            || (pattern.fits(name) && !name.contains(".cold") && !name.starts_with("__pfx_"))
+            || (pattern.fits(name) && !name.contains(".cold") && !kallsyms::is_preamble(name))
     };
     let mut symbols: Vec<_> =
         kallsyms::functions().iter().filter(|symbol| is_match(symbol.name)).collect();
     if symbols.is_empty() {
         bail!(
             "the kernel has no such function{}",
-            suggestion(form.name, kallsyms::functions().iter().map(|symbol| symbol.name))
+            suggestion(form.name, kallsyms::callable().map(|symbol| symbol.name))
         );
     }
     if let Some(listing) = pattern.is_glob().then(|| tracefs.traceable_functions()).flatten() {

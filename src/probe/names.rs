@@ -34,8 +34,7 @@ fn is_elf(file: &Candidate) -> bool {
 /// namespace or class, it may end at that `::`.
 pub fn functions(program: &Program, file: &FileRef, typed: &str) -> FxHashSet<String> {
     let files = Files::new(std::slice::from_ref(program)).find(file).unwrap_or_default();
-    let (mut found, mut demangled) = (FxHashSet::default(), FxHashSet::default());
-    let mut start = String::new();
+    let (mut found, mut start) = (FxHashSet::default(), String::new());
     for symbol in files.iter().flat_map(|file| file.binary.function_names()) {
         // A large C++ program takes a second to demangle, and the start of a name mostly decides.
         plain_start(symbol, &mut start);
@@ -45,9 +44,7 @@ pub fn functions(program: &Program, file: &FileRef, typed: &str) -> FxHashSet<St
             if !found.contains(scope) {
                 found.insert(scope.to_owned());
             }
-        } else if (start.starts_with(typed) || typed.starts_with(&start))
-            && demangled.insert(symbol)
-        {
+        } else if start.starts_with(typed) || typed.starts_with(&start) {
             let name = demangle(symbol.as_bytes());
             let name = str::from_utf8(&name).ok().filter(|name| name.starts_with(typed));
             found.extend(name.map(String::from));

@@ -26,6 +26,16 @@ pub fn functions() -> &'static [KernelSymbol] {
     FUNCTIONS.get_or_init(|| parse(text()))
 }
 
+/// The bytes ahead of a function have a symbol too: for patching, or for control-flow checks.
+pub fn is_preamble(name: &str) -> bool {
+    name.starts_with("__pfx_") || name.starts_with("__cfi_")
+}
+
+/// Without the preambles.
+pub fn callable() -> impl Iterator<Item = &'static KernelSymbol> {
+    functions().iter().filter(|symbol| !is_preamble(symbol.name))
+}
+
 pub fn parse(text: &'static str) -> Vec<KernelSymbol> {
     let parse = |line: &'static str| {
         let mut words = line.split_ascii_whitespace();

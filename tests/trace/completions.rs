@@ -208,6 +208,13 @@ fn root_is_offered_the_kernels_own_tracepoints() {
 }
 
 #[test]
+fn a_kernel_function_is_offered_and_listed_without_its_preamble() {
+    let words = offered(&["-e", "kprobe:_"]);
+    assert!(words.len() > 100 && !words.iter().any(|word| word.ends_with("_schedule_tail")));
+    assert_eq!(rtrace(&["probe", "-F", "*schedule_tail"]).stdout, "schedule_tail\n");
+}
+
+#[test]
 fn no_unfinished_event_is_an_error() {
     let text = r#"trace=!é,uprobe:"/bin/sh":"a\"é"/filter="a,/",nr=1/,%sdt_é:x,usdt:é:a:b//"#;
     for (end, _) in text.char_indices() {
