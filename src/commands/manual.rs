@@ -50,7 +50,8 @@ and any other failure 1.
 pub fn run() -> Result<()> {
     let mut command = cli::definition();
     command.build();
-    let man = Man::new(command.clone()).title("RTRACE").manual("User Commands");
+    // An empty date is left out, which moves the fields after it.
+    let man = Man::new(command.clone()).title("RTRACE").date(r#""""#).manual("User Commands");
     let mut page = rendered(|out| man.render_title(out))?;
     page += &rendered(|out| man.render_name_section(out))?;
     page += &format!(".SH SYNOPSIS\n{}{DESCRIPTION}", usage(&command));

@@ -9,6 +9,7 @@ fn the_man_page_has_every_subcommand_option_and_example_of_the_help() {
     }
     let shown = shell("$R man-page | LC_ALL=C MANWIDTH=200 man --warnings --nh --nj -l -");
     assert_eq!(shown.stderr, "");
+    assert!(shown.stdout.lines().next().unwrap().contains(" User Commands "));
     let help = rtrace(&["--help"]).stdout;
     let listed = help.split("Subcommands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
     let subcommands = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
