@@ -77,7 +77,8 @@ fn a_cut_file_of_perfs_still_gives_its_samples() {
         "perf record -q -N --no-bpf-event -o whole -e cpu-clock {} free 20000000",
         fixture("storm", "")
     ));
-    let run = folder.run("head -c 20000 whole > perf.data; $R report");
+    // An odd size is never the end of a record.
+    let run = folder.run("head -c 19999 whole > perf.data; $R report");
     assert!(
         totals(&run.stdout)[0] > 300
             && run.stdout.contains(" _int_free")
