@@ -84,9 +84,8 @@ impl Tracer<'_> {
                         // It has ended, or it is the child of one that we hold.
                         Err(Errno::ESRCH) => continue,
                         Err(_)
-                            if procfs::tracer(tid).is_none_or(|tracer| {
-                                tracer.0 == nix::unistd::gettid().as_raw() as u32
-                            }) =>
+                            if procfs::tracer(tid)
+                                .is_none_or(|tracer| tracer.0 == sys::own_thread().0) =>
                         {
                             continue;
                         }

@@ -18,7 +18,6 @@ mod space;
 mod sys;
 mod tracer;
 
-use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
@@ -30,7 +29,7 @@ pub use seccomp::filter as seccomp_filter;
 
 use super::Request;
 use super::plan::Plans;
-use crate::model::{Clock, Record, Timestamp};
+use crate::model::{Clock, Record, Tid, Timestamp};
 use crate::target::{Fate, Order, Progress, Scope};
 
 /// What the tracing thread works by.
@@ -55,7 +54,7 @@ struct Shared {
     /// Set once the tracing thread has seen that, or has ended.
     stopping: AtomicBool,
     ended: AtomicBool,
-    thread: OnceLock<libc::pthread_t>,
+    thread: OnceLock<Tid>,
 }
 
 impl Shared {
@@ -72,8 +71,7 @@ impl Shared {
             while let Some(&thread) =
                 self.thread.get().filter(|_| !self.stopping.load(Ordering::Acquire))
             {
-                // SAFETY: the thread is joined only after an order has seen it stopping.
-                unsafe { libc::pthread_kill(thread, sys::WAKE_SIGNAL as i32) };
+                sys::wake(thread);
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
@@ -124,6 +122,7 @@ impl Ptrace {
         let theirs = shared.clone();
         let work = move || {
             let _ending = Ending(&theirs);
+            theirs.thread.get_or_init(sys::own_thread);
             let mut tracer = tracer::Tracer::new(&setup, &theirs, launched);
             let result = tracer.attach(&processes, &threads);
             let is_attached = result.is_ok();
@@ -135,7 +134,6 @@ impl Ptrace {
             .name("ptrace".into())
             .spawn(work)
             .context("cannot start a thread")?;
-        shared.thread.get_or_init(|| thread.as_pthread_t());
         let engine = Self { shared, thread: Some(thread), clock: request.clock };
         attached.recv().context("the tracing thread failed")?.map(|()| engine)
     }

@@ -41,6 +41,16 @@ pub fn allow_waking() -> nix::Result<()> {
     SigSet::from(WAKE_SIGNAL).thread_unblock()
 }
 
+pub fn own_thread() -> Tid {
+    Tid(nix::unistd::gettid().as_raw() as u32)
+}
+
+/// One of our own threads. Unlike a pthread_t, its id is safe to use once it has been joined.
+pub fn wake(tid: Tid) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), tid.0, WAKE_SIGNAL as c_int) };
+}
+
 /// Only of this thread's tracees. None where none is ready and `blocks` is not set.
 pub fn wait(blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
     let (mut status, flags) =
