@@ -94,6 +94,11 @@ pub fn property(tid: Tid, file: &str, key: &str) -> Option<String> {
     Some(text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.trim().to_owned())
 }
 
+/// A set such as `SigBlk`, with signal 1 as its lowest bit.
+pub fn signals(tid: Tid, set: &str) -> Option<u64> {
+    u64::from_str_radix(&property(tid, "status", set)?, 16).ok()
+}
+
 pub fn process_of(tid: Tid) -> Option<Pid> {
     property(tid, "status", "Tgid")?.parse().ok().map(Pid)
 }

@@ -203,6 +203,34 @@ fn every_hit_is_counted_once_among_threads_and_real_time_signals() {
     }
 }
 
+#[test]
+fn a_hit_with_sigtrap_blocked_leaves_its_handler_and_the_masks_alone() {
+    needs!();
+    for flags in ["", "-m32"] {
+        let program = fixture("masks", flags);
+        let trace = trace(&["--engine", "ptrace", "-e", "probe_masks:probed", &program]);
+        assert!(trace.run.status.success(), "{flags}: {}", trace.run.stderr);
+        assert_eq!(trace.run.stdout, shell_output(&program));
+        assert_eq!(trace.all("probe", "").len().to_string(), trace.run.stdout.trim());
+        assert_eq!(trace.all("signal", "SIGTRAP").len(), 100);
+    }
+}
+
+#[test]
+fn detaching_leaves_sigtrap_blocked_where_it_was() {
+    needs!();
+    let mut target = Running::start(Command::new(fixture("masks", "")).arg("until-input"));
+    target.await_output("ready");
+    let id = target.id();
+    for _ in 0..5 {
+        shell_output(&format!(
+            "$R --engine ptrace --max-events 200 -o /dev/null -e probe_masks:probed -p {id}"
+        ));
+    }
+    target.0.stdin.as_mut().unwrap().write_all(b"x").unwrap();
+    assert!(target.wait().success());
+}
+
 /// A checksum of the code of a process.
 fn code_of(pid: &str) -> String {
     shell_output(&format!(

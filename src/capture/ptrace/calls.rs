@@ -19,6 +19,7 @@ impl Tracer<'_> {
     pub fn on_call(&mut self, tid: Tid) {
         match sys::call(tid) {
             Some(Call::Entry { abi, number, arguments, stack_pointer }) => {
+                self.restore_trap_block(tid);
                 let (comm, copied) = Default::default();
                 self.enter(
                     tid,
@@ -34,7 +35,10 @@ impl Tracer<'_> {
                     },
                 )
             }
-            Some(Call::Exit(result)) => self.leave(tid, result),
+            Some(Call::Exit(result)) => {
+                self.leave(tid, result);
+                self.lift_trap_block(tid, Some(result));
+            }
             None => {}
         }
     }

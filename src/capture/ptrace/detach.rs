@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use super::attach::undo_interruption;
 use super::sys::{self, Stop};
 use super::tracer::Tracer;
+use super::trap_mask::TRAP;
 use crate::model::Tid;
 use crate::target::procfs;
 
@@ -65,16 +66,13 @@ impl Tracer<'_> {
             Stop::Interrupted => undo_interruption(tid),
             Stop::Call | Stop::Group(_) => {}
         }
+        self.restore_trap_block(tid);
         sys::detach(tid, signal);
         self.remove(tid);
     }
 }
 
 fn has_trapped(tid: Tid) -> bool {
-    let has_trap = |set: &str| {
-        let bits = procfs::property(tid, "status", set)
-            .and_then(|bits| u64::from_str_radix(&bits, 16).ok());
-        bits.is_some_and(|bits| bits >> (libc::SIGTRAP - 1) & 1 == 1)
-    };
+    let has_trap = |set| procfs::signals(tid, set).is_some_and(|bits| bits & TRAP != 0);
     has_trap("SigPnd") && !has_trap("SigBlk")
 }

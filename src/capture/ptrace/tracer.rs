@@ -30,6 +30,8 @@ pub struct Thread<'a> {
     pub call: Option<(CallEntry<'static>, bool)>,
     /// The call that our attaching interrupted, with its arguments.
     pub interrupted: Option<(u32, [u64; 6])>,
+    /// Whether it blocks SIGTRAP, and we have unblocked that for now.
+    pub has_lifted_block: bool,
     pub comm: Comm,
     /// When that was read.
     pub named: Timestamp,
@@ -95,6 +97,7 @@ impl<'a> Tracer<'a> {
             is_shown,
             call: None,
             interrupted: None,
+            has_lifted_block: false,
             comm: Comm::default(),
             named: Timestamp(0),
         };
@@ -204,7 +207,10 @@ impl<'a> Tracer<'a> {
                 }
                 return sys::listen(tid);
             }
-            Stop::Interrupted => self.on_interrupt(tid),
+            Stop::Interrupted => {
+                self.on_interrupt(tid);
+                self.lift_trap_block(tid, None);
+            }
         }
         self.resume(tid, 0);
     }
@@ -214,7 +220,8 @@ impl<'a> Tracer<'a> {
         if let Some((point, registers)) = self.breakpoint(tid, signal, &info) {
             return self.on_hit(tid, point, registers);
         }
-        if self.setup.follows_threads && !self.is_launching {
+        let is_delivered = self.prepare_delivery(tid, signal, &info);
+        if is_delivered && self.setup.follows_threads && !self.is_launching {
             let comm = self.comm(tid, self.setup.clock.now());
             self.emit_now(tid, What::Signal(comm, Box::new(info)));
         }

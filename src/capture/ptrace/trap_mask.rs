@@ -1,0 +1,63 @@
+//! Keeping SIGTRAP unblocked while a thread runs its own code.
+//!
+//! A breakpoint that is hit while the signal is blocked makes the kernel unblock it, and reset its
+//! handler for the whole process. So we lift the block, and put it back wherever the kernel reads
+//! the mask: for each system call, for each signal, and as we detach.
+
+use super::sys::{self, SignalInfo};
+use super::tracer::Tracer;
+use crate::abi::errno;
+use crate::model::Tid;
+use crate::target::procfs;
+
+pub const TRAP: u64 = 1 << (libc::SIGTRAP - 1);
+
+impl Tracer<'_> {
+    /// Past a seccomp filter, calls that we never see would read the changed mask.
+    fn lifts_trap_blocks(&self) -> bool {
+        !self.setup.points.is_empty() && !self.setup.is_filtered
+    }
+
+    /// `result` is that of the call which the thread is leaving, if any.
+    pub fn lift_trap_block(&mut self, tid: Tid, result: Option<i64>) {
+        let mask = self.lifts_trap_blocks().then(|| sys::blocked_signals(tid)).flatten();
+        let Some(mask) = mask.filter(|mask| mask & TRAP != 0) else { return };
+        // A call like sigsuspend keeps a mask of its own until its signal has been delivered.
+        // ptrace does not show that one, and setting another would end it.
+        let was_interrupted = result
+            .and_then(errno::of_result)
+            .is_some_and(|number| number == libc::EINTR as u32 || errno::is_restart(number));
+        if was_interrupted && procfs::signals(tid, "SigBlk") != Some(mask) {
+            return;
+        }
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.has_lifted_block = true;
+            sys::block_signals(tid, mask & !TRAP);
+        }
+    }
+
+    /// Returns whether it had been lifted.
+    pub fn restore_trap_block(&mut self, tid: Tid) -> bool {
+        let thread = self.threads.get_mut(&tid);
+        let was_lifted = thread.is_some_and(|thread| std::mem::take(&mut thread.has_lifted_block));
+        if let Some(mask) = was_lifted.then(|| sys::blocked_signals(tid)).flatten() {
+            sys::block_signals(tid, mask | TRAP);
+        }
+        was_lifted
+    }
+
+    /// Returns whether the signal will be delivered. The kernel queues a blocked one again.
+    pub fn prepare_delivery(&mut self, tid: Tid, signal: i32, info: &SignalInfo) -> bool {
+        let (is_trap, code) = (signal == libc::SIGTRAP, sys::signal_code(info));
+        // No block holds back a trap of the thread's own code.
+        let is_forced = is_trap && code > 0 && code != libc::TRAP_PERF;
+        if !is_forced && self.restore_trap_block(tid) && is_trap {
+            return false;
+        }
+        // This stops it at the start of the handler, which has a mask of its own.
+        if self.lifts_trap_blocks() {
+            sys::interrupt(tid);
+        }
+        true
+    }
+}
