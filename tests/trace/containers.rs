@@ -104,8 +104,9 @@ fn a_namesake_of_the_probed_file_gets_a_warning_and_can_be_probed_by_its_path() 
 fn inside_a_container_pids_are_that_containers_own() {
     needs!();
     let jit = fixture("jit", "");
+    // The JIT's map needs a /tmp of its own, which would hide a checkout that is there.
     let output = shell_output(&format!(
-        "unshare -mpf --mount-proc sh -c 'mount -t tmpfs none /tmp; $R --format json -o - -k -e probe_jit:leaf,getpid {jit} map'"
+        "cp $R {jit} .; unshare -mpf --mount-proc sh -c 'mount --bind . /tmp; /tmp/rtrace --format json -o - -k -e probe_jit:leaf,getpid /tmp/jit map'"
     ));
     let events: Vec<_> =
         output.lines().filter(|line| line.starts_with('{')).flat_map(parse_lines).collect();
