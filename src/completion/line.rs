@@ -100,11 +100,10 @@ impl<'a> Line<'a> {
         let mut program = Program::in_general();
         let ids = self.value("pids").or_else(|| self.value("tids"));
         if let Some(tid) = ids.and_then(|ids| ids.split(',').next()?.parse().ok()).map(Tid) {
-            let root = PathBuf::from(format!("/proc/{tid}/root"));
             // Only root may open a file through its mapping.
             procfs::mappings(tid, |mapping| {
                 let name = Path::new(OsStr::from_bytes(mapping.path));
-                let access = name.strip_prefix("/").map(|inside| root.join(inside));
+                let access = name.is_absolute().then(|| procfs::in_root(tid, name));
                 program.mapped.extend(access.map(|access| Candidate { name: name.into(), access }));
             });
         } else if let Some(path) = self.path("command") {

@@ -5,6 +5,7 @@ use std::fs;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -166,13 +167,17 @@ pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
     });
 }
 
+pub fn root(tid: Tid) -> PathBuf {
+    format!("/proc/{tid}/root").into()
+}
+
 /// Leads to what an absolute path means for the thread.
-pub fn in_root(tid: Tid, path: &std::path::Path) -> std::path::PathBuf {
-    std::path::Path::new(&format!("/proc/{tid}/root")).join(path.strip_prefix("/").unwrap_or(path))
+pub fn in_root(tid: Tid, path: &Path) -> PathBuf {
+    root(tid).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// A path that leads to a mapping's file, even a deleted one.
-pub fn mapped_file(tid: Tid, mapping: &Mapping<'_>) -> std::path::PathBuf {
+pub fn mapped_file(tid: Tid, mapping: &Mapping<'_>) -> PathBuf {
     format!(
         "/proc/{tid}/map_files/{:x}-{:x}",
         mapping.start.0,

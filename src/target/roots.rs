@@ -5,6 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::procfs;
 use crate::model::Tid;
 
 /// Further ones are reached through their processes, while those live.
@@ -25,8 +26,7 @@ fn identity(process: &str) -> Option<Identity> {
 impl Roots {
     /// A path to the thread's root. None if the thread has ended.
     pub fn of(&mut self, tid: Tid) -> Option<PathBuf> {
-        let (theirs, link) =
-            (identity(&tid.to_string())?, PathBuf::from(format!("/proc/{tid}/root")));
+        let (theirs, link) = (identity(&tid.to_string())?, procfs::root(tid));
         if Some(theirs) == identity("self") {
             return Some("/".into());
         }

@@ -1,6 +1,6 @@
 //! From the options to what is traced.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
@@ -71,8 +71,7 @@ fn running_program(tid: Tid) -> Program {
         let name = mapping.file();
         // Through the mapping, we get the file that runs even if its path now leads to another.
         // That takes privilege, though.
-        let by_path =
-            || Path::new(&format!("/proc/{tid}/root")).join(name.strip_prefix("/").unwrap_or(name));
+        let by_path = || procfs::in_root(tid, name);
         let access = Some(procfs::mapped_file(tid, &mapping)).filter(|link| link.exists());
         let access = access.or_else(|| (mapping.name() == mapping.path).then(by_path));
         mapped.extend(
@@ -82,12 +81,7 @@ fn running_program(tid: Tid) -> Program {
         );
     });
     let path = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
-    Program {
-        path,
-        environment: procfs::environment(tid),
-        root: PathBuf::from(format!("/proc/{tid}/root")),
-        mapped,
-    }
+    Program { path, environment: procfs::environment(tid), root: procfs::root(tid), mapped }
 }
 
 /// Said once tracing is in effect, so that a script can wait for it.
