@@ -35,6 +35,16 @@ impl fmt::Display for Obstacle {
     }
 }
 
+/// The first obstacle, with a remedy that leaves the user no second one to run into.
+pub fn both(first: Option<Obstacle>, second: Option<Obstacle>) -> Option<Obstacle> {
+    match (first, second) {
+        (Some(Obstacle { cause, remedy }), Some(second)) => {
+            Some(Obstacle::new(cause, format!("{remedy}. Also, {second}")))
+        }
+        (first, second) => first.or(second),
+    }
+}
+
 fn needs_version((major, minor): (u32, u32)) -> Option<Obstacle> {
     let running = procfs::kernel_version();
     (running < (major, minor)).then(|| {

@@ -12,6 +12,7 @@ use crate::target::{End, kallsyms, procfs};
 pub fn run() -> Result<End> {
     let kernel = obstacles::kernel();
     let in_kernel = |more: fn() -> Option<Obstacle>| kernel.clone().or_else(more);
+    let in_tracefs = |control| obstacles::both(kernel.clone(), obstacles::trace_events(control));
     let (calls, launching) = (in_kernel(obstacles::system_calls), obstacles::ptrace(false));
     let unless =
         |is_fine: bool, cause: &str, remedy: &str| (!is_fine).then(|| Obstacle::new(cause, remedy));
@@ -23,12 +24,9 @@ pub fn run() -> Result<End> {
             "The kernel engine, which never stops the target",
             vec![
                 ("system calls, and -a", calls.clone()),
-                (
-                    "function probes and SDT markers",
-                    in_kernel(|| obstacles::trace_events(Some(UPROBES))),
-                ),
-                ("kernel function probes", in_kernel(|| obstacles::trace_events(Some(KPROBES)))),
-                ("tracepoints", in_kernel(|| obstacles::trace_events(None))),
+                ("function probes and SDT markers", in_tracefs(Some(UPROBES))),
+                ("kernel function probes", in_tracefs(Some(KPROBES))),
+                ("tracepoints", in_tracefs(None)),
                 ("cpu-clock, page faults and other software events", kernel.clone()),
                 ("cycles and other hardware events", in_kernel(obstacles::hardware_counters)),
                 (

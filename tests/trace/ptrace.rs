@@ -105,6 +105,21 @@ fn what_ptrace_cannot_do_is_refused_with_the_capability() {
 }
 
 #[test]
+fn a_remedy_names_every_capability_that_the_event_needs() {
+    needs!("setpriv");
+    for (arguments, needs_tracefs) in [
+        ("-e sched:sched_switch true", true),
+        ("--engine kernel -e probe_libc:exit true", true),
+        ("doctor", true),
+        ("-e page-faults true", false),
+    ] {
+        let text = as_nobody(&format!("$N ./rtrace {arguments} 2>&1")).stdout;
+        assert!(text.contains("--cap-add BPF --cap-add PERFMON"), "{text}");
+        assert_eq!(text.contains("--cap-add SYS_ADMIN"), needs_tracefs, "{text}");
+    }
+}
+
+#[test]
 fn the_doctor_agrees_with_what_then_happens() {
     needs!("setpriv");
     for (user, engine) in [

@@ -44,12 +44,11 @@ pub fn is_ptrace(args: &TraceArgs, specs: &[EventSpec]) -> Result<bool> {
     let obstacle = || {
         let with_calls =
             obstacles::kernel().or_else(|| (!args.no_syscalls).then(obstacles::system_calls)?);
-        with_calls.or_else(|| {
-            controls
-                .iter()
-                .filter(|(is_needed, _)| *is_needed)
-                .find_map(|(_, control)| obstacles::trace_events(*control))
-        })
+        let with_events = controls
+            .iter()
+            .filter(|(is_needed, _)| *is_needed)
+            .find_map(|(_, control)| obstacles::trace_events(*control));
+        obstacles::both(with_calls, with_events)
     };
     let reason = match (choice(args)?, beyond_ptrace) {
         (Choice::Ptrace, Some(what)) => bail!(
