@@ -20,6 +20,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectSymbol, SymbolKind};
+use rustc_hash::FxHashSet;
 
 pub use cache::{Build, Cache};
 pub use cfi::{Cfi, Row};
@@ -87,17 +88,13 @@ impl Binary {
         Symbols::new([&self.elf].into_iter())
     }
 
-    /// Unsorted and with repeats, which is far quicker than [`Self::symbols`].
-    pub fn function_names(&self) -> Vec<&'static str> {
+    /// Far quicker than [`Self::symbols`].
+    pub fn function_names(&self) -> FxHashSet<&'static str> {
         let embedded = debug_file::mini_debug_info(&self.elf);
         let files = [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten();
         files
             .filter_map(|elf| elf.sections.as_ref())
-            .flat_map(|file| {
-                // A full table repeats the dynamic one, unless it has been stripped in part.
-                let is_repeated = file.symbols().count() > file.dynamic_symbols().count();
-                file.dynamic_symbols().filter(move |_| !is_repeated).chain(file.symbols())
-            })
+            .flat_map(|file| file.dynamic_symbols().chain(file.symbols()))
             .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
             .filter_map(|symbol| symbol.name().ok()?.split('@').next())
             .filter(|name| !name.is_empty())

@@ -201,6 +201,17 @@ fn a_process_is_offered_by_its_id_and_then_supplies_the_functions() {
 }
 
 #[test]
+fn a_function_that_only_the_dynamic_table_has_is_offered() {
+    let folder = build(
+        "for n in $(seq 20); do echo \"static void own_$n(void) {}\"; done > part.c
+        echo 'void shared_one(void) {} void shared_two(void) {}' >> part.c
+        cc -shared part.c -o part.so; strip --strip-symbol shared_two part.so",
+    );
+    let start = format!("uprobe:{folder}/part.so:shared_");
+    assert_eq!(offered(&["-e", &start]), [format!("{start}one"), format!("{start}two")]);
+}
+
+#[test]
 fn root_is_offered_the_kernels_own_tracepoints() {
     needs!();
     let listed = shell_output(&with_tracefs("grep ^sched: $T/available_events | LC_ALL=C sort"));
