@@ -4,6 +4,7 @@ pub mod fixture;
 pub mod guest;
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -194,6 +195,16 @@ pub struct Running(pub Child);
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
+        // Under nohup, or as a background job, the suite inherits these as ignored.
+        let heed_signals = || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                // SAFETY: no handler is installed.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: signal() may be called between fork and exec.
+        unsafe { command.pre_exec(heed_signals) };
         Self(
             command
                 .stdin(Stdio::piped())
