@@ -218,13 +218,20 @@ fn every_hit_is_counted_once_among_threads_and_real_time_signals() {
     }
 }
 
+const BUILDS_AND_FILTERS: [(&str, &[&str]); 4] = [
+    ("", &["--engine", "ptrace"]),
+    ("-m32", &["--engine", "ptrace"]),
+    ("", &["--engine", "ptrace", "--seccomp-bpf"]),
+    ("-m32", &["--engine", "ptrace", "--seccomp-bpf"]),
+];
+
 #[test]
 fn a_hit_with_sigtrap_blocked_leaves_its_handler_and_the_masks_alone() {
     needs!();
-    for flags in ["", "-m32"] {
+    for (flags, options) in BUILDS_AND_FILTERS {
         let program = fixture("masks", flags);
-        let trace = trace(&["--engine", "ptrace", "-e", "probe_masks:probed", &program]);
-        assert!(trace.run.status.success(), "{flags}: {}", trace.run.stderr);
+        let trace = trace(&[options, &["-e", "probe_masks:probed,getppid", &program]].concat());
+        assert!(trace.run.status.success(), "{flags} {options:?}: {}", trace.run.stderr);
         assert_eq!(trace.run.stdout, shell_output(&program));
         assert_eq!(trace.all("probe", "").len().to_string(), trace.run.stdout.trim());
         assert_eq!(trace.all("signal", "SIGTRAP").len(), 100);
@@ -244,6 +251,37 @@ fn detaching_leaves_sigtrap_blocked_where_it_was() {
     }
     target.0.stdin.as_mut().unwrap().write_all(b"x").unwrap();
     assert!(target.wait().success());
+}
+
+#[test]
+fn a_hit_with_sigtrap_ignored_leaves_it_ignored() {
+    needs!();
+    for (flags, options) in BUILDS_AND_FILTERS {
+        let program = fixture("ignorer", flags);
+        let trace = trace(&[options, &["-e", "probe_ignorer:probed,getppid", &program]].concat());
+        assert_eq!(trace.run.stdout, "ignored\n", "{flags} {options:?}: {}", trace.run.stderr);
+        assert_eq!(trace.all("probe", "").len(), 9);
+    }
+    let inherited = shell_output(&format!(
+        "trap '' TRAP; $R --engine ptrace -o trace -e probe_ignorer:probed {} again",
+        fixture("ignorer", "")
+    ));
+    assert_eq!(inherited, "ignored\n");
+}
+
+#[test]
+fn detaching_says_that_sigtrap_is_no_longer_ignored_only_after_a_hit() {
+    needs!();
+    let mut target = Running::start(Command::new(fixture("ignorer", "")).arg("spin"));
+    target.await_output("ready");
+    let id = target.id();
+    for (function, was_hit) in [("handle", false), ("probed", true)] {
+        let run = shell(&format!(
+            "$R --engine ptrace --max-events 5 -o trace -e probe_ignorer:{function},getppid -p {id}"
+        ));
+        let warning = format!("process {id} no longer ignores SIGTRAP");
+        assert_eq!(run.stderr.contains(&warning), was_hit, "{}", run.stderr);
+    }
 }
 
 /// A checksum of the code of a process.

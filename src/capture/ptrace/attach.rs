@@ -104,6 +104,7 @@ impl Tracer<'_> {
             }
             if !self.is_launching {
                 *space.borrow_mut() = Space::new(first, &self.setup.points);
+                self.read_trap_action(first);
             }
         }
         let held: Vec<_> = self.threads.iter().map(|(tid, thread)| (thread.pid, *tid)).collect();

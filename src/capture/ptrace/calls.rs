@@ -5,6 +5,7 @@ use super::memory::Memory;
 use super::queue::What;
 use super::sys::{self, Call};
 use super::tracer::Tracer;
+use super::trap_action::ACTIONS;
 use crate::abi;
 use crate::arch::Registers;
 use crate::model::{CallEntry, SegmentKind, Segments, Tid, Timestamp};
@@ -97,6 +98,8 @@ impl Tracer<'_> {
         if RENAMES.contains(&found.name) {
             self.threads.entry(tid).and_modify(|thread| thread.named = Timestamp(0));
             self.comm(tid, self.setup.clock.now());
+        } else if ACTIONS.contains(&found.name) {
+            self.on_action(tid, found.name, &call);
         } else if MAPS.contains(&found.name)
             && !self.is_launching
             && self.changes_code(tid, found.name, &call, result as u64)

@@ -29,6 +29,7 @@ impl Tracer<'_> {
                 _ => break,
             }
         }
+        self.warn_of_reset_traps();
     }
 
     /// Those that may have hit a breakpoint, or copied one. Any other is in a call, which a stop

@@ -17,6 +17,7 @@ mod seccomp;
 mod space;
 mod sys;
 mod tracer;
+mod trap_action;
 mod trap_mask;
 
 use std::sync::atomic::{AtomicBool, Ordering};

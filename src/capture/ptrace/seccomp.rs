@@ -5,6 +5,8 @@ use libc::{
 };
 
 use super::calls::{FORKS, MAPS, RENAMES};
+use super::trap_action::ACTIONS;
+use super::trap_mask::{MASKED_WAITS, MASKS};
 use crate::model::Abi;
 use crate::spec::CallSelection;
 use crate::{abi, arch};
@@ -12,9 +14,10 @@ use crate::{abi, arch};
 /// Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
 const ABI: u32 = 4;
+const ARGUMENTS: u32 = 16;
 
 /// `follows_code` is set where stacks or probes need the mappings.
-pub fn filter(calls: &CallSelection, follows_code: bool) -> Vec<sock_filter> {
+pub fn filter(calls: &CallSelection, follows_code: bool, has_probes: bool) -> Vec<sock_filter> {
     let instruction = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
     let end = |verdict| instruction(BPF_RET | BPF_K, verdict, 0, 0);
@@ -24,6 +27,7 @@ pub fn filter(calls: &CallSelection, follows_code: bool) -> Vec<sock_filter> {
             FORKS.contains(&name)
                 || RENAMES.contains(&name)
                 || (follows_code && MAPS.contains(&name))
+                || (has_probes && (MASKS.contains(&name) || ACTIONS.contains(&name)))
         };
         let is_traced = |&number: &u32| {
             calls.get(abi, number).is_some()
@@ -39,6 +43,20 @@ pub fn filter(calls: &CallSelection, follows_code: bool) -> Vec<sock_filter> {
             tests.extend([
                 instruction(BPF_JMP | BPF_JGE | BPF_K, run[0], 0, 2),
                 instruction(BPF_JMP | BPF_JGT | BPF_K, last, 1, 0),
+                end(libc::SECCOMP_RET_TRACE),
+            ]);
+        }
+        for (number, call) in abi::calls(abi).filter(|_| has_probes) {
+            let Some((_, index)) = MASKED_WAITS.iter().find(|(name, _)| *name == call.name) else {
+                continue;
+            };
+            tests.extend([
+                instruction(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 6),
+                load(ARGUMENTS + 8 * index),
+                instruction(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 3),
+                load(ARGUMENTS + 8 * index + 4),
+                instruction(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
+                end(libc::SECCOMP_RET_ALLOW),
                 end(libc::SECCOMP_RET_TRACE),
             ]);
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
 use nix::errno::Errno;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::memory::Memory;
 use super::queue::{Seen, What};
@@ -59,6 +59,8 @@ pub struct Tracer<'a> {
     pub is_muted: bool,
     /// How often each source's probes were hit.
     pub hits: Vec<u64>,
+    /// The processes that ignore SIGTRAP, whatever our breakpoints have made of that.
+    pub trap_ignorers: FxHashSet<Pid>,
     shown_count: usize,
     /// The setuid programs that the user has been told of.
     warned: Vec<String>,
@@ -66,7 +68,7 @@ pub struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     pub fn new(setup: &'a Setup, shared: &'a Shared, launched: Option<Pid>) -> Self {
-        let (threads, unclaimed, backlog, warned) = Default::default();
+        let (threads, unclaimed, backlog, trap_ignorers, warned) = Default::default();
         let (hits, is_launching) = (vec![0; setup.points.source_count], launched.is_some());
         Self {
             setup,
@@ -78,6 +80,7 @@ impl<'a> Tracer<'a> {
             is_launching,
             is_muted: false,
             hits,
+            trap_ignorers,
             shown_count: 0,
             warned,
         }
@@ -220,12 +223,17 @@ impl<'a> Tracer<'a> {
         if let Some((point, registers)) = self.breakpoint(tid, signal, &info) {
             return self.on_hit(tid, point, registers);
         }
-        let is_delivered = self.prepare_delivery(tid, signal, &info);
+        let is_trap = signal == libc::SIGTRAP;
+        // Neither a block nor an action holds back a trap of the thread's own code.
+        let is_forced =
+            is_trap && !matches!(sys::signal_code(&info), i32::MIN..=0 | libc::TRAP_PERF);
+        let is_delivered = self.prepare_delivery(tid, is_trap, is_forced);
         if is_delivered && self.setup.follows_threads && !self.is_launching {
             let comm = self.comm(tid, self.setup.clock.now());
             self.emit_now(tid, What::Signal(comm, Box::new(info)));
         }
-        self.resume(tid, signal);
+        let is_dropped = is_delivered && is_trap && !is_forced && self.ignores_trap(tid);
+        self.resume(tid, if is_dropped { 0 } else { signal });
     }
 
     /// Whether the call that the thread is in shares its memory with what it starts.
@@ -259,6 +267,9 @@ impl<'a> Tracer<'a> {
             (parent.pid, parent.comm, parent.is_shown && self.setup.inherit);
         if self.is_muted {
             space.borrow_mut().restore();
+        }
+        if self.ignores_trap(tid) {
+            self.trap_ignorers.insert(pid);
         }
         self.add(child, pid, space, is_shown).comm = comm;
         self.emit_now(child, What::Forked(parent_pid, tid));
@@ -294,6 +305,7 @@ impl<'a> Tracer<'a> {
             note(&warning);
             self.warned.push(warning);
         }
+        self.read_trap_action(tid);
         self.look(tid);
     }
 
@@ -323,6 +335,7 @@ impl<'a> Tracer<'a> {
         self.emit_now(tid, What::Gone);
         let ended = self.remove(tid);
         self.unclaimed.remove(&tid);
+        self.trap_ignorers.remove(&Pid(tid.0));
         if self.launched.take_if(|pid| pid.main_thread() == tid).is_some() {
             self.shared.fate.settle(status);
         }

@@ -4,7 +4,7 @@
 //! handler for the whole process. So we lift the block, and put it back wherever the kernel reads
 //! the mask: for each system call, for each signal, and as we detach.
 
-use super::sys::{self, SignalInfo};
+use super::sys;
 use super::tracer::Tracer;
 use crate::abi::errno;
 use crate::model::Tid;
@@ -12,10 +12,40 @@ use crate::target::procfs;
 
 pub const TRAP: u64 = 1 << (libc::SIGTRAP - 1);
 
+/// The calls that read the mask, besides the forks. A seccomp filter must stop at them.
+pub const MASKS: [&str; 14] = [
+    "rt_sigprocmask",
+    "sigprocmask",
+    "sgetmask",
+    "ssetmask",
+    "rt_sigreturn",
+    "sigreturn",
+    "rt_sigsuspend",
+    "sigsuspend",
+    "rt_sigpending",
+    "sigpending",
+    "rt_sigtimedwait",
+    "rt_sigtimedwait_time64",
+    "execve",
+    "execveat",
+];
+
+/// These do so only if the argument at that index is not null, which in most event loops it is.
+pub const MASKED_WAITS: [(&str, u32); 9] = [
+    ("ppoll", 3),
+    ("ppoll_time64", 3),
+    ("pselect6", 5),
+    ("pselect6_time64", 5),
+    ("epoll_pwait", 4),
+    ("epoll_pwait2", 4),
+    ("io_pgetevents", 5),
+    ("io_pgetevents_time64", 5),
+    ("io_uring_enter", 4),
+];
+
 impl Tracer<'_> {
-    /// Past a seccomp filter, calls that we never see would read the changed mask.
     fn lifts_trap_blocks(&self) -> bool {
-        !self.setup.points.is_empty() && !self.setup.is_filtered
+        !self.setup.points.is_empty()
     }
 
     /// `result` is that of the call which the thread is leaving, if any.
@@ -47,10 +77,7 @@ impl Tracer<'_> {
     }
 
     /// Returns whether the signal will be delivered. The kernel queues a blocked one again.
-    pub fn prepare_delivery(&mut self, tid: Tid, signal: i32, info: &SignalInfo) -> bool {
-        let (is_trap, code) = (signal == libc::SIGTRAP, sys::signal_code(info));
-        // No block holds back a trap of the thread's own code.
-        let is_forced = is_trap && code > 0 && code != libc::TRAP_PERF;
+    pub fn prepare_delivery(&mut self, tid: Tid, is_trap: bool, is_forced: bool) -> bool {
         if !is_forced && self.restore_trap_block(tid) && is_trap {
             return false;
         }

@@ -112,15 +112,16 @@ impl<'a> Session<'a> {
 
         let is_recorded = purpose != Purpose::Show;
         let names_code = is_recorded || selection.needs_mappings();
-        let follows_code = names_code || !selection.probes.sources.is_empty();
+        let has_probes = !selection.probes.sources.is_empty();
+        let follows_code = names_code || has_probes;
         let is_filtered = is_ptrace && args.seccomp && !args.attaches();
         if is_ptrace && args.seccomp && !is_filtered {
             note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
         }
         if let Some(command) = subject.command.as_mut() {
             command.writes_to_stderr = purpose == Purpose::Record { to_stdout: true };
-            command.seccomp_filter =
-                is_filtered.then(|| capture::seccomp_filter(&selection.calls, follows_code));
+            command.seccomp_filter = is_filtered
+                .then(|| capture::seccomp_filter(&selection.calls, follows_code, has_probes));
             let has_perf_events =
                 !is_ptrace && follows_code && !args.attaches() && !args.is_system_wide();
             let (uid, gid) = command.ids();
