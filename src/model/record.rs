@@ -44,6 +44,12 @@ pub enum Body<'a> {
         bytes: &'a [u8],
     },
     Mapping(Mapping<'a>),
+    /// Code that the kernel has made at run time, such as a BPF program. Without a name, it is freed.
+    KernelCode {
+        start: u64,
+        size: u32,
+        name: Option<&'a [u8]>,
+    },
     /// Lines of the process's /tmp/perf-PID.map, written no earlier than the record's time.
     JitNames(&'a [u8]),
     Renamed {

@@ -57,7 +57,7 @@ impl Layouts {
     pub fn stamp(&self, record: &[u8]) -> Result<Option<Stamp>> {
         let stamp = match wire::kind(record) {
             perf::PERF_RECORD_SAMPLE => self.of(record)?.1.stamp(record),
-            perf::PERF_RECORD_MMAP..=perf::PERF_RECORD_LOST_SAMPLES => {
+            perf::PERF_RECORD_MMAP..=perf::PERF_RECORD_LOST_SAMPLES | perf::PERF_RECORD_KSYMBOL => {
                 self.of(record)?.1.split_trailer(record).map(|(_, stamp)| stamp)
             }
             _ => return Ok(notes::read(record).map(|(stamp, ..)| stamp)),

@@ -123,6 +123,9 @@ fn sample(layout: &Layout, record: &[u8]) -> Option<String> {
 
 fn context(body: &Body<'_>) -> String {
     match body {
+        Body::KernelCode { start, size, name } => {
+            format!("{start:#x}+{size:#x} {}", name.unwrap_or(b"freed").escape_ascii())
+        }
         Body::Mapping(found) => format!(
             "[{:#x}({:#x}) @ {:#x} {}] {}",
             found.start.0,

@@ -170,6 +170,7 @@ impl Writer {
             }
             Body::CallEntry(_)
             | Body::Sample(_)
+            | Body::KernelCode { .. }
             | Body::Operands { .. }
             | Body::StackPage { .. } => {}
         }

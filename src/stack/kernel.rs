@@ -1,6 +1,7 @@
 //! Names for the kernel's frames.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -13,6 +14,8 @@ use crate::target::kallsyms::{self, KERNEL, KernelSymbol};
 /// Garbage call chains could otherwise fill the memory with places.
 const MOST_PLACES: usize = 1 << 17;
 const MOST_MAPPINGS: usize = 1 << 16;
+/// The kernel's own limit.
+const LONGEST_NAME: usize = 512;
 
 pub struct KernelPlaces {
     setting: Rc<Setting>,
@@ -21,6 +24,8 @@ pub struct KernelPlaces {
     anchor: Option<(String, u64)>,
     /// Where each recorded module started, by its name.
     modules: FxHashMap<String, u64>,
+    /// The size and name of each piece of code that the recorded kernel made, by its start.
+    generated: BTreeMap<u64, (u32, Rc<[u8]>)>,
     recorded: OnceCell<Recorded>,
 }
 
@@ -36,8 +41,8 @@ struct Recorded {
 
 impl KernelPlaces {
     pub fn new(setting: &Rc<Setting>) -> Self {
-        let (places, anchor, modules, recorded) = Default::default();
-        Self { setting: setting.clone(), places, anchor, modules, recorded }
+        let (places, anchor, modules, generated, recorded) = Default::default();
+        Self { setting: setting.clone(), places, anchor, modules, generated, recorded }
     }
 
     /// Learns where the kernel or a module was when it was recorded.
@@ -50,6 +55,15 @@ impl KernelPlaces {
             let stem = file.trim_matches(['[', ']']).split(".ko").next().unwrap_or_default();
             self.modules.insert(format!("[{}]", stem.replace('-', "_")), mapping.start.0);
         }
+    }
+
+    /// Without a name, the code has been freed.
+    pub fn name_code(&mut self, start: u64, size: u32, name: Option<&[u8]>) {
+        self.generated.remove(&start);
+        if let Some(name) = name.filter(|_| self.generated.len() < MOST_MAPPINGS) {
+            self.generated.insert(start, (size, name[..name.len().min(LONGEST_NAME)].into()));
+        }
+        self.places = FxHashMap::default();
     }
 
     /// The first address is the current one, and the others are return addresses.
@@ -66,20 +80,35 @@ impl KernelPlaces {
         if let Some(known) = self.places.get(&address) {
             return known.clone();
         }
-        let found = self.symbol(address);
-        let module = found.map(|(symbol, _)| symbol.module).filter(|module| !module.is_empty());
-        let place = Rc::new(Place {
-            symbol: found.map(|(symbol, _)| symbol.name.into()),
-            symbol_offset: found.map(|(_, offset)| offset),
-            module: Some(module.unwrap_or(KERNEL).as_bytes().into()),
-            file_offset: FileOffset(address),
-            ..Place::default()
-        });
+        let place = self.generated_place(address).unwrap_or_else(|| self.compiled_place(address));
+        let place = Rc::new(Place { file_offset: FileOffset(address), ..place });
         if self.places.len() == MOST_PLACES {
             self.places.clear();
         }
         self.places.insert(address, place.clone());
         place
+    }
+
+    /// As in perf, each piece is a module of its own.
+    fn generated_place(&self, address: u64) -> Option<Place> {
+        let (start, (size, name)) = self.generated.range(..=address).next_back()?;
+        (address - start < u64::from(*size)).then(|| Place {
+            symbol: Some(name.to_vec()),
+            symbol_offset: Some(address - start),
+            module: Some(name.clone()),
+            ..Place::default()
+        })
+    }
+
+    fn compiled_place(&self, address: u64) -> Place {
+        let found = self.symbol(address);
+        let module = found.map(|(symbol, _)| symbol.module).filter(|module| !module.is_empty());
+        Place {
+            symbol: found.map(|(symbol, _)| symbol.name.into()),
+            symbol_offset: found.map(|(_, offset)| offset),
+            module: Some(module.unwrap_or(KERNEL).as_bytes().into()),
+            ..Place::default()
+        }
     }
 
     fn symbol(&self, address: u64) -> Option<(&'static KernelSymbol, u64)> {

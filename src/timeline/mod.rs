@@ -176,6 +176,9 @@ impl<'a> Timeline<'a> {
             Body::Mapping(mapping) if record.pid == Pid::KERNEL => {
                 self.probes.unwinder.kernel.map(mapping)
             }
+            Body::KernelCode { start, size, name } => {
+                self.probes.unwinder.kernel.name_code(*start, *size, *name)
+            }
             Body::Mapping(_) | Body::JitNames(_) | Body::Renamed { .. } | Body::Forked { .. } => {
                 self.processes.update(record)
             }

@@ -19,6 +19,7 @@ pub fn context<'a>(layout: &Layout, record: &'a [u8]) -> Option<Option<Record<'a
     match kind {
         perf::PERF_RECORD_MMAP | perf::PERF_RECORD_MMAP2 if is_code => {}
         perf::PERF_RECORD_COMM | perf::PERF_RECORD_FORK | perf::PERF_RECORD_EXIT => {}
+        perf::PERF_RECORD_KSYMBOL => return kernel_code(layout, record).map(Some),
         _ => return Some(None),
     }
     let (mut cursor, stamp) = layout.split_trailer(record)?;
@@ -38,6 +39,14 @@ pub fn context<'a>(layout: &Layout, record: &'a [u8]) -> Option<Option<Record<'a
         _ => (second, Body::Mapping(mapping(cursor, kind, flags)?)),
     };
     Some(Some(Record { time: stamp.time, cpu: stamp.cpu, pid, tid: Tid(tid), body }))
+}
+
+fn kernel_code<'a>(layout: &Layout, record: &'a [u8]) -> Option<Record<'a>> {
+    let (mut cursor, stamp) = layout.split_trailer(record)?;
+    let (start, size, kind_and_flags) = (cursor.word()?, cursor.int()?, cursor.int()?);
+    let is_freed = kind_and_flags >> 16 & perf::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0;
+    let body = Body::KernelCode { start, size, name: (!is_freed).then(|| until_nul(cursor.0)) };
+    Some(Record { time: stamp.time, cpu: stamp.cpu, pid: Pid::KERNEL, tid: Tid(0), body })
 }
 
 fn mapping(mut cursor: Cursor<'_>, kind: u32, flags: u32) -> Option<Mapping<'_>> {

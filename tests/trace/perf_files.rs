@@ -122,12 +122,37 @@ fn our_report_counts_as_perf_report_does() {
                 )))
             })
         };
-    for key in ["comm", "dso"] {
-        let [ours, perfs] = both(key);
-        assert_eq!(ours, perfs);
-    }
+    let [ours, perfs] = both("comm");
+    assert_eq!(ours, perfs);
+    // Other tests load BPF programs meanwhile. The recording has no word of those, so each tool
+    // files their samples in its own way.
+    let [ours, perfs] = both("dso").map(|rows| {
+        let mut merged = BTreeMap::new();
+        for (name, count) in rows {
+            let is_kernel = name.starts_with('[') || name.starts_with("bpf_");
+            *merged.entry(if is_kernel { "kernel".into() } else { name }).or_insert(0) += count;
+        }
+        merged
+    });
+    assert!(ours.contains_key("kernel") && ours.contains_key("libc.so.6"), "{ours:?}");
+    assert_eq!(ours, perfs);
     let [ours, perfs] = both("sym");
     assert_eq!(ours["do_syscall_64"], perfs["do_syscall_64"]);
+}
+
+#[test]
+fn samples_in_bpf_programs_have_the_names_that_perf_gives() {
+    needs!("perf");
+    let (folder, storm) = (Folder::new(), fixture("storm", ""));
+    // The outer rtrace supplies the programs.
+    folder.run(&format!(
+        "$R -o /dev/null -e getuid perf record -q -N -o perf.data -e cpu-clock {storm} getppid 2000000"
+    ));
+    let [ours, perfs] = ["$R", "perf"].map(|tool| {
+        folder.output(&format!("{tool} script -F ip,sym,symoff,dso | grep ' bpf_prog_'"))
+    });
+    assert!(ours.contains("_sys_enter+0x"), "{ours}");
+    assert_eq!(ours, perfs);
 }
 
 /// How many records there are of each kind, as perf counts them.
