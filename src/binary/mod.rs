@@ -20,7 +20,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectSymbol, SymbolKind};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 pub use cache::{Build, Cache};
 pub use cfi::{Cfi, Row};
@@ -88,14 +88,13 @@ impl Binary {
         Symbols::new([&self.elf].into_iter())
     }
 
-    /// Far quicker than [`Self::symbols`].
-    pub fn function_names(&self) -> FxHashSet<&'static str> {
+    /// Unsorted and with some repeats, which is far quicker than [`Self::symbols`].
+    pub fn function_names(&self) -> Vec<&'static str> {
         let embedded = debug_file::mini_debug_info(&self.elf);
         let files = [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten();
         files
             .filter_map(|elf| elf.sections.as_ref())
-            .flat_map(|file| file.dynamic_symbols().chain(file.symbols()))
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+            .flat_map(functions_of_both_tables)
             .filter_map(|symbol| symbol.name().ok()?.split('@').next())
             .filter(|name| !name.is_empty())
             .collect()
@@ -145,4 +144,22 @@ fn load_dwarf(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
         [DebugAbbrev, DebugLine, DebugLocLists, DebugRngLists, DebugStr].map(section)
     });
     gimli::Dwarf::load(section).ok()
+}
+
+/// A full table repeats the dynamic one, unless it has been stripped in part. Reading the names
+/// costs most, so the repeats are told by their addresses.
+fn functions_of_both_tables<'a>(
+    file: &'a object::File<'static>,
+) -> impl Iterator<Item = object::Symbol<'static, 'a>> {
+    let is_function =
+        |symbol: &object::Symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined();
+    let mut surplus = FxHashMap::<u64, i64>::default();
+    surplus.reserve(file.dynamic_symbols().count());
+    for (table, step) in [(file.dynamic_symbols(), 1), (file.symbols(), -1)] {
+        for symbol in table.filter(is_function).filter(ObjectSymbol::is_global) {
+            *surplus.entry(symbol.address()).or_default() += step;
+        }
+    }
+    let is_new = move |symbol: &object::Symbol| surplus.get(&symbol.address()) > Some(&0);
+    file.dynamic_symbols().filter(is_new).chain(file.symbols()).filter(is_function)
 }

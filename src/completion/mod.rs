@@ -39,7 +39,7 @@ pub fn complete(shell: Shell, words: &[String], cursor: usize, breaks: &str) -> 
     let mut answer = answer(&Line::read(&definition, &words, cursor), word, cursor);
     if let Answer::Offers(offers) = &mut answer {
         offers.retain(|offer| offer.text.starts_with(word) && is_plain(&offer.text));
-        offers.sort();
+        offers.sort_unstable();
         offers.dedup_by(|a, b| a.text == b.text);
     }
     reply::lines(shell, answer, &quoting::read(typed, breaks))

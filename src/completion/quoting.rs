@@ -41,15 +41,15 @@ impl Word {
     pub fn continued(&self, value: &str) -> String {
         let mut text = self.replaced.clone();
         text.truncate(text.len() - usize::from(self.ends_in_backslash));
+        text.reserve(value.len());
         for c in value[self.value.len()..].chars() {
             match (self.open, c) {
+                _ if c.is_ascii_alphanumeric() || c == '_' => text.push(c),
                 (Some('\''), '\'') => text.push_str(r"'\''"),
                 // Between double quotes, a backslash before it would stay.
                 (Some('"'), '!') => text.push_str(r#""\!""#),
                 (Some('"'), '$' | '`' | '"' | '\\') => text.extend(['\\', c]),
-                (None, _) if c.is_ascii() && !c.is_alphanumeric() && !"_-+./:,=%@".contains(c) => {
-                    text.extend(['\\', c])
-                }
+                (None, _) if c.is_ascii() && !"-+./:,=%@".contains(c) => text.extend(['\\', c]),
                 _ => text.push(c),
             }
         }

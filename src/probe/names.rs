@@ -34,11 +34,25 @@ fn is_elf(file: &Candidate) -> bool {
 /// namespace or class, it may end at that `::`.
 pub fn functions(program: &Program, file: &FileRef, typed: &str) -> FxHashSet<String> {
     let files = Files::new(std::slice::from_ref(program)).find(file).unwrap_or_default();
+    let symbols: Vec<_> = files.iter().flat_map(|file| file.binary.function_names()).collect();
+    // On one thread, a program as large as node takes a tenth of a second.
+    let (first, second) = symbols.split_at(symbols.len() / 2);
+    std::thread::scope(|scope| {
+        let other = std::thread::Builder::new().spawn_scoped(scope, || starting(second, typed));
+        let mut found = starting(first, typed);
+        let rest = other.ok().and_then(|thread| thread.join().ok());
+        found.extend(rest.unwrap_or_else(|| starting(second, typed)));
+        found
+    })
+}
+
+fn starting(symbols: &[&str], typed: &str) -> FxHashSet<String> {
     let (mut found, mut start) = (FxHashSet::default(), String::new());
-    for symbol in files.iter().flat_map(|file| file.binary.function_names()) {
+    for symbol in symbols {
         // A large C++ program takes a second to demangle, and the start of a name mostly decides.
         plain_start(symbol, &mut start);
-        let scope = start.strip_prefix(typed).and_then(|rest| rest.find("::"));
+        let scope = (start.strip_prefix(typed))
+            .and_then(|rest| rest.as_bytes().windows(2).position(|pair| pair == b"::"));
         if let Some(length) = scope {
             let scope = &start[..typed.len() + length + 2];
             if !found.contains(scope) {
@@ -76,8 +90,8 @@ fn identifier(text: &str) -> Option<(&str, &str)> {
     let (word, after) = rest.split_at_checked(length.parse().ok()?)?;
     // These are shown otherwise: an anonymous namespace, and Rust's escapes and hash.
     let is_hash = word.len() == 17 && word.starts_with('h');
-    (!is_hash && !word.starts_with("_GLOBAL_") && !word.contains(['$', '.']))
-        .then_some((word, after))
+    let is_escaped = word.bytes().fold(false, |found, byte| found | matches!(byte, b'$' | b'.'));
+    (!is_hash && !is_escaped && !word.starts_with("_GLOBAL_")).then_some((word, after))
 }
 
 /// Each as `PROVIDER:NAME`.

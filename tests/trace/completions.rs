@@ -205,10 +205,11 @@ fn a_function_that_only_the_dynamic_table_has_is_offered() {
     let folder = build(
         "for n in $(seq 20); do echo \"static void own_$n(void) {}\"; done > part.c
         echo 'void shared_one(void) {} void shared_two(void) {}' >> part.c
-        cc -shared part.c -o part.so; strip --strip-symbol shared_two part.so",
+        echo 'void shared_same(void) __attribute__((alias(\"shared_one\")));' >> part.c
+        cc -shared part.c -o part.so; strip -N shared_two -N shared_same part.so",
     );
     let start = format!("uprobe:{folder}/part.so:shared_");
-    assert_eq!(offered(&["-e", &start]), [format!("{start}one"), format!("{start}two")]);
+    assert_eq!(offered(&["-e", &start]), ["one", "same", "two"].map(|end| format!("{start}{end}")));
 }
 
 #[test]
