@@ -270,6 +270,17 @@ fn a_hit_with_sigtrap_ignored_leaves_it_ignored() {
 }
 
 #[test]
+fn ignoring_sigtrap_discards_no_hit_of_another_thread() {
+    needs!();
+    let options = ["--engine", "ptrace", "-e", "probe_ignorer:probed,rt_sigaction"];
+    let trace = trace(&[&options[..], &[&fixture("ignorer", ""), "race"]].concat());
+    assert!(trace.run.status.success(), "{}", trace.run.stderr);
+    assert_eq!(trace.all("probe", "").len().to_string(), trace.run.stdout.trim());
+    let last = trace.all("syscall", "rt_sigaction").pop().unwrap().to_string();
+    assert!(last.contains("SIG_IGN") && !last.contains("SIG_DFL"), "{last}");
+}
+
+#[test]
 fn detaching_says_that_sigtrap_is_no_longer_ignored_only_after_a_hit() {
     needs!();
     let mut target = Running::start(Command::new(fixture("ignorer", "")).arg("spin"));

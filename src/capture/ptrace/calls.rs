@@ -22,21 +22,25 @@ impl Tracer<'_> {
             Some(Call::Entry { abi, number, arguments, stack_pointer }) => {
                 self.restore_trap_block(tid);
                 let (comm, copied) = Default::default();
-                self.enter(
-                    tid,
-                    CallEntry {
-                        abi,
-                        number,
-                        registers: arguments,
-                        stack_pointer,
-                        comm,
-                        entered_earlier: false,
-                        depth: 0,
-                        copied,
-                    },
-                )
+                let call = CallEntry {
+                    abi,
+                    number,
+                    registers: arguments,
+                    stack_pointer,
+                    comm,
+                    entered_earlier: false,
+                    depth: 0,
+                    copied,
+                };
+                self.enter(tid, call);
+                if let Some(found) =
+                    abi::lookup(abi, number).filter(|found| ACTIONS.contains(&found.name))
+                {
+                    self.begin_action(tid, found.name, &call);
+                }
             }
             Some(Call::Exit(result)) => {
+                self.end_action(tid, abi::errno::of_result(result).is_none());
                 self.leave(tid, result);
                 self.lift_trap_block(tid, Some(result));
             }
@@ -98,8 +102,6 @@ impl Tracer<'_> {
         if RENAMES.contains(&found.name) {
             self.threads.entry(tid).and_modify(|thread| thread.named = Timestamp(0));
             self.comm(tid, self.setup.clock.now());
-        } else if ACTIONS.contains(&found.name) {
-            self.on_action(tid, found.name, &call);
         } else if MAPS.contains(&found.name)
             && !self.is_launching
             && self.changes_code(tid, found.name, &call, result as u64)

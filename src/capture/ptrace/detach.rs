@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::attach::undo_interruption;
-use super::sys::{self, Stop};
+use super::sys::{self, Call, Stop};
 use super::tracer::Tracer;
 use super::trap_mask::TRAP;
+use crate::abi::errno;
 use crate::model::Tid;
 use crate::target::procfs;
 
@@ -32,11 +33,12 @@ impl Tracer<'_> {
         self.warn_of_reset_traps();
     }
 
-    /// Those that may have hit a breakpoint, or copied one. Any other is in a call, which a stop
-    /// would disturb. The kernel lets go of it as our thread ends.
+    /// Those that may have hit a breakpoint or copied one, or whose arguments we have changed. Any
+    /// other is in a call, which a stop would disturb. The kernel lets go of it as our thread ends.
     fn running(&self) -> impl Iterator<Item = Tid> {
-        let running =
-            self.threads.iter().filter(|(_, thread)| thread.call.is_none() || thread.is_forking());
+        let running = self.threads.iter().filter(|(_, thread)| {
+            thread.call.is_none() || thread.is_forking() || thread.action_change.is_some()
+        });
         running.map(|(tid, _)| *tid)
     }
 
@@ -65,7 +67,12 @@ impl Tracer<'_> {
                 return sys::resume(tid, false, 0);
             }
             Stop::Interrupted => undo_interruption(tid),
-            Stop::Call | Stop::Group(_) => {}
+            Stop::Call => {
+                if let Some(Call::Exit(result)) = sys::call(tid) {
+                    self.end_action(tid, errno::of_result(result).is_none());
+                }
+            }
+            Stop::Group(_) => {}
         }
         self.restore_trap_block(tid);
         sys::detach(tid, signal);

@@ -12,6 +12,7 @@ use super::memory::Memory;
 use super::queue::{Seen, What};
 use super::space::Space;
 use super::sys::{self, Stop};
+use super::trap_action::ActionChange;
 use super::{Setup, Shared, job_control};
 use crate::arch::Memory as _;
 use crate::error::note;
@@ -32,6 +33,7 @@ pub struct Thread<'a> {
     pub interrupted: Option<(u32, [u64; 6])>,
     /// Whether it blocks SIGTRAP, and we have unblocked that for now.
     pub has_lifted_block: bool,
+    pub action_change: Option<ActionChange>,
     pub comm: Comm,
     /// When that was read.
     pub named: Timestamp,
@@ -101,6 +103,7 @@ impl<'a> Tracer<'a> {
             call: None,
             interrupted: None,
             has_lifted_block: false,
+            action_change: None,
             comm: Comm::default(),
             named: Timestamp(0),
         };

@@ -1,8 +1,9 @@
 //! Ignoring SIGTRAP for a process that asked for that.
 //!
-//! A hit makes the kernel reset an ignored SIGTRAP to its default. Setting it back would discard the
-//! traps that other threads have pending, and they would resume inside an instruction. So we
-//! remember the choice, drop the signal ourselves, and correct what sigaction reports.
+//! A hit makes the kernel reset an ignored SIGTRAP to its default. And ignoring it discards the traps
+//! that other threads have pending, which then resume inside an instruction. So we remember the
+//! choice, keep it from the kernel where there are other threads, drop the signal ourselves, and
+//! correct what sigaction reports.
 
 use super::memory::Memory;
 use super::tracer::Tracer;
@@ -16,6 +17,19 @@ use crate::target::procfs;
 pub const ACTIONS: [&str; 3] = ["rt_sigaction", "sigaction", "signal"];
 
 const IGNORE: u64 = libc::SIG_IGN as u64;
+const DEFAULT: u64 = libc::SIG_DFL as u64;
+
+/// A call about the action of SIGTRAP that is in progress.
+pub struct ActionChange {
+    was_ignored: bool,
+    /// None if the call only asks.
+    ignores: Option<bool>,
+    /// Where we have put the default in the place of the handler that was asked for.
+    replaced: Option<u64>,
+    /// Where the kernel will write the former handler.
+    old: Option<u64>,
+    word: usize,
+}
 
 fn kernel_ignores_trap(tid: Tid) -> Option<bool> {
     procfs::signals(tid, "SigIgn").map(|ignored| ignored & TRAP != 0)
@@ -33,36 +47,52 @@ impl Tracer<'_> {
         }
     }
 
-    /// After one of `ACTIONS` has succeeded.
-    pub fn on_action(&mut self, tid: Tid, name: &str, call: &CallEntry<'_>) {
-        let [signal, new, old, ..] = call.registers;
+    /// At the entry of one of `ACTIONS`.
+    pub fn begin_action(&mut self, tid: Tid, name: &str, call: &CallEntry<'_>) {
+        let ([signal, new, old, ..], word) = (call.registers, call.abi.word_size());
         let is_trap = signal as i32 == libc::SIGTRAP && !self.setup.points.is_empty();
         let Some(pid) = self.threads.get(&tid).filter(|_| is_trap).map(|thread| thread.pid) else {
             return;
         };
-        let (word, is_bare, was_ignored) =
-            (call.abi.word_size(), name == "signal", self.ignores_trap(tid));
-        // The kernel is asked last, since another thread's hit may have changed its answer.
-        let is_ignored = match new {
-            _ if is_bare => new == IGNORE,
-            0 => was_ignored,
-            _ if new != old => Memory(tid).read(new, word) == Some(IGNORE),
-            _ => kernel_ignores_trap(tid) == Some(true),
-        };
-        if was_ignored && !is_bare && old != 0 {
-            Memory(tid).write(old, &IGNORE.to_le_bytes()[..word]);
+        let is_bare = name == "signal";
+        let handler = if is_bare { Some(new) } else { Memory(tid).read(new, word) };
+        let (was_ignored, ignores) = (self.ignores_trap(tid), handler.map(|new| new == IGNORE));
+        let mut replaced = None;
+        if ignores == Some(true) {
+            self.trap_ignorers.insert(pid);
+            let has_company = self.threads.iter().any(|(id, other)| *id != tid && other.pid == pid);
+            if has_company && !is_bare && Memory(tid).write(new, &DEFAULT.to_le_bytes()[..word]) {
+                replaced = Some(new);
+            }
         }
-        match is_ignored {
-            true => self.trap_ignorers.insert(pid),
-            false => self.trap_ignorers.remove(&pid),
+        let old = Some(old).filter(|&old| old != 0 && !is_bare);
+        let change = ActionChange { was_ignored, ignores, replaced, old, word };
+        self.threads.entry(tid).and_modify(|thread| thread.action_change = Some(change));
+    }
+
+    /// At the exit of any call.
+    pub fn end_action(&mut self, tid: Tid, has_succeeded: bool) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let Some(change) = thread.action_change.take() else { return };
+        let written = change.old.filter(|_| has_succeeded);
+        let replaced = change.replaced.filter(|&address| Some(address) != written);
+        for address in replaced.into_iter().chain(written.filter(|_| change.was_ignored)) {
+            Memory(tid).write(address, &IGNORE.to_le_bytes()[..change.word]);
+        }
+        let has_ended = match has_succeeded {
+            true => change.ignores == Some(false),
+            false => change.ignores == Some(true) && !change.was_ignored,
         };
+        if has_ended {
+            self.trap_ignorers.remove(&thread.pid);
+        }
     }
 
     pub fn warn_of_reset_traps(&self) {
         for pid in &self.trap_ignorers {
             if kernel_ignores_trap(pid.main_thread()) == Some(false) {
                 note(format_args!(
-                    "process {pid} no longer ignores SIGTRAP: the kernel resets that at a probe's hit"
+                    "process {pid} no longer ignores SIGTRAP: breakpoints need its default action"
                 ));
             }
         }
