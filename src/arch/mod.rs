@@ -41,6 +41,5 @@ pub trait Memory {
     fn read(&self, address: u64, size: usize) -> Option<u64>;
 
     /// Whether all was written.
-    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     fn write(&self, address: u64, bytes: &[u8]) -> bool;
 }

@@ -47,6 +47,7 @@ const SCRIPTS: &[(&str, &str)] = &[
                       rtrace --engine $engine -c --format csv --no-syscalls -e 'probe_stepping:*_first/return/' $program threads; echo status $?
                   done; done"),
     ("masks", "masks; rtrace --engine ptrace -o trace -e probe_masks:probed masks; grep -c probed trace"),
+    ("ignorer", "rtrace --engine ptrace --seccomp-bpf -o trace -e probe_ignorer:probed,getppid ignorer; grep -c probed trace"),
     ("attach", "sleep 100 & sleep 1; for engine in kernel ptrace; do rtrace --engine $engine -q --format json -p $! true; done; kill $!"),
     ("record", "HOME=/tmp rtrace record -q --call-graph dwarf -e probe_stacks:leaf stacks-signed signal; HOME=/tmp rtrace script --format json"),
     ("kprobe", "rtrace --format json -k --no-syscalls -e 'kprobe:do_sys_openat2/return,args=path=$arg2:string/' storm open 1"),
@@ -78,7 +79,7 @@ fn output(name: &str) -> &'static str {
     let boot = || {
         let cross =
             |fixture, flags, name: &str| compile("aarch64-linux-gnu-gcc", fixture, flags, name);
-        let mut programs: Vec<_> = ["zoo", "markers", "masks", "storm", "patching"]
+        let mut programs: Vec<_> = ["zoo", "markers", "masks", "ignorer", "storm", "patching"]
             .iter()
             .map(|name| cross(name, "-O2", name))
             .collect();
@@ -235,6 +236,12 @@ fn markers_and_stepping_work_in_both_engines() {
 fn a_hit_with_sigtrap_blocked_leaves_its_handler_and_the_masks_alone() {
     let calls = shell_output(&fixture("masks", ""));
     assert_eq!(output("masks").split_whitespace().collect::<Vec<_>>(), [calls.trim(); 3]);
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn a_hit_with_sigtrap_ignored_leaves_it_ignored() {
+    assert_eq!(output("ignorer").split_whitespace().collect::<Vec<_>>(), ["ignored", "9"]);
 }
 
 #[test]
