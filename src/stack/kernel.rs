@@ -103,6 +103,8 @@ impl KernelPlaces {
     fn compiled_place(&self, address: u64) -> Place {
         let found = self.symbol(address);
         let module = found.map(|(symbol, _)| symbol.module).filter(|module| !module.is_empty());
+        // BPF programs come and go, and kallsyms has no sizes: a new one would get its neighbour's name.
+        let found = found.filter(|_| module != Some("[bpf]"));
         Place {
             symbol: found.map(|(symbol, _)| symbol.name.into()),
             symbol_offset: found.map(|(_, offset)| offset),

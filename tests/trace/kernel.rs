@@ -79,6 +79,19 @@ fn page_faults_name_the_address_and_the_code() {
 }
 
 #[test]
+fn a_bpf_program_that_is_loaded_later_does_not_get_another_ones_name() {
+    needs!();
+    let storm = fixture("storm", "");
+    let script = format!("{storm} getppid 500000; {RTRACE} -e getgid {storm} getppid 1000000");
+    let trace = trace(&["-k", "-e", "cpu-clock/freq=1000/,getuid", "sh", "-c", &script]);
+    let tops = trace.column("sample", "", "/stack/0");
+    let in_bpf: Vec<_> =
+        tops.as_array().unwrap().iter().filter(|frame| frame["module"] == "[bpf]").collect();
+    assert!(!in_bpf.is_empty(), "{}", trace.run.stderr);
+    assert_eq!(in_bpf.iter().find(|frame| !frame["symbol"].is_null()), None);
+}
+
+#[test]
 fn the_cpu_clock_is_sampled_and_a_missing_counter_says_so() {
     needs!();
     let trace = trace(&[
