@@ -88,15 +88,14 @@ impl Binary {
         Symbols::new([&self.elf].into_iter())
     }
 
-    /// Unsorted and with some repeats, which is far quicker than [`Self::symbols`].
-    pub fn function_names(&self) -> Vec<&'static str> {
+    /// Unsorted, with their versions and some repeats, which is far quicker than [`Self::symbols`].
+    pub fn function_names(&self) -> Vec<&'static [u8]> {
         let embedded = debug_file::mini_debug_info(&self.elf);
         let files = [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten();
         files
             .filter_map(|elf| elf.sections.as_ref())
             .flat_map(functions_of_both_tables)
-            .filter_map(|symbol| symbol.name().ok()?.split('@').next())
-            .filter(|name| !name.is_empty())
+            .filter_map(|symbol| symbol.name_bytes().ok())
             .collect()
     }
 

@@ -35,7 +35,7 @@ pub fn complete(program: &Program, typed: &str) -> Vec<String> {
 }
 
 fn within(head: &str, names: impl IntoIterator<Item = String>) -> Vec<String> {
-    names.into_iter().map(|name| format!("{head}{name}")).collect()
+    names.into_iter().map(|name| [head, &name].concat()).collect()
 }
 
 /// Where `stops` are, outside double quotes.

@@ -31,11 +31,7 @@ pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
         (_, "KIND|GLOB") if line.value("words").is_none() => variants::<ListKind>(),
         (_, "GLOB") if option.get_id() != "functions" => offers(kernel::lasting_probes()),
         (_, "PROBE" | "FUNCTION" | "GLOB") => offers(match line.path("file") {
-            Some(file) => Vec::from_iter(names::functions(
-                &line.program(),
-                &lasting::file_reference(&file),
-                typed,
-            )),
+            Some(file) => names::functions(&line.program(), &lasting::file_reference(&file), typed),
             None => kernel::functions(typed),
         }),
         _ if option.get_id() == "fields" && is_script && line.value("format").is_none() => {

@@ -31,8 +31,8 @@ fn is_elf(file: &Candidate) -> bool {
 }
 
 /// The demangled functions of a file that start with `typed`. Where a name goes on into another
-/// namespace or class, it may end at that `::`.
-pub fn functions(program: &Program, file: &FileRef, typed: &str) -> FxHashSet<String> {
+/// namespace or class, it may end at that `::`. Some come more than once.
+pub fn functions(program: &Program, file: &FileRef, typed: &str) -> Vec<String> {
     let files = Files::new(std::slice::from_ref(program)).find(file).unwrap_or_default();
     let symbols: Vec<_> = files.iter().flat_map(|file| file.binary.function_names()).collect();
     // On one thread, a program as large as node takes a tenth of a second.
@@ -46,52 +46,64 @@ pub fn functions(program: &Program, file: &FileRef, typed: &str) -> FxHashSet<St
     })
 }
 
-fn starting(symbols: &[&str], typed: &str) -> FxHashSet<String> {
-    let (mut found, mut start) = (FxHashSet::default(), String::new());
+fn starting(symbols: &[&[u8]], typed: &str) -> Vec<String> {
+    let (typed, mut start) = (typed.as_bytes(), Vec::new());
+    let (mut found, mut scopes) = (Vec::new(), FxHashSet::<Vec<u8>>::default());
     for symbol in symbols {
         // A large C++ program takes a second to demangle, and the start of a name mostly decides.
-        plain_start(symbol, &mut start);
+        plain_start(symbol, typed.len(), &mut start);
         let scope = (start.strip_prefix(typed))
-            .and_then(|rest| rest.as_bytes().windows(2).position(|pair| pair == b"::"));
+            .and_then(|rest| rest.windows(2).position(|pair| pair == b"::"));
         if let Some(length) = scope {
             let scope = &start[..typed.len() + length + 2];
-            if !found.contains(scope) {
-                found.insert(scope.to_owned());
+            if !scopes.contains(scope) {
+                scopes.insert(scope.into());
             }
         } else if start.starts_with(typed) || typed.starts_with(&start) {
-            let name = demangle(symbol.as_bytes());
-            let name = str::from_utf8(&name).ok().filter(|name| name.starts_with(typed));
-            found.extend(name.map(String::from));
+            let name = demangle(symbol.split(|&byte| byte == b'@').next().unwrap_or_default());
+            if name.starts_with(typed) && !name.is_empty() {
+                found.push(name.into_owned());
+            }
         }
     }
-    found
+    found.into_iter().chain(scopes).filter_map(|name| String::from_utf8(name).ok()).collect()
 }
 
-/// As much of the demangled name as the leading identifiers of an Itanium name spell out.
-fn plain_start(symbol: &str, start: &mut String) {
+/// As much of the demangled name as the leading identifiers of an Itanium name spell out. It ends
+/// with the first of them whose `::` comes after `least` bytes.
+fn plain_start(symbol: &[u8], least: usize, start: &mut Vec<u8>) {
     start.clear();
-    let Some(name) = symbol.strip_prefix("_Z") else { return };
-    let nested = name.strip_prefix('N').map(|rest| rest.trim_start_matches(['K', 'V', 'R', 'O']));
-    let mut rest = nested.unwrap_or(name);
-    if let Some(code) = rest.strip_prefix('S') {
-        start.push_str("std::");
-        rest = code.strip_prefix('t').unwrap_or_default();
+    let Some(mut rest) = symbol.strip_prefix(b"_Z") else { return };
+    let is_nested = rest.starts_with(b"N");
+    if is_nested {
+        rest = &rest[1 + rest[1..].iter().take_while(|byte| b"KVRO".contains(byte)).count()..];
+    }
+    if let Some(code) = rest.strip_prefix(b"S") {
+        start.extend(b"std::");
+        rest = code.strip_prefix(b"t").unwrap_or_default();
     }
     let mut separator = "";
     while let Some((identifier, after)) = identifier(rest) {
-        start.extend([separator, identifier]);
-        (rest, separator) = (nested.map_or("", |_| after), "::");
+        let is_enough = !separator.is_empty() && start.len() >= least;
+        start.extend_from_slice(separator.as_bytes());
+        start.extend_from_slice(identifier);
+        if is_enough || !is_nested {
+            return;
+        }
+        (rest, separator) = (after, "::");
     }
 }
 
-fn identifier(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix('L').unwrap_or(text);
-    let (length, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-    let (word, after) = rest.split_at_checked(length.parse().ok()?)?;
+fn identifier(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let text = text.strip_prefix(b"L").unwrap_or(text);
+    let (digits, rest) = text.split_at(text.iter().position(|byte| !byte.is_ascii_digit())?);
+    let length = (digits.iter())
+        .try_fold(0usize, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))?;
+    let (word, after) = rest.split_at_checked(length).filter(|_| length > 0)?;
     // These are shown otherwise: an anonymous namespace, and Rust's escapes and hash.
-    let is_hash = word.len() == 17 && word.starts_with('h');
-    let is_escaped = word.bytes().fold(false, |found, byte| found | matches!(byte, b'$' | b'.'));
-    (!is_hash && !is_escaped && !word.starts_with("_GLOBAL_")).then_some((word, after))
+    let is_hash = word.len() == 17 && word.starts_with(b"h");
+    let is_escaped = word.iter().fold(false, |found, byte| found | matches!(byte, b'$' | b'.'));
+    (!is_hash && !is_escaped && !word.starts_with(b"_GLOBAL_")).then_some((word, after))
 }
 
 /// Each as `PROVIDER:NAME`.
@@ -118,7 +130,7 @@ mod tests {
 
     #[test]
     fn the_plain_start_is_how_the_demangled_name_starts() {
-        let mut start = String::new();
+        let mut start = Vec::new();
         for (symbol, expected) in [
             ("_ZN4shop4CartIlE5totalEl", "shop::Cart"),
             ("_ZNKSt6locale4nameEv", "std::locale::name"),
@@ -128,9 +140,25 @@ mod tests {
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("main", ""),
         ] {
-            plain_start(symbol, &mut start);
-            assert_eq!(start, expected);
-            assert!(demangle(symbol.as_bytes()).starts_with(start.as_bytes()), "{symbol}");
+            plain_start(symbol.as_bytes(), usize::MAX, &mut start);
+            assert_eq!(start, expected.as_bytes());
+            assert!(demangle(symbol.as_bytes()).starts_with(&start), "{symbol}");
+        }
+    }
+
+    #[test]
+    fn an_offer_ends_at_the_first_scope_after_what_is_typed() {
+        let symbols = ["_ZN4shop4cart4Item5totalEl", "shelve@@V_2", "@V_1", ""].map(str::as_bytes);
+        for (typed, expected) in [
+            ("", &["shelve", "shop::"][..]),
+            ("shop", &["shop::"]),
+            ("shop:", &["shop::cart::"]),
+            ("shop::cart", &["shop::cart::"]),
+            ("shop::cart::", &["shop::cart::Item::"]),
+            ("shop::cart::Item::t", &["shop::cart::Item::total"]),
+            ("shop::x", &[]),
+        ] {
+            assert_eq!(starting(&symbols, typed), expected, "{typed}");
         }
     }
 }
