@@ -29,7 +29,7 @@ pub use demangle::demangle;
 pub use dynamic::Dynamic;
 pub use elf::Elf;
 pub use markers::{Marker, markers};
-pub use symbols::{Symbol, Symbols};
+pub use symbols::{Symbol, Symbols, split_version};
 pub use units::{Die, Units};
 
 use crate::model::FileAddress;

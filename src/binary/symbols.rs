@@ -107,11 +107,10 @@ fn code_symbol(
     let section = file.section_by_index(symbol.section_index()?).ok()?;
     let executable = matches!(section.flags(), object::SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_EXECINSTR) != 0);
     let name = symbol.name_bytes().ok().filter(|name| !name.is_empty() && executable)?;
-    let (name, version) =
-        name.split_at(name.iter().position(|&byte| byte == b'@').unwrap_or(name.len()));
+    let (name, version) = split_version(name);
     let found = Symbol {
         name,
-        version: &version[version.iter().take_while(|&&byte| byte == b'@').count()..],
+        version,
         address: FileAddress(symbol.address()),
         size: symbol.size(),
         is_resolver: kind == elf::STT_GNU_IFUNC,
@@ -120,6 +119,13 @@ fn code_symbol(
         is_weak: symbol.is_weak(),
     };
     Some((found, section.address().saturating_add(section.size())))
+}
+
+/// The two parts of `NAME@VERSION` or `NAME@@VERSION`. A plain name has an empty version.
+pub fn split_version(symbol: &[u8]) -> (&[u8], &[u8]) {
+    let (name, rest) =
+        symbol.split_at(symbol.iter().position(|&byte| byte == b'@').unwrap_or(symbol.len()));
+    (name, &rest[rest.iter().take_while(|&&byte| byte == b'@').count()..])
 }
 
 /// The version of each dynamic symbol, by index.

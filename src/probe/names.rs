@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::library::{Files, short_name};
 use super::program::{Candidate, Program};
-use crate::binary::{self, Elf, demangle};
+use crate::binary::{self, Elf, demangle, split_version};
 use crate::spec::FileRef;
 
 /// Short names that start with `typed`, from the first place in the search order that has any.
@@ -60,7 +60,7 @@ fn starting(symbols: &[&[u8]], typed: &str) -> Vec<String> {
                 scopes.insert(scope.into());
             }
         } else if start.starts_with(typed) || typed.starts_with(&start) {
-            let name = demangle(symbol.split(|&byte| byte == b'@').next().unwrap_or_default());
+            let name = demangle(split_version(symbol).0);
             if name.starts_with(typed) && !name.is_empty() {
                 found.push(name.into_owned());
             }
