@@ -103,7 +103,7 @@ impl<'a> Line<'a> {
             // Only root may open a file through its mapping.
             procfs::mappings(tid, |mapping| {
                 let name = Path::new(OsStr::from_bytes(mapping.path));
-                let access = name.is_absolute().then(|| procfs::in_root(tid, name));
+                let access = name.is_absolute().then(|| procfs::listed_file(tid, name));
                 program.mapped.extend(access.map(|access| Candidate { name: name.into(), access }));
             });
         } else if let Some(path) = self.path("command") {

@@ -176,6 +176,13 @@ pub fn in_root(tid: Tid, path: &Path) -> PathBuf {
     root(tid).join(path.strip_prefix("/").unwrap_or(path))
 }
 
+/// Leads to a path of [`regions`]. The kernel spells those, and the thread's root, from our own root,
+/// or else from the top of the thread's mounts. One outside that root was mapped before a chroot.
+pub fn listed_file(tid: Tid, path: &Path) -> PathBuf {
+    let theirs = fs::read_link(root(tid)).unwrap_or_else(|_| "/".into());
+    path.strip_prefix(theirs).map_or_else(|_| path.into(), |inside| in_root(tid, inside))
+}
+
 /// A path that leads to a mapping's file, even a deleted one.
 pub fn mapped_file(tid: Tid, mapping: &Mapping<'_>) -> PathBuf {
     format!(

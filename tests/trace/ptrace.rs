@@ -82,6 +82,37 @@ fn without_root_it_falls_back_says_so_once_and_still_does_the_main_job() {
 }
 
 #[test]
+fn without_root_a_process_that_changed_its_root_is_probed_and_completed() {
+    needs!("setpriv", "pivot_root");
+    let source = r#"#include <stdio.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            if (count > 1 && chroot(words[1])) return 1;
+            puts("ready"), fflush(stdout);
+            for (int round = 0; round < 3000; round++) usleep(10000);
+        }"#;
+    for start in [
+        "--root=root /app",
+        "-m --root=root /app",
+        // Its libc is then not the copy in its root.
+        "root/app root",
+        "-m sh -c 'mount --bind root root; cd root; /sbin/pivot_root . lib64; exec ./static'",
+    ] {
+        let run = as_nobody(&format!(
+            "mkdir root; echo '{source}' > app.c; cc app.c -o root/app; cc -static app.c -o root/static
+             ldd root/app | grep -o '/[^ ]*' | xargs cp -L --parents -t root
+             $N unshare -Ur {start} > ready & until [ -s ready ]; do kill -0 $!; sleep 0.02; done
+             event=probe_{}:usleep; $N ./rtrace completions bash --cursor 4 -- rtrace -p $! -e ${{event%p}}
+             $N ./rtrace --format json -o - --no-syscalls --max-events 1 -e $event -p $! || true; kill $!",
+            if start.contains("static") { "static" } else { "libc" }
+        ));
+        let lines: Vec<_> = run.stdout.lines().collect();
+        assert!(lines.len() > 2 && lines[1].ends_with("usleep"), "{start}: {}", run.stderr);
+        assert_eq!(select(&parse_lines(lines[2]), "probe", "").len(), 1, "{start}: {}", run.stdout);
+    }
+}
+
+#[test]
 fn what_ptrace_cannot_do_is_refused_with_the_capability() {
     needs!("setpriv");
     for options in [

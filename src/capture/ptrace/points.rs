@@ -123,7 +123,7 @@ impl Points {
             return seen;
         }
         *self.overlaid.borrow_mut().entry(seen).or_insert_with(|| {
-            let found = Elf::open(&procfs::in_root(tid, region.mapping.file())).ok();
+            let found = Elf::open(&procfs::listed_file(tid, region.mapping.file())).ok();
             found
                 .and_then(|elf| alike.find(|(_, data)| **data == elf.data))
                 .map_or(seen, |(id, _)| *id)

@@ -71,7 +71,7 @@ fn running_program(tid: Tid) -> Program {
         let name = mapping.file();
         // Through the mapping, we get the file that runs even if its path now leads to another.
         // That takes privilege, though.
-        let by_path = || procfs::in_root(tid, name);
+        let by_path = || procfs::listed_file(tid, name);
         let access = Some(procfs::mapped_file(tid, &mapping)).filter(|link| link.exists());
         let access = access.or_else(|| (mapping.name() == mapping.path).then(by_path));
         mapped.extend(
