@@ -8,9 +8,10 @@ use clap::Parser;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::cli::{Action, Cli};
-use crate::jit::{Dump, Table, Timing, add_map_lines};
 use crate::model::{FileAddress, Timestamp};
-use crate::{arch, commands, recording, spec, tracefs};
+use crate::os::tracefs;
+use crate::symbols::jit::{Dump, Table, Timing, add_map_lines};
+use crate::{arch, commands, recording, spec};
 
 fn file(bytes: &[u8]) -> File {
     let mut file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC).expect("a memfd"));

@@ -9,23 +9,25 @@ mod capture;
 mod cli;
 mod commands;
 mod completion;
+mod decode;
 mod error;
+mod fetch;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod jit;
 mod model;
+mod os;
 mod output;
 mod probe;
+mod process;
 mod recording;
+mod session;
 mod spec;
-mod stack;
-mod syscall;
+mod symbols;
 mod target;
 #[cfg(test)]
 mod testing;
 mod timeline;
-mod tracefs;
-mod wire;
+mod unwind;
 
 use cli::Action;
 use target::End;

@@ -5,8 +5,9 @@
 
 use anyhow::Result;
 
-use super::batch::Origin;
-use super::{BlockedThread, Request, bpf, drain, lane, merge, perf};
+use super::transport::batch::Origin;
+use super::transport::{drain, lane, merge};
+use super::{BlockedThread, Request, bpf, perf};
 use crate::model::{Body, Pid, Record, Tid, Timestamp};
 use crate::target::{Order, Progress, Scope};
 

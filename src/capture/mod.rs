@@ -2,18 +2,14 @@
 //!
 //! Depends on `model`, `abi`, `arch`, `wire`, `tracefs`, `spec`, `probe` and `target`.
 
-mod backlog;
-mod batch;
 mod bpf;
-mod drain;
 mod kernel;
-mod lane;
-mod merge;
 pub mod obstacles;
 mod perf;
 mod plan;
 mod ptrace;
-mod shared_memory;
+mod transport;
+pub mod wire;
 
 use std::sync::Arc;
 
@@ -25,7 +21,7 @@ pub use ptrace::seccomp_filter;
 use crate::model::{Clock, Record, Timestamp};
 use crate::probe::Plan;
 use crate::spec::CallSelection;
-use crate::target::{Fate, Order, Progress, Scope};
+use crate::target::{ExitStatusSource, Order, Progress, Scope};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -103,8 +99,8 @@ impl Capture {
     }
 
     /// Set where the engine itself waits for the launched target.
-    pub fn fate(&self) -> Option<Arc<Fate>> {
-        if let Running::Ptrace(engine) = &self.0 { Some(engine.fate()) } else { None }
+    pub fn exit_status(&self) -> Option<Arc<ExitStatusSource>> {
+        if let Running::Ptrace(engine) = &self.0 { Some(engine.exit_status()) } else { None }
     }
 
     /// Waits for the next records, passes them to `each` in order, and returns the time up to

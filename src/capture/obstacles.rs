@@ -10,8 +10,8 @@ use perf_event_open_sys::bindings::{
 
 use super::{bpf, perf};
 use crate::model::Tid;
-use crate::target::procfs::{self, has_capability};
-use crate::tracefs::Tracefs;
+use crate::os::procfs::{self, has_capability};
+use crate::os::tracefs::Tracefs;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 /// For `PTRACE_GET_SYSCALL_INFO` and pidfds.

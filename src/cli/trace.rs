@@ -9,10 +9,10 @@ use nix::unistd::User;
 
 use super::foreign::ALIGN_HINT;
 use super::values::{self, Cpus, Ids};
+use crate::decode::syscall::{self, Detail};
 use crate::error::Failure;
 use crate::output::{Column, Format, HexMode, SummaryOptions, TimeStyle};
 use crate::spec::{self, StackMode, Terms};
-use crate::syscall::{self, Detail};
 
 pub const FAULT_KINDS: [&str; 3] = ["maj", "min", "all"];
 

@@ -27,7 +27,7 @@ pub fn ids(text: &str) -> Result<Ids, String> {
 pub struct Cpus(pub Vec<u32>);
 
 pub fn cpus(text: &str) -> Result<Cpus, String> {
-    crate::target::procfs::parse_cpus(text).map(Cpus)
+    crate::os::procfs::parse_cpus(text).map(Cpus)
 }
 
 pub fn user(text: &str) -> Result<User, String> {

@@ -6,7 +6,8 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use super::print;
 use crate::capture::obstacles::{self, KPROBES, Obstacle, UPROBES};
-use crate::target::{End, kallsyms, procfs};
+use crate::os::{kallsyms, procfs};
+use crate::target::End;
 
 /// Fails only if nothing at all can be traced.
 pub fn run() -> Result<End> {

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::replay::{self, Progress};
 use crate::cli::InjectArgs;
 use crate::error::note;
 use crate::recording::{self, Destination, Injection};
+use crate::session::replay::{self, Progress};
 
 pub fn run(args: &InjectArgs) -> Result<()> {
     let input = replay::open(args.input.as_deref())?;

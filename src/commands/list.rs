@@ -11,8 +11,8 @@ use crate::binary::Cache;
 use crate::cli::{ListArgs, ListKind};
 use crate::error::{Failure, note};
 use crate::model::Abi;
+use crate::os::tracefs::{TRANSIENT_PREFIX, Tracefs};
 use crate::spec::COUNTERS;
-use crate::tracefs::{TRANSIENT_PREFIX, Tracefs};
 
 pub fn run(args: &ListArgs) -> Result<()> {
     let kind = args.words.first().and_then(|word| ListKind::from_str(word.trim(), true).ok());

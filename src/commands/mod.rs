@@ -9,11 +9,9 @@ pub mod list;
 pub mod manual;
 pub mod probe;
 pub mod record;
-mod replay;
 pub mod report;
 pub mod script;
 pub mod trace;
-mod tracing;
 
 use std::io::{self, Write};
 

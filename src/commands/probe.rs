@@ -11,9 +11,9 @@ use crate::binary::{Binary, Cache, Elf, demangle};
 use crate::cli::ProbeArgs;
 use crate::error::note;
 use crate::model::{FileOffset, parse_integer};
+use crate::os::kallsyms;
+use crate::os::tracefs::{Definition, TRANSIENT_PREFIX, Tracefs};
 use crate::probe::{Files, Pattern, Program, lasting, variables_at};
-use crate::target::kallsyms;
-use crate::tracefs::{Definition, TRANSIENT_PREFIX, Tracefs};
 
 pub fn run(args: &ProbeArgs) -> Result<()> {
     let file = args.file.as_deref();

@@ -7,16 +7,17 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 
 use super::destination;
-use super::tracing::{self, Purpose, Session, Sink};
 use crate::binary::Cache;
 use crate::cli::RecordArgs;
 use crate::error::note;
 use crate::model::{Body, CallEntry, FileIdentity, Mapping, NO_CPU, Pid, Record, Tid, Timestamp};
+use crate::os::kallsyms;
 use crate::probe::{Location, Plan};
 use crate::recording::{Destination, Request, Writer};
+use crate::session::{self, Purpose, Session, Sink};
 use crate::spec::CallSelection;
-use crate::stack::{Mode, Module};
-use crate::target::{End, kallsyms};
+use crate::symbols::{Mode, Module};
+use crate::target::End;
 use crate::timeline::{Criteria, Filter, Timeline};
 
 pub fn run(record: &RecordArgs) -> Result<End> {
@@ -40,7 +41,7 @@ pub fn run(record: &RecordArgs) -> Result<End> {
         string_limit: args.string_limit as u64,
         descriptors: args.describe.into(),
     };
-    let shared = tracing::Shared::new(args, &session, Mode::Record);
+    let shared = session::Shared::new(args, &session, Mode::Record);
     let settings = shared.settings(args, &selection);
     // Those of system calls are applied when the calls are decoded.
     let Criteria { limits, all_limited, with_returns, not_before, .. } =
@@ -154,7 +155,7 @@ impl Recorder<'_> {
             .timeline
             .space(record.pid)
             .module_at(mapping.start.0)
-            .filter(|_| !crate::jit::is_dump_name(mapping.name()));
+            .filter(|_| !crate::symbols::jit::is_dump_name(mapping.name()));
         let elf = module.and_then(|module| module.binary()).map(|binary| &binary.elf);
         let identity =
             elf.and_then(|elf| elf.build_id).map_or(mapping.identity, FileIdentity::of_build);

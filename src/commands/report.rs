@@ -5,11 +5,11 @@ use std::io::{BufWriter, IsTerminal};
 use anyhow::Result;
 
 use super::destination::Destination;
-use super::replay::{self, Wanted, replay, written};
 use crate::cli::{ReportArgs, TraceArgs};
 use crate::error::{Failure, note};
 use crate::output::report::{Format, Options, Report, Weight};
 use crate::recording::Catalog;
+use crate::session::replay::{self, Wanted, replay, written};
 
 pub fn run(args: &ReportArgs) -> Result<()> {
     let input = replay::open(args.replay.input.as_deref())?;

@@ -5,11 +5,11 @@ use std::io::{BufWriter, IsTerminal, Write};
 use anyhow::{Result, bail};
 
 use super::destination::{self, Destination};
-use super::replay::{self, Wanted, replay, written};
 use crate::cli::ScriptArgs;
 use crate::error::note;
 use crate::output::{Output, Part};
 use crate::recording::{self, Catalog};
+use crate::session::replay::{self, Wanted, replay, written};
 
 pub fn run(script: &ScriptArgs) -> Result<()> {
     let (mut args, mut layout) = script.as_trace()?;

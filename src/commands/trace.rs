@@ -6,11 +6,11 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::destination::{self, Destination};
-use super::tracing::{self, Purpose, Session, Sink};
 use crate::cli::TraceArgs;
 use crate::model::{Record, Timestamp};
 use crate::output::Output;
-use crate::stack::Mode;
+use crate::session::{self, Purpose, Session, Sink};
+use crate::symbols::Mode;
 use crate::target::End;
 use crate::timeline::{Filter, Timeline};
 
@@ -23,7 +23,7 @@ pub fn run(args: &TraceArgs) -> Result<End> {
     let waiting = Rc::downgrade(&output);
     let before_waiting =
         Box::new(move || waiting.upgrade().iter().for_each(|output| output.borrow_mut().flush()));
-    let shared = tracing::Shared::new(args, &session, Mode::Live { before_waiting });
+    let shared = session::Shared::new(args, &session, Mode::Live { before_waiting });
     let settings = shared.settings(args, &selection);
     let filter = Filter::new(selection.criteria(args, session.clock.now()));
     session

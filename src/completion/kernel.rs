@@ -2,8 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 
-use crate::target::kallsyms;
-use crate::tracefs::{TRANSIENT_PREFIX, Tracefs};
+use crate::os::kallsyms;
+use crate::os::tracefs::{TRANSIENT_PREFIX, Tracefs};
 
 /// Long-standing tracepoints, for a user who may not read the kernel's list.
 const COMMON_TRACEPOINTS: [(&str, &str); 14] = [

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, Command, ValueHint};
 
 use crate::model::Tid;
+use crate::os::procfs;
 use crate::probe::{Candidate, Program};
-use crate::target::{self, procfs};
+use crate::target::{self};
 
 /// What the word at the cursor is.
 #[derive(Clone, Copy)]

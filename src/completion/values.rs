@@ -8,10 +8,10 @@ use super::line::Line;
 use super::{Answer, Offer, after, described, events, kernel, offers};
 use crate::cli::ListKind;
 use crate::model::Tid;
+use crate::os::procfs;
 use crate::output::report::Key;
 use crate::output::{Column, Part};
 use crate::probe::{lasting, names};
-use crate::target::procfs;
 
 pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
     let kind = option.get_value_names().and_then(|names| names.first());

@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
-use super::argument::ValueKind;
 use super::debug::{self, Scope};
 use super::library::{Files, ProbeFile};
 use super::notation::Context;
@@ -14,6 +13,7 @@ use super::prototypes;
 use super::target::{Target, check_count};
 use crate::binary::{Binary, Die, Dynamic, Symbol, demangle};
 use crate::error::{note, suggestion};
+use crate::fetch::Type;
 use crate::model::{FileAddress, Operand};
 use crate::spec::FileRef;
 
@@ -71,11 +71,11 @@ impl CodePoint {
     }
 
     /// None for a function that returns nothing.
-    pub(super) fn result_kind(&self) -> Option<ValueKind> {
+    pub(super) fn result_kind(&self) -> Option<Type> {
         let declared = self.scope().and_then(|scope| scope.result());
         declared
             .or_else(|| Some(self.prototype()?.1))
-            .unwrap_or(Some(ValueKind::Hex(self.file.binary.elf.abi.word_size())))
+            .unwrap_or(Some(Type::Hex(self.file.binary.elf.abi.word_size())))
     }
 
     /// A program's own function called `read` need not be like the C library's.

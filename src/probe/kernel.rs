@@ -9,8 +9,8 @@ use wildmatch::WildMatch;
 use super::pattern::{Form, Pattern};
 use super::target::{Target, check_count};
 use crate::error::suggestion;
-use crate::target::kallsyms;
-use crate::tracefs::Tracefs;
+use crate::os::kallsyms;
+use crate::os::tracefs::Tracefs;
 
 /// Closing each one takes the kernel some 40 ms.
 const MOST_TRACEPOINTS: usize = 1024;

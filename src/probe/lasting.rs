@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-use super::{Argument, Files, Location, ProbeFile, Program, Target, ValueKind};
+use super::{Argument, Files, Location, ProbeFile, Program, Target};
 use crate::binary;
 use crate::error::Failure;
+use crate::fetch::Type;
+use crate::os::tracefs::{self, TRANSIENT_PREFIX};
 use crate::spec::{self, FileRef};
-use crate::tracefs::{self, TRANSIENT_PREFIX};
 
 /// The kernel's limit on a group's or an event's name.
 const LONGEST_NAME: usize = 63;
@@ -151,10 +152,10 @@ fn line(group: &str, name: &str, target: &Target, values: Option<&str>) -> Resul
 
 fn fetch(argument: &Argument, location: &Location) -> Option<String> {
     Some(match argument.kind {
-        ValueKind::Text(_) => {
+        Type::Text(_) => {
             format!("{}:string", tracefs::spell_at(&argument.operand, location.file_shift())?)
         }
-        ValueKind::Opaque => return None,
+        Type::Opaque => return None,
         ref kind => format!(
             "{}:{}",
             tracefs::spell(&argument.operand, location.file_shift())?,

@@ -14,8 +14,8 @@ use super::program::{Candidate, Program};
 use crate::arch;
 use crate::binary::{Binary, Elf};
 use crate::error::suggestion;
+use crate::os::procfs::{self, FileId};
 use crate::spec::FileRef;
-use crate::target::procfs::{self, FileId};
 
 pub struct ProbeFile {
     pub binary: Binary,

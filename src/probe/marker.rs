@@ -6,13 +6,14 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use wildmatch::WildMatch;
 
-use super::argument::{Argument, ValueKind};
+use super::Argument;
 use super::library::{Files, ProbeFile};
 use super::program::Candidate;
 use super::target::Target;
 use crate::arch;
 use crate::binary::{self, Binary, Cache, Marker};
 use crate::error::suggestion;
+use crate::fetch::Type;
 use crate::model::Operand;
 use crate::spec::FileRef;
 
@@ -76,10 +77,10 @@ pub fn arguments(binary: &Binary, marker: &Marker) -> Vec<Argument> {
         let (size, operand) = text.split_once('@').unwrap_or(("", text));
         let bytes = size.trim_matches(['-', 'f']).parse().unwrap_or(binary.elf.abi.word_size());
         let kind = match size {
-            _ if !matches!(bytes, 1 | 2 | 4 | 8) => ValueKind::Opaque,
-            _ if size.ends_with('f') => ValueKind::Float(bytes),
-            _ if size.starts_with('-') => ValueKind::Signed(bytes),
-            _ => ValueKind::Unsigned(bytes),
+            _ if !matches!(bytes, 1 | 2 | 4 | 8) => Type::Opaque,
+            _ if size.ends_with('f') => Type::Float(bytes),
+            _ if size.starts_with('-') => Type::Signed(bytes),
+            _ => Type::Unsigned(bytes),
         };
         let operand = arch::marker_operand(operand, bytes, |name| binary.data_symbol(name))
             .unwrap_or(Operand::Unknown);

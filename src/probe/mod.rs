@@ -2,7 +2,6 @@
 //!
 //! Depends on `model`, `arch`, `binary`, `tracefs`, `spec` and `target`.
 
-mod argument;
 mod debug;
 mod function;
 mod kernel;
@@ -23,15 +22,14 @@ mod target;
 
 use anyhow::Result;
 
-pub use argument::{Argument, ValueKind};
 pub use debug::variables_at;
 pub use library::{Files, ProbeFile};
 pub use namesakes::Namesakes;
 pub use pattern::Pattern;
 pub use plan::{Feed, Plan, ProbeEvent, Source};
 pub use program::{Candidate, Program};
-pub use returns::{Exit, Way};
-pub use site::{Location, MOST_INDEXED, Site};
+pub use returns::{Exit, ExitKind};
+pub use site::{Argument, Location, MOST_INDEXED, Site};
 pub use target::{Target, find};
 
 use crate::spec::{EventSpec, Terms};

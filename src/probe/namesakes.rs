@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use super::{Location, Plan, ProbeFile};
 use crate::model::{FileIdentity, Mapping, Pid, Tid};
-use crate::target::procfs;
+use crate::os::procfs;
 
 const MOST_WARNINGS: usize = 10;
 

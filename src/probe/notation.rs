@@ -2,11 +2,12 @@
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
-use super::argument::{Argument, ValueKind};
+use super::Argument;
 use super::debug::Scope;
 use crate::arch;
 use crate::binary::Binary;
 use crate::error::{Failure, suggestion};
+use crate::fetch::Type;
 use crate::model::{Abi, Operand, parse_integer};
 
 const MOST_ARGUMENTS: usize = 32;
@@ -68,12 +69,10 @@ fn argument(word: &str, index: usize, context: &Context<'_>) -> Result<Argument>
         variable(source, context)?
     } else {
         let kind = type_name
-            .map_or(Ok(ValueKind::Hex(word_size)), |name| kind_named(name, word_size, word_size))?;
+            .map_or(Ok(Type::Hex(word_size)), |name| kind_named(name, word_size, word_size))?;
         let operand = match (raw_source(source, context, 0)?, &kind) {
             // Memory is read at the type's own width, and a string is the memory itself.
-            (Operand::Load { address, .. }, ValueKind::Text(_)) if !source.starts_with('$') => {
-                *address
-            }
+            (Operand::Load { address, .. }, Type::Text(_)) if !source.starts_with('$') => *address,
             (Operand::Load { address, may_fault: true, .. }, _) => {
                 address.load_unchecked(kind.size())
             }
@@ -175,7 +174,7 @@ fn raw_source(source: &str, context: &Context<'_>, depth: usize) -> Result<Opera
 }
 
 /// A bare `u`, `s` or `x` keeps `size`.
-fn kind_named(name: &str, size: usize, word_size: usize) -> Result<ValueKind> {
+fn kind_named(name: &str, size: usize, word_size: usize) -> Result<Type> {
     let name = name.to_ascii_lowercase();
     let (letter, bits) = name.split_at_checked(1).unwrap_or_default();
     let size = match bits {
@@ -184,11 +183,11 @@ fn kind_named(name: &str, size: usize, word_size: usize) -> Result<ValueKind> {
         _ => None,
     };
     Ok(match (letter, size) {
-        _ if name == "string" || name == "ustring" => ValueKind::Text(word_size),
-        ("s", Some(size)) => ValueKind::Signed(size),
-        ("u", Some(size)) => ValueKind::Unsigned(size),
-        ("x", Some(size)) => ValueKind::Hex(size),
-        ("f", Some(size @ (4 | 8))) => ValueKind::Float(size),
+        _ if name == "string" || name == "ustring" => Type::Text(word_size),
+        ("s", Some(size)) => Type::Signed(size),
+        ("u", Some(size)) => Type::Unsigned(size),
+        ("x", Some(size)) => Type::Hex(size),
+        ("f", Some(size @ (4 | 8))) => Type::Float(size),
         _ => bail!(
             "a type must be string, f32, f64, or one of u, s and x with 8, 16, 32 or 64{}",
             suggestion(&name, ["string"])

@@ -5,18 +5,19 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-use super::argument::{Argument, ValueKind};
+use super::Argument;
 use super::function::Role;
-use super::returns::{self, Exit, Way};
+use super::returns::{self, Exit, ExitKind};
 use super::site::{Location, Site};
 use super::target::{Target, Wanted, check_count};
 use crate::arch;
 use crate::error::{Failure, note, suggestion};
+use crate::fetch::Type;
 use crate::model::{FileAddress, Operand, ProbeClass};
+use crate::os::tracefs::{self, Format};
 use crate::spec::{
     CallGraph, Comparison, Condition, Counter, EventConfig, Literal, Sampling, Terms,
 };
-use crate::tracefs::{self, Format};
 
 /// Samples a second, for a counter that ticks too fast to show each tick.
 const DEFAULT_RATE: u64 = 1000;
@@ -42,7 +43,7 @@ pub struct TrackedCall {
     /// The function's start. In the kernel, the event's index.
     pub owner: FileAddress,
     /// None for a function that returns nothing.
-    pub result: Option<ValueKind>,
+    pub result: Option<Type>,
 }
 
 /// What one perf event delivers, and how it is sampled.
@@ -157,7 +158,7 @@ impl Builder {
                             self.exits.push((
                                 location,
                                 exit,
-                                matches!(result, Some(ValueKind::Text(_))),
+                                matches!(result, Some(Type::Text(_))),
                             ));
                         }
                         event.call = Some(TrackedCall { owner: start, result });
@@ -177,10 +178,10 @@ impl Builder {
                     let location = Location::Kernel { place: point.place.clone(), on_return: true };
                     self.exits.push((
                         location,
-                        Exit { way: Way::Return, owners: vec![owner] },
+                        Exit { kind: ExitKind::Return, owners: vec![owner] },
                         false,
                     ));
-                    event.call = Some(TrackedCall { owner, result: Some(ValueKind::Hex(8)) });
+                    event.call = Some(TrackedCall { owner, result: Some(Type::Hex(8)) });
                 }
             }
             _ if wants_return => bail!(Failure::usage("a marker does not return")),
@@ -297,12 +298,12 @@ impl Builder {
                 self.likenesses.push(Likeness::default());
             }
             let site = &mut self.plan.sites[position];
-            match &exit.way {
-                Way::Return => site.request_value(
+            match &exit.kind {
+                ExitKind::Return => site.request_value(
                     &arch::RESULT,
-                    &if returns_text { ValueKind::Text(8) } else { ValueKind::Hex(8) },
+                    &if returns_text { Type::Text(8) } else { Type::Hex(8) },
                 ),
-                Way::TailCall { condition, target, .. } => {
+                ExitKind::TailCall { condition, target, .. } => {
                     let tested = condition.map(|condition| condition.operand());
                     tested
                         .iter()
@@ -393,14 +394,14 @@ fn kernel_filter(filter: &Condition, arguments: &[Argument], site: &mut Site) ->
         let Argument { operand, kind, .. } =
             arguments.iter().find(|argument| argument.name == *name)?;
         compared.push(match (kind, literal) {
-            (ValueKind::Text(_), Literal::Text(text))
+            (Type::Text(_), Literal::Text(text))
                 if ["==", "!=", "~"].contains(operator)
                     && text.len() < 200
                     && !text.contains(['"', '\\', '[', '!']) =>
             {
                 format!("{}:string", tracefs::spell_at(operand, shift)?)
             }
-            (ValueKind::Text(_) | ValueKind::Float(_) | ValueKind::Opaque, _) => return None,
+            (Type::Text(_) | Type::Float(_) | Type::Opaque, _) => return None,
             (_, Literal::Number(number))
                 if *operator != "~" && kind.number(*number as u64) == *number =>
             {

@@ -1,7 +1,8 @@
 //! The parameters of common C library functions, for a library without debug info.
 
-use super::argument::{Argument, ValueKind};
+use super::Argument;
 use crate::arch;
+use crate::fetch::Type;
 use crate::model::Abi;
 
 /// Names, parameters and result. `i` is an int, `u` an unsigned one, `l` a long, `z` a size, `p`
@@ -98,19 +99,19 @@ const PROTOTYPES: &[(&str, &str, char)] = &[
 ];
 
 /// The parameters, and the kind of the result if there is one.
-pub type Prototype = (Vec<Argument>, Option<ValueKind>);
+pub type Prototype = (Vec<Argument>, Option<Type>);
 
 pub fn find(function: &str, abi: Abi) -> Option<Prototype> {
     let (_, parameters, result) =
         PROTOTYPES.iter().find(|(names, ..)| names.split(' ').any(|name| name == function))?;
     let word = abi.word_size();
     let kind = |letter| match letter {
-        'i' => Some(ValueKind::Signed(4)),
-        'u' => Some(ValueKind::Unsigned(4)),
-        'l' => Some(ValueKind::Signed(word)),
-        'z' => Some(ValueKind::Unsigned(word)),
-        'p' => Some(ValueKind::Pointer(word)),
-        's' => Some(ValueKind::Text(word)),
+        'i' => Some(Type::Signed(4)),
+        'u' => Some(Type::Unsigned(4)),
+        'l' => Some(Type::Signed(word)),
+        'z' => Some(Type::Unsigned(word)),
+        'p' => Some(Type::Pointer(word)),
+        's' => Some(Type::Text(word)),
         _ => None,
     };
     let parameter = |(index, text): (usize, &str)| {

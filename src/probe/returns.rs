@@ -17,13 +17,13 @@ const MOST_FOLLOWED: usize = 32;
 
 #[derive(Clone)]
 pub struct Exit {
-    pub way: Way,
+    pub kind: ExitKind,
     /// The starts of the functions that the instruction is part of.
     pub owners: Vec<FileAddress>,
 }
 
 #[derive(Clone)]
-pub enum Way {
+pub enum ExitKind {
     Return,
     TailCall {
         /// Whether the returns of the function called have probes too.
@@ -53,13 +53,13 @@ pub(super) fn exits(binary: &Binary, start: FileAddress) -> Result<Vec<(FileAddr
                 .departures()
                 .context("some of its code cannot be decoded, so its returns cannot be found")?
             {
-                let tail_call = |followed, target| Way::TailCall {
+                let tail_call = |followed, target| ExitKind::TailCall {
                     followed,
                     condition: departure.condition,
                     target,
                 };
-                let way = match departure.to {
-                    Destination::Caller => Way::Return,
+                let kind = match departure.to {
+                    Destination::Caller => ExitKind::Return,
                     Destination::Computed(_) if has_frame(binary, departure.address) => continue,
                     Destination::Computed(target) => tail_call(false, Some((target, Vec::new()))),
                     Destination::Fixed(target)
@@ -80,14 +80,14 @@ pub(super) fn exits(binary: &Binary, start: FileAddress) -> Result<Vec<(FileAddr
                         tail_call(functions.contains(&target), None)
                     }
                 };
-                ways.push((departure.address, way));
+                ways.push((departure.address, kind));
             }
         }
-        for (address, mut way) in ways {
-            if let Way::TailCall { target: Some((_, inside)), .. } = &mut way {
+        for (address, mut kind) in ways {
+            if let ExitKind::TailCall { target: Some((_, inside)), .. } = &mut kind {
                 inside.clone_from(&ranges);
             }
-            found.push((address, Exit { way, owners: vec![owner] }));
+            found.push((address, Exit { kind, owners: vec![owner] }));
         }
     }
     Ok(found)

@@ -4,15 +4,23 @@ use std::rc::Rc;
 
 use anyhow::Context;
 
-use super::argument::{Argument, ValueKind};
 use super::library::ProbeFile;
 use super::returns::Exit;
 use crate::arch;
+use crate::fetch::Type;
 use crate::model::{Abi, ByteStyle, FileAddress, Hit, Operand, Value};
-use crate::tracefs;
+use crate::os::tracefs;
 
 /// The most indexed operands that one site's BPF program reads.
 pub const MOST_INDEXED: usize = 12;
+
+#[derive(Clone, Debug)]
+pub struct Argument {
+    pub name: String,
+    /// For a string, the pointer to it.
+    pub operand: Operand,
+    pub kind: Type,
+}
 
 #[derive(Clone)]
 pub enum Location {
@@ -114,11 +122,11 @@ impl Site {
             .for_each(|operand| self.request(operand));
     }
 
-    pub(super) fn request_value(&mut self, operand: &Operand, kind: &ValueKind) {
-        if *kind != ValueKind::Opaque {
+    pub(super) fn request_value(&mut self, operand: &Operand, kind: &Type) {
+        if *kind != Type::Opaque {
             self.request(operand);
         }
-        if matches!(kind, ValueKind::Text(_)) {
+        if matches!(kind, Type::Text(_)) {
             self.request_string(operand);
         }
     }
@@ -190,11 +198,11 @@ impl Site {
     pub fn value(
         &self,
         operand: &Operand,
-        kind: &ValueKind,
+        kind: &Type,
         hit: &Hit<'_>,
         indexed: &[Option<u64>],
     ) -> Value {
-        let text = matches!(kind, ValueKind::Text(_)).then(|| self.string(operand, hit));
+        let text = matches!(kind, Type::Text(_)).then(|| self.string(operand, hit));
         match (text, self.read(operand, hit, indexed).map(|bits| kind.value(bits))) {
             (Some(Some((text, cut))), _) => Value::bytes(text, cut, ByteStyle::Text),
             (Some(None), Some(Value::Address(address @ 1..))) => Value::Unreadable(address),

@@ -4,15 +4,15 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-use super::argument::Argument;
+use super::Argument;
 use super::function::{self, CodePoint};
 use super::kernel::{self, KernelPoint};
 use super::library::{Files, ProbeFile};
 use super::{Location, marker, notation};
 use crate::binary::Marker;
 use crate::model::{Abi, FileAddress};
+use crate::os::tracefs::{Format, Tracefs};
 use crate::spec::{Counter, EventSpec, FileRef, Selector, Terms};
-use crate::tracefs::{Format, Tracefs};
 
 pub const MOST_PLACES: usize = 4096;
 

@@ -1,7 +1,7 @@
 //! An event's `perf_event_attr`, as far as a recording depends on it.
 
+use crate::capture::wire::Layout;
 use crate::model::little_endian;
-use crate::wire::Layout;
 
 /// The smallest that any kernel had.
 pub const SMALLEST: usize = 64;

@@ -12,10 +12,10 @@ use super::attr::{self, Attr};
 use super::notes::{self, Channel, Manifest, Request, Role};
 use super::{Input, header, tracing_data};
 use crate::model::{Clock, ProbeClass};
+use crate::os::kallsyms;
+use crate::os::tracefs::Format;
 use crate::probe::{Feed, Plan, ProbeEvent, Source};
 use crate::spec::{COUNTERS, CallGraph, Counter, EventConfig, MOST_FRAMES, Sampling};
-use crate::target::kallsyms;
-use crate::tracefs::Format;
 
 /// The id of no clock, for the one that perf uses by default.
 const SCHEDULER_CLOCK: libc::clockid_t = -1;

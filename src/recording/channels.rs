@@ -10,10 +10,10 @@ use super::notes::{Channel, Content};
 use super::probe_format::{self, Shape};
 use super::tracing_data;
 use crate::arch;
+use crate::capture::wire::Layout;
 use crate::model::{Clock, Operand};
 use crate::probe::{Argument, Feed, Plan, Source};
 use crate::spec::{CallGraph, CallSelection, Sampling};
-use crate::wire::Layout;
 
 pub struct Declared {
     pub channel: Channel,

@@ -11,12 +11,12 @@ use rustc_hash::FxHashMap;
 use super::notes::{self, Channel, Content, Extra, Fact, Note, Outline, Role, StoredValue};
 use super::{Catalog, Input, header, kinds};
 use crate::arch;
+use crate::capture::wire::{self, Layout, Parts, Stamp};
 use crate::model::{
     Abi, Body, CallEntry, CallExit, Comm, Cursor, Death, Field, FileIdentity, Kind, Noted, Probe,
     ProbeClass, ProcessAddress, Record, Return, Sample, SegmentKind, Segments, StackEnd, Tid,
     Timestamp, little_endian,
 };
-use crate::wire::{self, Layout, Parts, Stamp};
 
 const TOO_SHORT: &str = "is too short for what it says that it holds";
 const MOST_BUILDS: usize = 1 << 18;

@@ -11,8 +11,8 @@ use super::decode::Layouts;
 use super::input::Stored;
 use super::notes::{self, Manifest, Note, Role};
 use super::{Input, header, kinds};
+use crate::capture::wire::{self, Layout};
 use crate::model::{Body, FileIdentity, NO_CPU, hex, little_endian};
-use crate::wire::{self, Layout};
 
 const MOST_KINDS: usize = 256;
 

@@ -2,8 +2,8 @@
 
 use perf_event_open_sys::bindings as perf;
 
+use crate::capture::wire::{Layout, Stamp};
 use crate::model::{FileIdentity, Mapping, Pid, Tid};
-use crate::wire::{Layout, Stamp};
 
 /// A record's size is 16 bits wide, and a multiple of eight.
 pub const LARGEST_RECORD: usize = 65528;

@@ -6,8 +6,8 @@ use perf_event_open_sys::bindings as perf;
 
 use super::encode::{self, Put};
 use super::kinds;
+use crate::capture::wire;
 use crate::model::{Cursor, FileIdentity, Pid, until_nul};
-use crate::wire;
 
 pub const MAGIC: &[u8; 8] = b"PERFILE2";
 pub const FILE_HEADER_SIZE: u64 = 104;

@@ -11,8 +11,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::header::{self, Described, Header};
 use super::unpack::Unpacker;
 use super::{attr, kinds, notes};
+use crate::capture::wire;
 use crate::model::{Cursor, little_endian};
-use crate::wire;
 
 const READ_SIZE: usize = 64 << 10;
 /// For all of a header's parts together, and for the data that follows one record.

@@ -4,8 +4,8 @@ use prost::{Message, Oneof};
 
 use super::encode::{self, Put};
 use super::kinds;
+use crate::capture::wire::{self, Stamp};
 use crate::model::{ByteStyle, Cursor, Pid, Tid, Timestamp, Value};
-use crate::wire::{self, Stamp};
 
 /// Raised only for a change that an older reader would misread.
 pub const VERSION: u32 = 1;

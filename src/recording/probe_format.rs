@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::encode::Put;
+use crate::fetch::Type;
 use crate::model::{Tid, Value};
-use crate::probe::ValueKind;
 
 /// What perf prints after a value, by the number stored for it.
 const STATES: &str = r#"{ 0, "" }, { 1, "..." }, { 2, "(unread)" }, { 3, "(null)" }"#;
@@ -23,13 +23,13 @@ pub enum Shape {
 }
 
 impl Shape {
-    pub fn of(kind: &ValueKind) -> Self {
+    pub fn of(kind: &Type) -> Self {
         match kind {
             _ if kind.is_signed() => Self::Signed,
-            ValueKind::Hex(_) | ValueKind::Pointer(_) => Self::Hex,
-            ValueKind::Text(_) => Self::Text,
-            ValueKind::Float(_) => Self::Float,
-            ValueKind::Opaque => Self::Absent,
+            Type::Hex(_) | Type::Pointer(_) => Self::Hex,
+            Type::Text(_) => Self::Text,
+            Type::Float(_) => Self::Float,
+            Type::Opaque => Self::Absent,
             _ => Self::Unsigned,
         }
     }

@@ -9,8 +9,8 @@ use super::decode::Decoder;
 use super::input::Stored;
 use super::order::{Order, Release};
 use super::{Catalog, Input, kinds};
+use crate::capture::wire;
 use crate::model::{Record, Timestamp};
-use crate::wire;
 
 /// Rounds are joined up to this size, so that a file of tiny ones costs no more than another.
 const SMALLEST_ROUND: usize = 16 << 10;

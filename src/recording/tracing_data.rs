@@ -2,7 +2,7 @@
 
 use super::encode::Put;
 use crate::model::Cursor;
-use crate::tracefs::Format;
+use crate::os::tracefs::Format;
 
 const MAGIC: &[u8] = b"\x17\x08Dtracing";
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use zstd::stream::raw::{Decoder, Operation};
 
-use crate::wire;
+use crate::capture::wire;
 
 /// Holds the largest record, wherever in the buffer the one before it ended.
 const BUFFER_SIZE: usize = 256 << 10;

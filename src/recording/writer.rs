@@ -14,14 +14,14 @@ use super::header::{self, Header};
 use super::notes::{self, Extra, Fact, Manifest, Note, Request, Role, StoredValue};
 use super::output::{Destination, Output};
 use super::{kinds, probe_format};
+use crate::capture::wire::Stamp;
 use crate::model::{
     Abi, Body, CallEntry, CallExit, Clock, Comm, Event, Kind, Mapping, NO_CPU, Pid, Record, Sample,
     SegmentKind, Segments, Stack, StackEnd, Tid, Timestamp, Value,
 };
+use crate::os::kallsyms;
 use crate::probe::Plan;
 use crate::spec::{CallGraph, CallSelection};
-use crate::target::kallsyms;
-use crate::wire::Stamp;
 
 /// A reader holds two rounds in memory, and a killed recorder loses at most one.
 const ROUND_SIZE: usize = 256 << 10;
@@ -401,7 +401,7 @@ fn describe_machine(header: &mut Header, clock: &Clock) {
         header.set_text(header::KERNEL_RELEASE, names.release().as_bytes());
         header.set_text(header::MACHINE, names.machine().as_bytes());
     }
-    let cpus = |kind| crate::target::procfs::cpus(kind).unwrap_or_default();
+    let cpus = |kind| crate::os::procfs::cpus(kind).unwrap_or_default();
     let possible = cpus("possible").last().map_or(1, |last| last + 1);
     header
         .features

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
-use super::{Cgroup, Scope, procfs};
+use super::{Cgroup, Scope};
 use crate::model::{Pid, Tid};
+use crate::os::procfs;
 
 #[derive(Clone, Default)]
 pub struct Attached {

@@ -14,8 +14,9 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{self, ForkResult};
 
 use super::command::{Identity, c_strings, cannot_run};
-use super::{Command, Inherited, procfs};
+use super::{Command, Inherited};
 use crate::model::Pid;
+use crate::os::procfs;
 
 /// Dropping it ends the child, which has then run nothing.
 pub struct Suspended {

@@ -1,26 +1,21 @@
-//! What is traced: a command that we start, or threads that already run. Depends on `model`.
+//! What is traced: a command that we start, or threads that already run. Depends on `model` and `os`.
 
 mod attach;
 mod command;
-pub mod descriptors;
+mod group_signals;
 mod inherited;
-pub mod kallsyms;
 mod launch;
 pub mod privileged;
-pub mod procfs;
 mod readers;
-mod roots;
 mod supervise;
-mod witness;
 
 pub use attach::Attached;
 pub use command::Command;
+pub use group_signals::GroupSignalDetector;
 pub use inherited::Inherited;
 pub use launch::Suspended;
 pub use readers::readers_of;
-pub use roots::Roots;
-pub use supervise::{End, Fate, Order, Progress, Supervisor, Watched};
-pub use witness::Witness;
+pub use supervise::{End, ExitStatusSource, Order, Progress, Supervisor, Watched};
 
 use crate::model::{Pid, Tid};
 

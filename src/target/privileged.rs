@@ -7,8 +7,8 @@ use std::path::Path;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
 
-use super::procfs;
 use crate::model::Tid;
+use crate::os::procfs;
 
 /// How the program would raise the rights of a thread with these ids.
 fn gain(program: &Path, uid: u32, gid: u32) -> Option<&'static str> {

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use super::procfs;
 use crate::model::Pid;
+use crate::os::procfs;
 
 /// The majors of the terminal ends of pseudo-terminals, and the device of their other ends.
 const PTY_MAJORS: std::ops::RangeInclusive<u32> = 136..=143;

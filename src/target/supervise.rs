@@ -12,7 +12,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd;
 
-use super::{Attached, Inherited, Witness};
+use super::{Attached, GroupSignalDetector, Inherited};
 use crate::error::note;
 use crate::model::Pid;
 
@@ -23,9 +23,9 @@ const ORPHAN_NOTICE: Duration = Duration::from_secs(1);
 const TICK_MS: u16 = 50;
 
 pub enum Watched {
-    Child(Pid, Witness),
+    Child(Pid, GroupSignalDetector),
     /// A child that only says how long to trace something else.
-    Timer(Pid, Witness),
+    Timer(Pid, GroupSignalDetector),
     Attached(Attached),
     /// Only a signal ends the trace.
     Nothing,
@@ -66,7 +66,7 @@ impl Supervisor {
         exit: Option<OwnedFd>,
         inherited: &Inherited,
         order: Box<dyn Fn(Order) -> Progress + Send>,
-        fate: Option<Arc<Fate>>,
+        exit_status: Option<Arc<ExitStatusSource>>,
     ) -> Result<Self> {
         let signals = SignalFd::with_flags(
             &inherited.watched,
@@ -79,7 +79,7 @@ impl Supervisor {
             exit,
             written: Some(written),
             order,
-            fate,
+            exit_status,
             end: None,
             deadline: None,
         };
@@ -103,7 +103,7 @@ struct Watch {
     exit: Option<OwnedFd>,
     written: Option<UnixStream>,
     order: Box<dyn Fn(Order) -> Progress + Send>,
-    fate: Option<Arc<Fate>>,
+    exit_status: Option<Arc<ExitStatusSource>>,
     end: Option<End>,
     deadline: Option<(Instant, Overdue)>,
 }
@@ -155,7 +155,7 @@ impl Watch {
     }
 
     fn on_signal(&mut self, signal: Signal) {
-        let (Watched::Child(pid, witness) | Watched::Timer(pid, witness), Some(_)) =
+        let (Watched::Child(pid, group_signals) | Watched::Timer(pid, group_signals), Some(_)) =
             (&self.watched, &self.exit)
         else {
             // With the capture over and cleaned up, only a stalled reader can be keeping us.
@@ -169,7 +169,7 @@ impl Watch {
             return;
         };
         let child = unistd::Pid::from_raw(pid.0 as i32);
-        if witness.also_got(signal) && unistd::getpgid(Some(child)) == Ok(unistd::getpgrp()) {
+        if group_signals.also_got(signal) && unistd::getpgid(Some(child)) == Ok(unistd::getpgrp()) {
             discard_pending(signal);
         } else {
             let _ = kill(child, signal);
@@ -182,7 +182,7 @@ impl Watch {
     fn check_target(&mut self) {
         match &self.watched {
             Watched::Child(pid, _) | Watched::Timer(pid, _) if self.exit.is_some() => {
-                let Some(status) = reap(*pid, self.fate.as_deref()) else { return };
+                let Some(status) = reap(*pid, self.exit_status.as_deref()) else { return };
                 let exited =
                     libc::WIFEXITED(status).then(|| End::Status(libc::WEXITSTATUS(status) as u8));
                 (self.exit, self.end) =
@@ -210,9 +210,9 @@ fn discard_pending(signal: Signal) {
 
 /// The wait status of a launched target. While ptrace holds it, only the tracer may wait for it.
 #[derive(Default)]
-pub struct Fate(OnceLock<Option<i32>>);
+pub struct ExitStatusSource(OnceLock<Option<i32>>);
 
-impl Fate {
+impl ExitStatusSource {
     pub fn settle(&self, status: i32) {
         self.0.get_or_init(|| Some(status));
     }
@@ -224,8 +224,8 @@ impl Fate {
 }
 
 /// None while the child runs.
-fn reap(pid: Pid, fate: Option<&Fate>) -> Option<i32> {
-    fate.map_or(Some(None), |fate| fate.0.get().copied())?.or_else(|| {
+fn reap(pid: Pid, exit_status: Option<&ExitStatusSource>) -> Option<i32> {
+    exit_status.map_or(Some(None), |exit_status| exit_status.0.get().copied())?.or_else(|| {
         let mut status = 0;
         // SAFETY: `status` is a live integer. nix's wrapper rejects real-time signals.
         let found = unsafe { libc::waitpid(pid.0 as i32, &mut status, libc::WNOHANG) };

@@ -1,8 +1,8 @@
 //! Copying the arguments of a call that was in progress before we attached.
 
+use crate::decode::syscall::{self, Detail, Invocation};
 use crate::model::{CallEntry, Pid, SegmentKind, Segments, Tid, Value};
-use crate::syscall::{self, Detail, Invocation};
-use crate::target::{descriptors, procfs};
+use crate::os::{descriptors, procfs};
 
 /// A message header leads to a vector, which leads to data.
 const DEEPEST_POINTER: usize = 4;

@@ -2,16 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::processes::Processes;
-use super::{Settings, event, samples};
+use super::{Settings, event, stacks};
 use crate::abi::{self, errno};
 use crate::arch::Registers;
+use crate::decode::syscall::{self, Invocation};
 use crate::model::{
     CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Outcome, Pid, Record,
     SegmentKind, Segments, Stack, StackEnd, Tid, Timestamp, Value, little_endian,
 };
-use crate::stack::{self, Mode, Origin, StackCopy};
-use crate::syscall::{self, Invocation};
+use crate::process::Processes;
+use crate::symbols::Mode;
+use crate::unwind::{Origin, StackCopy};
 
 /// A call is shown as unfinished after this long.
 const BLOCKED_AFTER_NS: u64 = 150_000_000;
@@ -270,22 +271,14 @@ pub fn stack_of(
 ) -> Option<Stack> {
     let graph = settings.calls.get(entry.abi, entry.number)?.call_graph?;
     if let Some((end, words)) = entry.copied.of_kind(SegmentKind::Chain).next() {
-        let (addresses, end) = (
-            words.chunks_exact(8).map(little_endian).collect::<Vec<_>>(),
-            StackEnd::numbered(end as u32),
-        );
-        return Some(stack::recorded_chain(
-            processes.view(record),
-            &addresses,
-            Origin::Syscall,
-            end,
-            graph.max_frames,
-        ));
+        let addresses: Vec<_> = words.chunks_exact(8).map(little_endian).collect();
+        let end = StackEnd::numbered(end as u32);
+        return Some(stacks::of_call_chain(processes.view(record), &addresses, end, graph));
     }
     let registers = Registers::from_kernel(entry.copied.of_kind(SegmentKind::Registers).next()?.1);
     let copy = StackCopy(entry.copied.of_kind(SegmentKind::Stack).collect());
-    Some(match settings.setting.mode {
-        Mode::Record if !graph.frame_pointers => samples::image(registers, &copy),
-        _ => stack::unwind(processes.view(record), registers, Origin::Syscall, &copy, graph),
+    Some(match settings.environment.mode {
+        Mode::Record if !graph.frame_pointers => stacks::image(registers, &copy),
+        _ => stacks::of_copy(processes.view(record), registers, Origin::Syscall, &copy, graph),
     })
 }

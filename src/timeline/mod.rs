@@ -9,23 +9,24 @@ mod filter;
 mod frames;
 mod prelude;
 mod probes;
-mod processes;
 mod repeats;
-mod samples;
+mod stacks;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use crate::process::Processes;
 use calls::Calls;
 pub use filter::{Criteria, Filter, OutcomeFilter};
 pub use prelude::{InProgress, Prelude};
-use processes::Processes;
 
+use crate::abi;
+use crate::decode::syscall;
 use crate::model::{Abi, Body, CallEntry, Comm, Event, Kind, Pid, Record, Stack, Timestamp};
 use crate::probe::Plan;
+use crate::process::AddressSpace;
 use crate::spec::{CallSelection, SignalSelection};
-use crate::stack::{AddressSpace, Mode, Setting};
-use crate::{abi, syscall};
+use crate::symbols::{Environment, Mode};
 
 pub struct Settings<'a> {
     pub calls: &'a CallSelection,
@@ -40,7 +41,7 @@ pub struct Settings<'a> {
     pub prints_formats: bool,
     /// Whether samples that are alike may come as one event, and out of order.
     pub merges_repeats: bool,
-    pub setting: Rc<Setting>,
+    pub environment: Rc<Environment>,
 }
 
 pub struct Timeline<'a> {
@@ -58,7 +59,7 @@ impl<'a> Timeline<'a> {
             settings,
             calls: Calls::new(settings),
             probes: probes::Probes::new(settings),
-            processes: Processes::new(&settings.setting),
+            processes: Processes::new(&settings.environment),
             repeats: Default::default(),
             lost_context: 0,
         }
@@ -188,7 +189,7 @@ impl<'a> Timeline<'a> {
     /// Every record before `now` has been pushed.
     pub fn advance(&mut self, now: Timestamp, emit: &mut impl FnMut(Event)) {
         self.calls.announce_blocked(now, emit);
-        if matches!(self.settings.setting.mode, Mode::Live { .. }) {
+        if matches!(self.settings.environment.mode, Mode::Live { .. }) {
             self.processes.jitted.values().for_each(|jitted| jitted.keep_up());
         }
     }
@@ -204,7 +205,7 @@ impl<'a> Timeline<'a> {
         let missed = missed.into_iter().take(SHOWN).map(|path| {
             format!("{} gives no names: the build that was recorded is neither there nor in the build-id cache", path.display())
         });
-        lost.into_iter().chain(missed).chain(self.settings.setting.take_warnings()).collect()
+        lost.into_iter().chain(missed).chain(self.settings.environment.take_warnings()).collect()
     }
 }
 

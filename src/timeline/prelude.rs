@@ -6,7 +6,8 @@ use super::{Settings, blocked};
 use crate::arch::Registers;
 use crate::capture::BlockedThread;
 use crate::model::{Body, CallEntry, NO_CPU, Pid, Record, SegmentKind, Segments, Tid, Timestamp};
-use crate::target::{Scope, procfs};
+use crate::os::procfs;
+use crate::target::Scope;
 
 /// What is needed of the threads that already run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +71,7 @@ impl InProgress {
                 Segments::append(&mut copied, SegmentKind::Stack, top, &stack);
             }
             // Taken last: if the call ended while we read, its exit record is older than this.
-            let time = settings.setting.clock.now();
+            let time = settings.environment.clock.now();
             Some((thread.tid, Found { time, pid: thread.pid, entry, copied }))
         };
         Self(threads.iter().filter_map(read).collect())

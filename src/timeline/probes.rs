@@ -6,14 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::Settings;
 use super::frames::{Frames, Key, OpenCall};
-use super::processes::Processes;
-use super::samples::Unwinder;
+use super::stacks::Unwinder;
 use crate::arch;
 use crate::model::{
     Event, Field, Hit, Kind, Operand, Pid, Probe, ProcessAddress, Record, Return, Sample, Stack,
     Tid, Value,
 };
-use crate::probe::{Argument, Exit, Feed, Location, Plan, Site, Source, Way};
+use crate::probe::{Argument, Exit, ExitKind, Feed, Location, Plan, Site, Source};
+use crate::process::Processes;
 use crate::spec::Sampling;
 
 /// One stack of calls.
@@ -93,7 +93,7 @@ impl<'a> Probes<'a> {
             plan: settings.probes,
             string_limit: settings.decoding.limit,
             prints_formats: settings.prints_formats,
-            unwinder: Unwinder::new(&settings.setting),
+            unwinder: Unwinder::new(&settings.environment),
             frames,
             indexed,
             passed: vec![0; settings.probes.events.len()],
@@ -285,12 +285,12 @@ impl<'a> Probes<'a> {
         } else {
             0
         };
-        let Some(frames) = self.frames.get_mut(&context).filter(|_| is_taken(visit, &exit.way))
+        let Some(frames) = self.frames.get_mut(&context).filter(|_| is_taken(visit, &exit.kind))
         else {
             return;
         };
         let ended = frames.close(key, &exit.owners);
-        if let Way::TailCall { followed: true, .. } = exit.way {
+        if let ExitKind::TailCall { followed: true, .. } = exit.kind {
             return ended
                 .into_iter()
                 .rev()
@@ -301,7 +301,7 @@ impl<'a> Probes<'a> {
         }
         for call in ended {
             let (Some(args), event) = (call.args, &self.plan.events[call.event]) else { continue };
-            let has_returned = matches!(exit.way, Way::Return);
+            let has_returned = matches!(exit.kind, ExitKind::Return);
             let kind =
                 event.call.as_ref().and_then(|call| call.result.as_ref()).filter(|_| has_returned);
             let mut value =
@@ -324,8 +324,8 @@ impl<'a> Probes<'a> {
 }
 
 /// Whether control really leaves the function here.
-fn is_taken(visit: &Visit<'_>, way: &Way) -> bool {
-    let Way::TailCall { condition, target, .. } = way else { return true };
+fn is_taken(visit: &Visit<'_>, kind: &ExitKind) -> bool {
+    let ExitKind::TailCall { condition, target, .. } = kind else { return true };
     let jumps = condition.is_none_or(|condition| {
         visit.read(&condition.operand()).is_some_and(|value| condition.holds(value))
     });

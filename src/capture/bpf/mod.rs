@@ -23,12 +23,13 @@ pub use sys::try_calling;
 pub use wire::{BlockedThread, decode};
 
 use super::Request;
-use super::batch::{Batch, Origin};
-use super::shared_memory::SharedMemory;
+use super::transport::batch::{Batch, Origin};
+use super::transport::shared_memory::SharedMemory;
 use crate::error::note;
 use crate::model::Timestamp;
+use crate::os::procfs;
 use crate::probe::{Location, Site, Source};
-use crate::target::{Scope, procfs};
+use crate::target::Scope;
 
 /// Threads are followed before their calls are, and an exit is heard before any entry is.
 const TRACEPOINTS: [&str; 7] = [

@@ -4,8 +4,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
 
 use super::wire;
-use crate::capture::batch::{Batch, Origin};
-use crate::capture::shared_memory::{SharedMemory, page_size};
+use crate::capture::transport::batch::{Batch, Origin};
+use crate::capture::transport::shared_memory::{SharedMemory, page_size};
 
 const BUSY: u32 = 1 << 31;
 const DISCARDED: u32 = 1 << 30;

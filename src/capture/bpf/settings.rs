@@ -4,7 +4,8 @@ use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
 use crate::capture::Request;
-use crate::target::{Scope, procfs};
+use crate::os::procfs;
+use crate::target::Scope;
 
 /// No one copy is longer, whatever `-s` says.
 const LONGEST_COPY: usize = 1 << 20;

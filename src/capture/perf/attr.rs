@@ -4,9 +4,10 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use crate::arch;
 use crate::capture::Request;
+use crate::os::procfs;
 use crate::probe::{Feed, Location, Source};
 use crate::spec::Sampling;
-use crate::target::{Scope, procfs};
+use crate::target::Scope;
 
 /// Every record ends with, and every sample starts with, these fields.
 pub const IDENTITY: u32 = perf::PERF_SAMPLE_IDENTIFIER

@@ -13,8 +13,8 @@ use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::model::Operand;
+use crate::os::tracefs::{self, TRANSIENT_PREFIX, Tracefs};
 use crate::probe::{Location, Site};
-use crate::tracefs::{self, TRANSIENT_PREFIX, Tracefs};
 
 /// A kretprobe misses a return when this many calls, of all processes, are in progress.
 const MOST_PENDING_RETURNS: usize = 4096;

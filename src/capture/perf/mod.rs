@@ -25,12 +25,13 @@ pub use wire::Decoder;
 use wire::{Layout, Layouts};
 
 use super::Request;
-use super::batch::{Batch, Origin};
 use super::bpf::Tracer;
+use super::transport::batch::{Batch, Origin};
 use crate::error::note;
 use crate::model::{Pid, Timestamp};
+use crate::os::procfs;
 use crate::probe::Feed;
-use crate::target::{Scope, privileged, procfs};
+use crate::target::{Scope, privileged};
 
 /// A sample takes the whole size of its stack copy in the ring, however little of it is used.
 const RING_WITH_STACKS: usize = 8 << 20;

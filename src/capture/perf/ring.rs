@@ -11,7 +11,7 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 use super::attr;
 use super::event::{Event, Owner};
 use crate::capture::Request;
-use crate::capture::shared_memory::{SharedMemory, page_size};
+use crate::capture::transport::shared_memory::{SharedMemory, page_size};
 use crate::error::explain;
 use crate::model::little_endian;
 

@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE, PERF_R
 
 use super::ring::Ring;
 use super::wire::{self, Layouts};
-use crate::capture::batch::{Batch, Origin};
+use crate::capture::transport::batch::{Batch, Origin};
 use crate::model::little_endian;
 
 /// What all the rings have reported.

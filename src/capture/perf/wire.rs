@@ -4,10 +4,10 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use rustc_hash::FxHashMap;
 
 use super::definitions::Fields;
+use crate::capture::wire::{self, HEADER, Parts};
 use crate::model::{
     Body, Cursor, Hit, Pid, ProcessAddress, Record, Sample, Tid, Timestamp, little_endian,
 };
-use crate::wire::{self, HEADER, Parts};
 
 /// The ids, the time, the CPU and the event that end every record but a sample.
 const TRAILER: usize = 32;

@@ -13,7 +13,7 @@ use super::sys;
 use super::tracer::Tracer;
 use crate::capture::obstacles;
 use crate::model::{Pid, Tid};
-use crate::target::procfs;
+use crate::os::procfs;
 
 /// Where a stop is all that woke them, these return EINTR. They have done nothing by then.
 const NOT_RESTARTED: [&str; 17] = [

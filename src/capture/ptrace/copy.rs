@@ -5,7 +5,7 @@ use super::memory::Memory;
 use crate::arch::{self, Memory as _};
 use crate::capture::plan::{self, Action, Step};
 use crate::model::{CallEntry, Pid, SegmentKind, Segments, Tid, little_endian};
-use crate::target::descriptors;
+use crate::os::descriptors;
 
 const USUAL_COPY: usize = 64 << 10;
 const LONGEST_COPY: usize = 1 << 20;

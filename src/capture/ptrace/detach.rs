@@ -10,7 +10,7 @@ use super::tracer::Tracer;
 use super::trap_mask::TRAP;
 use crate::abi::errno;
 use crate::model::Tid;
-use crate::target::procfs;
+use crate::os::procfs;
 
 /// A thread that is stuck in the kernel for longer is left to the kernel.
 const PATIENCE: Duration = Duration::from_secs(2);

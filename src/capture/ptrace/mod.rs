@@ -32,7 +32,7 @@ pub use seccomp::filter as seccomp_filter;
 use super::Request;
 use super::plan::Plans;
 use crate::model::{Clock, Record, Tid, Timestamp};
-use crate::target::{Fate, Order, Progress, Scope};
+use crate::target::{ExitStatusSource, Order, Progress, Scope};
 
 /// What the tracing thread works by.
 struct Setup {
@@ -51,7 +51,7 @@ struct Setup {
 #[derive(Default)]
 struct Shared {
     queue: queue::Queue,
-    fate: Arc<Fate>,
+    exit_status: Arc<ExitStatusSource>,
     stop: AtomicBool,
     /// Set once the tracing thread has seen that, or has ended.
     stopping: AtomicBool,
@@ -88,7 +88,7 @@ impl Drop for Ending<'_> {
     fn drop(&mut self) {
         self.0.stopping.store(true, Ordering::Release);
         self.0.ended.store(true, Ordering::Release);
-        self.0.fate.release();
+        self.0.exit_status.release();
         self.0.queue.close();
     }
 }
@@ -140,8 +140,8 @@ impl Ptrace {
         attached.recv().context("the tracing thread failed")?.map(|()| engine)
     }
 
-    pub fn fate(&self) -> Arc<Fate> {
-        self.shared.fate.clone()
+    pub fn exit_status(&self) -> Arc<ExitStatusSource> {
+        self.shared.exit_status.clone()
     }
 
     pub fn remote(&self) -> impl Fn(Order) -> Progress + Send + use<> {

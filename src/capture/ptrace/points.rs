@@ -7,12 +7,12 @@ use anyhow::{Context, Result, bail};
 
 use crate::arch::{self, Displaced};
 use crate::binary::Elf;
-use crate::capture::shared_memory::page_size;
+use crate::capture::transport::shared_memory::page_size;
 use crate::error::{Failure, note};
 use crate::model::{FileAddress, Operand, Tid};
+use crate::os::procfs::{self, FileId, Region};
 use crate::probe::{Feed, Location, Plan, ProbeFile};
 use crate::spec::{CallGraph, Sampling};
-use crate::target::procfs::{self, FileId, Region};
 
 /// One instruction.
 pub struct Point {

@@ -9,7 +9,7 @@ use super::points::{Point, Points};
 use crate::arch;
 use crate::error::note;
 use crate::model::{Mapping, Tid};
-use crate::target::procfs::{self, Region};
+use crate::os::procfs::{self, Region};
 
 #[derive(Default)]
 pub struct Space<'a> {

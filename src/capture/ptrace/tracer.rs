@@ -17,7 +17,8 @@ use super::{Setup, Shared, job_control};
 use crate::arch::Memory as _;
 use crate::error::note;
 use crate::model::{CallEntry, Comm, Death, Mapping, Pid, Tid, Timestamp};
-use crate::target::{privileged, procfs};
+use crate::os::procfs;
+use crate::target::privileged;
 
 /// A thread can be renamed from outside, so its name is read again after this long.
 const NAME_LIFE_NS: u64 = 20_000_000;
@@ -340,7 +341,7 @@ impl<'a> Tracer<'a> {
         self.unclaimed.remove(&tid);
         self.trap_ignorers.remove(&Pid(tid.0));
         if self.launched.take_if(|pid| pid.main_thread() == tid).is_some() {
-            self.shared.fate.settle(status);
+            self.shared.exit_status.settle(status);
         }
         // A thread that is killed inside a fork never tells us of its child.
         let Some(parent) = ended.filter(Thread::is_forking) else { return };

@@ -11,7 +11,7 @@ use super::trap_mask::TRAP;
 use crate::arch::Memory as _;
 use crate::error::note;
 use crate::model::{CallEntry, Tid};
-use crate::target::procfs;
+use crate::os::procfs;
 
 /// The structure of each sigaction starts with the handler. `signal` takes it bare.
 pub const ACTIONS: [&str; 3] = ["rt_sigaction", "sigaction", "signal"];

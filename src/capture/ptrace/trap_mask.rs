@@ -8,7 +8,7 @@ use super::sys;
 use super::tracer::Tracer;
 use crate::abi::errno;
 use crate::model::Tid;
-use crate::target::procfs;
+use crate::os::procfs;
 
 pub const TRAP: u64 = 1 << (libc::SIGTRAP - 1);
 

@@ -12,9 +12,10 @@ use super::types::{self, peel, value_kind};
 use crate::arch;
 use crate::binary::Die;
 use crate::error::suggestion;
+use crate::fetch::Type;
 use crate::model::{Abi, FileAddress, Operand, parse_integer};
 use crate::probe::function::Role;
-use crate::probe::{Argument, ProbeFile, Target, ValueKind};
+use crate::probe::{Argument, ProbeFile, Target};
 
 const DEEPEST_BLOCK: usize = 256;
 const MOST_STEPS: usize = 16;
@@ -94,7 +95,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The inner `None` is for a function that returns nothing.
-    pub fn result(&self) -> Option<Option<ValueKind>> {
+    pub fn result(&self) -> Option<Option<Type>> {
         let function = self.blocks.first()?;
         // Go lists its results among the parameters.
         let go_result = || {
@@ -105,8 +106,8 @@ impl<'a> Scope<'a> {
                 .kind()
         };
         let in_register = |kind| match value_kind(Some(kind)) {
-            ValueKind::Float(_) => ValueKind::Opaque,
-            found if found.size() > self.position.binary.elf.abi.word_size() => ValueKind::Opaque,
+            Type::Float(_) => Type::Opaque,
+            found if found.size() > self.position.binary.elf.abi.word_size() => Type::Opaque,
             found => found,
         };
         // A changed copy may have stopped returning what no caller used.
@@ -116,7 +117,7 @@ impl<'a> Scope<'a> {
             function
                 .kind()
                 .or_else(go_result)
-                .map(|kind| if is_copy { ValueKind::Opaque } else { in_register(kind) }),
+                .map(|kind| if is_copy { Type::Opaque } else { in_register(kind) }),
         )
     }
 
@@ -161,14 +162,14 @@ impl<'a> Scope<'a> {
         let abi = self.position.binary.elf.abi;
         // A structure that is returned may come with a hidden first parameter.
         let hides_one = self.blocks[0].kind().is_some_and(|kind| {
-            peel(Some(kind)).0.is_some() && value_kind(Some(kind)) == ValueKind::Opaque
+            peel(Some(kind)).0.is_some() && value_kind(Some(kind)) == Type::Opaque
         });
         if hides_one || !matches!(self.role, Role::Entry { follows_abi: true, .. }) {
             return Vec::new();
         }
         let (mut integers, mut floats) = (0.., 0..arch::FLOAT_REGISTERS);
         let place = |parameter: &Die| match value_kind(parameter.kind()) {
-            ValueKind::Float(_) if abi == Abi::Native => floats.next().map(|_| Operand::Unknown),
+            Type::Float(_) if abi == Abi::Native => floats.next().map(|_| Operand::Unknown),
             kind if (1..=abi.word_size()).contains(&kind.size()) => {
                 Some(arch::argument(abi, integers.next()?))
             }
@@ -321,7 +322,7 @@ fn argument(variable: &Variable) -> Argument {
         return Argument {
             name,
             operand: address.clone(),
-            kind: ValueKind::Text(array.unit.encoding().address_size.into()),
+            kind: Type::Text(array.unit.encoding().address_size.into()),
         };
     }
     let kind = value_kind(variable.kind);

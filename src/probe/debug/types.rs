@@ -3,7 +3,7 @@
 use gimli::AttributeValue;
 
 use crate::binary::Die;
-use crate::probe::ValueKind;
+use crate::fetch::Type;
 
 /// References can form a cycle in a damaged file.
 const MOST_ALIASES: usize = 64;
@@ -38,9 +38,9 @@ pub fn size_of(kind: Die) -> Option<usize> {
     kind.number(gimli::DW_AT_byte_size).map(|size| size as usize).or_else(of_pointer)
 }
 
-pub fn value_kind(kind: Option<Die>) -> ValueKind {
-    let Some(kind) = peel(kind).0 else { return ValueKind::Opaque };
-    let Some(size @ (1 | 2 | 4 | 8)) = size_of(kind) else { return ValueKind::Opaque };
+pub fn value_kind(kind: Option<Die>) -> Type {
+    let Some(kind) = peel(kind).0 else { return Type::Opaque };
+    let Some(size @ (1 | 2 | 4 | 8)) = size_of(kind) else { return Type::Opaque };
     let encoding = |kind: Die| match kind.attribute(gimli::DW_AT_encoding) {
         Some(AttributeValue::Encoding(encoding)) => Some(encoding),
         _ => None,
@@ -50,29 +50,29 @@ pub fn value_kind(kind: Option<Die>) -> ValueKind {
     match (kind.tag(), encoding(kind)) {
         // Without const, it is as likely to be a buffer that holds nothing yet.
         (gimli::DW_TAG_pointer_type, _) if is_char(kind.kind()) && peel(kind.kind()).1 => {
-            ValueKind::Text(size)
+            Type::Text(size)
         }
-        _ if is_pointer(kind) => ValueKind::Pointer(size),
+        _ if is_pointer(kind) => Type::Pointer(size),
         (gimli::DW_TAG_enumeration_type, own) => {
             let constant = |die: Die| match die.own(gimli::DW_AT_const_value)? {
                 AttributeValue::Sdata(value) => Some((value as u64, die.name()?)),
                 value => Some((value.udata_value()?, die.name()?)),
             };
             let signed = own.or_else(|| encoding(peel(kind.kind()).0?)).is_none_or(is_signed);
-            ValueKind::Enum {
+            Type::Enum {
                 size,
                 signed,
                 names: kind.children().into_iter().filter_map(constant).collect(),
             }
         }
-        (gimli::DW_TAG_base_type, Some(gimli::DW_ATE_boolean)) => ValueKind::Bool,
-        (gimli::DW_TAG_base_type, Some(gimli::DW_ATE_float)) => ValueKind::Float(size),
-        (gimli::DW_TAG_base_type, Some(encoding)) if is_signed(encoding) => ValueKind::Signed(size),
+        (gimli::DW_TAG_base_type, Some(gimli::DW_ATE_boolean)) => Type::Bool,
+        (gimli::DW_TAG_base_type, Some(gimli::DW_ATE_float)) => Type::Float(size),
+        (gimli::DW_TAG_base_type, Some(encoding)) if is_signed(encoding) => Type::Signed(size),
         (
             gimli::DW_TAG_base_type,
             Some(gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char | gimli::DW_ATE_UTF),
-        ) => ValueKind::Unsigned(size),
-        _ => ValueKind::Opaque,
+        ) => Type::Unsigned(size),
+        _ => Type::Opaque,
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::time::SystemTime;
 
 use crate::binary::{Binary, Cache, Elf};
+use crate::capture::wire;
 use crate::model::{Body, Pid};
+use crate::os::kallsyms;
 use crate::recording::decode::Layouts;
 use crate::recording::{Input, header};
-use crate::target::kallsyms;
-use crate::wire;
 
 const MOST_PATHS: usize = 1 << 16;
 

@@ -10,8 +10,8 @@ use object::elf;
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 
 use crate::arch;
-use crate::jit::{Code, Details};
 use crate::recording::encode::Put;
+use crate::symbols::jit::{Code, Details};
 
 /// Past the headers. Each loaded byte's address is its offset.
 pub const CODE_OFFSET: u64 = 0x100;

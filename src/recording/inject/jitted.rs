@@ -9,14 +9,14 @@ use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as perf;
 
 use super::elf::{self, Image};
-use crate::jit::{self, Dump, Owner, Timing};
+use crate::capture::wire::{self, Stamp};
 use crate::model::{
     Body, Clock, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Record, Timestamp,
     little_endian,
 };
 use crate::recording::decode::Layouts;
 use crate::recording::encode;
-use crate::wire::{self, Stamp};
+use crate::symbols::jit::{self, Dump, Owner, Timing};
 
 const MOST_PROCESSES: usize = 1 << 12;
 

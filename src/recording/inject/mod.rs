@@ -15,7 +15,7 @@ use super::order::{Order, Release};
 use super::output::{Destination, Output};
 use super::reader::damage;
 use super::{Catalog, Input, header, kinds};
-use crate::wire;
+use crate::capture::wire;
 
 const FLUSH_SIZE: usize = 1 << 20;
 

@@ -3,10 +3,11 @@
 //! The kernel follows the frame pointer whatever it holds. That skips the callers of functions
 //! that have made no frame, and yields stale addresses past code that keeps no frame pointer.
 
-use super::unwind::{Walk, caller_without_rules};
-use super::{Origin, StackCopy, View};
+use super::walk::{Walk, caller_without_rules};
+use super::{Origin, StackCopy};
 use crate::arch::{self, Registers};
 use crate::model::{Stack, StackEnd};
+use crate::process::View;
 
 pub struct KernelChain<'a> {
     pub registers: Registers,

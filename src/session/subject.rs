@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use crate::cli::TraceArgs;
 use crate::model::Tid;
+use crate::os::procfs;
 use crate::probe::{Candidate, Program};
-use crate::target::{self, Attached, Cgroup, Command, Scope, Suspended, Witness, procfs};
+use crate::target::{self, Attached, Cgroup, Command, GroupSignalDetector, Scope, Suspended};
 
 /// Beside any other target, a command is not what is traced, but says how long.
 pub struct Subject {
@@ -45,7 +46,7 @@ impl Subject {
     pub fn into_scope(
         self,
         args: &TraceArgs,
-        launched: Option<&(Witness, Suspended)>,
+        launched: Option<&(GroupSignalDetector, Suspended)>,
         destination: &Path,
     ) -> (Option<Attached>, Scope) {
         let scope = match (&self.attached, launched) {
@@ -56,7 +57,7 @@ impl Subject {
                 cgroup: self.cgroup,
                 excluded: target::readers_of(destination)
                     .into_iter()
-                    .chain(launched.map(|(witness, _)| witness.pid()))
+                    .chain(launched.map(|(group_signals, _)| group_signals.pid()))
                     .collect(),
                 launched: launched.map(|(_, child)| child.pid()),
             },

@@ -2,6 +2,7 @@
 //! beforehand does so before the target runs.
 
 mod engine;
+pub mod replay;
 mod selection;
 mod subject;
 
@@ -17,11 +18,12 @@ use crate::capture::{self, BlockedThread, Capture, Copying, Engine, Request};
 use crate::cli::TraceArgs;
 use crate::error::{Failure, note};
 use crate::model::{Body, Clock, Pid, Record, Timestamp};
+use crate::os::procfs;
 use crate::probe::{Feed, Namesakes};
-use crate::stack::{Mode, Setting};
+use crate::symbols::{Environment, Mode};
 use crate::target::{
-    Attached, End, Inherited, Order, Scope, Supervisor, Suspended, Watched, Witness, privileged,
-    procfs,
+    Attached, End, GroupSignalDetector, Inherited, Order, Scope, Supervisor, Suspended, Watched,
+    privileged,
 };
 use crate::timeline::{InProgress, Prelude, Settings};
 
@@ -48,7 +50,7 @@ pub struct Session<'a> {
     pub clock: Clock,
     args: &'a TraceArgs,
     capture: Capture,
-    launched: Option<(Witness, Suspended)>,
+    launched: Option<(GroupSignalDetector, Suspended)>,
     inherited: Inherited,
     attached: Option<Attached>,
     scope: Scope,
@@ -63,7 +65,7 @@ pub struct Session<'a> {
 pub struct Shared {
     paths: Vec<Vec<u8>>,
     excluded: Vec<Pid>,
-    setting: Rc<Setting>,
+    environment: Rc<Environment>,
 }
 
 impl Shared {
@@ -76,7 +78,7 @@ impl Shared {
         Self {
             paths: selection::paths(args),
             excluded,
-            setting: Rc::new(Setting::new(mode, session.clock)),
+            environment: Rc::new(Environment::new(mode, session.clock)),
         }
     }
 
@@ -90,7 +92,7 @@ impl Shared {
             excluded: &self.excluded,
             prints_formats: false,
             merges_repeats: false,
-            setting: self.setting.clone(),
+            environment: self.environment.clone(),
         }
     }
 }
@@ -131,8 +133,9 @@ impl<'a> Session<'a> {
                 .for_each(note);
         }
         let inherited = Inherited::take_over()?;
-        let launch =
-            |command| anyhow::Ok((Witness::fork()?, Suspended::fork(command, &inherited)?));
+        let launch = |command| {
+            anyhow::Ok((GroupSignalDetector::fork()?, Suspended::fork(command, &inherited)?))
+        };
         let launched = subject.command.as_ref().map(launch).transpose()?;
         let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
 
@@ -194,16 +197,17 @@ impl<'a> Session<'a> {
         }
         let exit = self.launched.as_ref().map(|(_, child)| child.handle()).transpose()?;
         let watched = match (self.launched, self.attached) {
-            (Some((witness, child)), None) if !self.args.is_system_wide() => {
-                Watched::Child(child.release()?, witness)
+            (Some((group_signals, child)), None) if !self.args.is_system_wide() => {
+                Watched::Child(child.release()?, group_signals)
             }
-            (Some((witness, child)), _) => Watched::Timer(child.release()?, witness),
+            (Some((group_signals, child)), _) => Watched::Timer(child.release()?, group_signals),
             (None, Some(attached)) => Watched::Attached(attached),
             (None, None) => Watched::Nothing,
         };
-        let fate = self.capture.fate().filter(|_| matches!(watched, Watched::Child(..)));
+        let exit_status =
+            self.capture.exit_status().filter(|_| matches!(watched, Watched::Child(..)));
         let supervisor =
-            Supervisor::start(watched, exit, &self.inherited, self.capture.remote(), fate)?;
+            Supervisor::start(watched, exit, &self.inherited, self.capture.remote(), exit_status)?;
 
         let pumped = pump(&mut self.capture, in_progress, &mut sink, |record| {
             let Body::Mapping(mapping) = &record.body else { return true };

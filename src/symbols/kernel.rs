@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::setting::{Mode, Setting};
+use super::environment::{Environment, Mode};
 use crate::binary::Cache;
 use crate::model::{FileOffset, Frame, Mapping, Place, ProcessAddress};
-use crate::target::kallsyms::{self, KERNEL, KernelSymbol};
+use crate::os::kallsyms::{self, KERNEL, KernelSymbol};
 
 /// Garbage call chains could otherwise fill the memory with places.
 const MOST_PLACES: usize = 1 << 17;
@@ -18,7 +18,7 @@ const MOST_MAPPINGS: usize = 1 << 16;
 const LONGEST_NAME: usize = 512;
 
 pub struct KernelPlaces {
-    setting: Rc<Setting>,
+    environment: Rc<Environment>,
     places: FxHashMap<u64, Rc<Place>>,
     /// A symbol of the recorded kernel, and where it was.
     anchor: Option<(String, u64)>,
@@ -40,9 +40,9 @@ struct Recorded {
 }
 
 impl KernelPlaces {
-    pub fn new(setting: &Rc<Setting>) -> Self {
+    pub fn new(environment: &Rc<Environment>) -> Self {
         let (places, anchor, modules, generated, recorded) = Default::default();
-        Self { setting: setting.clone(), places, anchor, modules, generated, recorded }
+        Self { environment: environment.clone(), places, anchor, modules, generated, recorded }
     }
 
     /// Learns where the kernel or a module was when it was recorded.
@@ -117,14 +117,14 @@ impl KernelPlaces {
         let within = |symbols, address: u64| {
             kallsyms::containing(symbols, address).map(|found| (found, address - found.address))
         };
-        let (same_kernel, id) = match &self.setting.mode {
+        let (same_kernel, id) = match &self.environment.mode {
             Mode::Live { .. } => return within(kallsyms::functions(), address),
             Mode::Record => return None,
             Mode::Replay { same_kernel, kernel, .. } => (*same_kernel, kernel.as_deref()),
         };
         let Recorded { symbols, shift, unmoved } = self.recorded.get_or_init(|| {
             self.find_symbols(same_kernel, id).unwrap_or_else(|| {
-                self.setting.warn(
+                self.environment.warn(
                     "the kernel's frames have no names: its symbols are not in the build-id cache, and it is not the running one, or its addresses are hidden from this user".into(),
                 );
                 Recorded::default()

@@ -12,13 +12,13 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::tracing::Selection;
+use super::Selection;
 use crate::cli::{ReplayArgs, TraceArgs};
 use crate::error::{note, suggestion};
 use crate::model::{Event, Kind, Timestamp};
 use crate::recording::{Catalog, Input, Reader};
 use crate::spec::{CallGraph, parse_call_graph};
-use crate::stack::{Mode, Setting};
+use crate::symbols::{Environment, Mode};
 use crate::timeline::{Filter, Settings, Timeline};
 
 /// Without a path, a pipe on standard input that brings anything, or else perf.data.
@@ -131,7 +131,7 @@ pub fn replay(
         excluded: &[],
         prints_formats: wanted.printed_formats,
         merges_repeats: wanted.only_counts,
-        setting: Rc::new(Setting::new(mode, catalog.clock)),
+        environment: Rc::new(Environment::new(mode, catalog.clock)),
     };
     let mut criteria = selection.criteria(args, Timestamp(0));
     criteria.all_limited = false;

@@ -8,11 +8,10 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
-use super::module::Module;
-use super::setting::{Mode, Setting};
 use crate::binary::{Binary, Cache, Elf};
 use crate::model::{FileIdentity, Mapping, Tid, Timestamp};
-use crate::target::{Roots, procfs};
+use crate::os::{Roots, procfs};
+use crate::symbols::{Environment, Mode, Module};
 
 const VDSO: &str = "[vdso]";
 const LARGEST_VDSO: u64 = 1 << 20;
@@ -21,17 +20,17 @@ const LARGEST_VDSO: u64 = 1 << 20;
 type Key = (PathBuf, FileIdentity, Option<SystemTime>);
 
 pub struct Modules {
-    setting: Rc<Setting>,
+    environment: Rc<Environment>,
     known: FxHashMap<Key, Rc<Module>>,
     anonymous: Rc<Module>,
     roots: Roots,
 }
 
 impl Modules {
-    pub fn new(setting: &Rc<Setting>) -> Self {
+    pub fn new(environment: &Rc<Environment>) -> Self {
         let anonymous = Rc::new(Module::new(None, None));
         Self {
-            setting: setting.clone(),
+            environment: environment.clone(),
             known: FxHashMap::default(),
             anonymous,
             roots: Roots::default(),
@@ -59,13 +58,13 @@ impl Modules {
         }
         let binary = match path == VDSO {
             true => self.vdso(mapping, tid, is_compat),
-            false => self.find(mapping, tid, self.setting.latest_wall_time(time)),
+            false => self.find(mapping, tid, self.environment.latest_wall_time(time)),
         };
         let binary = binary.or_else(|| self.cached(mapping));
         // A file that was not found is looked for again, through the next process that maps it.
-        let is_final = binary.is_some() || self.setting.is_replay();
+        let is_final = binary.is_some() || self.environment.is_replay();
         let mut module = Module::new(Some(path), binary);
-        module.is_terse = matches!(self.setting.mode, Mode::Record);
+        module.is_terse = matches!(self.environment.mode, Mode::Record);
         let module = Rc::new(module);
         if is_final {
             self.known.insert(key, module.clone());
@@ -81,7 +80,7 @@ impl Modules {
     /// Every 64-bit process has the vDSO that we have. The 32-bit one must come from a target.
     fn vdso(&self, mapping: &Mapping<'_>, tid: Tid, is_compat: bool) -> Option<Binary> {
         let id = mapping.identity.build_id();
-        if let Mode::Replay { same_kernel, .. } = self.setting.mode
+        if let Mode::Replay { same_kernel, .. } = self.environment.mode
             && (is_compat || !(same_kernel || id.is_some()))
         {
             return None;
@@ -112,7 +111,7 @@ impl Modules {
             Some(Binary::new(Elf::open_mapped(&root.join(inside), mapping, Some(mapped_at))?, root))
         };
         // A recorded thread's id now belongs to another, if to any.
-        if self.setting.is_replay() {
+        if self.environment.is_replay() {
             return by_path(ours);
         }
         let theirs = self.roots.of(tid);

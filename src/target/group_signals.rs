@@ -16,12 +16,12 @@ use nix::unistd::{self, ForkResult};
 /// Senders such as timeout(1) signal their child first and its group right after.
 const PATIENCE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
-pub struct Witness {
+pub struct GroupSignalDetector {
     pid: unistd::Pid,
     line: UnixStream,
 }
 
-impl Witness {
+impl GroupSignalDetector {
     /// Call with the signals of interest blocked, and while this process has one thread.
     pub fn fork() -> Result<Self> {
         let (line, far_end) = UnixStream::pair().context("cannot make a socket pair")?;
@@ -47,7 +47,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for GroupSignalDetector {
     fn drop(&mut self) {
         let _ = kill(self.pid, Signal::SIGKILL);
         let _ = nix::sys::wait::waitpid(self.pid, None);

@@ -15,11 +15,12 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::backlog::Backlog;
 use super::batch::Batch;
-use super::bpf::Tracer;
 use super::lane::{self, Lane};
-use super::perf::Events;
+use crate::capture::bpf::Tracer;
+use crate::capture::perf::Events;
 use crate::model::{Clock, Timestamp};
-use crate::target::{Order, Progress, procfs};
+use crate::os::procfs;
+use crate::target::{Order, Progress};
 
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
 const TICK_MS: u16 = 20;

@@ -1,20 +1,12 @@
-//! A value to fetch at a probe, and how its bits are read.
+//! The types of the values that probes fetch.
 
 use std::rc::Rc;
 
-use crate::model::{Operand, Value, sign_extend};
-
-#[derive(Clone, Debug)]
-pub struct Argument {
-    pub name: String,
-    /// For a string, the pointer to it.
-    pub operand: Operand,
-    pub kind: ValueKind,
-}
+use crate::model::{Value, sign_extend};
 
 /// Sizes are in bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ValueKind {
+pub enum Type {
     Signed(usize),
     Unsigned(usize),
     Hex(usize),
@@ -32,7 +24,7 @@ pub enum ValueKind {
     Opaque,
 }
 
-impl ValueKind {
+impl Type {
     pub fn size(&self) -> usize {
         match *self {
             Self::Signed(size) | Self::Unsigned(size) | Self::Hex(size) | Self::Float(size) => size,

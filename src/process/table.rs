@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::jit::{self, Owner};
 use crate::model::{Body, Comm, Mapping, Pid, Record, Tid, Timestamp};
-use crate::stack::{AddressSpace, Jitted, Modules, Setting, View};
+use crate::process::{AddressSpace, Modules, View};
+use crate::symbols::jit::{self, Owner};
+use crate::symbols::{Environment, Jitted};
 
 /// A thread runs on in the kernel after its last record, where it can still be sampled. So this
 /// many are remembered.
@@ -23,7 +24,7 @@ struct Process {
 }
 
 pub struct Processes {
-    setting: Rc<Setting>,
+    environment: Rc<Environment>,
     processes: FxHashMap<Pid, Process>,
     /// For the processes that may make code while they run.
     pub jitted: FxHashMap<Pid, Rc<Jitted>>,
@@ -34,10 +35,10 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(setting: &Rc<Setting>) -> Self {
+    pub fn new(environment: &Rc<Environment>) -> Self {
         let (processes, jitted, names, gone, no_mappings) = Default::default();
-        let (modules, setting) = (Modules::new(setting), setting.clone());
-        Self { setting, processes, jitted, names, gone, modules, no_mappings }
+        let (modules, environment) = (Modules::new(environment), environment.clone());
+        Self { environment, processes, jitted, names, gone, modules, no_mappings }
     }
 
     pub fn space(&self, pid: Pid) -> &AddressSpace {
@@ -126,12 +127,13 @@ impl Processes {
 
     fn start_jitted(&mut self, record: &Record<'_>, parent: Option<(Rc<Jitted>, Timestamp)>) {
         let started = self.processes.get(&record.pid).map(|process| process.started);
-        let started = started.and_then(|time| self.setting.wall_time(time));
-        let owner = match self.setting.is_replay() {
+        let started = started.and_then(|time| self.environment.wall_time(time));
+        let owner = match self.environment.is_replay() {
             true => Owner::recorded(record.pid, started),
             false => Owner::running(record.pid, record.tid, started),
         };
-        self.jitted.insert(record.pid, Rc::new(Jitted::new(&self.setting, record, owner, parent)));
+        self.jitted
+            .insert(record.pid, Rc::new(Jitted::new(&self.environment, record, owner, parent)));
     }
 
     /// Starts a process afresh, with the record's thread as its only one.

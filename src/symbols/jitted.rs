@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::environment::{Environment, Mode};
 use super::module::Module;
-use super::setting::{Mode, Setting};
-use crate::jit::{Details, Dump, Found, MapFile, Owner, PATIENCE_NS, Table, Timing, add_map_lines};
 use crate::model::{FileIdentity, FileOffset, Mapping, Pid, Record, Timestamp};
-use crate::target::procfs;
+use crate::os::procfs;
+use crate::symbols::jit::{
+    Details, Dump, Found, MapFile, Owner, PATIENCE_NS, Table, Timing, add_map_lines,
+};
 
 const RETRY: Duration = Duration::from_millis(10);
 const MOST_DUMPS: usize = 16;
@@ -26,7 +28,7 @@ enum Source {
 }
 
 pub struct Jitted {
-    setting: Rc<Setting>,
+    environment: Rc<Environment>,
     pid: Pid,
     owner: Owner,
     /// A child has the code that its parent had at the fork.
@@ -49,7 +51,7 @@ struct State {
 
 impl Jitted {
     pub fn new(
-        setting: &Rc<Setting>,
+        environment: &Rc<Environment>,
         record: &Record<'_>,
         owner: Owner,
         parent: Option<(Rc<Self>, Timestamp)>,
@@ -73,7 +75,7 @@ impl Jitted {
             modules: FxHashMap::default(),
         };
         Self {
-            setting: setting.clone(),
+            environment: environment.clone(),
             pid: record.pid,
             owner,
             parent,
@@ -84,11 +86,13 @@ impl Jitted {
     pub fn add_dump(&self, mapping: &Mapping<'_>, time: Timestamp) {
         let (path, state) = (mapping.file(), &mut *self.state.borrow_mut());
         let is_known = state.dumps.iter().any(|(dump, ..)| dump.path == path);
-        if is_known || state.dumps.len() == MOST_DUMPS || matches!(self.setting.mode, Mode::Record)
+        if is_known
+            || state.dumps.len() == MOST_DUMPS
+            || matches!(self.environment.mode, Mode::Record)
         {
             return;
         }
-        match Dump::open(&self.owner, path, Timing::new(&self.setting.clock, time)) {
+        match Dump::open(&self.owner, path, Timing::new(&self.environment.clock, time)) {
             Ok(dump) => state.dumps.push((dump, mapping.identity, true)),
             Err(error) => self.cannot_read(path, &error),
         }
@@ -109,12 +113,12 @@ impl Jitted {
     /// The same, for our own use.
     pub fn keep_up(&self) {
         let State { map, map_failed, timed, untimed, .. } = &mut *self.state.borrow_mut();
-        let table = if self.setting.is_replay() { untimed } else { timed };
+        let table = if self.environment.is_replay() { untimed } else { timed };
         self.read_map(map, map_failed, |since, lines| add_map_lines(table, since, lines));
     }
 
     fn read_map(&self, map: &mut MapFile, failed: &mut bool, each: impl FnMut(Timestamp, &[u8])) {
-        let clock = (!self.setting.is_replay()).then_some(&self.setting.clock);
+        let clock = (!self.environment.is_replay()).then_some(&self.environment.clock);
         if !*failed && let Err(error) = map.read(&self.owner, clock, each) {
             *failed = true;
             self.cannot_read(&map.path, &error);
@@ -122,12 +126,12 @@ impl Jitted {
     }
 
     fn cannot_read(&self, path: &Path, error: &std::io::Error) {
-        self.setting.warn(format!("cannot take JIT names from {}: {error}", path.display()));
+        self.environment.warn(format!("cannot take JIT names from {}: {error}", path.display()));
     }
 
     /// `time` is that of the event which needs the names.
     fn look(&self, time: Timestamp) {
-        let now = if self.setting.is_replay() { time } else { self.setting.clock.now() };
+        let now = if self.environment.is_replay() { time } else { self.environment.clock.now() };
         self.keep_up();
         let state = &mut *self.state.borrow_mut();
         for (dump, identity, is_readable) in state.dumps.iter_mut().filter(|(.., good)| *good) {
@@ -142,7 +146,7 @@ impl Jitted {
                 (dump.table, *is_readable) = (Table::default(), false);
                 self.cannot_read(&dump.path, &std::io::Error::other("it is of another run"));
             } else {
-                self.setting.warn(format!(
+                self.environment.warn(format!(
                     "{} is on another clock: {why}; an address that was used twice shows both names",
                     dump.path.display()
                 ));
@@ -150,18 +154,19 @@ impl Jitted {
         }
         let tables = state.dumps.iter().map(|(dump, ..)| &dump.table);
         if tables.chain([&state.timed, &state.untimed]).any(Table::is_full) {
-            self.setting.warn(format!("process {} has too many JIT names to keep all", self.pid));
+            self.environment
+                .warn(format!("process {} has too many JIT names to keep all", self.pid));
         }
-        state.looked = Some(if self.setting.is_replay() { Timestamp(u64::MAX) } else { now });
+        state.looked = Some(if self.environment.is_replay() { Timestamp(u64::MAX) } else { now });
     }
 
     /// Waits for a running process's name until a second after `time`.
-    pub(super) fn find(&self, address: u64, time: Timestamp) -> Option<(Rc<Module>, FileOffset)> {
+    pub fn find(&self, address: u64, time: Timestamp) -> Option<(Rc<Module>, FileOffset)> {
         let deadline = Timestamp(time.0.saturating_add(PATIENCE_NS));
         let mut wanted = time;
         loop {
             let is_old = self.state.borrow().looked.is_none_or(|looked| looked < wanted);
-            match &self.setting.mode {
+            match &self.environment.mode {
                 Mode::Record => return None,
                 _ if is_old => self.look(time),
                 _ => {}
@@ -175,14 +180,14 @@ impl Jitted {
                 let state = self.state.borrow();
                 (state.looked.unwrap_or_default(), state.has_ended)
             };
-            let Mode::Live { before_waiting } = &self.setting.mode else { return found };
+            let Mode::Live { before_waiting } = &self.environment.mode else { return found };
             if (found.is_some() && is_sure) || has_ended || looked >= deadline {
                 return found;
             }
             // Checked before the next look, which then sees all that it ever wrote.
             let has_ended = procfs::threads(self.pid).is_empty();
             self.state.borrow_mut().has_ended = has_ended;
-            if !has_ended && self.setting.clock.now() < deadline {
+            if !has_ended && self.environment.clock.now() < deadline {
                 before_waiting();
                 std::thread::sleep(RETRY);
             }

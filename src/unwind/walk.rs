@@ -3,12 +3,12 @@
 
 use std::rc::Rc;
 
-use super::View;
-use super::module::Module;
 use super::rules::Rules;
 use crate::arch::{self, Registers};
 use crate::model::{Abi, FileOffset, Frame, Place, ProcessAddress, Stack, StackEnd, little_endian};
+use crate::process::View;
 use crate::spec::CallGraph;
+use crate::symbols::Module;
 
 /// The copied parts of a stack, each with its address.
 pub struct StackCopy<'a>(pub Vec<(u64, &'a [u8])>);

@@ -7,9 +7,11 @@ use rustc_hash::FxHashMap;
 
 use crate::arch::{self, Registers};
 use crate::model::{Frame, Place, Record, Sample, Stack, StackEnd, StackImage, Tid, Timestamp};
+use crate::os::procfs;
+use crate::process::View;
 use crate::spec::CallGraph;
-use crate::stack::{self, KernelChain, KernelPlaces, Mode, Origin, Setting, StackCopy, View};
-use crate::target::procfs;
+use crate::symbols::{Environment, KernelPlaces, Mode};
+use crate::unwind::{self, KernelChain, Origin, StackCopy};
 
 /// Marks a chain whose program's part comes in a later record, which we do not read.
 const USER_DEFERRED: u64 = -640_i64 as u64;
@@ -18,7 +20,7 @@ const USER_DEFERRED: u64 = -640_i64 as u64;
 type Page = (u64, Vec<u8>);
 
 pub struct Unwinder {
-    setting: Rc<Setting>,
+    environment: Rc<Environment>,
     pub kernel: KernelPlaces,
     /// For each thread, the pages that its next sample lacks, and when they were copied.
     pages: FxHashMap<Tid, (Timestamp, Vec<Page>)>,
@@ -27,12 +29,12 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
-    pub fn new(setting: &Rc<Setting>) -> Self {
+    pub fn new(environment: &Rc<Environment>) -> Self {
         let (kernel_adds_caller, longest_chain) =
             (procfs::kernel_version() >= (6, 12), procfs::longest_call_chain());
         Self {
-            setting: setting.clone(),
-            kernel: KernelPlaces::new(setting),
+            environment: environment.clone(),
+            kernel: KernelPlaces::new(environment),
             pages: FxHashMap::default(),
             kernel_adds_caller,
             longest_chain,
@@ -55,7 +57,7 @@ impl Unwinder {
     pub fn function_at(&mut self, address: u64, space: View<'_>) -> Option<Rc<Place>> {
         if address >> 63 == 1 {
             Some(self.kernel.place(address))
-        } else if matches!(self.setting.mode, Mode::Replay { with_lines: true, .. }) {
+        } else if matches!(self.environment.mode, Mode::Replay { with_lines: true, .. }) {
             space.line_at(address)
         } else {
             space.function_at(address)
@@ -87,7 +89,7 @@ impl Unwinder {
             let is_deferred = sample.call_chain.contains(&USER_DEFERRED);
             let is_whole = in_user.is_empty() && !in_kernel.is_empty() && !is_deferred;
             let end = noted_end.or(is_whole.then_some(StackEnd::Complete));
-            let user = stack::recorded_chain(space, in_user, origin, end, graph.max_frames);
+            let user = unwind::recorded_chain(space, in_user, origin, end, graph.max_frames);
             return beneath(frames, user);
         };
         let is_on_stack = sample.stack.is_empty() && arch::pushed_by_call(registers.abi) > 0;
@@ -105,18 +107,39 @@ impl Unwinder {
                 in_kernel.len() + in_user.len() >= self.longest_chain,
             );
             let may_add_caller = self.kernel_adds_caller && top_word.is_some();
-            stack::follow_chain(
+            unwind::follow_chain(
                 space,
                 &KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut },
                 graph.max_frames,
             )
-        } else if matches!(self.setting.mode, Mode::Record) && !graph.frame_pointers {
+        } else if matches!(self.environment.mode, Mode::Record) && !graph.frame_pointers {
             image(registers, &copy)
         } else {
-            stack::unwind(space, registers, origin, &copy, graph)
+            unwind::unwind(space, registers, origin, &copy, graph)
         };
         beneath(frames, user)
     }
+}
+
+/// The program's frames, from its registers and a copy of its stack.
+pub fn of_copy(
+    space: View<'_>,
+    registers: Registers,
+    origin: Origin,
+    copy: &StackCopy<'_>,
+    graph: CallGraph,
+) -> Stack {
+    unwind::unwind(space, registers, origin, copy, graph)
+}
+
+/// The frames of a system call whose addresses a recording holds.
+pub fn of_call_chain(
+    space: View<'_>,
+    addresses: &[u64],
+    end: Option<StackEnd>,
+    graph: CallGraph,
+) -> Stack {
+    unwind::recorded_chain(space, addresses, Origin::Syscall, end, graph.max_frames)
 }
 
 fn beneath(mut kernel: Vec<Frame>, user: Stack) -> Stack {

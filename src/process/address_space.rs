@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::{Jitted, Module};
 use crate::model::{FileOffset, Mapping, Place, Timestamp};
+use crate::symbols::{Jitted, Module};
 
 #[derive(Clone, Default)]
 pub struct AddressSpace(BTreeMap<u64, Region>);
@@ -78,7 +78,7 @@ impl View<'_> {
         Some(Rc::new(Place { file: file.clone(), line: *line, ..Place::clone(places.last()?) }))
     }
 
-    pub(super) fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)> {
+    pub fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)> {
         let (start, region) = self.space.region(address)?;
         let named = self.jitted.filter(|_| region.is_jitted);
         named.and_then(|jitted| jitted.find(address, self.time)).or_else(|| {

@@ -7,11 +7,11 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::rules::Rules;
 use crate::arch;
 use crate::binary::{Binary, Cfi, Reader, Symbol, demangle};
-use crate::jit::{Details, Line};
 use crate::model::{FileAddress, FileOffset, Place};
+use crate::symbols::jit::{Details, Line};
+use crate::unwind::Rules;
 
 /// Entry code with no unwind data, like the loader's, makes its calls within this many bytes.
 const ENTRY_CODE_SIZE: u64 = 80;
@@ -29,7 +29,7 @@ pub struct Module {
     binary: Option<Binary>,
     jitted: Option<JitFunction>,
     /// Its places have no lines and no inlined functions, which take long to load.
-    pub(super) is_terse: bool,
+    pub is_terse: bool,
     was_missed: Cell<bool>,
     lines: OnceCell<Option<addr2line::Context<Reader>>>,
     rules: RefCell<FxHashMap<FileOffset, Option<Rc<Rules>>>>,
@@ -56,7 +56,7 @@ fn remembered<T: Clone>(
 }
 
 impl Module {
-    pub(super) fn new(path: Option<&Path>, binary: Option<Binary>) -> Self {
+    pub fn new(path: Option<&Path>, binary: Option<Binary>) -> Self {
         Self {
             path: path.map(|path| path.as_os_str().as_bytes().into()),
             binary,
@@ -65,7 +65,7 @@ impl Module {
     }
 
     /// `path` is the file that named it.
-    pub(super) fn jitted(path: &Path, name: Vec<u8>, size: u64, details: Details) -> Self {
+    pub fn jitted(path: &Path, name: Vec<u8>, size: u64, details: Details) -> Self {
         let after_code = FileAddress(JITTED_AT + size.next_multiple_of(8));
         let cfi = details.unwinding.map(|found| Cfi::of_section(found.frames.leak(), after_code));
         let jitted = Some(JitFunction { name, lines: details.lines, cfi });
@@ -77,7 +77,7 @@ impl Module {
     }
 
     /// Whether a name was wanted from it, and it had no file to take one from.
-    pub(super) fn was_missed(&self) -> bool {
+    pub fn was_missed(&self) -> bool {
         self.was_missed.get()
     }
 
@@ -93,7 +93,7 @@ impl Module {
     }
 
     /// How to find the caller of the code at `offset`.
-    pub(super) fn rules(&self, offset: FileOffset) -> Option<Rc<Rules>> {
+    pub fn rules(&self, offset: FileOffset) -> Option<Rc<Rules>> {
         let row = || match &self.jitted {
             Some(function) => {
                 function.cfi.as_ref()?.row(FileAddress(JITTED_AT + offset.0), || None)
@@ -114,7 +114,7 @@ impl Module {
         })
     }
 
-    pub(super) fn is_entry_code(&self, offset: FileOffset) -> bool {
+    pub fn is_entry_code(&self, offset: FileOffset) -> bool {
         self.locate(offset).is_some_and(|(binary, address)| {
             let entry = binary.elf.entry;
             let is_another_function =
@@ -127,25 +127,25 @@ impl Module {
         })
     }
 
-    pub(super) fn is_go(&self) -> bool {
+    pub fn is_go(&self) -> bool {
         self.binary.as_ref().is_some_and(|binary| binary.elf.is_go())
     }
 
-    pub(super) fn is_function_start(&self, offset: FileOffset) -> bool {
+    pub fn is_function_start(&self, offset: FileOffset) -> bool {
         (self.jitted.is_some() && offset.0 == 0)
             || self
                 .symbol(offset)
                 .is_some_and(|(symbol, distance)| symbol.is_function && distance == 0)
     }
 
-    pub(super) fn code(&self, offset: FileOffset) -> &'static [u8] {
+    pub fn code(&self, offset: FileOffset) -> &'static [u8] {
         self.locate(offset)
             .and_then(|(binary, address)| binary.elf.bytes_at(address))
             .unwrap_or_default()
     }
 
     /// False only where the function's own code shows that it keeps no frame pointer.
-    pub(super) fn may_keep_frame_pointer(&self, offset: FileOffset) -> bool {
+    pub fn may_keep_frame_pointer(&self, offset: FileOffset) -> bool {
         self.symbol(offset).is_none_or(|(symbol, distance)| {
             let code = self.code(FileOffset(offset.0.wrapping_sub(distance)));
             // V8's built-in functions make their frames late, or run in the interpreter's.
@@ -155,14 +155,14 @@ impl Module {
     }
 
     /// The functions at `offset`, innermost first. All but the last were inlined.
-    pub(super) fn places(&self, offset: FileOffset) -> Rc<[Rc<Place>]> {
+    pub fn places(&self, offset: FileOffset) -> Rc<[Rc<Place>]> {
         remembered(&self.places, offset, || {
             self.describe(offset).into_iter().map(Rc::new).collect()
         })
     }
 
     /// The last of those. It has no line, and so needs no debug info where there is a symbol.
-    pub(super) fn function(&self, offset: FileOffset) -> Rc<Place> {
+    pub fn function(&self, offset: FileOffset) -> Rc<Place> {
         remembered(&self.functions, offset, || {
             let named = self.named(self.blank(offset));
             let described = named.symbol.is_none().then(|| self.describe(offset).pop());

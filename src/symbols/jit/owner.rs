@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
 use crate::model::{Pid, Tid};
-use crate::target::procfs;
+use crate::os::procfs;
 
 /// The process that writes the files.
 pub struct Owner {

@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::Result;
 
 use crate::cli::TraceArgs;
+use crate::decode::syscall;
 use crate::error::Failure;
 use crate::model::Timestamp;
 use crate::probe::{self, Plan, Program, Source};
 use crate::spec::{self, CallSelection, EventConfig, EventSpec, Selector, SignalSelection};
-use crate::syscall;
 use crate::timeline::{Criteria, OutcomeFilter};
 
 /// What can be settled without looking at any file.

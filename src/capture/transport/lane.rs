@@ -13,7 +13,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 
 use super::backlog::Backlog;
 use super::batch::Batch;
-use super::{bpf, perf};
+use crate::capture::{bpf, perf};
 
 /// How long the thread keeps its CPU while another one is emptying the same rings.
 const LONGEST_SPIN: Duration = Duration::from_millis(20);

@@ -8,7 +8,7 @@ use crate::model::{Clock, Timestamp};
 
 const MOST_WARNINGS: usize = 20;
 
-pub struct Setting {
+pub struct Environment {
     pub mode: Mode,
     pub clock: Clock,
     warnings: RefCell<BTreeSet<String>>,
@@ -33,7 +33,7 @@ pub enum Mode {
     },
 }
 
-impl Setting {
+impl Environment {
     pub fn new(mode: Mode, clock: Clock) -> Self {
         Self { mode, clock, warnings: RefCell::default() }
     }
@@ -48,7 +48,7 @@ impl Setting {
     }
 
     /// The same, or else a time that is no earlier.
-    pub(super) fn latest_wall_time(&self, time: Timestamp) -> SystemTime {
+    pub fn latest_wall_time(&self, time: Timestamp) -> SystemTime {
         self.wall_time(time).unwrap_or_else(|| match self.mode {
             Mode::Replay { ended, .. } => ended,
             _ => SystemTime::now(),
@@ -56,7 +56,7 @@ impl Setting {
     }
 
     /// Each is kept once, for the end of the run.
-    pub(super) fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: String) {
         let mut warnings = self.warnings.borrow_mut();
         if warnings.len() < MOST_WARNINGS {
             warnings.insert(warning);

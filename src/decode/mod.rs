@@ -1,0 +1,3 @@
+//! From copied bytes to values. Nothing here reads the target.
+
+pub mod syscall;

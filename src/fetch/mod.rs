@@ -1,0 +1,5 @@
+//! What to copy at an event.
+
+mod types;
+
+pub use types::Type;
