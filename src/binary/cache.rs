@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{Binary, Elf};
 use crate::model::hex;
+use crate::os::RootedPath;
 
 const LINKS: &str = ".build-id";
 /// All that perf or rtrace puts in a build's folder.
@@ -43,7 +44,8 @@ impl Build {
 
     /// The first line of each entry, such as `sdt_libc:setjmp=setjmp`.
     pub fn probes(&self) -> Vec<String> {
-        let text = super::mapped::open_regular(&self.folder.join("probes"))
+        let text = RootedPath::ours(self.folder.join("probes"))
+            .open()
             .and_then(std::io::read_to_string)
             .unwrap_or_default();
         text.lines().filter_map(|line| line.strip_prefix(['%', '#'])).map(String::from).collect()
@@ -120,25 +122,25 @@ impl Cache {
     pub fn open(&self, id: &[u8], name: &str) -> Option<File> {
         let (first, rest) = id.split_at_checked(1)?;
         let folder = self.root.join(LINKS).join(hex(first)).join(hex(rest));
-        super::mapped::open_regular(&folder.join(name)).ok()
+        RootedPath::ours(folder.join(name)).open().ok()
     }
 
     /// `elf` was opened by its real path. Returns its build-id.
     pub fn add(&self, elf: &Elf, probes: &str) -> Result<String> {
-        let id = elf.build_id.with_context(|| {
+        let id = elf.build_id().with_context(|| {
             format!("{} has no build-id; link it with -Wl,--build-id", elf.path.display())
         })?;
-        self.store(&elf.path, id, &[("elf", elf.data), ("probes", probes.as_bytes())])?;
+        self.store(&elf.path, id, &[("elf", elf.data()), ("probes", probes.as_bytes())])?;
         Ok(hex(id))
     }
 
     /// Keeps what a recording needs of a binary, unless that is there already.
     pub fn keep(&self, binary: &Binary) -> Result<()> {
         let elf = &binary.elf;
-        let own = (if elf.path.is_absolute() { "elf" } else { "vdso" }, elf.data);
-        let debug = binary.separate().map(|debug| ("debug", debug.data));
+        let own = (if elf.path.is_absolute() { "elf" } else { "vdso" }, &**elf.data());
+        let debug = binary.separate().map(|debug| ("debug", &**debug.data()));
         let files: Vec<_> = [own].into_iter().chain(debug).collect();
-        elf.build_id.map_or(Ok(()), |id| self.keep_files(&elf.path, id, &files))
+        elf.build_id().map_or(Ok(()), |id| self.keep_files(&elf.path, id, &files))
     }
 
     pub fn keep_files(&self, path: &Path, id: &[u8], files: &[(&str, &[u8])]) -> Result<()> {

@@ -12,27 +12,30 @@ use super::{Elf, Reader};
 use crate::arch;
 use crate::model::FileAddress;
 
-type Entry = FrameDescriptionEntry<Reader>;
+type Entry<'a> = FrameDescriptionEntry<Reader<'a>>;
 
 /// The rules in force at one address.
-pub struct Row {
+pub struct Row<'a> {
     pub rules: gimli::UnwindTableRow<usize>,
     /// The function, or the part of one, that the row belongs to.
     pub function: Range<u64>,
-    pub cie: gimli::CommonInformationEntry<Reader>,
+    pub cie: gimli::CommonInformationEntry<Reader<'a>>,
     /// The section that the row's expressions point into.
-    pub section: Reader,
+    pub section: &'a [u8],
 }
 
-pub struct Cfi {
-    bases: BaseAddresses,
-    index: Option<gimli::ParsedEhFrameHdr<Reader>>,
-    eh_frame: Table<EhFrame<Reader>>,
-    debug_frame: OnceCell<Table<DebugFrame<Reader>>>,
+/// Each entry's first address and its offset, for a section that comes without such an index.
+type Starts = OnceCell<Vec<(u64, usize)>>;
+
+/// The indexes that have been made for one binary's sections.
+#[derive(Default)]
+pub(super) struct Cfi {
+    eh_frame: Starts,
+    debug_frame: Starts,
 }
 
 impl Cfi {
-    pub fn new(elf: &Elf) -> Self {
+    pub fn eh_frame_row<'a>(&self, elf: &'a Elf, address: FileAddress) -> Option<Row<'a>> {
         let word = elf.abi.word_size() as u8;
         let header = elf.segment(object::elf::PT_GNU_EH_FRAME);
         let bases =
@@ -40,78 +43,69 @@ impl Cfi {
         let index = header
             .and_then(|header| EhFrameHdr::new(header.data, LittleEndian).parse(&bases, word).ok());
         let by_index = || {
-            let address = FileAddress(index.as_ref()?.eh_frame_ptr().direct().ok()?);
-            Some((address, elf.bytes_at(address)?))
+            let start = FileAddress(index.as_ref()?.eh_frame_ptr().direct().ok()?);
+            Some((start, elf.bytes_at(start)?))
         };
         let by_name = || elf.section(".eh_frame").map(|section| (section.address, section.data));
-        let (address, data) = by_index().or_else(by_name).unwrap_or_default();
-        let mut eh_frame = EhFrame::new(data, LittleEndian);
-        eh_frame.set_address_size(word);
-        eh_frame.set_vendor(arch::DWARF_VENDOR);
-        Self {
-            bases: bases.set_eh_frame(address.0),
-            index,
-            eh_frame: Table::new(eh_frame, data),
-            debug_frame: OnceCell::new(),
-        }
-    }
-
-    /// For an `.eh_frame` that comes without a file.
-    pub fn of_section(data: &'static [u8], address: FileAddress) -> Self {
-        let mut eh_frame = EhFrame::new(data, LittleEndian);
-        eh_frame.set_vendor(arch::DWARF_VENDOR);
-        Self {
-            bases: BaseAddresses::default().set_eh_frame(address.0),
-            index: None,
-            eh_frame: Table::new(eh_frame, data),
-            debug_frame: OnceCell::new(),
-        }
-    }
-
-    /// `debug_file` is asked for only where `.eh_frame` has no row.
-    pub fn row<'a>(
-        &self,
-        address: FileAddress,
-        debug_file: impl FnOnce() -> Option<&'a Elf>,
-    ) -> Option<Row> {
-        let section = &self.eh_frame.section;
-        let entry = match self.index.as_ref().and_then(|index| index.table()) {
-            Some(table) => table
-                .fde_for_address(section, &self.bases, address.0, EhFrame::cie_from_offset)
+        let (start, data) = by_index().or_else(by_name)?;
+        let table = Table::of_eh_frame(data, word, bases.set_eh_frame(start.0));
+        let entry = match index.as_ref().and_then(|index| index.table()) {
+            Some(index) => index
+                .fde_for_address(&table.section, &table.bases, address.0, EhFrame::cie_from_offset)
                 .ok(),
-            None => self.eh_frame.search(address, &self.bases),
+            None => table.search(&self.eh_frame, address),
         };
-        if let Some(entry) = entry {
-            return self.eh_frame.row(&entry, address, &self.bases);
-        }
-        let table = self.debug_frame.get_or_init(|| {
-            let elf = debug_file();
-            let data =
-                elf.and_then(|elf| elf.section(".debug_frame")).map_or(&[][..], |found| found.data);
-            let mut section = DebugFrame::new(data, LittleEndian);
-            section.set_address_size(elf.map_or(8, |elf| elf.abi.word_size() as u8));
-            section.set_vendor(arch::DWARF_VENDOR);
-            Table::new(section, data)
-        });
-        table.row(&table.search(address, &self.bases)?, address, &self.bases)
+        table.row(&entry?, address)
+    }
+
+    pub fn debug_frame_row<'a>(&self, elf: &'a Elf, address: FileAddress) -> Option<Row<'a>> {
+        let data = elf.section(".debug_frame")?.data;
+        let mut section = DebugFrame::new(data, LittleEndian);
+        section.set_address_size(elf.abi.word_size() as u8);
+        section.set_vendor(arch::DWARF_VENDOR);
+        let table = Table { section, data, bases: BaseAddresses::default() };
+        table.row(&table.search(&self.debug_frame, address)?, address)
     }
 }
 
-/// A section that comes without an index, and the one made for it on first use.
-struct Table<S> {
+/// An `.eh_frame` of 64-bit code that comes without a file.
+pub struct LoneCfi {
+    data: Vec<u8>,
+    address: FileAddress,
+    starts: Starts,
+}
+
+impl LoneCfi {
+    pub fn new(data: Vec<u8>, address: FileAddress) -> Self {
+        Self { data, address, starts: Starts::new() }
+    }
+
+    pub fn row(&self, address: FileAddress) -> Option<Row<'_>> {
+        let bases = BaseAddresses::default().set_eh_frame(self.address.0);
+        let table = Table::of_eh_frame(&self.data, 8, bases);
+        table.row(&table.search(&self.starts, address)?, address)
+    }
+}
+
+struct Table<'a, S> {
     section: S,
-    data: &'static [u8],
-    /// Each entry's first address and its offset.
-    starts: OnceCell<Vec<(u64, usize)>>,
+    data: &'a [u8],
+    bases: BaseAddresses,
 }
 
-impl<S: UnwindSection<Reader>> Table<S> {
-    fn new(section: S, data: &'static [u8]) -> Self {
-        Self { section, data, starts: OnceCell::new() }
+impl<'a> Table<'a, EhFrame<Reader<'a>>> {
+    fn of_eh_frame(data: &'a [u8], word_size: u8, bases: BaseAddresses) -> Self {
+        let mut section = EhFrame::new(data, LittleEndian);
+        section.set_address_size(word_size);
+        section.set_vendor(arch::DWARF_VENDOR);
+        Self { section, data, bases }
     }
+}
 
-    fn search(&self, address: FileAddress, bases: &BaseAddresses) -> Option<Entry> {
-        let starts = self.starts.get_or_init(|| {
+impl<'a, S: UnwindSection<Reader<'a>>> Table<'a, S> {
+    fn search(&self, starts: &Starts, address: FileAddress) -> Option<Entry<'a>> {
+        let bases = &self.bases;
+        let starts = starts.get_or_init(|| {
             let mut starts = Vec::new();
             let mut entries = self.section.entries(bases);
             while let Ok(Some(entry)) = entries.next() {
@@ -133,16 +127,16 @@ impl<S: UnwindSection<Reader>> Table<S> {
         entry.contains(address.0).then_some(entry)
     }
 
-    fn row(&self, entry: &Entry, address: FileAddress, bases: &BaseAddresses) -> Option<Row> {
+    fn row(&self, entry: &Entry<'a>, address: FileAddress) -> Option<Row<'a>> {
         let mut context = Box::new(gimli::UnwindContext::new());
         Some(Row {
             rules: entry
-                .unwind_info_for_address(&self.section, bases, &mut context, address.0)
+                .unwind_info_for_address(&self.section, &self.bases, &mut context, address.0)
                 .ok()?
                 .clone(),
             function: entry.initial_address()..entry.end_address(),
             cie: entry.cie().clone(),
-            section: Reader::new(self.data, LittleEndian),
+            section: self.data,
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::model::{FileAddress, Operand};
 
 impl Binary {
     /// The function that holds `address`, by its symbol or else by its unwind data.
-    pub fn bounded_code_around(&self, address: FileAddress) -> Option<Function<'static>> {
+    pub fn bounded_code_around(&self, address: FileAddress) -> Option<Function<'_>> {
         let by_symbol =
             self.symbols().containing(address).map(|symbol| (symbol.address, symbol.size));
         let by_frame = || {
@@ -22,7 +22,7 @@ impl Binary {
     }
 
     /// The same, or where no bounds are known, the first few instructions from `address` on.
-    pub fn code_around(&self, address: FileAddress) -> Option<Function<'static>> {
+    pub fn code_around(&self, address: FileAddress) -> Option<Function<'_>> {
         let unbounded = || {
             self.code_from(address)
                 .map(|code| Function { code: &code.code[..code.code.len().min(64)], ..code })
@@ -31,7 +31,7 @@ impl Binary {
     }
 
     /// Up to the end of the segment.
-    pub fn code_from(&self, start: FileAddress) -> Option<Function<'static>> {
+    pub fn code_from(&self, start: FileAddress) -> Option<Function<'_>> {
         Some(Function {
             abi: self.elf.abi,
             start,

@@ -6,15 +6,15 @@ use super::Elf;
 use crate::model::{FileAddress, little_endian, until_nul};
 
 #[derive(Default)]
-pub struct Dynamic {
-    pub interpreter: Option<&'static [u8]>,
-    pub needed: Vec<&'static [u8]>,
-    pub rpath: Option<&'static [u8]>,
-    pub runpath: Option<&'static [u8]>,
+pub struct Dynamic<'a> {
+    pub interpreter: Option<&'a [u8]>,
+    pub needed: Vec<&'a [u8]>,
+    pub rpath: Option<&'a [u8]>,
+    pub runpath: Option<&'a [u8]>,
 }
 
-impl Dynamic {
-    pub fn of(file: &Elf) -> Self {
+impl<'a> Dynamic<'a> {
+    pub fn of(file: &'a Elf) -> Self {
         let word = file.abi.word_size();
         let table = file.segment(elf::PT_DYNAMIC).map_or(&[][..], |segment| segment.data);
         let entries = table

@@ -1,34 +1,47 @@
 //! One ELF file. Its program headers are read apart from its sections, which a loader ignores
 //! and which may therefore be damaged in a file that runs.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, Object, ObjectSection};
+use object::{CompressionFormat, LittleEndian as LE, Object, ObjectSection};
+use self_cell::self_cell;
 
-use super::mapped;
+use super::Bytes;
+use super::unpacked::unpack;
 use crate::model::{Abi, FileAddress, FileIdentity, FileOffset, Mapping, ProcessAddress};
+use crate::os::RootedPath;
 
 /// No section is unpacked to more than this.
 pub const LARGEST_SECTION: u64 = 4 << 30;
 
 pub struct Elf {
     pub path: PathBuf,
-    pub data: &'static [u8],
     pub abi: Abi,
     pub machine: u16,
     pub entry: FileAddress,
-    pub build_id: Option<&'static [u8]>,
+    build_id: Option<Box<[u8]>>,
     segments: Vec<Segment>,
-    pub(super) sections: Option<object::File<'static>>,
+    contents: Contents,
+    /// A slot for each section, filled when a compressed one is first read.
+    unpacked: OnceLock<Box<[OnceLock<Option<Bytes>>]>>,
 }
+
+type Sections<'a> = Option<object::File<'a>>;
+
+self_cell!(
+    struct Contents {
+        owner: Bytes,
+        #[covariant]
+        dependent: Sections,
+    }
+);
 
 #[derive(Clone, Copy)]
 struct Segment {
@@ -41,20 +54,24 @@ struct Segment {
 }
 
 #[derive(Clone, Copy)]
-pub struct Section {
+pub struct Section<'a> {
     pub address: FileAddress,
-    pub data: &'static [u8],
+    pub data: &'a [u8],
 }
 
 impl Elf {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::from_file(&Self::open_file(path)?, path)
+        Self::open_rooted(&RootedPath::ours(path))
+    }
+
+    pub fn open_rooted(place: &RootedPath) -> Result<Self> {
+        Self::from_file(&Self::open_file(place)?, place.path())
     }
 
     /// The file at `place`, if it is the one that was mapped. Without a build-id to tell by, it
     /// must not have changed since `mapped_at`.
     pub fn open_mapped(
-        place: &Path,
+        place: &RootedPath,
         mapping: &Mapping<'_>,
         mapped_at: Option<SystemTime>,
     ) -> Option<Self> {
@@ -65,39 +82,41 @@ impl Elf {
             let touched = UNIX_EPOCH
                 + Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec() as u32);
             let is_another = matches!(mapping.identity, FileIdentity::Inode { number, .. } if number != found.ino());
-            (!is_another && mapped_at.is_none_or(|time| touched <= time)).then_some(())?;
+            if is_another || mapped_at.is_some_and(|time| touched > time) {
+                return None;
+            }
         }
         Self::from_file(&file, mapping.file())
             .ok()
-            .filter(|elf| !has_id || mapping.identity.is_of(elf.build_id))
+            .filter(|elf| !has_id || mapping.identity.is_of(elf.build_id()))
     }
 
-    pub fn open_file(path: &Path) -> Result<File> {
-        mapped::open_regular(path).with_context(|| format!("cannot open {}", path.display()))
+    pub fn open_file(place: &RootedPath) -> Result<File> {
+        place.open().with_context(|| format!("cannot open {place}"))
     }
 
     pub fn from_file(file: &File, path: &Path) -> Result<Self> {
-        let mapping =
-            mapped::map(file).with_context(|| format!("cannot read {}", path.display()))?;
-        if !mapping.starts_with(&elf::ELFMAG) {
+        let bytes = Bytes::map(file).with_context(|| format!("cannot read {}", path.display()))?;
+        if !bytes.starts_with(&elf::ELFMAG) {
             bail!("{} is not an ELF file", path.display());
         }
-        Self::parse(Box::leak(Box::new(mapping)), path)
+        Self::parse(bytes, path)
     }
 
-    pub fn parse(data: &'static [u8], path: &Path) -> Result<Self> {
-        let parsed = match data.get(4) {
-            Some(&elf::ELFCLASS32) => Self::parse_as::<FileHeader32<LE>>(data, path, Abi::Compat),
-            _ => Self::parse_as::<FileHeader64<LE>>(data, path, Abi::Native),
+    pub fn parse(bytes: Bytes, path: &Path) -> Result<Self> {
+        let parsed = match bytes.get(4) {
+            Some(&elf::ELFCLASS32) => Self::parse_as::<FileHeader32<LE>>(&bytes, path, Abi::Compat),
+            _ => Self::parse_as::<FileHeader64<LE>>(&bytes, path, Abi::Native),
         };
         parsed.with_context(|| format!("{} is a damaged ELF file", path.display()))
     }
 
     fn parse_as<H: FileHeader<Endian = LE>>(
-        data: &'static [u8],
+        bytes: &Bytes,
         path: &Path,
         abi: Abi,
     ) -> object::Result<Self> {
+        let data = &**bytes;
         let header = H::parse(data)?;
         let headers = header.program_headers(header.endian()?, data)?;
         let segment = |header: &H::ProgramHeader| Segment {
@@ -108,27 +127,42 @@ impl Elf {
             address: header.p_vaddr(LE).into(),
             size: header.p_filesz(LE).into(),
         };
-        let noted_id = |header: &'static H::ProgramHeader| {
+        let noted_id = |header: &H::ProgramHeader| {
             let mut notes = header.notes(LE, data).ok()??.map_while(Result::ok);
             let note = notes.find(|note| {
                 note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID
             });
             Some(note?.desc())
         };
-        let sections = object::File::parse(data).ok();
-        let build_id = sections.as_ref().and_then(|file| file.build_id().ok()?);
+        let contents = Contents::new(bytes.clone(), |bytes| object::File::parse(&**bytes).ok());
+        let build_id =
+            contents.borrow_dependent().as_ref().and_then(|file| file.build_id().ok()?);
         Ok(Self {
             path: path.into(),
-            data,
             abi,
             machine: header.e_machine(LE),
             entry: FileAddress(header.e_entry(LE).into()),
             build_id: build_id
                 .or_else(|| headers.iter().find_map(noted_id))
-                .filter(|id| id.len() > 1),
+                .filter(|id| id.len() > 1)
+                .map(Box::from),
             segments: headers.iter().map(segment).collect(),
-            sections,
+            contents,
+            unpacked: OnceLock::new(),
         })
+    }
+
+    /// The whole file.
+    pub fn data(&self) -> &Bytes {
+        self.contents.borrow_owner()
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.build_id.as_deref()
+    }
+
+    pub(super) fn sections(&self) -> Option<&object::File<'_>> {
+        self.contents.borrow_dependent().as_ref()
     }
 
     pub fn has_section(&self, name: &str) -> bool {
@@ -139,41 +173,37 @@ impl Elf {
         self.has_section(".go.buildinfo")
     }
 
-    fn find_section(&self, name: &str) -> Option<object::Section<'static, '_>> {
-        let section = self.sections.as_ref()?.section_by_name(name)?;
+    fn find_section(&self, name: &str) -> Option<object::Section<'_, '_>> {
+        let section = self.sections()?.section_by_name(name)?;
         section.file_range().is_some_and(|(_, size)| size > 0).then_some(section)
     }
 
-    pub fn section(&self, name: &str) -> Option<Section> {
+    pub fn section(&self, name: &str) -> Option<Section<'_>> {
         let section = self.find_section(name)?;
         let packed = section
             .compressed_data()
             .ok()
             .filter(|packed| packed.uncompressed_size <= LARGEST_SECTION)?;
-        // Probing and unwinding each open the file, and unpacking is most of what either costs.
-        static UNPACKED: Mutex<Vec<(&[u8], &[u8])>> = Mutex::new(Vec::new());
-        let known =
-            UNPACKED.lock().ok()?.iter().find(|(source, _)| *source == packed.data).copied();
-        let data =
-            match known.map_or_else(|| packed.decompress(), |(_, data)| Ok(data.into())).ok()? {
-                Cow::Borrowed(data) => data,
-                Cow::Owned(data) => {
-                    let data = &*data.leak();
-                    UNPACKED.lock().ok()?.push((packed.data, data));
-                    data
-                }
-            };
+        let data = if packed.format == CompressionFormat::None {
+            packed.data
+        } else {
+            let sections = self.sections()?.sections();
+            // The table's first entry stands for no section, and is not among those listed.
+            let slots =
+                self.unpacked.get_or_init(|| vec![OnceLock::new(); sections.count() + 1].into());
+            slots.get(section.index().0)?.get_or_init(|| unpack(self.data(), packed)).as_deref()?
+        };
         Some(Section { address: FileAddress(section.address()), data })
     }
 
     /// The first segment of one kind.
-    pub fn segment(&self, kind: u32) -> Option<Section> {
+    pub fn segment(&self, kind: u32) -> Option<Section<'_>> {
         let segment = self.segments.iter().find(|segment| segment.kind == kind)?;
         Some(Section { address: FileAddress(segment.address), data: self.contents(segment)? })
     }
 
-    fn contents(&self, segment: &Segment) -> Option<&'static [u8]> {
-        self.data.get(segment.offset as usize..)?.get(..segment.size as usize)
+    fn contents(&self, segment: &Segment) -> Option<&[u8]> {
+        self.data().get(segment.offset as usize..)?.get(..segment.size as usize)
     }
 
     fn loaded(&self) -> impl Iterator<Item = &Segment> {
@@ -218,7 +248,7 @@ impl Elf {
     }
 
     /// From `address` to the end of its segment.
-    pub fn bytes_at(&self, address: FileAddress) -> Option<&'static [u8]> {
+    pub fn bytes_at(&self, address: FileAddress) -> Option<&[u8]> {
         let segment = self.segment_at(address)?;
         self.contents(segment)?.get(address.0.wrapping_sub(segment.address) as usize..)
     }

@@ -1,155 +1,160 @@
-//! ELF and DWARF access, and finding debug files. Any stage may use it; it depends on `model`.
+//! ELF and DWARF access, and finding debug files. Any stage may use it; it depends on `model`,
+//! `arch` and `os`.
 //!
 //! Files come from the target, so any part of one may be damaged. A part that cannot be read is
-//! treated as absent. What is read stays in memory until rtrace exits, once per file.
+//! treated as absent. What is read from a [`Binary`] borrows from it, and is freed with it.
 
+mod bytes;
 mod cache;
 mod cfi;
 mod code;
 mod debug_file;
 mod debuginfod;
 mod demangle;
+mod dwarf;
 mod dynamic;
 mod elf;
-mod mapped;
 mod markers;
+#[cfg(test)]
+pub mod sample;
 mod symbols;
 mod units;
+mod unpacked;
 
 use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
+pub use bytes::Bytes;
 pub use cache::{Build, Cache};
-pub use cfi::{Cfi, Row};
+pub use cfi::{LoneCfi, Row};
 pub use debuginfod::allow_downloads;
 pub use demangle::demangle;
+pub use dwarf::SourceFrame;
 pub use dynamic::Dynamic;
 pub use elf::Elf;
 pub use markers::{Marker, markers};
 pub use symbols::{Symbol, Symbols, split_version};
-pub use units::{Die, Units};
+pub use units::{Die, DieId, Units};
 
 use crate::model::FileAddress;
+use crate::os::Root;
+use cfi::Cfi;
+use dwarf::{Dwarf, Lines};
 
-pub type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
+pub type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 /// A program or library, with the separate files that describe it.
 pub struct Binary {
-    pub elf: Elf,
-    /// Where the file's own paths start from: `/`, or a container's root.
-    root: PathBuf,
-    separate: OnceCell<Option<Elf>>,
-    symbols: OnceCell<Symbols>,
-    cfi: OnceCell<Cfi>,
-    units: OnceCell<Option<&'static Units>>,
-    dwarf: OnceCell<Option<std::sync::Arc<gimli::Dwarf<Reader>>>>,
+    pub elf: Rc<Elf>,
+    /// Where the file's own paths start from.
+    root: Root,
+    separate: OnceCell<Option<Rc<Elf>>>,
+    embedded: OnceCell<Option<Rc<Elf>>>,
+    symbols: OnceCell<SymbolTable>,
+    cfi: Cfi,
+    dwarf: OnceCell<Option<Rc<Dwarf>>>,
+    units: OnceCell<Option<Units>>,
+    lines: OnceCell<Option<Lines>>,
 }
 
+self_cell::self_cell!(
+    struct SymbolTable {
+        owner: Vec<Rc<Elf>>,
+        #[covariant]
+        dependent: Symbols,
+    }
+);
+
 impl Binary {
-    pub fn new(elf: Elf, root: &Path) -> Self {
-        Self {
-            elf,
-            root: root.into(),
-            separate: OnceCell::new(),
-            symbols: OnceCell::new(),
-            cfi: OnceCell::new(),
-            units: OnceCell::new(),
-            dwarf: OnceCell::new(),
-        }
+    pub fn new(elf: Elf, root: &Root) -> Self {
+        let (separate, embedded, symbols, cfi, dwarf, units, lines) = Default::default();
+        let (elf, root) = (Rc::new(elf), root.clone());
+        Self { elf, root, separate, embedded, symbols, cfi, dwarf, units, lines }
     }
 
-    fn separate(&self) -> Option<&Elf> {
+    fn separate(&self) -> Option<&Rc<Elf>> {
         let find = || {
-            (!self.elf.has_section(".debug_info"))
-                .then(|| debug_file::separate(&self.elf, &self.root))?
+            if self.elf.has_section(".debug_info") {
+                return None;
+            }
+            debug_file::separate(&self.elf, &self.root).map(Rc::new)
         };
         self.separate.get_or_init(find).as_ref()
     }
 
     /// The file that holds the DWARF sections, if any does.
-    fn debug_elf(&self) -> &Elf {
+    fn debug_elf(&self) -> &Rc<Elf> {
         self.separate().unwrap_or(&self.elf)
     }
 
-    pub fn symbols(&self) -> &Symbols {
-        self.symbols.get_or_init(|| {
-            let embedded = debug_file::mini_debug_info(&self.elf);
-            Symbols::new(
-                [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten(),
-            )
-        })
+    /// Every file that may have a symbol table for this one.
+    fn symbol_files(&self) -> impl Iterator<Item = &Rc<Elf>> {
+        let embedded =
+            self.embedded.get_or_init(|| debug_file::mini_debug_info(&self.elf).map(Rc::new));
+        [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten()
+    }
+
+    pub fn symbols(&self) -> &Symbols<'_> {
+        let load = || {
+            let files = self.symbol_files().cloned().collect();
+            SymbolTable::new(files, |files| Symbols::new(files.iter().map(Rc::as_ref)))
+        };
+        self.symbols.get_or_init(load).borrow_dependent()
     }
 
     /// Those of the file itself, for which no debug file is sought or downloaded.
-    pub fn own_symbols(&self) -> Symbols {
-        Symbols::new([&self.elf].into_iter())
+    pub fn own_symbols(&self) -> Symbols<'_> {
+        Symbols::new([&*self.elf].into_iter())
     }
 
     /// Unsorted, with their versions and some repeats, which is far quicker than [`Self::symbols`].
-    pub fn function_names(&self) -> Vec<&'static [u8]> {
-        let embedded = debug_file::mini_debug_info(&self.elf);
-        let files = [Some(&self.elf), self.separate(), embedded.as_ref()].into_iter().flatten();
-        files
-            .filter_map(|elf| elf.sections.as_ref())
+    pub fn function_names(&self) -> Vec<&[u8]> {
+        self.symbol_files()
+            .filter_map(|elf| elf.sections())
             .flat_map(functions_of_both_tables)
             .filter_map(|symbol| symbol.name_bytes().ok())
             .collect()
     }
 
     /// How the function at `address` has laid out its frame there.
-    pub fn frame_row(&self, address: FileAddress) -> Option<Row> {
-        let holder =
-            || if self.elf.has_section(".debug_frame") { &self.elf } else { self.debug_elf() };
-        self.cfi.get_or_init(|| Cfi::new(&self.elf)).row(address, || Some(holder()))
+    pub fn frame_row(&self, address: FileAddress) -> Option<Row<'_>> {
+        self.cfi.eh_frame_row(&self.elf, address).or_else(|| {
+            let has_own = self.elf.has_section(".debug_frame");
+            self.cfi.debug_frame_row(if has_own { &self.elf } else { self.debug_elf() }, address)
+        })
     }
 
     pub fn data_symbol(&self, name: &str) -> Option<FileAddress> {
         [&self.elf, self.debug_elf()].into_iter().find_map(|elf| symbols::variable(elf, name))
     }
 
-    pub fn units(&self) -> Option<&'static Units> {
-        *self.units.get_or_init(|| Some(Units::new(self.dwarf()?.clone())))
+    pub fn units(&self) -> Option<&Units> {
+        self.units.get_or_init(|| self.dwarf().map(Units::new)).as_ref()
     }
 
-    pub fn dwarf(&self) -> Option<&std::sync::Arc<gimli::Dwarf<Reader>>> {
+    /// The functions that DWARF has at `address`, innermost first. All but the last were inlined.
+    pub fn source_frames(&self, address: FileAddress) -> Vec<SourceFrame> {
+        let lines = self.lines.get_or_init(|| Lines::load(self.dwarf()?));
+        lines.as_ref().and_then(|lines| lines.frames_at(address)).unwrap_or_default()
+    }
+
+    fn dwarf(&self) -> Option<Rc<Dwarf>> {
         let load = || {
             let elf = Some(self.debug_elf()).filter(|elf| elf.has_section(".debug_info"))?;
-            let mut dwarf = load_dwarf(elf)?;
-            if let Some(shared) = debug_file::supplementary(elf, &self.root) {
-                dwarf.set_sup(load_dwarf(&shared)?);
-            }
-            Some(dwarf.into())
+            Dwarf::load(elf.clone(), debug_file::supplementary(elf, &self.root)).map(Rc::new)
         };
-        self.dwarf.get_or_init(load).as_ref()
+        self.dwarf.get_or_init(load).clone()
     }
-}
-
-fn load_dwarf(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
-    use gimli::SectionId::*;
-    let section = |id: gimli::SectionId| {
-        let wanted = ![DebugMacinfo, DebugMacro, DebugNames, DebugTypes].contains(&id);
-        let data = wanted
-            .then(|| elf.section(id.name()))
-            .flatten()
-            .map_or(&[][..], |section| section.data);
-        Ok::<_, gimli::Error>(Reader::new(data, gimli::LittleEndian))
-    };
-    // The largest section takes as long to unpack as all the others, so it gets a thread.
-    let _ = std::thread::scope(|scope| {
-        let _ = std::thread::Builder::new().spawn_scoped(scope, || section(DebugInfo));
-        [DebugAbbrev, DebugLine, DebugLocLists, DebugRngLists, DebugStr].map(section)
-    });
-    gimli::Dwarf::load(section).ok()
 }
 
 /// A full table repeats the dynamic one, unless it has been stripped in part. Reading the names
 /// costs most, so the repeats are told by their addresses.
 fn functions_of_both_tables<'a>(
-    file: &'a object::File<'static>,
-) -> impl Iterator<Item = object::Symbol<'static, 'a>> {
+    file: &'a object::File<'a>,
+) -> impl Iterator<Item = object::Symbol<'a, 'a>> {
     let is_function =
         |symbol: &object::Symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined();
     let mut surplus = FxHashMap::<u64, i64>::default();

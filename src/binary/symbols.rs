@@ -6,10 +6,10 @@ use super::Elf;
 use crate::model::FileAddress;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Symbol {
-    pub name: &'static [u8],
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
     /// The version of a dynamic symbol, or nothing.
-    pub version: &'static [u8],
+    pub version: &'a [u8],
     pub address: FileAddress,
     pub size: u64,
     /// Its code only chooses, at load time, the function that callers get.
@@ -20,7 +20,7 @@ pub struct Symbol {
     is_weak: bool,
 }
 
-impl Symbol {
+impl Symbol<'_> {
     /// Whether the compiler split it off another function, which is entered elsewhere.
     pub fn is_part(&self) -> bool {
         self.name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold")
@@ -33,12 +33,12 @@ impl Symbol {
 }
 
 /// By address, and among aliases the most public name first.
-pub struct Symbols(Vec<Symbol>);
+pub struct Symbols<'a>(Vec<Symbol<'a>>);
 
-impl Symbols {
-    pub(super) fn new<'a>(files: impl Iterator<Item = &'a Elf>) -> Self {
+impl<'a> Symbols<'a> {
+    pub(super) fn new(files: impl Iterator<Item = &'a Elf>) -> Self {
         let mut symbols = Vec::new();
-        for file in files.filter_map(|elf| elf.sections.as_ref()) {
+        for file in files.filter_map(|elf| elf.sections()) {
             let versions = versions(file);
             let dynamic = file.dynamic_symbols().filter_map(|symbol| {
                 let version = versions.get(symbol.index().0).copied().unwrap_or_default();
@@ -64,11 +64,11 @@ impl Symbols {
         Self(symbols)
     }
 
-    pub fn all(&self) -> &[Symbol] {
+    pub fn all(&self) -> &[Symbol<'a>] {
         &self.0
     }
 
-    pub fn containing(&self, address: FileAddress) -> Option<&Symbol> {
+    pub fn containing(&self, address: FileAddress) -> Option<&Symbol<'a>> {
         // A function may have labels or smaller functions inside it.
         const NESTED: usize = 64;
         let before = &self.0[..self.0.partition_point(|symbol| symbol.address <= address)];
@@ -79,11 +79,11 @@ impl Symbols {
 }
 
 /// Only in a full table does the next symbol tell where one without a size ends.
-fn full_table(file: &object::File<'static>) -> Vec<Symbol> {
+fn full_table<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
     let mut found: Vec<_> =
         file.symbols().filter_map(|symbol| code_symbol(file, &symbol)).collect();
     found.sort_by_key(|(symbol, _)| symbol.address);
-    let sized = |&(symbol, section_end): &(Symbol, u64)| {
+    let sized = |&(symbol, section_end): &(Symbol<'a>, u64)| {
         if symbol.size > 0 {
             return symbol;
         }
@@ -95,10 +95,10 @@ fn full_table(file: &object::File<'static>) -> Vec<Symbol> {
 }
 
 /// The symbol, and the end of its section.
-fn code_symbol(
-    file: &object::File<'static>,
-    symbol: &object::Symbol<'static, '_>,
-) -> Option<(Symbol, u64)> {
+fn code_symbol<'a>(
+    file: &object::File<'a>,
+    symbol: &object::Symbol<'a, '_>,
+) -> Option<(Symbol<'a>, u64)> {
     let SymbolFlags::Elf { st_info, .. } = symbol.flags() else { return None };
     let kind = st_info & 0xf;
     if ![elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE].contains(&kind) {
@@ -129,10 +129,10 @@ pub fn split_version(symbol: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// The version of each dynamic symbol, by index.
-fn versions(file: &object::File<'static>) -> Vec<&'static [u8]> {
-    fn of<H: object::read::elf::FileHeader>(
-        file: &object::read::elf::ElfFile<'static, H>,
-    ) -> Option<Vec<&'static [u8]>> {
+fn versions<'a>(file: &object::File<'a>) -> Vec<&'a [u8]> {
+    fn of<'a, H: object::read::elf::FileHeader>(
+        file: &object::read::elf::ElfFile<'a, H>,
+    ) -> Option<Vec<&'a [u8]>> {
         let table = file.elf_section_table().versions(file.endian(), file.data()).ok()??;
         let name = |index| {
             let version =
@@ -151,7 +151,7 @@ fn versions(file: &object::File<'static>) -> Vec<&'static [u8]> {
 
 /// None unless exactly one variable has the name.
 pub(super) fn variable(elf: &Elf, name: &str) -> Option<FileAddress> {
-    let file = elf.sections.as_ref()?;
+    let file = elf.sections()?;
     let named = file
         .symbols()
         .chain(file.dynamic_symbols())

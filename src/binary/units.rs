@@ -2,68 +2,101 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
-use std::sync::Arc;
+use std::rc::Rc;
 
-use gimli::{AttributeValue, DwAt, DwTag, Dwarf, UnitOffset, UnitRef};
+use gimli::{AttributeValue, DebugInfoOffset, DwAt, DwTag, UnitOffset, UnitRef};
+use self_cell::self_cell;
 
 use super::Reader;
+use super::dwarf::Dwarf;
 
 /// References can form a cycle in a damaged file.
 const MOST_ORIGINS: usize = 16;
 
+/// Naming the type of its offsets lets a unit's lifetime be shortened.
+type Unit<'a> = gimli::Unit<Reader<'a>, usize>;
+
+self_cell!(
+    struct ParsedUnit {
+        owner: Rc<Dwarf>,
+        #[covariant]
+        dependent: Unit,
+    }
+);
+
 struct Slot {
-    header: gimli::UnitHeader<Reader>,
-    unit: OnceCell<Option<gimli::Unit<Reader>>>,
+    start: usize,
+    unit: OnceCell<Option<ParsedUnit>>,
 }
 
 pub struct Units {
-    dwarf: Arc<Dwarf<Reader>>,
+    dwarf: Rc<Dwarf>,
     /// The file's own, then those of the shared file.
     slots: [Vec<Slot>; 2],
 }
 
 #[derive(Clone, Copy)]
-pub struct Die {
-    units: &'static Units,
+pub struct Die<'a> {
+    units: &'a Units,
     shared: bool,
-    pub unit: UnitRef<'static, Reader>,
+    dwarf: &'a gimli::Dwarf<Reader<'a>>,
+    pub unit: &'a Unit<'a>,
     pub offset: UnitOffset,
 }
 
+/// Tells an entry from every other of its binary, and can be kept where a [`Die`] cannot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DieId {
+    shared: bool,
+    /// From the start of `.debug_info`.
+    offset: usize,
+}
+
 impl Units {
-    pub(super) fn new(dwarf: Arc<Dwarf<Reader>>) -> &'static Self {
-        let slots = |dwarf: Option<&Dwarf<Reader>>| {
-            let mut headers = dwarf.map(Dwarf::units);
+    pub(super) fn new(dwarf: Rc<Dwarf>) -> Self {
+        let slots = |shared| {
+            let mut headers = dwarf.sections(shared).map(gimli::Dwarf::units);
             std::iter::from_fn(|| headers.as_mut()?.next().ok()?)
-                .map(|header| Slot { header, unit: OnceCell::new() })
+                .map(|header| Slot { start: header.offset().0, unit: OnceCell::new() })
                 .collect()
         };
-        Box::leak(Box::new(Self { slots: [slots(Some(&dwarf)), slots(dwarf.sup())], dwarf }))
+        Self { slots: [false, true].map(slots), dwarf }
     }
 
     /// The top entry of each of the file's own units.
-    pub fn roots(&'static self) -> impl Iterator<Item = Die> {
-        self.slots[0].iter().filter_map(|slot| self.entry(false, slot, slot.header.root_offset()))
+    pub fn roots(&self) -> impl Iterator<Item = Die<'_>> {
+        self.slots[0].iter().filter_map(|slot| self.root(false, slot))
     }
 
-    fn entry(&'static self, shared: bool, slot: &'static Slot, offset: UnitOffset) -> Option<Die> {
-        let dwarf = if shared { self.dwarf.sup()? } else { &self.dwarf };
-        let unit = slot.unit.get_or_init(|| dwarf.unit(slot.header).ok()).as_ref()?;
-        Some(Die { units: self, shared, unit: unit.unit_ref(dwarf), offset })
+    pub fn get(&self, id: DieId) -> Option<Die<'_>> {
+        let slots = &self.slots[usize::from(id.shared)];
+        let slot = slots[..slots.partition_point(|slot| slot.start <= id.offset)].last()?;
+        let root = self.root(id.shared, slot)?;
+        Some(root.at(DebugInfoOffset(id.offset).to_unit_offset(&root.unit.header)?))
     }
 
-    fn at(&'static self, shared: bool, offset: gimli::DebugInfoOffset) -> Option<Die> {
-        let slots = &self.slots[usize::from(shared)];
-        let slot =
-            slots[..slots.partition_point(|slot| slot.header.offset().0 <= offset.0)].last()?;
-        self.entry(shared, slot, offset.to_unit_offset(&slot.header)?)
+    fn root<'a>(&'a self, shared: bool, slot: &'a Slot) -> Option<Die<'a>> {
+        let parse = || {
+            ParsedUnit::try_new(self.dwarf.clone(), |dwarf| {
+                let dwarf = dwarf.sections(shared).ok_or(())?;
+                let header = dwarf.debug_info.header_from_offset(DebugInfoOffset(slot.start));
+                header.and_then(|header| dwarf.unit(header)).map_err(drop)
+            })
+        };
+        let unit = slot.unit.get_or_init(|| parse().ok()).as_ref()?.borrow_dependent();
+        let dwarf = self.dwarf.sections(shared)?;
+        Some(Die { units: self, shared, dwarf, unit, offset: unit.header.root_offset() })
     }
 }
 
-impl Die {
-    /// Tells it from every other entry.
-    pub fn key(&self) -> (bool, usize) {
-        (self.shared, self.unit.header.offset().0 + self.offset.0)
+impl<'a> Die<'a> {
+    pub fn key(&self) -> DieId {
+        DieId { shared: self.shared, offset: self.unit.header.offset().0 + self.offset.0 }
+    }
+
+    /// Its unit, with the sections that the unit's strings, addresses and lists are in.
+    pub fn unit_ref(&self) -> UnitRef<'a, Reader<'a>> {
+        self.unit.unit_ref(self.dwarf)
     }
 
     /// Another entry of the same unit.
@@ -79,21 +112,25 @@ impl Die {
         self.unit.entry(self.offset).map_or(gimli::DW_TAG_null, |entry| entry.tag())
     }
 
-    pub fn own(&self, name: DwAt) -> Option<AttributeValue<Reader>> {
+    pub fn own(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
         self.unit.entry(self.offset).ok()?.attr_value(name)
     }
 
-    pub fn follow(&self, reference: AttributeValue<Reader>) -> Option<Self> {
+    pub fn follow(&self, reference: AttributeValue<Reader<'a>>) -> Option<Self> {
         match reference {
             AttributeValue::UnitRef(offset) => Some(self.at(offset)),
-            AttributeValue::DebugInfoRef(offset) => self.units.at(self.shared, offset),
-            AttributeValue::DebugInfoRefSup(offset) => self.units.at(true, offset),
+            AttributeValue::DebugInfoRef(offset) => {
+                self.units.get(DieId { shared: self.shared, offset: offset.0 })
+            }
+            AttributeValue::DebugInfoRefSup(offset) => {
+                self.units.get(DieId { shared: true, offset: offset.0 })
+            }
             _ => None,
         }
     }
 
     /// The entry itself, then the declarations that it is an instance of.
-    pub fn origins(&self) -> impl Iterator<Item = Self> + use<> {
+    pub fn origins(&self) -> impl Iterator<Item = Self> + use<'a> {
         let origin = |die: &Self| {
             die.follow(
                 die.own(gimli::DW_AT_abstract_origin)
@@ -104,11 +141,11 @@ impl Die {
     }
 
     /// An attribute, with the entry among the origins that has it.
-    fn find(&self, name: DwAt) -> Option<(Self, AttributeValue<Reader>)> {
+    fn find(&self, name: DwAt) -> Option<(Self, AttributeValue<Reader<'a>>)> {
         self.origins().find_map(|die| Some((die, die.own(name)?)))
     }
 
-    pub fn attribute(&self, name: DwAt) -> Option<AttributeValue<Reader>> {
+    pub fn attribute(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
         self.find(name).map(|(_, value)| value)
     }
 
@@ -120,9 +157,9 @@ impl Die {
         self.attribute(name)?.udata_value()
     }
 
-    pub fn text(&self, name: DwAt) -> Option<&'static [u8]> {
+    pub fn text(&self, name: DwAt) -> Option<&'a [u8]> {
         let (holder, value) = self.find(name)?;
-        Some(holder.unit.attr_string(value).ok()?.slice())
+        Some(holder.unit_ref().attr_string(value).ok()?.slice())
     }
 
     pub fn name(&self) -> Option<String> {
@@ -147,8 +184,11 @@ impl Die {
 
     /// The code that it covers, in the order given.
     pub fn ranges(&self) -> Vec<Range<u64>> {
-        let mut ranges =
-            self.unit.entry(self.offset).ok().and_then(|entry| self.unit.die_ranges(&entry).ok());
+        let mut ranges = self
+            .unit
+            .entry(self.offset)
+            .ok()
+            .and_then(|entry| self.unit_ref().die_ranges(&entry).ok());
         std::iter::from_fn(|| ranges.as_mut()?.next().ok()?)
             .map(|range| range.begin..range.end)
             .collect()
@@ -160,7 +200,7 @@ impl Die {
 
     /// Where a function, or an inlined copy of one, is entered.
     pub fn entry_address(&self) -> Option<u64> {
-        let address = |name| self.unit.attr_address(self.own(name)?).ok()?;
+        let address = |name| self.unit_ref().attr_address(self.own(name)?).ok()?;
         address(gimli::DW_AT_entry_pc)
             .or_else(|| address(gimli::DW_AT_low_pc))
             .or_else(|| Some(self.ranges().first()?.start))

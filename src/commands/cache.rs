@@ -36,7 +36,7 @@ pub fn run(args: &CacheArgs) -> Result<()> {
     };
     for path in &args.remove {
         let id = hex(Elf::open(path)?
-            .build_id
+            .build_id()
             .with_context(|| format!("{} has no build-id", path.display()))?);
         choose(path, &|build| build.id == id)?;
     }

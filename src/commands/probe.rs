@@ -101,7 +101,7 @@ fn describe(definition: &Definition) -> String {
 }
 
 fn function_at(path: &str, offset: &str) -> Option<String> {
-    let binary = Binary::new(Elf::open(path.as_ref()).ok()?, Path::new("/"));
+    let binary = Binary::new(Elf::open(path.as_ref()).ok()?, &crate::os::Root::Ours);
     let address =
         binary.elf.address_of(FileOffset(parse_integer(offset.split('(').next()?)? as u64))?;
     let symbol = binary.symbols().containing(address)?;

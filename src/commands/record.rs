@@ -1,7 +1,6 @@
 //! `rtrace record`.
 
 use std::path::Path;
-use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
@@ -16,7 +15,7 @@ use crate::probe::{Location, Plan};
 use crate::recording::{Destination, Request, Writer};
 use crate::session::{self, Purpose, Session, Sink};
 use crate::spec::CallSelection;
-use crate::symbols::{Mode, Module};
+use crate::symbols::{Mode, ModuleId};
 use crate::target::End;
 use crate::timeline::{Criteria, Filter, Timeline};
 
@@ -102,8 +101,7 @@ struct Keeper {
     is_on: bool,
     /// Those that have mapped nothing since their files were added.
     processes: FxHashSet<Pid>,
-    /// The modules that have a binary stay in memory.
-    modules: FxHashSet<*const Module>,
+    modules: FxHashSet<ModuleId>,
     failure: Option<String>,
 }
 
@@ -111,9 +109,7 @@ impl Keeper {
     fn keep(&mut self, pid: Pid, timeline: &Timeline<'_>) {
         if self.is_on && self.processes.insert(pid) {
             for module in timeline.space(pid).modules() {
-                if let Some(binary) =
-                    module.binary().filter(|_| self.modules.insert(Rc::as_ptr(module)))
-                {
+                if let Some(binary) = module.binary().filter(|_| self.modules.insert(module.id())) {
                     self.store(&binary.elf.path, |cache| cache.keep(binary));
                 }
             }
@@ -158,7 +154,7 @@ impl Recorder<'_> {
             .filter(|_| !crate::symbols::jit::is_dump_name(mapping.name()));
         let elf = module.and_then(|module| module.binary()).map(|binary| &binary.elf);
         let identity =
-            elf.and_then(|elf| elf.build_id).map_or(mapping.identity, FileIdentity::of_build);
+            elf.and_then(|elf| elf.build_id()).map_or(mapping.identity, FileIdentity::of_build);
         let mapping = &Mapping { identity, ..*mapping };
         self.writer
             .data_mappings(record, elf.into_iter().flat_map(|elf| elf.constant_mappings(mapping)));

@@ -1,10 +1,12 @@
-//! What the kernel says through its file systems. Any stage may use it; it depends on `model` and
-//! `arch`.
+//! What the kernel says through its file systems, and the one safe way to open a file inside a
+//! target's root. Any stage may use it; it depends on `model` and `arch`.
 
 pub mod descriptors;
 pub mod kallsyms;
 pub mod procfs;
+mod rooted_path;
 mod roots;
 pub mod tracefs;
 
-pub use roots::Roots;
+pub use rooted_path::RootedPath;
+pub use roots::{Root, Roots};

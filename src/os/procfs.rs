@@ -5,11 +5,12 @@ use std::fs;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
+use super::{Root, RootedPath};
 use crate::model::{
     Comm, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Tid, parse_integer,
 };
@@ -167,30 +168,26 @@ pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
     });
 }
 
-pub fn root(tid: Tid) -> PathBuf {
-    format!("/proc/{tid}/root").into()
+pub fn root(tid: Tid) -> Root {
+    Root::OfThread(tid)
 }
 
-/// Leads to what an absolute path means for the thread.
-pub fn in_root(tid: Tid, path: &Path) -> PathBuf {
-    root(tid).join(path.strip_prefix("/").unwrap_or(path))
+/// What an absolute path means for the thread.
+pub fn in_root(tid: Tid, path: &Path) -> RootedPath {
+    root(tid).join(Path::new("/").join(path))
 }
 
 /// Leads to a path of [`regions`]. The kernel spells those, and the thread's root, from our own root,
 /// or else from the top of the thread's mounts. One outside that root was mapped before a chroot.
-pub fn listed_file(tid: Tid, path: &Path) -> PathBuf {
-    let theirs = fs::read_link(root(tid)).unwrap_or_else(|_| "/".into());
-    path.strip_prefix(theirs).map_or_else(|_| path.into(), |inside| in_root(tid, inside))
+pub fn listed_file(tid: Tid, path: &Path) -> RootedPath {
+    let theirs = fs::read_link(format!("/proc/{tid}/root")).unwrap_or_else(|_| "/".into());
+    path.strip_prefix(theirs).map_or_else(|_| RootedPath::ours(path), |inside| in_root(tid, inside))
 }
 
 /// A path that leads to a mapping's file, even a deleted one.
-pub fn mapped_file(tid: Tid, mapping: &Mapping<'_>) -> PathBuf {
-    format!(
-        "/proc/{tid}/map_files/{:x}-{:x}",
-        mapping.start.0,
-        mapping.start.0.wrapping_add(mapping.size)
-    )
-    .into()
+pub fn mapped_file(tid: Tid, mapping: &Mapping<'_>) -> RootedPath {
+    let (start, end) = (mapping.start.0, mapping.start.0.wrapping_add(mapping.size));
+    RootedPath::ours(format!("/proc/{tid}/map_files/{start:x}-{end:x}"))
 }
 
 fn region(line: &[u8]) -> Option<Region<'_>> {

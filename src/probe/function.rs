@@ -11,7 +11,7 @@ use super::notation::Context;
 use super::pattern::{Form, Pattern};
 use super::prototypes;
 use super::target::{Target, check_count};
-use crate::binary::{Binary, Die, Dynamic, Symbol, demangle};
+use crate::binary::{Binary, DieId, Dynamic, Symbol, demangle};
 use crate::error::{note, suggestion};
 use crate::fetch::Type;
 use crate::model::{FileAddress, Operand};
@@ -37,7 +37,7 @@ pub(super) enum Role {
         start: FileAddress,
         follows_abi: bool,
     },
-    Inlined(Die),
+    Inlined(DieId),
     Inside,
 }
 
@@ -253,7 +253,7 @@ fn matching_symbols<'a>(
     binary: &'a Binary,
     pattern: &Pattern,
     form: &Form<'_>,
-) -> BTreeMap<FileAddress, (&'a Symbol, String)> {
+) -> BTreeMap<FileAddress, (&'a Symbol<'a>, String)> {
     let mut found = BTreeMap::new();
     for symbol in binary.symbols().all() {
         let is_asked_for = symbol.name == form.name.as_bytes();

@@ -12,9 +12,11 @@ use anyhow::{Result, bail};
 use super::debug::Index;
 use super::program::{Candidate, Program};
 use crate::arch;
-use crate::binary::{Binary, Elf};
+use crate::binary::{Binary, Die, DieId, Elf};
 use crate::error::suggestion;
+use crate::model::FileAddress;
 use crate::os::procfs::{self, FileId};
+use crate::os::{Root, RootedPath};
 use crate::spec::FileRef;
 
 pub struct ProbeFile {
@@ -32,6 +34,14 @@ pub struct ProbeFile {
 impl ProbeFile {
     pub(super) fn index(&self) -> &Index {
         self.index.get_or_init(|| Index::new(&self.binary))
+    }
+
+    pub(super) fn entry(&self, id: DieId) -> Option<Die<'_>> {
+        self.binary.units()?.get(id)
+    }
+
+    pub(super) fn function_at(&self, address: FileAddress) -> Option<Die<'_>> {
+        self.entry(self.index().function_at(address)?)
     }
 
     /// What tells it in any process's mappings.
@@ -76,7 +86,7 @@ pub struct Files<'a> {
     programs: &'a [Program],
     /// By device and inode.
     opened: HashMap<(u64, u64), Rc<ProbeFile>>,
-    loaded: Option<Vec<(Candidate, &'a Path)>>,
+    loaded: Option<Vec<(Candidate, &'a Root)>>,
 }
 
 impl<'a> Files<'a> {
@@ -98,31 +108,31 @@ impl<'a> Files<'a> {
         let whole = whole.canonicalize().unwrap_or(whole);
         let programs = self.programs.iter();
         let mapped = programs
-            .flat_map(|program| program.mapped.iter().map(|file| (file.clone(), &*program.root)));
+            .flat_map(|program| program.mapped.iter().map(|file| (file.clone(), &program.root)));
         let mut found = self.open_all(mapped.filter(|(file, _)| file.name == whole));
         if found.is_empty() {
-            found.push(self.open(&Candidate { name: whole, access: path.into() }, Path::new("/"))?);
+            let candidate = Candidate { name: whole, access: RootedPath::ours(path) };
+            found.push(self.open(&candidate, &Root::Ours)?);
         }
         found.iter().for_each(|file| file.was_named_by_path.set(true));
         Ok(found)
     }
 
     /// The programs and every library that they load at their start.
-    pub fn loaded(&mut self) -> Vec<(Candidate, &'a Path)> {
+    pub fn loaded(&mut self) -> Vec<(Candidate, &'a Root)> {
         let of =
-            |program: &'a Program| program.loaded().into_iter().map(|file| (file, &*program.root));
+            |program: &'a Program| program.loaded().into_iter().map(|file| (file, &program.root));
         self.loaded.get_or_insert_with(|| self.programs.iter().flat_map(of).collect()).clone()
     }
 
     fn find_short(&mut self, name: &str) -> Result<Vec<Rc<ProbeFile>>> {
-        let everywhere = |list: fn(&Program) -> Vec<Candidate>,
-                          programs: &'a [Program]|
-         -> Vec<_> {
-            programs
-                .iter()
-                .flat_map(|program| list(program).into_iter().map(|file| (file, &*program.root)))
-                .collect()
-        };
+        let everywhere =
+            |list: fn(&Program) -> Vec<Candidate>, programs: &'a [Program]| -> Vec<_> {
+                programs
+                    .iter()
+                    .flat_map(|program| list(program).into_iter().map(|file| (file, &program.root)))
+                    .collect()
+            };
         let mut seen = Vec::new();
         for tier in [None, Some(Program::loadable as fn(&Program) -> _), Some(Program::runnable)] {
             let candidates = match tier {
@@ -149,7 +159,7 @@ impl<'a> Files<'a> {
     /// Those that can be opened, each once.
     pub fn open_all(
         &mut self,
-        candidates: impl Iterator<Item = (Candidate, &'a Path)>,
+        candidates: impl Iterator<Item = (Candidate, &'a Root)>,
     ) -> Vec<Rc<ProbeFile>> {
         let mut files: Vec<Rc<ProbeFile>> = Vec::new();
         for (candidate, root) in candidates {
@@ -159,21 +169,14 @@ impl<'a> Files<'a> {
         files
     }
 
-    fn open(&mut self, candidate: &Candidate, root: &Path) -> Result<Rc<ProbeFile>> {
+    fn open(&mut self, candidate: &Candidate, root: &Root) -> Result<Rc<ProbeFile>> {
         let handle = Elf::open_file(&candidate.access)?;
         let identity = handle.metadata().map(|found| (found.dev(), found.ino()))?;
         if let Some(known) = self.opened.get(&identity) {
             return Ok(known.clone());
         }
-        let elf = Elf::from_file(
-            &handle,
-            &candidate
-                .access
-                .canonicalize()
-                .ok()
-                .filter(|_| root == "/")
-                .unwrap_or_else(|| candidate.name.clone()),
-        )?;
+        let real_path = if root.is_ours() { candidate.access.real_path().ok() } else { None };
+        let elf = Elf::from_file(&handle, real_path.as_ref().unwrap_or(&candidate.name))?;
         if !arch::ELF_KINDS.contains(&(elf.machine, elf.abi)) {
             bail!("{} is built for another processor", candidate.name.display());
         }

@@ -1,19 +1,25 @@
 //! The libraries that ldconfig has listed in `/etc/ld.so.cache`.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::model::{little_endian, until_nul};
+use crate::os::Root;
 
 const MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
 const HEADER: usize = 48;
 /// Flags, the offsets of the name and of the path, a version and hardware capabilities.
 const ENTRY: usize = 24;
+const LARGEST_CACHE: u64 = 64 << 20;
 
 /// Each library's path, in the order in which the loader prefers them.
-pub fn read(root: &Path) -> Vec<PathBuf> {
-    let file = std::fs::read(root.join("etc/ld.so.cache")).unwrap_or_default();
+pub fn read(root: &Root) -> Vec<PathBuf> {
+    let mut file = Vec::new();
+    if let Ok(opened) = root.join("/etc/ld.so.cache").open() {
+        let _ = opened.take(LARGEST_CACHE).read_to_end(&mut file);
+    }
     // An older table may come first. Offsets count from the newer one's header.
     let table =
         &file[file.windows(MAGIC.len()).position(|bytes| bytes == MAGIC).unwrap_or(file.len())..];

@@ -15,6 +15,7 @@ use crate::binary::{self, Binary, Cache, Marker};
 use crate::error::suggestion;
 use crate::fetch::Type;
 use crate::model::Operand;
+use crate::os::{Root, RootedPath};
 use crate::spec::FileRef;
 
 pub(super) fn find(
@@ -57,7 +58,10 @@ pub(super) fn find(
                 .any(|line| wanted.matches(line.split('=').next().unwrap_or_default()))
         });
         let candidates = holders.map(|build| {
-            (Candidate { name: build.path.clone(), access: build.path }, Path::new("/"))
+            (
+                Candidate { name: build.path.clone(), access: RootedPath::ours(build.path) },
+                &Root::Ours,
+            )
         });
         found = search(files.open_all(candidates), false)?;
     }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::library::{Files, short_name};
 use super::program::{Candidate, Program};
 use crate::binary::{self, Elf, demangle, split_version};
+use crate::os::RootedPath;
 use crate::spec::FileRef;
 
 /// Short names that start with `typed`, from the first place in the search order that has any.
@@ -108,7 +109,11 @@ fn identifier(text: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// Each as `PROVIDER:NAME`.
 pub fn markers_in(path: &Path) -> Vec<String> {
-    let markers = Elf::open(path).and_then(|elf| binary::markers(&elf)).unwrap_or_default();
+    markers_at(&RootedPath::ours(path))
+}
+
+fn markers_at(place: &RootedPath) -> Vec<String> {
+    let markers = Elf::open_rooted(place).and_then(|elf| binary::markers(&elf)).unwrap_or_default();
     markers.iter().map(|marker| format!("{}:{}", marker.provider, marker.name)).collect()
 }
 
@@ -121,7 +126,7 @@ pub fn markers(program: &Program, provider: &str) -> Vec<String> {
         let is_named = |file: &Candidate| provider.len() > 1 && name_of(file).starts_with(provider);
         files.extend(program.runnable().into_iter().filter(is_named));
     }
-    files.iter().flat_map(|file| markers_in(&file.access)).collect()
+    files.iter().flat_map(|file| markers_at(&file.access)).collect()
 }
 
 #[cfg(test)]

@@ -68,7 +68,7 @@ fn unversioned(path: &Path) -> Option<&str> {
 fn is_another(file: &ProbeFile, tid: Tid, mapping: &Mapping<'_>) -> bool {
     match mapping.identity {
         FileIdentity::Inode { number, .. } => file.id().is_some_and(|id| !id.may_be(number)),
-        FileIdentity::BuildId { .. } if !mapping.identity.is_of(file.binary.elf.build_id) => true,
+        FileIdentity::BuildId { .. } if !mapping.identity.is_of(file.binary.elf.build_id()) => true,
         // A copy of the same build shows only while its process lives.
         _ => match (procfs::in_root(tid, mapping.file()).metadata(), file.id()) {
             (Ok(found), Some(id)) => !id.may_be(found.ino()),

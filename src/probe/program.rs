@@ -1,13 +1,13 @@
 //! The files that a program loads, found where its own loader would look (ld.so(8)).
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::loader_cache;
 use crate::binary::{Dynamic, Elf};
+use crate::os::{Root, RootedPath};
 
 const DEFAULT_FOLDERS: [&str; 5] = ["/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"];
 const MOST_LIBRARIES: usize = 4096;
@@ -25,7 +25,7 @@ pub struct Program {
     /// Each as `NAME=VALUE`.
     pub environment: Vec<OsString>,
     /// What its paths start from.
-    pub root: PathBuf,
+    pub root: Root,
     /// For a running one, its mapped files.
     pub mapped: Vec<Candidate>,
 }
@@ -34,12 +34,12 @@ pub struct Program {
 #[derive(Clone)]
 pub struct Candidate {
     pub name: PathBuf,
-    pub access: PathBuf,
+    pub access: RootedPath,
 }
 
 impl Program {
     pub fn to_start(path: &Path, environment: Vec<OsString>) -> Self {
-        Self { path: path.into(), environment, root: "/".into(), mapped: Vec::new() }
+        Self { path: path.into(), environment, root: Root::Ours, mapped: Vec::new() }
     }
 
     /// Stands for any program that our own environment would run.
@@ -62,10 +62,8 @@ impl Program {
     }
 
     fn candidate(&self, path: &Path) -> Candidate {
-        Candidate {
-            name: path.into(),
-            access: path.strip_prefix("/").map_or(path.into(), |inside| self.root.join(inside)),
-        }
+        let root = if path.is_absolute() { &self.root } else { &Root::Ours };
+        Candidate { name: path.into(), access: root.join(path) }
     }
 
     /// The program, or for a script its interpreter.
@@ -84,7 +82,9 @@ impl Program {
             (Some(env), Some(name)) if env.ends_with("env") => {
                 let on_path = folders(self.variable("PATH"), Path::new(""))
                     .map(|folder| self.candidate(&folder.join(name)));
-                on_path.into_iter().find(|found| found.access.is_file()).unwrap_or(program)
+                let is_file =
+                    |found: &Candidate| found.access.metadata().is_ok_and(|found| found.is_file());
+                on_path.into_iter().find(is_file).unwrap_or(program)
             }
             (Some(interpreter), _) => self.candidate(interpreter),
             (None, _) => program,
@@ -97,14 +97,11 @@ impl Program {
             return self.mapped.clone();
         }
         let program = self.executable();
-        let Ok(main) = Elf::open(&program.access) else { return Vec::new() };
+        let Ok(main) = Elf::open_rooted(&program.access) else { return Vec::new() };
         let cache = loader_cache::read(&self.root);
         // A link such as python3 is also known by the name that it leads to.
         let mut found = vec![
-            Candidate {
-                name: program.access.canonicalize().unwrap_or_default(),
-                ..program.clone()
-            },
+            Candidate { name: program.access.real_path().unwrap_or_default(), ..program.clone() },
             program,
         ];
         found.extend(Dynamic::of(&main).interpreter.map(|path| self.candidate(as_path(path))));
@@ -112,24 +109,24 @@ impl Program {
             .variable("LD_PRELOAD")
             .split(|byte| b": ".contains(byte))
             .filter(|name| !name.is_empty());
-        let mut preloaded: Vec<_> = preloaded.collect();
+        let mut preloaded = Some(preloaded);
         let (machine, mut queue, mut asked) = (
             (main.machine, main.abi),
             std::collections::VecDeque::from([(main, Vec::new())]),
-            Vec::new(),
+            std::collections::HashSet::new(),
         );
         while let Some((elf, inherited_rpath)) =
             queue.pop_front().filter(|_| found.len() < MOST_LIBRARIES)
         {
-            let dynamic = Dynamic::of(&elf);
+            let needed = Dynamic::of(&elf).needed.into_iter().map(as_path).map(PathBuf::from);
             let (search, rpath) = self.search_path(&elf, inherited_rpath);
             for name in
-                std::mem::take(&mut preloaded).into_iter().chain(dynamic.needed).map(as_path)
+                preloaded.take().into_iter().flatten().map(as_path).map(PathBuf::from).chain(needed)
             {
-                if asked.contains(&name) {
+                if !asked.insert(name.clone()) {
                     continue;
                 }
-                asked.push(name);
+                let name = name.as_path();
                 let cached = cache.iter().filter(|path| path.ends_with(name)).cloned();
                 let defaults = default_folders().map(|folder| folder.join(name));
                 let places: Vec<_> = match name.components().count() {
@@ -144,7 +141,7 @@ impl Program {
                 let fits = |path: &PathBuf| {
                     Some((
                         path.clone(),
-                        Elf::open(&self.candidate(path).access)
+                        Elf::open_rooted(&self.candidate(path).access)
                             .ok()
                             .filter(|elf| (elf.machine, elf.abi) == machine)?,
                     ))
@@ -165,7 +162,7 @@ impl Program {
         inherited_rpath: Vec<PathBuf>,
     ) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let dynamic = Dynamic::of(elf);
-        let real = elf.path.canonicalize().unwrap_or_default();
+        let real = self.candidate(&elf.path).access.real_path().unwrap_or_default();
         let origin = real.parent().unwrap_or(&real);
         let own_rpath = folders(
             dynamic.rpath.filter(|_| dynamic.runpath.is_none()).unwrap_or_default(),
@@ -191,13 +188,13 @@ impl Program {
     }
 
     fn listing(&self, folder: &Path) -> Vec<Candidate> {
-        let entries = fs::read_dir(self.candidate(folder).access).into_iter().flatten().flatten();
-        entries.map(|entry| self.candidate(&folder.join(entry.file_name()))).collect()
+        let names = self.candidate(folder).access.list().unwrap_or_default();
+        names.iter().map(|name| self.candidate(&folder.join(name))).collect()
     }
 
     /// What dlopen, or another program that this one starts, could load.
     pub(super) fn loadable(&self) -> Vec<Candidate> {
-        let search = match Elf::open(&self.executable().access) {
+        let search = match Elf::open_rooted(&self.executable().access) {
             Ok(elf) => self.search_path(&elf, Vec::new()).0,
             Err(_) => folders(self.variable("LD_LIBRARY_PATH"), Path::new("")).collect(),
         };

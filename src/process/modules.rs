@@ -1,27 +1,37 @@
 //! Opening the files that processes map: once each, and only if it is the file that was mapped.
+//!
+//! Address spaces own the modules, so one is dropped with the last process that maps it, unless it
+//! is among the most recently mapped.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, Cache, Elf};
 use crate::model::{FileIdentity, Mapping, Tid, Timestamp};
-use crate::os::{Roots, procfs};
+use crate::os::{Root, Roots, procfs};
 use crate::symbols::{Environment, Mode, Module};
 
 const VDSO: &str = "[vdso]";
 const LARGEST_VDSO: u64 = 1 << 20;
+/// This many stay open with no process, so that a loop of short ones does not load libc each time.
+pub(super) const RECENTLY_MAPPED: usize = 64;
 
 /// A file without a build-id can be rewritten in place, so its time of change is part of the key.
 type Key = (PathBuf, FileIdentity, Option<SystemTime>);
 
 pub struct Modules {
     environment: Rc<Environment>,
-    known: FxHashMap<Key, Rc<Module>>,
+    opened: FxHashMap<Key, Weak<Module>>,
+    /// The latest first.
+    recent: VecDeque<Rc<Module>>,
+    /// The files of a recording that were not found, and so never will be.
+    absent: FxHashMap<Key, Rc<Module>>,
     anonymous: Rc<Module>,
     roots: Roots,
 }
@@ -31,7 +41,9 @@ impl Modules {
         let anonymous = Rc::new(Module::new(None, None));
         Self {
             environment: environment.clone(),
-            known: FxHashMap::default(),
+            opened: FxHashMap::default(),
+            recent: VecDeque::new(),
+            absent: FxHashMap::default(),
             anonymous,
             roots: Roots::default(),
         }
@@ -53,28 +65,51 @@ impl Modules {
             _ => mapping.identity,
         };
         let key = (path.to_owned(), identity, changed);
-        if let Some(known) = self.known.get(&key) {
-            return known.clone();
+        if let Some(module) = self.opened.get(&key).and_then(Weak::upgrade) {
+            self.note_use(&module);
+            return module;
         }
-        let binary = match path == VDSO {
-            true => self.vdso(mapping, tid, is_compat),
-            false => self.find(mapping, tid, self.environment.latest_wall_time(time)),
+        if let Some(module) = self.absent.get(&key) {
+            return module.clone();
+        }
+        let binary = if path == VDSO {
+            self.vdso(mapping, tid, is_compat)
+        } else {
+            self.find(mapping, tid, self.environment.latest_wall_time(time))
         };
-        let binary = binary.or_else(|| self.cached(mapping));
-        // A file that was not found is looked for again, through the next process that maps it.
-        let is_final = binary.is_some() || self.environment.is_replay();
-        let mut module = Module::new(Some(path), binary);
+        let mut module = Module::new(Some(path), binary.or_else(|| self.cached(mapping)));
         module.is_terse = matches!(self.environment.mode, Mode::Record);
         let module = Rc::new(module);
-        if is_final {
-            self.known.insert(key, module.clone());
+        // In a live trace, a file that was not found is looked for again through the next process.
+        if module.binary().is_some() {
+            self.remember(key, &module);
+        } else if self.environment.is_replay() {
+            self.absent.insert(key, module.clone());
         }
         module
     }
 
+    fn remember(&mut self, key: Key, module: &Rc<Module>) {
+        // The keys of dropped modules make way before the table grows.
+        if self.opened.len() == self.opened.capacity() {
+            self.opened.retain(|_, module| module.strong_count() > 0);
+            self.opened.reserve(self.opened.len());
+        }
+        self.opened.insert(key, Rc::downgrade(module));
+        self.note_use(module);
+    }
+
+    fn note_use(&mut self, module: &Rc<Module>) {
+        if let Some(at) = self.recent.iter().position(|other| Rc::ptr_eq(other, module)) {
+            self.recent.remove(at);
+        }
+        self.recent.push_front(module.clone());
+        self.recent.truncate(RECENTLY_MAPPED);
+    }
+
     /// The files that had frames but were not found.
     pub fn missed(&self) -> impl Iterator<Item = &Path> {
-        self.known.iter().filter(|(_, module)| module.was_missed()).map(|((path, ..), _)| &**path)
+        self.absent.iter().filter(|(_, module)| module.was_missed()).map(|((path, ..), _)| &**path)
     }
 
     /// Every 64-bit process has the vDSO that we have. The 32-bit one must come from a target.
@@ -91,24 +126,25 @@ impl Modules {
             if is_compat { (tid.to_string(), mapping.start.0) } else { ("self".into(), ours) };
         let mut image = vec![0; mapping.size.min(LARGEST_VDSO) as usize];
         File::open(format!("/proc/{process}/mem")).ok()?.read_exact_at(&mut image, start).ok()?;
-        let elf = Elf::parse(image.leak(), Path::new(VDSO)).ok()?;
-        (id.is_none() || elf.build_id == id).then(|| Binary::new(elf, Path::new("/")))
+        let elf = Elf::parse(image.into(), Path::new(VDSO)).ok()?;
+        (id.is_none() || elf.build_id() == id).then(|| Binary::new(elf, &Root::Ours))
     }
 
     fn cached(&self, mapping: &Mapping<'_>) -> Option<Binary> {
         let (id, path) = (mapping.identity.build_id()?, mapping.file());
         let file = Cache::locate().ok()?.open(id, if path == VDSO { "vdso" } else { "elf" })?;
         let elf =
-            Elf::from_file(&file, path).ok().filter(|elf| mapping.identity.is_of(elf.build_id));
-        Some(Binary::new(elf?, Path::new("/")))
+            Elf::from_file(&file, path).ok().filter(|elf| mapping.identity.is_of(elf.build_id()));
+        Some(Binary::new(elf?, &Root::Ours))
     }
 
     /// Tries the path as the process sees it, as we see it, as other containers do, and then the
     /// mapping itself.
     fn find(&mut self, mapping: &Mapping<'_>, tid: Tid, mapped_at: SystemTime) -> Option<Binary> {
-        let (inside, ours) = (mapping.file().strip_prefix("/").ok()?, Path::new("/"));
-        let by_path = |root: &Path| {
-            Some(Binary::new(Elf::open_mapped(&root.join(inside), mapping, Some(mapped_at))?, root))
+        let ours = &Root::Ours;
+        let by_path = |root: &Root| {
+            let elf = Elf::open_mapped(&root.join(mapping.file()), mapping, Some(mapped_at))?;
+            Some(Binary::new(elf, root))
         };
         // A recorded thread's id now belongs to another, if to any.
         if self.environment.is_replay() {
@@ -117,11 +153,9 @@ impl Modules {
         let theirs = self.roots.of(tid);
         // One that has ended may have been in the container of an earlier one.
         let others = self.roots.all().filter(|_| theirs.is_none());
-        theirs.iter().map(PathBuf::as_path).chain([ours]).chain(others).find_map(by_path).or_else(
-            || {
-                let elf = Elf::open_mapped(&procfs::mapped_file(tid, mapping), mapping, None)?;
-                Some(Binary::new(elf, theirs.as_deref().unwrap_or(ours)))
-            },
-        )
+        theirs.iter().chain([ours]).chain(others).find_map(by_path).or_else(|| {
+            let elf = Elf::open_mapped(&procfs::mapped_file(tid, mapping), mapping, None)?;
+            Some(Binary::new(elf, theirs.as_ref().unwrap_or(ours)))
+        })
     }
 }

@@ -5,14 +5,19 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::address_space::may_hold_jit_code;
+use super::snapshot::Snapshot;
+use super::{AddressSpace, Modules, View};
 use crate::model::{Body, Comm, Mapping, Pid, Record, Tid, Timestamp};
-use crate::process::{AddressSpace, Modules, View};
 use crate::symbols::jit::{self, Owner};
 use crate::symbols::{Environment, Jitted};
 
 /// A thread runs on in the kernel after its last record, where it can still be sampled. So this
 /// many are remembered.
-const RECENTLY_GONE: usize = 64;
+pub(super) const RECENTLY_GONE: usize = 64;
+/// How many processes are read from /proc as soon as a loss is known. Reading a whole machine's
+/// would put us further behind, so the others wait until they have an event.
+const READ_AT_LOSS: usize = 64;
 
 #[derive(Default)]
 struct Process {
@@ -21,6 +26,19 @@ struct Process {
     threads: FxHashSet<Tid>,
     /// Zero where that was before the trace.
     started: Timestamp,
+    recovery: Recovery,
+}
+
+/// How far a process has been made up for since the latest loss of records.
+#[derive(Default)]
+enum Recovery {
+    #[default]
+    Needed,
+    /// The records have yet to reach the snapshot's time.
+    Waiting(Box<Snapshot>),
+    /// It ended before it could be read.
+    Failed,
+    Done,
 }
 
 pub struct Processes {
@@ -32,13 +50,27 @@ pub struct Processes {
     gone: VecDeque<(Pid, Tid)>,
     pub modules: Modules,
     no_mappings: AddressSpace,
+    /// Without records of mappings, nothing would tell when those from /proc become stale.
+    follows_mappings: bool,
+    /// Records were lost, and the processes are running ones that /proc can tell of.
+    recovers: bool,
 }
 
 impl Processes {
     pub fn new(environment: &Rc<Environment>) -> Self {
         let (processes, jitted, names, gone, no_mappings) = Default::default();
         let (modules, environment) = (Modules::new(environment), environment.clone());
-        Self { environment, processes, jitted, names, gone, modules, no_mappings }
+        Self {
+            environment,
+            processes,
+            jitted,
+            names,
+            gone,
+            modules,
+            no_mappings,
+            follows_mappings: false,
+            recovers: false,
+        }
     }
 
     pub fn space(&self, pid: Pid) -> &AddressSpace {
@@ -56,11 +88,75 @@ impl Processes {
         self.names.get(&tid).copied().unwrap_or_else(unknown)
     }
 
-    /// After a gap in the records, what we knew may be false.
-    pub fn forget(&mut self) {
-        self.processes.clear();
+    /// After a gap in the records that ends at `time`, what we knew may be false.
+    pub fn note_loss(&mut self, time: Timestamp) {
+        self.recovers = !self.environment.is_replay();
         self.jitted.clear();
         self.names.clear();
+        let mut reads_left = if self.recovers { READ_AT_LOSS } else { 0 };
+        for (pid, old) in std::mem::take(&mut self.processes) {
+            let snapshot = match old.recovery {
+                Recovery::Waiting(snapshot) if snapshot.started > time => Some(snapshot),
+                _ if reads_left > 0 => self.read(pid).inspect(|_| reads_left -= 1),
+                _ => None,
+            };
+            if let Some(snapshot) = snapshot {
+                self.await_snapshot(pid, snapshot);
+            }
+        }
+    }
+
+    /// Makes up for lost records, as far as can be known at the time of this one. Call it before
+    /// [`Self::view`] and [`Self::comm`].
+    pub fn recover(&mut self, record: &Record<'_>) {
+        if !self.recovers {
+            return;
+        }
+        let process = self.processes.entry(record.pid).or_default();
+        match std::mem::take(&mut process.recovery) {
+            Recovery::Needed => {
+                process.threads.insert(record.tid);
+                process.recovery = Recovery::Failed;
+                if let Some(snapshot) = self.read(record.pid) {
+                    self.await_snapshot(record.pid, snapshot);
+                }
+            }
+            Recovery::Waiting(snapshot) if snapshot.finished <= record.time => {
+                self.apply_snapshot(record, *snapshot)
+            }
+            unchanged => process.recovery = unchanged,
+        }
+    }
+
+    fn read(&mut self, pid: Pid) -> Option<Box<Snapshot>> {
+        let modules = self.follows_mappings.then_some(&mut self.modules);
+        Snapshot::read(pid, &self.environment.clock, modules).map(Box::new)
+    }
+
+    fn await_snapshot(&mut self, pid: Pid, snapshot: Box<Snapshot>) {
+        let process = self.processes.entry(pid).or_default();
+        process.threads.extend(snapshot.threads.iter().map(|(tid, _)| tid));
+        process.recovery = Recovery::Waiting(snapshot);
+    }
+
+    /// What records have said since the loss is no older than the snapshot, and so it stands.
+    fn apply_snapshot(&mut self, record: &Record<'_>, snapshot: Snapshot) {
+        let process = self.processes.entry(record.pid).or_default();
+        process.recovery = Recovery::Done;
+        for (tid, name) in snapshot.threads {
+            if process.threads.contains(&tid) {
+                self.names.entry(tid).or_insert(name);
+            }
+        }
+        Rc::make_mut(&mut process.space).fill_gaps(snapshot.space);
+        // As after attaching, the JIT's files may have been written at any earlier time.
+        let earlier = Record { time: Timestamp(0), ..record.clone() };
+        if process.space.may_have_jit_code() {
+            self.jitted(&earlier);
+        }
+        for (path, identity) in snapshot.jit_dumps {
+            self.jitted(&earlier).add_dump(&path, identity, earlier.time);
+        }
     }
 
     pub fn update(&mut self, record: &Record<'_>) {
@@ -73,20 +169,23 @@ impl Processes {
                 self.processes.entry(pid).or_default().threads.insert(tid);
             }
             Body::Renamed { comm, by_exec: true } => {
-                self.replace(record, Rc::default());
+                self.replace(record, Rc::default(), Recovery::Done);
                 self.names.insert(tid, *comm);
             }
             Body::Forked { parent_pid, parent_tid } => {
+                self.recover(&Record { pid: *parent_pid, tid: *parent_tid, ..record.clone() });
                 let name = self.comm(*parent_tid);
                 if let Some(at) = self.gone.iter().position(|(_, gone)| *gone == tid) {
                     self.end_thread(at);
                 }
                 if pid != *parent_pid {
                     let parent = self.processes.get(parent_pid);
-                    self.replace(
-                        record,
-                        parent.map(|found| found.space.clone()).unwrap_or_default(),
-                    );
+                    let recovery = match parent.map(|parent| &parent.recovery) {
+                        Some(Recovery::Done) => Recovery::Done,
+                        _ => Recovery::Needed,
+                    };
+                    let space = parent.map(|parent| parent.space.clone()).unwrap_or_default();
+                    self.replace(record, space, recovery);
                     if let Some(parent) = self.jitted.get(parent_pid).cloned() {
                         self.start_jitted(record, Some((parent, record.time)));
                     }
@@ -105,17 +204,17 @@ impl Processes {
     }
 
     fn map(&mut self, record: &Record<'_>, mapping: &Mapping<'_>) {
+        self.follows_mappings = true;
         if jit::is_dump_name(mapping.name()) {
-            return self.jitted(record).add_dump(mapping, record.time);
+            return self.jitted(record).add_dump(mapping.file(), mapping.identity, record.time);
         }
         let module = self.modules.open(mapping, record.tid, record.time);
-        let is_jitted = mapping.may_be_jitted() && module.binary().is_none();
-        if is_jitted {
+        if may_hold_jit_code(mapping, &module) {
             self.jitted(record);
         }
         let process = self.processes.entry(record.pid).or_default();
         process.threads.insert(record.tid);
-        Rc::make_mut(&mut process.space).map(mapping, module, is_jitted);
+        Rc::make_mut(&mut process.space).map(mapping, module);
     }
 
     fn jitted(&mut self, record: &Record<'_>) -> &Jitted {
@@ -128,19 +227,21 @@ impl Processes {
     fn start_jitted(&mut self, record: &Record<'_>, parent: Option<(Rc<Jitted>, Timestamp)>) {
         let started = self.processes.get(&record.pid).map(|process| process.started);
         let started = started.and_then(|time| self.environment.wall_time(time));
-        let owner = match self.environment.is_replay() {
-            true => Owner::recorded(record.pid, started),
-            false => Owner::running(record.pid, record.tid, started),
+        let owner = if self.environment.is_replay() {
+            Owner::recorded(record.pid, started)
+        } else {
+            Owner::running(record.pid, record.tid, started)
         };
         self.jitted
             .insert(record.pid, Rc::new(Jitted::new(&self.environment, record, owner, parent)));
     }
 
     /// Starts a process afresh, with the record's thread as its only one.
-    fn replace(&mut self, record: &Record<'_>, space: Rc<AddressSpace>) {
+    fn replace(&mut self, record: &Record<'_>, space: Rc<AddressSpace>, recovery: Recovery) {
         let threads = [record.tid].into_iter().collect();
-        let old =
-            self.processes.insert(record.pid, Process { space, threads, started: record.time });
+        let old = self
+            .processes
+            .insert(record.pid, Process { space, threads, started: record.time, recovery });
         for ended in old.iter().flat_map(|old| &old.threads) {
             self.names.remove(ended);
         }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::environment::{Environment, Mode};
 use super::module::Module;
-use crate::model::{FileIdentity, FileOffset, Mapping, Pid, Record, Timestamp};
+use crate::model::{FileIdentity, FileOffset, Pid, Record, Timestamp};
 use crate::os::procfs;
 use crate::symbols::jit::{
     Details, Dump, Found, MapFile, Owner, PATIENCE_NS, Table, Timing, add_map_lines,
@@ -34,7 +34,12 @@ pub struct Jitted {
     /// A child has the code that its parent had at the fork.
     parent: Option<(Rc<Jitted>, Timestamp)>,
     state: RefCell<State>,
+    /// What was found for the latest event, whose stack is first unwound and then named.
+    answers: RefCell<(Timestamp, FxHashMap<u64, Answer>)>,
 }
+
+/// A function, and an offset in it.
+type Answer = Option<(Rc<Module>, FileOffset)>;
 
 struct State {
     /// Each with the inode that was mapped, and whether it can still be read.
@@ -80,11 +85,12 @@ impl Jitted {
             owner,
             parent,
             state: RefCell::new(state),
+            answers: RefCell::default(),
         }
     }
 
-    pub fn add_dump(&self, mapping: &Mapping<'_>, time: Timestamp) {
-        let (path, state) = (mapping.file(), &mut *self.state.borrow_mut());
+    pub fn add_dump(&self, path: &Path, identity: FileIdentity, time: Timestamp) {
+        let state = &mut *self.state.borrow_mut();
         let is_known = state.dumps.iter().any(|(dump, ..)| dump.path == path);
         if is_known
             || state.dumps.len() == MOST_DUMPS
@@ -93,15 +99,17 @@ impl Jitted {
             return;
         }
         match Dump::open(&self.owner, path, Timing::new(&self.environment.clock, time)) {
-            Ok(dump) => state.dumps.push((dump, mapping.identity, true)),
+            Ok(dump) => state.dumps.push((dump, identity, true)),
             Err(error) => self.cannot_read(path, &error),
         }
         state.looked = None;
+        self.answers.take();
     }
 
     /// Lines of the map, as a recording holds them.
     pub fn add_lines(&self, since: Timestamp, lines: &[u8]) {
         add_map_lines(&mut self.state.borrow_mut().timed, since, lines);
+        self.answers.take();
     }
 
     /// Passes on the new lines of a running process's map. The more often, the better their times.
@@ -160,8 +168,16 @@ impl Jitted {
         state.looked = Some(if self.environment.is_replay() { Timestamp(u64::MAX) } else { now });
     }
 
+    pub fn find(&self, address: u64, time: Timestamp) -> Answer {
+        let (asked_at, answers) = &mut *self.answers.borrow_mut();
+        if std::mem::replace(asked_at, time) != time {
+            answers.clear();
+        }
+        answers.entry(address).or_insert_with(|| self.await_name(address, time)).clone()
+    }
+
     /// Waits for a running process's name until a second after `time`.
-    pub fn find(&self, address: u64, time: Timestamp) -> Option<(Rc<Module>, FileOffset)> {
+    fn await_name(&self, address: u64, time: Timestamp) -> Answer {
         let deadline = Timestamp(time.0.saturating_add(PATIENCE_NS));
         let mut wanted = time;
         loop {
@@ -195,7 +211,7 @@ impl Jitted {
         }
     }
 
-    fn find_known(&self, address: u64, time: Timestamp) -> Option<(Rc<Module>, FileOffset)> {
+    fn find_known(&self, address: u64, time: Timestamp) -> Answer {
         if self.state.borrow().looked.is_none_or(|looked| looked < time) {
             self.look(time);
         }
@@ -205,7 +221,7 @@ impl Jitted {
 
 impl State {
     /// Also says whether the files have been written up to `time`, as far as can be told.
-    fn find(&mut self, address: u64, time: Timestamp) -> (Option<(Rc<Module>, FileOffset)>, bool) {
+    fn find(&mut self, address: u64, time: Timestamp) -> (Answer, bool) {
         let dumps = self.dumps.iter().enumerate().map(|(at, _)| Source::Dump(at));
         let sources = || dumps.clone().chain([Source::Timed, Source::Untimed]);
         let is_exact = |source| matches!(source, Source::Dump(at) if self.dumps[at].0.timing == Timing::Shared);

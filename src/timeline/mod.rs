@@ -75,6 +75,7 @@ impl<'a> Timeline<'a> {
         record: &Record<'_>,
         entry: &CallEntry<'_>,
     ) -> (usize, Option<Stack>) {
+        self.processes.recover(record);
         let depth = self.probes.depth(record.tid, Some(entry.stack_pointer));
         (depth, calls::stack_of(self.settings, record, entry, &self.processes))
     }
@@ -126,6 +127,9 @@ impl<'a> Timeline<'a> {
     }
 
     fn apply(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
+        if matches!(record.body, Body::CallEntry(_) | Body::Sample(_)) {
+            self.processes.recover(record);
+        }
         match &record.body {
             Body::CallEntry(entry) => {
                 let depth = entry.depth + self.probes.depth(record.tid, Some(entry.stack_pointer));
@@ -165,7 +169,7 @@ impl<'a> Timeline<'a> {
             }
             Body::LostContext(count) => {
                 self.lost_context += count;
-                self.processes.forget();
+                self.processes.note_loss(record.time);
             }
             Body::Renamed { by_exec: true, .. } | Body::Gone => {
                 self.probes.forget_thread(record.pid, record.tid);

@@ -1,4 +1,4 @@
-//! The stack and the symbol of a perf sample.
+//! An event's stack: the kernel's frames, then the program's, which are unwound and then named.
 
 use std::rc::Rc;
 
@@ -10,8 +10,8 @@ use crate::model::{Frame, Place, Record, Sample, Stack, StackEnd, StackImage, Ti
 use crate::os::procfs;
 use crate::process::View;
 use crate::spec::CallGraph;
-use crate::symbols::{Environment, KernelPlaces, Mode};
-use crate::unwind::{self, KernelChain, Origin, StackCopy};
+use crate::symbols::{self, Environment, KernelPlaces, Mode};
+use crate::unwind::{self, Backtrace, FrameRecords, KernelChain, Origin, StackCopy};
 
 /// Marks a chain whose program's part comes in a later record, which we do not read.
 const USER_DEFERRED: u64 = -640_i64 as u64;
@@ -89,8 +89,7 @@ impl Unwinder {
             let is_deferred = sample.call_chain.contains(&USER_DEFERRED);
             let is_whole = in_user.is_empty() && !in_kernel.is_empty() && !is_deferred;
             let end = noted_end.or(is_whole.then_some(StackEnd::Complete));
-            let user = unwind::recorded_chain(space, in_user, origin, end, graph.max_frames);
-            return beneath(frames, user);
+            return beneath(frames, recorded(space, in_user, origin, end, graph));
         };
         let is_on_stack = sample.stack.is_empty() && arch::pushed_by_call(registers.abi) > 0;
         let top_bytes = top_word.filter(|_| is_on_stack).map(u64::to_le_bytes);
@@ -107,15 +106,13 @@ impl Unwinder {
                 in_kernel.len() + in_user.len() >= self.longest_chain,
             );
             let may_add_caller = self.kernel_adds_caller && top_word.is_some();
-            unwind::follow_chain(
-                space,
-                &KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut },
-                graph.max_frames,
-            )
+            let chain =
+                KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut };
+            named(space, unwind::follow_chain(&space, &chain, graph.max_frames), graph)
         } else if matches!(self.environment.mode, Mode::Record) && !graph.frame_pointers {
             image(registers, &copy)
         } else {
-            unwind::unwind(space, registers, origin, &copy, graph)
+            of_copy(space, registers, origin, &copy, graph)
         };
         beneath(frames, user)
     }
@@ -129,7 +126,12 @@ pub fn of_copy(
     copy: &StackCopy<'_>,
     graph: CallGraph,
 ) -> Stack {
-    unwind::unwind(space, registers, origin, copy, graph)
+    let backtrace = if graph.frame_pointers {
+        unwind::unwind(&space, registers, origin, &FrameRecords(copy), graph.max_frames)
+    } else {
+        unwind::unwind(&space, registers, origin, copy, graph.max_frames)
+    };
+    named(space, backtrace, graph)
 }
 
 /// The frames of a system call whose addresses a recording holds.
@@ -139,7 +141,24 @@ pub fn of_call_chain(
     end: Option<StackEnd>,
     graph: CallGraph,
 ) -> Stack {
-    unwind::recorded_chain(space, addresses, Origin::Syscall, end, graph.max_frames)
+    recorded(space, addresses, Origin::Syscall, end, graph)
+}
+
+fn recorded(
+    space: View<'_>,
+    addresses: &[u64],
+    origin: Origin,
+    end: Option<StackEnd>,
+    graph: CallGraph,
+) -> Stack {
+    let backtrace = unwind::recorded_chain(&space, addresses, origin, end, graph.max_frames);
+    symbols::name_recorded_frames(&space, &backtrace, graph.max_frames)
+}
+
+/// Every stack that was unwound passes through here while its frames are still addresses. So this
+/// is where an interpreter's frames can be put among them, by their `cfa`.
+fn named(space: View<'_>, backtrace: Backtrace, graph: CallGraph) -> Stack {
+    symbols::name_frames(&space, &backtrace, graph.max_frames)
 }
 
 fn beneath(mut kernel: Vec<Frame>, user: Stack) -> Stack {

@@ -3,11 +3,12 @@
 //! The kernel follows the frame pointer whatever it holds. That skips the callers of functions
 //! that have made no frame, and yields stale addresses past code that keeps no frame pointer.
 
-use super::walk::{Walk, caller_without_rules};
-use super::{Origin, StackCopy};
-use crate::arch::{self, Registers};
-use crate::model::{Stack, StackEnd};
-use crate::process::View;
+use std::convert::Infallible;
+
+use super::walk::{Walk, caller_of};
+use super::{Backtrace, CodeMap, FrameKind, Origin, Pc, StackCopy};
+use crate::arch::Registers;
+use crate::model::StackEnd;
 
 pub struct KernelChain<'a> {
     pub registers: Registers,
@@ -22,86 +23,80 @@ pub struct KernelChain<'a> {
     pub cut: bool,
 }
 
-/// Names a chain as it was recorded, since no stack is left to check it by. `end` is why it ends,
+/// Takes a chain as it was recorded, since no stack is left to check it by. `end` is why it ends,
 /// where the recording says.
 pub fn recorded_chain(
-    space: View<'_>,
+    map: &impl CodeMap,
     addresses: &[u64],
-    mut origin: Origin,
+    origin: Origin,
     end: Option<StackEnd>,
     max_frames: usize,
-) -> Stack {
-    let mut walk = Walk::new(space, max_frames);
-    walk.is_chain = true;
-    for &address in addresses {
-        origin = match walk.visit(address, origin) {
-            Ok(code) if code.rules.as_ref().is_some_and(|rules| rules.is_signal_frame) => {
-                Origin::Instruction
-            }
-            Err(StackEnd::NoUnwindInfo) if origin == Origin::Return => {
-                match walk.push_unmapped(address) {
-                    Ok(()) => origin,
-                    Err(end) => return walk.finish(end),
+) -> Backtrace {
+    let mut walk = Walk::new(map, max_frames);
+    let mut is_interrupted = false;
+    for (index, &address) in addresses.iter().enumerate() {
+        let pc = if index == 0 {
+            walk.innermost_pc(address, origin)
+        } else if is_interrupted {
+            Pc::Instruction(address)
+        } else {
+            Pc::Return(address)
+        };
+        let visited = walk.visit(pc);
+        is_interrupted = visited.as_ref().is_ok_and(|position| position.is_signal_frame());
+        match visited {
+            Err(StackEnd::NoUnwindInfo) if pc.is_return() => {
+                if let Err(end) = walk.push(pc, FrameKind::Unmapped) {
+                    return walk.finish(end);
                 }
             }
             // A zero is as often a leftover as the end of the chain.
             Err(StackEnd::Complete) if address == 0 => break,
             Err(end @ (StackEnd::Complete | StackEnd::MaxStack)) => return walk.finish(end),
-            _ => Origin::Return,
-        };
+            _ => {}
+        }
     }
     walk.finish(end.unwrap_or(StackEnd::NoFramePointer))
 }
 
-pub fn follow_chain(space: View<'_>, chain: &KernelChain<'_>, max_frames: usize) -> Stack {
-    let mut walk = Walk::new(space, max_frames);
+pub fn follow_chain(map: &impl CodeMap, chain: &KernelChain<'_>, max_frames: usize) -> Backtrace {
+    let mut walk = Walk::new(map, max_frames);
     let Err(end) = walk_to_end(&mut walk, chain);
     walk.finish(end)
 }
 
 fn walk_to_end(
-    walk: &mut Walk<'_>,
+    walk: &mut Walk<'_, impl CodeMap>,
     chain: &KernelChain<'_>,
-) -> Result<std::convert::Infallible, StackEnd> {
+) -> Result<Infallible, StackEnd> {
     let mut addresses = chain.addresses.iter().copied().peekable();
-    let (mut registers, mut origin) = (chain.registers, chain.origin);
-    let mut code =
-        walk.visit(registers.program_counter().ok_or(StackEnd::NoUnwindInfo)?, origin)?;
-    let has_added_caller =
-        chain.may_add_caller && arch::kernel_sees_entry(code.module.code(code.offset));
+    let mut registers = chain.registers;
+    let innermost = registers.program_counter().ok_or(StackEnd::NoUnwindInfo)?;
+    let mut position = walk.visit(walk.innermost_pc(innermost, chain.origin))?;
+    let has_added_caller = chain.may_add_caller && position.code.kernel_adds_caller;
     // Unwind data leads through the frames above the first frame record.
-    while !code.keeps_frame_pointer(registers.abi, origin) {
-        let caller = match &code.rules {
-            Some(rules) => rules.caller(&registers, &chain.top),
-            None => caller_without_rules(&code, &registers, origin, &chain.top),
-        };
-        let caller = caller
+    while !position.keeps_frame_pointer(registers.abi) {
+        let is_innermost = !position.pc.is_return();
+        let caller = caller_of(&position, &registers, &chain.top)
             .ok()
             // Only an innermost frame can be empty.
             .filter(|caller| {
                 caller.stack_pointer() > registers.stack_pointer()
-                    || (origin != Origin::Return
-                        && caller.stack_pointer() == registers.stack_pointer())
+                    || (is_innermost && caller.stack_pointer() == registers.stack_pointer())
             })
             .ok_or(StackEnd::NoFramePointer)?;
-        let address = caller.program_counter().ok_or(StackEnd::NoUnwindInfo)?;
-        if has_added_caller && origin != Origin::Return {
+        let address = walk.leave_for(&caller)?;
+        if has_added_caller && is_innermost {
             addresses.next_if_eq(&address);
         }
-        (registers, origin) = (caller, Origin::Return);
-        code = walk.visit(address, origin)?;
+        (position, registers) = (walk.visit(Pc::Return(address))?, caller);
     }
     // One of those frames may have used the register for something else.
     while registers.frame_pointer() == chain.registers.frame_pointer()
-        && code.keeps_frame_pointer(registers.abi, origin)
+        && position.keeps_frame_pointer(registers.abi)
     {
-        let next = addresses.next().ok_or(if chain.cut {
-            StackEnd::Truncated
-        } else {
-            StackEnd::NoFramePointer
-        })?;
-        origin = Origin::Return;
-        code = walk.visit(next, origin)?;
+        let end = if chain.cut { StackEnd::Truncated } else { StackEnd::NoFramePointer };
+        position = walk.visit(Pc::Return(addresses.next().ok_or(end)?))?;
     }
     Err(StackEnd::NoFramePointer)
 }

@@ -1,9 +1,20 @@
-//! From copied stacks to frames.
+//! From registers and a copied stack to the addresses of frames. `symbols` names them afterwards.
+//!
+//! It does no I/O: what it needs comes in through [`CodeMap`] and [`StackMemory`]. It depends on
+//! `model` and `arch`, and on `binary` for the type of a row of call frame information.
 
+mod code;
+mod frame;
 mod frame_pointers;
+mod memory;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod walk;
 
+pub use code::{Code, CodeMap, Coverage};
+pub use frame::{Backtrace, Frame, FrameKind, Origin, Pc};
 pub use frame_pointers::{KernelChain, follow_chain, recorded_chain};
+pub use memory::{FrameRecords, StackCopy, StackMemory};
 pub use rules::Rules;
-pub use walk::{Origin, StackCopy, unwind};
+pub use walk::unwind;

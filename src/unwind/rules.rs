@@ -1,10 +1,10 @@
 //! One row of call frame information, and the step to the caller that it describes.
 
-use gimli::{CfaRule, EvaluationResult, Expression, RegisterRule, UnwindExpression};
+use gimli::{CfaRule, EndianSlice, EvaluationResult, Expression, RegisterRule, UnwindExpression};
 
-use super::StackCopy;
+use super::StackMemory;
 use crate::arch::{self, REGISTER_COUNT, Registers};
-use crate::binary::{Reader, Row};
+use crate::binary::Row;
 use crate::model::{Abi, StackEnd};
 
 /// An expression can loop.
@@ -23,7 +23,7 @@ pub struct Rules {
 enum Location {
     Register(usize, i64),
     Frame(i64),
-    Expression(Expression<Reader>),
+    Expression(Box<[u8]>),
     Constant(u64),
 }
 
@@ -34,10 +34,10 @@ enum Rule {
 }
 
 impl Rules {
-    pub fn new(row: &Row) -> Option<Self> {
+    pub fn new(row: &Row<'_>) -> Option<Self> {
         let expression = |found: &UnwindExpression<usize>| {
-            let bytes = row.section.slice().get(found.offset..)?.get(..found.length)?;
-            Some(Location::Expression(Expression(Reader::new(bytes, gimli::LittleEndian))))
+            let bytes = row.section.get(found.offset..)?.get(..found.length)?;
+            Some(Location::Expression(bytes.into()))
         };
         let frame = match row.rules.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
@@ -127,7 +127,11 @@ impl Rules {
         matches!(self.frame, Location::Register(number, offset) if number == stack_pointer && offset == arch::pushed_by_call(abi) as i64)
     }
 
-    pub fn caller(&self, callee: &Registers, stack: &StackCopy<'_>) -> Result<Registers, StackEnd> {
+    pub fn caller(
+        &self,
+        callee: &Registers,
+        stack: &impl StackMemory,
+    ) -> Result<Registers, StackEnd> {
         if self.is_outermost() {
             return Err(StackEnd::Complete);
         }
@@ -179,7 +183,7 @@ impl Rules {
         location: &Location,
         frame: Option<u64>,
         registers: &Registers,
-        stack: &StackCopy<'_>,
+        stack: &impl StackMemory,
     ) -> Result<u64, StackEnd> {
         const FAILED: StackEnd = StackEnd::NoUnwindInfo;
         let mut evaluation = match location {
@@ -190,7 +194,9 @@ impl Rules {
                 return Ok(frame.ok_or(FAILED)?.wrapping_add_signed(*offset));
             }
             Location::Constant(value) => return Ok(*value),
-            Location::Expression(expression) => expression.evaluation(self.encoding),
+            Location::Expression(bytes) => {
+                Expression(EndianSlice::new(bytes, gimli::LittleEndian)).evaluation(self.encoding)
+            }
         };
         evaluation.set_max_iterations(MOST_OPERATIONS);
         if let Some(frame) = frame {

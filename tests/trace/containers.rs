@@ -49,6 +49,19 @@ fn a_launched_container_has_its_own_files_debug_info_and_jit_names() {
 }
 
 #[test]
+fn an_absolute_link_in_a_container_leads_to_the_containers_file_and_never_to_ours() {
+    needs!("pivot_root");
+    for (place, is_named) in [("root$PWD", true), ("$PWD", false)] {
+        let events = parse_lines(&image().output(&format!(
+            "debug=$(find root/usr/lib/debug -type f); mkdir -p root$PWD; mv $debug {place}/moved; ln -s $PWD/moved $debug
+             $R --format json -o trace -k -e getppid {CONTAINED} map > /dev/null; cat trace"
+        )));
+        let call = select(&events, "syscall", "getppid")[2];
+        assert_eq!(symbols(call).contains(&"leaf"), is_named, "{call}");
+    }
+}
+
+#[test]
 fn a_running_container_is_probed_through_its_root_under_the_pid_that_ps_shows() {
     needs!("pivot_root");
     let output = image().output(&format!(

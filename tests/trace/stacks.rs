@@ -313,3 +313,55 @@ fn a_damaged_library_costs_only_its_own_names() {
         );
     }
 }
+
+#[test]
+fn hundreds_of_programs_keep_their_own_names_and_do_not_stay_open() {
+    needs!();
+    const PROGRAMS: usize = 400;
+    // The last 64 threads to end are remembered, and so are the last 64 files to be mapped.
+    const MOST_OPEN: usize = 128;
+    let folder = Folder::new();
+    let script = format!(
+        "held() {{ until [ $(grep -c getppid trace) -gt $1 ]; do sleep 0.02; done
+                   echo $(grep -c copy- /proc/$PPID/maps) $(wc -l < /proc/$PPID/maps) $(ls /proc/$PPID/fd | wc -l); }}
+         for n in $(seq {PROGRAMS}); do ./copy-$n; [ $((n % 200)) = 0 ] && held $n; done; ./copy-1"
+    );
+    std::fs::write(folder.path().join("script"), script).unwrap();
+    let output = folder.output(&format!(
+        "for n in $(seq {PROGRAMS}); do objcopy --redefine-sym leaf=leaf_$n {} copy-$n; done
+         $R --format json -o trace -k -e getppid sh script",
+        fixture("stacks", "")
+    ));
+    let held: Vec<usize> = output.split_whitespace().map(|word| word.parse().unwrap()).collect();
+    let [_, mappings_halfway, descriptors_halfway, copies, mappings, descriptors] = held[..] else {
+        panic!("{output}")
+    };
+    assert!(
+        (1..=MOST_OPEN).contains(&copies) && descriptors <= descriptors_halfway + 8,
+        "{output}"
+    );
+    assert!(mappings < mappings_halfway + 100, "{output}");
+
+    let events = parse_lines(&folder.output("cat trace"));
+    // The first call is the shell's own, and the last is from a file that had been dropped.
+    let calls = &select(&events, "syscall", "getppid")[1..];
+    assert_eq!(calls.len(), PROGRAMS + 1);
+    for (call, number) in calls.iter().zip((1..=PROGRAMS).chain([1])) {
+        let leaf = format!("leaf_{number}");
+        let expected = ["syscall", &leaf, "inner_inline", "outer_inline", "middle", "main"];
+        assert!(symbols(call).starts_with(&expected) && call["stack_end"] == "complete", "{call}");
+    }
+}
+
+#[test]
+fn mappings_whose_records_were_lost_are_read_again() {
+    kernel_engine_only!();
+    needs!();
+    let (program, library) = (fixture("overflow", ""), fixture("plugin", "-shared -fPIC"));
+    let trace =
+        trace(&["-e", "getuid,getgid,getsid/call-graph=dwarf/", &program, &library, "trace.json"]);
+    assert!(trace.run.stderr.contains("records of mappings"), "{}", trace.run.stderr);
+    let call = trace.one("syscall", "getsid");
+    assert!(symbols(call).starts_with(&["syscall", "leaf", "plugin_call", "main"]), "{call}");
+    assert_eq!(call["stack_end"], "complete");
+}

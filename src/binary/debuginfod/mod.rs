@@ -2,6 +2,7 @@
 
 mod server;
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -10,6 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Elf;
+use super::bytes::WeakBytes;
 use crate::error::note;
 use crate::model::hex;
 use server::{Fault, Server};
@@ -30,7 +32,7 @@ pub fn find(id: &[u8], name: &Path) -> Option<Elf> {
     let urls = std::env::var("DEBUGINFOD_URLS").ok().filter(|urls| !urls.trim().is_empty())?;
     let place = cache_folder().map(|cache| cache.join(hex(id)).join("debuginfo"));
     let cached = place.as_deref().and_then(|place| Elf::open(place).ok());
-    cached.filter(|found| found.build_id == Some(id)).or_else(|| {
+    cached.filter(|found| found.build_id() == Some(id)).or_else(|| {
         (MAY_DOWNLOAD.load(Ordering::Relaxed) && id.len() <= LONGEST_BUILD_ID).then_some(())?;
         let name = name.file_name().unwrap_or_default().to_string_lossy();
         let mut client = CLIENT.lock().ok()?;
@@ -52,21 +54,24 @@ struct Client {
     /// Those that have not let us down.
     servers: Vec<Server>,
     /// Probing and unwinding each open a file, and neither should repeat the other's request.
-    asked: Vec<(Vec<u8>, Option<&'static [u8]>)>,
+    /// Only one that has been dropped, and could not be cached, is asked for again.
+    asked: HashMap<Vec<u8>, Option<WeakBytes>>,
 }
 
 impl Client {
     fn new(urls: &str) -> Self {
-        Self { servers: Server::list(urls), asked: Vec::new() }
+        Self { servers: Server::list(urls), asked: HashMap::new() }
     }
 
     fn fetch(&mut self, id: &[u8], name: &str, place: Option<&Path>) -> Option<Elf> {
         let path = place.unwrap_or(Path::new(name));
-        if let Some((_, data)) = self.asked.iter().find(|(known, _)| known == id) {
-            return Elf::parse((*data)?, path).ok();
+        if let Some(answer) = self.asked.get(id)
+            && let Some(data) = answer.as_ref()?.upgrade()
+        {
+            return Elf::parse(data, path).ok();
         }
         let found = self.ask_each(id, name, place);
-        self.asked.push((id.into(), found.as_ref().map(|found| found.data)));
+        self.asked.insert(id.into(), found.as_ref().map(|found| found.data().downgrade()));
         if let Some(Err(error)) = found.as_ref().zip(place).map(|(elf, place)| store(elf, place)) {
             note(format_args!("cannot cache {}: {error}", path.display()));
         }
@@ -104,11 +109,8 @@ fn download(server: &Server, id: &[u8], name: &str, place: Option<&Path>) -> Res
     let mut file = unnamed_file(place).map_err(|error| Fault::OfFile(error.to_string()))?;
     answer.copy_to(&mut file)?;
     let elf = Elf::from_file(&file, place.unwrap_or(Path::new(name))).ok();
-    elf.filter(|elf| elf.build_id == Some(id)).ok_or_else(|| {
-        // The mapping stays until we exit, and would hold on to the disk space.
-        let _ = file.set_len(0);
-        Fault::OfFile("what it sent does not have that build-id".into())
-    })
+    elf.filter(|elf| elf.build_id() == Some(id))
+        .ok_or_else(|| Fault::OfFile("what it sent does not have that build-id".into()))
 }
 
 /// Nothing is left of it if we are killed. The temporary folder may be in memory, so it comes last.
@@ -125,7 +127,7 @@ fn store(elf: &Elf, place: &Path) -> io::Result<()> {
     let folder = place.parent().unwrap_or(place);
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(elf.data)?;
+    file.write_all(elf.data())?;
     file.as_file().sync_data()?;
     file.persist(place)?;
     Ok(())

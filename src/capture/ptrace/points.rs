@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail};
 
 use crate::arch::{self, Displaced};
-use crate::binary::Elf;
+use crate::binary::{Bytes, Elf};
 use crate::capture::transport::shared_memory::page_size;
 use crate::error::{Failure, note};
 use crate::model::{FileAddress, Operand, Tid};
@@ -44,7 +44,7 @@ pub struct Points {
     pub semaphores: BTreeSet<(FileId, u64)>,
     pub source_count: usize,
     /// The bytes of each probed file.
-    files: BTreeMap<FileId, &'static [u8]>,
+    files: BTreeMap<FileId, Bytes>,
     /// What `file_of` has found.
     overlaid: RefCell<BTreeMap<FileId, FileId>>,
 }
@@ -97,7 +97,7 @@ impl Points {
                     name,
                 };
                 let (id, offset) = place(address)?;
-                points.files.insert(id, file.binary.elf.data);
+                points.files.insert(id, file.binary.elf.data().clone());
                 points.code.entry((id, offset)).or_insert(point).fetches.push(Fetch {
                     source: index,
                     site: number,
@@ -123,9 +123,9 @@ impl Points {
             return seen;
         }
         *self.overlaid.borrow_mut().entry(seen).or_insert_with(|| {
-            let found = Elf::open(&procfs::listed_file(tid, region.mapping.file())).ok();
+            let found = Elf::open_rooted(&procfs::listed_file(tid, region.mapping.file())).ok();
             found
-                .and_then(|elf| alike.find(|(_, data)| **data == elf.data))
+                .and_then(|elf| alike.find(|(_, data)| data[..] == elf.data()[..]))
                 .map_or(seen, |(id, _)| *id)
         })
     }

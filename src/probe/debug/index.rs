@@ -8,16 +8,16 @@ use gimli::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::binary::{Binary, Die};
+use crate::binary::{Binary, Die, DieId};
 use crate::model::FileAddress;
 use crate::probe::{Pattern, ProbeFile};
 
 #[derive(Default)]
 pub struct Index {
     /// By start.
-    functions: Vec<(Range<u64>, Die)>,
-    /// For each function that was inlined, its declaration and its copies.
-    copies: FxHashMap<(bool, usize), (Die, Vec<Die>)>,
+    functions: Vec<(Range<u64>, DieId)>,
+    /// The copies of each function that was inlined, by its declaration.
+    copies: FxHashMap<DieId, Vec<DieId>>,
 }
 
 impl Index {
@@ -34,7 +34,7 @@ impl Index {
     fn scan(&mut self, root: Die) -> gimli::Result<()> {
         let mut entries = root.unit.entries_raw(None)?;
         // The depth and the declaration of each function around the current entry.
-        let mut around: Vec<(isize, (bool, usize))> = Vec::new();
+        let mut around: Vec<(isize, DieId)> = Vec::new();
         while !entries.is_empty() {
             let (die, depth) = (root.at(entries.next_offset()), entries.next_depth());
             let Some(shape) = entries.read_abbreviation()? else { continue };
@@ -67,17 +67,17 @@ impl Index {
                     die.ranges()
                         .into_iter()
                         .filter(|range| range.start > 0)
-                        .map(|range| (range, die)),
+                        .map(|range| (range, die.key())),
                 );
             } else if !is_own_half {
-                self.copies.entry(origin.key()).or_insert((origin, Vec::new())).1.push(die);
+                self.copies.entry(origin.key()).or_default().push(die.key());
             }
             around.push((depth, origin.key()));
         }
         Ok(())
     }
 
-    pub fn function_at(&self, address: FileAddress) -> Option<Die> {
+    pub fn function_at(&self, address: FileAddress) -> Option<DieId> {
         let before = &self.functions
             [..self.functions.partition_point(|(range, _)| range.start <= address.0)];
         before.last().filter(|(range, _)| range.contains(&address.0)).map(|(_, function)| *function)
@@ -85,18 +85,19 @@ impl Index {
 }
 
 /// Each copy's entry, the function's name and the copy.
-pub fn inlined_copies(file: &ProbeFile, pattern: &Pattern) -> Vec<(FileAddress, String, Die)> {
+pub fn inlined_copies(file: &ProbeFile, pattern: &Pattern) -> Vec<(FileAddress, String, DieId)> {
     let mut found = Vec::new();
-    for (origin, copies) in file.index().copies.values() {
+    for (origin, copies) in &file.index().copies {
+        let Some(origin) = file.entry(*origin) else { continue };
         let Some(name) =
             origin.text(gimli::DW_AT_linkage_name).or_else(|| origin.text(gimli::DW_AT_name))
         else {
             continue;
         };
         let Some(name) = pattern.matches(name) else { continue };
-        let entered = copies
-            .iter()
-            .filter_map(|copy| Some((FileAddress(copy.entry_address()?), name.clone(), *copy)));
+        let entered = copies.iter().filter_map(|copy| {
+            Some((FileAddress(file.entry(*copy)?.entry_address()?), name.clone(), *copy))
+        });
         found.extend(entered.filter(|(address, ..)| {
             file.binary.elf.is_code(*address) && file.index().function_at(*address).is_some()
         }));

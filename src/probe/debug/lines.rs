@@ -39,7 +39,7 @@ fn file_indices(root: Die, wanted: &Path) -> Vec<u64> {
             let parts = [file.directory(header), Some(file.path_name())]
                 .into_iter()
                 .flatten()
-                .filter_map(|value| root.unit.attr_string(value).ok());
+                .filter_map(|value| root.unit_ref().attr_string(value).ok());
             root.unit.comp_dir.into_iter().chain(parts).map(part).collect::<PathBuf>()
         });
         path.is_some_and(|path| path.ends_with(wanted))
@@ -65,7 +65,7 @@ pub fn line_addresses(file: &ProbeFile, source: &str, line: u64) -> Result<Vec<F
         {
             if found > line {
                 next_line = Some(next_line.map_or(found, |next| next.min(found)));
-            } else if let Some(function) = file.index().function_at(FileAddress(address)) {
+            } else if let Some(function) = file.function_at(FileAddress(address)) {
                 // The line may be that of a call whose inlined code starts at the same address.
                 let is_around = |copy: &&Die| copy.number(gimli::DW_AT_call_line) != Some(line);
                 let nested = nested_at(function, address);

@@ -32,7 +32,7 @@ impl Home {
 #[derive(Clone, Copy)]
 pub struct Position<'a> {
     pub binary: &'a Binary,
-    pub function: Die,
+    pub function: Die<'a>,
     pub address: FileAddress,
 }
 
@@ -48,10 +48,10 @@ impl Position<'_> {
     }
 
     /// The expression in force here.
-    fn expression(&self, die: Die, name: gimli::DwAt) -> Option<Expression<Reader>> {
+    fn expression<'a>(&self, die: Die<'a>, name: gimli::DwAt) -> Option<Expression<Reader<'a>>> {
         let value = die.own(name)?;
         value.exprloc_value().or_else(|| {
-            let mut entries = die.unit.attr_locations(value).ok()??;
+            let mut entries = die.unit_ref().attr_locations(value).ok()??;
             let mut entries = std::iter::from_fn(|| entries.next().ok()?);
             entries
                 .find(|entry| (entry.range.begin..entry.range.end).contains(&self.address.0))
@@ -97,7 +97,7 @@ impl Position<'_> {
                 Operation::CallFrameCFA => self.binary.frame_address(self.address)?,
                 Operation::Address { address } => Operand::Static(FileAddress(address)),
                 Operation::AddressIndex { index } => {
-                    Operand::Static(FileAddress(die.unit.address(index).ok()?))
+                    Operand::Static(FileAddress(die.unit_ref().address(index).ok()?))
                 }
                 Operation::UnsignedConstant { value } => Operand::Constant(value),
                 Operation::SignedConstant { value } => Operand::Constant(value as u64),

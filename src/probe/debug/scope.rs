@@ -23,19 +23,19 @@ const MOST_STEPS: usize = 16;
 pub struct Scope<'a> {
     position: Position<'a>,
     /// The function or inlined copy, then the blocks inside it that hold the instruction.
-    blocks: Vec<Die>,
+    blocks: Vec<Die<'a>>,
     role: Role,
 }
 
-struct Variable {
+struct Variable<'a> {
     name: String,
-    kind: Option<Die>,
+    kind: Option<Die<'a>>,
     home: Home,
 }
 
 /// The inlined copies and blocks that hold `address`, outermost first.
-pub(super) fn nested_at(function: Die, address: u64) -> Vec<Die> {
-    let inner = |outer: &Die| {
+pub(super) fn nested_at<'a>(function: Die<'a>, address: u64) -> Vec<Die<'a>> {
+    let inner = |outer: &Die<'a>| {
         outer.children().into_iter().find(|die| {
             [DW_TAG_inlined_subroutine, DW_TAG_lexical_block].contains(&die.tag())
                 && die.covers(address)
@@ -61,7 +61,7 @@ impl<'a> Scope<'a> {
         address: FileAddress,
         role: Role,
     ) -> Option<Self> {
-        let function = file.index().function_at(address)?;
+        let function = file.function_at(address)?;
         // An assembler describes functions too, but not their parameters or results.
         if function.root().own(gimli::DW_AT_language)
             == Some(AttributeValue::Language(gimli::DW_LANG_Mips_Assembler))
@@ -70,7 +70,7 @@ impl<'a> Scope<'a> {
         }
         let blocks = match role {
             Role::Entry { .. } => vec![function],
-            Role::Inlined(copy) => vec![copy],
+            Role::Inlined(copy) => vec![file.entry(copy)?],
             Role::Inside => {
                 // An inlined call that starts here has not begun yet.
                 let has_begun = |die: &Die| {
@@ -122,9 +122,9 @@ impl<'a> Scope<'a> {
     }
 
     /// In the order of the declaration, which an instance need not keep.
-    fn declared_parameters(&self) -> Vec<Variable> {
+    fn declared_parameters(&self) -> Vec<Variable<'a>> {
         let function = self.blocks[0];
-        let parameters_of = |die: Die| {
+        let parameters_of = |die: Die<'a>| {
             die.children().into_iter().filter(|die| {
                 die.tag() == DW_TAG_formal_parameter && !die.is(gimli::DW_AT_variable_parameter)
             })
@@ -136,7 +136,7 @@ impl<'a> Scope<'a> {
             .unwrap_or(function);
         let declared: Vec<_> = parameters_of(declaration).collect();
         let mut by_convention = self.by_convention(&declared).into_iter();
-        let variable = |(index, die): (usize, &Die)| {
+        let variable = |(index, die): (usize, &Die<'a>)| {
             let instance = instances
                 .iter()
                 .find(|instance| instance.origins().any(|origin| origin.key() == die.key()));
@@ -218,8 +218,8 @@ impl<'a> Scope<'a> {
         base.is_some_and(|base| base.0.slice() == [gimli::DW_OP_call_frame_cfa.0])
     }
 
-    fn variables_in(&self, block: Die) -> impl Iterator<Item = Variable> {
-        let variable = |die: Die| {
+    fn variables_in(&self, block: Die<'a>) -> impl Iterator<Item = Variable<'a>> {
+        let variable = |die: Die<'a>| {
             Some(Variable { name: die.name()?, kind: die.kind(), home: self.home_of(die) })
         };
         block
@@ -232,7 +232,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The parameters, then the locals, each name once as the innermost block has it.
-    fn all(&self) -> Vec<Variable> {
+    fn all(&self) -> Vec<Variable<'a>> {
         let mut all = self.declared_parameters();
         for local in self.blocks.iter().flat_map(|block| self.variables_in(*block)) {
             all.retain(|outer| outer.name != local.name);
@@ -265,7 +265,7 @@ impl<'a> Scope<'a> {
 }
 
 /// Moves to a field or an item, through a pointer if there is one.
-fn step_into(outer: Variable, step: &str) -> Result<Variable> {
+fn step_into<'a>(outer: Variable<'a>, step: &str) -> Result<Variable<'a>> {
     let mut kind = peel(outer.kind).0.context("it has no type")?;
     let is_array = kind.tag() == gimli::DW_TAG_array_type && kind.children().len() == 1;
     let (address, by_pointer) = match &outer.home {

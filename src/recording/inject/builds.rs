@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use crate::binary::{Binary, Cache, Elf};
 use crate::capture::wire;
 use crate::model::{Body, Pid};
-use crate::os::kallsyms;
+use crate::os::{Root, RootedPath, kallsyms};
 use crate::recording::decode::Layouts;
 use crate::recording::{Input, header};
 
@@ -42,11 +42,12 @@ impl Builds {
             && !mapping.path.starts_with(kallsyms::KERNEL.as_bytes());
         (is_file && self.seen.len() < MOST_PATHS && self.seen.insert(mapping.path.into()))
             .then_some(())?;
-        let elf = Elf::open_mapped(mapping.file(), &mapping, Some(self.recorded))?;
+        let elf =
+            Elf::open_mapped(&RootedPath::ours(mapping.file()), &mapping, Some(self.recorded))?;
         let mut added = Vec::new();
-        header::put_build_id(&mut added, mapping.path, elf.build_id?, false);
+        header::put_build_id(&mut added, mapping.path, elf.build_id()?, false);
         self.records.extend(&added);
-        let kept = Cache::locate().and_then(|cache| cache.keep(&Binary::new(elf, "/".as_ref())));
+        let kept = Cache::locate().and_then(|cache| cache.keep(&Binary::new(elf, &Root::Ours)));
         if let (Err(error), true) = (kept, self.warnings.is_empty()) {
             self.warnings.push(format!(
                 "cannot add {} to the build-id cache: {error:#}",

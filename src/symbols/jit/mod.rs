@@ -1,7 +1,7 @@
 //! What a JIT compiler says of its code: jitdump files, and /tmp/perf-PID.map.
 //!
 //! The target writes these files while we read them, so any part may be missing or hostile.
-//! Depends on `model` and `target`.
+//! Depends on `model` and `os`.
 
 mod dump;
 mod map;

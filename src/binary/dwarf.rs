@@ -1,0 +1,105 @@
+//! A file's DWARF sections, and the source lines that they give for an address.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use self_cell::self_cell;
+
+use super::{Elf, Reader};
+use crate::model::FileAddress;
+
+const DEEPEST_INLINING: usize = 256;
+
+pub(super) struct Files {
+    own: Rc<Elf>,
+    /// The file into which dwz moved what several have in common.
+    supplementary: Option<Elf>,
+}
+
+type Sections<'a> = Arc<gimli::Dwarf<Reader<'a>>>;
+
+self_cell!(
+    pub(super) struct Dwarf {
+        owner: Files,
+        #[covariant]
+        dependent: Sections,
+    }
+);
+
+impl Dwarf {
+    pub(super) fn load(own: Rc<Elf>, supplementary: Option<Elf>) -> Option<Self> {
+        let loaded = Self::try_new(Files { own, supplementary }, |files| {
+            let mut dwarf = load_sections(&files.own)?;
+            if let Some(supplementary) = &files.supplementary {
+                dwarf.set_sup(load_sections(supplementary)?);
+            }
+            gimli::Result::Ok(Arc::new(dwarf))
+        });
+        loaded.ok()
+    }
+
+    pub(super) fn sections(&self, of_supplementary: bool) -> Option<&gimli::Dwarf<Reader<'_>>> {
+        let own = &**self.borrow_dependent();
+        if of_supplementary { own.sup() } else { Some(own) }
+    }
+}
+
+fn load_sections(elf: &Elf) -> gimli::Result<gimli::Dwarf<Reader<'_>>> {
+    use gimli::SectionId::*;
+    let section = |id: gimli::SectionId| {
+        let wanted = ![DebugMacinfo, DebugMacro, DebugNames, DebugTypes].contains(&id);
+        let data = wanted
+            .then(|| elf.section(id.name()))
+            .flatten()
+            .map_or(&[][..], |section| section.data);
+        Ok(Reader::new(data, gimli::LittleEndian))
+    };
+    // The largest section takes as long to unpack as all the others, so it gets a thread.
+    let _ = std::thread::scope(|scope| {
+        let _ = std::thread::Builder::new().spawn_scoped(scope, || section(DebugInfo));
+        [DebugAbbrev, DebugLine, DebugLocLists, DebugRngLists, DebugStr].map(section)
+    });
+    gimli::Dwarf::load(section)
+}
+
+/// A function that an address is in, and the line of it.
+pub struct SourceFrame {
+    /// Still mangled.
+    pub function: Option<Vec<u8>>,
+    pub file: Option<Vec<u8>>,
+    pub line: Option<u32>,
+}
+
+type LineIndex<'a> = addr2line::Context<Reader<'a>>;
+
+self_cell!(
+    pub(super) struct Lines {
+        owner: Rc<Dwarf>,
+        #[not_covariant]
+        dependent: LineIndex,
+    }
+);
+
+impl Lines {
+    pub(super) fn load(dwarf: Rc<Dwarf>) -> Option<Self> {
+        Self::try_new(dwarf, |dwarf| LineIndex::from_arc_dwarf(dwarf.borrow_dependent().clone()))
+            .ok()
+    }
+
+    /// Innermost first.
+    pub(super) fn frames_at(&self, address: FileAddress) -> Option<Vec<SourceFrame>> {
+        self.with_dependent(|_, index| {
+            let mut frames = index.find_frames(address.0).skip_all_loads().ok()?;
+            let mut found = Vec::new();
+            while let Some(frame) = frames.next().ok()?.filter(|_| found.len() < DEEPEST_INLINING) {
+                let location = frame.location.as_ref();
+                found.push(SourceFrame {
+                    function: frame.function.map(|function| function.name.to_vec()),
+                    file: location.and_then(|location| location.file).map(Vec::from),
+                    line: location.and_then(|location| location.line),
+                });
+            }
+            Some(found)
+        })
+    }
+}
