@@ -1,8 +1,8 @@
 //! What is system-wide, and the core behaviour on the oldest kernel that we support.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
 
+use crate::support::guest::Guest;
 use crate::support::*;
 
 const SCRIPTS: &[(&str, &str)] = &[
@@ -41,25 +41,28 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("yama", "scope=/proc/sys/kernel/yama/ptrace_scope; for level in 1 2 0; do echo $level > $scope
                   su guest -c 'sleep 100 & rtrace -q -e exit_group true; rtrace -q -e none -p $! true; kill $!; rtrace doctor | tail -n 1'
               done"),
-    ("z-lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
-                    rtrace --no-syscalls -e kprobe:schedule true; rtrace true 2>&1 | grep -e ptrace -e exited"),
     ("offline", "cpu=/sys/devices/system/cpu/cpu1/online; echo 0 > $cpu
                  rtrace --format json -e probe_libc:inet_pton storm pton 4; echo 1 > $cpu"),
+    // This comes last, since a lockdown cannot be lifted.
+    ("lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
+                  rtrace --no-syscalls -e kprobe:schedule true; rtrace true 2>&1 | grep -e ptrace -e exited"),
 ];
 
+static GUEST: Guest = Guest::new(&guest::NATIVE, programs, SCRIPTS);
+
+fn programs() -> Vec<String> {
+    let plain =
+        ["storm", "stacks", "edges", "family", "markers", "patching"].map(|name| fixture(name, ""));
+    [&plain[..], &[crate::functions::program("-fno-builtin")]].concat()
+}
+
 fn output(name: &str) -> &'static str {
-    static OUTPUTS: OnceLock<HashMap<String, String>> = OnceLock::new();
-    let programs = || {
-        let plain = ["storm", "stacks", "edges", "family", "markers", "patching"]
-            .map(|name| fixture(name, ""));
-        [&plain[..], &[crate::functions::program("-fno-builtin")]].concat()
-    };
-    &OUTPUTS.get_or_init(|| guest::boot(&guest::NATIVE, &programs(), SCRIPTS))[name]
+    &GUEST.step(name).output
 }
 
 macro_rules! needs_guest {
     () => {
-        if !available(&["cc", "qemu-system-x86_64", "busybox", "cpio", guest::KERNEL]) {
+        if !GUEST.is_available() {
             return;
         }
     };
@@ -182,10 +185,9 @@ fn a_refusal_or_a_miss_names_its_cause() {
         output("missed").split("the kernel missed ").nth(1).and_then(|rest| rest.split(' ').next());
     // The guest's own watchdog sleeps too.
     assert!((104..110).contains(&missed.unwrap().parse::<u32>().unwrap()), "{missed:?}");
-    assert_eq!(output("z-lockdown").matches("locked down").count(), 2, "{}", output("z-lockdown"));
+    assert_eq!(output("lockdown").matches("locked down").count(), 2, "{}", output("lockdown"));
     assert!(
-        output("z-lockdown").contains("using ptrace")
-            && output("z-lockdown").contains("exited with 0")
+        output("lockdown").contains("using ptrace") && output("lockdown").contains("exited with 0")
     );
 }
 

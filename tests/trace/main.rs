@@ -16,6 +16,7 @@ mod decoding;
 mod formats;
 mod functions;
 mod guest;
+mod guest_kernels;
 mod jit;
 mod kernel;
 mod lasting;

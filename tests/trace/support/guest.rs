@@ -1,12 +1,14 @@
-//! QEMU guests with Debian's kernel, for what is system-wide, needs kprobes, or is for arm64.
+//! QEMU guests with Debian's kernels, for what is system-wide, needs kprobes, or is for arm64.
 
 use std::collections::HashMap;
 use std::fs;
+use std::panic::catch_unwind;
 use std::process::Command;
+use std::sync::OnceLock;
 
-use super::{RTRACE, run};
+use super::{RTRACE, available, run};
 
-/// Where scripts/test puts the kernel.
+/// Where scripts/test puts the default kernel.
 pub const KERNEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz");
 
 pub struct Machine {
@@ -15,10 +17,12 @@ pub struct Machine {
     /// Its serial port number `port` goes to the file `results`.
     qemu: &'static str,
     kernel: &'static str,
-    console: &'static str,
+    command_line: &'static str,
     port: &'static str,
+    cpus: u32,
 }
 
+/// Linux 6.1, the oldest that rtrace supports.
 pub const NATIVE: Machine = Machine {
     fill: r#"
         cp "$(command -v busybox)" root/bin/
@@ -30,8 +34,23 @@ pub const NATIVE: Machine = Machine {
         cp /etc/ld.so.cache root/etc/"#,
     qemu: "qemu-system-x86_64 -cpu max -serial stdio -serial file:results",
     kernel: KERNEL,
-    console: "console=ttyS0 quiet",
+    command_line: "console=ttyS0 quiet",
     port: "ttyS1",
+    cpus: 2,
+};
+
+/// Linux 6.12, where a task can be preempted in the kernel too.
+pub const PREEMPTIBLE: Machine = Machine {
+    kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz-preemptible"),
+    command_line: "console=ttyS0 quiet preempt=full",
+    cpus: 4,
+    ..NATIVE
+};
+
+/// Linux 6.1 with PREEMPT_RT, where spinlocks sleep and interrupts run in threads.
+pub const REAL_TIME: Machine = Machine {
+    kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz-real-time"),
+    ..NATIVE
 };
 
 /// scripts/test-arm64 prepares its files.
@@ -43,8 +62,9 @@ pub const ARM64: Machine = Machine {
     ),
     qemu: "qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on -serial file:results",
     kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/arm64/vmlinuz"),
-    console: "console=ttyAMA0 loglevel=1",
+    command_line: "console=ttyAMA0 loglevel=1",
     port: "ttyAMA0",
+    cpus: 2,
 };
 
 const PACK: &str = r#"
@@ -58,30 +78,90 @@ mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
 mount -t cgroup2 none /sys/fs/cgroup; mount -t tracefs none /sys/kernel/tracing
 ip link set lo up; chmod 1777 /tmp; cd /tmp
 for script in /scripts/*; do
-    echo "@@@ ${script##*/}"
+    echo "@@@ output"
     timeout -s KILL 300 sh "$script" < /dev/null
+    echo "@@@ status $?"
 done > /results 2>&1
-{ echo "@@@ kernel-log"; dmesg; } >> /results
-stty -F /dev/PORT raw; cat /results > /dev/PORT; echo "@@@ " > /dev/PORT; sleep 1
+{ echo "@@@ output"; dmesg; echo "@@@ status $?"; } >> /results
+stty -F /dev/PORT raw; cat /results > /dev/PORT; sleep 1
 poweroff -f
 "#;
 
-/// The two CPUs take turns on one thread. On two threads, QEMU can go on running an instruction
+/// The CPUs take turns on one thread. On several threads, QEMU can go on running an instruction
 /// that the kernel has patched, which corrupts the scheduler's perf state. `patching.c` shows that.
-const EMULATOR: &str = "-accel tcg,thread=single -smp 2 -m 1536 -nic none -display none -no-reboot";
+const EMULATOR: &str = "-accel tcg,thread=single -m 1536 -nic none -display none -no-reboot";
 
-/// Boots once, runs each named script with `programs` on the PATH, and returns what each wrote.
-/// `kernel-log` is added to those.
+/// A guest that boots when a test first asks for one of its steps. Tests share it as a `static`.
+pub struct Guest {
+    machine: &'static Machine,
+    files: fn() -> Vec<String>,
+    scripts: &'static [(&'static str, &'static str)],
+    /// A failed boot is remembered as `None`, so that no later test tries it again.
+    steps: OnceLock<Option<HashMap<String, Step>>>,
+}
+
+/// The result of one script in a guest.
+pub struct Step {
+    /// Standard output and standard error share this.
+    pub output: String,
+    pub status: i32,
+}
+
+impl Guest {
+    /// The files go to /bin, programs with their libraries. The named scripts run in the order
+    /// given, as root, in /tmp, in busybox's shell. A last step, `kernel-log`, is added to them.
+    pub const fn new(
+        machine: &'static Machine,
+        files: fn() -> Vec<String>,
+        scripts: &'static [(&'static str, &'static str)],
+    ) -> Self {
+        Self { machine, files, scripts, steps: OnceLock::new() }
+    }
+
+    /// Says what an x86-64 guest lacks, as `available` does.
+    pub fn is_available(&self) -> bool {
+        available(&["cc", "qemu-system-x86_64", "busybox", "cpio", self.machine.kernel])
+    }
+
+    pub fn step(&self, name: &str) -> &Step {
+        let (machine, files, scripts) = (self.machine, self.files, self.scripts);
+        let boot = || catch_unwind(|| run_steps(machine, &files(), scripts)).ok();
+        let steps = self.steps.get_or_init(boot).as_ref();
+        let steps = steps.expect("the guest failed; the test that booted it shows why");
+        steps.get(name).unwrap_or_else(|| panic!("the guest has no step called {name}"))
+    }
+
+    /// The output of a step that must succeed.
+    pub fn output(&self, name: &str) -> &str {
+        let step = self.step(name);
+        assert_eq!(step.status, 0, "the step {name} failed:\n{}", step.output);
+        &step.output
+    }
+}
+
+/// Boots once, runs the scripts in the order of their names with `programs` on the PATH, and
+/// returns what each wrote. `kernel-log` is added to those.
 pub fn boot(
     machine: &Machine,
     programs: &[String],
     scripts: &[(&str, &str)],
 ) -> HashMap<String, String> {
+    let mut scripts = scripts.to_vec();
+    scripts.sort_unstable();
+    let steps = run_steps(machine, programs, &scripts);
+    steps.into_iter().map(|(name, step)| (name, step.output)).collect()
+}
+
+fn run_steps(
+    machine: &Machine,
+    programs: &[String],
+    scripts: &[(&str, &str)],
+) -> HashMap<String, Step> {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder.path().join("root/scripts")).unwrap();
     fs::write(folder.path().join("root/init"), INIT.replace("PORT", machine.port)).unwrap();
-    for (name, script) in scripts {
-        fs::write(folder.path().join("root/scripts").join(name), script).unwrap();
+    for (index, (_, script)) in scripts.iter().enumerate() {
+        fs::write(folder.path().join(format!("root/scripts/{index:04}")), script).unwrap();
     }
     let pack =
         format!("mkdir -p root/{{bin,proc,sys,dev,tmp,etc,var/tmp}}; {}{PACK}", machine.fill);
@@ -94,20 +174,24 @@ pub fn boot(
 
     let mut qemu = Command::new("timeout");
     qemu.arg("1500").args(machine.qemu.split(' ')).args(EMULATOR.split(' '));
+    qemu.args(["-smp", &machine.cpus.to_string()]);
     qemu.args(["-initrd", "initramfs", "-kernel", machine.kernel]);
-    qemu.args(["-append", &format!("{} panic=-1", machine.console)]);
+    qemu.args(["-append", &format!("{} panic=-1", machine.command_line)]);
     let console = run(qemu.current_dir(folder.path()));
     let results =
         String::from_utf8_lossy(&fs::read(folder.path().join("results")).unwrap()).into_owned();
-    let parts = results
-        .split("@@@ ")
-        .skip(1)
-        .filter_map(|part| part.split_once('\n'))
-        .filter(|(name, _)| !name.is_empty());
-    let outputs: HashMap<_, _> =
-        parts.map(|(name, output)| (name.to_owned(), output.to_owned())).collect();
-    assert_eq!(outputs.len(), scripts.len() + 1, "{results}\n{}{}", console.stdout, console.stderr);
-    outputs
+    let names = scripts.iter().map(|(name, _)| *name).chain(["kernel-log"]).map(String::from);
+    let steps: HashMap<_, _> =
+        names.zip(results.split("@@@ output\n").skip(1).map_while(parse_step)).collect();
+    assert_eq!(steps.len(), scripts.len() + 1, "{results}\n{}{}", console.stdout, console.stderr);
+    steps
+}
+
+fn parse_step(text: &str) -> Option<Step> {
+    let (output, rest) = text.split_once("@@@ status ")?;
+    // A process that the script left behind may write after the status.
+    let (status, late_output) = rest.split_once('\n')?;
+    Some(Step { output: [output, late_output].concat(), status: status.parse().ok()? })
 }
 
 /// The emulator ran patched code, and nothing that the scripts did upset the kernel.
