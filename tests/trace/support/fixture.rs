@@ -17,8 +17,7 @@ pub fn build(script: &str) -> String {
         BUILT.lock().unwrap().get_or_insert_default().entry(script.into()).or_default().clone();
     let build = || {
         let mut hasher = DefaultHasher::new();
-        // Passes of the suite that run at once must not rebuild each other's fixtures.
-        (script, std::env::var_os("RTRACE_TEST_PASS")).hash(&mut hasher);
+        script.hash(&mut hasher);
         let folder =
             PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("{:x}", hasher.finish()));
         let _ = std::fs::remove_dir_all(&folder);
