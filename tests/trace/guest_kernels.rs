@@ -25,6 +25,7 @@ static REAL_TIME: Guest = Guest::new(
         ("release", "uname -r"),
         ("cpus", "nproc"),
         ("preemption", "uname -v; cat /sys/kernel/realtime"),
+        ("failure", "printf out; printf error >&2; exit 3"),
         ("calls", TRACE_CALLS),
         ("patching", "patching"),
     ],
@@ -66,4 +67,13 @@ fn calls_are_traced_on_a_real_time_kernel() {
     assert_eq!(cpus, "2\n");
     assert!(preemption.contains(" PREEMPT_RT ") && preemption.ends_with("\n1\n"), "{preemption}");
     assert_traces_calls(&REAL_TIME);
+}
+
+#[test]
+fn a_step_that_fails_keeps_its_output_and_status() {
+    if !REAL_TIME.is_available() {
+        return;
+    }
+    let step = REAL_TIME.step("failure");
+    assert_eq!((step.output.as_str(), step.status), ("outerror", 3));
 }
