@@ -64,6 +64,16 @@ const ROWS: &[Row] = &[
         ],
     },
     Row {
+        name: "hits with stacks",
+        load: "./storm pton 25000 8",
+        expected: Some(("probe_libc:inet_pton(", 200_000)),
+        options: "--no-syscalls -k -e probe_libc:inet_pton",
+        peers: &[(
+            "perf probe and trace",
+            "with_probe inet_pton perf trace --no-syscalls -e rtbench:inet_pton/call-graph=dwarf/ -o out --",
+        )],
+    },
+    Row {
         name: "ptrace getppid",
         load: "./storm getppid 200000",
         expected: Some(("getppid(", 200_000)),
@@ -198,6 +208,23 @@ fn measure_bystander(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// What a child that never hits the probe pays. A run with one child gives the fixed cost.
+fn measure_children(folder: &Path) -> Result<()> {
+    const CHILDREN: u32 = 10_000;
+    let per_child = |tracer: &str| {
+        let run = |count| time(folder, &format!("{tracer} ./storm fork {count}"));
+        anyhow::Ok((run(CHILDREN + 1)? - run(1)?) * 1e6 / f64::from(CHILDREN))
+    };
+    let untraced = per_child("")?;
+    println!("children: untraced {untraced:.0} µs for a fork and a wait");
+    for options in ["--no-syscalls", "--no-syscalls -k", "", "-k"] {
+        let ours = env!("CARGO_BIN_EXE_rtrace");
+        let traced = per_child(&format!("{ours} {options} -e probe_libc:inet_pton -o out --"))?;
+        println!("    a probe, with '{options}': {:.2} times as long", traced / untraced);
+    }
+    Ok(())
+}
+
 fn measure_memory(folder: &Path) -> Result<()> {
     let forks =
         |count| format!("-k -e exit_group sh -c 'for i in $(seq {count}); do /bin/true; done'");
@@ -280,6 +307,9 @@ fn main() -> Result<()> {
         .try_for_each(|row| measure(folder.path(), row))?;
     if is_wanted("bystander") {
         measure_bystander(folder.path())?;
+    }
+    if is_wanted("children") {
+        measure_children(folder.path())?;
     }
     if is_wanted("reading") {
         measure_reading(folder.path())?;

@@ -8,10 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-static const char *const modes[] = {"getppid", "open", "free", "pton"};
-enum { GETPPID, OPEN, FREE, PTON, MODES };
+static const char *const modes[] = {"getppid", "open", "free", "pton", "fork"};
+enum { GETPPID, OPEN, FREE, PTON, FORK, MODES };
 
 static int mode;
 static long count;
@@ -25,6 +26,7 @@ static void *work(void *result) {
         case OPEN: close(open("/dev/null", O_RDONLY | O_CLOEXEC)); break;
         case FREE: block = malloc(32), free(block); break;
         case PTON: inet_pton(AF_INET6, "::1", &address); break;
+        case FORK: fork() ? (void)wait(NULL) : _exit(0); break;
         }
     }
     return result;
@@ -34,7 +36,7 @@ int main(int argc, char **argv) {
     while (argc > 2 && mode < MODES && strcmp(argv[1], modes[mode]) != 0) mode++;
     int threads = argc > 3 ? atoi(argv[3]) : 1;
     if (argc < 3 || mode == MODES || threads < 1 || threads > 10000) {
-        fputs("usage: storm getppid|open|free|pton COUNT [THREADS]\n", stderr);
+        fputs("usage: storm getppid|open|free|pton|fork COUNT [THREADS]\n", stderr);
         return 2;
     }
     count = atol(argv[2]);

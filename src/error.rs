@@ -94,6 +94,18 @@ pub fn explain(errno: Errno) -> String {
     format!("{}{remedy}", errno.desc())
 }
 
+/// An error number that is shown as `explain` has it.
+#[derive(Debug)]
+pub struct Explained(pub Errno);
+
+impl std::fmt::Display for Explained {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&explain(self.0))
+    }
+}
+
+impl std::error::Error for Explained {}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -26,18 +26,18 @@ pub struct Function<'a> {
 /// An instruction by which control may leave a function.
 pub struct Departure {
     pub address: FileAddress,
-    pub to: Destination,
+    pub to: JumpTarget,
     pub condition: Option<Condition>,
 }
 
-pub enum Destination {
+pub enum JumpTarget {
     Caller,
     Fixed(FileAddress),
     Computed(Operand),
 }
 
-/// That of a thread whose instruction is being emulated.
-pub trait Memory {
+/// The memory of a thread whose instruction is being emulated.
+pub trait EmulatedMemory {
     fn read(&self, address: u64, size: usize) -> Option<u64>;
 
     /// Whether all was written.

@@ -1,45 +1,83 @@
 //! The engine that never stops the target.
 //!
-//! System calls come from BPF; probes and mappings come from perf events. Threads of their own drain
-//! the rings into a backlog, and the caller's thread merges the batches by time.
+//! System calls and our own probes come from BPF; mappings and what the kernel has ready-made come
+//! from perf events. Threads of their own drain the rings into a backlog, and the caller's thread
+//! merges the batches by time.
 
 use anyhow::Result;
+use nix::errno::Errno;
 
+use super::kernel_checks::NEWER_KERNEL;
+use super::memory::{ThreadMemory, ThreadView};
 use super::transport::batch::Origin;
-use super::transport::{drain, lane, merge};
-use super::{BlockedThread, Request, bpf, perf};
-use crate::model::{Body, Pid, Record, Tid, Timestamp};
+use super::transport::{drain, merge};
+use super::{Request, Unsupported, bpf, perf};
+use crate::arch::Registers;
+use crate::error::{Explained, note};
+use crate::fetch::{self, CallPrograms, Executor, Moment};
+use crate::model::{Abi, BlockedCall, Body, CallEntry, Pid, Record, Slots, Tid, Timestamp};
+use crate::os::procfs;
 use crate::target::{Order, Progress, Scope};
+
+pub struct Prepared {
+    calls: CallPrograms,
+    /// None where perf events do all.
+    tracer: Option<bpf::Tracer>,
+}
 
 pub struct Kernel {
     drain: drain::Drain,
     merger: merge::Merger,
     decoder: perf::Decoder,
+    cpus: perf::CpuWatch,
+}
+
+impl Prepared {
+    pub fn new(request: &Request<'_>) -> Result<Self, Unsupported> {
+        let (needs, calls) = (&request.needs, CallPrograms::new(request.calls, request.copying));
+        let needs_bpf = needs.system_calls || needs.uprobes || needs.kprobes;
+        let tracer = needs_bpf.then(|| bpf::Tracer::load(request, &calls)).transpose();
+        let tracer = tracer.map_err(|error| {
+            if error.chain().any(is_out_of_descriptors) {
+                return Unsupported::refused("bpf", "", Errno::EMFILE);
+            }
+            // The verifier's log follows the first line.
+            let text = format!("{error:#}");
+            let (first, log) = text.split_once('\n').unwrap_or((&text, ""));
+            if request.verbosity > 0 {
+                note(log);
+            }
+            let usual = format!("{NEWER_KERNEL}, or if this is one, report what -v prints");
+            let (cause, remedy) = first.split_once("; ").unwrap_or((first, &usual));
+            Unsupported::new(cause, remedy)
+        })?;
+        Ok(Self { calls, tracer })
+    }
 }
 
 impl Kernel {
-    /// Also returns the attached threads that are asleep in a system call.
-    pub fn start(request: &Request<'_>) -> Result<(Self, Vec<BlockedThread>)> {
-        let assists_probes = request
-            .plan
-            .sources
-            .iter()
-            .any(|source| bpf::assistants(request, source).next().is_some());
-        let mut tracer = (request.follow_threads || assists_probes)
-            .then(|| bpf::Tracer::load(request))
-            .transpose()?;
-        let (mut events, decoder) = perf::Events::open(request, tracer.as_ref())?;
-        let mut drain = drain::Drain::prepare(&mut events, tracer.as_mut())?;
-        let mut blocked = Vec::new();
-        if let Some(tracer) = tracer.as_mut().filter(|_| request.follow_threads) {
-            tracer.attach()?;
-            if matches!(request.scope, Scope::Listed { .. }) {
-                blocked = tracer.blocked_threads()?;
+    /// Also returns the calls that attached threads are asleep in.
+    pub fn start(request: &Request<'_>, prepared: Prepared) -> Result<(Self, Vec<BlockedCall>)> {
+        let Prepared { calls, mut tracer } = prepared;
+        let cpus = perf::CpuWatch::new(request)?;
+        let (mut events, decoder) = perf::Events::open(request, &cpus.covered, tracer.as_ref())?;
+        let mut drain = drain::Drain::prepare(&mut events, tracer.as_ref())?;
+        let mut listing = Vec::new();
+        if let Some(tracer) = &mut tracer {
+            tracer.enable()?;
+            if request.needs.system_calls && matches!(request.scope, Scope::Listed { .. }) {
+                listing = tracer.list_blocked()?;
             }
         }
         events.enable()?;
         drain.start(events, tracer, request.clock)?;
-        Ok((Self { drain, merger: merge::Merger::default(), decoder }, blocked))
+        let mut executor = Executor::new(calls.limits);
+        let blocked = bpf::blocked_threads(&listing)
+            .filter_map(|(thread, saved)| {
+                read_blocked(request, &calls, &mut executor, &thread, saved)
+            })
+            .collect();
+        Ok((Self { drain, merger: merge::Merger::default(), decoder, cpus }, blocked))
     }
 
     pub fn remote(&self) -> impl Fn(Order) -> Progress + Send + use<> {
@@ -49,7 +87,8 @@ impl Kernel {
 
     pub fn advance(&mut self, mut each: impl FnMut(&Record<'_>)) -> Result<Timestamp> {
         let backlog = self.drain.backlog();
-        let batches = lane::urgently(|| backlog.pop_settled())?;
+        let batches = backlog.pop_settled()?;
+        self.cpus.look_now_and_then();
         if batches.is_empty() {
             return Ok(Timestamp(u64::MAX));
         }
@@ -62,13 +101,49 @@ impl Kernel {
             };
             record.iter().for_each(&mut each);
         });
-        lane::urgently(|| batches.into_iter().for_each(|batch| backlog.recycle(batch)));
+        backlog.recycle(batches);
         Ok(settled)
     }
 
     pub fn finish(&mut self) -> Vec<String> {
-        self.drain.finish()
+        let mut warnings = self.drain.finish();
+        warnings.extend(self.cpus.warning());
+        warnings
     }
+}
+
+fn is_out_of_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {
+    let number = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error);
+    number == Some(libc::EMFILE) || matches!(error.downcast_ref(), Some(Explained(Errno::EMFILE)))
+}
+
+/// None for a call that is not selected. `saved` are the thread's `pt_regs`.
+fn read_blocked(
+    request: &Request<'_>,
+    calls: &CallPrograms,
+    executor: &mut Executor,
+    thread: &bpf::BlockedThread,
+    saved: &[u8],
+) -> Option<BlockedCall> {
+    let (pid, tid) = (Pid(thread.pid), Tid(thread.tid));
+    let abi = if thread.is_compat == 0 { Abi::Native } else { Abi::Compat };
+    let config = request.calls.get(abi, thread.number)?;
+    let entry = CallEntry {
+        abi,
+        number: thread.number,
+        registers: thread.args,
+        stack_pointer: Registers::from_kernel(saved).stack_pointer()?,
+        comm: procfs::comm(tid).unwrap_or_default(),
+        entered_earlier: true,
+        depth: 0,
+        copied: Slots::default(),
+    };
+    let (start, inputs) = (calls.start(&entry, Moment::Entry), fetch::call_inputs(&entry, None));
+    let mut copied = executor.run(&calls.code, start, &inputs, pid, &ThreadView(pid, tid))?;
+    if let Some(graph) = config.call_graph {
+        ThreadMemory(tid).copy_stack(&mut copied, saved, graph);
+    }
+    Some(BlockedCall { time: request.clock.now(), pid, tid, entry, copied })
 }
 
 fn loss(time: Timestamp, body: fn(u64) -> Body<'static>, count: &[u8]) -> Record<'static> {

@@ -1,12 +1,13 @@
 //! Getting records from the target, in one order, by either of two engines.
 //!
-//! Depends on `model`, `abi`, `arch`, `wire`, `tracefs`, `spec`, `probe` and `target`.
+//! Depends on `model`, `abi`, `arch`, `os`, `spec`, `fetch`, `probe` and `target`.
 
 mod bpf;
+mod engine;
 mod kernel;
-pub mod obstacles;
+mod kernel_checks;
+mod memory;
 mod perf;
-mod plan;
 mod ptrace;
 mod transport;
 pub mod wire;
@@ -15,22 +16,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use bpf::BlockedThread;
+pub use engine::{Engine, Needs, Prepared, Unsupported};
 pub use ptrace::seccomp_filter;
 
-use crate::model::{Clock, Record, Timestamp};
+use crate::fetch::Copying;
+use crate::model::{BlockedCall, Clock, Record, Timestamp};
 use crate::probe::Plan;
 use crate::spec::CallSelection;
 use crate::target::{ExitStatusSource, Order, Progress, Scope};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Engine {
-    Kernel,
-    Ptrace {
-        /// The launched target has `seccomp_filter`.
-        is_filtered: bool,
-    },
-}
 
 pub struct Request<'a> {
     pub scope: &'a Scope,
@@ -39,24 +32,13 @@ pub struct Request<'a> {
     pub cpus: Option<&'a [u32]>,
     pub clock: Clock,
     pub calls: &'a CallSelection,
-    /// Whether signals and exits are wanted even if no call is.
-    pub follow_threads: bool,
+    /// As they are known once the plan is.
+    pub needs: Needs,
     pub copying: Copying,
     pub plan: &'a Plan,
     pub needs_mappings: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
-}
-
-/// What is copied for a system call, beside its registers.
-#[derive(Clone, Copy, Debug)]
-pub struct Copying {
-    pub arguments: bool,
-    /// The most bytes of a string and items of an array.
-    pub limit: usize,
-    pub descriptors: bool,
-    /// The working directory of each call that takes a path.
-    pub directory: bool,
 }
 
 impl Request<'_> {
@@ -77,14 +59,19 @@ enum Running {
 }
 
 impl Capture {
-    /// Also returns the attached threads that are asleep in a call which will have no entry record.
-    pub fn start(request: &Request<'_>, engine: Engine) -> Result<(Self, Vec<BlockedThread>)> {
-        Ok(match engine {
-            Engine::Ptrace { is_filtered } => {
+    /// Also returns the calls that attached threads are asleep in, which will have no entry record.
+    /// `is_filtered` tells ptrace that the launched target has `seccomp_filter`.
+    pub fn start(
+        request: &Request<'_>,
+        prepared: Prepared,
+        is_filtered: bool,
+    ) -> Result<(Self, Vec<BlockedCall>)> {
+        Ok(match prepared {
+            Prepared::Ptrace => {
                 (Self(Running::Ptrace(ptrace::Ptrace::start(request, is_filtered)?)), Vec::new())
             }
-            Engine::Kernel => {
-                let (kernel, blocked) = kernel::Kernel::start(request)?;
+            Prepared::Kernel(prepared) => {
+                let (kernel, blocked) = kernel::Kernel::start(request, *prepared)?;
                 (Self(Running::Kernel(Box::new(kernel))), blocked)
             }
         })

@@ -209,7 +209,7 @@ pub struct ScriptArgs {
     /// In perf's layout, show times in nanoseconds
     #[arg(long, conflicts_with = "format", help_heading = "Output")]
     ns: bool,
-    /// Show fewer bytes of a system call's strings than were recorded
+    /// Show fewer bytes of each string than were recorded
     #[arg(short, long, value_name = "N", help_heading = "Output")]
     string_limit: Option<usize>,
     /// Twice, also show socket addresses and devices, if -y was recorded

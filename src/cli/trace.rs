@@ -236,18 +236,6 @@ impl TraceArgs {
         Self { string_limit: usize::MAX, ..Self::defaults() }
     }
 
-    /// Takes the events and stacks of a recording.
-    pub fn adopt(
-        &mut self,
-        events: Vec<String>,
-        has_calls: bool,
-        call_graph: Option<Terms>,
-        max_stack: Option<usize>,
-    ) {
-        (self.events, self.no_syscalls) = (events, !has_calls);
-        (self.call_graph, self.max_stack) = (call_graph, max_stack);
-    }
-
     pub fn decoding(&self) -> syscall::Options {
         let descriptors =
             [Detail::Number, Detail::Path, Detail::Endpoint][usize::from(self.describe.min(2))];

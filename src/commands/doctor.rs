@@ -5,19 +5,20 @@ use linux_raw_sys::general::{CAP_SYS_NICE, CAP_SYS_PTRACE};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::print;
-use crate::capture::obstacles::{self, KPROBES, Obstacle, UPROBES};
+use crate::capture::{Engine, Needs, Unsupported};
 use crate::os::{kallsyms, procfs};
 use crate::target::End;
 
 /// Fails only if nothing at all can be traced.
 pub fn run() -> Result<End> {
-    let kernel = obstacles::kernel();
-    let in_kernel = |more: fn() -> Option<Obstacle>| kernel.clone().or_else(more);
-    let in_tracefs = |control| obstacles::both(kernel.clone(), obstacles::trace_events(control));
-    let (calls, launching) = (in_kernel(obstacles::system_calls), obstacles::ptrace(false));
-    let unless =
-        |is_fine: bool, cause: &str, remedy: &str| (!is_fine).then(|| Obstacle::new(cause, remedy));
-    let may_be_real_time = (procfs::has_capability(CAP_SYS_NICE) && !obstacles::has_own_users())
+    let none = Needs::default();
+    let kernel = |needs| Engine::Kernel.try_out(needs).err();
+    let ptrace = |attaches| Engine::Ptrace.try_out(Needs { attaches, ..none }).err();
+    let (calls, launching) = (kernel(Needs { system_calls: true, ..none }), ptrace(false));
+    let unless = |is_fine: bool, cause: &str, remedy: &str| {
+        (!is_fine).then(|| Unsupported::new(cause, remedy))
+    };
+    let may_be_real_time = (procfs::has_capability(CAP_SYS_NICE) && !procfs::has_own_users())
         || getrlimit(Resource::RLIMIT_RTPRIO).is_ok_and(|(soft, _)| soft > 0);
     let sees_kernel = kallsyms::anchor().is_some_and(|(_, address)| address != 0);
     let sections = [
@@ -25,11 +26,17 @@ pub fn run() -> Result<End> {
             "The kernel engine, which never stops the target",
             vec![
                 ("system calls, and -a", calls.clone()),
-                ("function probes and SDT markers", in_tracefs(Some(UPROBES))),
-                ("kernel function probes", in_tracefs(Some(KPROBES))),
-                ("tracepoints", in_tracefs(None)),
-                ("cpu-clock, page faults and other software events", kernel.clone()),
-                ("cycles and other hardware events", in_kernel(obstacles::hardware_counters)),
+                ("function probes and SDT markers", kernel(Needs { uprobes: true, ..none })),
+                ("kernel function probes", kernel(Needs { kprobes: true, ..none })),
+                ("tracepoints", kernel(Needs { tracepoints: true, ..none })),
+                (
+                    "cpu-clock, page faults and other software events",
+                    kernel(Needs { counters: true, ..none }),
+                ),
+                (
+                    "cycles and other hardware events",
+                    kernel(Needs { hardware_counters: true, ..none }),
+                ),
                 (
                     "names for the kernel's frames",
                     unless(
@@ -52,10 +59,10 @@ pub fn run() -> Result<End> {
             "The ptrace engine: system calls, function probes, SDT markers and stacks",
             vec![
                 ("commands that rtrace launches", launching.clone()),
-                ("your own running processes", obstacles::ptrace(true)),
+                ("your own running processes", ptrace(true)),
                 (
                     "other users' processes, and setuid programs",
-                    obstacles::ptrace(true).or(unless(
+                    ptrace(true).or(unless(
                         procfs::has_capability(CAP_SYS_PTRACE),
                         "this process lacks CAP_SYS_PTRACE",
                         "run rtrace as root; in Docker, add --cap-add SYS_PTRACE",
@@ -68,10 +75,10 @@ pub fn run() -> Result<End> {
     for (title, checks) in sections {
         lines.push(title.to_owned());
         let mut said = Vec::new();
-        for (what, obstacle) in checks {
-            match obstacle {
+        for (what, reason) in checks {
+            match reason {
                 None => lines.push(format!("  yes  {what}")),
-                Some(Obstacle { cause, remedy }) => {
+                Some(Unsupported { cause, remedy, .. }) => {
                     lines.push(format!("  no   {what}: {cause}"));
                     lines.extend(
                         (!said.contains(&remedy)).then(|| format!("         remedy: {remedy}")),

@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 
 use crate::cli::InjectArgs;
 use crate::error::note;
-use crate::recording::{self, Destination, Injection};
+use crate::recording::{self, Injection, RecordingFile};
 use crate::session::replay::{self, Progress};
 
 pub fn run(args: &InjectArgs) -> Result<()> {
     let input = replay::open(args.input.as_deref())?;
-    let destination = Destination::create(&args.output)?;
+    let destination = RecordingFile::create(&args.output)?;
     let beside =
         destination.file_path().and_then(Path::parent).filter(|folder| *folder != Path::new(""));
     let folder = || {

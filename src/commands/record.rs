@@ -2,26 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use rustc_hash::FxHashSet;
+use anyhow::Result;
 
-use super::destination;
-use crate::binary::Cache;
+use super::destination::Destination;
 use crate::cli::RecordArgs;
-use crate::error::note;
-use crate::model::{Body, CallEntry, FileIdentity, Mapping, NO_CPU, Pid, Record, Tid, Timestamp};
-use crate::os::kallsyms;
-use crate::probe::{Location, Plan};
-use crate::recording::{Destination, Request, Writer};
-use crate::session::{self, Purpose, Session, Sink};
-use crate::spec::CallSelection;
-use crate::symbols::{Mode, ModuleId};
+use crate::recording::RecordingFile;
+use crate::session::{Purpose, Recorder, Session, Surroundings};
+use crate::symbols::Mode;
 use crate::target::End;
-use crate::timeline::{Criteria, Filter, Timeline};
 
 pub fn run(record: &RecordArgs) -> Result<End> {
     let args = &record.as_trace()?;
-    let reached_by = destination::Destination::new(Some(&record.output)).path();
+    let reached_by = Destination::new(Some(&record.output)).path();
     let (selection, session) = Session::start(
         args,
         &reached_by,
@@ -29,208 +21,8 @@ pub fn run(record: &RecordArgs) -> Result<End> {
     )?;
     // The probes have their debug files by now, and stacks are named in the replay.
     crate::binary::allow_downloads(false);
-    let destination = Destination::create(&record.output)?;
-    let name = destination.name();
-    let global = args.global_terms();
-    let request = Request {
-        events: args.event_texts().map(String::from).collect(),
-        has_calls: selection.follows_threads,
-        call_graph: global.spell_call_graph(),
-        max_stack: global.max_stack.map(|most| most as u32),
-        string_limit: args.string_limit as u64,
-        descriptors: args.describe.into(),
-    };
-    let shared = session::Shared::new(args, &session, Mode::Record);
-    let settings = shared.settings(args, &selection);
-    // Those of system calls are applied when the calls are decoded.
-    let Criteria { limits, all_limited, with_returns, not_before, .. } =
-        selection.criteria(args, session.clock.now());
-    let all_limited = all_limited && !selection.follows_threads;
-    let mut recorder = Recorder {
-        writer: Writer::new(
-            destination,
-            &selection.probes,
-            &selection.calls,
-            request,
-            session.clock,
-        ),
-        timeline: Timeline::new(&settings),
-        filter: Filter::new(Criteria {
-            limits,
-            all_limited,
-            with_returns,
-            not_before,
-            ..Criteria::default()
-        }),
-        calls: &selection.calls,
-        keeper: Keeper { is_on: !record.no_cache, ..Keeper::default() },
-        keeps_every_program: !args.is_system_wide(),
-
-        has_followed_maps: false,
-        name: (args.quiet == 0).then_some(name),
-    };
-    recorder.describe_kernel(runs_in_kernel(&selection.probes));
-    session.run(&settings, recorder)
-}
-
-fn runs_in_kernel(plan: &Plan) -> bool {
-    let is_uprobe = |source| {
-        plan.first_site(source).is_some_and(|site| matches!(site.location, Location::User { .. }))
-    };
-    !plan.sources.iter().all(is_uprobe)
-}
-
-struct Recorder<'a> {
-    writer: Writer,
-    /// Follows the mappings, and types and pairs the probes' hits. System calls pass it by.
-    timeline: Timeline<'a>,
-    filter: Filter,
-    calls: &'a CallSelection,
-    keeper: Keeper,
-    /// Otherwise only those with a probe's hit or a stack.
-    keeps_every_program: bool,
-    /// In this batch of records.
-    has_followed_maps: bool,
-    /// Of the recording, where that is to be announced.
-    name: Option<String>,
-}
-
-/// Adds files to the build-id cache as soon as they have events, since the recorder may be killed.
-#[derive(Default)]
-struct Keeper {
-    is_on: bool,
-    /// Those that have mapped nothing since their files were added.
-    processes: FxHashSet<Pid>,
-    modules: FxHashSet<ModuleId>,
-    failure: Option<String>,
-}
-
-impl Keeper {
-    fn keep(&mut self, pid: Pid, timeline: &Timeline<'_>) {
-        if self.is_on && self.processes.insert(pid) {
-            for module in timeline.space(pid).modules() {
-                if let Some(binary) = module.binary().filter(|_| self.modules.insert(module.id())) {
-                    self.store(&binary.elf.path, |cache| cache.keep(binary));
-                }
-            }
-        }
-    }
-
-    fn store(&mut self, path: &Path, store: impl FnOnce(Cache) -> Result<()>) {
-        if let Some(Err(error)) = self.is_on.then(|| Cache::locate().and_then(store)) {
-            self.failure.get_or_insert(format!(
-                "cannot add {} to the build-id cache: {error:#}",
-                path.display()
-            ));
-        }
-    }
-}
-
-impl Recorder<'_> {
-    fn describe_kernel(&mut self, has_frames: bool) {
-        let (time, cpu, pid, tid) = (Timestamp(0), NO_CPU, Pid::KERNEL, Tid(0));
-        kallsyms::mappings(has_frames, |mapping| {
-            self.writer.record(&Record { time, cpu, pid, tid, body: Body::Mapping(mapping) })
-        });
-        let is_visible =
-            has_frames && kallsyms::functions().last().is_some_and(|symbol| symbol.address != 0);
-        if let Some(id) = kallsyms::build_id().filter(|_| is_visible) {
-            let (path, files) =
-                (Path::new(kallsyms::KERNEL), [("kallsyms", kallsyms::text().as_bytes())]);
-            self.keeper.store(path, |cache| cache.keep_files(path, &id, &files));
-        }
-    }
-
-    fn follow_maps(&mut self) {
-        self.timeline.follow_maps(|record| self.writer.record(record));
-    }
-
-    /// With its build-id, which the kernel cannot always read and /proc never has.
-    fn mapping(&mut self, record: &Record<'_>, mapping: &Mapping<'_>) {
-        let module = self
-            .timeline
-            .space(record.pid)
-            .module_at(mapping.start.0)
-            .filter(|_| !crate::symbols::jit::is_dump_name(mapping.name()));
-        let elf = module.and_then(|module| module.binary()).map(|binary| &binary.elf);
-        let identity =
-            elf.and_then(|elf| elf.build_id()).map_or(mapping.identity, FileIdentity::of_build);
-        let mapping = &Mapping { identity, ..*mapping };
-        self.writer
-            .data_mappings(record, elf.into_iter().flat_map(|elf| elf.constant_mappings(mapping)));
-        self.writer.record(&Record { body: Body::Mapping(*mapping), ..*record });
-        self.has_followed_maps &= !mapping.may_be_jitted();
-    }
-}
-
-impl Sink for Recorder<'_> {
-    fn push(&mut self, record: &Record<'_>) {
-        // Names go ahead of the events that need them.
-        if matches!(record.body, Body::Sample(_) | Body::CallEntry(_))
-            && !std::mem::replace(&mut self.has_followed_maps, true)
-        {
-            self.follow_maps();
-        }
-        match &record.body {
-            Body::CallEntry(entry) => {
-                let (depth, stack) = self.timeline.surroundings(record, entry);
-                let graph =
-                    self.calls.get(entry.abi, entry.number).and_then(|config| config.call_graph);
-                self.writer.call_entry(
-                    record,
-                    &CallEntry { depth, ..*entry },
-                    graph,
-                    stack.as_ref(),
-                );
-                if stack.is_some() || self.keeps_every_program {
-                    self.keeper.keep(record.pid, &self.timeline);
-                }
-            }
-            Body::Sample(sample) => {
-                self.timeline.push(record, &mut |event| {
-                    self.filter
-                        .apply(event)
-                        .iter()
-                        .for_each(|event| self.writer.event(event, sample))
-                });
-                self.keeper.keep(record.pid, &self.timeline);
-            }
-            Body::CallExit(_) | Body::Signal { .. } | Body::Exec { .. } | Body::Death(_) => {
-                self.writer.record(record)
-            }
-            Body::Operands { .. } | Body::StackPage { .. } => self.timeline.push(record, &mut drop),
-            body => {
-                self.timeline.push(record, &mut drop);
-                self.keeper.processes.remove(&record.pid);
-                match body {
-                    Body::Mapping(mapping) => self.mapping(record, mapping),
-                    _ => self.writer.record(record),
-                }
-            }
-        }
-    }
-
-    fn advance(&mut self, _: Timestamp) -> bool {
-        self.follow_maps();
-        self.has_followed_maps = false;
-        self.writer.end_round();
-        !self.writer.has_failed() && !self.filter.is_exhausted()
-    }
-
-    fn finish(mut self, end_capture: impl FnOnce() -> Vec<String>) -> Result<u64> {
-        self.follow_maps();
-        self.timeline.finish(&mut drop).iter().chain(&self.keeper.failure).for_each(note);
-        let totals = self
-            .writer
-            .finish(end_capture())
-            .context("the recording has ended early, and can be read as far as it goes")?;
-        if let Some(name) = self.name {
-            note(format_args!(
-                "recorded {} events in {name} ({:.3} MB)",
-                totals.events,
-                totals.bytes as f64 / 1e6
-            ));
-        }
-        Ok(totals.lost)
-    }
+    let file = RecordingFile::create(&record.output)?;
+    let surroundings = Surroundings::new(args, &session, Mode::Record);
+    let settings = surroundings.settings(args, &selection);
+    session.run(Recorder::new(file, args, &selection, &settings, !record.no_cache))
 }

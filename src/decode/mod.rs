@@ -1,3 +1,4 @@
-//! From copied bytes to values. Nothing here reads the target.
+//! From copied bytes to values. Nothing here reads the target. Depends on `model`, `abi` and `fetch`.
 
 pub mod syscall;
+pub mod value;

@@ -1,5 +1,31 @@
-//! What to copy at an event.
+//! What to copy at an event, as a small program that either engine can run.
+//!
+//! `program` is the instruction set, `builder` writes it, and `executor` runs it in this process;
+//! capture/bpf/program/fetch.h runs it in the kernel. `arguments`, `values` and `filter` make the
+//! programs. Depends on `model`, `abi`, `arch` and `spec`.
 
+mod arguments;
+mod builder;
+mod calls;
+mod executor;
+mod filter;
+mod limits;
+mod program;
+mod table;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 mod types;
+pub mod values;
 
+pub use builder::{Builder, Label, Number};
+#[cfg(test)]
+pub use calls::{CallFetch, CallInput};
+pub use calls::{CallPrograms, Copying, Moment, StackCopying, call_inputs};
+pub use executor::{Executor, Inputs, Memory};
+pub use filter::{discard_unless, length_to_judge};
+pub use limits::{Limits, MOST_BYTES};
+pub use program::*;
+pub use table::{StoredType, TypeTable};
 pub use types::Type;

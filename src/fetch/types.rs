@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::model::{Value, sign_extend};
+use crate::model::sign_extend;
 
 /// Sizes are in bytes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     Signed(usize),
     Unsigned(usize),
@@ -14,6 +14,11 @@ pub enum Type {
     Pointer(usize),
     /// A pointer to a string.
     Text(usize),
+    /// A pointer to bytes whose number is another value.
+    Buffer {
+        size: usize,
+        is_text: bool,
+    },
     Bool,
     Enum {
         size: usize,
@@ -28,7 +33,8 @@ impl Type {
     pub fn size(&self) -> usize {
         match *self {
             Self::Signed(size) | Self::Unsigned(size) | Self::Hex(size) | Self::Float(size) => size,
-            Self::Pointer(size) | Self::Text(size) | Self::Enum { size, .. } => size,
+            Self::Pointer(size) | Self::Text(size) => size,
+            Self::Buffer { size, .. } | Self::Enum { size, .. } => size,
             Self::Bool => 1,
             Self::Opaque => 0,
         }
@@ -38,35 +44,22 @@ impl Type {
         matches!(self, Self::Signed(_) | Self::Enum { signed: true, .. })
     }
 
-    /// The number in the low bytes of `bits`; the others hold leftovers.
-    pub fn number(&self, bits: u64) -> i128 {
-        let size = self.size().clamp(1, 8);
-        if self.is_signed() {
-            sign_extend(bits, size).into()
-        } else {
-            (bits & (u64::MAX >> (64 - 8 * size))).into()
-        }
+    /// The bits of a word that a value of this type takes.
+    pub fn mask(&self) -> u64 {
+        u64::MAX >> (64 - 8 * self.size().clamp(1, 8))
     }
 
-    /// A string is shown as its address.
-    pub fn value(&self, bits: u64) -> Value {
-        let number = self.number(bits);
-        match self {
-            Self::Signed(_) => Value::Int(number as i64),
-            Self::Unsigned(_) => Value::Uint(number as u64),
-            Self::Hex(_) => Value::Hex(number as u64),
-            Self::Float(4) => Value::Float(f32::from_bits(bits as u32).into()),
-            Self::Float(8) => Value::Float(f64::from_bits(bits)),
-            Self::Pointer(_) | Self::Text(_) => Value::Address(number as u64),
-            Self::Bool if number > 1 => Value::Uint(number as u64),
-            Self::Bool => Value::Uint(number as u64).written((number == 1).to_string()),
-            Self::Enum { names, .. } => {
-                match names.iter().find(|(value, _)| self.number(*value) == number) {
-                    Some((_, name)) => Value::Enumerated(name.clone().into(), number as i64),
-                    None => Value::Int(number as i64),
-                }
-            }
-            Self::Float(_) | Self::Opaque => Value::Unknown,
+    /// Zero for a type without a sign.
+    pub fn sign_bit(&self) -> u64 {
+        if self.is_signed() { self.mask() / 2 + 1 } else { 0 }
+    }
+
+    /// The number in the low bytes of `bits`; the others hold leftovers.
+    pub fn number(&self, bits: u64) -> i128 {
+        if self.is_signed() {
+            sign_extend(bits, self.size().clamp(1, 8)).into()
+        } else {
+            (bits & self.mask()).into()
         }
     }
 

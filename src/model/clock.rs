@@ -21,9 +21,11 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new(asked: libc::clockid_t) -> Self {
+    /// BPF has no raw clock.
+    pub fn new(asked: libc::clockid_t, stamped_by_bpf: bool) -> Self {
         // Trace events can have only these two. The others tick with the first, from another zero.
-        let id = if asked == libc::CLOCK_MONOTONIC_RAW { asked } else { libc::CLOCK_MONOTONIC };
+        let is_raw = asked == libc::CLOCK_MONOTONIC_RAW && !stamped_by_bpf;
+        let id = if is_raw { asked } else { libc::CLOCK_MONOTONIC };
         let mut clock =
             Self { id, asked, lead: 0, skew: namespace_offset().unwrap_or(0), origin: 0 };
         clock.origin = read(libc::CLOCK_REALTIME) - clock.now().0 as i64;

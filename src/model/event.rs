@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::{Abi, Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
+use super::{Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -108,6 +108,8 @@ pub struct Return {
     /// None where the function left by a tail call whose return cannot be seen.
     pub duration: Option<u64>,
     pub entry_shown: bool,
+    /// What was read at the return, through pointers taken at the entry.
+    pub after: Vec<Field>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -128,23 +130,11 @@ pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Frame>,
     pub end: StackEnd,
-    /// The program's part, where a recording is to keep it and the frames are only the kernel's.
-    pub image: Option<Rc<StackImage>>,
-}
-
-/// A stack before it is unwound.
-#[derive(Debug)]
-pub struct StackImage {
-    pub abi: Abi,
-    /// In the order of perf's register mask.
-    pub registers: Vec<u8>,
-    /// From the stack pointer upwards.
-    pub bytes: Vec<u8>,
 }
 
 impl Stack {
     pub fn new(frames: Vec<Frame>, end: StackEnd) -> Self {
-        Self { frames, end, image: None }
+        Self { frames, end }
     }
 }
 

@@ -4,18 +4,24 @@ mod clock;
 mod cursor;
 mod event;
 mod ids;
+mod layout;
 mod local_time;
 mod names;
 mod operand;
 mod record;
+mod slots;
 mod value;
 
 pub use clock::*;
 pub use cursor::*;
 pub use event::*;
 pub use ids::*;
+#[cfg(test)]
+pub use layout::in_c;
+pub(crate) use layout::{shared_enum, shared_struct};
 pub use local_time::*;
 pub use names::*;
 pub use operand::*;
 pub use record::*;
+pub use slots::*;
 pub use value::*;

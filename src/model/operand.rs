@@ -12,8 +12,8 @@ pub enum Operand {
     Flags,
     /// The address, in the process, of something in the probed file.
     Static(FileAddress),
-    /// The address of a kernel symbol.
-    KernelSymbol(String),
+    /// A kernel symbol, and its address. That is zero without the privilege to see it.
+    KernelSymbol(String, u64),
     Sum(Box<Operand>, i64),
     /// The first, plus the second times a scale.
     Indexed(Box<Operand>, usize, u8),
@@ -23,8 +23,6 @@ pub enum Operand {
     Load {
         address: Box<Operand>,
         size: u8,
-        /// The compiler does not vouch for the address, so the read may fail.
-        may_fault: bool,
     },
 }
 
@@ -43,19 +41,9 @@ impl Operand {
     }
 
     pub fn load(self, size: usize) -> Self {
-        self.read(size, false)
-    }
-
-    pub fn load_unchecked(self, size: usize) -> Self {
-        self.read(size, true)
-    }
-
-    fn read(self, size: usize, may_fault: bool) -> Self {
         match (&self, size) {
             (Self::Unknown, _) => self,
-            (_, 1 | 2 | 4 | 8) => {
-                Self::Load { address: Box::new(self), size: size as u8, may_fault }
-            }
+            (_, 1 | 2 | 4 | 8) => Self::Load { address: Box::new(self), size: size as u8 },
             _ => Self::Unknown,
         }
     }

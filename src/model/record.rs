@@ -3,11 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::{
-    Abi, Comm, FileOffset, Kind, Pid, ProcessAddress, StackEnd, Tid, Timestamp, little_endian,
-};
+use super::{Abi, Comm, FileOffset, Pid, ProcessAddress, Slots, StackEnd, Tid, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct Record<'a> {
@@ -32,17 +28,8 @@ pub enum Body<'a> {
         former_tid: Tid,
     },
     Death(Death),
+    Hit(Hit<'a>),
     Sample(Sample<'a>),
-    /// Operands of the thread's next sample, and a bit for each one that could be read.
-    Operands {
-        words: &'a [u8],
-        readable: u32,
-    },
-    /// A part of the stack that the thread's next sample lacks.
-    StackPage {
-        address: u64,
-        bytes: &'a [u8],
-    },
     Mapping(Mapping<'a>),
     /// Code that the kernel has made at run time, such as a BPF program. Without a name, it is freed.
     KernelCode {
@@ -78,7 +65,18 @@ pub struct CallEntry<'a> {
     pub entered_earlier: bool,
     /// How many calls with a shown return are around it, where a recording says so.
     pub depth: usize,
-    pub copied: Segments<'a>,
+    pub copied: Slots<'a>,
+}
+
+/// A call that a thread was asleep in when we attached, and that so has no record of its entry.
+pub struct BlockedCall {
+    /// When it had been read. If the call ended meanwhile, its exit record is older than this.
+    pub time: Timestamp,
+    pub pid: Pid,
+    pub tid: Tid,
+    /// Without its copied bytes.
+    pub entry: CallEntry<'static>,
+    pub copied: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -86,7 +84,7 @@ pub struct CallExit<'a> {
     pub result: i64,
     /// A fatal signal ended the call, and the program never sees the result.
     pub killed: bool,
-    pub copied: Segments<'a>,
+    pub copied: Slots<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +99,7 @@ pub struct Death {
     pub in_call: bool,
 }
 
+/// What perf made of a tracepoint, a lasting probe or a counter, or what a recording holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample<'a> {
     /// The index of the source that it came from.
@@ -112,8 +111,6 @@ pub struct Sample<'a> {
     pub period: Option<u64>,
     /// The bytes of a trace event, which its format describes.
     pub raw: &'a [u8],
-    /// Set where the source is made of our own probes.
-    pub hit: Option<Hit<'a>>,
     /// Addresses from the kernel's own unwinding, with its context markers.
     pub call_chain: &'a [u64],
     /// In the order of perf's register mask.
@@ -131,33 +128,34 @@ pub struct Noted {
     pub depth: usize,
     /// Why its call chain ends.
     pub stack_end: Option<StackEnd>,
-    /// For a probe of our own, the call or the return that it was.
-    pub kind: Option<Kind>,
+    /// Set for a probe of our own.
+    pub call: Option<RecordedCall>,
 }
 
-/// What was fetched at one probe site.
+/// A probe's hit or, already paired with that, its return.
+#[derive(Clone, Debug, Default)]
+pub struct RecordedCall {
+    /// The slots of the entry, and then those of any return.
+    pub copied: Vec<u8>,
+    pub is_return: bool,
+    /// None where the function left by a tail call whose return cannot be seen.
+    pub duration: Option<u64>,
+}
+
+/// One hit of one of our own probes, with all that was fetched for it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hit<'a> {
     pub site: usize,
     /// Of the probed instruction.
-    pub address: u64,
-    pub words: &'a [u64],
-    /// For each string, an offset into `raw` and a length.
-    pub strings: &'a [u8],
-    pub raw: &'a [u8],
-}
-
-impl<'a> Hit<'a> {
-    /// A string, and whether the kernel may have cut it. None if it could not be read.
-    pub fn string(&self, index: usize) -> Option<(&'a [u8], bool)> {
-        /// All of a hit's values share one page.
-        const FULL: usize = 4080;
-        let place = self.strings.chunks_exact(4).nth(index)?;
-        let (offset, size) =
-            (little_endian(&place[..2]) as usize, little_endian(&place[2..]) as usize);
-        let bytes = self.raw.get(offset..offset + size).filter(|bytes| !bytes.is_empty())?;
-        Some((super::until_nul(bytes), offset + size >= FULL))
-    }
+    pub address: ProcessAddress,
+    pub comm: Comm,
+    /// How many hits it stands for.
+    pub period: u64,
+    /// An earlier hit in the same frame was lost, so no call that is open there can be trusted.
+    pub follows_loss: bool,
+    /// How many hits have been lost so far without their frames being known.
+    pub blind_losses: u64,
+    pub copied: Slots<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -215,91 +213,4 @@ impl FileIdentity {
     pub fn is_of(&self, id: Option<&[u8]>) -> bool {
         matches!((self, id.map(Self::of_build)), (Self::BuildId { bytes, .. }, Some(Self::BuildId { bytes: theirs, .. })) if *bytes == theirs)
     }
-}
-
-/// What a segment holds. The numbers are those of the BPF program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SegmentKind {
-    Memory = 0,
-    /// An input that could not be read at entry, copied at exit.
-    Retried = 1,
-    Stack = 2,
-    /// The kernel's `pt_regs`.
-    Registers = 3,
-    /// A [`Descriptor`]; the address is its number.
-    Descriptor = 4,
-    /// The argument strings on the stack of the program that exec started.
-    NewArguments = 5,
-    /// The path that exec was given, from the same stack.
-    NewPath = 6,
-    /// The mask in the signal frame that `rt_sigreturn` restores.
-    SignalMask = 7,
-    /// Only from a recording: the frames' addresses. Its own address is why they end, as a number.
-    Chain = 64,
-}
-
-/// Pieces of the target's memory: each an address, a size, a kind and the bytes, padded to eight.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Segments<'a>(pub &'a [u8]);
-
-impl<'a> Segments<'a> {
-    /// Each segment's kind as a number, its address, its data, and all of its bytes.
-    fn all(self) -> impl Iterator<Item = (u64, u64, &'a [u8], &'a [u8])> {
-        let mut rest = self.0;
-        std::iter::from_fn(move || {
-            let (header, body) = rest.split_first_chunk::<16>()?;
-            let data = body.get(..little_endian(&header[8..12]) as usize)?;
-            let whole = rest.split_off(..rest.len().min(16 + data.len().next_multiple_of(8)))?;
-            Some((little_endian(&header[12..]), little_endian(&header[..8]), data, whole))
-        })
-    }
-
-    /// The address and bytes of each segment of one kind.
-    pub fn of_kind(self, kind: SegmentKind) -> impl Iterator<Item = (u64, &'a [u8])> {
-        let wanted = self.all().filter(move |(found, ..)| *found == kind as u64);
-        wanted.map(|(_, address, data, _)| (address, data))
-    }
-
-    /// The segments of every other kind.
-    pub fn without(self, kinds: &[SegmentKind]) -> Vec<u8> {
-        let kept = self.all().filter(|(found, ..)| kinds.iter().all(|kind| *kind as u64 != *found));
-        kept.map(|(.., whole)| whole).collect::<Vec<_>>().concat()
-    }
-
-    pub fn append(buffer: &mut Vec<u8>, kind: SegmentKind, address: u64, data: &[u8]) {
-        buffer.extend(address.to_le_bytes());
-        buffer.extend((data.len() as u32).to_le_bytes());
-        buffer.extend((kind as u32).to_le_bytes());
-        buffer.extend(data);
-        buffer.resize(buffer.len().next_multiple_of(8), 0);
-    }
-}
-
-/// What a descriptor refers to. After it come the components of its path, last one first and each
-/// ending in NUL, or the address of a Unix socket.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-pub struct Descriptor {
-    pub inode: u64,
-    pub peer_inode: u64,
-    pub filesystem: u32,
-    /// In the kernel's own encoding: 20 bits of minor number below the major one.
-    pub device: u32,
-    pub mode: u16,
-    pub flags: u16,
-    pub family: u16,
-    pub socket_type: u16,
-    pub protocol: u16,
-    pub local_port: u16,
-    pub remote_port: u16,
-    pub padding: u16,
-    pub local_address: [u8; 16],
-    pub remote_address: [u8; 16],
-}
-
-impl Descriptor {
-    pub const WHOLE_PATH: u16 = 1;
-    pub const DELETED: u16 = 2;
-    /// The file is in no directory: a pipe, a memfd or the like.
-    pub const UNMOUNTED: u16 = 4;
 }

@@ -25,7 +25,10 @@ pub enum Value {
     /// Values joined by `|`, where not all are bits of one table.
     Union(Vec<Value>),
     Bytes(Bytes),
+    /// The address of memory that could not be read.
     Unreadable(u64),
+    /// The address of memory that the event's record had no room for.
+    NoRoom(u64),
     /// The items, and whether more were left out.
     Array(Vec<Value>, bool),
     /// The members of a signal, descriptor or CPU set, or those that it lacks.
@@ -144,6 +147,27 @@ impl Value {
         if let Self::Bytes(bytes) = self {
             bytes.truncated |= bytes.data.len() > limit;
             bytes.data.truncate(limit);
+        }
+    }
+
+    /// Calls `visit` for every value within it that holds no others.
+    pub fn for_each_leaf(&mut self, visit: &mut impl FnMut(&mut Self)) {
+        match self {
+            Self::Union(items)
+            | Self::Array(items, _)
+            | Self::Set { members: items, .. }
+            | Self::Macro(_, items) => items.iter_mut().for_each(|item| item.for_each_leaf(visit)),
+            Self::Struct(fields, _) => {
+                fields.iter_mut().for_each(|field| field.value.for_each_leaf(visit))
+            }
+            Self::Pointed(inner) | Self::Written(inner, _) | Self::Commented(inner, _) => {
+                inner.for_each_leaf(visit)
+            }
+            Self::Changed(both) => {
+                both.0.for_each_leaf(visit);
+                both.1.for_each_leaf(visit);
+            }
+            leaf => visit(leaf),
         }
     }
 

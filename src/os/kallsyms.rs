@@ -26,6 +26,12 @@ pub fn functions() -> &'static [KernelSymbol] {
     FUNCTIONS.get_or_init(|| parse(text()))
 }
 
+/// Of a function or a variable. Zero without the privilege to see addresses.
+pub fn address_of(name: &str) -> Option<u64> {
+    let line = text().lines().find(|line| line.split_ascii_whitespace().nth(2) == Some(name))?;
+    u64::from_str_radix(line.split(' ').next()?, 16).ok()
+}
+
 /// The bytes ahead of a function have a symbol too: for patching, or for control-flow checks.
 pub fn is_preamble(name: &str) -> bool {
     name.starts_with("__pfx_") || name.starts_with("__cfi_")

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -71,6 +71,11 @@ pub fn blocked_call(tid: Tid) -> Option<(u32, [u64; 6])> {
 /// A line of our own `status`.
 pub fn own_property(key: &str) -> Option<String> {
     property(Tid(fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()?), "status", key)
+}
+
+/// Whether we are in a user namespace, where capabilities give no rights over the kernel.
+pub fn has_own_users() -> bool {
+    fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| !map.contains("4294967295"))
 }
 
 pub fn has_capability(capability: u32) -> bool {
@@ -212,15 +217,6 @@ fn region(line: &[u8]) -> Option<Region<'_>> {
         is_writable,
         is_private,
     })
-}
-
-/// As many of the `size` bytes at `address` as can be read.
-pub fn memory(tid: Tid, address: u64, size: usize) -> Vec<u8> {
-    let mut bytes = vec![0; size];
-    let read = fs::File::open(format!("/proc/{tid}/mem"))
-        .and_then(|file| file.read_at(&mut bytes, address));
-    bytes.truncate(read.unwrap_or(0));
-    bytes
 }
 
 /// With another namespace's /proc, every id would lead to the wrong process.

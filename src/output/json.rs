@@ -138,6 +138,7 @@ fn value(out: &mut Vec<u8>, shown: &Value) {
         Value::Unreadable(number) => {
             object(out, |object| address(object.key("unreadable"), *number))
         }
+        Value::NoRoom(number) => object(out, |object| address(object.key("no_room"), *number)),
         Value::Array(items, false) | Value::Set { members: items, inverted: false } => {
             array(out, items, value)
         }
@@ -276,6 +277,9 @@ impl Formatter for Json {
             if let Kind::Return(returned) = &event.kind {
                 object.optional("ret", returned.number, Append::number);
                 object.optional("value", returned.value.as_ref(), value);
+                if !returned.after.is_empty() {
+                    fields(object.key("after"), &returned.after);
+                }
                 object.optional("duration_ns", returned.duration, Append::number);
             }
             if event.depth > 0 {

@@ -22,6 +22,10 @@ impl Notation {
             Value::Hex(number) | Value::Address(number) | Value::Unreadable(number) => {
                 out.hex(*number)
             }
+            Value::NoRoom(number) => {
+                out.hex(*number);
+                out.text(" /* no room */");
+            }
             Value::Octal(bits) => out.format(format_args!("0{bits:02o}")),
             Value::Float(number) => out.format(format_args!("{number:?}")),
             Value::Unknown => out.push(b'?'),
@@ -178,6 +182,10 @@ impl Notation {
             } else {
                 "? (it left by a tail call)"
             }),
+        }
+        if !returned.after.is_empty() {
+            out.text(" after ");
+            enclose(out, *b"{}", false, |out| self.fields(out, &returned.after, ": "));
         }
     }
 

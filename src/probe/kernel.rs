@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use wildmatch::WildMatch;
 
+use super::Location;
 use super::pattern::{Form, Pattern};
 use super::target::{Target, check_count};
 use crate::error::suggestion;
@@ -21,6 +22,15 @@ pub struct KernelPoint {
     pub function: String,
     pub is_entry: bool,
     pub only_return: bool,
+    /// Of the function. Zero without the privilege to see it.
+    address: u64,
+}
+
+impl KernelPoint {
+    pub fn location(&self, on_return: bool) -> Location {
+        let entry = (self.is_entry && self.address != 0).then_some(self.address);
+        Location::Kernel { place: self.place.clone(), entry, on_return }
+    }
 }
 
 pub(super) fn functions(text: &str) -> Result<Vec<(String, Target)>> {
@@ -65,6 +75,7 @@ pub(super) fn functions(text: &str) -> Result<Vec<(String, Target)>> {
             function: symbol.name.into(),
             is_entry: form.offset == 0,
             only_return: form.only_return,
+            address: symbol.address,
         };
         (format!("probe:{}", form.label(symbol.name)), Target::Kernel(point))
     };

@@ -155,7 +155,7 @@ fn fetch(argument: &Argument, location: &Location) -> Option<String> {
         Type::Text(_) => {
             format!("{}:string", tracefs::spell_at(&argument.operand, location.file_shift())?)
         }
-        Type::Opaque => return None,
+        Type::Opaque | Type::Buffer { .. } => return None,
         ref kind => format!(
             "{}:{}",
             tracefs::spell(&argument.operand, location.file_shift())?,

@@ -88,7 +88,7 @@ pub fn arguments(binary: &Binary, marker: &Marker) -> Vec<Argument> {
         };
         let operand = arch::marker_operand(operand, bytes, |name| binary.data_symbol(name))
             .unwrap_or(Operand::Unknown);
-        Argument { name: format!("arg{}", index + 1), operand, kind }
+        Argument::new(format!("arg{}", index + 1), operand, kind)
     };
     // A space within brackets is part of its operand.
     let mut depth = 0;

@@ -1,6 +1,6 @@
 //! Turns specs into places in a file or the kernel, and into a plan of what to fetch there.
 //!
-//! Depends on `model`, `arch`, `binary`, `tracefs`, `spec` and `target`.
+//! Depends on `model`, `arch`, `binary`, `os`, `spec` and `fetch`.
 
 mod debug;
 mod function;
@@ -14,8 +14,11 @@ mod namesakes;
 mod notation;
 mod pattern;
 mod plan;
+mod planner;
 mod program;
+mod programs;
 mod prototypes;
+mod replacement;
 mod returns;
 mod site;
 mod target;
@@ -26,20 +29,29 @@ pub use debug::variables_at;
 pub use library::{Files, ProbeFile};
 pub use namesakes::Namesakes;
 pub use pattern::Pattern;
-pub use plan::{Feed, Plan, ProbeEvent, Source};
+pub use plan::{Feed, Parameter, Plan, ProbeEvent, Source, TrackedCall};
+pub use planner::CONTEXT_FIELDS;
 pub use program::{Candidate, Program};
 pub use returns::{Exit, ExitKind};
-pub use site::{Argument, Location, MOST_INDEXED, Site};
+pub use site::{Location, Meaning, Site};
 pub use target::{Target, find};
 
+use crate::fetch::values::Argument;
 use crate::spec::{EventSpec, Terms};
 
 /// `programs` are those that the traced processes run.
-pub fn resolve(specs: &[EventSpec], global: &Terms, programs: &[Program]) -> Result<Plan> {
+pub fn resolve(
+    specs: &[EventSpec],
+    global: &Terms,
+    programs: &[Program],
+    string_limit: usize,
+) -> Result<Plan> {
     let mut files = Files::new(programs);
     let mut wanted = Vec::new();
     for spec in specs {
-        wanted.extend(target::find_defined(spec)?.map_or_else(|| find(spec, &mut files), Ok)?);
+        for found in target::find_defined(spec)?.map_or_else(|| find(spec, &mut files), Ok)? {
+            wanted.extend(replacement::if_it_fetches_strings(found, &mut files)?);
+        }
     }
-    Plan::new(wanted, global)
+    planner::plan(wanted, global, string_limit)
 }

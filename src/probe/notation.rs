@@ -1,6 +1,6 @@
 //! The `args=` term, in perf probe's notation: `[NAME=]SOURCE[:TYPE]`, with spaces between them.
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::Argument;
 use super::debug::Scope;
@@ -8,7 +8,9 @@ use crate::arch;
 use crate::binary::Binary;
 use crate::error::{Failure, suggestion};
 use crate::fetch::Type;
-use crate::model::{Abi, Operand, parse_integer};
+use crate::fetch::values::Length;
+use crate::model::{Abi, FileAddress, Operand, parse_integer};
+use crate::os::kallsyms;
 
 const MOST_ARGUMENTS: usize = 32;
 const DEEPEST_POINTER: usize = 8;
@@ -22,11 +24,16 @@ pub struct Context<'a> {
     pub scope: Option<Scope<'a>>,
     /// None in the kernel.
     pub binary: Option<&'a Binary>,
+    /// Whether the values are read at a return that has a result, which can then be a length.
+    pub has_result: bool,
+    /// Set for a lasting probe's definition, which names data by its offset in the file.
+    pub file_shift: Option<u64>,
 }
 
 impl Context<'_> {
     pub fn bare(abi: Abi, at_entry: bool) -> Self {
-        Self { abi, at_entry, parameters: Vec::new(), scope: None, binary: None }
+        let (parameters, scope, binary, file_shift) = Default::default();
+        Self { abi, at_entry, parameters, scope, binary, has_result: false, file_shift }
     }
 }
 
@@ -65,6 +72,9 @@ fn argument(word: &str, index: usize, context: &Context<'_>) -> Result<Argument>
     let (source, type_name) =
         rest.split_once(':').map_or((rest, None), |(source, kind)| (source, Some(kind)));
     let word_size = context.abi.word_size();
+    let counted = type_name.and_then(|name| name.strip_suffix(']')?.split_once('['));
+    // A buffer is found as a string is.
+    let type_name = if counted.is_some() { Some("string") } else { type_name };
     let mut found = if source.starts_with(|c: char| c.is_alphabetic() || c == '_') {
         variable(source, context)?
     } else {
@@ -73,17 +83,39 @@ fn argument(word: &str, index: usize, context: &Context<'_>) -> Result<Argument>
         let operand = match (raw_source(source, context, 0)?, &kind) {
             // Memory is read at the type's own width, and a string is the memory itself.
             (Operand::Load { address, .. }, Type::Text(_)) if !source.starts_with('$') => *address,
-            (Operand::Load { address, may_fault: true, .. }, _) => {
-                address.load_unchecked(kind.size())
-            }
+            (Operand::Load { address, .. }, _) => address.load(kind.size()),
             (operand, _) => operand,
         };
-        Argument { name: format!("arg{}", index + 1), operand, kind }
+        Argument::new(format!("arg{}", index + 1), operand, kind)
     };
     if let Some(type_name) = type_name {
         found.kind = kind_named(type_name, found.kind.size(), word_size)?;
     }
+    if let Some((content, length)) = counted {
+        let is_text = match content.to_ascii_lowercase().as_str() {
+            "string" => true,
+            "bytes" => false,
+            _ => bail!("only string and bytes take a length"),
+        };
+        found.kind = Type::Buffer { size: word_size, is_text };
+        found.length = Some(length_named(length, context)?);
+    }
     Ok(Argument { name: name.map_or(found.name.clone(), String::from), ..found })
+}
+
+fn length_named(text: &str, context: &Context<'_>) -> Result<Length> {
+    if let Some(number) = parse_integer(text) {
+        let number = u64::try_from(number).ok().context("a length cannot be negative")?;
+        return Ok(Length::Given(Operand::Constant(number), Type::Unsigned(8)));
+    } else if text == "$retval" {
+        ensure!(context.has_result, "$retval is known only in after=, of a function with a result");
+        return Ok(Length::Result);
+    }
+    ensure!(!text.contains('['), "a length cannot have a length");
+    let Argument { operand, kind, .. } = argument(text, 0, context)?;
+    let is_number = matches!(kind, Type::Signed(_) | Type::Unsigned(_) | Type::Hex(_));
+    ensure!(is_number, "{text} is not a whole number, and so no length");
+    Ok(Length::Given(operand, kind))
 }
 
 fn variable(source: &str, context: &Context<'_>) -> Result<Argument> {
@@ -141,6 +173,10 @@ fn raw_source(source: &str, context: &Context<'_>, depth: usize) -> Result<Opera
     if let Some(immediate) = source.strip_prefix('\\') {
         return Ok(Operand::Constant(number(immediate)? as u64));
     }
+    if let Some((offset, shift)) = source.strip_prefix("@+").zip(context.file_shift) {
+        let address = FileAddress((number(offset)? as u64).wrapping_sub(shift));
+        return Ok(Operand::Static(address).load(word));
+    }
     if let Some(global) = source.strip_prefix('@') {
         let (name, offset) =
             global.find(['+', '-']).map_or((global, "0"), |at| global.split_at(at));
@@ -151,12 +187,13 @@ fn raw_source(source: &str, context: &Context<'_>, depth: usize) -> Result<Opera
                     .data_symbol(name)
                     .with_context(|| format!("there is no variable called {name}"))?,
             ),
-            (None, None) if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
-                Operand::KernelSymbol(name.into())
-            }
-            (None, None) => bail!("{name} is not the name of a symbol"),
+            (None, None) => Operand::KernelSymbol(
+                name.into(),
+                kallsyms::address_of(name)
+                    .with_context(|| format!("the kernel has no symbol called {name}"))?,
+            ),
         };
-        return Ok(address.plus(number(offset)?).load_unchecked(word));
+        return Ok(address.plus(number(offset)?).load(word));
     }
     match source.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
         Some(_) if depth == DEEPEST_POINTER => {
@@ -165,7 +202,7 @@ fn raw_source(source: &str, context: &Context<'_>, depth: usize) -> Result<Opera
         Some((offset, inner)) => {
             // The kernel's mark for user memory says nothing that the address does not.
             let offset = if offset.is_empty() { 0 } else { number(&offset.replace('u', ""))? };
-            Ok(raw_source(inner, context, depth + 1)?.plus(offset).load_unchecked(word))
+            Ok(raw_source(inner, context, depth + 1)?.plus(offset).load(word))
         }
         None => {
             bail!("it must be a variable, %REGISTER, $argN, $stackN, @SYMBOL or +OFFSET(SOURCE)")

@@ -115,11 +115,8 @@ pub fn find(function: &str, abi: Abi) -> Option<Prototype> {
         _ => None,
     };
     let parameter = |(index, text): (usize, &str)| {
-        Some(Argument {
-            name: text.get(2..)?.into(),
-            operand: arch::argument(abi, index),
-            kind: kind(text.chars().next()?)?,
-        })
+        let (name, kind) = (text.get(2..)?, kind(text.chars().next()?)?);
+        Some(Argument::new(name.into(), arch::argument(abi, index), kind))
     };
     Some((
         parameters.split_whitespace().enumerate().map(parameter).collect::<Option<_>>()?,

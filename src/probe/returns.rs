@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
-use crate::arch::{self, Condition, Destination};
+use crate::arch::{self, Condition, JumpTarget};
 use crate::binary::Binary;
 use crate::model::{FileAddress, Operand};
 
@@ -59,21 +59,21 @@ pub(super) fn exits(binary: &Binary, start: FileAddress) -> Result<Vec<(FileAddr
                     target,
                 };
                 let kind = match departure.to {
-                    Destination::Caller => ExitKind::Return,
-                    Destination::Computed(_) if has_frame(binary, departure.address) => continue,
-                    Destination::Computed(target) => tail_call(false, Some((target, Vec::new()))),
-                    Destination::Fixed(target)
+                    JumpTarget::Caller => ExitKind::Return,
+                    JumpTarget::Computed(_) if has_frame(binary, departure.address) => continue,
+                    JumpTarget::Computed(target) => tail_call(false, Some((target, Vec::new()))),
+                    JumpTarget::Fixed(target)
                         if binary.code_from(target).is_none_or(|code| code.is_stub()) =>
                     {
                         tail_call(false, None)
                     }
-                    Destination::Fixed(target)
+                    JumpTarget::Fixed(target)
                         if has_frame(binary, departure.address) || !is_entry(binary, target) =>
                     {
                         parts.push(target);
                         continue;
                     }
-                    Destination::Fixed(target) => {
+                    JumpTarget::Fixed(target) => {
                         if !functions.contains(&target) && functions.len() < MOST_FOLLOWED {
                             functions.push(target);
                         }

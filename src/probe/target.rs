@@ -8,8 +8,10 @@ use super::Argument;
 use super::function::{self, CodePoint};
 use super::kernel::{self, KernelPoint};
 use super::library::{Files, ProbeFile};
+use super::replacement::LastingPoint;
 use super::{Location, marker, notation};
 use crate::binary::Marker;
+use crate::fetch::Type;
 use crate::model::{Abi, FileAddress};
 use crate::os::tracefs::{Format, Tracefs};
 use crate::spec::{Counter, EventSpec, FileRef, Selector, Terms};
@@ -29,6 +31,7 @@ pub enum Target {
     Kernel(KernelPoint),
     /// A tracepoint, or a probe that someone has defined.
     Defined(Rc<Format>),
+    Lasting(LastingPoint),
     Counter(Counter),
 }
 
@@ -38,6 +41,7 @@ pub(super) enum Identity {
     User(*const ProbeFile, FileAddress, Option<String>, bool),
     Kernel(String, bool),
     Defined(u64),
+    Lasting((u64, usize)),
     Counter(&'static str),
 }
 
@@ -55,6 +59,7 @@ impl Target {
             }
             Self::Kernel(point) => Identity::Kernel(point.place.clone(), point.only_return),
             Self::Defined(format) => Identity::Defined(format.id),
+            Self::Lasting(point) => Identity::Lasting(point.identity),
             Self::Counter(counter) => Identity::Counter(counter.names[0]),
         }
     }
@@ -62,20 +67,25 @@ impl Target {
     /// None for what the kernel has ready-made.
     pub fn location(&self) -> Option<Location> {
         match self {
-            Self::Code(point) => Some(Location::User {
-                file: point.file.clone(),
-                address: point.address,
-                semaphore: None,
-            }),
+            Self::Code(point) => Some(Location::in_file(&point.file, point.address)),
             Self::Marker(file, marker) => Some(Location::User {
                 file: file.clone(),
                 address: marker.address,
                 semaphore: marker.semaphore,
+                on_return: false,
             }),
-            Self::Kernel(point) => {
-                Some(Location::Kernel { place: point.place.clone(), on_return: false })
-            }
+            Self::Kernel(point) => Some(point.location(false)),
+            Self::Lasting(point) => Some(point.location.clone()),
             Self::Defined(_) | Self::Counter(_) => None,
+        }
+    }
+
+    pub fn function(&self) -> Option<&str> {
+        match self {
+            Self::Code(point) => Some(&point.function),
+            Self::Kernel(point) => Some(&point.function),
+            Self::Lasting(point) => point.function.as_deref(),
+            _ => None,
         }
     }
 
@@ -87,9 +97,8 @@ impl Target {
         )
     }
 
-    /// Those that `asked` names, or else those that it is known to have.
-    pub fn arguments(&self, asked: Option<&str>) -> Result<Vec<Argument>> {
-        let context = match self {
+    fn context(&self) -> notation::Context<'_> {
+        match self {
             Self::Code(point) => point.context(),
             Self::Marker(file, marker) => notation::Context {
                 parameters: marker::arguments(&file.binary, marker),
@@ -97,9 +106,26 @@ impl Target {
                 ..notation::Context::bare(file.binary.elf.abi, false)
             },
             Self::Kernel(point) => notation::Context::bare(Abi::Native, point.is_entry),
-            Self::Defined(_) | Self::Counter(_) => return Ok(Vec::new()),
-        };
+            Self::Lasting(point) => notation::Context {
+                parameters: point.arguments.clone(),
+                ..notation::Context::bare(point.location.abi(), false)
+            },
+            Self::Defined(_) | Self::Counter(_) => notation::Context::bare(Abi::Native, false),
+        }
+    }
+
+    /// Those that `asked` names, or else those that it is known to have.
+    pub fn arguments(&self, asked: Option<&str>) -> Result<Vec<Argument>> {
+        let context = self.context();
         asked.map_or(Ok(context.parameters.clone()), |text| notation::parse(text, &context))
+    }
+
+    /// What `after=` names, for a function that returns `result`.
+    pub fn read_at_return(&self, asked: &str, result: &Option<Type>) -> Result<Vec<Argument>> {
+        notation::parse(
+            asked,
+            &notation::Context { has_result: result.is_some(), ..self.context() },
+        )
     }
 }
 

@@ -30,7 +30,7 @@ fn record(id: u32, time: Timestamp, body: Body<'_>) -> Record<'_> {
 
 impl Table {
     fn new(mode: Mode) -> Self {
-        let clock = Clock::new(libc::CLOCK_MONOTONIC);
+        let clock = Clock::new(libc::CLOCK_MONOTONIC, true);
         Self { processes: Processes::new(&Rc::new(Environment::new(mode, clock))), clock }
     }
 

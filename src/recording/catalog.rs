@@ -9,13 +9,17 @@ use perf_event_open_sys::bindings as perf;
 use prost::Message;
 
 use super::attr::{self, Attr};
-use super::notes::{self, Channel, Manifest, Request, Role};
-use super::{Input, header, tracing_data};
-use crate::model::{Clock, ProbeClass};
+use super::notes::{self, Channel, Manifest, Request, Role, StoredParameter};
+use super::{Input, header, tracing_data, version1};
+use crate::fetch::Type;
+use crate::model::{Clock, FileAddress, ProbeClass};
 use crate::os::kallsyms;
 use crate::os::tracefs::Format;
-use crate::probe::{Feed, Plan, ProbeEvent, Source};
-use crate::spec::{COUNTERS, CallGraph, Counter, EventConfig, MOST_FRAMES, Sampling};
+use crate::probe::{Feed, Parameter, Plan, ProbeEvent, Source, TrackedCall};
+use crate::spec::{
+    COUNTERS, CallGraph, CallSelection, Counter, EventConfig, MOST_FRAMES, Sampling,
+    SignalSelection,
+};
 
 /// The id of no clock, for the one that perf uses by default.
 const SCHEDULER_CLOCK: libc::clockid_t = -1;
@@ -25,6 +29,10 @@ pub struct Catalog {
     pub plan: Plan,
     /// None for perf's recordings.
     pub request: Option<Request>,
+    pub calls: CallSelection,
+    pub signals: SignalSelection,
+    /// Of our format. Zero for perf's recordings.
+    pub(super) version: u32,
     pub clock: Clock,
     pub kernel_build_id: Option<Vec<u8>>,
     /// Whether all that it says of its kernel fits the running one.
@@ -63,10 +71,21 @@ impl Catalog {
             None if attrs[0].flags & attr::USE_CLOCK == 0 => Clock::recorded(SCHEDULER_CLOCK, 0, 0),
             None => Clock::recorded(attrs[0].clock, 0, header.clock_origin().unwrap_or(0)),
         };
+        let version = manifest.as_ref().map_or(0, |found| found.version);
+        let (calls, signals) = match &manifest {
+            None => Ok((CallSelection::of([]), SignalSelection::ALL)),
+            Some(found) if version == 1 => version1::selection(&found.request),
+            Some(found) => found.selection.read(),
+        }
+        .with_context(|| format!("{} is damaged: its events cannot be understood", input.name))?;
+        let types = manifest.as_ref().map(|found| found.types.types()).unwrap_or_default();
         let (request, channels) = manifest.map(|found| (found.request, found.channels)).unzip();
         let mut catalog = Self {
             plan: Plan::default(),
             request,
+            calls,
+            signals,
+            version,
             clock,
             kernel_build_id,
             same_kernel,
@@ -75,11 +94,11 @@ impl Catalog {
             channels: channels.unwrap_or_default(),
             same_machine: fits(header::MACHINE, running.machine()),
         };
-        catalog.plan_events(input);
+        catalog.plan_events(input, &types);
         Ok(catalog)
     }
 
-    fn plan_events(&mut self, input: &Input) {
+    fn plan_events(&mut self, input: &Input, types: &[Type]) {
         let stored =
             input.header.features.get(&header::TRACING_DATA).filter(|_| self.channels.is_empty());
         let formats = stored.map(|bytes| tracing_data::read(bytes)).unwrap_or_default();
@@ -99,28 +118,27 @@ impl Catalog {
                         Rc::new(Format::unknown(attr.config)),
                     ),
                 };
-                (name, Feed::Defined { event: index, format })
+                (name, Feed::Defined(format))
             } else {
                 let (name, counter) = counter(attr);
-                (name, Feed::Counter { event: index, counter })
+                (name, Feed::Counter(counter))
             };
             let title = titles.get(index).unwrap_or(&name);
             let is_call = channel.is_some_and(|found| {
                 matches!(found.content(), notes::Content::CallEntry | notes::Content::CallExit)
             });
             self.name_width = self.name_width.max(if is_call { 0 } else { title.len() });
-            self.plan.events.push(ProbeEvent {
-                name: channel.map_or(title, |found| &found.name).as_str().into(),
-                class: match &feed {
-                    Feed::Defined { format, .. } if format.is_probe() => ProbeClass::Probe,
-                    Feed::Defined { .. } => ProbeClass::Tracepoint,
-                    _ => ProbeClass::Sample,
-                },
-                function: channel.and_then(|found| found.function.as_deref()).map(Rc::from),
-                config: EventConfig::default(),
-                shows_entry: true,
-                call: None,
-            });
+            let class = match &feed {
+                Feed::Defined(format) if format.is_probe() => ProbeClass::Probe,
+                Feed::Defined(_) => ProbeClass::Tracepoint,
+                Feed::Counter(_) => ProbeClass::Sample,
+            };
+            let name = channel.map_or(title, |found| &found.name);
+            let mut event = ProbeEvent::new(name, class, EventConfig::default());
+            if let Some(channel) = channel {
+                describe_values(&mut event, channel, self.version, types);
+            }
+            self.plan.events.push(event);
             let is_copied = attr.layout.has(perf::PERF_SAMPLE_REGS_USER)
                 && attr.layout.has(perf::PERF_SAMPLE_STACK_USER);
             let call_graph =
@@ -133,12 +151,34 @@ impl Catalog {
             let period = if attr.flags & attr::FREQUENCY == 0 { attr.period.max(1) } else { 1 };
             self.plan.sources.push(Source {
                 feed,
+                event: index,
                 call_graph,
                 sampling: Sampling::Period(period),
                 filter: None,
             });
         }
     }
+}
+
+fn describe_values(event: &mut ProbeEvent, channel: &Channel, version: u32, types: &[Type]) {
+    let kind = |place: u32| types.get(place as usize).cloned().unwrap_or(Type::Opaque);
+    let parameters = |stored: &[StoredParameter]| {
+        let read = |found: &StoredParameter| Parameter {
+            name: found.name.clone(),
+            kind: kind(found.kind),
+            tag: found.tag as u16,
+        };
+        stored.iter().map(read).collect()
+    };
+    event.function = channel.function.as_deref().map(Rc::from);
+    event.shows_entry = channel.content() != notes::Content::LoneReturn;
+    event.parameters = match version {
+        1 => version1::parameters(&channel.argument_names),
+        _ => parameters(&channel.parameters),
+    };
+    let result = channel.result.map(kind);
+    event.call =
+        Some(TrackedCall { owner: FileAddress(0), result, after: parameters(&channel.after) });
 }
 
 fn counter(attr: &Attr) -> (String, Counter) {

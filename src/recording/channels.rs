@@ -6,13 +6,14 @@ use perf_event_open_sys::bindings as perf;
 
 use super::attr::{self, Attr};
 use super::header::{self, Described, Header};
-use super::notes::{Channel, Content};
+use super::notes::{Channel, Content, StoredParameter};
 use super::probe_format::{self, Shape};
 use super::tracing_data;
 use crate::arch;
 use crate::capture::wire::Layout;
-use crate::model::{Clock, Operand};
-use crate::probe::{Argument, Feed, Plan, Source};
+use crate::fetch::TypeTable;
+use crate::model::Clock;
+use crate::probe::{Feed, Meaning, Parameter, Plan, Source};
 use crate::spec::{CallGraph, CallSelection, Sampling};
 
 pub struct Declared {
@@ -33,6 +34,7 @@ pub struct Channels {
     /// For calls without a stack, with a chain of frames, and with a copied stack.
     pub call_entries: [Option<usize>; 3],
     pub call_exit: Option<usize>,
+    pub types: TypeTable,
     /// The ids of the kernel's formats, which ours must avoid.
     taken: Vec<u64>,
     last_id: u16,
@@ -40,7 +42,7 @@ pub struct Channels {
 }
 
 /// What probes must have in common to share a channel: that, their values and their kind of stack.
-type Likeness = (Channel, Vec<(String, Shape)>, usize);
+type ChannelKey = (Channel, Vec<(String, Shape)>, usize);
 
 /// The place in `Channels::call_entries`.
 pub fn stack_form(graph: Option<CallGraph>) -> usize {
@@ -51,7 +53,7 @@ impl Channels {
     /// `calls` is None where no thread is followed.
     pub fn new(plan: &Plan, calls: Option<&CallSelection>, clock: &Clock) -> Self {
         let id = |source: &Source| {
-            if let Feed::Defined { format, .. } = &source.feed { Some(format.id) } else { None }
+            if let Feed::Defined(format) = &source.feed { Some(format.id) } else { None }
         };
         let mut channels = Self {
             by_event: vec![[None; 2]; plan.events.len()],
@@ -61,19 +63,20 @@ impl Channels {
             ..Self::default()
         };
         let mut alike = HashMap::new();
-        for source in &plan.sources {
-            let Feed::Sites(sites) = &source.feed else {
-                channels.add_ready_made(plan, source);
-                continue;
-            };
-            for (event, arguments) in
-                sites.iter().filter_map(|&site| plan.sites[site].entry.as_ref())
-            {
-                channels.add_probe(plan, *event, arguments, source.call_graph, &mut alike);
+        for site in &plan.sites {
+            if let Meaning::Entry(event) = site.meaning {
+                channels.add_probe(plan, event, site.call_graph, &mut alike);
             }
         }
+        plan.sources.iter().for_each(|source| channels.add_ready_made(plan, source));
         if let Some(calls) = calls {
             channels.add_calls(calls);
+        }
+        // The records of mappings and threads need an event to belong to.
+        if channels.all.is_empty() {
+            let (name, id) = ("dummy", perf::PERF_COUNT_SW_DUMMY.into());
+            channels.add(Channel { name: name.into(), ..Channel::default() }, name, id, None);
+            channels.all[0].attr.kind = perf::PERF_TYPE_SOFTWARE;
         }
         if let Some(first) = channels.all.first_mut() {
             first.attr.flags |= attr::MMAP
@@ -158,10 +161,10 @@ impl Channels {
     }
 
     fn add_ready_made(&mut self, plan: &Plan, source: &Source) {
-        let (event, id, format) = match &source.feed {
-            Feed::Defined { event, format } => (*event, format.id, format.text.clone()),
-            Feed::Counter { event, counter } => (*event, counter.config.into(), String::new()),
-            Feed::Sites(_) => return,
+        let event = source.event;
+        let (id, format) = match &source.feed {
+            Feed::Defined(format) => (format.id, format.text.clone()),
+            Feed::Counter(counter) => (counter.config.into(), String::new()),
         };
         let name = &*plan.events[event].name;
         let channel = Channel { name: name.into(), format, ..Channel::default() };
@@ -171,7 +174,7 @@ impl Channels {
         attr.period = source.sampling.count();
         attr.flags |=
             if matches!(source.sampling, Sampling::Frequency(_)) { attr::FREQUENCY } else { 0 };
-        if let Feed::Counter { counter, .. } = source.feed {
+        if let Feed::Counter(counter) = source.feed {
             attr.kind = if counter.is_hardware {
                 perf::PERF_TYPE_HARDWARE
             } else {
@@ -187,23 +190,34 @@ impl Channels {
         &mut self,
         plan: &Plan,
         index: usize,
-        arguments: &[Argument],
         graph: Option<CallGraph>,
-        alike: &mut HashMap<Likeness, usize>,
+        alike: &mut HashMap<ChannelKey, usize>,
     ) {
         let event = &plan.events[index];
-        let shape = |found: &Argument| {
-            if found.operand == Operand::Unknown { Shape::Absent } else { Shape::of(&found.kind) }
+        let shapes = |parameters: &[Parameter]| -> Vec<_> {
+            parameters.iter().map(|found| (found.name.clone(), Shape::of(&found.kind))).collect()
         };
-        let given: Vec<_> =
-            arguments.iter().map(|found| (found.name.clone(), shape(found))).collect();
+        let mut store = |parameters: &[Parameter]| -> Vec<_> {
+            let store = |Parameter { name, kind, tag }: &Parameter| StoredParameter {
+                name: name.clone(),
+                kind: self.types.add(kind),
+                tag: (*tag).into(),
+            };
+            parameters.iter().map(store).collect()
+        };
+        let (given, parameters) = (shapes(&event.parameters), store(&event.parameters));
+        let after = store(event.call.as_ref().map_or(&[], |call| &call.after));
+        let result =
+            event.call.as_ref().and_then(|call| Some(self.types.add(call.result.as_ref()?)));
         let entry = event.shows_entry.then(|| (Content::Probe, given.clone(), graph));
         let exit = event.call.as_ref().map(|call| {
             let result = ("ret".into(), call.result.as_ref().map_or(Shape::Absent, Shape::of));
-            let values = [&given[..], &[result, ("duration_ns".into(), Shape::Unsigned)]].concat();
-            match event.shows_entry {
-                true => (Content::Return, values, None),
-                false => (Content::LoneReturn, values, graph),
+            let ending = [result, ("duration_ns".into(), Shape::Unsigned)];
+            let values = [&given[..], &ending, &shapes(&call.after)].concat();
+            if event.shows_entry {
+                (Content::Return, values, None)
+            } else {
+                (Content::LoneReturn, values, graph)
             }
         });
         self.by_event[index] = [entry, exit].map(|wanted| {
@@ -212,7 +226,9 @@ impl Channels {
                 content: content.into(),
                 name: event.name.to_string(),
                 function: event.function.as_deref().map(String::from),
-                arguments: arguments.iter().map(|found| found.name.clone()).collect(),
+                parameters: parameters.clone(),
+                result,
+                after: after.clone(),
                 max_frames: graph.map_or(0, |graph| graph.max_frames as u32),
                 ..Channel::default()
             };

@@ -1,21 +1,19 @@
 //! From perf's records to ours.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use perf_event_open_sys::bindings as perf;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::notes::{self, Channel, Content, Extra, Fact, Note, Outline, Role, StoredValue};
-use super::{Catalog, Input, header, kinds};
+use super::notes::{self, Channel, Content, Extra, Fact, Note, Outline, Role};
+use super::{Catalog, Input, header, kinds, version1};
 use crate::arch;
 use crate::capture::wire::{self, Layout, Parts, Stamp};
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Comm, Cursor, Death, Field, FileIdentity, Kind, Noted, Probe,
-    ProbeClass, ProcessAddress, Record, Return, Sample, SegmentKind, Segments, StackEnd, Tid,
-    Timestamp, little_endian,
+    Abi, Body, CallEntry, CallExit, Comm, Cursor, Death, FileIdentity, Noted, ProcessAddress,
+    Record, RecordedCall, Sample, SlotKind, Slots, StackEnd, Tid, Timestamp, little_endian,
 };
 
 const TOO_SHORT: &str = "is too short for what it says that it holds";
@@ -69,8 +67,9 @@ impl Layouts {
 pub struct Decoder {
     pub layouts: Layouts,
     channels: Vec<Channel>,
-    /// For each event, its name and function, and whether its stacks are to be unwound.
-    events: Vec<(Rc<str>, Option<Rc<str>>, bool)>,
+    /// For each event, whether its stacks are to be unwound.
+    unwinds: Vec<bool>,
+    is_version_1: bool,
     with_values: bool,
     clock_lead: i64,
     builds: HashMap<Vec<u8>, FileIdentity>,
@@ -86,16 +85,15 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(input: &Input, catalog: &Catalog, with_values: bool) -> Self {
-        let events =
-            catalog.plan.events.iter().zip(&catalog.plan.sources).map(|(event, source)| {
-                let is_copied = source.call_graph.is_some_and(|graph| !graph.frame_pointers);
-                (event.name.clone(), event.function.clone(), is_copied && catalog.same_machine)
-            });
+        let unwinds = catalog.plan.sources.iter().map(|source| {
+            catalog.same_machine && source.call_graph.is_some_and(|graph| !graph.frame_pointers)
+        });
         let (parts, call_chain, lost, was_throttled, ending) = Default::default();
         Self {
             layouts: Layouts::new(input),
             channels: catalog.channels.clone(),
-            events: events.collect(),
+            unwinds: unwinds.collect(),
+            is_version_1: catalog.version == 1,
             with_values,
             clock_lead: catalog.clock.lead,
             builds: input
@@ -236,19 +234,25 @@ impl Decoder {
                         .context(TOO_SHORT);
                 }
                 Ok(content) => {
-                    let kind = (!is_plain).then(|| self.probe(index, content, &extra));
-                    noted = Some(Noted {
-                        depth: extra.depth as usize,
-                        stack_end: StackEnd::numbered(extra.stack_end),
-                        kind,
+                    let (depth, stack_end) =
+                        (extra.depth as usize, StackEnd::numbered(extra.stack_end));
+                    let call = (!is_plain).then(|| RecordedCall {
+                        is_return: content != Content::Probe,
+                        duration: extra.duration,
+                        copied: if self.is_version_1 {
+                            version1::slots(&extra)
+                        } else {
+                            extra.copied
+                        },
                     });
+                    noted = Some(Noted { depth, stack_end, call });
                 }
                 Err(_) => bail!("is of a kind that only a newer rtrace can read"),
             }
         }
         self.call_chain.clear();
         self.call_chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
-        let registers = parts.registers.filter(|_| self.events[index].2);
+        let registers = parts.registers.filter(|_| self.unwinds[index]);
         let registers = registers
             .and_then(|(abi, words)| Some((abi, our_registers(layout.sample_regs_user, words)?)));
         emit(Body::Sample(Sample {
@@ -257,7 +261,6 @@ impl Decoder {
             data_address: parts.data_address,
             period: parts.period,
             raw,
-            hit: None,
             call_chain: &self.call_chain,
             registers: registers.as_ref().map(|(abi, words)| (*abi, &words[..])),
             stack,
@@ -265,37 +268,6 @@ impl Decoder {
             repeats: 0,
         }));
         Ok(())
-    }
-
-    /// Its address and period are left to the sample.
-    fn probe(&self, index: usize, content: Content, extra: &Extra) -> Kind {
-        let ((name, function, _), names) = (&self.events[index], &self.channels[index].arguments);
-        let call = Probe {
-            name: name.clone(),
-            class: ProbeClass::Probe,
-            address: ProcessAddress(0),
-            function: function.clone(),
-            args: names
-                .iter()
-                .zip(&extra.arguments)
-                .map(|(name, stored)| Field::owned(name, stored.value()))
-                .collect(),
-            index,
-            period: 1,
-            repeats: 0,
-            place: None,
-            printed: None,
-        };
-        if content == Content::Probe {
-            return Kind::Probe(call);
-        }
-        Kind::Return(Return {
-            call,
-            value: extra.result.as_ref().map(StoredValue::value),
-            number: extra.number.as_ref().map(StoredValue::number),
-            duration: extra.duration,
-            entry_shown: content == Content::Return,
-        })
     }
 }
 
@@ -309,13 +281,13 @@ fn call(
     let mut fields = Cursor(raw);
     let (_common, number) = (fields.word()?, fields.word()?);
     if !stack.is_empty() {
-        Segments::append(&mut extra.copied, SegmentKind::Stack, extra.stack_pointer, stack);
+        Slots::append(&mut extra.copied, SlotKind::Stack, extra.stack_pointer, stack);
     }
     // A system call's chain has only the program's part, after that part's marker.
     if let Some(addresses) = chain.get(8..) {
-        Segments::append(&mut extra.copied, SegmentKind::Chain, extra.stack_end.into(), addresses);
+        Slots::append(&mut extra.copied, SlotKind::Chain, extra.stack_end.into(), addresses);
     }
-    let copied = Segments(&extra.copied);
+    let copied = Slots(&extra.copied);
     emit(match content {
         Content::CallExit => {
             Body::CallExit(CallExit { result: fields.word()? as i64, killed: extra.killed, copied })

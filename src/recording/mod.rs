@@ -2,7 +2,7 @@
 //!
 //! A `Writer` takes the records of a capture, and a `Reader` yields them again, from our files and
 //! from perf's. docs/recording-format.md says what we add to the format. Depends on `model`,
-//! `arch`, `binary`, `tracefs`, `wire`, `jit`, `spec` and `probe`.
+//! `arch`, `binary`, `os`, `spec`, `fetch`, `probe`, `capture::wire` and `symbols::jit`.
 
 mod attr;
 mod catalog;
@@ -19,8 +19,11 @@ mod order;
 mod output;
 mod probe_format;
 mod reader;
+mod selection;
+mod stack_image;
 mod tracing_data;
 mod unpack;
+mod version1;
 mod writer;
 
 pub use catalog::Catalog;
@@ -30,6 +33,6 @@ pub use inject::elf::build as jitted_elf;
 pub use inject::{Injection, inject};
 pub use input::Input;
 pub use notes::Request;
-pub use output::Destination;
+pub use output::RecordingFile;
 pub use reader::Reader;
 pub use writer::Writer;

@@ -4,11 +4,14 @@ use prost::{Message, Oneof};
 
 use super::encode::{self, Put};
 use super::kinds;
+use super::selection::StoredSelection;
+use super::version1::StoredValue;
 use crate::capture::wire::{self, Stamp};
-use crate::model::{ByteStyle, Cursor, Pid, Tid, Timestamp, Value};
+use crate::fetch::TypeTable;
+use crate::model::{Cursor, Pid, Tid, Timestamp};
 
 /// Raised only for a change that an older reader would misread.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// For a note, or for what is added to one sample.
 pub const LARGEST: usize = 16 << 20;
 pub const LARGEST_MANIFEST: usize = 32 << 20;
@@ -49,17 +52,21 @@ pub struct Manifest {
     pub clock_origin: i64,
     #[prost(bytes = "vec", tag = "8")]
     pub kernel_build_id: Vec<u8>,
+    #[prost(message, required, tag = "9")]
+    pub types: TypeTable,
+    #[prost(message, required, tag = "10")]
+    pub selection: StoredSelection,
 }
 
-/// The options by which system calls were captured, and are to be decoded.
+/// The options by which events were captured.
 #[derive(Clone, Message)]
 pub struct Request {
-    /// Each `-e`.
+    /// Each `-e`. Only version 1 needs them to be read.
     #[prost(string, repeated, tag = "1")]
     pub events: Vec<String>,
     #[prost(bool, tag = "2")]
     pub has_calls: bool,
-    /// As `--call-graph` takes it.
+    /// This and the next are only in version 1.
     #[prost(string, optional, tag = "3")]
     pub call_graph: Option<String>,
     #[prost(uint32, optional, tag = "4")]
@@ -91,13 +98,34 @@ pub struct Channel {
     pub name: String,
     #[prost(string, optional, tag = "3")]
     pub function: Option<String>,
+    /// Only in version 1, which has no `parameters`.
     #[prost(string, repeated, tag = "4")]
-    pub arguments: Vec<String>,
+    pub argument_names: Vec<String>,
     /// As tracefs has it. Empty for a counter.
     #[prost(string, tag = "5")]
     pub format: String,
     #[prost(uint32, tag = "6")]
     pub max_frames: u32,
+    #[prost(message, repeated, tag = "7")]
+    pub parameters: Vec<StoredParameter>,
+    /// The place of its type in the table. None where nothing is returned.
+    #[prost(uint32, optional, tag = "8")]
+    pub result: Option<u32>,
+    /// What was read at the return.
+    #[prost(message, repeated, tag = "9")]
+    pub after: Vec<StoredParameter>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct StoredParameter {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// The place of its type in the table.
+    #[prost(uint32, tag = "2")]
+    pub kind: u32,
+    /// That of its slots.
+    #[prost(uint32, tag = "3")]
+    pub tag: u32,
 }
 
 /// What ends a sample's raw data.
@@ -108,6 +136,7 @@ pub struct Extra {
     /// Why its call chain ends, as `StackEnd::number` has it.
     #[prost(uint32, tag = "2")]
     pub stack_end: u32,
+    /// This and the next two are only in version 1.
     #[prost(message, repeated, tag = "3")]
     pub arguments: Vec<StoredValue>,
     #[prost(message, optional, tag = "4")]
@@ -117,7 +146,7 @@ pub struct Extra {
     pub number: Option<StoredValue>,
     #[prost(uint64, optional, tag = "6")]
     pub duration: Option<u64>,
-    /// What a system call's pointers point to: each an address, a size, a kind and the bytes.
+    /// The slots of a system call's entry or exit, or of a probe.
     #[prost(bytes = "vec", tag = "7")]
     pub copied: Vec<u8>,
     #[prost(bytes = "vec", tag = "8")]
@@ -139,80 +168,6 @@ pub struct Outline {
     pub depth: u32,
     #[prost(uint32, tag = "2")]
     pub stack_end: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
-pub enum ValueKind {
-    Unknown = 0,
-    Int = 1,
-    Uint = 2,
-    Hex = 3,
-    Address = 4,
-    Unreadable = 5,
-    Float = 6,
-    Bool = 7,
-    Enumerated = 8,
-    Text = 9,
-    CutText = 10,
-}
-
-#[derive(Message)]
-pub struct StoredValue {
-    #[prost(enumeration = "ValueKind", tag = "1")]
-    pub kind: i32,
-    #[prost(uint64, tag = "2")]
-    pub bits: u64,
-    #[prost(bytes = "vec", tag = "3")]
-    pub text: Vec<u8>,
-}
-
-impl StoredValue {
-    /// Of the kinds that a probe can fetch.
-    pub fn new(value: &Value) -> Self {
-        let (kind, bits, text): (_, _, &[u8]) = match value {
-            Value::Int(number) => (ValueKind::Int, *number as u64, &[]),
-            Value::Uint(bits) => (ValueKind::Uint, *bits, &[]),
-            Value::Hex(bits) => (ValueKind::Hex, *bits, &[]),
-            Value::Address(bits) => (ValueKind::Address, *bits, &[]),
-            Value::Unreadable(bits) => (ValueKind::Unreadable, *bits, &[]),
-            Value::Float(number) => (ValueKind::Float, number.to_bits(), &[]),
-            Value::Written(inner, _) => (ValueKind::Bool, Self::new(inner).bits, &[]),
-            Value::Enumerated(name, number) => {
-                (ValueKind::Enumerated, *number as u64, name.as_bytes())
-            }
-            Value::Bytes(bytes) if bytes.truncated => (ValueKind::CutText, 0, &bytes.data),
-            Value::Bytes(bytes) => (ValueKind::Text, 0, &bytes.data),
-            _ => (ValueKind::Unknown, 0, &[]),
-        };
-        Self { kind: kind.into(), bits, text: text.into() }
-    }
-
-    pub fn of_number(number: i128) -> Self {
-        Self::new(&u64::try_from(number).map_or(Value::Int(number as i64), Value::Uint))
-    }
-
-    pub fn number(&self) -> i128 {
-        if self.kind() == ValueKind::Int { (self.bits as i64).into() } else { self.bits.into() }
-    }
-
-    pub fn value(&self) -> Value {
-        let bits = self.bits;
-        match self.kind() {
-            ValueKind::Unknown => Value::Unknown,
-            ValueKind::Int => Value::Int(bits as i64),
-            ValueKind::Uint => Value::Uint(bits),
-            ValueKind::Hex => Value::Hex(bits),
-            ValueKind::Address => Value::Address(bits),
-            ValueKind::Unreadable => Value::Unreadable(bits),
-            ValueKind::Float => Value::Float(f64::from_bits(bits)),
-            ValueKind::Bool => Value::Uint(bits).written((bits != 0).to_string()),
-            ValueKind::Enumerated => Value::Enumerated(
-                String::from_utf8_lossy(&self.text).into_owned().into(),
-                bits as i64,
-            ),
-            kind => Value::bytes(&self.text, kind == ValueKind::CutText, ByteStyle::Text),
-        }
-    }
 }
 
 /// What perf has no record for.

@@ -18,14 +18,14 @@ use super::header::{self, Header};
 use super::kinds;
 use crate::error::Failure;
 
-pub struct Destination {
+pub struct RecordingFile {
     file: File,
     /// None for standard output.
     path: Option<PathBuf>,
     can_seek: bool,
 }
 
-impl Destination {
+impl RecordingFile {
     /// Only its owner can read a new file. An existing one becomes `.old`.
     pub fn create(path: &Path) -> Result<Self> {
         let failed = || format!("cannot write the recording to {}", path.display());
@@ -68,7 +68,7 @@ fn set_aside(path: &Path) -> io::Result<()> {
 }
 
 pub struct Output {
-    destination: Destination,
+    destination: RecordingFile,
     /// Whole records that have not been written yet.
     pub buffer: Vec<u8>,
     /// None for a stream.
@@ -108,7 +108,7 @@ impl Sections {
 
 impl Output {
     /// Without a header, the records that follow must include those of a stream's.
-    pub fn new(destination: Destination, header: Option<&Header>) -> Self {
+    pub fn new(destination: RecordingFile, header: Option<&Header>) -> Self {
         let mut output =
             Self { destination, buffer: Vec::new(), sections: None, size: 0, error: None };
         match header {

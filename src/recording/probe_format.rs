@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::encode::Put;
 use crate::fetch::Type;
-use crate::model::{Tid, Value};
+use crate::model::{Tid, Value, until_nul};
 
 /// What perf prints after a value, by the number stored for it.
 const STATES: &str = r#"{ 0, "" }, { 1, "..." }, { 2, "(unread)" }, { 3, "(null)" }"#;
@@ -18,7 +18,7 @@ pub enum Shape {
     Text,
     /// Stored as text, since formats have no such type.
     Float,
-    /// Never known, and so left out.
+    /// Never known, or of a type that perf cannot print, and so left out.
     Absent,
 }
 
@@ -27,10 +27,10 @@ impl Shape {
         match kind {
             _ if kind.is_signed() => Self::Signed,
             Type::Hex(_) | Type::Pointer(_) => Self::Hex,
-            Type::Text(_) => Self::Text,
+            Type::Text(_) | Type::Buffer { is_text: true, .. } => Self::Text,
             Type::Float(_) => Self::Float,
-            Type::Opaque => Self::Absent,
-            _ => Self::Unsigned,
+            Type::Unsigned(_) | Type::Bool | Type::Enum { .. } => Self::Unsigned,
+            _ => Self::Absent,
         }
     }
 }
@@ -123,7 +123,8 @@ pub fn put_probe<'a>(
     shapes: &[(String, Shape)],
     mut values: impl Iterator<Item = &'a Value>,
 ) {
-    let states = 16 + 8 * shapes.len();
+    // A sample is no larger than 64 KiB, with its stack. The slots beside this are whole.
+    let (states, mut room) = (16 + 8 * shapes.len(), 8 << 10);
     out.word(address).resize(states + shapes.len(), 0);
     for (index, (_, shape)) in shapes.iter().enumerate() {
         let mut value = values.next().unwrap_or(&Value::Unknown);
@@ -132,9 +133,11 @@ pub fn put_probe<'a>(
         }
         let start = out.len();
         let (mut bits, state) = match (value, shape) {
-            (Value::Bytes(bytes), _) => {
-                out.bytes(&bytes.data);
-                (0, u8::from(bytes.truncated))
+            (Value::Bytes(bytes), Shape::Text) => {
+                let shown = until_nul(&bytes.data[..bytes.data.len().min(room)]);
+                room -= shown.len();
+                out.bytes(shown);
+                (0, u8::from(bytes.truncated || shown.len() < bytes.data.len()))
             }
             (Value::Float(number), _) => {
                 out.bytes(format!("{number:?}").as_bytes());

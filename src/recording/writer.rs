@@ -11,17 +11,19 @@ use rustc_hash::FxHashMap;
 use super::channels::{self, Channels};
 use super::encode::{self, Put};
 use super::header::{self, Header};
-use super::notes::{self, Extra, Fact, Manifest, Note, Request, Role, StoredValue};
-use super::output::{Destination, Output};
+use super::notes::{self, Extra, Fact, Manifest, Note, Request, Role};
+use super::output::{Output, RecordingFile};
+use super::selection::StoredSelection;
+use super::stack_image::StackImage;
 use super::{kinds, probe_format};
 use crate::capture::wire::Stamp;
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Clock, Comm, Event, Kind, Mapping, NO_CPU, Pid, Record, Sample,
-    SegmentKind, Segments, Stack, StackEnd, Tid, Timestamp, Value,
+    Abi, Body, CallEntry, CallExit, Clock, Comm, Event, Kind, Mapping, NO_CPU, Pid, Record,
+    SlotKind, Slots, Stack, StackEnd, Tid, Timestamp, Value,
 };
 use crate::os::kallsyms;
 use crate::probe::Plan;
-use crate::spec::{CallGraph, CallSelection};
+use crate::spec::{CallGraph, CallSelection, SignalSelection};
 
 /// A reader holds two rounds in memory, and a killed recorder loses at most one.
 const ROUND_SIZE: usize = 256 << 10;
@@ -52,21 +54,22 @@ pub struct Writer {
 
 /// A sample, beside its own fields.
 #[derive(Default)]
-struct Hit<'a> {
+struct SampleParts<'a> {
     stamp: Stamp,
     ip: u64,
     data_address: u64,
     period: u64,
+    /// Beside an image, it has only the kernel's frames.
     stack: Option<&'a Stack>,
+    image: Option<StackImage>,
     extra: Extra,
 }
 
 impl Writer {
-    /// `calls` are those that `request` selects.
     pub fn new(
-        destination: Destination,
+        destination: RecordingFile,
         plan: &Plan,
-        calls: &CallSelection,
+        (calls, signals): (&CallSelection, SignalSelection),
         request: Request,
         clock: Clock,
     ) -> Self {
@@ -84,6 +87,8 @@ impl Writer {
             clock_lead: clock.lead,
             clock_origin: clock.origin,
             kernel_build_id,
+            types: channels.types.clone(),
+            selection: StoredSelection::new(calls, signals),
         };
         let mut output = Output::new(destination, Some(&header));
         notes::write(
@@ -108,7 +113,7 @@ impl Writer {
         Stamp { pid, tid, time, cpu, id: 1 }
     }
 
-    /// Any record but a call's entry or a sample, which need more than they hold.
+    /// Any record but a call's entry, a hit or a sample, which need more than they hold.
     pub fn record(&mut self, record: &Record<'_>) {
         let stamp = self.stamp(record.time, record.pid, record.tid, record.cpu);
         let (pid, tid, layout) = (record.pid.0, record.tid.0, self.channels.all[0].attr.layout);
@@ -168,11 +173,7 @@ impl Writer {
                 context(perf::PERF_RECORD_LOST_SAMPLES, 0, &|out| out.word(*count));
                 self.totals.lost += count;
             }
-            Body::CallEntry(_)
-            | Body::Sample(_)
-            | Body::KernelCode { .. }
-            | Body::Operands { .. }
-            | Body::StackPage { .. } => {}
+            Body::CallEntry(_) | Body::Sample(_) | Body::Hit(_) | Body::KernelCode { .. } => {}
         }
         self.end_full_round();
     }
@@ -210,21 +211,23 @@ impl Writer {
         self.calls.insert(record.tid, number);
         self.start_fields(channel, record.tid).word(number as u64).words(&entry.registers);
         // A copied stack goes where perf can unwind it, and only what does not fit stays.
-        let copied = match stack.and_then(|stack| stack.image.as_ref()) {
+        let is_copied = graph.is_some_and(|graph| !graph.frame_pointers);
+        let image = is_copied.then(|| StackImage::of_slots(entry.copied)).flatten();
+        let copied = match &image {
             Some(image) => {
-                let mut copied = entry.copied.without(&[SegmentKind::Stack]);
+                let mut copied = entry.copied.without(&[SlotKind::Stack]);
                 if let Some(rest) = image.bytes.get(LARGEST_CALL_STACK..) {
                     let address = entry.stack_pointer.wrapping_add(LARGEST_CALL_STACK as u64);
-                    Segments::append(&mut copied, SegmentKind::Stack, address, rest);
+                    Slots::append(&mut copied, SlotKind::Stack, address, rest);
                 }
                 copied
             }
             None if stack.is_some() => {
-                entry.copied.without(&[SegmentKind::Stack, SegmentKind::Registers])
+                entry.copied.without(&[SlotKind::Stack, SlotKind::Registers])
             }
             None => entry.copied.0.into(),
         };
-        let registers = entry.copied.of_kind(SegmentKind::Registers).next();
+        let registers = entry.copied.of_kind(SlotKind::Registers).next();
         let ip = registers
             .and_then(|(_, words)| crate::arch::Registers::from_kernel(words).program_counter());
         let extra = Extra {
@@ -240,7 +243,15 @@ impl Writer {
         self.totals.events += 1;
         self.sample(
             channel,
-            Hit { stamp, ip: ip.unwrap_or(0), period: 1, stack, extra, ..Hit::default() },
+            SampleParts {
+                stamp,
+                ip: ip.unwrap_or(0),
+                period: 1,
+                stack,
+                image,
+                extra,
+                data_address: 0,
+            },
         );
     }
 
@@ -251,45 +262,50 @@ impl Writer {
         };
         self.start_fields(channel, stamp.tid).words(&[number as u64, exit.result as u64]);
         let extra = Extra { copied: exit.copied.0.into(), killed: exit.killed, ..Extra::default() };
-        self.sample(channel, Hit { stamp, period: 1, extra, ..Hit::default() });
+        self.sample(channel, SampleParts { stamp, period: 1, extra, ..SampleParts::default() });
     }
 
-    /// An event that `sample` led to.
-    pub fn event(&mut self, event: &Event, sample: &Sample<'_>) {
+    /// An event that `record` led to. For one of our own probes, `copied` are its slots.
+    pub fn event(&mut self, event: &Event, record: &Record<'_>, copied: Slots<'_>) {
         let Some(probe) = event.probe() else { return };
         let returned = if let Kind::Return(returned) = &event.kind { Some(returned) } else { None };
         let Some(channel) = self.channels.by_event[probe.index][usize::from(returned.is_some())]
         else {
             return;
         };
-        let mut extra = Extra { depth: event.depth as u32, ..Extra::default() };
-        let mut ip = sample.ip.0;
-        if sample.hit.is_some() {
-            let result = returned.and_then(|returned| returned.value.as_ref());
-            extra.arguments =
-                probe.args.iter().map(|field| StoredValue::new(&field.value)).collect();
-            extra.result = result.map(StoredValue::new);
-            extra.number =
-                returned.and_then(|returned| returned.number).map(StoredValue::of_number);
-            extra.duration = event.duration();
-            let duration = extra.duration.map_or(Value::Unknown, Value::Uint);
-            let ending = [result.unwrap_or(&Value::Unknown), &duration];
-            let values = probe.args.iter().map(|field| &field.value).chain(ending);
-            ip = probe.address.0;
-            self.start_fields(channel, event.tid);
-            probe_format::put_probe(
-                &mut self.fields,
-                ip,
-                &self.channels.all[channel].values,
-                values,
-            );
-        } else {
+        let mut parts = SampleParts {
+            stamp: self.stamp(event.time, event.pid, event.tid, event.cpu),
+            ip: probe.address.0,
+            period: probe.period,
+            stack: event.stack.as_ref(),
+            extra: Extra {
+                depth: event.depth as u32,
+                duration: event.duration(),
+                ..Extra::default()
+            },
+            ..SampleParts::default()
+        };
+        let wants_image = self.channels.all[channel].attr.layout.has(perf::PERF_SAMPLE_STACK_USER);
+        if let Body::Sample(sample) = &record.body {
+            (parts.ip, parts.data_address) = (sample.ip.0, sample.data_address);
+            parts.image = wants_image.then(|| StackImage::of_sample(sample)).flatten();
             sample.raw.clone_into(&mut self.fields);
+        } else {
+            parts.image = wants_image.then(|| StackImage::of_slots(copied)).flatten();
+            parts.extra.copied =
+                copied.without(&[SlotKind::Registers, SlotKind::Stack, SlotKind::KernelChain]);
+            let result = returned.and_then(|returned| returned.value.as_ref());
+            let duration = event.duration().map_or(Value::Unknown, Value::Uint);
+            let after = returned.iter().flat_map(|returned| &returned.after);
+            let values = (probe.args.iter().map(|field| &field.value))
+                .chain([result.unwrap_or(&Value::Unknown), &duration])
+                .chain(after.map(|field| &field.value));
+            self.start_fields(channel, event.tid);
+            let shapes = &self.channels.all[channel].values;
+            probe_format::put_probe(&mut self.fields, parts.ip, shapes, values);
         }
-        let stamp = self.stamp(event.time, event.pid, event.tid, event.cpu);
-        let (data_address, stack) = (sample.data_address, event.stack.as_ref());
         self.totals.events += 1;
-        self.sample(channel, Hit { stamp, ip, data_address, period: probe.period, stack, extra });
+        self.sample(channel, parts);
     }
 
     fn start_fields(&mut self, channel: usize, tid: Tid) -> &mut Vec<u8> {
@@ -305,10 +321,9 @@ impl Writer {
     fn sample(
         &mut self,
         channel: usize,
-        Hit { stamp, ip, data_address, period, stack, mut extra }: Hit<'_>,
+        SampleParts { stamp, ip, data_address, period, stack, image, mut extra }: SampleParts<'_>,
     ) {
         let (out, layout) = (&mut self.output.buffer, self.channels.all[channel].attr.layout);
-        let image = stack.and_then(|stack| stack.image.as_ref());
         let chain = stack.map(call_chain).unwrap_or_default();
         let end = |stack: &Stack| {
             if stack.frames.len() > LONGEST_CHAIN { StackEnd::Truncated } else { stack.end }

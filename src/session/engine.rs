@@ -1,9 +1,9 @@
 //! Which engine captures the events.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 
-use crate::capture::obstacles::{self, KPROBES, UPROBES};
+use crate::capture::{Engine, Needs, Prepared, Request, Unsupported};
 use crate::cli::{Engine as Choice, TraceArgs};
 use crate::error::{Failure, note};
 use crate::spec::{EventSpec, Selector};
@@ -18,64 +18,78 @@ fn choice(args: &TraceArgs) -> Result<Choice> {
         .map_err(|_| Failure::usage("RTRACE_ENGINE must be auto, kernel or ptrace"))
 }
 
-/// Whether it is ptrace. Fails if the engine that is asked for, or needed, cannot be had.
-pub fn is_ptrace(args: &TraceArgs, specs: &[EventSpec]) -> Result<bool> {
-    let beyond_ptrace = specs.iter().find_map(|spec| match spec.selector {
-        Selector::Kernel { .. } => Some("kernel functions"),
-        Selector::Tracepoint { .. } => Some("tracepoints"),
-        Selector::Counter(_) => Some("software and hardware events"),
-        _ => None,
-    });
-    let beyond_ptrace = beyond_ptrace
-        .or((args.is_system_wide() || args.cpu.is_some())
-            .then_some("-a, --uid, --cgroup and --cpu"));
-    let has = |test: fn(&Selector) -> bool| specs.iter().any(|spec| test(&spec.selector));
-    let controls = [
-        (
-            has(|found| matches!(found, Selector::Function { .. } | Selector::Marker { .. })),
-            Some(UPROBES),
-        ),
-        (
-            has(|found| matches!(found, Selector::Kernel { may_be_defined: false, .. })),
-            Some(KPROBES),
-        ),
-        (has(|found| matches!(found, Selector::Tracepoint { .. } | Selector::Kernel { .. })), None),
-    ];
-    let obstacle = || {
-        let with_calls =
-            obstacles::kernel().or_else(|| (!args.no_syscalls).then(obstacles::system_calls)?);
-        let with_events = controls
-            .iter()
-            .filter(|(is_needed, _)| *is_needed)
-            .find_map(|(_, control)| obstacles::trace_events(*control));
-        obstacles::both(with_calls, with_events)
-    };
-    let reason = match (choice(args)?, beyond_ptrace) {
-        (Choice::Ptrace, Some(what)) => bail!(
-            "ptrace cannot do {what}; use --engine kernel, which needs CAP_BPF and CAP_PERFMON, and CAP_SYS_ADMIN for probes and tracepoints"
-        ),
-        (Choice::Ptrace, None) => None,
-        (choice, what) => match (obstacle(), what) {
-            (None, _) => return Ok(false),
-            (Some(obstacle), Some(what)) => bail!("{what} need the kernel engine, but {obstacle}"),
-            (Some(obstacle), None) if choice == Choice::Kernel => {
-                bail!("cannot use the kernel engine: {obstacle}")
-            }
-            (obstacle, None) => obstacle,
-        },
-    };
-    if let Some(obstacle) = obstacles::ptrace(args.attaches()) {
-        bail!(
-            "cannot use ptrace: {obstacle}{}",
-            if reason.is_some() {
-                "; `rtrace doctor` says what the kernel engine needs"
-            } else {
-                ""
-            }
-        );
+/// An engine that has passed its quick checks.
+pub struct Chosen {
+    pub engine: Engine,
+    pub needs: Needs,
+    /// Whether ptrace may take its place.
+    may_fall_back: bool,
+}
+
+/// Fails if the engine that is asked for, or needed, cannot be had.
+pub fn choose(args: &TraceArgs, specs: &[EventSpec]) -> Result<Chosen> {
+    let (choice, needs) = (choice(args)?, needs(args, specs));
+    let ptrace = Chosen { engine: Engine::Ptrace, needs, may_fall_back: false };
+    if choice == Choice::Ptrace {
+        if let Some(what) = Engine::Ptrace.never_does(&needs) {
+            bail!(
+                "ptrace cannot do {what}; use --engine kernel, which needs CAP_BPF and CAP_PERFMON, and CAP_SYS_ADMIN for probes and tracepoints"
+            );
+        }
+        Engine::Ptrace.check(&needs).map_err(|reason| anyhow!("cannot use ptrace: {reason}"))?;
+        return Ok(ptrace);
     }
-    if let Some(reason) = reason.filter(|_| args.quiet == 0) {
-        note(format_args!("using ptrace, which slows the target, since {}", reason.cause));
+    let kernel = Chosen { engine: Engine::Kernel, needs, may_fall_back: choice == Choice::Auto };
+    match Engine::Kernel.check(&needs) {
+        Ok(()) => Ok(kernel),
+        Err(reason) => kernel.fall_back(args, &needs, &reason).map(|()| ptrace),
     }
-    Ok(true)
+}
+
+fn needs(args: &TraceArgs, specs: &[EventSpec]) -> Needs {
+    let mut needs = Needs {
+        system_calls: !args.no_syscalls,
+        whole_machine: args.is_system_wide() || args.cpu.is_some(),
+        attaches: args.attaches(),
+        ..Needs::default()
+    };
+    for spec in specs {
+        match spec.selector {
+            Selector::Function { .. } | Selector::Marker { .. } => needs.uprobes = true,
+            Selector::Kernel { may_be_defined: false, .. } => needs.kprobes = true,
+            Selector::Kernel { .. } => needs.kernel_names = true,
+            Selector::Tracepoint { .. } => needs.tracepoints = true,
+            Selector::Counter(_) => needs.counters = true,
+            Selector::Calls { .. } | Selector::Signals { .. } => {}
+        }
+    }
+    needs
+}
+
+impl Chosen {
+    /// The kernel engine may only now find that this kernel does not take its programs.
+    pub fn prepare(self, args: &TraceArgs, request: &Request<'_>) -> Result<Prepared> {
+        self.engine.prepare(request).or_else(|reason| {
+            // Rings of a size that was asked for are no reason to change the engine.
+            let chosen =
+                Self { may_fall_back: self.may_fall_back && args.ring_size.is_none(), ..self };
+            chosen.fall_back(args, &request.needs, &reason)?;
+            Engine::Ptrace.prepare(request).map_err(|reason| anyhow!("cannot use ptrace: {reason}"))
+        })
+    }
+
+    /// Fails unless ptrace can stand in for the kernel engine, which has given `reason`.
+    fn fall_back(&self, args: &TraceArgs, needs: &Needs, reason: &Unsupported) -> Result<()> {
+        if let Some(what) = Engine::Ptrace.never_does(needs) {
+            bail!("{what} need the kernel engine, but {reason}");
+        } else if !self.may_fall_back || reason.is_shortage {
+            bail!("cannot use the kernel engine: {reason}");
+        } else if let Err(reason) = Engine::Ptrace.check(needs) {
+            bail!("cannot use ptrace: {reason}; `rtrace doctor` says what the kernel engine needs");
+        }
+        if args.quiet == 0 {
+            note(format_args!("using ptrace, which slows the target, since {}", reason.cause));
+        }
+        Ok(())
+    }
 }

@@ -1,7 +1,9 @@
 //! One capture from start to end, for the main command and for `record`. Whatever can fail
 //! beforehand does so before the target runs.
 
+mod display;
 mod engine;
+mod recorder;
 pub mod replay;
 mod selection;
 mod subject;
@@ -11,19 +13,21 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
+pub use display::Display;
+pub use recorder::Recorder;
 pub use selection::Selection;
 use subject::Subject;
 
-use crate::capture::{self, BlockedThread, Capture, Copying, Engine, Request};
+use crate::capture::{self, Capture, Engine, Needs, Prepared, Request};
 use crate::cli::TraceArgs;
 use crate::error::{Failure, note};
-use crate::model::{Body, Clock, Pid, Record, Timestamp};
+use crate::fetch::Copying;
+use crate::model::{BlockedCall, Body, Clock, Pid, Record, Timestamp};
 use crate::os::procfs;
-use crate::probe::{Feed, Namesakes};
+use crate::probe::Namesakes;
 use crate::symbols::{Environment, Mode};
 use crate::target::{
     Attached, End, GroupSignalDetector, Inherited, Order, Scope, Supervisor, Suspended, Watched,
-    privileged,
 };
 use crate::timeline::{InProgress, Prelude, Settings};
 
@@ -51,24 +55,55 @@ pub struct Session<'a> {
     args: &'a TraceArgs,
     capture: Capture,
     launched: Option<(GroupSignalDetector, Suspended)>,
+    /// Whether the launched command is to install its seccomp filter.
+    is_filtered: bool,
     inherited: Inherited,
     attached: Option<Attached>,
     scope: Scope,
-    blocked: Vec<BlockedThread>,
+    blocked: Vec<BlockedCall>,
     prelude: Prelude,
     namesakes: Namesakes,
-    /// Otherwise the mappings are only for `namesakes`.
-    names_code: bool,
+    interest: Interest,
+}
+
+/// How closely the target's code must be followed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Interest {
+    None,
+    /// Its mappings matter only to the probes in them.
+    Probes,
+    /// Its addresses are to be named.
+    Names,
+}
+
+impl Interest {
+    fn new(selection: &Selection, purpose: Purpose) -> Self {
+        if purpose != Purpose::Show || selection.needs_mappings() {
+            Self::Names
+        } else if selection.probes.is_empty() {
+            Self::None
+        } else {
+            Self::Probes
+        }
+    }
+
+    fn prelude(self, scope: &Scope, purpose: Purpose) -> Prelude {
+        match (scope, self) {
+            (Scope::Launched(_), _) if purpose != Purpose::Show => Prelude::Names,
+            (Scope::Launched(_), _) | (_, Self::None | Self::Probes) => Prelude::Nothing,
+            (_, Self::Names) => Prelude::NamesAndMappings,
+        }
+    }
 }
 
 /// What a timeline's settings borrow, beside the selection.
-pub struct Shared {
+pub struct Surroundings {
     paths: Vec<Vec<u8>>,
     excluded: Vec<Pid>,
     environment: Rc<Environment>,
 }
 
-impl Shared {
+impl Surroundings {
     pub fn new(args: &TraceArgs, session: &Session<'_>, mode: Mode) -> Self {
         let excluded = if let Scope::System { excluded, .. } = &session.scope {
             excluded.clone()
@@ -108,99 +143,75 @@ impl<'a> Session<'a> {
         let specs = selection::parse(args)?;
         procfs::check_own()?;
         let mut subject = Subject::new(args)?;
-        let is_ptrace = engine::is_ptrace(args, &specs.specs)?;
+        let chosen = engine::choose(args, &specs.specs)?;
         let selection = Selection::resolve(args, specs, &subject.programs())?;
-        check_machine(args, &selection, is_ptrace)?;
+        check_machine(args, &selection, chosen.engine)?;
+        if args.verbosity > 1 {
+            selection.describe_stacks().iter().for_each(note);
+        }
 
-        let is_recorded = purpose != Purpose::Show;
-        let names_code = is_recorded || selection.needs_mappings();
-        let has_probes = !selection.probes.sources.is_empty();
-        let follows_code = names_code || has_probes;
+        let interest = Interest::new(&selection, purpose);
+        if let Some(command) = &mut subject.command {
+            command.writes_to_stderr = purpose == Purpose::Record { to_stdout: true };
+            command.seccomp_filter = (args.seccomp && !args.attaches()).then(|| {
+                let (follows_code, has_probes) =
+                    (interest > Interest::None, !selection.probes.is_empty());
+                capture::seccomp_filter(&selection.calls, follows_code, has_probes)
+            });
+        }
+        let inherited = Inherited::take_over()?;
+        let launched = subject.launch(&inherited)?;
+        let privilege_warning = subject.privilege_warning(args);
+        let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
+
+        let namesakes = Namesakes::new(&selection.probes);
+        let request = request(args, &selection, &scope, &chosen, interest, &namesakes);
+        let (clock, prepared) = (request.clock, chosen.prepare(args, &request)?);
+        let is_ptrace = matches!(prepared, Prepared::Ptrace);
         let is_filtered = is_ptrace && args.seccomp && !args.attaches();
         if is_ptrace && args.seccomp && !is_filtered {
             note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
         }
-        if let Some(command) = subject.command.as_mut() {
-            command.writes_to_stderr = purpose == Purpose::Record { to_stdout: true };
-            command.seccomp_filter = is_filtered
-                .then(|| capture::seccomp_filter(&selection.calls, follows_code, has_probes));
-            let has_perf_events =
-                !is_ptrace && follows_code && !args.attaches() && !args.is_system_wide();
-            let (uid, gid) = command.ids();
-            privileged::before_perf(&command.program, uid, gid)
-                .filter(|_| has_perf_events)
-                .iter()
-                .for_each(note);
+        if let Some(warning) = privilege_warning
+            && !is_ptrace
+            && interest > Interest::None
+        {
+            note(warning);
         }
-        let inherited = Inherited::take_over()?;
-        let launch = |command| {
-            anyhow::Ok((GroupSignalDetector::fork()?, Suspended::fork(command, &inherited)?))
-        };
-        let launched = subject.command.as_ref().map(launch).transpose()?;
-        let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
-
-        let clock = Clock::new(args.clock);
-        let namesakes = Namesakes::new(&selection.probes);
-        let request = Request {
-            scope: &scope,
-            inherit: !args.no_inherit,
-            cpus: args.cpu.as_ref().map(|cpus| &cpus.0[..]),
+        let (capture, blocked) = Capture::start(&request, prepared, is_filtered)?;
+        let prelude = interest.prelude(&scope, purpose);
+        let session = Self {
             clock,
-            calls: &selection.calls,
-            follow_threads: selection.follows_threads,
-            copying: Copying {
-                arguments: args.shows_events() || !args.paths.is_empty(),
-                limit: args.string_limit,
-                descriptors: args.describe > 0 || !args.paths.is_empty(),
-                directory: !args.paths.is_empty(),
-            },
-            plan: &selection.probes,
-            needs_mappings: names_code || (namesakes.has_probed_files() && !args.is_system_wide()),
-            ring_size: args.ring_size,
-            verbosity: args.verbosity,
+            args,
+            capture,
+            launched,
+            is_filtered,
+            inherited,
+            attached,
+            scope,
+            blocked,
+            prelude,
+            namesakes,
+            interest,
         };
-        let (capture, blocked) = Capture::start(
-            &request,
-            if is_ptrace { Engine::Ptrace { is_filtered } } else { Engine::Kernel },
-        )?;
-        let prelude = match scope {
-            Scope::Launched(_) if is_recorded => Prelude::Names,
-            Scope::Launched(_) => Prelude::Nothing,
-            _ if names_code => Prelude::NamesAndMappings,
-            _ if follows_code => Prelude::Names,
-            _ => Prelude::Nothing,
-        };
-        Ok((
-            selection,
-            Self {
-                clock,
-                args,
-                capture,
-                launched,
-                inherited,
-                attached,
-                scope,
-                blocked,
-                prelude,
-                namesakes,
-                names_code,
-            },
-        ))
+        Ok((selection, session))
     }
 
     /// Lets the target run, and feeds `sink` until the capture ends or it can use no more.
-    pub fn run(mut self, settings: &Settings<'_>, mut sink: impl Sink) -> Result<End> {
+    pub fn run(mut self, mut sink: impl Sink) -> Result<End> {
         self.prelude.read(&self.scope, |record| sink.push(record));
-        let in_progress = InProgress::read(&self.blocked, settings);
+        let in_progress = InProgress::new(self.blocked);
         if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
             note(subject::describe(&self.scope));
         }
         let exit = self.launched.as_ref().map(|(_, child)| child.handle()).transpose()?;
         let watched = match (self.launched, self.attached) {
             (Some((group_signals, child)), None) if !self.args.is_system_wide() => {
-                Watched::Child(child.release()?, group_signals)
+                Watched::Child(child.release(self.is_filtered)?, group_signals)
             }
-            (Some((group_signals, child)), _) => Watched::Timer(child.release()?, group_signals),
+            (Some((group_signals, child)), _) => {
+                Watched::Timer(child.release(self.is_filtered)?, group_signals)
+            }
             (None, Some(attached)) => Watched::Attached(attached),
             (None, None) => Watched::Nothing,
         };
@@ -212,7 +223,7 @@ impl<'a> Session<'a> {
         let pumped = pump(&mut self.capture, in_progress, &mut sink, |record| {
             let Body::Mapping(mapping) = &record.body else { return true };
             self.namesakes.warning(record.pid, record.tid, mapping).iter().for_each(note);
-            self.names_code
+            self.interest == Interest::Names
         });
         let mut warnings = Vec::new();
         let finished = sink.finish(|| {
@@ -230,6 +241,36 @@ impl<'a> Session<'a> {
         }
         let end = supervisor.finish();
         Ok(if outcome.is_ok() { end } else { End::Status(1) })
+    }
+}
+
+fn request<'a>(
+    args: &'a TraceArgs,
+    selection: &'a Selection,
+    scope: &'a Scope,
+    chosen: &engine::Chosen,
+    interest: Interest,
+    namesakes: &Namesakes,
+) -> Request<'a> {
+    let plan = &selection.probes;
+    let has_namesakes = namesakes.has_probed_files() && !args.is_system_wide();
+    Request {
+        scope,
+        inherit: !args.no_inherit,
+        cpus: args.cpu.as_ref().map(|cpus| &cpus.0[..]),
+        clock: Clock::new(args.clock, chosen.engine == Engine::Kernel && !plan.sites.is_empty()),
+        calls: &selection.calls,
+        needs: Needs { system_calls: selection.follows_threads, ..chosen.needs.of_plan(plan) },
+        copying: Copying {
+            arguments: args.shows_events() || !args.paths.is_empty(),
+            limit: args.string_limit,
+            descriptors: args.describe > 0 || !args.paths.is_empty(),
+            directory: !args.paths.is_empty(),
+        },
+        plan,
+        needs_mappings: interest == Interest::Names || has_namesakes,
+        ring_size: args.ring_size,
+        verbosity: args.verbosity,
     }
 }
 
@@ -256,18 +297,16 @@ fn pump(
     }
 }
 
-fn check_machine(args: &TraceArgs, selection: &Selection, is_ptrace: bool) -> Result<()> {
+fn check_machine(args: &TraceArgs, selection: &Selection, engine: Engine) -> Result<()> {
     if selection.follows_threads
-        && !is_ptrace
+        && engine == Engine::Kernel
         && ![libc::CLOCK_MONOTONIC, libc::CLOCK_BOOTTIME, libc::CLOCK_TAI].contains(&args.clock)
     {
         return Err(Failure::usage(
             "system calls can be timed only by monotonic, boottime or tai; for another clock add --no-syscalls",
         ));
     }
-    let ready_made =
-        selection.probes.sources.iter().any(|source| !matches!(source.feed, Feed::Sites(_)));
-    if ready_made && (args.uid.is_some() || args.cgroup.is_some()) {
+    if !selection.probes.sources.is_empty() && (args.uid.is_some() || args.cgroup.is_some()) {
         bail!(
             "--uid and --cgroup cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"
         );

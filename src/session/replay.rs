@@ -17,7 +17,7 @@ use crate::cli::{ReplayArgs, TraceArgs};
 use crate::error::{note, suggestion};
 use crate::model::{Event, Kind, Timestamp};
 use crate::recording::{Catalog, Input, Reader};
-use crate::spec::{CallGraph, parse_call_graph};
+use crate::spec::CallGraph;
 use crate::symbols::{Environment, Mode};
 use crate::timeline::{Filter, Settings, Timeline};
 
@@ -174,18 +174,6 @@ fn select(
     wanted: &Wanted,
 ) -> Result<Selection> {
     let request = catalog.request.clone().unwrap_or_default();
-    let graph = request
-        .call_graph
-        .as_deref()
-        .map(parse_call_graph)
-        .transpose()
-        .map_err(anyhow::Error::msg)?;
-    args.adopt(
-        request.events,
-        request.has_calls,
-        graph,
-        request.max_stack.map(|most| most as usize),
-    );
     // What was not copied cannot be shown.
     args.string_limit = args.string_limit.min(request.string_limit as usize);
     if request.has_calls && u32::from(args.describe) > request.descriptors.min(1) * 2 {
@@ -196,7 +184,9 @@ fn select(
     } else {
         args.describe.max(request.descriptors.min(2) as u8)
     };
-    let mut selection = Selection::recorded(args).context("its events cannot be understood")?;
+    args.no_syscalls = !request.has_calls;
+    let mut selection =
+        Selection::recorded(catalog.calls.clone(), catalog.signals, request.has_calls);
     let limit = |graph: &mut Option<CallGraph>, is_wanted: bool| {
         let most = only.max_stack.unwrap_or(usize::MAX);
         *graph = graph

@@ -9,8 +9,10 @@ use crate::cli::TraceArgs;
 use crate::decode::syscall;
 use crate::error::Failure;
 use crate::model::Timestamp;
-use crate::probe::{self, Plan, Program, Source};
-use crate::spec::{self, CallSelection, EventConfig, EventSpec, Selector, SignalSelection};
+use crate::probe::{self, Plan, Program};
+use crate::spec::{
+    self, CallGraph, CallSelection, EventConfig, EventSpec, Selector, SignalSelection,
+};
 use crate::timeline::{Criteria, OutcomeFilter};
 
 /// What can be settled without looking at any file.
@@ -52,14 +54,9 @@ pub fn parse(args: &TraceArgs) -> Result<Specs> {
 
 impl Selection {
     /// The system calls and signals of a recording. Its other events need no resolving.
-    pub fn recorded(args: &TraceArgs) -> Result<Self> {
-        let specs = args.event_texts().map(spec::parse).collect::<Result<Vec<_>>>()?.concat();
-        let (calls, signals) = (
-            CallSelection::new(&specs, &args.global_terms(), !args.no_syscalls)?,
-            SignalSelection::new(&specs)?,
-        );
+    pub fn recorded(calls: CallSelection, signals: SignalSelection, follows_threads: bool) -> Self {
         let (probes, switches, hidden) = Default::default();
-        Ok(Self { calls, signals, probes, follows_threads: !args.no_syscalls, switches, hidden })
+        Self { calls, signals, probes, follows_threads, switches, hidden }
     }
 
     pub fn resolve(
@@ -68,7 +65,9 @@ impl Selection {
         programs: &[Program],
     ) -> Result<Self> {
         let global = args.global_terms();
-        let probes = probe::resolve(&specs, &global, programs)?;
+        let plan =
+            |specs: &[EventSpec]| probe::resolve(specs, &global, programs, args.string_limit);
+        let probes = plan(&specs)?;
         let mut selection = Self {
             calls,
             signals,
@@ -87,9 +86,7 @@ impl Selection {
             let added = spec::parse(text)?;
             let added_calls = CallSelection::new(&added, &global, false)?;
             let names: BTreeSet<_> =
-                events(&added_calls, &probe::resolve(&added, &global, programs)?)
-                    .map(|(name, _)| name)
-                    .collect();
+                events(&added_calls, &plan(&added)?).map(|(name, _)| name).collect();
             let (Some(name), 1) = (names.first(), names.len()) else {
                 return Err(Failure::usage(format!(
                     "a switch needs exactly one event, and {text} is {}",
@@ -101,7 +98,7 @@ impl Selection {
                 selection.follows_threads |= added_calls.iter().next().is_some();
                 selection.calls.include(&added_calls);
                 specs.extend(added);
-                selection.probes = probe::resolve(&specs, &global, programs)?;
+                selection.probes = plan(&specs)?;
             }
             selection.switches[index] = Some(name.clone());
         }
@@ -114,7 +111,41 @@ impl Selection {
     }
 
     pub fn needs_mappings(&self) -> bool {
-        self.calls.have_stacks() || self.probes.sources.iter().any(Source::needs_mappings)
+        self.calls.have_stacks() || self.probes.needs_mappings()
+    }
+
+    /// For `-vv`: the stack that each event gets. Long lists of system calls are summed up.
+    pub fn describe_stacks(&self) -> Vec<String> {
+        const MOST_LISTED: usize = 64;
+        let mut groups = Vec::<(Option<CallGraph>, BTreeSet<String>)>::new();
+        for (name, config) in events(&self.calls, &Plan::default()) {
+            match groups.iter_mut().find(|(graph, _)| *graph == config.call_graph) {
+                Some((_, names)) => drop(names.insert(name)),
+                None => groups.push((config.call_graph, [name].into())),
+            }
+        }
+        let calls = groups.into_iter().flat_map(|(graph, names)| {
+            let summed = (names.len() > MOST_LISTED)
+                .then(|| [format!("{} system calls", names.len())].into());
+            summed.unwrap_or(names).into_iter().map(move |name| (name, graph))
+        });
+        let probes = self
+            .probes
+            .events
+            .iter()
+            .map(|event| (event.name.to_string(), event.config.call_graph));
+        let describe = |(name, graph): (String, Option<CallGraph>)| match graph {
+            None => format!("{name}: call-graph=no"),
+            Some(CallGraph { frame_pointers: true, max_frames, .. }) => {
+                format!("{name}: call-graph=fp, max-stack={max_frames}")
+            }
+            Some(CallGraph { stack_size, max_frames, .. }) => {
+                format!("{name}: call-graph=dwarf, stack-size={stack_size}, max-stack={max_frames}")
+            }
+        };
+        let mut lines: Vec<_> = calls.chain(probes).map(describe).collect();
+        lines.dedup();
+        lines
     }
 
     pub fn criteria(&self, args: &TraceArgs, start: Timestamp) -> Criteria {
@@ -142,7 +173,9 @@ impl Selection {
             periods: events(&self.calls, &Plan::default())
                 .filter_map(|(name, config)| Some((name, config.sampling?.count())))
                 .collect(),
-            with_returns: self.probes.events.iter().any(|event| event.call.is_some()),
+            with_returns: (self.probes.events.iter().enumerate())
+                .filter_map(|(index, event)| event.call.is_some().then_some(index))
+                .collect(),
             most_events: args.show.max_events,
             hide_exits: args.quiet > 1 || args.no_syscalls,
         }

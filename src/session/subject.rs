@@ -8,7 +8,9 @@ use crate::cli::TraceArgs;
 use crate::model::Tid;
 use crate::os::procfs;
 use crate::probe::{Candidate, Program};
-use crate::target::{self, Attached, Cgroup, Command, GroupSignalDetector, Scope, Suspended};
+use crate::target::{
+    self, Attached, Cgroup, Command, GroupSignalDetector, Inherited, Scope, Suspended, privileged,
+};
 
 /// Beside any other target, a command is not what is traced, but says how long.
 pub struct Subject {
@@ -41,6 +43,23 @@ impl Subject {
             Some(command) => Program::to_start(&command.program, command.environment().to_vec()),
             None => Program::in_general(),
         }]
+    }
+
+    /// Forks any command, which then waits.
+    pub fn launch(
+        &self,
+        inherited: &Inherited,
+    ) -> Result<Option<(GroupSignalDetector, Suspended)>> {
+        let Some(command) = &self.command else { return Ok(None) };
+        Ok(Some((GroupSignalDetector::fork()?, Suspended::fork(command, inherited)?)))
+    }
+
+    /// For a traced command that would lose its perf events at its exec.
+    pub fn privilege_warning(&self, args: &TraceArgs) -> Option<String> {
+        let command =
+            self.command.as_ref().filter(|_| !args.attaches() && !args.is_system_wide())?;
+        let (uid, gid) = command.ids();
+        privileged::before_perf(&command.program, uid, gid)
     }
 
     pub fn into_scope(

@@ -51,6 +51,17 @@ impl CallSelection {
         Ok(Self(chosen.map(|table| table.into_iter().map(configure).collect())))
     }
 
+    /// Each call's ABI, number and configuration. Those that no ABI has are left out.
+    pub fn of(calls: impl IntoIterator<Item = (Abi, u32, EventConfig)>) -> Self {
+        let mut tables = ABIS.map(|_| vec![None; abi::NUMBERS as usize]);
+        for (abi, number, config) in calls {
+            if let Some(place) = tables[abi as usize].get_mut(number as usize) {
+                *place = Some(config);
+            }
+        }
+        Self(tables)
+    }
+
     /// Adds the calls that only `other` selects.
     pub fn include(&mut self, other: &Self) {
         for (ours, theirs) in self.0.iter_mut().flatten().zip(other.0.iter().flatten()) {
@@ -85,6 +96,9 @@ type Matcher = Box<dyn Fn(Option<&Call>) -> bool>;
 fn check_terms(spec: &EventSpec, covers: &Matcher) -> Result<()> {
     if spec.terms.args.is_some() || matches!(spec.terms.sampling, Some(Sampling::Frequency(_))) {
         return Err(spec.span.error("args and freq are not for system calls"));
+    }
+    if spec.terms.after.is_some() {
+        return Err(spec.span.error("after is not for system calls"));
     }
     let calls = ABIS
         .into_iter()
@@ -140,9 +154,11 @@ fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
 
 /// A bit for each signal that is shown.
 #[derive(Clone, Copy, Debug)]
-pub struct SignalSelection(u128);
+pub struct SignalSelection(pub u128);
 
 impl SignalSelection {
+    pub const ALL: Self = Self(u128::MAX);
+
     pub fn new(specs: &[EventSpec]) -> Result<Self> {
         let mut shown = None;
         for spec in specs {

@@ -9,7 +9,7 @@ use crate::model::{Field, Value, parse_integer};
 
 const DEEPEST: usize = 64;
 /// The longer spellings come first.
-const OPERATORS: [&str; 8] = ["==", "!=", "<=", ">=", "<", ">", "~", "&"];
+pub const OPERATORS: [&str; 8] = ["==", "!=", "<=", ">=", "<", ">", "~", "&"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -89,6 +89,30 @@ impl Condition {
 }
 
 impl Comparison {
+    /// Of a pattern, what comes before its first wildcard.
+    pub fn fixed_start(&self) -> &str {
+        let Literal::Text(pattern) = &self.literal else { return "" };
+        pattern.split(['*', '?']).next().unwrap_or_default()
+    }
+
+    /// Whether a pattern asks only how a string starts.
+    pub fn is_prefix_test(&self) -> bool {
+        matches!(&self.literal, Literal::Text(pattern) if pattern[self.fixed_start().len()..] == *"*")
+    }
+
+    /// None where what was cut off after `start` could change the answer.
+    fn compare_cut(&self, start: &[u8], text: &str) -> Option<bool> {
+        if self.operator != "~" {
+            let differs = !text.as_bytes().starts_with(start);
+            let is_equality = matches!(self.operator, "==" | "!=");
+            return (differs && is_equality).then_some(self.operator == "!=");
+        }
+        if start.iter().zip(self.fixed_start().bytes()).any(|(found, wanted)| *found != wanted) {
+            return Some(false);
+        }
+        self.compare_text(start, text).filter(|&matches| matches && text.ends_with('*'))
+    }
+
     fn holds(&self, value: &Value) -> Option<bool> {
         match (value, &self.literal) {
             (Value::Int(number), Literal::Number(other)) => self.compare((*number).into(), *other),
@@ -97,7 +121,10 @@ impl Comparison {
                 Literal::Number(other),
             ) => self.compare((*bits).into(), *other),
             (
-                Value::Unreadable(bits) | Value::Unnamed(bits, _) | Value::Flags(bits, _),
+                Value::Unreadable(bits)
+                | Value::NoRoom(bits)
+                | Value::Unnamed(bits, _)
+                | Value::Flags(bits, _),
                 Literal::Number(other),
             ) => self.compare((*bits).into(), *other),
             (Value::Enumerated(_, number), Literal::Number(other)) => {
@@ -110,12 +137,8 @@ impl Comparison {
             (Value::Name(name) | Value::Enumerated(name, _), Literal::Text(text)) => {
                 self.compare_text(name.as_bytes(), text)
             }
-            // What was cut off could change the answer, unless the pattern ends in a star.
-            (Value::Bytes(bytes), Literal::Text(text))
-                if bytes.truncated && !(self.operator == "~" && text.ends_with('*')) =>
-            {
-                (self.operator != "~" && !text.as_bytes().starts_with(&bytes.data))
-                    .then_some(self.operator == "!=")
+            (Value::Bytes(bytes), Literal::Text(text)) if bytes.truncated => {
+                self.compare_cut(&bytes.data, text)
             }
             (Value::Bytes(bytes), Literal::Text(text)) => self.compare_text(&bytes.data, text),
             (Value::Pointed(inner) | Value::Written(inner, _) | Value::Commented(inner, _), _) => {
@@ -243,6 +266,15 @@ mod tests {
             ],
             [None, None, Some(true), Some(false)]
         );
+    }
+
+    #[test]
+    fn a_cut_string_decides_only_what_its_start_can() {
+        let fields = [Field::new("s", Value::bytes(b"abc", true, crate::model::ByteStyle::Text))];
+        let holds = |text| Condition::parse(text).unwrap().holds(&fields);
+        assert_eq!(["s == abc", "s == abcd", "s ~ '*c'", "s ~ '*z*'"].map(holds), [None; 4]);
+        assert_eq!(["s == x", "s ~ 'x*'"].map(holds), [Some(false); 2]);
+        assert_eq!(["s != ab", "s ~ 'ab*'", "s ~ '*b*'"].map(holds), [Some(true); 3]);
     }
 
     #[test]

@@ -16,6 +16,8 @@ pub struct EventConfig {
     pub sampling: Option<Sampling>,
     pub returns: bool,
     pub args: Option<String>,
+    /// What is read at the return.
+    pub after: Option<String>,
     pub filter: Option<Condition>,
 }
 
@@ -37,8 +39,8 @@ impl EventConfig {
             stack_size: terms.stack_size.unwrap_or(DEFAULT_STACK_SIZE),
             max_frames: terms.max_stack.unwrap_or(MOST_FRAMES),
         });
-        let Terms { name, nr, sampling, returns, args, filter, .. } = terms;
-        Self { call_graph, name, limit: nr, sampling, returns, args, filter }
+        let Terms { name, nr, sampling, returns, args, after, filter, .. } = terms;
+        Self { call_graph, name, limit: nr, sampling, returns, args, after, filter }
     }
 }
 

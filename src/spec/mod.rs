@@ -11,7 +11,7 @@ mod parse;
 mod terms;
 
 pub use calls::{CallSelection, SignalSelection};
-pub use condition::{Comparison, Condition, Literal};
+pub use condition::{Comparison, Condition, Literal, OPERATORS};
 pub use config::{CallGraph, EventConfig};
 pub use counters::{COUNTERS, Counter};
 pub use parse::{EventSpec, FileRef, Selector, parse};

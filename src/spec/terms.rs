@@ -17,7 +17,7 @@ pub enum StackMode {
     Dwarf,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Sampling {
     /// One in so many.
     Period(u64),
@@ -43,20 +43,11 @@ pub struct Terms {
     pub sampling: Option<Sampling>,
     pub returns: bool,
     pub args: Option<String>,
+    pub after: Option<String>,
     pub filter: Option<Condition>,
 }
 
 impl Terms {
-    /// The stack's mode and size, as `--call-graph` takes them.
-    pub fn spell_call_graph(&self) -> Option<String> {
-        let mode = match self.call_graph? {
-            StackMode::None => "no",
-            StackMode::FramePointers => "fp",
-            StackMode::Dwarf => "dwarf",
-        };
-        Some(self.stack_size.map_or(mode.into(), |size| format!("{mode},{size}")))
-    }
-
     /// These terms, and those of `weaker` that they leave open.
     pub fn over(&self, weaker: &Self) -> Self {
         Self {
@@ -68,6 +59,7 @@ impl Terms {
             sampling: self.sampling.or(weaker.sampling),
             returns: self.returns || weaker.returns,
             args: self.args.clone().or_else(|| weaker.args.clone()),
+            after: self.after.clone().or_else(|| weaker.after.clone()),
             filter: self.filter.clone().or_else(|| weaker.filter.clone()),
         }
     }
@@ -97,6 +89,10 @@ const TERMS: &[(&str, &str, Setter)] = &[
     }),
     ("args", "\"n=%di:u64\"", |terms, text| {
         terms.args = Some(text.into());
+        Ok(())
+    }),
+    ("after", "\"buf:bytes[$retval]\"", |terms, text| {
+        (terms.after, terms.returns) = (Some(text.into()), true);
         Ok(())
     }),
     ("filter", "\"n > 10\"", |terms, text| {

@@ -56,7 +56,8 @@ impl Suspended {
             }),
             ForkResult::Child => {
                 drop(gate);
-                if File::from(gate_exit).read_exact(&mut [0]).is_ok() {
+                let mut is_filtered = [0];
+                if File::from(gate_exit).read_exact(&mut is_filtered).is_ok() {
                     let errno = command
                         .identity
                         .as_ref()
@@ -67,7 +68,8 @@ impl Suspended {
                                 let _ = unistd::dup2_stdout(std::io::stderr());
                             }
                             inherited.restore();
-                            if let Some(Err(errno)) = command.seccomp_filter.as_deref().map(install)
+                            if let (Some(filter), [1]) = (&command.seccomp_filter, is_filtered)
+                                && let Err(errno) = install(filter)
                             {
                                 return errno;
                             }
@@ -92,10 +94,10 @@ impl Suspended {
         self.handle.try_clone().context("cannot watch the target")
     }
 
-    /// Lets the child exec, and waits until it has.
-    pub fn release(mut self) -> Result<Pid> {
+    /// Lets the child exec, with or without its command's seccomp filter, and waits until it has.
+    pub fn release(mut self, is_filtered: bool) -> Result<Pid> {
         // The write fails only if the child was killed, which its status will tell.
-        let _ = self.gate.take().map(|mut gate| gate.write_all(&[1]));
+        let _ = self.gate.take().map(|mut gate| gate.write_all(&[is_filtered.into()]));
         let mut errno = [0; 4];
         if self.report.read_exact(&mut errno).is_ok() {
             return Err(cannot_run(

@@ -36,6 +36,17 @@ pub enum Scope {
     },
 }
 
+impl Scope {
+    /// The process that we have started, which is part of rtrace until its exec.
+    pub fn launched(&self) -> Option<Pid> {
+        match self {
+            Self::Launched(pid) => Some(*pid),
+            Self::Listed { .. } => None,
+            Self::System { launched, .. } => *launched,
+        }
+    }
+}
+
 /// A group of the unified hierarchy.
 pub struct Cgroup {
     pub id: u64,

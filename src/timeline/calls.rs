@@ -4,15 +4,13 @@ use rustc_hash::FxHashMap;
 
 use super::{Settings, event, stacks};
 use crate::abi::{self, errno};
-use crate::arch::Registers;
 use crate::decode::syscall::{self, Invocation};
 use crate::model::{
-    CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Outcome, Pid, Record,
-    SegmentKind, Segments, Stack, StackEnd, Tid, Timestamp, Value, little_endian,
+    CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Outcome, Pid, Record, SlotKind,
+    Slots, Stack, StackEnd, Tid, Timestamp, Value, little_endian,
 };
 use crate::process::Processes;
-use crate::symbols::Mode;
-use crate::unwind::{Origin, StackCopy};
+use crate::unwind::Origin;
 
 /// A call is shown as unfinished after this long.
 const BLOCKED_AFTER_NS: u64 = 150_000_000;
@@ -46,12 +44,14 @@ pub struct Calls<'a> {
     /// A call from before this time may have lost its exit.
     last_loss: Timestamp,
     last_scan: Timestamp,
+    /// How many calls left something out for want of room.
+    pub without_room: u64,
 }
 
 impl<'a> Calls<'a> {
     pub fn new(settings: &'a Settings<'a>) -> Self {
         let (threads, ended_leaders, last_loss, last_scan) = Default::default();
-        Self { settings, threads, ended_leaders, last_loss, last_scan }
+        Self { settings, threads, ended_leaders, last_loss, last_scan, without_room: 0 }
     }
 
     pub fn enter(
@@ -71,7 +71,7 @@ impl<'a> Calls<'a> {
         let stack = stack_of(self.settings, record, entry, processes);
         thread.copied.clear();
         thread.copied.extend_from_slice(entry.copied.0);
-        let entry = CallEntry { copied: Segments::default(), ..*entry };
+        let entry = CallEntry { copied: Slots::default(), ..*entry };
         thread.call = Some(Pending {
             time: record.time,
             cpu: record.cpu,
@@ -91,6 +91,8 @@ impl<'a> Calls<'a> {
     ) {
         let Some(thread) = self.threads.get_mut(&record.tid) else { return };
         let Some(call) = thread.call.take() else { return };
+        self.without_room +=
+            u64::from(Slots(&thread.copied).lacked_room() || exit.copied.lacked_room());
         let name = || abi::lookup(call.entry.abi, call.entry.number).map(|call| call.name);
         let interrupted =
             (errno::of_result(exit.result) == Some(errno::RESTART_BLOCK)).then(name).flatten();
@@ -230,7 +232,7 @@ fn decode(
     call: &Pending,
     exit: Option<CallExit<'_>>,
 ) -> Option<crate::model::Syscall> {
-    let entry = CallEntry { copied: Segments(&thread.copied), ..call.entry };
+    let entry = CallEntry { copied: Slots(&thread.copied), ..call.entry };
     let invocation = Invocation { entry, exit, interrupted: thread.interrupted };
     let is_wanted = |path: &Vec<u8>| {
         settings.paths.iter().any(|wanted| components(wanted).eq(components(path)))
@@ -270,15 +272,16 @@ pub fn stack_of(
     processes: &Processes,
 ) -> Option<Stack> {
     let graph = settings.calls.get(entry.abi, entry.number)?.call_graph?;
-    if let Some((end, words)) = entry.copied.of_kind(SegmentKind::Chain).next() {
+    if let Some((end, words)) = entry.copied.of_kind(SlotKind::Chain).next() {
         let addresses: Vec<_> = words.chunks_exact(8).map(little_endian).collect();
         let end = StackEnd::numbered(end as u32);
         return Some(stacks::of_call_chain(processes.view(record), &addresses, end, graph));
     }
-    let registers = Registers::from_kernel(entry.copied.of_kind(SegmentKind::Registers).next()?.1);
-    let copy = StackCopy(entry.copied.of_kind(SegmentKind::Stack).collect());
-    Some(match settings.environment.mode {
-        Mode::Record if !graph.frame_pointers => stacks::image(registers, &copy),
-        _ => stacks::of_copy(processes.view(record), registers, Origin::Syscall, &copy, graph),
-    })
+    stacks::of_slots(
+        entry.copied,
+        Origin::Syscall,
+        graph,
+        &settings.environment,
+        processes.view(record),
+    )
 }

@@ -26,8 +26,8 @@ pub struct Criteria {
     pub limits: FxHashMap<String, u64>,
     /// Whether those are all the events that there are.
     pub all_limited: bool,
-    /// Whether any event has its returns shown.
-    pub with_returns: bool,
+    /// The indices of the planned events whose returns are shown.
+    pub with_returns: FxHashSet<usize>,
     pub most_events: Option<u64>,
     pub hide_exits: bool,
 }
@@ -109,7 +109,9 @@ impl Filter {
             Some(0) => return None,
             Some(left) => {
                 *left -= u64::from(is_final);
-                if matches!(event.kind, Kind::Probe(_)) && criteria.with_returns {
+                if event.probe().is_some_and(|probe| criteria.with_returns.contains(&probe.index))
+                    && matches!(event.kind, Kind::Probe(_))
+                {
                     self.returns_due
                         .entry(event.name().into())
                         .or_default()

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::model::{Field, FileAddress, Stack, Timestamp};
+use crate::model::{FileAddress, Stack, Timestamp};
 
 /// Deeper calls are not tracked. A stack of 8 MiB holds no more frames of 32 bytes.
 const DEEPEST: usize = 1 << 18;
@@ -23,8 +23,8 @@ pub struct OpenCall {
     pub owner: FileAddress,
     pub event: usize,
     pub time: Timestamp,
-    /// None for a call that was filtered out.
-    pub args: Option<Vec<Field>>,
+    /// The slots of its entry. None for a call that was filtered out.
+    pub copied: Option<Vec<u8>>,
     /// For a call whose entry is not shown.
     pub stack: Option<Stack>,
     pub depth: usize,
@@ -60,15 +60,25 @@ impl Frames {
         self.active.last().map_or(0, |call| call.depth + usize::from(call.indents))
     }
 
-    /// Makes way for a new call, and returns its depth.
-    pub fn clear_place(&mut self, key: Key) -> usize {
-        self.depth_at(key.position);
-        let is_stale = |call: &OpenCall| {
-            call.key.position == key.position && !(call.in_tail_call && call.key == key)
-        };
+    /// Makes way for a new call of `owner`, and returns its depth. A function can be several events,
+    /// which are entered in the order of their indices.
+    pub fn clear_place(&mut self, key: Key, owner: FileAddress, event: usize) -> usize {
+        self.remove_at(key.position, |call| {
+            call.key != key || !(call.in_tail_call || (call.owner == owner && call.event < event))
+        });
+        self.depth()
+    }
+
+    /// Forgets the calls in one place, whose returns have been counted as lost.
+    pub fn discard(&mut self, key: Key) {
+        self.remove_at(key.position, |_| true);
+    }
+
+    fn remove_at(&mut self, position: u64, is_stale: impl Fn(&OpenCall) -> bool) {
+        self.depth_at(position);
+        let is_stale = |call: &OpenCall| call.key.position == position && is_stale(call);
         while self.active.pop_if(|call| is_stale(call)).is_some() {}
         self.suspended.retain(|call| !is_stale(call));
-        self.depth()
     }
 
     pub fn open(&mut self, call: OpenCall) {

@@ -1,16 +1,19 @@
 //! From records to events: follows threads and mappings over time, and pairs each call's entry
 //! with its exit.
 //!
-//! Depends on `model`, `abi`, `spec`, `probe`, `target`, `jit`, `syscall` and `stack`.
+//! Depends on `model`, `abi`, `spec`, `fetch`, `probe`, `process`, `decode`, `unwind` and `symbols`.
 
-mod blocked;
 mod calls;
 mod filter;
 mod frames;
+mod hits;
+mod occurrence;
 mod prelude;
-mod probes;
 mod repeats;
+mod samples;
 mod stacks;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -22,7 +25,9 @@ pub use prelude::{InProgress, Prelude};
 
 use crate::abi;
 use crate::decode::syscall;
-use crate::model::{Abi, Body, CallEntry, Comm, Event, Kind, Pid, Record, Stack, Timestamp};
+use crate::model::{
+    Abi, Body, CallEntry, Comm, Event, Kind, Pid, Record, Sample, Slots, Stack, Timestamp,
+};
 use crate::probe::Plan;
 use crate::process::AddressSpace;
 use crate::spec::{CallSelection, SignalSelection};
@@ -44,10 +49,17 @@ pub struct Settings<'a> {
     pub environment: Rc<Environment>,
 }
 
+/// Takes an event, and for one of our own probes the slots that it was made from.
+pub trait Emit: FnMut(Event, Slots<'_>) {}
+
+impl<F: FnMut(Event, Slots<'_>)> Emit for F {}
+
 pub struct Timeline<'a> {
     settings: &'a Settings<'a>,
     calls: Calls<'a>,
-    probes: probes::Probes<'a>,
+    hits: hits::Hits<'a>,
+    samples: samples::Samples<'a>,
+    unwinder: stacks::Unwinder,
     processes: Processes,
     repeats: repeats::Repeats,
     lost_context: u64,
@@ -58,7 +70,9 @@ impl<'a> Timeline<'a> {
         Self {
             settings,
             calls: Calls::new(settings),
-            probes: probes::Probes::new(settings),
+            hits: hits::Hits::new(settings),
+            samples: samples::Samples::new(settings),
+            unwinder: stacks::Unwinder::new(&settings.environment),
             processes: Processes::new(&settings.environment),
             repeats: Default::default(),
             lost_context: 0,
@@ -76,7 +90,7 @@ impl<'a> Timeline<'a> {
         entry: &CallEntry<'_>,
     ) -> (usize, Option<Stack>) {
         self.processes.recover(record);
-        let depth = self.probes.depth(record.tid, Some(entry.stack_pointer));
+        let depth = self.hits.depth(record.tid, Some(entry.stack_pointer));
         (depth, calls::stack_of(self.settings, record, entry, &self.processes))
     }
 
@@ -91,9 +105,13 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn push(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
+        self.push_keeping_slots(record, &mut |event, _| emit(event));
+    }
+
+    pub fn push_keeping_slots(&mut self, record: &Record<'_>, emit: &mut impl Emit) {
         if self.settings.merges_repeats {
             if self.repeats.must_release_before(record) {
-                self.release_repeats(emit);
+                self.release_repeats(&mut |event| emit(event, Slots::default()));
             }
             if self.hold(record) {
                 return;
@@ -119,20 +137,30 @@ impl<'a> Timeline<'a> {
     }
 
     fn release_repeats(&mut self, emit: &mut impl FnMut(Event)) {
-        self.repeats.release(|record| {
+        std::mem::take(&mut self.repeats).release(|record| {
             if let Body::Sample(sample) = &record.body {
-                self.probes.sample(record, sample, &self.processes, emit);
+                self.sample(record, sample, emit);
             }
         });
     }
 
-    fn apply(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
-        if matches!(record.body, Body::CallEntry(_) | Body::Sample(_)) {
+    fn sample(&mut self, record: &Record<'_>, sample: &Sample<'_>, emit: &mut impl FnMut(Event)) {
+        if let Some(mut event) =
+            self.samples.event(record, sample, (&mut self.unwinder, &self.processes))
+        {
+            event.depth += self.hits.whole_depth(record.tid);
+            emit(event);
+        }
+    }
+
+    fn apply(&mut self, record: &Record<'_>, emit_with_slots: &mut impl Emit) {
+        let emit = &mut |event| emit_with_slots(event, Slots::default());
+        if matches!(record.body, Body::CallEntry(_) | Body::Hit(_) | Body::Sample(_)) {
             self.processes.recover(record);
         }
         match &record.body {
             Body::CallEntry(entry) => {
-                let depth = entry.depth + self.probes.depth(record.tid, Some(entry.stack_pointer));
+                let depth = entry.depth + self.hits.depth(record.tid, Some(entry.stack_pointer));
                 self.calls.enter(record, entry, depth, &self.processes);
             }
             Body::CallExit(exit) => self.calls.leave(record, exit, emit),
@@ -149,22 +177,12 @@ impl<'a> Timeline<'a> {
                 }
             }
             Body::Sample(_) if self.settings.excluded.contains(&record.pid) => {}
-            Body::Sample(sample) => self.probes.sample(record, sample, &self.processes, emit),
-            Body::StackPage { address, bytes } => {
-                self.probes.unwinder.expect_page(record, *address, bytes)
-            }
-            Body::Operands { words, readable } => {
-                let value = |(index, word)| {
-                    (readable >> index & 1 == 1).then(|| crate::model::little_endian(word))
-                };
-                self.probes.expect_operands(
-                    record.tid,
-                    words.chunks_exact(8).enumerate().map(value).collect(),
-                );
+            Body::Sample(sample) => self.sample(record, sample, emit),
+            Body::Hit(hit) => {
+                self.hits.push(record, hit, (&mut self.unwinder, &self.processes), emit_with_slots)
             }
             Body::LostEvents(count) => {
                 self.calls.note_loss(record.time);
-                self.probes.forget_all();
                 emit(event(record, Comm::default(), Kind::Lost(*count)));
             }
             Body::LostContext(count) => {
@@ -172,17 +190,17 @@ impl<'a> Timeline<'a> {
                 self.processes.note_loss(record.time);
             }
             Body::Renamed { by_exec: true, .. } | Body::Gone => {
-                self.probes.forget_thread(record.pid, record.tid);
+                self.hits.forget_thread(record.pid, record.tid);
                 if matches!(record.body, Body::Gone) {
-                    self.probes.forget_kernel_calls(record.tid);
+                    self.hits.forget_kernel_calls(record.tid);
                 }
                 self.processes.update(record);
             }
             Body::Mapping(mapping) if record.pid == Pid::KERNEL => {
-                self.probes.unwinder.kernel.map(mapping)
+                self.unwinder.kernel.map(mapping)
             }
             Body::KernelCode { start, size, name } => {
-                self.probes.unwinder.kernel.name_code(*start, *size, *name)
+                self.unwinder.kernel.name_code(*start, *size, *name)
             }
             Body::Mapping(_) | Body::JitNames(_) | Body::Renamed { .. } | Body::Forked { .. } => {
                 self.processes.update(record)
@@ -209,7 +227,13 @@ impl<'a> Timeline<'a> {
         let missed = missed.into_iter().take(SHOWN).map(|path| {
             format!("{} gives no names: the build that was recorded is neither there nor in the build-id cache", path.display())
         });
-        lost.into_iter().chain(missed).chain(self.settings.environment.take_warnings()).collect()
+        let count = self.calls.without_room + self.hits.without_room;
+        let full = (count > 0).then(|| format!("{count} events had more data than one record has room for; what is missing is marked, and a smaller -s lets more of it in"));
+        lost.into_iter()
+            .chain(full)
+            .chain(missed)
+            .chain(self.settings.environment.take_warnings())
+            .collect()
     }
 }
 

@@ -2,10 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Settings, blocked};
-use crate::arch::Registers;
-use crate::capture::BlockedThread;
-use crate::model::{Body, CallEntry, NO_CPU, Pid, Record, SegmentKind, Segments, Tid, Timestamp};
+use crate::model::{BlockedCall, Body, CallEntry, NO_CPU, Record, Slots, Tid, Timestamp};
 use crate::os::procfs;
 use crate::target::Scope;
 
@@ -38,43 +35,11 @@ impl Prelude {
 }
 
 /// Calls found in progress at the start, until the records up to that time have been seen.
-pub struct InProgress(FxHashMap<Tid, Found>);
-
-struct Found {
-    time: Timestamp,
-    pid: Pid,
-    /// Without its copied bytes.
-    entry: CallEntry<'static>,
-    copied: Vec<u8>,
-}
+pub struct InProgress(FxHashMap<Tid, BlockedCall>);
 
 impl InProgress {
-    pub fn read(threads: &[BlockedThread], settings: &Settings<'_>) -> Self {
-        let read = |thread: &BlockedThread| {
-            let config = settings.calls.get(thread.abi, thread.number)?;
-            let entry = CallEntry {
-                abi: thread.abi,
-                number: thread.number,
-                registers: thread.arguments,
-                stack_pointer: Registers::from_kernel(&thread.registers).stack_pointer()?,
-                comm: procfs::comm(thread.tid).unwrap_or_default(),
-                entered_earlier: true,
-                depth: 0,
-                copied: Segments::default(),
-            };
-            let mut copied =
-                blocked::copy_arguments(thread.pid, thread.tid, &entry, settings.decoding);
-            if let Some(graph) = config.call_graph {
-                let top = entry.stack_pointer;
-                let stack = procfs::memory(thread.tid, top, graph.stack_size as usize);
-                Segments::append(&mut copied, SegmentKind::Registers, 0, &thread.registers);
-                Segments::append(&mut copied, SegmentKind::Stack, top, &stack);
-            }
-            // Taken last: if the call ended while we read, its exit record is older than this.
-            let time = settings.environment.clock.now();
-            Some((thread.tid, Found { time, pid: thread.pid, entry, copied }))
-        };
-        Self(threads.iter().filter_map(read).collect())
+    pub fn new(calls: Vec<BlockedCall>) -> Self {
+        Self(calls.into_iter().map(|call| (call.tid, call)).collect())
     }
 
     /// Drops a call that the record shows to have ended.
@@ -88,8 +53,8 @@ impl InProgress {
     pub fn release(&mut self, now: Timestamp, mut each: impl FnMut(&Record<'_>)) {
         let mut due: Vec<_> = self.0.extract_if(|_, found| found.time < now).collect();
         due.sort_by_key(|(_, found)| found.time);
-        for (tid, Found { time, pid, entry, copied }) in due {
-            let body = Body::CallEntry(CallEntry { copied: Segments(&copied), ..entry });
+        for (tid, BlockedCall { time, pid, entry, copied, .. }) in due {
+            let body = Body::CallEntry(CallEntry { copied: Slots(&copied), ..entry });
             each(&Record { time, cpu: NO_CPU, pid, tid, body });
         }
     }

@@ -44,7 +44,7 @@ impl Repeats {
         call_chain: &[u64],
         period: u64,
     ) -> bool {
-        if sample.noted.is_some_and(|noted| noted.kind.is_some()) {
+        if sample.noted.is_some_and(|noted| noted.call.is_some()) {
             return false;
         }
         let key = |record: &Record<'_>, sample: &Sample<'_>| {
@@ -75,15 +75,11 @@ impl Repeats {
         true
     }
 
-    pub fn release(&mut self, mut each: impl FnMut(&Record<'_>)) {
-        if self.held.is_empty() {
-            return;
-        }
-        for Held { record, sample, call_chain, raw, noted } in self.held.drain(..) {
+    pub fn release(self, mut each: impl FnMut(&Record<'_>)) {
+        for Held { record, sample, call_chain, raw, noted } in self.held {
             let sample =
                 Sample { call_chain: &call_chain, raw: &raw, noted: noted.as_ref(), ..sample };
             each(&Record { body: Body::Sample(sample), ..record });
         }
-        (self.by_hash, self.bytes) = Default::default();
     }
 }

@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
-use rustc_hash::FxHashMap;
 
-use crate::arch::{self, Registers};
-use crate::model::{Frame, Place, Record, Sample, Stack, StackEnd, StackImage, Tid, Timestamp};
+use crate::arch::Registers;
+use crate::model::{Frame, Place, Sample, SlotKind, Slots, Stack, StackEnd, little_endian};
 use crate::os::procfs;
 use crate::process::View;
 use crate::spec::CallGraph;
@@ -16,14 +15,9 @@ use crate::unwind::{self, Backtrace, FrameRecords, KernelChain, Origin, StackCop
 /// Marks a chain whose program's part comes in a later record, which we do not read.
 const USER_DEFERRED: u64 = -640_i64 as u64;
 
-/// An address, and the bytes there.
-type Page = (u64, Vec<u8>);
-
 pub struct Unwinder {
     environment: Rc<Environment>,
     pub kernel: KernelPlaces,
-    /// For each thread, the pages that its next sample lacks, and when they were copied.
-    pages: FxHashMap<Tid, (Timestamp, Vec<Page>)>,
     kernel_adds_caller: bool,
     longest_chain: usize,
 }
@@ -35,23 +29,9 @@ impl Unwinder {
         Self {
             environment: environment.clone(),
             kernel: KernelPlaces::new(environment),
-            pages: FxHashMap::default(),
             kernel_adds_caller,
             longest_chain,
         }
-    }
-
-    pub fn expect_page(&mut self, record: &Record<'_>, address: u64, bytes: &[u8]) {
-        let (time, pages) = self.pages.entry(record.tid).or_default();
-        // Those of an earlier hit, whose sample was filtered out.
-        if std::mem::replace(time, record.time) != record.time {
-            pages.clear();
-        }
-        pages.push((address, bytes.to_vec()));
-    }
-
-    pub fn forget_pages(&mut self, tid: Tid) {
-        self.pages.remove(&tid);
     }
 
     pub fn function_at(&mut self, address: u64, space: View<'_>) -> Option<Rc<Place>> {
@@ -64,14 +44,35 @@ impl Unwinder {
         }
     }
 
-    /// The kernel's frames, then the program's. `top_word` is what a uprobe found on top of the stack.
-    pub fn stack(
+    /// The kernel's frames, and what is left of `graph` for the program's.
+    fn kernel_frames(&mut self, addresses: &[u64], graph: CallGraph) -> (Vec<Frame>, CallGraph) {
+        let frames = self.kernel.frames(&addresses[..addresses.len().min(graph.max_frames)]);
+        let graph = CallGraph { max_frames: graph.max_frames - frames.len(), ..graph };
+        (frames, graph)
+    }
+
+    pub fn of_hit(
         &mut self,
-        tid: Tid,
-        sample: &Sample<'_>,
+        copied: Slots<'_>,
+        in_kernel: bool,
         graph: CallGraph,
         space: View<'_>,
-        top_word: Option<u64>,
+    ) -> Stack {
+        let chain = copied.of_kind(SlotKind::KernelChain).next().unwrap_or_default().1;
+        let addresses: Vec<_> = chain.chunks_exact(8).map(little_endian).collect();
+        let (frames, graph) = self.kernel_frames(&addresses, graph);
+        let origin = if in_kernel { Origin::Kernel } else { Origin::Instruction };
+        // A kernel thread has no registers of a program.
+        let user = of_slots(copied, origin, graph, &self.environment, space);
+        beneath(frames, user.unwrap_or_else(|| Stack::new(Vec::new(), StackEnd::Complete)))
+    }
+
+    pub fn of_sample(
+        &mut self,
+        sample: &Sample<'_>,
+        is_probe: bool,
+        graph: CallGraph,
+        space: View<'_>,
     ) -> Stack {
         let part = |marker: u64| {
             let after =
@@ -79,8 +80,7 @@ impl Unwinder {
             after.split(|&entry| entry >= PERF_CONTEXT_MAX).next().unwrap_or_default()
         };
         let (in_kernel, in_user) = (part(PERF_CONTEXT_KERNEL), part(PERF_CONTEXT_USER));
-        let frames = self.kernel.frames(&in_kernel[..in_kernel.len().min(graph.max_frames)]);
-        let graph = CallGraph { max_frames: graph.max_frames - frames.len(), ..graph };
+        let (frames, graph) = self.kernel_frames(in_kernel, graph);
         let origin = if in_kernel.is_empty() { Origin::Instruction } else { Origin::Kernel };
         let noted_end = sample.noted.and_then(|noted| noted.stack_end);
         // A kernel thread has no registers of a program.
@@ -91,43 +91,50 @@ impl Unwinder {
             let end = noted_end.or(is_whole.then_some(StackEnd::Complete));
             return beneath(frames, recorded(space, in_user, origin, end, graph));
         };
-        let is_on_stack = sample.stack.is_empty() && arch::pushed_by_call(registers.abi) > 0;
-        let top_bytes = top_word.filter(|_| is_on_stack).map(u64::to_le_bytes);
-        let pages = self.pages.remove(&tid).unwrap_or_default().1;
-        let mut copy = StackCopy(vec![(
-            registers.stack_pointer().unwrap_or(0),
-            top_bytes.as_ref().map_or(sample.stack, |word| word),
-        )]);
-        copy.0.extend(pages.iter().map(|(address, bytes)| (*address, &bytes[..])));
-        // ptrace has no chain from the kernel, but copies the frame records.
-        let user = if graph.frame_pointers && !sample.call_chain.is_empty() {
+        let copy = StackCopy(vec![(registers.stack_pointer().unwrap_or(0), sample.stack)]);
+        let user = if graph.frame_pointers {
             let (addresses, cut) = (
                 in_user.get(1..).unwrap_or_default(),
                 in_kernel.len() + in_user.len() >= self.longest_chain,
             );
-            let may_add_caller = self.kernel_adds_caller && top_word.is_some();
+            let may_add_caller = self.kernel_adds_caller && is_probe && in_kernel.is_empty();
             let chain =
                 KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut };
             named(space, unwind::follow_chain(&space, &chain, graph.max_frames), graph)
-        } else if matches!(self.environment.mode, Mode::Record) && !graph.frame_pointers {
-            image(registers, &copy)
         } else {
-            of_copy(space, registers, origin, &copy, graph)
+            of_copy(space, registers, origin, &copy, graph, &self.environment)
         };
         beneath(frames, user)
     }
 }
 
+/// None where no registers were copied.
+pub fn of_slots(
+    copied: Slots<'_>,
+    origin: Origin,
+    graph: CallGraph,
+    environment: &Environment,
+    space: View<'_>,
+) -> Option<Stack> {
+    let registers = Registers::from_kernel(copied.of_kind(SlotKind::Registers).next()?.1);
+    let copy = StackCopy(copied.of_kind(SlotKind::Stack).collect());
+    Some(of_copy(space, registers, origin, &copy, graph, environment))
+}
+
 /// The program's frames, from its registers and a copy of its stack.
-pub fn of_copy(
+fn of_copy(
     space: View<'_>,
     registers: Registers,
     origin: Origin,
     copy: &StackCopy<'_>,
     graph: CallGraph,
+    environment: &Environment,
 ) -> Stack {
     let backtrace = if graph.frame_pointers {
         unwind::unwind(&space, registers, origin, &FrameRecords(copy), graph.max_frames)
+    } else if matches!(environment.mode, Mode::Record) {
+        // A recording keeps the copy, for whoever reads it to unwind.
+        return Stack::new(Vec::new(), StackEnd::Truncated);
     } else {
         unwind::unwind(&space, registers, origin, copy, graph.max_frames)
     };
@@ -167,11 +174,4 @@ fn beneath(mut kernel: Vec<Frame>, user: Stack) -> Stack {
     }
     kernel.extend(user.frames);
     Stack { frames: kernel, ..user }
-}
-
-/// A stack that is left for whoever reads the recording to unwind.
-pub fn image(registers: Registers, copy: &StackCopy<'_>) -> Stack {
-    let bytes = copy.joined(registers.stack_pointer().unwrap_or(0));
-    let image = StackImage { abi: registers.abi, registers: registers.to_perf(), bytes };
-    Stack { image: Some(Rc::new(image)), ..Stack::new(Vec::new(), StackEnd::Truncated) }
 }

@@ -15,22 +15,6 @@ pub trait StackMemory {
 /// The copied parts of a stack, each with its address.
 pub struct StackCopy<'a>(pub Vec<(u64, &'a [u8])>);
 
-impl StackCopy<'_> {
-    /// The bytes from `top` up, in one piece. A gap is a page that was never touched, and so zeros.
-    pub fn joined(&self, top: u64) -> Vec<u8> {
-        const LARGEST_COPY: u64 = 1 << 16;
-        let mut bytes = Vec::new();
-        // Where pieces overlap, the first one counts.
-        for (start, data) in self.0.iter().rev() {
-            let Some(at) = start.checked_sub(top).filter(|&at| at < LARGEST_COPY) else { continue };
-            let range = at as usize..at as usize + data.len();
-            bytes.resize(bytes.len().max(range.end), 0);
-            bytes[range].copy_from_slice(data);
-        }
-        bytes
-    }
-}
-
 impl StackMemory for StackCopy<'_> {
     fn read(&self, address: u64, size: usize) -> Result<u64, StackEnd> {
         let within = |(start, data): &(u64, &[u8])| {

@@ -176,12 +176,9 @@ fn an_ifunc_is_probed_in_the_implementation_that_runs() {
     ]);
     assert_eq!(trace.column("return", "", "/ret"), json!([4000, 8000, 16000]));
     assert_eq!(trace.column("probe", "probe_libc:memset", "/args/n"), json!([4000, 8000, 16000]));
-    // The kernel copies less than a page of a string, and what it cut is marked.
     let texts = trace.column("return", "", "/args/s");
-    assert!(
-        texts[0].as_str().unwrap().len() == 4000 && texts[1].is_object() && texts[2].is_object(),
-        "{texts}"
-    );
+    let cut = json!({"text": "x".repeat(9000), "truncated": true});
+    assert!(texts == json!(["x".repeat(4000), "x".repeat(8000), cut]));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::fetch;
 use crate::support::guest::Guest;
 use crate::support::*;
 
@@ -43,6 +44,13 @@ const SCRIPTS: &[(&str, &str)] = &[
               done"),
     ("offline", "cpu=/sys/devices/system/cpu/cpu1/online; echo 0 > $cpu
                  rtrace --format json -e probe_libc:inet_pton storm pton 4; echo 1 > $cpu"),
+    ("hotplug", "cpu=/sys/devices/system/cpu/cpu1/online; echo 0 > $cpu
+                 rtrace --format json -k -e probe_libc:inet_pton,getppid sh -c \"echo 1 > $cpu; taskset 2 storm pton 100; taskset 2 storm getppid 9\" 2>&1 | grep -e storm -e rtrace:"),
+    ("long", "rtrace --format json --no-syscalls -s 6000 -e probe_fetching:two fetching long 5000 7000
+              rtrace probe -q 'opening=do_sys_openat2 a=+0(%si):ustring b=+0(%si):ustring'
+              for event in 'kprobe:do_sys_openat2/args=a=$arg2:string b=$arg2:string/' probe:opening; do
+                  rtrace --format json --no-syscalls -s 6000 -e \"$event\" fetching open 5000 2>&1 | grep AAA
+              done; rtrace probe -q -d opening"),
     // This comes last, since a lockdown cannot be lifted.
     ("lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
                   rtrace --no-syscalls -e kprobe:schedule true; rtrace true 2>&1 | grep -e ptrace -e exited"),
@@ -53,7 +61,7 @@ static GUEST: Guest = Guest::new(&guest::NATIVE, programs, SCRIPTS);
 fn programs() -> Vec<String> {
     let plain =
         ["storm", "stacks", "edges", "family", "markers", "patching"].map(|name| fixture(name, ""));
-    [&plain[..], &[crate::functions::program("-fno-builtin")]].concat()
+    [&plain[..], &[crate::functions::program("-fno-builtin"), fetch::program()]].concat()
 }
 
 fn output(name: &str) -> &'static str {
@@ -134,6 +142,24 @@ fn a_user_or_a_cgroup_can_be_traced_alone() {
 fn an_offline_cpu_is_no_obstacle() {
     needs_guest!();
     assert_eq!(counts("offline"), [0, 4]);
+}
+
+#[test]
+fn a_cpu_that_comes_online_is_traced_with_stacks() {
+    needs_guest!();
+    assert_eq!(counts("hotplug"), [9, 100]);
+    let events = parse_lines(output("hotplug"));
+    assert!(select(&events, "probe", "").iter().all(|hit| symbols(hit).contains(&"work")));
+}
+
+#[test]
+fn long_strings_are_whole_or_marked_in_programs_and_in_the_kernel() {
+    needs_guest!();
+    let events = parse_lines(output("long"));
+    let hits = select(&events, "probe", "");
+    let lengths: Vec<_> = hits.iter().map(|hit| fetch::length(&hit["args"]["a"])).collect();
+    assert_eq!(lengths, [(5000, false), (6000, true), (5000, false), (5000, false)]);
+    assert!(hits[2..].iter().all(|hit| hit["args"]["a"] == hit["args"]["b"]));
 }
 
 #[test]

@@ -14,6 +14,24 @@ static PREEMPTIBLE: Guest = Guest::new(
             "mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/sched/preempt",
         ),
         ("calls", TRACE_CALLS),
+        (
+            "children",
+            "for mode in 'children 100' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done",
+        ),
+        (
+            "threads",
+            "rtrace -c --format json -e getppid storm getppid 500 40; rtrace -c --format json --no-syscalls -e probe_libc:inet_pton storm pton 500 40",
+        ),
+        (
+            "nested",
+            "rtrace --format json -o - --no-syscalls -m 256K -e 'probe_nesting:down/return/,probe_nesting:onward/return/,probe_nesting:noise' /bin/nesting 250 400 2>/dev/null",
+        ),
+        (
+            "locked",
+            "ulimit -l 8192; /bin/without-lock --bounding-set=-ipc_lock --inh-caps=-ipc_lock \
+                    rtrace --engine kernel -v --format json -o trace -k -e getppid,probe_libc:inet_pton,sched:sched_process_exec storm pton 5",
+        ),
+        ("locked-trace", "cat trace"),
         ("patching", "patching"),
     ],
 );
@@ -27,6 +45,11 @@ static REAL_TIME: Guest = Guest::new(
         ("preemption", "uname -v; cat /sys/kernel/realtime"),
         ("failure", "printf out; printf error >&2; exit 3"),
         ("calls", TRACE_CALLS),
+        (
+            "probe",
+            "rtrace --format json -o trace --no-syscalls -k -e probe_libc:inet_pton storm pton 25 4",
+        ),
+        ("probe-trace", "cat trace"),
         ("patching", "patching"),
     ],
 );
@@ -34,7 +57,10 @@ static REAL_TIME: Guest = Guest::new(
 const TRACE_CALLS: &str = "rtrace --engine kernel --format json -e getppid storm getppid 3";
 
 fn programs() -> Vec<String> {
-    vec![fixture("storm", ""), fixture("patching", "")]
+    // Under its own name, busybox's shell would run its own, which has no bounding set.
+    let setpriv = build("cp \"$(command -v setpriv)\" without-lock") + "/without-lock";
+    let fixtures = ["storm", "patching", "family", "nesting"].map(|name| fixture(name, ""));
+    [&fixtures[..], &[setpriv]].concat()
 }
 
 fn assert_traces_calls(guest: &Guest) {
@@ -76,4 +102,48 @@ fn a_step_that_fails_keeps_its_output_and_status() {
     }
     let step = REAL_TIME.step("failure");
     assert_eq!((step.output.as_str(), step.status), ("outerror", 3));
+}
+
+#[test]
+fn counts_are_exact_with_full_preemption() {
+    if !PREEMPTIBLE.is_available() {
+        return;
+    }
+    let calls = |lines: &[Value]| -> Value {
+        select(lines, "summary", "").iter().map(|row| row["calls"].clone()).collect()
+    };
+    let lines = parse_lines(PREEMPTIBLE.output("children"));
+    let made: Vec<_> = lines.iter().filter(|line| line.is_u64()).collect();
+    assert_eq!((made.len(), json!(made)), (4, calls(&lines)));
+    assert_eq!(calls(&parse_lines(PREEMPTIBLE.output("threads"))), json!([20_000, 20_000]));
+    crate::loss::assert_nested_loss_is_exact(&parse_lines(PREEMPTIBLE.output("nested")));
+}
+
+#[test]
+fn the_rings_of_four_cpus_share_the_limit_on_locked_memory() {
+    if !PREEMPTIBLE.is_available() {
+        return;
+    }
+    let notes = PREEMPTIBLE.output("locked");
+    let size = |kind: &str| -> usize {
+        let (_, rest) = notes.split_once(&format!("{kind}: 4 perf rings of ")).expect(notes);
+        rest.split(' ').next().unwrap().parse().unwrap()
+    };
+    // They fit in the limit and in the kernel's own allowance, and twice as much would not.
+    let (locked, allowed) = (4 * (size("samples") + size("mappings")), (8192 + 4 * 516) << 10);
+    assert!(locked <= allowed && 2 * locked > allowed, "{notes}");
+    let events = parse_lines(PREEMPTIBLE.output("locked-trace"));
+    assert_eq!(["probe", "tracepoint"].map(|kind| select(&events, kind, "").len()), [5, 1]);
+    assert!(select(&events, "probe", "").iter().all(|hit| symbols(hit).contains(&"work")));
+}
+
+#[test]
+fn every_hit_is_shown_on_a_real_time_kernel() {
+    if !REAL_TIME.is_available() {
+        return;
+    }
+    let events = parse_lines(REAL_TIME.output("probe-trace"));
+    let hits = select(&events, "probe", "");
+    assert_eq!(hits.len(), 100, "{}", REAL_TIME.output("probe"));
+    assert!(hits.iter().all(|hit| symbols(hit).contains(&"work")));
 }

@@ -1,5 +1,6 @@
 //! `rtrace probe` and `rtrace list`. Each test defines probes in a group of its own.
 
+use crate::fetch;
 use crate::functions::program;
 use crate::support::*;
 
@@ -32,6 +33,18 @@ fn a_probe_of_perfs_is_used_and_left_in_place() {
         $R probe -d probe_$APP:lookup | sed "s/$APP/app/"; perf probe -l "probe_$APP:*""#;
     let expected = "sym,args,stack\ntail_outside,\"text=\"\"12\"\"\",\"tail_outside;main\"\nRemoved event: probe_app:lookup\n";
     assert_eq!(beside_perf(&program(""), script), expected);
+}
+
+#[test]
+fn a_lasting_probes_long_strings_are_whole_or_marked() {
+    needs!("/usr/include/x86_64-linux-gnu/sys/sdt.h");
+    let script = r#"$R probe -q -x ./$APP 'pair=two a:string b:string'
+        $R --no-syscalls --format json -s 6000 -o - -e probe_$APP:pair ./$APP long 5000 7000"#;
+    let events = parse_lines(&beside_perf(&fetch::program(), script));
+    let hits = select(&events, "probe", "");
+    let lengths: Vec<_> = hits.iter().map(|hit| fetch::length(&hit["args"]["a"])).collect();
+    assert_eq!(lengths, [(5000, false), (6000, true)]);
+    assert!(hits.iter().all(|hit| hit["args"]["b"] == "hello"));
 }
 
 #[test]

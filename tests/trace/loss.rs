@@ -78,19 +78,37 @@ fn hundreds_of_busy_threads_lose_nothing() {
 }
 
 #[test]
-fn a_storm_of_hits_with_stacks_loses_nothing() {
+fn every_hit_in_a_storm_with_stacks_is_shown_or_counted() {
     needs!();
     let script = format!(
         "$R --format json -o - --no-syscalls -k -e probe_libc:inet_pton {} pton 10000 8",
         fixture("storm", "")
     );
-    // A busy machine can stall one run, which must then count what it lost.
-    let is_whole = |_| {
-        let (shown, lost) = tally(&script, "probe_libc:inet_pton");
-        assert_eq!(shown as u64 + lost, 80_000);
-        lost == 0
-    };
-    assert!((0..3).any(is_whole), "three runs lost events");
+    // That none is lost depends on the machine's other load, so the benchmark checks it.
+    let (shown, lost) = tally(&script, "probe_libc:inet_pton");
+    assert!(shown > 0 && shown as u64 + lost == 80_000, "{shown} shown, {lost} lost");
+}
+
+/// For a trace of the calls and returns of `down` and `onward` in `nesting.c`, and of its noise.
+pub fn assert_nested_loss_is_exact(events: &[Value]) {
+    let lost = select(events, "end", "")[0]["lost"].as_u64().unwrap() as usize;
+    let returns = select(events, "return", "");
+    assert!(lost > 0 && returns.iter().all(|event| event["ret"] == event["args"]["n"]));
+    assert_eq!(select(events, "probe", "").len() + returns.len() + lost, 4 * 310 + 4000);
+    let last: Vec<_> = returns[returns.len() - 20..].iter().map(|event| &event["ret"]).collect();
+    assert_eq!(json!(last), json!((0..20).map(|index| index / 2).collect::<Vec<_>>()));
+}
+
+#[test]
+fn loss_within_nested_calls_is_exact_and_later_returns_pair() {
+    needs!();
+    // On the way down, at the bottom, across it, and on the way up.
+    for [stop, go_on] in [["100", "200"], ["299", "299"], ["250", "400"], ["400", "599"]] {
+        let spec = "probe_nesting:down/return/,probe_nesting:onward/return/,probe_nesting:noise";
+        let options = ["--no-syscalls", "-m", "256K", "-e", spec];
+        let trace = trace(&[&options[..], &[&fixture("nesting", ""), stop, go_on]].concat());
+        assert_nested_loss_is_exact(&trace.events);
+    }
 }
 
 #[test]

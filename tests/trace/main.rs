@@ -13,6 +13,7 @@ mod containers;
 mod counts;
 mod debuginfod;
 mod decoding;
+mod fetch;
 mod formats;
 mod functions;
 mod guest;

@@ -314,12 +314,21 @@ fn an_attached_recording_has_the_blocked_call_and_its_stack() {
     );
 }
 
-/// `recordings/README.md` says how it was made.
 #[test]
 fn the_recording_of_format_version_1_opens_whole() {
+    assert_opens_whole(1);
+}
+
+#[test]
+fn the_recording_of_format_version_2_opens_whole() {
+    assert_opens_whole(2);
+}
+
+/// `recordings/README.md` says how they were made.
+fn assert_opens_whole(version: u32) {
     let folder = Folder::new();
-    let input =
-        concat!("-i ", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/recordings/version-1.data");
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/recordings");
+    let input = &format!("-i {stored}/version-{version}.data");
     let trace = folder.replay(input);
     assert_eq!(trace.one("syscall", "execve")["args"]["argv"], json!(["./jit", "map"]));
     assert_eq!(trace.column("syscall", "getppid", "/stack/0/module")[0], "/tmp/demo/jit");

@@ -7,6 +7,7 @@ use crate::record::totals;
 use crate::support::*;
 
 const STORED: &[u8] = include_bytes!("../fixtures/recordings/version-1.data");
+const NEWEST: &[u8] = include_bytes!("../fixtures/recordings/version-2.data");
 
 fn words(words: &[u64]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
@@ -194,6 +195,10 @@ fn no_path_in_a_file_leads_a_write_out_of_the_cache() {
 
 #[test]
 fn a_damaged_recording_ends_in_success_or_a_message() {
+    [STORED, NEWEST].into_iter().for_each(damage);
+}
+
+fn damage(recording: &[u8]) {
     let folder = Folder::new();
     let commands = [
         "script",
@@ -205,7 +210,7 @@ fn a_damaged_recording_ends_in_success_or_a_message() {
         "inject -o -",
     ];
     let changes = prop::collection::vec(
-        (0..STORED.len(), prop_oneof![Just(0), Just(255), any::<u8>()]),
+        (0..recording.len(), prop_oneof![Just(0), Just(255), any::<u8>()]),
         1..40,
     );
     let config = Config {
@@ -217,7 +222,7 @@ fn a_damaged_recording_ends_in_success_or_a_message() {
     let checked = TestRunner::new(config).run(
         &(changes, prop::sample::select(commands.to_vec())),
         |(changes, command)| {
-            let mut bytes = STORED.to_vec();
+            let mut bytes = recording.to_vec();
             changes.iter().for_each(|(at, byte)| bytes[*at] = *byte);
             let run = read(&folder, &bytes, command);
             prop_assert!(

@@ -143,13 +143,14 @@ fn frame_pointers_give_the_direct_caller_once_and_stop_where_they_end() {
         let call = trace(&["--call-graph", "fp", "-e", "getppid", &program, "deep"]);
         assert_eq!(symbols(call.one("syscall", ""))[1..=expected.len()], expected, "{flags}");
     }
-    // ptrace copies the top of the stack, and so gets further.
-    kernel_engine_only!();
-    let event = hit(&fixture("stacks", ""), "deep", "call-graph=fp");
-    assert_eq!(
-        (symbols(&event), &event["stack_end"]),
-        (vec!["leaf", "inner_inline", "outer_inline", "middle"], &json!("no-unwind-info"))
-    );
+    // Without frame pointers, unwind data leads only as far as the top of the stack was copied.
+    let program = fixture("stacks", "");
+    let event = hit(&program, "deep", "call-graph=fp");
+    let whole: Vec<_> =
+        gdb_frames(&program, "deep", "main").into_iter().map(|(name, _)| name).collect();
+    let found = symbols(&event);
+    assert!((4..=whole.len()).contains(&found.len()) && found == whole[..found.len()], "{event}");
+    assert_eq!(event["stack_end"], "no-unwind-info");
 }
 
 #[test]
@@ -238,18 +239,23 @@ fn the_attributes_shown_are_those_asked_for() {
     needs!();
     let text = rtrace(&[
         "-vv",
-        "--no-syscalls",
         "--call-graph",
         "dwarf,4096",
         "-e",
-        "probe_libc:inet_pton/max-stack=3/",
+        "probe_libc:inet_pton/max-stack=3/,probe_libc:getenv/call-graph=fp/,read/call-graph=no/",
+        "-e",
+        "sched:sched_process_exec/max-stack=5,stack-size=2048/",
         "true",
     ])
     .stderr;
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for expected in [
-        "sample_stack_user 4096",
-        "sample_max_stack 3",
+        "probe_libc:inet_pton: call-graph=dwarf, stack-size=4096, max-stack=3",
+        "probe_libc:getenv: call-graph=fp, max-stack=8192",
+        "read: call-graph=no",
+        "sched:sched_process_exec: call-graph=dwarf, stack-size=2048, max-stack=5",
+        "sample_stack_user 2048",
+        "sample_max_stack 5",
         "inherit 1 enable_on_exec 1",
         "REGS_USER|STACK_USER",
         "perf_event_open(pid",

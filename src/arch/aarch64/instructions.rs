@@ -2,7 +2,7 @@
 //!
 //! Only those that depend on their own address, or that leave the function, are told apart.
 
-use crate::arch::{Departure, Destination, Function};
+use crate::arch::{Departure, Function, JumpTarget};
 use crate::model::{FileAddress, Operand};
 
 pub(super) const ZERO_REGISTER: usize = 31;
@@ -130,6 +130,11 @@ impl Condition {
         }
     }
 
+    /// The bits of that which it depends on, or a few more.
+    pub fn tested_bits(self) -> u64 {
+        if let Self::Bits { mask, .. } = self { mask } else { 0xf000_0000 }
+    }
+
     pub fn holds(self, value: u64) -> bool {
         let code = match self {
             Self::Bits { mask, any, .. } => return (value & mask != 0) == any,
@@ -245,12 +250,12 @@ impl<'a> Function<'a> {
                 .target(at)
                 .filter(|target| target.wrapping_sub(self.start.0) >= self.code.len() as u64);
             let (to, condition) = match found {
-                Instruction::Return => (Destination::Caller, None),
+                Instruction::Return => (JumpTarget::Caller, None),
                 Instruction::Jump { condition, .. } => {
-                    (Destination::Fixed(FileAddress(outside?)), condition)
+                    (JumpTarget::Fixed(FileAddress(outside?)), condition)
                 }
                 Instruction::JumpTo(register) => {
-                    (Destination::Computed(Operand::Register(register)), None)
+                    (JumpTarget::Computed(Operand::Register(register)), None)
                 }
                 _ => return None,
             };

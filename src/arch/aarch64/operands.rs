@@ -10,6 +10,9 @@ pub const REGISTER_NAMES: [&str; 33] = [
 ];
 pub const FLAGS_NAME: &str = "pstate";
 
+/// The place of the flags in `pt_regs`, in words.
+pub const FLAGS_SAVED_AT: usize = 33;
+
 /// Each register's place in `pt_regs`, in words.
 pub const SAVED_AT: [usize; 33] = {
     let (mut places, mut number) = ([0; 33], 0);

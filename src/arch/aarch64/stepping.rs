@@ -7,7 +7,7 @@ use linux_raw_sys::ptrace::{
 
 use super::instructions::{Instruction, ZERO_REGISTER, words};
 use super::{Condition, KERNEL_REGISTERS_SIZE};
-use crate::arch::Memory;
+use crate::arch::EmulatedMemory;
 use crate::model::{Abi, sign_extend};
 
 /// `brk #0`
@@ -79,7 +79,7 @@ impl Displaced {
     }
 
     /// Does what the instruction does, if that depends on its address.
-    pub fn emulate(&self, registers: &mut Saved, memory: &impl Memory) -> bool {
+    pub fn emulate(&self, registers: &mut Saved, memory: &impl EmulatedMemory) -> bool {
         let here = registers.program_counter();
         let Some(target) = self.instruction.target(here) else { return false };
         let tested = |condition| match condition {
@@ -113,7 +113,13 @@ impl Displaced {
     }
 
     /// Makes it look as if the copy had run at `address`.
-    pub fn fix_up(&self, registers: &mut Saved, address: u64, _slot: u64, _memory: &impl Memory) {
+    pub fn fix_up(
+        &self,
+        registers: &mut Saved,
+        address: u64,
+        _slot: u64,
+        _memory: &impl EmulatedMemory,
+    ) {
         match self.instruction {
             Instruction::Return | Instruction::JumpTo(_) => {}
             Instruction::CallTo => registers.0[LINK] = address + 4,

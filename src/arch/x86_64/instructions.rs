@@ -6,7 +6,7 @@ use iced_x86::{
 };
 
 use super::register_named;
-use crate::arch::{Departure, Destination, Function};
+use crate::arch::{Departure, Function, JumpTarget};
 use crate::model::{FileAddress, Operand};
 
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +20,11 @@ impl Condition {
     /// What it tests.
     pub fn operand(self) -> Operand {
         Operand::Flags
+    }
+
+    /// The bits of that which it depends on, or a few more.
+    pub fn tested_bits(self) -> u64 {
+        0x8c5
     }
 
     pub fn holds(self, flags: u64) -> bool {
@@ -141,17 +146,17 @@ impl<'a> Function<'a> {
             let target = instruction.near_branch_target();
             let to = match instruction.flow_control() {
                 _ if instruction.is_invalid() => return None,
-                FlowControl::Return => Destination::Caller,
+                FlowControl::Return => JumpTarget::Caller,
                 FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch
                     if target.wrapping_sub(self.start.0) >= self.code.len() as u64 =>
                 {
-                    Destination::Fixed(FileAddress(target))
+                    JumpTarget::Fixed(FileAddress(target))
                 }
                 // An index, or the notrack prefix, marks the jump of a switch.
                 FlowControl::IndirectBranch
                     if instruction.memory_index() == Register::None && can_probe(&instruction) =>
                 {
-                    Destination::Computed(self.jump_target(&instruction))
+                    JumpTarget::Computed(self.jump_target(&instruction))
                 }
                 _ => continue,
             };

@@ -13,6 +13,8 @@ pub const FLAGS_NAME: &str = "flags";
 /// Each register's place in `pt_regs`, in words.
 pub const SAVED_AT: [usize; 17] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 
+pub const FLAGS_SAVED_AT: usize = 18;
+
 pub const RESULT: Operand = Operand::Register(0);
 pub const STACK_POINTER: Operand = Operand::Register(7);
 /// Where Go keeps the current goroutine.

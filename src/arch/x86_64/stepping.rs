@@ -5,7 +5,7 @@ use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic
 use linux_raw_sys::ptrace::{AUDIT_ARCH_I386, AUDIT_ARCH_X86_64};
 
 use super::{Condition, KERNEL_REGISTERS_SIZE, SAVED_AT, register_named};
-use crate::arch::Memory;
+use crate::arch::EmulatedMemory;
 use crate::model::{Abi, Operand};
 
 pub const BREAKPOINT: &[u8] = &[0xcc];
@@ -102,7 +102,7 @@ impl Displaced {
     }
 
     /// Does what the instruction does, for the simple ones that most probes are on.
-    pub fn emulate(&self, registers: &mut Saved, memory: &impl Memory) -> bool {
+    pub fn emulate(&self, registers: &mut Saved, memory: &impl EmulatedMemory) -> bool {
         let (found, mut distance) = (&self.instruction, self.instruction.len() as u64);
         if found.is_jmp_short_or_near() || found.is_jcc_short_or_near() {
             if Condition::of(found).is_none_or(|condition| condition.holds(registers.flags())) {
@@ -139,7 +139,13 @@ impl Displaced {
     }
 
     /// Makes it look as if the copy had run at `address`.
-    pub fn fix_up(&self, registers: &mut Saved, address: u64, slot: u64, memory: &impl Memory) {
+    pub fn fix_up(
+        &self,
+        registers: &mut Saved,
+        address: u64,
+        slot: u64,
+        memory: &impl EmulatedMemory,
+    ) {
         let flow = self.instruction.flow_control();
         if !matches!(
             flow,

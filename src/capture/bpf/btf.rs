@@ -28,10 +28,12 @@ pub struct KernelTypes {
     starts: Vec<u32>,
     /// The ids of the structures that were asked for.
     structures: FxHashMap<Vec<u8>, u32>,
+    /// The same for functions.
+    functions: FxHashMap<Vec<u8>, u32>,
 }
 
 impl KernelTypes {
-    pub fn read(structures: &[&str]) -> Result<Self> {
+    pub fn read(structures: &[&str], functions: &[&str]) -> Result<Self> {
         let mut file = File::open(PATH).with_context(|| {
             format!("cannot read {PATH}; the kernel needs CONFIG_DEBUG_INFO_BTF, and sysfs mounted")
         })?;
@@ -46,13 +48,19 @@ impl KernelTypes {
                     Box::new(bytes)
                 }
             };
-        let mut types =
-            Self { data, strings: 0, starts: Vec::new(), structures: FxHashMap::default() };
-        types.index(structures);
+        let (found_structures, found_functions) = Default::default();
+        let mut types = Self {
+            data,
+            strings: 0,
+            starts: Vec::new(),
+            structures: found_structures,
+            functions: found_functions,
+        };
+        types.index(structures, functions);
         Ok(types)
     }
 
-    fn index(&mut self, wanted: &[&str]) {
+    fn index(&mut self, structures: &[&str], functions: &[&str]) {
         let bytes = (*self.data).as_ref();
         let word = |at| word(bytes, at) as usize;
         let header_size = word(4);
@@ -62,10 +70,18 @@ impl KernelTypes {
         while at < end {
             self.starts.push(at as u32);
             let (kind, count) = kind_and_count(word(at + 4) as u32);
-            if kind == STRUCT {
-                let name = until_nul(bytes.get(self.strings + word(at)..).unwrap_or_default());
-                if wanted.iter().any(|wanted| wanted.as_bytes() == name) {
-                    self.structures.entry(name.to_vec()).or_insert(self.starts.len() as u32);
+            let wanted = match kind {
+                STRUCT => Some((structures, &mut self.structures)),
+                FUNCTION => Some((functions, &mut self.functions)),
+                _ => None,
+            };
+            if let Some((wanted, ids)) = wanted {
+                let text = bytes.get(self.strings + word(at)..).unwrap_or_default();
+                let is_it = |name: &&&str| {
+                    text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
+                };
+                if let Some(name) = wanted.iter().find(is_it) {
+                    ids.entry(name.as_bytes().to_vec()).or_insert(self.starts.len() as u32);
                 }
             }
             at += TYPE_HEADER
@@ -124,11 +140,7 @@ impl KernelTypes {
     }
 
     pub fn function_id(&self, name: &str) -> Option<u32> {
-        let is_it = |&at: &u32| {
-            kind_and_count(self.word(at as usize + 4)).0 == FUNCTION
-                && self.name(at as usize) == name.as_bytes()
-        };
-        self.starts.iter().position(is_it).map(|index| index as u32 + 1)
+        self.functions.get(name.as_bytes()).copied()
     }
 }
 

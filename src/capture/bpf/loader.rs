@@ -3,13 +3,17 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use aya_obj::btf::BtfFeatures;
-use aya_obj::generated::{BPF_F_MMAPABLE, bpf_prog_type};
+use aya_obj::generated::{
+    BPF_F_MMAPABLE, BPF_PSEUDO_KFUNC_CALL, bpf_func_id, bpf_insn, bpf_prog_type,
+};
 use object::{Object, ObjectSymbol};
 
 use super::btf::KernelTypes;
+use super::layouts::{DISABLE_PREEMPTION, ENABLE_PREEMPTION};
 use super::sys;
 
 #[repr(C, align(8))]
@@ -21,10 +25,27 @@ static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/x86_64.o"));
 
 /// Structures and fields that a kernel has only with IPv6 or Unix sockets built in.
 const OPTIONAL: [&str; 2] = ["unix_", "sock_common__skc_v6"];
+/// Those that it has only with uprobes.
+const OF_UPROBES: [&str; 3] = ["uprobe_", "trace_uprobe", "task_struct__utask"];
 const MISSING: u32 = u32::MAX;
 
-pub enum MapSize {
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Tracepoint,
+    /// It may sleep.
+    Uprobe,
+    Kprobe,
+    /// Over all tasks.
+    Iterator,
+    /// It is run by a call of ours, and may sleep.
+    #[cfg(test)]
+    Called,
+}
+
+pub enum MapSize<'a> {
     AsDeclared,
+    /// Another loader's map stands in for it.
+    Existing(BorrowedFd<'a>),
     Entries(u32),
     /// Entries, and the size of each.
     Values(u32, u32),
@@ -36,24 +57,42 @@ pub struct Loader {
     object: aya_obj::Object,
     maps: HashMap<String, OwnedFd>,
     btf: OwnedFd,
-    kernel: KernelTypes,
+    kernel: Arc<KernelTypes>,
+}
+
+/// The symbols by which the program asks for the offsets of fields.
+fn offset_symbols() -> Result<Vec<&'static str>> {
+    let elf = object::File::parse(&COMPILED.0)?;
+    let names = elf.symbols().filter_map(|symbol| symbol.name().ok());
+    Ok(names.filter(|name| name.starts_with("offset_")).collect())
+}
+
+pub fn kernel_types() -> Result<Arc<KernelTypes>> {
+    let symbols = offset_symbols()?;
+    let structures: Vec<_> = symbols.iter().filter_map(|name| path_of(name).next()).collect();
+    let functions = ["bpf_iter_task", "bpf_preempt_disable", "bpf_preempt_enable"];
+    KernelTypes::read(&structures, &functions).map(Arc::new)
+}
+
+pub fn check_uprobe_fields(kernel: &KernelTypes) -> Result<()> {
+    for symbol in offset_symbols()?.into_iter().filter(|symbol| is_among(symbol, &OF_UPROBES)) {
+        ensure!(offset_of(kernel, symbol)? != MISSING, lacks(symbol));
+    }
+    Ok(())
 }
 
 impl Loader {
     /// Creates the maps, and links the programs against them.
-    pub fn new(settings: &[u8], size_of: impl Fn(&str) -> MapSize) -> Result<Self> {
+    pub fn new<'a>(
+        settings: &[u8],
+        kernel: &Arc<KernelTypes>,
+        size_of: impl Fn(&str) -> MapSize<'a>,
+    ) -> Result<Self> {
         let mut object = aya_obj::Object::parse(&COMPILED.0)?;
-        let elf = object::File::parse(&COMPILED.0)?;
-        let fields: Vec<_> = elf
-            .symbols()
-            .filter_map(|symbol| symbol.name().ok())
-            .filter(|name| name.starts_with("offset_"))
-            .collect();
-        let structures: Vec<_> = fields.iter().filter_map(|name| path_of(name).next()).collect();
-        let kernel = KernelTypes::read(&structures)?;
+        let fields = offset_symbols()?;
         let offsets = fields
             .iter()
-            .map(|name| Ok(offset_of(&kernel, name)?.to_le_bytes()))
+            .map(|name| Ok(offset_of(kernel, name)?.to_le_bytes()))
             .collect::<Result<Vec<_>>>()?;
         let constants = fields
             .iter()
@@ -75,6 +114,10 @@ impl Loader {
         for (name, map) in &mut definitions {
             match size_of(name) {
                 MapSize::Unused => continue,
+                MapSize::Existing(fd) => {
+                    maps.insert(name.clone(), fd.try_clone_to_owned()?);
+                    continue;
+                }
                 MapSize::AsDeclared => {}
                 MapSize::Entries(count) => map.set_max_entries(count),
                 MapSize::Values(count, size) => {
@@ -98,7 +141,7 @@ impl Loader {
         });
         object.relocate_maps(linked, &code)?;
         object.relocate_calls(&code)?;
-        Ok(Self { object, maps, btf, kernel })
+        Ok(Self { object, maps, btf, kernel: kernel.clone() })
     }
 
     pub fn map(&self, name: &str) -> Result<BorrowedFd<'_>> {
@@ -109,29 +152,62 @@ impl Loader {
             .as_fd())
     }
 
-    pub fn program(
-        &self,
-        name: &str,
-        kind: bpf_prog_type,
-        iterator: Option<&str>,
-    ) -> Result<OwnedFd> {
+    pub fn program(&self, name: &str, kind: Kind) -> Result<OwnedFd> {
         let function = self
             .object
             .programs
             .get(name)
-            .and_then(|program| self.object.functions.get(&program.function_key()));
-        let iterator = iterator.map(|name| {
-            self.kernel.function_id(name).with_context(|| format!("the kernel has no {name}"))
-        });
-        let program = sys::Program {
-            function: function.with_context(|| format!("there is no BPF program {name}"))?,
-            kind,
+            .and_then(|program| self.object.functions.get(&program.function_key()))
+            .with_context(|| format!("there is no BPF program {name}"))?;
+        let mut program = sys::Program {
+            function,
+            instructions: function.instructions.clone(),
+            kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
+            may_sleep: false,
             license: &self.object.license,
             btf: self.btf.as_fd(),
-            iterator: iterator.transpose()?,
+            iterator: None,
         };
+        match kind {
+            Kind::Tracepoint => program.kind = bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
+            Kind::Uprobe => program.may_sleep = true,
+            Kind::Kprobe => {}
+            Kind::Iterator => {
+                let iterator = self.kernel.function_id("bpf_iter_task");
+                program.iterator = Some(iterator.context("the kernel cannot list its tasks")?);
+                program.kind = bpf_prog_type::BPF_PROG_TYPE_TRACING;
+            }
+            #[cfg(test)]
+            Kind::Called => {
+                (program.kind, program.may_sleep) = (bpf_prog_type::BPF_PROG_TYPE_SYSCALL, true)
+            }
+        }
+        for instruction in &mut program.instructions {
+            self.resolve(instruction, program.may_sleep);
+        }
         sys::load_program(&program)
             .with_context(|| format!("the kernel refused the BPF program {name}"))
+    }
+
+    /// Turns a call of what only newer kernels have into one of their function, or into nothing.
+    /// The verifier also refuses a call that sleeps, even where the settings rule it out.
+    fn resolve(&self, instruction: &mut bpf_insn, may_sleep: bool) {
+        const CALL: u8 = 0x85;
+        const SET_RESULT: u8 = 0xb7;
+        const READ_TASK: i32 = bpf_func_id::BPF_FUNC_copy_from_user_task as i32;
+        let function = match (instruction.code, instruction.src_reg(), instruction.imm) {
+            (CALL, 0, DISABLE_PREEMPTION) => self.kernel.function_id("bpf_preempt_disable"),
+            (CALL, 0, ENABLE_PREEMPTION) => self.kernel.function_id("bpf_preempt_enable"),
+            (CALL, 0, READ_TASK) if !may_sleep => None,
+            _ => return,
+        };
+        match function {
+            Some(id) => {
+                instruction.set_src_reg(BPF_PSEUDO_KFUNC_CALL as u8);
+                instruction.imm = id as i32;
+            }
+            None => (instruction.code, instruction.imm) = (SET_RESULT, -1),
+        }
     }
 }
 
@@ -151,14 +227,17 @@ fn offset_of(kernel: &KernelTypes, symbol: &str) -> Result<u32> {
     };
     match kernel.offset(structure, fields.iter().copied()).or_else(internal) {
         Some(offset) => Ok(offset),
-        None if OPTIONAL.iter().any(|prefix| symbol["offset_".len()..].starts_with(prefix)) => {
-            Ok(MISSING)
-        }
-        None => bail!(
-            "cannot trace system calls on this kernel: its struct {structure} has no {}",
-            fields.join(".")
-        ),
+        None if is_among(symbol, &OPTIONAL) || is_among(symbol, &OF_UPROBES) => Ok(MISSING),
+        None => bail!(lacks(symbol)),
     }
+}
+
+fn is_among(symbol: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| symbol["offset_".len()..].starts_with(prefix))
+}
+
+fn lacks(symbol: &str) -> String {
+    format!("this kernel has no field {}", path_of(symbol).collect::<Vec<_>>().join("."))
 }
 
 #[cfg(test)]

@@ -1,186 +1,105 @@
-//! System calls, signals and exits, from the BPF program in `program/`.
+//! System calls, probe hits, signals and exits, from the BPF program in `program/`.
 
 mod btf;
-mod indexed;
+#[cfg(test)]
+mod executor_tests;
+mod instance;
+mod layouts;
+mod load;
 mod loader;
 mod ring;
 mod settings;
+mod sites;
 mod sys;
 mod wire;
 
 use std::fs::File;
 use std::io::Read;
+use std::mem::offset_of;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
-use aya_obj::generated::bpf_prog_type;
 
-use loader::{Loader, MapSize};
+use instance::{Instance, MOST_THREADS};
+pub use layouts::BlockedThread;
+use layouts::Status;
 pub use ring::Ring;
-use settings::Settings;
+pub use sites::Hook;
 pub use sys::try_calling;
-pub use wire::{BlockedThread, decode};
+pub use wire::{blocked_threads, decode};
 
-use super::Request;
 use super::transport::batch::{Batch, Origin};
 use super::transport::shared_memory::SharedMemory;
-use crate::error::note;
 use crate::model::Timestamp;
-use crate::os::procfs;
-use crate::probe::{Location, Site, Source};
-use crate::target::Scope;
 
-/// Threads are followed before their calls are, and an exit is heard before any entry is.
-const TRACEPOINTS: [&str; 7] = [
-    "sched_process_exit",
-    "sched_process_fork",
-    "sched_process_exec",
-    "signal_generate",
-    "signal_deliver",
-    "sys_exit",
-    "sys_enter",
-];
-
-const MOST_THREADS: u32 = 1 << 16;
-const MOST_RINGS: usize = 32;
-
-/// Offsets in the program's `struct status`.
-const LOST: usize = 0;
-const LIVE_THREADS: usize = 8;
-const UNTRACKED_THREADS: usize = 16;
-const LAUNCHED_PID: usize = 24;
-
+/// The programs of one capture, loaded but not yet attached.
 pub struct Tracer {
-    loader: Loader,
-    rings: Vec<Ring>,
+    /// Any that follows threads comes first.
+    instances: Vec<Instance>,
     status: SharedMemory,
-    programs: Vec<OwnedFd>,
+    /// In the order in which they are attached.
+    tracepoints: Vec<(&'static str, OwnedFd)>,
+    /// For uprobes, and for kprobes.
+    probe_programs: [Option<OwnedFd>; 2],
+    hooks: Vec<Hook>,
     links: Vec<OwnedFd>,
     reported_lost: u64,
 }
 
 impl Tracer {
-    pub fn load(request: &Request<'_>) -> Result<Self> {
-        let possible_cpus = procfs::cpus("possible")?.last().map_or(1, |last| last + 1);
-        let ring_count = procfs::cpus("online")?.len().clamp(1, MOST_RINGS);
-        let wanted = match request.follow_threads {
-            false => 1 << 20,
-            true if request.calls.have_stacks() || request.copying.limit > 4096 => 8 << 20,
-            true => 2 << 20,
-        };
-        let ring_size = request.ring_size(wanted, ring_count);
-        let settings = Settings::new(request, ring_count, ring_size)?;
-        let plans = super::plan::Plans::new(request.calls, request.copying);
-        let listed = settings::listed(request);
-        if request.verbosity > 0 {
-            note(format_args!("system calls: {ring_count} BPF rings of {ring_size} bytes"));
-        }
-
-        let loader = Loader::new(bytemuck::bytes_of(&settings), |name| match name {
-            "scratches" => MapSize::Values(2 * possible_cpus, settings.scratch_size()),
-            "indexed" => MapSize::Entries(request.plan.sources.len().max(1) as u32),
-            "threads" => MapSize::Entries(MOST_THREADS),
-            "listed" => MapSize::Entries(listed.len().max(1) as u32),
-            "command_plans" => MapSize::Entries(plans.by_command.len().max(1) as u32),
-            _ => match name.strip_prefix("ring_").and_then(|index| index.parse::<usize>().ok()) {
-                Some(index) if index < ring_count => MapSize::Entries(ring_size as u32),
-                Some(_) => MapSize::Unused,
-                None => MapSize::AsDeclared,
-            },
-        })?;
-        let by_number: &[u8] = bytemuck::cast_slice(&plans.by_number);
-        SharedMemory::map(loader.map("plans")?, 0, by_number.len(), true)?.write(0, by_number);
-        for (key, plan) in &plans.by_command {
-            sys::update(loader.map("command_plans")?, key, plan)?;
-        }
-        for key in &listed {
-            sys::update(loader.map("listed")?, key, &0_u8)?;
-        }
-        let status = SharedMemory::map(loader.map(".bss")?, 0, LAUNCHED_PID + 8, true)?;
-        // Only the tracepoints see an exec, so without them the process counts from now.
-        if let Scope::Launched(pid) | Scope::System { launched: Some(pid), .. } = request.scope
-            && request.follow_threads
-        {
-            status.word(LAUNCHED_PID).store(pid.0.into(), Ordering::Release);
-        }
-        let ring = |index| {
-            Ring::map(loader.map(&format!("ring_{index}"))?, ring_size)
-                .context("cannot map a BPF ring")
-        };
-        let rings = (0..ring_count).map(ring).collect::<Result<_>>()?;
-        Ok(Self {
-            loader,
-            rings,
-            status,
-            programs: Vec::new(),
-            links: Vec::new(),
-            reported_lost: 0,
-        })
+    fn status(&self, offset: usize) -> &AtomicU64 {
+        self.status.word(offset)
     }
 
-    pub fn attach(&mut self) -> Result<()> {
-        // Verifying the two large ones is most of rtrace's start, so that is done side by side.
-        let load =
-            |name| self.loader.program(name, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
-        let [small @ .., exit, enter] = TRACEPOINTS;
-        self.programs = std::thread::scope(|scope| {
-            let aside = std::thread::Builder::new().spawn_scoped(scope, || load(exit))?;
-            let (small, enter) = (small.map(load), load(enter));
-            let exit = aside.join().map_err(|_| anyhow::anyhow!("cannot load the BPF programs"))?;
-            small.into_iter().chain([exit, enter]).collect::<Result<_>>()
-        })?;
-        for (name, program) in TRACEPOINTS.iter().zip(&self.programs) {
+    fn count(&self, offset: usize) -> u64 {
+        self.status(offset).load(Ordering::Acquire)
+    }
+
+    /// The trace events that our probes need.
+    pub fn hooks(&self) -> &[Hook] {
+        &self.hooks
+    }
+
+    /// The program then runs at each hit of the hook's trace event, in whatever process.
+    pub fn attach_to(&self, hook: &Hook, event: BorrowedFd<'_>) -> Result<OwnedFd> {
+        let program = self.probe_programs[usize::from(hook.is_in_kernel)].as_ref();
+        sys::attach_to_event(program.context("no program is loaded")?.as_fd(), event, hook.cookie)
+            .context("cannot attach a BPF program to a probe")
+    }
+
+    pub fn enable(&mut self) -> Result<()> {
+        for (name, program) in &self.tracepoints {
             let link = sys::attach_to_tracepoint(program.as_fd(), name);
             self.links.push(link.with_context(|| format!("cannot use the tracepoint {name}"))?);
         }
+        self.status(offset_of!(Status, probes_are_on)).store(1, Ordering::Release);
         Ok(())
     }
 
-    /// Attaches the programs that the source at `index` needs to one of its events.
-    pub fn assist(
-        &self,
-        event: BorrowedFd<'_>,
-        index: usize,
-        request: &Request<'_>,
-    ) -> Result<Vec<OwnedFd>> {
-        let source = &request.plan.sources[index];
-        let indexed = request.plan.first_site(source).map_or(&[][..], |site| &site.indexed);
-        sys::update(
-            self.loader.map("indexed")?,
-            &(index as u32),
-            &indexed::indexed_loads(indexed),
-        )?;
-        let cookie =
-            index as u64 | u64::from(source.call_graph.map_or(0, |graph| graph.stack_size)) << 32;
-        let attach = |name| {
-            let program = self.loader.program(name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, None)?;
-            sys::attach_to_event(program.as_fd(), event, cookie)
-                .context("cannot attach a BPF program to a probe")
-        };
-        assistants(request, source).map(attach).collect()
+    /// To detach a probe's program waits for the kernel, so it is only told to stop.
+    pub fn disable(&mut self) {
+        self.status(offset_of!(Status, probes_are_on)).store(0, Ordering::Release);
+        while self.links.pop().is_some() {}
     }
 
-    pub fn blocked_threads(&self) -> Result<Vec<BlockedThread>> {
-        let program = self.loader.program(
-            "list_blocked",
-            bpf_prog_type::BPF_PROG_TYPE_TRACING,
-            Some("bpf_iter_task"),
-        )?;
+    /// What `blocked_threads` reads.
+    pub fn list_blocked(&self) -> Result<Vec<u8>> {
+        let program = self.instances[0].loader.program("list_blocked", loader::Kind::Iterator)?;
         let mut listing = Vec::new();
         File::from(sys::iterate(program.as_fd()).context("cannot list the blocked threads")?)
             .read_to_end(&mut listing)?;
-        Ok(wire::blocked_threads(&listing))
+        Ok(listing)
     }
 
-    /// One for each of the first online CPUs. Any further CPUs share them.
-    pub fn take_rings(&mut self) -> Vec<Ring> {
-        std::mem::take(&mut self.rings)
+    /// For each instance, one for each of the first CPUs. Any further CPUs share them.
+    pub fn map_rings(&self) -> Result<Vec<Vec<Ring>>> {
+        self.instances.iter().map(Instance::map_rings).collect()
     }
 
     /// Puts what has been lost since the last call in the stream.
     pub fn mark_loss(&mut self, batch: &mut Batch, now: Timestamp) {
-        let lost = self.status.word(LOST).load(Ordering::Acquire);
+        let lost = self.count(offset_of!(Status, lost));
         if lost > self.reported_lost {
             batch.push(now, Origin::LostEvents, &(lost - self.reported_lost).to_le_bytes());
             self.reported_lost = lost;
@@ -188,53 +107,25 @@ impl Tracer {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.status.word(LIVE_THREADS).load(Ordering::Acquire) == 0
-    }
-
-    pub fn detach(&mut self) {
-        while self.links.pop().is_some() {}
+        self.count(offset_of!(Status, live_threads)) == 0
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let untracked = self.status.word(UNTRACKED_THREADS).load(Ordering::Acquire);
-        let skipped: u64 = self
-            .programs
-            .iter()
-            .filter_map(|program| sys::skipped_runs(program.as_fd()).ok())
-            .sum();
-        let untracked = (untracked > 0).then(|| {
-            format!("{untracked} times a thread could not be followed; at most {MOST_THREADS} can be traced at once")
-        });
-        let skipped = (skipped > 0).then(|| {
-            format!("the kernel skipped the tracer {skipped} times, for any process, while it was preempted; up to that many events are missing")
-        });
-        untracked.into_iter().chain(skipped).collect()
+        let mut warnings = Vec::new();
+        let untracked = self.count(offset_of!(Status, untracked_threads));
+        if untracked > 0 {
+            warnings.push(format!("{untracked} times a thread could not be followed; at most {MOST_THREADS} can be traced at once"));
+        }
+        let programs = self.tracepoints.iter().map(|(_, program)| program);
+        let programs = programs.chain(self.probe_programs.iter().flatten());
+        let skipped: u64 = programs.filter_map(|found| sys::skipped_runs(found.as_fd()).ok()).sum();
+        if skipped > 0 {
+            warnings.push(format!("the kernel skipped the tracer {skipped} times, for any process, while it was preempted; up to that many events are missing"));
+        }
+        let blind = self.count(offset_of!(Status, blind_losses));
+        if blind > 0 {
+            warnings.push(format!("{blind} hits were lost because too many threads were in a probe at once; any returns that were due then are missing too"));
+        }
+        warnings
     }
-}
-
-/// The programs that run ahead of a source's samples. Only probes of our own can have any.
-pub fn assistants(
-    request: &Request<'_>,
-    source: &Source,
-) -> impl Iterator<Item = &'static str> + use<> {
-    // Their records are ordered by the one clock that BPF has.
-    let has_clock = request.clock.id == libc::CLOCK_MONOTONIC;
-    let copies_stack = source.call_graph.is_some_and(|graph| !graph.frame_pointers);
-    let needs = |site: &Site| {
-        [
-            ("read_indexed", has_clock && !site.indexed.is_empty()),
-            (
-                "bridge_stack",
-                has_clock && copies_stack && matches!(site.location, Location::User { .. }),
-            ),
-            ("keep_traced", matches!(request.scope, Scope::System { .. })),
-        ]
-    };
-    request
-        .plan
-        .first_site(source)
-        .map(needs)
-        .into_iter()
-        .flatten()
-        .filter_map(|(name, is_needed)| is_needed.then_some(name))
 }

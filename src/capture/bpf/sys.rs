@@ -3,13 +3,15 @@
 use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use aya_obj::Function;
-use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_info, bpf_prog_type};
+use aya_obj::generated::{
+    BPF_F_SLEEPABLE, bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_info, bpf_prog_type,
+};
 use bytemuck::Pod;
 use nix::errno::Errno;
 
-use crate::error::explain;
+use crate::error::Explained;
 
 /// # Safety
 /// Every pointer that `fill` stores must be valid for the command until this returns.
@@ -36,7 +38,7 @@ unsafe fn create(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> nix::Res
 }
 
 fn explained<T>(result: nix::Result<T>) -> Result<T> {
-    result.map_err(|errno| anyhow!(explain(errno)))
+    result.map_err(|errno| Explained(errno).into())
 }
 
 fn raw(fd: BorrowedFd<'_>) -> u32 {
@@ -89,7 +91,10 @@ pub fn load_btf(btf: &[u8]) -> Result<OwnedFd> {
 
 pub struct Program<'a> {
     pub function: &'a Function,
+    /// The function's, with the calls that the loader resolves.
+    pub instructions: Vec<bpf_insn>,
     pub kind: bpf_prog_type,
+    pub may_sleep: bool,
     pub license: &'a CString,
     pub btf: BorrowedFd<'a>,
     /// The kernel's type id for the iterator that it implements.
@@ -108,7 +113,8 @@ pub fn load_program(program: &Program<'_>) -> Result<OwnedFd> {
                 (attr.prog_type, attr.license) =
                     (program.kind as u32, program.license.as_ptr() as u64);
                 (attr.insns, attr.insn_cnt) =
-                    (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
+                    (program.instructions.as_ptr() as u64, program.instructions.len() as u32);
+                attr.prog_flags = if program.may_sleep { BPF_F_SLEEPABLE } else { 0 };
                 (attr.prog_btf_fd, attr.func_info) =
                     (raw(program.btf), function_info.as_ptr() as u64);
                 (attr.func_info_cnt, attr.func_info_rec_size) =
@@ -130,7 +136,11 @@ pub fn load_program(program: &Program<'_>) -> Result<OwnedFd> {
         let _ = load(&mut log);
         let log = String::from_utf8_lossy(crate::model::until_nul(&log));
         let lines: Vec<_> = log.lines().collect();
-        bail!("{}\n{}", explain(errno), lines[lines.len().saturating_sub(12)..].join("\n"))
+        // The verifier's own refusal has the number of a lack of rights.
+        if lines.is_empty() || errno == Errno::EMFILE {
+            bail!(Explained(errno));
+        }
+        bail!("it fails verification\n{}", lines[lines.len().saturating_sub(12)..].join("\n"))
     })
 }
 
@@ -175,6 +185,20 @@ pub fn iterate(program: BorrowedFd<'_>) -> Result<OwnedFd> {
             create(bpf_cmd::BPF_ITER_CREATE, |attr| attr.iter_create.link_fd = raw(link.as_fd()))
         })
     })
+}
+
+/// Runs a program of the kind `SYSCALL` on this thread.
+#[cfg(test)]
+pub fn call(program: BorrowedFd<'_>, context: &mut [u64]) -> Result<()> {
+    // SAFETY: the pointer and size are those of `context`.
+    explained(unsafe {
+        bpf(bpf_cmd::BPF_PROG_TEST_RUN, |attr| {
+            (attr.test.prog_fd, attr.test.ctx_size_in) =
+                (raw(program), size_of_val(context) as u32);
+            attr.test.ctx_in = context.as_mut_ptr() as u64;
+        })
+    })
+    .map(drop)
 }
 
 /// How often the program was not run because it was already running on that CPU.

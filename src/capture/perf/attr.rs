@@ -5,7 +5,7 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use crate::arch;
 use crate::capture::Request;
 use crate::os::procfs;
-use crate::probe::{Feed, Location, Source};
+use crate::probe::{Feed, Source};
 use crate::spec::Sampling;
 use crate::target::Scope;
 
@@ -46,7 +46,8 @@ pub fn ring_owner(request: &Request<'_>, wake_after: usize) -> perf_event_attr {
 }
 
 pub fn watcher(request: &Request<'_>) -> perf_event_attr {
-    let mut attr = on_target(request);
+    let mut attr =
+        perf_event_attr { read_format: perf::PERF_FORMAT_LOST.into(), ..on_target(request) };
     attr.set_comm(1);
     attr.set_comm_exec(1);
     attr.set_task(1);
@@ -65,6 +66,15 @@ pub fn swap_stopper(request: &Request<'_>) -> perf_event_attr {
     }
 }
 
+/// Decides which processes have a uprobe's breakpoints. Its program lets it take no sample.
+pub fn hook(request: &Request<'_>, id: u64) -> perf_event_attr {
+    let mut attr =
+        perf_event_attr { type_: perf::PERF_TYPE_TRACEPOINT, config: id, ..on_target(request) };
+    attr.__bindgen_anon_1.sample_period = 1;
+    attr
+}
+
+/// The same event, for one thread alone and never enabled.
 pub fn pin(sampler: &perf_event_attr) -> perf_event_attr {
     let mut attr = *sampler;
     attr.set_inherit(0);
@@ -72,28 +82,33 @@ pub fn pin(sampler: &perf_event_attr) -> perf_event_attr {
     attr
 }
 
-/// `id` is that of the trace event, for a source that has one.
-pub fn sampler(request: &Request<'_>, source: &Source, id: u64) -> perf_event_attr {
+pub fn sampler(request: &Request<'_>, source: &Source) -> perf_event_attr {
     /// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
     const LEAF_FRAMES: u32 = 512;
     let mut attr =
         perf_event_attr { read_format: perf::PERF_FORMAT_LOST.into(), ..on_target(request) };
     let mut parts = IDENTITY | perf::PERF_SAMPLE_IP;
-    if let Feed::Counter { counter, .. } = source.feed {
-        attr.type_ =
-            if counter.is_hardware { perf::PERF_TYPE_HARDWARE } else { perf::PERF_TYPE_SOFTWARE };
-        attr.config = counter.config.into();
-        parts |= if counter.has_address { perf::PERF_SAMPLE_ADDR } else { 0 };
-    } else {
-        (attr.type_, attr.config) = (perf::PERF_TYPE_TRACEPOINT, id);
-        parts |= perf::PERF_SAMPLE_RAW;
+    match &source.feed {
+        Feed::Counter(counter) => {
+            attr.type_ = if counter.is_hardware {
+                perf::PERF_TYPE_HARDWARE
+            } else {
+                perf::PERF_TYPE_SOFTWARE
+            };
+            attr.config = counter.config.into();
+            parts |= if counter.has_address { perf::PERF_SAMPLE_ADDR } else { 0 };
+        }
+        Feed::Defined(format) => {
+            (attr.type_, attr.config) = (perf::PERF_TYPE_TRACEPOINT, format.id);
+            parts |= perf::PERF_SAMPLE_RAW;
+        }
     }
     attr.__bindgen_anon_1.sample_period = source.sampling.count();
     attr.set_freq(matches!(source.sampling, Sampling::Frequency(_)).into());
     // With this, each hit is one sample whatever the period. Without it, a tracepoint that counts
     // for many, such as sched_stat_runtime, is repeated.
     if attr.freq() == 1
-        || (source.sampling == Sampling::Period(1) && matches!(source.feed, Feed::Defined { .. }))
+        || (source.sampling == Sampling::Period(1) && matches!(source.feed, Feed::Defined(_)))
     {
         parts |= perf::PERF_SAMPLE_PERIOD;
     }
@@ -104,16 +119,8 @@ pub fn sampler(request: &Request<'_>, source: &Source, id: u64) -> perf_event_at
         attr.sample_max_stack = (graph.max_frames + usize::from(graph.frame_pointers))
             .min(procfs::longest_call_chain()) as u16;
         attr.set_exclude_callchain_user((!graph.frame_pointers).into());
-        // Our own uprobes fetch the one word that they need.
-        let is_uprobe = request
-            .plan
-            .first_site(source)
-            .is_some_and(|site| matches!(site.location, Location::User { .. }));
-        if !(graph.frame_pointers && is_uprobe) {
-            parts |= perf::PERF_SAMPLE_STACK_USER;
-            attr.sample_stack_user =
-                if graph.frame_pointers { LEAF_FRAMES } else { graph.stack_size };
-        }
+        parts |= perf::PERF_SAMPLE_STACK_USER;
+        attr.sample_stack_user = if graph.frame_pointers { LEAF_FRAMES } else { graph.stack_size };
     }
     perf_event_attr { sample_type: parts.into(), ..attr }
 }

@@ -7,14 +7,12 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, fcntl};
 
-use crate::model::Operand;
-use crate::os::tracefs::{self, TRANSIENT_PREFIX, Tracefs};
-use crate::probe::{Location, Site};
+use crate::capture::bpf::Hook;
+use crate::os::tracefs::{TRANSIENT_PREFIX, Tracefs};
 
 /// A kretprobe misses a return when this many calls, of all processes, are in progress.
 const MOST_PENDING_RETURNS: usize = 4096;
@@ -30,15 +28,6 @@ pub struct Definitions {
     names: Vec<String>,
 }
 
-/// Where the fetched values are in an event's raw bytes.
-#[derive(Clone, Default)]
-pub struct Fields {
-    /// The offset of the site's number, which the words and then the strings follow.
-    pub start: usize,
-    pub sizes: Vec<u8>,
-    pub strings: usize,
-}
-
 impl Definitions {
     pub fn new() -> Result<Self> {
         let tracefs = Tracefs::open()?;
@@ -50,43 +39,24 @@ impl Definitions {
         Ok(Self { tracefs, _control: control, group, token, names: Vec::new() })
     }
 
-    /// Defines the sites as one event, because closing each takes the kernel some 50 ms.
-    /// Returns the event's id.
-    pub fn add(&mut self, indices: &[usize], sites: &[Site]) -> Result<(u64, Fields)> {
+    /// Returns the id of the hook's trace event.
+    pub fn add(&mut self, hook: &Hook) -> Result<u64> {
         // The kernel's count of missed hits gives names without their groups.
         let event = format!("p{:x}_{}", self.token, self.names.len());
         let name = format!("{}/{event}", self.group);
         self.names.push(name.clone());
-        let sites = || indices.iter().map(|&index| (index, &sites[index]));
-        let widest = sites().map(|(_, site)| &site.words).max_by_key(|words| words.len());
-        let mut fields = Fields {
-            start: 16,
-            sizes: widest.into_iter().flatten().map(Operand::size).collect(),
-            strings: sites().map(|(_, site)| site.strings.len()).max().unwrap_or(0),
+        let kind = match (hook.is_on_return, hook.is_in_kernel) {
+            (false, _) => "p".into(),
+            (true, false) => "r".into(),
+            (true, true) => {
+                format!("r{}", (PENDING_RETURNS / hook.places.len()).min(MOST_PENDING_RETURNS))
+            }
         };
-        for (index, site) in sites() {
-            let kind = match site.location {
-                Location::Kernel { on_return: true, .. } => {
-                    fields.start = 24;
-                    format!("r{}", (PENDING_RETURNS / indices.len()).min(MOST_PENDING_RETURNS))
-                }
-                _ => "p".into(),
-            };
-            // Through our descriptor, any path will do: long, with spaces, or deleted.
-            let place =
-                site.location.spell(|file| format!("/proc/self/fd/{}", file.handle.as_raw_fd()))?;
-            self.tracefs.define(&format!(
-                "{kind}:{name} {place} site=\\{index}:u32{}",
-                values(site, &fields)
-            ))?;
+        for place in &hook.places {
+            self.tracefs.define(&format!("{kind}:{name} {place}"))?;
         }
-        Ok((
-            self.tracefs
-                .format(&self.group, &event)
-                .context("cannot find the probe that was just defined")?
-                .id,
-            fields,
-        ))
+        let format = self.tracefs.format(&self.group, &event);
+        Ok(format.context("cannot find the probe that was just defined")?.id)
     }
 
     /// How often our kernel probes could not run, for any process.
@@ -97,23 +67,6 @@ impl Definitions {
             .filter(|line| line.trim_start().starts_with(&format!("p{:x}_", self.token)));
         ours.filter_map(|line| line.split_whitespace().last()?.parse::<u64>().ok()).sum()
     }
-}
-
-/// Every site of an event must have the same fields, so one that needs fewer gets fillers.
-fn values(site: &Site, fields: &Fields) -> String {
-    let shift = site.location.file_shift();
-    let words = fields.sizes.iter().enumerate().map(|(at, size)| {
-        let fetch = site.words.get(at).and_then(|word| tracefs::spell(word, shift));
-        format!(" w{at}={}:u{}", fetch.as_deref().unwrap_or("\\0"), 8 * size)
-    });
-    let strings = (0..fields.strings).map(|at| {
-        let fetch = site.strings.get(at).and_then(|address| tracefs::spell_at(address, shift));
-        format!(" s{at}={}:string", fetch.as_deref().unwrap_or("$comm"))
-    });
-    words
-        .chain(strings)
-        .chain(site.compared.iter().enumerate().map(|(at, fetch)| format!(" c{at}={fetch}")))
-        .collect()
 }
 
 impl Drop for Definitions {

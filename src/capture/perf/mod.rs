@@ -1,6 +1,7 @@
-//! Probes and mappings, from perf events (perf_event_open(2)).
+//! Mappings, tracepoints and counters, and the events that put our probes in place (perf_event_open(2)).
 
 mod attr;
+mod cpus;
 mod definitions;
 mod event;
 mod opener;
@@ -16,35 +17,31 @@ use std::sync::atomic::Ordering;
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 
+pub use cpus::CpuWatch;
 use definitions::Definitions;
 use event::{Event, Owner};
 use opener::Opener;
 use ring::Ring;
 pub use samples::SampleRing;
 pub use wire::Decoder;
-use wire::{Layout, Layouts};
+use wire::Layouts;
 
 use super::Request;
 use super::bpf::Tracer;
 use super::transport::batch::{Batch, Origin};
-use crate::error::note;
-use crate::model::{Pid, Timestamp};
-use crate::os::procfs;
-use crate::probe::Feed;
+use crate::model::{Pid, Timestamp, little_endian};
 use crate::target::{Scope, privileged};
 
-/// A sample takes the whole size of its stack copy in the ring, however little of it is used.
-const RING_WITH_STACKS: usize = 8 << 20;
-const RING_WITHOUT_STACKS: usize = 2 << 20;
-const CONTEXT_RING: usize = 512 << 10;
 /// How often to look again for threads that started while we were attaching.
 const ATTACH_PASSES: usize = 8;
 const MOST_WARNINGS: usize = 10;
 
 #[derive(Default)]
 pub struct Events {
-    /// The attachments of BPF programs to our probes, by source.
-    links: HashMap<usize, Vec<OwnedFd>>,
+    /// The attachments of the BPF program to our probes. Each keeps its own event open.
+    links: Vec<OwnedFd>,
+    /// They keep our uprobes' breakpoints in the traced processes, and deliver nothing.
+    hooks: Vec<Event>,
     samplers: Vec<Event>,
     /// They report mappings, forks and names, into rings of their own so that an overflow of
     /// samples spoils no later stack.
@@ -55,6 +52,8 @@ pub struct Events {
     layouts: Layouts,
     tally: Arc<samples::Tally>,
     enable_at_start: bool,
+    /// The loss of context records that has been put in the stream.
+    marked_lost_context: u64,
     /// A warning for each process whose events the kernel has ended early.
     detached: Vec<String>,
     /// Last, since a definition cannot be removed while an event uses it.
@@ -83,41 +82,35 @@ impl Guard {
 }
 
 impl Events {
-    /// `tracer` has the BPF programs that some of our probes need.
-    pub fn open(request: &Request<'_>, tracer: Option<&Tracer>) -> Result<(Self, Decoder)> {
+    /// `tracer` has the BPF program for any probes of our own.
+    pub fn open(
+        request: &Request<'_>,
+        cpus: &[u32],
+        tracer: Option<&Tracer>,
+    ) -> Result<(Self, Decoder)> {
         let mut events = Self {
             enable_at_start: !matches!(request.scope, Scope::Launched(_)),
             ..Self::default()
         };
         definitions::sweep();
-        if request.plan.sources.is_empty() && !request.needs_mappings {
+        if request.plan.is_empty() && !request.needs_mappings {
             return Ok((events, Decoder::default()));
         }
-        let online = procfs::cpus("online")?;
-        let mut attrs = Vec::new();
-        for (index, source) in request.plan.sources.iter().enumerate() {
-            let (id, fields) = match &source.feed {
-                Feed::Sites(sites) => {
-                    let definitions = match &mut events.definitions {
-                        Some(definitions) => definitions,
-                        none => none.insert(Definitions::new()?),
-                    };
-                    definitions
-                        .add(sites, &request.plan.sites)
-                        .map(|(id, fields)| (id, Some(fields)))?
-                }
-                Feed::Defined { format, .. } => (format.id, None),
-                Feed::Counter { .. } => (0, None),
+        let mut hooks = Vec::new();
+        for hook in tracer.map_or(&[][..], Tracer::hooks) {
+            let definitions = match &mut events.definitions {
+                Some(definitions) => definitions,
+                none => none.insert(Definitions::new()?),
             };
-            let attr = attr::sampler(request, source, id);
-            attrs.push((attr, Layout::new(index, &attr, fields)));
+            hooks.push((hook, attr::hook(request, definitions.add(hook)?)));
         }
-        events.open_rings(request, &online)?;
+        let samplers = request.plan.sources.iter().map(|source| attr::sampler(request, source));
+        let samplers = &samplers.collect::<Vec<_>>();
+        [events.context_rings, events.sample_rings] = ring::open_all(request, cpus)?;
 
-        let opener = Opener { request, online: &online, attrs: &attrs, tracer };
+        let opener = Opener { request, samplers, hooks: &hooks, tracer };
         let mut may_duplicate = false;
         match request.scope {
-            // The filter program picks out a user or a cgroup.
             Scope::System { .. } => opener.open(&mut events, Owner::All)?,
             scope => {
                 let mut done = BTreeSet::new();
@@ -139,46 +132,11 @@ impl Events {
         Ok((events, decoder))
     }
 
-    fn open_rings(&mut self, request: &Request<'_>, online: &[u32]) -> Result<()> {
-        let copies_stacks = request
-            .plan
-            .sources
-            .iter()
-            .any(|source| source.call_graph.is_some_and(|graph| !graph.frame_pointers));
-        let sample_size = request.ring_size(
-            if copies_stacks { RING_WITH_STACKS } else { RING_WITHOUT_STACKS },
-            online.len(),
-        );
-        for &cpu in online {
-            // Files are opened as soon as they are mapped, so each context record wakes us.
-            self.context_rings.push(Ring::open(
-                request,
-                cpu,
-                request.ring_size(CONTEXT_RING, online.len()),
-                true,
-            )?);
-            if !request.plan.sources.is_empty() {
-                self.sample_rings.push(Ring::open(request, cpu, sample_size, false)?);
-            }
-        }
-        for (purpose, rings) in [("samples", &self.sample_rings), ("mappings", &self.context_rings)]
-        {
-            if let Some(ring) = rings.first().filter(|_| request.verbosity > 0) {
-                note(format_args!(
-                    "{purpose}: {} perf rings of {} bytes",
-                    rings.len(),
-                    ring.size()
-                ));
-            }
-        }
-        Ok(())
-    }
-
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.context_rings.iter().map(|ring| ring.owner().as_fd())
     }
 
-    /// One for each online CPU, if there are any sources.
+    /// One for each covered CPU, if there are any sources.
     pub fn take_sample_rings(&mut self) -> Vec<SampleRing> {
         let layouts = Arc::new(std::mem::take(&mut self.layouts));
         self.sample_rings
@@ -209,6 +167,7 @@ impl Events {
             ring.drain(|kind, record| {
                 match (kind, wire::changed_process(record)) {
                     (bindings::PERF_RECORD_LOST, _) => {
+                        self.marked_lost_context += little_endian(wire::lost_count(record));
                         return batch.push(
                             wire::trailing_time(record),
                             Origin::LostContext,
@@ -242,6 +201,10 @@ impl Events {
         if unmarked > 0 {
             batch.push(now, Origin::LostEvents, &unmarked.to_le_bytes());
         }
+        let lost_context = self.watchers.iter().map(Event::lost).sum::<u64>();
+        if let Some(unmarked @ 1..) = lost_context.checked_sub(self.marked_lost_context) {
+            batch.push(now, Origin::LostContext, &unmarked.to_le_bytes());
+        }
         let throttled =
             "the kernel paused sampling at times, because it took too long; ask for a lower rate";
         let missed =
@@ -264,6 +227,7 @@ pub fn try_opening(kind: u32, config: u32) -> nix::Result<()> {
         type_: kind,
         size: bindings::PERF_ATTR_SIZE_VER7,
         config: config.into(),
+        read_format: bindings::PERF_FORMAT_LOST.into(),
         ..Default::default()
     };
     attr.set_disabled(1);

@@ -1,6 +1,5 @@
 //! Opens one owner's events on every CPU.
 
-use std::collections::hash_map::Entry;
 use std::os::fd::AsFd;
 
 use anyhow::{Result, anyhow};
@@ -12,120 +11,133 @@ use super::ring::Ring;
 use super::wire::Layout;
 use super::{Events, attr};
 use crate::capture::Request;
-use crate::capture::bpf::Tracer;
+use crate::capture::bpf::{Hook, Tracer};
 use crate::error::{Failure, explain};
 use crate::model::{Pid, Tid};
 use crate::probe::{Feed, Source};
 
 pub struct Opener<'a> {
     pub request: &'a Request<'a>,
-    pub online: &'a [u32],
     /// For each source.
-    pub attrs: &'a [(perf_event_attr, Layout)],
+    pub samplers: &'a [perf_event_attr],
+    pub hooks: &'a [(&'a Hook, perf_event_attr)],
     pub tracer: Option<&'a Tracer>,
 }
 
 impl Opener<'_> {
+    fn is_verbose(&self) -> bool {
+        self.request.verbosity > 1
+    }
+
     pub fn open_on_thread(&self, events: &mut Events, pid: Pid, tid: Tid) -> Result<()> {
-        let owner = Owner::Thread(tid);
-        if self.request.inherit && self.request.plan.has_uprobes() {
-            if events.guard.pin_attrs.is_empty() {
-                match Event::open(
-                    &attr::swap_stopper(self.request),
-                    owner,
-                    None,
-                    self.request.verbosity > 1,
-                ) {
-                    Ok(event) => events.guard.swap_stoppers.push(event),
-                    Err(Errno::ESRCH) => {}
-                    Err(_) => {
-                        events.guard.pin_attrs =
-                            self.attrs.iter().map(|(attr, _)| attr::pin(attr)).collect()
-                    }
-                }
-            }
-            if !events.guard.pins.contains_key(&pid) {
-                events.guard.pin(pid);
-            }
-        }
-        match self.open(events, owner) {
+        self.guard(events, pid, tid);
+        match self.open(events, Owner::Thread(tid)) {
             Err(error) if error.downcast_ref() == Some(&Errno::ESRCH) => Ok(()),
             result => result,
         }
     }
 
+    fn guard(&self, events: &mut Events, pid: Pid, tid: Tid) {
+        let own = self.hooks.iter().filter(|(hook, _)| !hook.is_in_kernel).map(|(_, attr)| attr);
+        let sources = self.request.plan.sources.iter().zip(self.samplers);
+        let lasting = sources.filter(|(source, _)| source.is_probe()).map(|(_, attr)| attr);
+        let uprobes: Vec<_> = own.chain(lasting).map(attr::pin).collect();
+        if !self.request.inherit || uprobes.is_empty() {
+            return;
+        }
+        let guard = &mut events.guard;
+        if guard.pin_attrs.is_empty() {
+            let attr = attr::swap_stopper(self.request);
+            match Event::open(&attr, Owner::Thread(tid), None, self.is_verbose()) {
+                Ok(event) => guard.swap_stoppers.push(event),
+                Err(Errno::ESRCH) => {}
+                Err(_) => guard.pin_attrs = uprobes,
+            }
+        }
+        if !guard.pins.contains_key(&pid) {
+            guard.pin(pid);
+        }
+    }
+
     pub fn open(&self, events: &mut Events, owner: Owner) -> Result<()> {
-        let verbose = self.request.verbosity > 1;
-        let open = |attr: &perf_event_attr, cpu, ring: &Ring| {
-            let event = Event::open(attr, owner, Some(cpu), verbose)?;
+        let open = |attr: &perf_event_attr, ring: &Ring| {
+            let event = Event::open(attr, owner, Some(ring.cpu), self.is_verbose())?;
             event.write_to(ring.owner()).map(|()| event)
         };
         let watcher = attr::watcher(self.request);
-        let watchers = self
-            .online
-            .iter()
-            .zip(&events.context_rings)
-            .map(|(&cpu, ring)| open(&watcher, cpu, ring));
-        let watchers: Vec<_> =
-            watchers.collect::<nix::Result<_>>().map_err(|errno| self.refusal(errno, None))?;
+        let watchers = events.context_rings.iter().map(|ring| open(&watcher, ring));
+        let watchers = watchers.collect::<nix::Result<Vec<_>>>().map_err(|errno| match errno {
+            Errno::ESRCH => errno.into(),
+            _ => anyhow!("cannot watch the target's mappings: {}", explain(errno)),
+        })?;
         events.watchers.extend(watchers);
-        for (index, (source, (attr, layout))) in
-            self.request.plan.sources.iter().zip(self.attrs).enumerate()
+        self.open_hooks(events, owner)?;
+        let is_traced =
+            |ring: &&Ring| self.request.cpus.is_none_or(|cpus| cpus.contains(&ring.cpu));
+        for (index, (source, attr)) in
+            self.request.plan.sources.iter().zip(self.samplers).enumerate()
         {
-            let rings = self.online.iter().zip(&events.sample_rings);
-            for (&cpu, ring) in
-                rings.filter(|(cpu, _)| self.request.cpus.is_none_or(|cpus| cpus.contains(cpu)))
-            {
-                let event =
-                    open(attr, cpu, ring).map_err(|errno| self.refusal(errno, Some(source)))?;
-                let declined =
-                    source.filter.as_ref().filter(|filter| event.set_filter(filter).is_err());
-                // Our own probes' filters are checked again later, so the kernel may decline them.
-                if let Some(filter) = declined
-                    && !matches!(source.feed, Feed::Sites(_))
+            for ring in events.sample_rings.iter().filter(is_traced) {
+                let event = open(attr, ring).map_err(|errno| self.refusal(errno, source))?;
+                if let Some(filter) = &source.filter
+                    && event.set_filter(filter).is_err()
                 {
                     return Err(Failure::usage(format!(
                         "the kernel cannot apply the filter {filter}; check each field's type"
                     )));
                 }
-                // A program attached to one of a probe's events runs for all of them.
-                if let (Some(tracer), Entry::Vacant(links)) =
-                    (self.tracer, events.links.entry(index))
-                {
-                    links.insert(tracer.assist(event.as_fd(), index, self.request)?);
-                }
-                events.layouts.insert(event.id()?, layout.clone());
+                events.layouts.insert(event.id()?, Layout::new(index, attr));
                 events.samplers.push(event);
             }
         }
         Ok(())
     }
 
-    fn refusal(&self, errno: Errno, source: Option<&Source>) -> anyhow::Error {
-        let name = |event: &usize| &self.request.plan.events[*event].name;
-        match (errno, source.map(|source| &source.feed)) {
-            (Errno::ESRCH, _) => errno.into(),
-            (_, None) => anyhow!("cannot watch the target's mappings: {}", explain(errno)),
-            (
-                Errno::ENOENT | Errno::EOPNOTSUPP | Errno::ENODEV,
-                Some(Feed::Counter { event, .. }),
-            ) => {
-                anyhow!(
-                    "cannot trace {}: this machine has no such counter, as is usual in a virtual one; cpu-clock always works",
-                    name(event)
-                )
+    /// A program that is attached to one of a probe's events runs at all of its hits. That event
+    /// must be one that nobody inherits, or the first child's exit would detach the program.
+    fn open_hooks(&self, events: &mut Events, owner: Owner) -> Result<()> {
+        let open = |attr: &perf_event_attr, owner| {
+            let cpu =
+                matches!(owner, Owner::All).then(|| nix::sched::sched_getcpu().unwrap_or(0) as u32);
+            Event::open(attr, owner, cpu, self.is_verbose()).map_err(probe_refusal)
+        };
+        let Some(tracer) = self.tracer else { return Ok(()) };
+        for (index, (hook, attr)) in self.hooks.iter().enumerate() {
+            // A kprobe is in place for all threads, whoever asks for it.
+            let owner = if hook.is_in_kernel { Owner::All } else { owner };
+            if events.links.len() == index {
+                let holder = open(&attr::pin(attr), owner)?;
+                events.links.push(tracer.attach_to(hook, holder.as_fd())?);
             }
-            (Errno::EINVAL, Some(Feed::Counter { event, .. })) => {
-                anyhow!("cannot trace {}: the kernel refuses that rate", name(event))
+            if let Owner::Thread(_) = owner {
+                events.hooks.push(open(attr, owner)?);
             }
-            (_, Some(Feed::Counter { event, .. } | Feed::Defined { event, .. })) => {
-                anyhow!("cannot trace {}: {}", name(event), explain(errno))
-            }
-            // The kernel's own ENOTSUPP has no name outside it.
-            (Errno::UnknownErrno | Errno::EOPNOTSUPP | Errno::ENOEXEC, _) => anyhow!(
-                "cannot open a probe: the kernel cannot put a breakpoint on its instruction"
-            ),
-            _ => anyhow!("cannot open a probe: {}", explain(errno)),
         }
+        Ok(())
+    }
+
+    fn refusal(&self, errno: Errno, source: &Source) -> anyhow::Error {
+        let name = &self.request.plan.events[source.event].name;
+        match (errno, &source.feed) {
+            (Errno::ESRCH, _) => errno.into(),
+            (Errno::ENOENT | Errno::EOPNOTSUPP | Errno::ENODEV, Feed::Counter(_)) => anyhow!(
+                "cannot trace {name}: this machine has no such counter, as is usual in a virtual one; cpu-clock always works"
+            ),
+            (Errno::EINVAL, Feed::Counter(_)) => {
+                anyhow!("cannot trace {name}: the kernel refuses that rate")
+            }
+            _ => anyhow!("cannot trace {name}: {}", explain(errno)),
+        }
+    }
+}
+
+fn probe_refusal(errno: Errno) -> anyhow::Error {
+    match errno {
+        Errno::ESRCH => errno.into(),
+        // The kernel's own ENOTSUPP has no name outside it.
+        Errno::UnknownErrno | Errno::EOPNOTSUPP | Errno::ENOEXEC => {
+            anyhow!("cannot open a probe: the kernel cannot put a breakpoint on its instruction")
+        }
+        _ => anyhow!("cannot open a probe: {}", explain(errno)),
     }
 }

@@ -12,15 +12,18 @@ use super::attr;
 use super::event::{Event, Owner};
 use crate::capture::Request;
 use crate::capture::transport::shared_memory::{SharedMemory, page_size};
-use crate::error::explain;
+use crate::error::{explain, note};
 use crate::model::little_endian;
 
 const HEAD: usize = offset_of!(perf_event_mmap_page, data_head);
 const TAIL: usize = offset_of!(perf_event_mmap_page, data_tail);
-/// Below this, a default size is not halved again to fit the limit on locked memory.
-const SMALLEST_DEFAULT: usize = 128 << 10;
+/// A sample takes the whole size of its stack copy in the ring, however little of it is used.
+const WITH_STACKS: usize = 8 << 20;
+const WITHOUT_STACKS: usize = 2 << 20;
+const FOR_CONTEXT: usize = 512 << 10;
 
 pub struct Ring {
+    pub cpu: u32,
     memory: SharedMemory,
     owner: Event,
     data_start: usize,
@@ -31,35 +34,29 @@ pub struct Ring {
 
 impl Ring {
     /// An `eager` ring wakes its reader for each record, any other only as it fills.
-    pub fn open(request: &Request<'_>, cpu: u32, size: usize, eager: bool) -> Result<Self> {
+    /// None if it does not fit in what is left of the limits on locked memory.
+    fn open(request: &Request<'_>, cpu: u32, size: usize, eager: bool) -> Result<Option<Self>> {
         let attr = attr::ring_owner(request, if eager { 1 } else { size / 8 });
         let owner = Event::open(&attr, Owner::Ourselves, Some(cpu), request.verbosity > 1);
         let owner =
             owner.map_err(|errno| anyhow!("cannot open a perf event: {}", explain(errno)))?;
         match SharedMemory::map(owner.as_fd(), 0, page_size() + size, true) {
-            Ok(memory) => {
-                Ok(Self { memory, owner, data_start: page_size(), size, joined: Vec::new() })
-            }
-            Err(Errno::EPERM | Errno::ENOMEM)
-                if request.ring_size.is_none() && size > SMALLEST_DEFAULT =>
-            {
-                Self::open(request, cpu, size / 2, eager)
-            }
-            Err(Errno::EPERM) => {
-                bail!(
-                    "cannot lock {size} bytes for a ring: raise the limit with `ulimit -l`, or ask for less with -m"
-                )
-            }
+            Ok(memory) => Ok(Some(Self {
+                cpu,
+                memory,
+                owner,
+                data_start: page_size(),
+                size,
+                joined: Vec::new(),
+            })),
+            Err(Errno::EPERM) => Ok(None),
+            Err(Errno::ENOMEM) if request.ring_size.is_none() => Ok(None),
             Err(errno) => bail!("cannot map a ring of {size} bytes: {}", explain(errno)),
         }
     }
 
     pub fn owner(&self) -> &Event {
         &self.owner
-    }
-
-    pub fn size(&self) -> usize {
-        self.size
     }
 
     /// Passes each record's kind and all of its bytes to `each`.
@@ -91,5 +88,46 @@ impl Ring {
             }
         }
         self.memory.word(TAIL).store(tail, Ordering::Release);
+    }
+}
+
+/// For each CPU, a ring for mappings and, if there are any sources, one for samples.
+///
+/// Where they do not all fit in the memory that may be locked, they all shrink, the larger kind
+/// first. So no CPU is left with what the others spared.
+pub fn open_all(request: &Request<'_>, cpus: &[u32]) -> Result<[Vec<Ring>; 2]> {
+    let sources = &request.plan.sources;
+    let copies_stacks =
+        sources.iter().any(|source| source.call_graph.is_some_and(|graph| !graph.frame_pointers));
+    let for_samples = if copies_stacks { WITH_STACKS } else { WITHOUT_STACKS };
+    let [mut context, mut samples] =
+        [FOR_CONTEXT, for_samples].map(|wanted| request.ring_size(wanted, cpus.len()));
+    let sampled = if sources.is_empty() { &[] } else { cpus };
+    let open = |cpus: &[u32], size, eager| -> Result<Option<Vec<_>>> {
+        cpus.iter().map(|&cpu| Ring::open(request, cpu, size, eager)).collect()
+    };
+    loop {
+        // Files are opened as soon as they are mapped, so each context record wakes us.
+        if let Some(context_rings) = open(cpus, context, true)?
+            && let Some(sample_rings) = open(sampled, samples, false)?
+        {
+            for (title, cpus, size) in [("samples", sampled, samples), ("mappings", cpus, context)]
+            {
+                if request.verbosity > 0 && !cpus.is_empty() {
+                    note(format_args!("{title}: {} perf rings of {size} bytes", cpus.len()));
+                }
+            }
+            return Ok([context_rings, sample_rings]);
+        }
+        let larger =
+            if !sampled.is_empty() && samples > context { &mut samples } else { &mut context };
+        if request.ring_size.is_some() || *larger <= page_size() {
+            let or_less =
+                if request.ring_size.is_some() { ", or ask for less with -m" } else { "" };
+            bail!(
+                "cannot lock {larger} bytes for each CPU's ring: raise `ulimit -l` or the sysctl kernel.perf_event_mlock_kb{or_less}"
+            );
+        }
+        *larger /= 2;
     }
 }

@@ -26,6 +26,10 @@ pub struct SampleRing {
 }
 
 impl SampleRing {
+    pub fn cpu(&self) -> u32 {
+        self.ring.cpu
+    }
+
     pub fn drain(&mut self, batch: &mut Batch) {
         self.ring.drain(|kind, record| match kind {
             PERF_RECORD_SAMPLE => {

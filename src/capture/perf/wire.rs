@@ -3,11 +3,8 @@
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use rustc_hash::FxHashMap;
 
-use super::definitions::Fields;
 use crate::capture::wire::{self, HEADER, Parts};
-use crate::model::{
-    Body, Cursor, Hit, Pid, ProcessAddress, Record, Sample, Tid, Timestamp, little_endian,
-};
+use crate::model::{Body, Pid, ProcessAddress, Record, Sample, Tid, Timestamp, little_endian};
 
 /// The ids, the time, the CPU and the event that end every record but a sample.
 const TRAILER: usize = 32;
@@ -17,17 +14,16 @@ const TRAILER: usize = 32;
 pub struct Layout {
     source: usize,
     parts: wire::Layout,
-    fields: Option<Fields>,
 }
 
 impl Layout {
-    pub fn new(source: usize, attr: &perf_event_attr, fields: Option<Fields>) -> Self {
+    pub fn new(source: usize, attr: &perf_event_attr) -> Self {
         let parts = wire::Layout {
             sample_type: attr.sample_type,
             sample_regs_user: attr.sample_regs_user,
             ..context_layout()
         };
-        Self { source, parts, fields }
+        Self { source, parts }
     }
 }
 
@@ -80,7 +76,6 @@ pub struct Decoder {
     /// Where a thread may have an event twice, the one that counts for each source and CPU.
     first_ids: Option<FxHashMap<Tid, IdsBySourceAndCpu>>,
     call_chain: Vec<u64>,
-    words: Vec<u64>,
 }
 
 impl Decoder {
@@ -110,29 +105,12 @@ impl Decoder {
         }
         self.call_chain.clear();
         self.call_chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
-        let mut hit = None;
-        if let Some(fields) = &layout.fields {
-            let mut cursor = Cursor(parts.raw.get(fields.start..)?);
-            let (site, address) = (cursor.int()? as usize, little_endian(&parts.raw[8..16]));
-            self.words.clear();
-            self.words.extend(
-                fields.sizes.iter().map_while(|&size| cursor.bytes(size.into()).map(little_endian)),
-            );
-            hit = Some(Hit {
-                site,
-                address,
-                words: &self.words,
-                strings: cursor.bytes(4 * fields.strings)?,
-                raw: parts.raw,
-            });
-        }
         let sample = Sample {
             source: layout.source,
             ip: ProcessAddress(parts.ip),
             data_address: parts.data_address,
             period: parts.period,
             raw: parts.raw,
-            hit,
             call_chain: &self.call_chain,
             registers: parts.registers,
             stack: parts.rest,

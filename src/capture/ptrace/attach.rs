@@ -11,7 +11,6 @@ use nix::errno::Errno;
 use super::space::Space;
 use super::sys;
 use super::tracer::Tracer;
-use crate::capture::obstacles;
 use crate::model::{Pid, Tid};
 use crate::os::procfs;
 
@@ -92,7 +91,7 @@ impl Tracer<'_> {
                         Err(errno) => {
                             return Err(anyhow!(
                                 "cannot trace {tid} with ptrace: {}",
-                                obstacles::explain_refusal(tid, errno)
+                                super::checks::explain_refusal(tid, errno)
                             ));
                         }
                     }

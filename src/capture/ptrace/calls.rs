@@ -1,14 +1,13 @@
 //! A thread's stops at the entry and the exit of a system call.
 
-use super::copy;
-use super::memory::Memory;
 use super::queue::What;
 use super::sys::{self, Call};
 use super::tracer::Tracer;
 use super::trap_action::ACTIONS;
 use crate::abi;
-use crate::arch::Registers;
-use crate::model::{CallEntry, SegmentKind, Segments, Tid, Timestamp};
+use crate::capture::memory::{ThreadMemory, ThreadView};
+use crate::fetch::{self, Moment};
+use crate::model::{CallEntry, Pid, Tid, Timestamp};
 
 /// The calls that we must see even where they are not shown.
 pub const FORKS: [&str; 4] = ["fork", "vfork", "clone", "clone3"];
@@ -58,29 +57,46 @@ impl Tracer<'_> {
         {
             call = CallEntry { number, registers, entered_earlier: true, ..call };
         }
-        let (plan, pid) = (self.setup.plans.of(call.abi, call.number), thread.pid);
+        let (fetch, pid) = (self.setup.calls.of(call.abi, call.number), thread.pid);
         let is_wanted = self.setup.follows_threads && thread.is_shown && !self.is_muted;
-        let is_reported =
-            is_wanted && plan.is_selected() && (!self.is_launching || plan.starts_program());
+        let is_reported = is_wanted
+            && fetch.is_selected != 0
+            && (!self.is_launching || fetch.starts_program != 0);
         thread.call = Some((call, is_reported));
         if !is_reported {
             return;
         }
-        let mut copied = Vec::new();
+        let mut copied = self.copy_arguments(pid, tid, &call, None);
         // Until a launched target's exec, the stack is that of rtrace.
-        if let Some((graph, saved)) = plan
-            .call_graph()
-            .filter(|_| !self.is_launching)
-            .and_then(|graph| Some((graph, sys::registers(tid)?)))
+        if let Some(graph) = fetch.call_graph().filter(|_| !self.is_launching)
+            && let Some(saved) = sys::registers(tid)
         {
-            Segments::append(&mut copied, SegmentKind::Registers, 0, saved.as_kernel());
-            Memory(tid).copy_stack(&mut copied, &Registers::from_kernel(saved.as_kernel()), graph);
+            ThreadMemory(tid).copy_stack(&mut copied, saved.as_kernel(), graph);
         }
-        copy::arguments(self.setup, (pid, tid), &call, None, &mut copied);
         // The time is taken last, so that a duration leaves out the copying.
         let now = self.setup.clock.now();
         let comm = self.comm(tid, now);
         self.emit(tid, now, What::Entry(CallEntry { comm, ..call }), copied);
+    }
+
+    /// `result` is None at the call's entry.
+    fn copy_arguments(
+        &mut self,
+        pid: Pid,
+        tid: Tid,
+        call: &CallEntry<'_>,
+        result: Option<i64>,
+    ) -> Vec<u8> {
+        let moment = match result.map(abi::errno::of_result) {
+            None => Moment::Entry,
+            Some(None) => Moment::Success,
+            Some(Some(_)) => Moment::Failure,
+        };
+        let (calls, inputs) = (&self.setup.calls, fetch::call_inputs(call, result));
+        let start = calls.start(call, moment);
+        self.call_executor
+            .run(&calls.code, start, &inputs, pid, &ThreadView(pid, tid))
+            .unwrap_or_default()
     }
 
     pub fn leave(&mut self, tid: Tid, result: i64) {
@@ -90,8 +106,8 @@ impl Tracer<'_> {
             return;
         };
         if is_reported {
-            let (now, mut copied) = (self.setup.clock.now(), Vec::new());
-            copy::arguments(self.setup, (pid, tid), &call, Some(result), &mut copied);
+            let now = self.setup.clock.now();
+            let copied = self.copy_arguments(pid, tid, &call, Some(result));
             self.emit(tid, now, What::Exit(result), copied);
         }
         let Some(found) =

@@ -5,77 +5,18 @@
 
 use nix::errno::Errno;
 
-use super::memory::Memory;
-use super::points::{Fetch, Point};
-use super::queue::{Fetched, What};
+use super::points::Point;
+use super::queue::What;
 use super::sys::{self, SignalInfo, Stop};
 use super::tracer::Tracer;
-use crate::arch::{self, Memory as _, Registers, Saved};
-use crate::model::{Operand, Tid};
-
-/// The kernel's probes have this much for all of a hit's strings, and the timeline expects it.
-const STRING_ROOM: usize = 4080;
+use crate::arch::{self, Saved};
+use crate::capture::memory::{ThreadMemory, ThreadView};
+use crate::fetch::{INPUTS, PROBED_ADDRESS};
+use crate::model::{Hit, ProcessAddress, Tid, little_endian};
 
 /// The kernel resets the handler of one of these if it has to deliver it while it is blocked.
 const FAULTS: [i32; 6] =
     [libc::SIGTRAP, libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGSYS];
-
-struct Reader<'a> {
-    memory: Memory,
-    registers: &'a Saved,
-    /// What turns the file's addresses into the process's.
-    shift: u64,
-}
-
-impl Reader<'_> {
-    fn value(&self, operand: &Operand) -> Option<u64> {
-        let register = |number: usize| self.registers.0[arch::SAVED_AT[number]];
-        Some(match operand {
-            Operand::Unknown | Operand::KernelSymbol(_) => return None,
-            Operand::Constant(value) => *value,
-            Operand::Register(number) => register(*number),
-            Operand::Flags => self.registers.flags(),
-            Operand::Static(address) => address.0.wrapping_add(self.shift),
-            Operand::Sum(base, offset) => self.value(base)?.wrapping_add_signed(*offset),
-            Operand::Indexed(base, index, scale) => {
-                self.value(base)?.wrapping_add(register(*index).wrapping_mul((*scale).into()))
-            }
-            Operand::SecondByte(whole) => self.value(whole)? >> 8,
-            Operand::Load { address, size, .. } => {
-                self.memory.read(self.value(address)?, (*size).into())?
-            }
-        })
-    }
-
-    fn fetch(&self, fetch: &Fetch, address: u64) -> Fetched {
-        let words = fetch.words.iter().map(|word| self.value(word).unwrap_or(0)).collect();
-        let mut found = Fetched {
-            source: fetch.source,
-            site: fetch.site,
-            address,
-            words,
-            ..Fetched::default()
-        };
-        for string in &fetch.strings {
-            let room = STRING_ROOM.saturating_sub(found.raw.len()).max(1);
-            let bytes = self
-                .value(string)
-                .map(|address| self.memory.until_zero(address, 1, room))
-                .unwrap_or_default();
-            let size =
-                if bytes.len() == room || bytes.last() == Some(&0) { bytes.len() } else { 0 };
-            found
-                .strings
-                .extend([found.raw.len() as u16, size as u16].map(u16::to_le_bytes).concat());
-            found.raw.extend(&bytes[..size]);
-        }
-        for (index, value) in fetch.indexed.iter().map(|operand| self.value(operand)).enumerate() {
-            found.indexed.0.extend(value.unwrap_or(0).to_le_bytes());
-            found.indexed.1 |= u32::from(value.is_some()) << index;
-        }
-        found
-    }
-}
 
 impl<'a> Tracer<'a> {
     /// If the signal is from a breakpoint of ours: that, and the registers as they were before it.
@@ -95,7 +36,7 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn on_hit(&mut self, tid: Tid, point: &Point, mut registers: Saved) {
-        let (address, memory) = (registers.program_counter(), Memory(tid));
+        let (address, memory) = (registers.program_counter(), ThreadMemory(tid));
         if self.threads.get(&tid).is_some_and(|thread| thread.is_shown) && !self.is_muted {
             self.report_hit(tid, point, &registers);
         }
@@ -129,22 +70,30 @@ impl<'a> Tracer<'a> {
     }
 
     fn report_hit(&mut self, tid: Tid, point: &Point, saved: &Saved) {
-        let (now, address, memory) = (self.setup.clock.now(), saved.program_counter(), Memory(tid));
-        self.comm(tid, now);
-        let reader =
-            Reader { memory, registers: saved, shift: address.wrapping_sub(point.address.0) };
-        for fetch in &point.fetches {
-            self.hits[fetch.source] += 1;
-            if !self.hits[fetch.source].is_multiple_of(fetch.period) {
+        let Some(pid) = self.threads.get(&tid).map(|thread| thread.pid) else { return };
+        let (now, address) = (self.setup.clock.now(), saved.program_counter());
+        let comm = self.comm(tid, now);
+        let mut inputs = [None; INPUTS as usize];
+        let words = saved.as_kernel().chunks_exact(8).map(little_endian);
+        inputs.iter_mut().zip(words).for_each(|(input, word)| *input = Some(word));
+        inputs[usize::from(PROBED_ADDRESS)] = Some(address);
+        for site in &point.sites {
+            self.hits[site.counting_site] += 1;
+            if !self.hits[site.counting_site].is_multiple_of(site.period) {
                 continue;
             }
-            let (mut found, mut stack) = (reader.fetch(fetch, address), Vec::new());
-            if let Some(graph) = fetch.call_graph {
-                let registers = Registers::from_kernel(saved.as_kernel());
-                memory.copy_stack(&mut stack, &registers, graph);
-                found.registers = Some((registers.abi, registers.to_perf()));
+            let (code, thread) = (&self.setup.points.programs, ThreadView(pid, tid));
+            let Some(mut copied) =
+                self.probe_executor.run(code, site.program, &inputs, pid, &thread)
+            else {
+                continue;
+            };
+            if let Some(graph) = site.call_graph {
+                ThreadMemory(tid).copy_stack(&mut copied, saved.as_kernel(), graph);
             }
-            self.emit(tid, now, What::Hit(Box::new(found)), stack);
+            let (address, period) = (ProcessAddress(address), site.period);
+            let hit = Hit { site: site.index, address, comm, period, ..Hit::default() };
+            self.emit(tid, now, What::Hit(hit), copied);
         }
     }
 
@@ -179,7 +128,7 @@ impl<'a> Tracer<'a> {
         };
         match registers.program_counter() == slot {
             true => registers.jump(address),
-            false => point.displaced.fix_up(&mut registers, address, slot, &Memory(tid)),
+            false => point.displaced.fix_up(&mut registers, address, slot, &ThreadMemory(tid)),
         }
         sys::set_registers(tid, registers);
         sys::block_signals(tid, mask);

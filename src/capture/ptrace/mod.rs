@@ -6,11 +6,10 @@
 
 mod attach;
 mod calls;
-mod copy;
+mod checks;
 mod detach;
 mod hits;
 mod job_control;
-mod memory;
 mod points;
 mod queue;
 mod seccomp;
@@ -27,18 +26,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+pub use checks::{check, never_does};
 pub use seccomp::filter as seccomp_filter;
 
 use super::Request;
-use super::plan::Plans;
+use crate::fetch::CallPrograms;
 use crate::model::{Clock, Record, Tid, Timestamp};
 use crate::target::{ExitStatusSource, Order, Progress, Scope};
 
 /// What the tracing thread works by.
 struct Setup {
-    plans: Plans,
-    string_limit: usize,
-    describes_paths: bool,
+    calls: CallPrograms,
     points: points::Points,
     follows_threads: bool,
     needs_mappings: bool,
@@ -49,7 +47,7 @@ struct Setup {
 }
 
 #[derive(Default)]
-struct Shared {
+struct Control {
     queue: queue::Queue,
     exit_status: Arc<ExitStatusSource>,
     stop: AtomicBool,
@@ -59,7 +57,7 @@ struct Shared {
     thread: OnceLock<Tid>,
 }
 
-impl Shared {
+impl Control {
     fn order(&self, order: Order) -> Progress {
         let progress = match [&self.stopping, &self.ended].map(|flag| flag.load(Ordering::Acquire))
         {
@@ -82,7 +80,7 @@ impl Shared {
 }
 
 /// Marks the end however the tracing thread ends.
-struct Ending<'a>(&'a Shared);
+struct Ending<'a>(&'a Control);
 
 impl Drop for Ending<'_> {
     fn drop(&mut self) {
@@ -94,7 +92,7 @@ impl Drop for Ending<'_> {
 }
 
 pub struct Ptrace {
-    shared: Arc<Shared>,
+    control: Arc<Control>,
     thread: Option<JoinHandle<()>>,
     clock: Clock,
 }
@@ -103,11 +101,9 @@ impl Ptrace {
     /// Call while this process has one thread.
     pub fn start(request: &Request<'_>, is_filtered: bool) -> Result<Self> {
         let setup = Setup {
-            plans: Plans::new(request.calls, request.copying),
-            string_limit: request.copying.limit,
-            describes_paths: request.copying.descriptors || request.copying.directory,
+            calls: CallPrograms::new(request.calls, request.copying),
             points: points::Points::new(request.plan)?,
-            follows_threads: request.follow_threads,
+            follows_threads: request.needs.system_calls,
             needs_mappings: request.needs_mappings,
             inherit: request.inherit,
             is_filtered,
@@ -120,8 +116,8 @@ impl Ptrace {
         };
         job_control::hold_stops()?;
         sys::allow_waking()?;
-        let (shared, (ready, attached)) = (Arc::<Shared>::default(), mpsc::channel());
-        let theirs = shared.clone();
+        let (control, (ready, attached)) = (Arc::<Control>::default(), mpsc::channel());
+        let theirs = control.clone();
         let work = move || {
             let _ending = Ending(&theirs);
             theirs.thread.get_or_init(sys::own_thread);
@@ -136,28 +132,28 @@ impl Ptrace {
             .name("ptrace".into())
             .spawn(work)
             .context("cannot start a thread")?;
-        let engine = Self { shared, thread: Some(thread), clock: request.clock };
+        let engine = Self { control, thread: Some(thread), clock: request.clock };
         attached.recv().context("the tracing thread failed")?.map(|()| engine)
     }
 
     pub fn exit_status(&self) -> Arc<ExitStatusSource> {
-        self.shared.exit_status.clone()
+        self.control.exit_status.clone()
     }
 
     pub fn remote(&self) -> impl Fn(Order) -> Progress + Send + use<> {
-        let shared = self.shared.clone();
-        move |order| shared.order(order)
+        let control = self.control.clone();
+        move |order| control.order(order)
     }
 
     pub fn advance(&mut self, mut each: impl FnMut(&Record<'_>)) -> Timestamp {
-        let (seen, is_last) = self.shared.queue.take();
+        let (seen, is_last) = self.control.queue.take();
         let now = self.clock.now();
-        seen.iter().for_each(|seen| seen.as_records(&mut each));
+        seen.iter().for_each(|seen| each(&seen.as_record()));
         if is_last { Timestamp(u64::MAX) } else { now }
     }
 
     pub fn finish(&mut self) -> Vec<String> {
-        self.shared.order(Order::Stop);
+        self.control.order(Order::Stop);
         let failed = self.thread.take().is_some_and(|thread| thread.join().is_err());
         failed.then(|| "the capture failed; the trace is incomplete".into()).into_iter().collect()
     }

@@ -9,9 +9,10 @@ use crate::arch::{self, Displaced};
 use crate::binary::{Bytes, Elf};
 use crate::capture::transport::shared_memory::page_size;
 use crate::error::{Failure, note};
-use crate::model::{FileAddress, Operand, Tid};
+use crate::fetch::{Code, Limits};
+use crate::model::{FileAddress, Tid};
 use crate::os::procfs::{self, FileId, Region};
-use crate::probe::{Feed, Location, Plan, ProbeFile};
+use crate::probe::{Location, Meaning, Plan, ProbeFile};
 use crate::spec::{CallGraph, Sampling};
 
 /// One instruction.
@@ -22,18 +23,19 @@ pub struct Point {
     pub displaced: Displaced,
     /// Where in the same file it can be run out of line.
     pub slot: FileAddress,
-    pub fetches: Vec<Fetch>,
+    /// In the order in which they fire.
+    pub sites: Vec<PointSite>,
     pub name: String,
 }
 
-pub struct Fetch {
-    pub source: usize,
-    pub site: usize,
-    pub words: Vec<Operand>,
-    pub strings: Vec<Operand>,
-    pub indexed: Vec<Operand>,
+pub struct PointSite {
+    /// In the plan.
+    pub index: usize,
+    /// Where its program starts.
+    pub program: u32,
     pub call_graph: Option<CallGraph>,
     pub period: u64,
+    pub counting_site: usize,
 }
 
 #[derive(Default)]
@@ -42,7 +44,9 @@ pub struct Points {
     pub code: BTreeMap<(FileId, u64), Point>,
     /// The counters that markers test before they prepare their arguments.
     pub semaphores: BTreeSet<(FileId, u64)>,
-    pub source_count: usize,
+    pub site_count: usize,
+    pub programs: Code,
+    pub limits: Limits,
     /// The bytes of each probed file.
     files: BTreeMap<FileId, Bytes>,
     /// What `file_of` has found.
@@ -51,67 +55,59 @@ pub struct Points {
 
 impl Points {
     pub fn new(plan: &Plan) -> Result<Self> {
-        let mut points = Self { source_count: plan.sources.len(), ..Self::default() };
-        for (index, source) in plan.sources.iter().enumerate() {
-            let (Feed::Sites(sites), Sampling::Period(period)) = (&source.feed, source.sampling)
-            else {
-                return Err(match source.feed {
-                    Feed::Defined { event, .. } => anyhow::anyhow!(
-                        "ptrace cannot trace the lasting probe {}; name its file, as uprobe:PATH:FUNCTION",
-                        plan.events[event].name
-                    ),
-                    _ => Failure::usage("ptrace cannot sample by freq; use period"),
-                });
-            };
-            for (&number, site) in sites.iter().map(|number| (number, &plan.sites[*number])) {
-                let Location::User { file, address, semaphore } = &site.location else {
-                    bail!("ptrace cannot probe the kernel")
-                };
-                let place = |address: &FileAddress| {
-                    let offset = file
-                        .binary
-                        .elf
-                        .offset_of(*address)
-                        .context("a probe's address is not in its file")?;
-                    anyhow::Ok((file.id().context("cannot read /proc/self/maps")?, offset.0))
-                };
-                let name = site.entry.as_ref().map_or_else(
-                    || format!("a return in {}", file.name()),
-                    |(event, _)| plan.events[*event].name.to_string(),
-                );
-                let code = file.binary.elf.bytes_at(*address).unwrap_or_default();
-                let Some(displaced) = Displaced::new(site.abi(), code) else {
-                    note(format_args!(
-                        "ptrace cannot step over the instruction at {name}, so that place is not probed"
-                    ));
-                    continue;
-                };
-                let slot = slot(file, *address).with_context(|| format!("cannot probe {} with ptrace: it has no room to run an instruction out of line", file.name()))?;
-                let original = code[..arch::BREAKPOINT.len()].into();
-                let point = Point {
-                    address: *address,
-                    original,
-                    displaced,
-                    slot,
-                    fetches: Vec::new(),
-                    name,
-                };
-                let (id, offset) = place(address)?;
-                points.files.insert(id, file.binary.elf.data().clone());
-                points.code.entry((id, offset)).or_insert(point).fetches.push(Fetch {
-                    source: index,
-                    site: number,
-                    words: site.words.clone(),
-                    strings: site.strings.clone(),
-                    indexed: site.indexed.clone(),
-                    call_graph: source.call_graph,
-                    period,
-                });
-                points.semaphores.extend(semaphore.as_ref().map(place).transpose()?);
-            }
+        if let Some(source) = plan.sources.first() {
+            bail!(
+                "ptrace cannot trace the lasting probe {}; name its file, as uprobe:PATH:FUNCTION",
+                plan.events[source.event].name
+            );
         }
-        // An entry comes before an exit at the same instruction.
-        points.code.values_mut().for_each(|point| point.fetches.sort_by_key(|fetch| fetch.site));
+        let limits = Limits::for_programs(plan.sites.iter().map(|site| &site.program));
+        let mut points = Self { site_count: plan.sites.len(), limits, ..Self::default() };
+        for (index, site) in plan.sites.iter().enumerate() {
+            let (period, counting_site) = match site.sampling {
+                None => (1, index),
+                Some((Sampling::Period(period), counting_site)) => (period, counting_site),
+                Some(_) => bail!(Failure::usage("ptrace cannot sample by freq; use period")),
+            };
+            let Location::User { file, address, semaphore, on_return: false } = &site.location
+            else {
+                bail!("ptrace cannot probe the kernel, or use its return probes")
+            };
+            let place = |address: &FileAddress| {
+                let offset = file
+                    .binary
+                    .elf
+                    .offset_of(*address)
+                    .context("a probe's address is not in its file")?;
+                anyhow::Ok((file.id().context("cannot read /proc/self/maps")?, offset.0))
+            };
+            let name = match site.meaning {
+                Meaning::Entry(event) => plan.events[event].name.to_string(),
+                Meaning::Exit { .. } => format!("a return in {}", file.name()),
+            };
+            let code = file.binary.elf.bytes_at(*address).unwrap_or_default();
+            let Some(displaced) = Displaced::new(site.location.abi(), code) else {
+                note(format_args!(
+                    "ptrace cannot step over the instruction at {name}, so that place is not probed"
+                ));
+                continue;
+            };
+            let slot = slot(file, *address).with_context(|| {
+                format!(
+                    "cannot probe {} with ptrace: it has no room to run an instruction out of line",
+                    file.name()
+                )
+            })?;
+            let original = code[..arch::BREAKPOINT.len()].into();
+            let point =
+                Point { address: *address, original, displaced, slot, sites: Vec::new(), name };
+            let (id, offset) = place(address)?;
+            points.files.insert(id, file.binary.elf.data().clone());
+            let (program, call_graph) = (points.programs.add(&site.program), site.call_graph);
+            let site = PointSite { index, program, call_graph, period, counting_site };
+            points.code.entry((id, offset)).or_insert(point).sites.push(site);
+            points.semaphores.extend(semaphore.as_ref().map(place).transpose()?);
+        }
         Ok(points)
     }
 

@@ -140,6 +140,13 @@ pub fn block_signals(tid: Tid, mask: u64) {
     unsafe { with(linux_raw_sys::ptrace::PTRACE_SETSIGMASK, tid, 8, mask) };
 }
 
+/// EIO if this kernel does not know the request.
+pub fn try_asking_for_call(tid: Tid) -> nix::Result<()> {
+    // SAFETY: it writes no more bytes than the address says.
+    let answer = unsafe { with(linux_raw_sys::ptrace::PTRACE_GET_SYSCALL_INFO, tid, 8, 0_u64) };
+    answer.map(drop).ok_or(Errno::EIO)
+}
+
 pub fn call(tid: Tid) -> Option<Call> {
     const ENTRY: u8 = 1;
     const EXIT: u8 = 2;

@@ -8,14 +8,15 @@ use std::sync::atomic::Ordering;
 use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::memory::Memory;
 use super::queue::{Seen, What};
 use super::space::Space;
 use super::sys::{self, Stop};
 use super::trap_action::ActionChange;
-use super::{Setup, Shared, job_control};
-use crate::arch::Memory as _;
+use super::{Control, Setup, job_control};
+use crate::arch::EmulatedMemory as _;
+use crate::capture::memory::ThreadMemory;
 use crate::error::note;
+use crate::fetch::Executor;
 use crate::model::{CallEntry, Comm, Death, Mapping, Pid, Tid, Timestamp};
 use crate::os::procfs;
 use crate::target::privileged;
@@ -49,7 +50,7 @@ impl Thread<'_> {
 
 pub struct Tracer<'a> {
     pub setup: &'a Setup,
-    pub shared: &'a Shared,
+    pub control: &'a Control,
     pub threads: FxHashMap<Tid, Thread<'a>>,
     /// New threads that stopped before their parent told us of them.
     pub unclaimed: FxHashMap<Tid, Stop>,
@@ -60,7 +61,9 @@ pub struct Tracer<'a> {
     pub is_launching: bool,
     /// Nothing more is reported.
     pub is_muted: bool,
-    /// How often each source's probes were hit.
+    pub call_executor: Executor,
+    pub probe_executor: Executor,
+    /// How many hits each site has counted.
     pub hits: Vec<u64>,
     /// The processes that ignore SIGTRAP, whatever our breakpoints have made of that.
     pub trap_ignorers: FxHashSet<Pid>,
@@ -70,18 +73,20 @@ pub struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(setup: &'a Setup, shared: &'a Shared, launched: Option<Pid>) -> Self {
+    pub fn new(setup: &'a Setup, control: &'a Control, launched: Option<Pid>) -> Self {
         let (threads, unclaimed, backlog, trap_ignorers, warned) = Default::default();
-        let (hits, is_launching) = (vec![0; setup.points.source_count], launched.is_some());
+        let (hits, is_launching) = (vec![0; setup.points.site_count], launched.is_some());
         Self {
             setup,
-            shared,
+            control,
             threads,
             unclaimed,
             backlog,
             launched,
             is_launching,
             is_muted: false,
+            call_executor: Executor::new(setup.calls.limits),
+            probe_executor: Executor::new(setup.points.limits),
             hits,
             trap_ignorers,
             shown_count: 0,
@@ -117,9 +122,10 @@ impl<'a> Tracer<'a> {
 
     pub fn run(&mut self) {
         loop {
-            if !self.is_muted && (self.shown_count == 0 || self.shared.stop.load(Ordering::Acquire))
+            if !self.is_muted
+                && (self.shown_count == 0 || self.control.stop.load(Ordering::Acquire))
             {
-                self.shared.stopping.store(true, Ordering::Release);
+                self.control.stopping.store(true, Ordering::Release);
                 if !self.setup.is_filtered || self.threads.is_empty() {
                     return;
                 }
@@ -128,7 +134,7 @@ impl<'a> Tracer<'a> {
                     "tracing has ended, but the seccomp filter needs rtrace until the target ends",
                 );
                 self.threads.values().for_each(|thread| thread.space.borrow_mut().restore());
-                self.shared.queue.close();
+                self.control.queue.close();
                 self.is_muted = true;
             }
             match self.next_stop(true) {
@@ -150,9 +156,9 @@ impl<'a> Tracer<'a> {
             .get(&tid)
             .filter(|thread| (thread.is_shown || is_context) && !self.is_muted)
         {
-            self.shared
+            self.control
                 .queue
-                .push(Seen { time, pid: thread.pid, tid, what, bytes }, &self.shared.stop);
+                .push(Seen { time, pid: thread.pid, tid, what, bytes }, &self.control.stop);
         }
     }
 
@@ -248,7 +254,7 @@ impl<'a> Tracer<'a> {
         let flags = match crate::abi::lookup(call.abi, call.number).map(|found| found.name) {
             Some("vfork") => return true,
             Some("clone") => call.registers[0],
-            Some("clone3") => Memory(tid).read(call.registers[0], 8).unwrap_or(0),
+            Some("clone3") => ThreadMemory(tid).read(call.registers[0], 8).unwrap_or(0),
             _ => 0,
         };
         flags & libc::CLONE_VM as u64 != 0
@@ -341,7 +347,7 @@ impl<'a> Tracer<'a> {
         self.unclaimed.remove(&tid);
         self.trap_ignorers.remove(&Pid(tid.0));
         if self.launched.take_if(|pid| pid.main_thread() == tid).is_some() {
-            self.shared.exit_status.settle(status);
+            self.control.exit_status.settle(status);
         }
         // A thread that is killed inside a fork never tells us of its child.
         let Some(parent) = ended.filter(Thread::is_forking) else { return };
@@ -362,7 +368,7 @@ impl<'a> Tracer<'a> {
 
 impl Drop for Tracer<'_> {
     fn drop(&mut self) {
-        self.shared.stopping.store(true, Ordering::Release);
+        self.control.stopping.store(true, Ordering::Release);
         self.detach();
     }
 }

@@ -5,10 +5,10 @@
 //! choice, keep it from the kernel where there are other threads, drop the signal ourselves, and
 //! correct what sigaction reports.
 
-use super::memory::Memory;
 use super::tracer::Tracer;
 use super::trap_mask::TRAP;
-use crate::arch::Memory as _;
+use crate::arch::EmulatedMemory as _;
+use crate::capture::memory::ThreadMemory;
 use crate::error::note;
 use crate::model::{CallEntry, Tid};
 use crate::os::procfs;
@@ -55,13 +55,16 @@ impl Tracer<'_> {
             return;
         };
         let is_bare = name == "signal";
-        let handler = if is_bare { Some(new) } else { Memory(tid).read(new, word) };
+        let handler = if is_bare { Some(new) } else { ThreadMemory(tid).read(new, word) };
         let (was_ignored, ignores) = (self.ignores_trap(tid), handler.map(|new| new == IGNORE));
         let mut replaced = None;
         if ignores == Some(true) {
             self.trap_ignorers.insert(pid);
             let has_company = self.threads.iter().any(|(id, other)| *id != tid && other.pid == pid);
-            if has_company && !is_bare && Memory(tid).write(new, &DEFAULT.to_le_bytes()[..word]) {
+            if has_company
+                && !is_bare
+                && ThreadMemory(tid).write(new, &DEFAULT.to_le_bytes()[..word])
+            {
                 replaced = Some(new);
             }
         }
@@ -77,7 +80,7 @@ impl Tracer<'_> {
         let written = change.old.filter(|_| has_succeeded);
         let replaced = change.replaced.filter(|&address| Some(address) != written);
         for address in replaced.into_iter().chain(written.filter(|_| change.was_ignored)) {
-            Memory(tid).write(address, &IGNORE.to_le_bytes()[..change.word]);
+            ThreadMemory(tid).write(address, &IGNORE.to_le_bytes()[..change.word]);
         }
         let has_ended = match has_succeeded {
             true => change.ignores == Some(false),

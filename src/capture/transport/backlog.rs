@@ -1,44 +1,63 @@
 //! The batches that have been drained but not yet decoded: in memory, then in unlinked files.
+//!
+//! The real-time threads that push never wait for a disk. Another thread moves batches there as
+//! memory fills, and every thread takes the lock only at their priority.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::batch::Batch;
+use super::lane::urgently;
+use super::spill::{Extent, SpillFiles};
 use crate::model::Timestamp;
 
-const MEMORY_LIMIT: usize = 32 << 20;
-const DISK_LIMIT: u64 = 8 << 30;
-/// A file has one writer at a time and is freed whole, so that no writer ever waits for its lock.
-const FILE_SIZE: u64 = 16 << 20;
+/// Above this, batches are moved to disk.
+const SPILL_ABOVE: usize = 16 << 20;
+/// The rest is for what arrives while the disk is busy.
+const MEMORY_LIMIT: usize = 64 << 20;
 /// Buffers are reused because a fresh page costs more than the copy into it.
 const SPARE_LIMIT: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Backlog {
     state: Mutex<State>,
-    changed: Condvar,
-    /// How much may be unread on disk.
-    disk_limit: OnceLock<u64>,
+    has_batches: Condvar,
+    is_filling: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     queue: VecDeque<Stored>,
+    /// How many batches have left the queue, which makes a place in it a lasting number.
+    popped: usize,
     spares: Vec<Vec<u8>>,
-    /// The files that have room and no writer, each with its size.
-    files: Vec<(Arc<File>, u64)>,
     in_memory: usize,
     on_disk: u64,
     closed: bool,
 }
 
-enum Stored {
-    Memory(Batch),
-    Disk { file: Arc<File>, offset: u64, size: usize, settled: Timestamp },
+struct Stored {
+    bytes: Storage,
+    settled: Timestamp,
+}
+
+enum Storage {
+    /// The spilling thread shares it while it writes.
+    Memory(Arc<Vec<u8>>),
+    Disk(Extent),
+}
+
+impl State {
+    fn recycle(&mut self, mut bytes: Vec<u8>) {
+        const WORTH_KEEPING: usize = 64 << 10;
+        let kept: usize = self.spares.iter().map(Vec::capacity).sum();
+        if (WORTH_KEEPING..=SPARE_LIMIT - kept).contains(&bytes.capacity()) {
+            bytes.clear();
+            self.spares.push(bytes);
+        }
+    }
 }
 
 impl Backlog {
@@ -53,109 +72,156 @@ impl Backlog {
         let mut state = self.lock();
         let fits = force || state.in_memory + size <= MEMORY_LIMIT || state.queue.is_empty();
         match state.queue.back_mut() {
-            Some(Stored::Memory(Batch { settled, .. }) | Stored::Disk { settled, .. })
-                if size == 0 =>
-            {
-                *settled = batch.settled
-            }
+            Some(last) if size == 0 => last.settled = batch.settled,
             _ if fits => {
                 // A small batch is copied, so that it does not tie up a large buffer.
-                let bytes = match size < batch.bytes.capacity() / 4 {
-                    true => batch.bytes.clone(),
-                    false => {
-                        std::mem::replace(&mut batch.bytes, state.spares.pop().unwrap_or_default())
-                    }
+                let bytes = if size < batch.bytes.capacity() / 4 {
+                    batch.bytes.clone()
+                } else {
+                    std::mem::replace(&mut batch.bytes, state.spares.pop().unwrap_or_default())
                 };
                 state.in_memory += bytes.capacity();
-                state.queue.push_back(Stored::Memory(Batch { bytes, settled: batch.settled }));
+                let bytes = Storage::Memory(Arc::new(bytes));
+                state.queue.push_back(Stored { bytes, settled: batch.settled });
             }
-            _ => {
-                drop(state);
-                if self.spill(batch).is_none() {
-                    return false;
-                }
-            }
+            _ => return false,
         }
         batch.bytes.clear();
-        self.changed.notify_one();
+        self.has_batches.notify_one();
+        if state.in_memory > SPILL_ABOVE {
+            self.is_filling.notify_one();
+        }
         true
     }
 
-    fn spill(&self, batch: &Batch) -> Option<()> {
-        let size = batch.bytes.len();
-        // The target may need the same disk.
-        let half_of_free = || {
-            nix::sys::statvfs::fstatvfs(temporary_file()?)
-                .ok()
-                .map(|space| space.blocks_available() * space.fragment_size() / 2)
-        };
-        let limit = *self.disk_limit.get_or_init(|| DISK_LIMIT.min(half_of_free().unwrap_or(0)));
-        let open =
-            Some(self.lock()).filter(|state| state.on_disk + size as u64 <= limit)?.files.pop();
-        let (file, offset) = open.or_else(|| Some((Arc::new(temporary_file()?), 0)))?;
-        file.write_all_at(&batch.bytes, offset).ok()?;
+    /// The work of the spilling thread. It takes the newest batches, which are needed last.
+    pub fn spill_until_closed(&self) {
+        const RETRY_AFTER: std::time::Duration = std::time::Duration::from_millis(20);
+        // SAFETY: it only changes this thread's priority, so that a busy target does not starve it.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
+        let mut files = SpillFiles::default();
+        while let Some((number, bytes, on_disk)) = urgently(|| self.await_excess()) {
+            let Some(extent) = files.write(&bytes, on_disk) else {
+                // The reader may yet make room.
+                drop(bytes);
+                std::thread::sleep(RETRY_AFTER);
+                continue;
+            };
+            // The last user of a file frees its blocks, which is not for a real-time thread to do.
+            let _unneeded = urgently(|| self.replace(number, bytes, extent));
+        }
+    }
+
+    /// A batch's number and bytes, and how much is on disk. None once the backlog is closed.
+    fn await_excess(&self) -> Option<(usize, Arc<Vec<u8>>, u64)> {
+        let waited = self
+            .is_filling
+            .wait_while(self.lock(), |state| state.in_memory <= SPILL_ABOVE && !state.closed);
+        let state = waited.unwrap_or_else(PoisonError::into_inner);
+        if state.closed {
+            return None;
+        }
+        state.queue.iter().enumerate().rev().find_map(|(index, stored)| match &stored.bytes {
+            Storage::Memory(bytes) => Some((state.popped + index, bytes.clone(), state.on_disk)),
+            Storage::Disk(_) => None,
+        })
+    }
+
+    /// Gives the extent back if the reader has taken the batch meanwhile.
+    fn replace(&self, number: usize, bytes: Arc<Vec<u8>>, extent: Extent) -> Option<Extent> {
         let mut state = self.lock();
-        state.on_disk += size as u64;
-        state
-            .files
-            .extend(Some((file.clone(), offset + size as u64)).filter(|(_, end)| *end < FILE_SIZE));
-        state.queue.push_back(Stored::Disk { file, offset, size, settled: batch.settled });
-        Some(())
+        let Some(index) = number.checked_sub(state.popped) else { return Some(extent) };
+        state.on_disk += bytes.len() as u64;
+        state.in_memory -= bytes.capacity();
+        state.queue[index].bytes = Storage::Disk(extent);
+        state.recycle(Arc::into_inner(bytes)?);
+        None
     }
 
     pub fn close(&self) {
         self.lock().closed = true;
-        self.changed.notify_one();
+        self.has_batches.notify_one();
+        self.is_filling.notify_one();
     }
 
     /// Waits for the batches up to the next pass over all rings, since a lane's batch says nothing
     /// of the others. Empty once the backlog is closed and has none left.
     pub fn pop_settled(&self) -> Result<Vec<Batch>> {
-        let mut batches: Vec<Batch> = Vec::new();
-        while batches.last().is_none_or(|batch| batch.settled == Timestamp(0)) {
-            let Some(batch) = self.pop()? else { break };
-            batches.push(batch);
-        }
-        Ok(batches)
+        let take_all = || {
+            let mut taken: Vec<(Stored, _)> = Vec::new();
+            while taken.last().is_none_or(|(stored, _)| stored.settled == Timestamp(0)) {
+                let Some(next) = self.pop() else { break };
+                taken.push(next);
+            }
+            taken
+        };
+        let load = |(Stored { bytes, settled }, spare)| {
+            let bytes = match bytes {
+                Storage::Memory(bytes) => Arc::unwrap_or_clone(bytes),
+                Storage::Disk(extent) => extent.read_into(spare)?,
+            };
+            Ok(Batch { bytes, settled })
+        };
+        urgently(take_all).into_iter().map(load).collect()
     }
 
-    fn pop(&self) -> Result<Option<Batch>> {
-        let waited =
-            self.changed.wait_while(self.lock(), |state| state.queue.is_empty() && !state.closed);
+    /// With a buffer to read it into, if it is on disk.
+    fn pop(&self) -> Option<(Stored, Vec<u8>)> {
+        let waited = self
+            .has_batches
+            .wait_while(self.lock(), |state| state.queue.is_empty() && !state.closed);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-        match state.queue.pop_front() {
-            Some(Stored::Memory(batch)) => {
-                state.in_memory -= batch.bytes.capacity();
-                Ok(Some(batch))
+        let stored = state.queue.pop_front()?;
+        state.popped += 1;
+        let mut spare = None;
+        match &stored.bytes {
+            Storage::Memory(bytes) => state.in_memory -= bytes.capacity(),
+            Storage::Disk(extent) => {
+                state.on_disk -= extent.size as u64;
+                spare = state.spares.pop();
             }
-            Some(Stored::Disk { file, offset, size, settled }) => {
-                let mut bytes = state.spares.pop().unwrap_or_default();
-                state.on_disk -= size as u64;
-                drop(state);
-                bytes.resize(size, 0);
-                file.read_exact_at(&mut bytes, offset)
-                    .context("cannot read the backlog from its temporary file")?;
-                Ok(Some(Batch { bytes, settled }))
-            }
-            None => Ok(None),
         }
+        Some((stored, spare.unwrap_or_default()))
     }
 
-    pub fn recycle(&self, mut batch: Batch) {
-        const WORTH_KEEPING: usize = 64 << 10;
-        let mut state = self.lock();
-        let kept: usize = state.spares.iter().map(Vec::capacity).sum();
-        if (WORTH_KEEPING..=SPARE_LIMIT - kept).contains(&batch.bytes.capacity()) {
-            batch.bytes.clear();
-            state.spares.push(batch.bytes);
-        }
+    pub fn recycle(&self, batches: Vec<Batch>) {
+        urgently(|| {
+            let mut state = self.lock();
+            batches.into_iter().for_each(|batch| state.recycle(batch.bytes));
+        });
     }
 }
 
-fn temporary_file() -> Option<File> {
-    // /tmp is often in memory.
-    match std::env::var_os("TMPDIR") {
-        Some(folder) => tempfile::tempfile_in(folder).ok(),
-        None => tempfile::tempfile_in("/var/tmp").or_else(|_| tempfile::tempfile()).ok(),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn batch(number: u8) -> Batch {
+        Batch { bytes: vec![number; 1 << 20], settled: Timestamp(1) }
+    }
+
+    #[test]
+    fn a_thread_that_pushes_is_turned_away_and_writes_nothing() {
+        let backlog = Backlog::default();
+        let taken = (0..200).take_while(|&number| backlog.push(&mut batch(number), false)).count();
+        assert_eq!((taken << 20, backlog.lock().on_disk), (MEMORY_LIMIT, 0));
+    }
+
+    #[test]
+    fn what_the_other_thread_spills_comes_back_in_order() {
+        let backlog = Backlog::default();
+        assert!((0..40).all(|number| backlog.push(&mut batch(number), false)));
+        std::thread::scope(|scope| {
+            scope.spawn(|| backlog.spill_until_closed());
+            let began = std::time::Instant::now();
+            while backlog.lock().in_memory > SPILL_ABOVE && began.elapsed().as_secs() < 60 {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            backlog.close();
+        });
+        assert_eq!(backlog.lock().on_disk, 24 << 20);
+        for number in 0..40 {
+            assert!(backlog.pop_settled().unwrap()[0].bytes == batch(number).bytes);
+        }
     }
 }

@@ -25,7 +25,7 @@ use crate::target::{Order, Progress};
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
 const TICK_MS: u16 = 20;
 
-struct Shared {
+struct Switchboard {
     backlog: Backlog,
     lanes: Vec<Lane>,
     wakeups: Epoll,
@@ -41,7 +41,7 @@ struct Shared {
 }
 
 /// Lets another thread end the capture.
-pub struct Remote(Arc<Shared>);
+pub struct Remote(Arc<Switchboard>);
 
 impl Remote {
     /// Returns how far the capture had come.
@@ -60,27 +60,30 @@ impl Remote {
 }
 
 pub struct Drain {
-    shared: Arc<Shared>,
+    board: Arc<Switchboard>,
     thread: Option<JoinHandle<Vec<String>>>,
 }
 
 impl Drain {
-    /// Starts the lanes' threads.
-    pub fn prepare(events: &mut Events, tracer: Option<&mut Tracer>) -> Result<Self> {
+    /// Starts the lanes' threads, and the one that spills the backlog.
+    pub fn prepare(events: &mut Events, tracer: Option<&Tracer>) -> Result<Self> {
         keep_freed_memory();
         let event = || EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let (bell, closing) = (event()?, event()?);
-        let mut calls = tracer.map(Tracer::take_rings).unwrap_or_default().into_iter();
-        let mut samples = events.take_sample_rings().into_iter();
-        let rings =
-            procfs::cpus("online")?.into_iter().map(|cpu| (cpu, calls.next(), samples.next()));
-        let rings = rings.filter(|(_, calls, samples)| calls.is_some() || samples.is_some());
-        let lanes = rings
-            .map(|(cpu, calls, samples)| Lane::new(cpu, calls, samples, closing.as_fd()))
-            .collect::<Result<_>>()?;
+        let instances = tracer.map(Tracer::map_rings).transpose()?.unwrap_or_default();
+        let mut instances: Vec<_> = instances.into_iter().map(Vec::into_iter).collect();
+        let mut samples = events.take_sample_rings().into_iter().peekable();
+        let mut lanes = Vec::new();
+        for cpu in procfs::cpus("present")? {
+            let bpf: Vec<_> = instances.iter_mut().filter_map(Iterator::next).collect();
+            let samples = samples.next_if(|ring| ring.cpu() == cpu);
+            if !bpf.is_empty() || samples.is_some() {
+                lanes.push(Lane::new(cpu, bpf, samples, closing.as_fd())?);
+            }
+        }
         let wakeups = lane::watch(events.descriptors().chain([bell.as_fd()]))?;
         let [stop, stop_when_idle, ended, cleaned_up] = [false; 4].map(AtomicBool::new);
-        let shared = Shared {
+        let board = Switchboard {
             backlog: Backlog::default(),
             lanes,
             wakeups,
@@ -91,17 +94,22 @@ impl Drain {
             ended,
             cleaned_up,
         };
-        let drain = Self { shared: Arc::new(shared), thread: None };
-        for index in 0..drain.shared.lanes.len() {
-            drain.spawn(move |shared| shared.lanes[index].run(&shared.backlog))?;
+        let drain = Self { board: Arc::new(board), thread: None };
+        for index in 0..drain.board.lanes.len() {
+            drain.spawn(move |board| board.lanes[index].run(&board.backlog))?;
         }
+        let board = drain.board.clone();
+        std::thread::Builder::new()
+            .name("spill".into())
+            .spawn(move || board.backlog.spill_until_closed())
+            .context("cannot start a thread")?;
         Ok(drain)
     }
 
     pub fn start(&mut self, events: Events, tracer: Option<Tracer>, clock: Clock) -> Result<()> {
-        self.thread = Some(self.spawn(move |shared| {
-            let warnings = run(shared, events, tracer, clock);
-            shared.cleaned_up.store(true, Ordering::Release);
+        self.thread = Some(self.spawn(move |board| {
+            let warnings = run(board, events, tracer, clock);
+            board.cleaned_up.store(true, Ordering::Release);
             warnings
         })?);
         Ok(())
@@ -109,23 +117,23 @@ impl Drain {
 
     fn spawn<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Shared) -> T + Send + 'static,
+        work: impl FnOnce(&Switchboard) -> T + Send + 'static,
     ) -> Result<JoinHandle<T>> {
-        let shared = self.shared.clone();
+        let board = self.board.clone();
         let thread = std::thread::Builder::new()
             .name("drain".into())
-            .spawn(move || work(&shared))
+            .spawn(move || work(&board))
             .context("cannot start a thread")?;
         lane::prioritise(thread.as_pthread_t());
         Ok(thread)
     }
 
     pub fn backlog(&self) -> &Backlog {
-        &self.shared.backlog
+        &self.board.backlog
     }
 
     pub fn remote(&self) -> Remote {
-        Remote(self.shared.clone())
+        Remote(self.board.clone())
     }
 
     pub fn finish(&mut self) -> Vec<String> {
@@ -133,7 +141,8 @@ impl Drain {
         let failed = |_| vec!["the capture failed; the trace is incomplete".into()];
         let warnings =
             self.thread.take().map_or_else(Vec::new, |thread| thread.join().unwrap_or_else(failed));
-        let _ = self.shared.closing.write(1);
+        let _ = self.board.closing.write(1);
+        self.board.backlog.close();
         warnings
     }
 }
@@ -165,21 +174,21 @@ impl Drop for Closing<'_> {
 }
 
 fn run(
-    shared: &Shared,
+    board: &Switchboard,
     mut events: Events,
     mut tracer: Option<Tracer>,
     clock: Clock,
 ) -> Vec<String> {
-    let closing = Closing(&shared.backlog);
+    let closing = Closing(&board.backlog);
     let drain_lanes =
-        |force| shared.lanes.iter().filter(|lane| !lane.drain(&shared.backlog, force)).count() == 0;
+        |force| board.lanes.iter().filter(|lane| !lane.drain(&board.backlog, force)).count() == 0;
     let mut batch = Batch::default();
     let mut ready = [EpollEvent::empty(); 64];
     loop {
-        let _ = shared.wakeups.wait(&mut ready, TICK_MS);
+        let _ = board.wakeups.wait(&mut ready, TICK_MS);
         let is_idle = || events.is_idle() && tracer.as_ref().is_none_or(Tracer::is_idle);
-        if shared.stop.load(Ordering::Acquire)
-            || (shared.stop_when_idle.load(Ordering::Acquire) && is_idle())
+        if board.stop.load(Ordering::Acquire)
+            || (board.stop_when_idle.load(Ordering::Acquire) && is_idle())
         {
             break;
         }
@@ -191,12 +200,12 @@ fn run(
             }
             tracer.iter_mut().for_each(|tracer| tracer.mark_loss(&mut batch, began));
         }
-        shared.backlog.push(&mut batch, false);
+        board.backlog.push(&mut batch, false);
     }
 
-    shared.ended.store(true, Ordering::Release);
+    board.ended.store(true, Ordering::Release);
     events.disable();
-    tracer.iter_mut().for_each(Tracer::detach);
+    tracer.iter_mut().for_each(Tracer::disable);
     // A program that was preempted in the middle of a record needs the CPU to finish it.
     for _ in (0..100).take_while(|_| !drain_lanes(true)) {
         std::thread::sleep(std::time::Duration::from_millis(1));
@@ -209,7 +218,7 @@ fn run(
         .chain(tracer.iter().flat_map(Tracer::warnings))
         .collect();
     batch.settled = Timestamp(u64::MAX);
-    shared.backlog.push(&mut batch, true);
+    board.backlog.push(&mut batch, true);
     // The reader goes on while the kernel takes its time to remove the probes.
     drop(closing);
     warnings

@@ -26,7 +26,7 @@ pub struct Lane {
 }
 
 struct Rings {
-    calls: Option<bpf::Ring>,
+    bpf: Vec<bpf::Ring>,
     samples: Option<perf::SampleRing>,
     /// Not empty only while the backlog has no room for it.
     batch: Batch,
@@ -68,16 +68,16 @@ impl Lane {
     /// Its thread ends when `closing` becomes readable.
     pub fn new(
         cpu: u32,
-        calls: Option<bpf::Ring>,
+        bpf: Vec<bpf::Ring>,
         samples: Option<perf::SampleRing>,
         closing: BorrowedFd<'_>,
     ) -> Result<Self> {
-        let wakeups = watch(calls.iter().map(AsFd::as_fd).chain(samples.iter().map(AsFd::as_fd)))?;
+        let wakeups = watch(bpf.iter().map(AsFd::as_fd).chain(samples.iter().map(AsFd::as_fd)))?;
         wakeups.add(closing, EpollEvent::new(EpollFlags::EPOLLIN, CLOSING))?;
         Ok(Self {
             cpu,
             wakeups,
-            rings: Mutex::new(Rings { calls, samples, batch: Batch::default() }),
+            rings: Mutex::new(Rings { bpf, samples, batch: Batch::default() }),
         })
     }
 
@@ -87,7 +87,7 @@ impl Lane {
         let _ = only
             .set(self.cpu as usize)
             .and_then(|()| sched_setaffinity(nix::unistd::Pid::from_raw(0), &only));
-        let mut ready = [EpollEvent::empty(); 3];
+        let mut ready = [EpollEvent::empty(); 5];
         loop {
             let count = self.wakeups.wait(&mut ready, EpollTimeout::NONE).unwrap_or(0);
             if ready[..count].iter().any(|event| event.data() == CLOSING) {
@@ -111,14 +111,14 @@ impl Lane {
     /// Returns whether all that the rings held is now in the backlog. With that full and `force`
     /// not set, they are left to overflow, which the kernel counts.
     pub fn drain(&self, backlog: &Backlog, force: bool) -> bool {
-        let Rings { calls, samples, batch } = &mut *self.lock();
+        let Rings { bpf, samples, batch } = &mut *self.lock();
         if !batch.bytes.is_empty() && !backlog.push(batch, force) {
             return false;
         }
         if let Some(ring) = samples {
             ring.drain(batch);
         }
-        let is_whole = calls.as_mut().is_none_or(|ring| ring.drain(batch));
+        let is_whole = bpf.iter_mut().fold(true, |is_whole, ring| ring.drain(batch) & is_whole);
         (batch.bytes.is_empty() || backlog.push(batch, force)) && is_whole
     }
 }

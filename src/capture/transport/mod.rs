@@ -7,3 +7,4 @@ pub mod drain;
 pub mod lane;
 pub mod merge;
 pub mod shared_memory;
+mod spill;

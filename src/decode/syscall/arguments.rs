@@ -3,7 +3,7 @@
 use super::Decoder;
 use super::memory::{Memory, Raw, set_bits, string, unreadable};
 use crate::abi::{self, Call, Content, Count, Direction, Type};
-use crate::model::{ByteStyle, Field, SegmentKind, Value, little_endian, until_nul};
+use crate::model::{ByteStyle, Field, SlotKind, Value, little_endian, until_nul};
 
 /// The kernel refuses a longer path, so none that works is ever cut.
 pub const LONGEST_PATH: usize = 4095;
@@ -216,7 +216,7 @@ impl<'a> Decoder<'a> {
         match self.before.string(address, LONGEST_PATH) {
             // For a path relative to a descriptor, the new stack holds one that the kernel made up.
             Value::Unreadable(_) if address == self.registers[0] => {
-                let copy = self.after.copied.of_kind(SegmentKind::NewPath).next();
+                let copy = self.after.copied.of_kind(SlotKind::NewPath).next();
                 copy.map_or(unreadable(address), |(_, path)| string(path, LONGEST_PATH))
             }
             value => value,
@@ -239,7 +239,7 @@ impl<'a> Decoder<'a> {
         if pointers.is_empty() && !whole {
             return unreadable(address);
         }
-        let new_stack = self.after.copied.of_kind(SegmentKind::NewArguments).next();
+        let new_stack = self.after.copied.of_kind(SlotKind::NewArguments).next();
         let copies: Vec<_> = match new_stack {
             Some((_, strings)) if whole => strings.split_inclusive(|&byte| byte == 0).collect(),
             _ => Vec::new(),

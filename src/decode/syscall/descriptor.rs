@@ -12,9 +12,7 @@ use super::socket::unix_name;
 use super::{Decoder, Invocation};
 use crate::abi::names::net;
 use crate::abi::{self, Style, Type};
-use crate::model::{
-    CallEntry, Description, Descriptor, SegmentKind, Segments, Value, little_endian,
-};
+use crate::model::{Description, Descriptor, SlotKind, Slots, Value, little_endian};
 
 /// How much is said about descriptors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,16 +41,6 @@ impl<'a> Decoder<'a> {
             find(self.before.copied, self.registers[0] as i32).filter(|_| takes_messages)?;
         (i32::from(socket.family) == libc::AF_NETLINK).then_some(socket.protocol.into())
     }
-}
-
-/// The descriptors that a call has in its registers.
-pub fn descriptor_arguments(entry: &CallEntry<'_>) -> Vec<i32> {
-    let signature =
-        abi::lookup(entry.abi, entry.number).map(|call| call.signature(&entry.registers));
-    let args = signature.iter().flat_map(|signature| signature.args(entry.abi));
-    let descriptors =
-        args.filter(|(_, member)| matches!(member.kind, Type::Int(_, Style::Fd | Style::DirFd)));
-    descriptors.map(|(position, _)| entry.registers[position] as i32).collect()
 }
 
 /// Every path that a call names or reaches through a descriptor; a relative one also made whole.
@@ -98,14 +86,14 @@ pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
     paths
 }
 
-fn descriptors(copied: Segments<'_>) -> impl Iterator<Item = (i32, Descriptor, &[u8])> {
-    copied.of_kind(SegmentKind::Descriptor).filter_map(|(fd, data)| {
+fn descriptors(copied: Slots<'_>) -> impl Iterator<Item = (i32, Descriptor, &[u8])> {
+    copied.of_kind(SlotKind::Descriptor).filter_map(|(fd, data)| {
         let (fixed, tail) = data.split_at_checked(size_of::<Descriptor>())?;
         Some((fd as i32, bytemuck::pod_read_unaligned(fixed), tail))
     })
 }
 
-fn find(copied: Segments<'_>, fd: i32) -> Option<(Descriptor, &[u8])> {
+fn find(copied: Slots<'_>, fd: i32) -> Option<(Descriptor, &[u8])> {
     descriptors(copied)
         .find(|(number, ..)| *number == fd)
         .map(|(_, descriptor, tail)| (descriptor, tail))

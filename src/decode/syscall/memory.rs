@@ -1,24 +1,24 @@
 //! The target's memory at one moment, as far as it was copied.
 
-use crate::model::{ByteStyle, SegmentKind, Segments, Value, little_endian, sign_extend};
+use crate::model::{ByteStyle, SlotKind, Slots, Value, little_endian, sign_extend};
 
 #[derive(Clone, Copy, Default)]
 pub struct Memory<'a> {
-    pub copied: Segments<'a>,
+    pub copied: Slots<'a>,
     /// What the call's exit added about this moment.
-    pub later: Segments<'a>,
+    pub later: Slots<'a>,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(copied: Segments<'a>, later: Segments<'a>) -> Self {
+    pub fn new(copied: Slots<'a>, later: Slots<'a>) -> Self {
         Self { copied, later }
     }
 
     /// As many of the `size` bytes at `address` as were copied.
     pub fn up_to(&self, address: u64, size: usize) -> &'a [u8] {
-        let first = self.copied.of_kind(SegmentKind::Memory);
+        let first = self.copied.of_kind(SlotKind::Memory);
         let mut longest: &[u8] = &[];
-        for (start, data) in first.chain(self.later.of_kind(SegmentKind::Retried)) {
+        for (start, data) in first.chain(self.later.of_kind(SlotKind::Retried)) {
             let tail = data.get(address.wrapping_sub(start) as usize..).unwrap_or_default();
             if tail.len() >= size {
                 return &tail[..size];

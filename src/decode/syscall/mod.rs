@@ -18,13 +18,15 @@ mod structure;
 
 use std::borrow::Cow;
 
-pub use descriptor::{Detail, descriptor_arguments, touched_paths};
+use rustc_hash::FxHashSet;
+
+pub use descriptor::{Detail, touched_paths};
 use memory::Memory;
 pub use result::ending;
 pub use signal::signal_fields;
 
 use crate::abi::{self, Signature};
-use crate::model::{Abi, CallEntry, CallExit, Field, Outcome, Syscall, Value};
+use crate::model::{Abi, CallEntry, CallExit, Field, Outcome, Slot, SlotStatus, Syscall, Value};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -42,17 +44,43 @@ pub struct Invocation<'a> {
     pub interrupted: Option<&'static str>,
 }
 
+impl Invocation<'_> {
+    fn slots(&self) -> impl Iterator<Item = Slot<'_>> {
+        self.entry.copied.iter().chain(self.exit.iter().flat_map(|exit| exit.copied.iter()))
+    }
+
+    /// Whether its records left anything out for want of room.
+    pub fn lacked_room(&self) -> bool {
+        self.slots().any(|slot| slot.status == SlotStatus::NoRoom)
+    }
+
+    /// The decoders take all that was not copied to be unreadable, which only a failed read shows.
+    fn mark_without_room(&self, value: &mut Value) {
+        let failed = self.slots().filter(|slot| slot.status == SlotStatus::Unreadable);
+        let failed: FxHashSet<_> = failed.map(|slot| slot.address).collect();
+        value.for_each_leaf(&mut |leaf| match *leaf {
+            Value::Unreadable(address) if !failed.contains(&address) => {
+                *leaf = Value::NoRoom(address)
+            }
+            _ => {}
+        });
+    }
+}
+
 /// The outcome is `Pending` where there is no exit.
 pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
     let entry = &invocation.entry;
     let call = abi::lookup(entry.abi, entry.number);
     let signature = call.map(|call| call.signature(&entry.registers));
     let decoder = Decoder::new(invocation, signature, options);
-    let (args, inputs) = match call {
+    let (mut args, inputs) = match call {
         Some(call) if call.name == "restart_syscall" => resumed(invocation.interrupted),
         Some(call) => decoder.arguments(call),
         None => raw_arguments(&entry.registers),
     };
+    if invocation.lacked_room() {
+        args.iter_mut().for_each(|field| invocation.mark_without_room(&mut field.value));
+    }
     Syscall {
         name: name(entry.abi, entry.number),
         args,

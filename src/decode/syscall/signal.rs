@@ -8,7 +8,7 @@ use super::memory::Raw;
 use super::number::errno;
 use crate::abi::names::signal as names;
 use crate::abi::{self};
-use crate::model::{Abi, Field, Names, SegmentKind, Value, little_endian};
+use crate::model::{Abi, Field, Names, SlotKind, Value, little_endian};
 
 pub fn number(number: i64) -> Value {
     let name = u32::try_from(number).ok().and_then(abi::signal::name);
@@ -67,7 +67,7 @@ impl Decoder<'_> {
     }
 
     pub(super) fn signal_frame(&self) -> Value {
-        match self.before.copied.of_kind(SegmentKind::SignalMask).next() {
+        match self.before.copied.of_kind(SlotKind::SignalMask).next() {
             Some((_, mask)) => Value::record([("mask", set(mask))]),
             None => Value::record([]).abridged(),
         }

@@ -91,8 +91,15 @@ impl Format {
         let own = self.fields.iter().filter(|field| {
             !field.name.starts_with("common_") && !field.name.starts_with("__probe_")
         });
-        own.map(|field| Field::owned(&field.name, field.value(raw).unwrap_or(Value::Unknown)))
-            .collect()
+        let is_probe = self.is_probe();
+        let decode = |field: &Member| {
+            let mut value = field.value(raw).unwrap_or(Value::Unknown);
+            if let Value::Bytes(text) = &mut value {
+                text.truncated = is_probe && field.fills_page(raw);
+            }
+            Field::owned(&field.name, value)
+        };
+        own.map(decode).collect()
     }
 }
 
@@ -163,6 +170,16 @@ impl Member {
         raw.get(base + (location & 0xffff)..)?.get(..location >> 16 & 0xffff)
     }
 
+    /// A probe's values share one page, so a string that reaches its end may have been cut.
+    fn fills_page(&self, raw: &[u8]) -> bool {
+        /// The page, less a few bytes that kernels differ on.
+        const FULL: usize = 4080;
+        let location =
+            raw.get(self.offset..).and_then(|rest| rest.get(..4)).map_or(0, little_endian);
+        self.storage == Storage::Located
+            && (location & 0xffff) as usize + (location >> 16) as usize >= FULL
+    }
+
     fn value(&self, raw: &[u8]) -> Option<Value> {
         let bytes = self.bytes(raw)?;
         Some(match self.storage {
@@ -220,6 +237,23 @@ mod tests {
                 Value::text(b"ab"),
                 Value::text(b"c")
             ]
+        );
+    }
+
+    #[test]
+    fn a_probes_string_that_fills_its_page_is_marked_as_cut() {
+        let own = "\tfield:unsigned long __probe_ip;\toffset:0;\tsize:8;\tsigned:0;\n";
+        let is_cut = |format: &str, size: u32| {
+            let location = (size << 16 | 16).to_le_bytes();
+            let raw =
+                [&[0; 8][..], &location, &[0; 4], &vec![b'a'; size as usize - 1], &[0]].concat();
+            let fields = Format::parse(format).unwrap().decode(&raw);
+            matches!(&fields[2].value, Value::Bytes(text) if text.truncated)
+        };
+        let probe = format!("{SAMPLE}{own}");
+        assert_eq!(
+            [is_cut(&probe, 4000), is_cut(&probe, 4080), is_cut(SAMPLE, 4080)],
+            [false, true, false]
         );
     }
 

@@ -23,7 +23,7 @@ pub fn spell_at(address: &Operand, file_shift: u64) -> Option<String> {
         (Operand::Static(at), offset) => {
             format!("@+{:#x}", at.0.wrapping_add(file_shift).wrapping_add_signed(offset))
         }
-        (Operand::KernelSymbol(name), offset) => format!("@{name}{offset:+}"),
+        (Operand::KernelSymbol(name, _), offset) => format!("@{name}{offset:+}"),
         (Operand::Constant(at), _) => format!("@{at:#x}"),
         // Only the last read of a chain can be narrow.
         (base, offset) if base.size() == 8 => format!("{offset:+}({})", spell(base, file_shift)?),

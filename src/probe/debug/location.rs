@@ -9,11 +9,8 @@ use crate::model::{FileAddress, Operand, little_endian};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Home {
     Value(Operand),
-    /// At an address, which the program vouches for unless a pointer led there.
-    Memory {
-        address: Operand,
-        by_pointer: bool,
-    },
+    /// At this address.
+    Memory(Operand),
 }
 
 pub const NOWHERE: Home = Home::Value(Operand::Unknown);
@@ -22,8 +19,7 @@ impl Home {
     pub fn read(&self, size: usize) -> Operand {
         match self.clone() {
             Self::Value(operand) => operand,
-            Self::Memory { address, by_pointer: true } => address.load_unchecked(size),
-            Self::Memory { address, by_pointer: false } => address.load(size),
+            Self::Memory(address) => address.load(size),
         }
     }
 }
@@ -65,7 +61,7 @@ impl Position<'_> {
             self.expression(self.function, gimli::DW_AT_frame_base)?,
             false,
         )? {
-            Home::Value(base) | Home::Memory { address: base, .. } => Some(base),
+            Home::Value(base) | Home::Memory(base) => Some(base),
         }
     }
 
@@ -80,7 +76,7 @@ impl Position<'_> {
         let (mut operations, mut stack) = (expression.operations(die.unit.encoding()), Vec::new());
         let home = loop {
             let Some(operation) = operations.next().ok()? else {
-                return Some(Home::Memory { address: stack.pop()?, by_pointer: false });
+                return Some(Home::Memory(stack.pop()?));
             };
             let operand = match operation {
                 Operation::Register { register } => break arch::register(abi, register.0),

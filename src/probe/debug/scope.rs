@@ -184,9 +184,7 @@ impl<'a> Scope<'a> {
         let has_one_home = variable
             .own(gimli::DW_AT_location)
             .is_some_and(|location| location.exprloc_value().is_some());
-        let Home::Memory { address: address @ (Operand::Sum(..) | Operand::Register(_)), .. } =
-            &home
-        else {
+        let Home::Memory(address @ (Operand::Sum(..) | Operand::Register(_))) = &home else {
             return home;
         };
         let is_filled = match self.role {
@@ -268,10 +266,10 @@ impl<'a> Scope<'a> {
 fn step_into<'a>(outer: Variable<'a>, step: &str) -> Result<Variable<'a>> {
     let mut kind = peel(outer.kind).0.context("it has no type")?;
     let is_array = kind.tag() == gimli::DW_TAG_array_type && kind.children().len() == 1;
-    let (address, by_pointer) = match &outer.home {
-        home if types::is_pointer(kind) => (home.read(types::size_of(kind).unwrap_or(0)), true),
-        Home::Memory { address, by_pointer } => (address.clone(), *by_pointer),
-        Home::Value(_) => (Operand::Unknown, false),
+    let address = match &outer.home {
+        home if types::is_pointer(kind) => home.read(types::size_of(kind).unwrap_or(0)),
+        Home::Memory(address) => address.clone(),
+        Home::Value(_) => Operand::Unknown,
     };
     let has_items = is_array || types::is_pointer(kind);
     if has_items {
@@ -306,11 +304,7 @@ fn step_into<'a>(outer: Variable<'a>, step: &str) -> Result<Variable<'a>> {
             (step.to_owned(), offset.context("the field has no fixed place")? as i64, member.kind())
         }
     };
-    Ok(Variable {
-        name,
-        kind: inner,
-        home: Home::Memory { address: address.plus(offset), by_pointer },
-    })
+    Ok(Variable { name, kind: inner, home: Home::Memory(address.plus(offset)) })
 }
 
 fn argument(variable: &Variable) -> Argument {
@@ -318,13 +312,10 @@ fn argument(variable: &Variable) -> Argument {
     let characters = peel(variable.kind)
         .0
         .filter(|kind| kind.tag() == gimli::DW_TAG_array_type && types::is_char(kind.kind()));
-    if let (Some(array), Home::Memory { address, .. }) = (characters, &variable.home) {
-        return Argument {
-            name,
-            operand: address.clone(),
-            kind: Type::Text(array.unit.encoding().address_size.into()),
-        };
+    if let (Some(array), Home::Memory(address)) = (characters, &variable.home) {
+        let kind = Type::Text(array.unit.encoding().address_size.into());
+        return Argument::new(name, address.clone(), kind);
     }
     let kind = value_kind(variable.kind);
-    Argument { name, operand: variable.home.read(kind.size()), kind }
+    Argument::new(name, variable.home.read(kind.size()), kind)
 }

@@ -12,7 +12,7 @@ use perf_event_open_sys::bindings as perf;
 use super::decode::Layouts;
 use super::input::Stored;
 use super::order::{Order, Release};
-use super::output::{Destination, Output};
+use super::output::{Output, RecordingFile};
 use super::reader::damage;
 use super::{Catalog, Input, header, kinds};
 use crate::capture::wire;
@@ -29,7 +29,7 @@ pub struct Injection {
 /// Returns what the user should know.
 pub fn inject(
     mut input: Input,
-    destination: Destination,
+    destination: RecordingFile,
     injection: Injection,
     progress: impl Fn(u64),
 ) -> Result<Vec<String>> {

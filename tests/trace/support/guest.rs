@@ -14,11 +14,11 @@ pub const KERNEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmli
 pub struct Machine {
     /// Fills `root/`, given the programs to put on the PATH.
     fill: &'static str,
-    /// Its serial port number `port` goes to the file `results`.
     qemu: &'static str,
     kernel: &'static str,
     command_line: &'static str,
-    port: &'static str,
+    /// The guest's command that copies its input to QEMU's file `results`.
+    send: &'static str,
     cpus: u32,
 }
 
@@ -30,12 +30,13 @@ pub const NATIVE: Machine = Machine {
             cp "$program" root/bin/
             ldd "$program" | grep -o '/[^ ]*' | xargs -r cp -L --parents -t root
         done
+        cc -O "$F/debug_port.c" -o root/bin/debug_port
         strip root/bin/rtrace
         cp /etc/ld.so.cache root/etc/"#,
-    qemu: "qemu-system-x86_64 -cpu max -serial stdio -serial file:results",
+    qemu: "qemu-system-x86_64 -cpu max -serial stdio -debugcon file:results",
     kernel: KERNEL,
     command_line: "console=ttyS0 quiet",
-    port: "ttyS1",
+    send: "debug_port",
     cpus: 2,
 };
 
@@ -63,7 +64,7 @@ pub const ARM64: Machine = Machine {
     qemu: "qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on -serial file:results",
     kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/arm64/vmlinuz"),
     command_line: "console=ttyAMA0 loglevel=1",
-    port: "ttyAMA0",
+    send: "stty -F /dev/ttyAMA0 raw; cat > /dev/ttyAMA0; sleep 1",
     cpus: 2,
 };
 
@@ -77,13 +78,15 @@ const INIT: &str = r#"#!/bin/busybox sh
 mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
 mount -t cgroup2 none /sys/fs/cgroup; mount -t tracefs none /sys/kernel/tracing
 ip link set lo up; chmod 1777 /tmp; cd /tmp
+# It starts first, since a script may lock the kernel down.
+mkfifo /outbox; cat /outbox | { SEND; } &
 for script in /scripts/*; do
     echo "@@@ output"
     timeout -s KILL 300 sh "$script" < /dev/null
     echo "@@@ status $?"
 done > /results 2>&1
 { echo "@@@ output"; dmesg; echo "@@@ status $?"; } >> /results
-stty -F /dev/PORT raw; cat /results > /dev/PORT; sleep 1
+cat /results > /outbox; wait
 poweroff -f
 "#;
 
@@ -159,7 +162,7 @@ fn run_steps(
 ) -> HashMap<String, Step> {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder.path().join("root/scripts")).unwrap();
-    fs::write(folder.path().join("root/init"), INIT.replace("PORT", machine.port)).unwrap();
+    fs::write(folder.path().join("root/init"), INIT.replace("SEND", machine.send)).unwrap();
     for (index, (_, script)) in scripts.iter().enumerate() {
         fs::write(folder.path().join(format!("root/scripts/{index:04}")), script).unwrap();
     }
@@ -169,6 +172,7 @@ fn run_steps(
         .args(["-ec", &pack, "pack"])
         .args(programs)
         .env("R", RTRACE)
+        .env("F", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"))
         .current_dir(folder.path()));
     assert!(packed.status.success(), "{}", packed.stderr);
 

@@ -30,10 +30,14 @@ INLINE void read_arguments(u64 *args, const volatile struct registers *r, bool c
 // Every other way into the kernel, and a stop on the way out, leaves -1 as the number.
 INLINE bool is_inside_call(const volatile struct registers *r) { return r->number >= 0; }
 
+INLINE bool is_compat_code(const volatile struct registers *r) {
+    enum { MODE32 = 0x10 };
+    return r->state & MODE32;
+}
+
 INLINE u64 frame_pointer(const volatile struct registers *r) { return r->x[29]; }
 
 // C libraries put a thread's control block just above its stack.
 INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__uw__tp_value); }
 
-// Where rt_sigreturn finds the mask to restore: in the ucontext of the frame at the stack pointer.
-INLINE u64 saved_signal_mask(bool compat) { return user_registers()->sp + 168; }
+INLINE u64 probed_instruction(const struct registers *r) { return r->pc; }

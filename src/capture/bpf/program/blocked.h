@@ -5,11 +5,6 @@
 
 OFFSET(task_struct__state);
 
-struct blocked_thread {
-    u32 pid, tid, number, compat;
-    u64 args[6];
-};
-
 struct task_iteration {
     void **output;
     void *task;

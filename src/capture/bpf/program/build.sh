@@ -3,6 +3,7 @@
 set -eu
 cd "$(dirname "$0")"
 export LC_ALL=C
+RTRACE_WRITE_LAYOUTS=1 cargo test --quiet --lib the_c_header_is_that_of_the_rust_types
 # gzip's trailer holds the CRC-32 that the staleness test computes.
 checksum=$(cat ./*.c ./*.h | gzip | tail -c 8 | od -An -N4 -tu4 | tr -d ' ')
 for machine in x86_64 aarch64; do

@@ -1,6 +1,6 @@
 // Saying what a file descriptor refers to, at the time of the call.
 #pragma once
-#include "memory.h"
+#include "record.h"
 
 OFFSET(task_struct__files);
 OFFSET(task_struct__fs);
@@ -65,15 +65,15 @@ INLINE u64 sock_of(u64 file) {
 }
 
 INLINE struct descriptor *open_descriptor(struct scratch *s) {
-    struct segment *at = open_segment(s);
+    struct slot_header *at = open_slot(s, settings.limits.room);
     return at ? (struct descriptor *)(at + 1) : 0;
 }
 
-// One step from a dentry towards the root; s->descriptor counts the bytes written so far.
-INLINE int add_component(u32 slot, u32 index) {
-    SCRATCH(s, slot);
+// One step from a dentry towards the root; s->progress counts the bytes written so far.
+INLINE int add_component(u32 id, u32 index) {
+    SCRATCH(s, id);
     struct descriptor *d = open_descriptor(s);
-    u64 written = s->descriptor;
+    u64 written = s->progress;
     PIN(written);
     if (!d || written > PATH_MAX) return 1;
     u64 dentry = s->dentry, mount = s->mount;
@@ -81,16 +81,16 @@ INLINE int add_component(u32 slot, u32 index) {
         s->dentry = POINTER(mount, mount__mnt_mountpoint);
         s->mount = POINTER(mount, mount__mnt_parent);
         if (s->mount != mount) return 0;
-        d->flags |= WHOLE_PATH;
+        d->flags |= DESCRIPTOR_FLAG_WHOLE_PATH;
         return 1;
     }
     u64 name = POINTER(dentry, dentry__d_name__name);
     long size = read_kernel_string((u8 *)(d + 1) + written, NAME_MAX + 1, name);
     if (size <= 0) return 1;
-    s->descriptor += size;
+    s->progress += size;
     s->dentry = POINTER(dentry, dentry__d_parent);
     if (s->dentry != dentry) return 0;
-    if (!index) d->flags |= WHOLE_PATH | UNMOUNTED;
+    if (!index) d->flags |= DESCRIPTOR_FLAG_WHOLE_PATH | DESCRIPTOR_FLAG_UNMOUNTED;
     return 1;
 }
 LOOP_BODY(add_component)
@@ -98,7 +98,7 @@ LOOP_BODY(add_component)
 // Returns how many bytes of a name follow the descriptor.
 INLINE u32 describe_socket(struct descriptor *d, u64 sock) {
     d->family = FIELD(u16, sock, sock_common__skc_family);
-    d->type = FIELD(u16, sock, sock__sk_type);
+    d->socket_type = FIELD(u16, sock, sock__sk_type);
     d->protocol = FIELD(u16, sock, sock__sk_protocol);
     d->local_port = FIELD(u16, sock, sock_common__skc_num);
     d->remote_port = __builtin_bswap16(FIELD(u16, sock, sock_common__skc_dport));
@@ -122,8 +122,10 @@ INLINE u32 describe_socket(struct descriptor *d, u64 sock) {
     return 0;
 }
 
-GLOBAL int describe_fd(u32 slot, s32 fd) {
-    SCRATCH(s, slot);
+// Returns 0 with the slot's size in s->progress, or 1 if there is no such descriptor.
+GLOBAL int describe_fd(u32 id, s32 fd) {
+    if (!settings.describes) return 1;
+    SCRATCH(s, id);
     struct descriptor *d = open_descriptor(s);
     if (!d) return 1;
     u64 file = 0, path;
@@ -137,43 +139,21 @@ GLOBAL int describe_fd(u32 slot, s32 fd) {
     d->mode = FIELD(u16, inode, inode__i_mode);
     d->device = FIELD(u32, inode, inode__i_rdev);
     d->filesystem = filesystem_of(inode);
-    s->descriptor = 0;
+    s->progress = 0;
     if (d->filesystem == SOCKFS_MAGIC) {
-        s->descriptor = describe_socket(d, sock_of(file));
+        s->progress = describe_socket(d, sock_of(file));
     } else {
         if (!POINTER(dentry, dentry__d_hash__pprev) && POINTER(dentry, dentry__d_parent) != dentry)
-            d->flags = DELETED;
+            d->flags = DESCRIPTOR_FLAG_DELETED;
         s->dentry = dentry;
         s->mount = POINTER(path, path__mnt) - offset_mount__mnt;
-        LOOP(add_component, MAX_COMPONENTS, slot);
+        LOOP(add_component, MAX_COMPONENTS, id);
     }
-    close_segment(s, (struct segment *)d - 1, (u32)fd, sizeof *d + s->descriptor, DESCRIPTOR);
+    s->progress += sizeof *d;
     return 0;
 }
 
-INLINE int describe_listed_fd(u32 slot, u32 index) {
-    SCRATCH(s, slot);
-    if (s->step.count_source == COUNT_BITS) {
-        u8 bits = 0;
-        if (read_user(&bits, 1, s->list + index / 8)) return 1;
-        if (bits >> (index % 8) & 1) describe_fd(slot, index);
-        return 0;
-    }
-    s32 fd = 0;
-    if (read_user(&fd, sizeof fd, s->list + (u64)index * s->step.unit)) return 1;
-    if (fd >= 0) describe_fd(slot, fd);
-    return 0;
-}
-LOOP_BODY(describe_listed_fd)
-
-// Netlink messages are decoded rather than quoted, so all of their bytes are needed.
-INLINE void detect_netlink(struct scratch *s, s32 fd) {
-    u64 sock = sock_of(file_of(fd));
-    struct descriptor *d = open_descriptor(s);
-    if (!d || FIELD(u16, sock, sock_common__skc_family) != AF_NETLINK) return;
-    s->data_limit = settings.longest_copy;
-    // A later step then describes it in full.
-    if (settings.describe_paths) return;
-    *d = (struct descriptor){.family = AF_NETLINK, .protocol = FIELD(u16, sock, sock__sk_protocol)};
-    close_segment(s, (struct segment *)d - 1, (u32)fd, sizeof *d, DESCRIPTOR);
+GLOBAL int is_netlink(s32 fd) {
+    if (!settings.describes) return 0;
+    return FIELD(u16, sock_of(file_of(fd)), sock_common__skc_family) == AF_NETLINK;
 }

@@ -22,11 +22,11 @@ typedef _Bool bool;
 struct map {
     u32 type, key_size, value_size, max_entries, flags;
 };
-enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_RINGBUF = 27 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_LRU_HASH = 9, MAP_RINGBUF = 27 };
 enum { NO_PREALLOC = 1, MMAPABLE = 1 << 10 };
 enum { NO_WAKEUP = 1, FORCE_WAKEUP = 2 };
 
-enum { PAGE = 4096, PATH_MAX = 4096, NAME_MAX = 255 };
+enum { PAGE = 4096, PATH_MAX = 4096, NAME_MAX = 255, SOCKADDR_MAX = 128 };
 enum { SIGKILL = 9, SI_KERNEL = 0x80, AT_FDCWD = -100, AF_UNIX = 1, AF_NETLINK = 16 };
 
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
@@ -34,9 +34,11 @@ static long (*const map_update)(void *map, const void *key, const void *value, u
 static long (*const map_delete)(void *map, const void *key) = (void *)3;
 static u64 (*const monotonic_ns)(void) = (void *)5;
 static u32 (*const current_cpu)(void) = (void *)8;
+static u64 (*const current_pid_tgid)(void) = (void *)14;
 static u64 (*const current_uid_gid)(void) = (void *)15;
 static long (*const current_comm)(void *to, u32 size) = (void *)16;
 static u64 (*const current_task)(void) = (void *)35;
+static long (*const kernel_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const read_user)(void *to, u64 size, u64 from) = (void *)112;
 static long (*const read_kernel)(void *to, u64 size, u64 from) = (void *)113;
 static long (*const read_user_string)(void *to, u64 size, u64 from) = (void *)114;
@@ -44,14 +46,15 @@ static long (*const read_kernel_string)(void *to, u64 size, u64 from) = (void *)
 static u64 (*const current_ancestor_cgroup)(int level) = (void *)123;
 static long (*const seq_write)(void *file, const void *data, u32 size) = (void *)127;
 static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
-static void *(*const ring_reserve)(void *ring, u64 size, u64 zero) = (void *)131;
-static void (*const ring_submit)(void *record, u64 flags) = (void *)132;
 static u64 (*const ring_unread)(void *ring, u64 zero) = (void *)134;
 // The verifier knows the type behind these two, so their fields are plain loads.
 static void *(*const current_typed_task)(void) = (void *)158;
 static void *(*const typed_registers)(void *task) = (void *)175;
+static u64 (*const probed_function)(void *context) = (void *)173;
 static u64 (*const attach_cookie)(void *context) = (void *)174;
 static long (*const repeat)(u32 times, void *step, void *context, u64 flags) = (void *)181;
+// It brings a missing page in as a debugger's read does, so it never waits for a userfaultfd.
+static long (*const read_task)(void *to, u64 size, u64 from, void *task, u64 zero) = (void *)191;
 
 // Declares the offset of STRUCT__FIELD[__FIELD...], which the loader finds in the kernel's BTF.
 // A field that this kernel lacks gets MISSING.

@@ -1,56 +1,69 @@
-// Building a record in this CPU's scratch space, and handing it to a ring.
+// Building a record in scratch space, and handing it to a ring.
 #pragma once
-#include "shared.h"
+#include "layouts.h"
 
 const volatile struct settings settings = {};
 struct status status = {};
 
-struct scratch {
-    u64 args[6];
-    s64 result;
-    struct step step;
-    u32 used;
-    u32 word;       // the size of the caller's pointers
-    u32 kind;       // of the memory segments being added
-    u32 failed;     // set by a copy that met a missing page
-    u32 data_limit;
-    // Loop state lives here, where the verifier does not track it, so each loop is checked once.
-    u64 cursor, end, remaining, list;
-    u64 dentry, mount;
-    u32 descriptor;
-    u32 failed_steps;
-    u8 record[];
+// Tells one call of a function from all others in progress.
+struct frame_key {
+    u64 identity[2];
+    u32 process, tag;
 };
 
-// Entry and exit have a slot each, since one program may preempt the other.
+// Loop state lives here, where the verifier does not track it, so each loop is checked once.
+struct scratch {
+    u64 variables[VARIABLES];
+    u64 known; // a bit for each variable
+    struct frame_key frame;
+    u64 cursor, end;
+    u64 dentry, mount;
+    u32 is_claimed;
+    u32 next;     // the instruction
+    u32 used;     // by the slots
+    u32 progress; // the bytes of the slot that is being copied
+    u32 word;     // the size of the target's pointers
+    u8 outcome;
+    u8 has_frame;
+    u8 met_missing_page;
+    u8 padding;
+    // A record's fixed part ends where its slots start. This is the largest.
+    struct entry_record fixed;
+    u8 slots[];
+};
+_Static_assert(sizeof(struct scratch) <= SCRATCH_FIELDS, "the loader leaves no more room");
+
 struct map scratches SECTION("maps") = {MAP_ARRAY, 4, 0, 0, 0};
 
-#define SCRATCH(name, slot)                                                                        \
-    u32 name##_key = slot;                                                                         \
+#define SCRATCH(name, id)                                                                          \
+    u32 name##_key = id;                                                                           \
     struct scratch *name = map_lookup(&scratches, &name##_key);                                    \
     if (!name) return 1
 
-// Defines NAME_step, through which `repeat` runs NAME(slot, index) until it returns non-zero.
-// Linux 6.1 allows eight call frames, and a message in a list of them takes all eight.
+#define FIXED_PART(type, s) ((struct type *)(s)->slots - 1)
+
+// Defines NAME_step, through which `repeat` runs NAME(id, index) until it returns non-zero.
+// Linux 6.1 allows eight call frames, and a path in a probe's loop of sites takes seven.
 #define LOOP_BODY(name)                                                                            \
-    static long name##_step(u32 index, u32 *slot) { return name(*slot, index) ? 1 : 0; }
-#define LOOP(name, times, slot)                                                                    \
+    static long name##_step(u32 index, u32 *id) { return name(*id, index) ? 1 : 0; }
+#define LOOP(name, times, id)                                                                      \
     ({                                                                                             \
-        u32 context = slot;                                                                        \
+        u32 context = id;                                                                          \
         repeat(times, name##_step, &context, 0);                                                   \
     })
 
-// Where the next segment goes, or null if the record is full.
-INLINE struct segment *open_segment(struct scratch *s) {
+// Where the next slot goes, or null if that is past `last_start`.
+INLINE struct slot_header *open_slot(struct scratch *s, u64 last_start) {
     u64 used = s->used;
     PIN(used);
-    if (used > settings.capacity) return 0;
-    return (struct segment *)(s->record + used);
+    if (used > last_start) return 0;
+    return (struct slot_header *)(s->slots + used);
 }
 
-INLINE void close_segment(struct scratch *s, struct segment *at, u64 address, u32 size, u32 kind) {
-    *at = (struct segment){address, size, kind};
-    s->used += sizeof *at + ((size + 7) & ~7);
+INLINE void close_slot(struct scratch *s, struct slot_header *at, struct slot_header header) {
+    *at = header;
+    s->used += sizeof header + ((header.size + 7) & ~7);
+    s->progress = 0;
 }
 
 // The rings are named one by one: filling a map of maps waits for an RCU grace period per ring.
@@ -74,25 +87,33 @@ INLINE u64 wake_flag(void *ring, u64 size) {
     return (unread ^ (unread + size + 8)) >> settings.wake_shift ? FORCE_WAKEUP : NO_WAKEUP;
 }
 
+// The loader makes these the kernel's own functions, or nothing where it has none.
+static void (*const disable_preemption)(void) = (void *)DISABLE_PREEMPTION;
+static void (*const enable_preemption)(void) = (void *)ENABLE_PREEMPTION;
+
 // False if the ring was full.
 LOCAL bool send(struct header *record, u64 size) {
+    // A record that is half written holds up its whole ring until its thread runs again.
+    disable_preemption();
     u32 cpu = current_cpu();
     record->cpu = cpu;
     void *ring = ring_of(cpu);
-    return !ring_output(ring, record, size, wake_flag(ring, size));
+    long failed = ring_output(ring, record, size, wake_flag(ring, size));
+    enable_preemption();
+    return !failed;
 }
+
+INLINE void count_lost(u64 events) { __sync_fetch_and_add(&status.lost, events); }
 
 // Sends a record that stands for an event, and counts it if it is lost.
 INLINE bool submit(struct header *record, u64 size) {
     if (send(record, size)) return 1;
-    __sync_fetch_and_add(&status.lost, 1);
+    count_lost(1);
     return 0;
 }
 
-INLINE bool submit_scratch(struct scratch *s) {
-    u64 size = s->used;
+INLINE u64 size_of_slots(struct scratch *s) {
+    u64 size = s->used, most = settings.most_slot_bytes;
     PIN(size);
-    u64 most = settings.capacity + settings.longest_copy + 64;
-    if (size > most) size = most;
-    return submit((struct header *)s->record, size);
+    return size > most ? most : size;
 }

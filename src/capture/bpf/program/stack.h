@@ -1,12 +1,10 @@
-// Copying the registers and the stack that a call was made from.
+// Copying a program's registers and stack. No page is brought in for it.
 #pragma once
-#include "memory.h"
 #include "arch.h"
+#include "record.h"
 
+OFFSET(task_struct__mm);
 OFFSET(mm_struct__start_stack);
-
-// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
-enum { LEAF_FRAMES = 1024, MAX_FRAME_RECORDS = 1024 };
 
 // How far the stack goes on above `sp`, or a huge number where that is not known.
 INLINE u64 used_stack(u64 task, u64 sp) {
@@ -14,41 +12,53 @@ INLINE u64 used_stack(u64 task, u64 sp) {
     return smaller(main_top - sp, thread_pointer(task) - sp - 1);
 }
 
+// Returns where the bytes went, or null.
+INLINE u8 *copy_piece(struct scratch *s, u64 address, u64 size) {
+    struct slot_header *at = open_slot(s, settings.stack_room);
+    PIN(size);
+    if (!at || size > PAGE || read_user(at + 1, size, address)) return 0;
+    close_slot(s, at, (struct slot_header){address, size, SLOT_KIND_STACK});
+    return (u8 *)(at + 1);
+}
+
 // A page that the program never touched cannot be read, but the frames above it can.
-INLINE int copy_stack_page(u32 slot, u32 index) {
-    SCRATCH(s, slot);
+INLINE int copy_stack_page(u32 id, u32 index) {
+    SCRATCH(s, id);
     u64 from = s->cursor, to = smaller((from | (PAGE - 1)) + 1, s->end);
-    copy_bytes(slot, from, to - from);
+    copy_piece(s, from, to - from);
     s->cursor = to;
     return to >= s->end;
 }
 LOOP_BODY(copy_stack_page)
 
-INLINE int copy_frame_record(u32 slot, u32 index) {
-    SCRATCH(s, slot);
+INLINE int copy_frame_record(u32 id, u32 index) {
+    SCRATCH(s, id);
     u64 frame = s->cursor;
-    if (copy_bytes(slot, frame, 2 * s->word)) return 1;
-    s->cursor = user_word(s, frame);
+    u8 *record = copy_piece(s, frame, 2 * s->word);
+    if (!record) return 1;
+    s->cursor = s->word == 4 ? *(u32 *)record : *(u64 *)record;
     return s->cursor <= frame;
 }
 LOOP_BODY(copy_frame_record)
 
-GLOBAL int copy_stack(u32 slot, u32 mode, u32 size) {
-    SCRATCH(s, slot);
-    struct segment *at = open_segment(s);
-    if (!at) return 1;
+GLOBAL int copy_stack(u32 id, u32 copying, u32 size) {
+    if (!settings.stack_room) return 0;
+    SCRATCH(s, id);
+    struct slot_header *at = open_slot(s, settings.stack_room);
+    // A kernel thread has no program, and one that is exiting has given its memory back.
+    if (!at || !POINTER(current_task(), task_struct__mm)) return 0;
     const volatile struct registers *registers = user_registers();
     read_kernel(at + 1, sizeof *registers, (u64)registers);
-    close_segment(s, at, 0, sizeof *registers, REGISTERS);
+    close_slot(s, at, (struct slot_header){0, sizeof *registers, SLOT_KIND_REGISTERS});
 
     u64 sp = registers->sp, used = used_stack(current_task(), sp);
-    s->kind = STACK;
     s->cursor = sp;
-    s->end = sp + smaller(used, mode == STACK_COPY ? size : LEAF_FRAMES);
-    LOOP(copy_stack_page, size / PAGE + 2, slot);
-    if (mode == STACK_FRAME_POINTERS) {
+    s->end = sp + smaller(used, copying == STACK_COPYING_COPY ? size : LEAF_FRAMES);
+    LOOP(copy_stack_page, size / PAGE + 2, id);
+    if (copying == STACK_COPYING_FRAME_POINTERS) {
+        s->word = is_compat_code(registers) ? 4 : 8;
         s->cursor = frame_pointer(registers);
-        LOOP(copy_frame_record, MAX_FRAME_RECORDS, slot);
+        LOOP(copy_frame_record, MOST_FRAME_RECORDS, id);
     }
     return 0;
 }

@@ -23,14 +23,14 @@ struct thread {
     u32 number;
     u8 state;
     u8 compat;
-    u16 failed_steps;
+    u8 met_missing_page;
     u64 args[6];
-    struct siginfo fatal_signal;
+    struct signal_info fatal_signal;
 };
 
 // Keyed by the task's address, which outlasts the change of id in a second thread's exec.
 struct map threads SECTION("maps") = {MAP_HASH, 8, sizeof(struct thread), 0, NO_PREALLOC};
-struct map listed SECTION("maps") = {MAP_HASH, 8, 1, 0, 0};
+struct map listed SECTION("maps") = {MAP_HASH, sizeof(struct listed_key), 1, 0, 0};
 
 enum { UPID_SIZE = 16, MAX_PID_LEVELS = 33 };
 
@@ -48,8 +48,8 @@ GLOBAL int visible_id(u64 task) {
 
 INLINE u32 visible_pid(u64 task) { return visible_id(POINTER(task, task_struct__group_leader)); }
 
-INLINE bool is_listed(u64 key) { return map_lookup(&listed, &key); }
-INLINE void unlist(u64 key) { map_delete(&listed, &key); }
+INLINE bool is_listed(u32 listing, u32 id) { return map_lookup(&listed, &(struct listed_key){listing, id}); }
+INLINE void unlist(u32 listing, u32 id) { map_delete(&listed, &(struct listed_key){listing, id}); }
 
 GLOBAL int track(u64 task, u32 state) {
     struct thread thread = {.pid = visible_pid(task), .tid = visible_id(task), .state = state};
@@ -66,12 +66,12 @@ GLOBAL int is_wanted(u64 task, u32 starting_program) {
     if (status.launched_pid && visible_id(task) == status.launched_pid) {
         if (!starting_program) return 0;
         status.launched_pid = 0;
-        if (settings.scope == SCOPE_LAUNCHED) return 1;
+        if (settings.scope == SCOPE_KIND_LAUNCHED) return 1;
     }
-    if (settings.scope == SCOPE_LAUNCHED) return 0;
+    if (settings.scope == SCOPE_KIND_LAUNCHED) return 0;
     u32 pid = visible_pid(task);
-    if (settings.scope == SCOPE_SYSTEM) return pid && !is_listed(EXCLUDED_PROCESS | pid);
-    return is_listed(LISTED_PROCESS | pid) || is_listed(LISTED_THREAD | visible_id(task));
+    if (settings.scope == SCOPE_KIND_SYSTEM) return pid && !is_listed(LISTING_EXCLUDED, pid);
+    return is_listed(LISTING_PROCESS, pid) || is_listed(LISTING_THREAD, visible_id(task));
 }
 
 // A thread may change its user, cgroup or CPU, so these are asked at each event.
@@ -88,9 +88,13 @@ INLINE struct thread *traced_thread(bool starting_program) {
     u64 task = current_task();
     struct thread *thread = map_lookup(&threads, &task);
     if (thread) return thread;
-    if (settings.scope == SCOPE_LAUNCHED && !(starting_program && status.launched_pid)) return 0;
+    if (settings.scope == SCOPE_KIND_LAUNCHED && !(starting_program && status.launched_pid)) return 0;
     if (!is_wanted(task, starting_program)) return 0;
-    if (settings.scope == SCOPE_SYSTEM && !passes_filters()) return 0;
+    if (settings.scope == SCOPE_KIND_SYSTEM && !passes_filters()) return 0;
     track(task, ADOPTED);
     return map_lookup(&threads, &task);
+}
+
+INLINE struct header header_of(struct thread *thread, u8 kind, u8 flags, u32 number) {
+    return (struct header){kind, flags, 0, number, thread->pid, thread->tid, monotonic_ns()};
 }

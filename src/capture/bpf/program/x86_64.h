@@ -35,10 +35,15 @@ INLINE bool is_inside_call(const volatile struct registers *r) {
     return (s32)r->number >= 0 && (s32)r->ax == -38;
 }
 
+INLINE bool is_compat_code(const volatile struct registers *r) {
+    enum { USER32_CS = 0x23 };
+    return (u16)r->cs == USER32_CS;
+}
+
 INLINE u64 frame_pointer(const volatile struct registers *r) { return r->bp; }
 
 // C libraries put a thread's control block just above its stack.
 INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__fsbase); }
 
-// Where rt_sigreturn finds the mask to restore: in the ucontext of the frame at the stack pointer.
-INLINE u64 saved_signal_mask(bool compat) { return user_registers()->sp + (compat ? 248 : 296); }
+// A kprobe sees the address past its breakpoint.
+INLINE u64 probed_instruction(const struct registers *r) { return r->ip - 1; }

@@ -1,0 +1,112 @@
+//! One loaded copy of the program, with its own settings, scratch space and rings.
+//!
+//! System calls, uprobes and kprobes each have one. Only a uprobe's may sleep, and a kprobe's can
+//! fire while one of the others holds the lock of its ring.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytemuck::Pod;
+
+use super::btf::KernelTypes;
+use super::layouts::Settings;
+use super::loader::{Loader, MapSize};
+use super::{Ring, sys};
+use crate::capture::transport::shared_memory::{SharedMemory, page_size};
+use crate::fetch::{self, Code, Op};
+
+pub const MOST_THREADS: u32 = 1 << 16;
+/// The maps that say which threads are traced, and what has been lost.
+const COMMON_MAPS: [&str; 3] = [".bss", "threads", "listed"];
+
+pub struct Instance {
+    pub loader: Loader,
+    ring_count: usize,
+    ring_size: usize,
+}
+
+pub struct Blueprint<'a> {
+    /// Without those of the rings.
+    pub settings: Settings,
+    pub code: &'a Code,
+    pub ring_count: usize,
+    pub ring_size: usize,
+    /// How many entries each of these maps has. Any other that depends on the run has one.
+    pub entries: &'a [(&'a str, usize)],
+}
+
+impl<'a> Blueprint<'a> {
+    /// With the smallest ring that there can be.
+    pub fn new(settings: Settings, code: &'a Code, entries: &'a [(&'a str, usize)]) -> Self {
+        Self { settings, code, ring_count: 1, ring_size: page_size(), entries }
+    }
+}
+
+impl Instance {
+    /// It has the common maps of any `sibling`.
+    pub fn new(
+        blueprint: &Blueprint<'_>,
+        types: &Arc<KernelTypes>,
+        sibling: Option<&Self>,
+    ) -> Result<Self> {
+        let Blueprint { code, ring_count, ring_size, entries, .. } = *blueprint;
+        let settings = Settings {
+            ring_count: ring_count as u32,
+            wake_shift: (ring_size / 4).ilog2(),
+            ..blueprint.settings
+        };
+        let kept_if = |op: Op| if code.has(op) { fetch::MOST_KEPT as u32 } else { 1 };
+        let size_of = |name: &str| {
+            let common = sibling.filter(|_| COMMON_MAPS.contains(&name));
+            if let Some(map) = common.and_then(|sibling| sibling.loader.map(name).ok()) {
+                return MapSize::Existing(map);
+            }
+            let given = entries.iter().find(|(known, _)| *known == name).map(|(_, count)| *count);
+            match name {
+                "scratches" => MapSize::Values(settings.scratch_count, settings.scratch_size()),
+                "instructions" => MapSize::Entries(code.instructions().len() as u32),
+                "threads" => MapSize::Entries(MOST_THREADS),
+                "kept" => MapSize::Entries(kept_if(Op::Keep)),
+                "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
+                "listed" | "commands" | "sites" | "places" => {
+                    MapSize::Entries(given.unwrap_or(0).max(1) as u32)
+                }
+                _ => match name.strip_prefix("ring_").and_then(|index| index.parse::<usize>().ok())
+                {
+                    Some(index) if index < ring_count => MapSize::Entries(ring_size as u32),
+                    Some(_) => MapSize::Unused,
+                    None => MapSize::AsDeclared,
+                },
+            }
+        };
+        let loader = Loader::new(bytemuck::bytes_of(&settings), types, size_of)?;
+        let instance = Self { loader, ring_count, ring_size };
+        instance.fill_array("instructions", code.instructions())?;
+        Ok(instance)
+    }
+
+    /// An item's size must be a multiple of eight.
+    pub fn fill_array<T: Pod>(&self, name: &str, items: &[T]) -> Result<()> {
+        let bytes: &[u8] = bytemuck::cast_slice(items);
+        SharedMemory::map(self.loader.map(name)?, 0, bytes.len(), true)?.write(0, bytes);
+        Ok(())
+    }
+
+    pub fn fill_hash<K: Pod, V: Pod>(
+        &self,
+        name: &str,
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<()> {
+        let map = self.loader.map(name)?;
+        entries.into_iter().try_for_each(|(key, value)| sys::update(map.as_fd(), &key, &value))
+    }
+
+    pub fn map_rings(&self) -> Result<Vec<Ring>> {
+        let ring = |index| {
+            Ring::map(self.loader.map(&format!("ring_{index}"))?, self.ring_size)
+                .context("cannot map a BPF ring")
+        };
+        (0..self.ring_count).map(ring).collect()
+    }
+}

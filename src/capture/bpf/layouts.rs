@@ -1,0 +1,252 @@
+//! What the BPF program and this process both read. `program/layouts.h` is made from these types
+//! and from those of `model` and `fetch`.
+
+use crate::fetch::Limits;
+use crate::model::{shared_enum, shared_struct};
+
+/// The room for the fields of `struct scratch`, ahead of its slots.
+pub const SCRATCH_FIELDS: usize = 768;
+/// A uprobe's file is named by our descriptor, after this.
+pub const PATH_PREFIX: &str = "/proc/self/fd/";
+/// The program calls these as helpers, and the loader replaces them.
+pub const DISABLE_PREEMPTION: i32 = 0x7000_0001;
+pub const ENABLE_PREEMPTION: i32 = 0x7000_0002;
+
+shared_enum! {
+    pub enum ScopeKind {
+        Launched = 0,
+        Listed = 1,
+        System = 2,
+    }
+
+    pub enum Listing {
+        Process = 1,
+        Thread = 2,
+        Excluded = 3,
+    }
+
+    pub enum RecordKind {
+        Entry = 1,
+        Exit = 2,
+        Signal = 3,
+        Exec = 4,
+        Death = 5,
+        Hit = 6,
+    }
+
+    pub enum RecordFlag {
+        Compat = 1,
+        Killed = 2,
+        EnteredEarlier = 4,
+        InCall = 8,
+        LastThread = 16,
+        FollowsLoss = 32,
+    }
+
+    /// What a site's hit does to a call that is paired with its return.
+    pub enum Pairing {
+        None = 0,
+        Opens = 1,
+        /// The call goes on in another function, whose returns have sites too.
+        Jumps = 2,
+        Closes = 3,
+    }
+}
+
+shared_struct! {
+    /// Constant while the program is loaded, so the verifier drops the code that they rule out.
+    pub struct Settings {
+        /// Zero for any.
+        pub cgroup: u64,
+        pub cgroup_level: u32,
+        /// All ones for any.
+        pub uid: u32,
+        pub scope: u32,
+        pub inherit: u32,
+        /// The inode of ours, or zero for the first one.
+        pub pid_namespace: u32,
+        pub own_pid: u32,
+        /// All ones if there is none.
+        pub launched_pid: u32,
+        pub ring_count: u32,
+        /// The reader is woken each time that two to this power more bytes are unread.
+        pub wake_shift: u32,
+        pub limits: Limits,
+        /// No piece of a stack starts past this offset. Zero where no stack is copied.
+        pub stack_room: u32,
+        pub most_slot_bytes: u32,
+        pub scratch_count: u32,
+        pub scratches_per_cpu: u32,
+        pub describes: u8,
+        pub may_sleep: u8,
+        pub is_in_kernel: u8,
+        pub reports_threads: u8,
+        /// Whether probes also fire in threads that are not traced.
+        pub checks_threads: u8,
+        pub keeps_ended_threads: u8,
+        pub filter_cpus: u16,
+        /// A bit for each traced CPU.
+        pub cpus: [u8; 1024],
+    }
+
+    pub struct Status {
+        pub lost: u64,
+        /// Of those, the hits that were lost before their site's program could run.
+        pub blind_losses: u64,
+        pub live_threads: u64,
+        pub untracked_threads: u64,
+        /// Cleared once that process is tracked.
+        pub launched_pid: u64,
+        pub probes_are_on: u64,
+        pub has_frame_notes: u64,
+    }
+
+    pub struct ListedKey {
+        pub listing: u32,
+        pub id: u32,
+    }
+
+    #[derive(PartialEq, Eq, Hash)]
+    pub struct PlaceKey {
+        /// Our descriptor of the file, as text. In the kernel, 1 for a return and else 0.
+        pub file: [u8; 8],
+        /// The offset in that file, or the kernel function's address.
+        pub position: u64,
+    }
+
+    pub struct Site {
+        pub program: u32,
+        /// The next site at the same instruction, or zero.
+        pub next: u32,
+        pub counting_site: u32,
+        pub stack_size: u32,
+        pub kernel_frames: u16,
+        pub own_calls: u16,
+        pub stack_copying: u8,
+        pub pairing: u8,
+        /// No earlier site at its instruction opens a call.
+        pub opens_first: u8,
+        pub shows_entry: u8,
+        /// One hit in so many is picked. With zero, one after each `interval` of nanoseconds.
+        pub period: u64,
+        pub interval: u64,
+        /// The program keeps these two.
+        pub hits: u64,
+        pub next_time: u64,
+    }
+
+    pub struct Header {
+        pub kind: u8,
+        pub flags: u8,
+        pub cpu: u16,
+        /// Of the call, the site or the signal; the thread's id before exec; or its wait status.
+        pub number: u32,
+        pub pid: u32,
+        pub tid: u32,
+        pub time: u64,
+    }
+
+    /// Slots follow this and the next two.
+    pub struct EntryRecord {
+        pub header: Header,
+        pub comm: [u8; 16],
+        pub args: [u64; 6],
+        pub stack_pointer: u64,
+    }
+
+    pub struct ExitRecord {
+        pub header: Header,
+        pub result: i64,
+    }
+
+    pub struct HitRecord {
+        pub header: Header,
+        pub comm: [u8; 16],
+        pub address: u64,
+        pub period: u64,
+        pub blind_losses: u64,
+    }
+
+    /// The part of a `siginfo_t` that the kernel uses.
+    pub struct SignalInfo {
+        pub number: i32,
+        pub error: i32,
+        pub code: i32,
+        pub padding: i32,
+        pub fields: [u64; 4],
+    }
+
+    pub struct SignalRecord {
+        pub header: Header,
+        pub comm: [u8; 16],
+        pub info: SignalInfo,
+    }
+
+    /// For an exec or a death.
+    pub struct TaskRecord {
+        pub header: Header,
+        pub comm: [u8; 16],
+        /// All ones unless the whole process is ending.
+        pub process_status: u32,
+        pub padding: u32,
+    }
+
+    /// The kernel's `pt_regs` follow.
+    pub struct BlockedThread {
+        pub pid: u32,
+        pub tid: u32,
+        pub number: u32,
+        pub is_compat: u32,
+        pub args: [u64; 6],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capture::memory::{LEAF_FRAMES, MOST_FRAME_RECORDS};
+    use crate::fetch::{self, CallFetch, CallInput, Instruction, Moment, Op, StackCopying};
+    use crate::model::in_c::{InC, constants};
+    use crate::model::{Descriptor, DescriptorFlag, SlotHeader, SlotKind, SlotStatus};
+
+    macro_rules! definitions {
+        ($($kind:ty),*) => { [$(<$kind>::define()),*].join("\n") };
+    }
+
+    fn header() -> String {
+        let numbers = constants(&[
+            ("Variables", fetch::VARIABLES as u64),
+            ("Inputs", fetch::INPUTS.into()),
+            ("ProbedAddress", fetch::PROBED_ADDRESS.into()),
+            ("Zero", fetch::ZERO.into()),
+            ("MostSteps", fetch::MOST_STEPS.into()),
+            ("Numbers", crate::abi::NUMBERS.into()),
+            ("LeafFrames", LEAF_FRAMES as u64),
+            ("MostFrameRecords", MOST_FRAME_RECORDS as u64),
+            ("ScratchFields", SCRATCH_FIELDS as u64),
+            ("PathPrefix", PATH_PREFIX.len() as u64),
+            ("DisablePreemption", DISABLE_PREEMPTION as u64),
+            ("EnablePreemption", ENABLE_PREEMPTION as u64),
+        ]);
+        let types = definitions! {
+            SlotKind, SlotStatus, SlotHeader, DescriptorFlag, Descriptor, Op, Instruction, Limits,
+            Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
+            Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
+            HitRecord, SignalInfo, SignalRecord, TaskRecord, BlockedThread
+        };
+        let start =
+            "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";
+        format!("{start}\n#pragma once\n#include \"kernel.h\"\n\n{numbers}\n{types}")
+    }
+
+    /// `build.sh` runs this with the variable set.
+    #[test]
+    fn the_c_header_is_that_of_the_rust_types() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/capture/bpf/program/layouts.h");
+        if std::env::var_os("RTRACE_WRITE_LAYOUTS").is_some() {
+            std::fs::write(path, header()).unwrap();
+        }
+        let stored = std::fs::read_to_string(path).unwrap();
+        assert!(stored == header(), "run src/capture/bpf/program/build.sh");
+    }
+}

@@ -1,0 +1,202 @@
+//! Loading the instances and the programs that a request needs.
+
+use std::mem::offset_of;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::btf::KernelTypes;
+use super::instance::{Blueprint, Instance};
+use super::layouts::{Settings, Status};
+use super::loader::{self, Kind};
+use super::sites::SiteTable;
+use super::{Tracer, settings};
+use crate::capture::Request;
+use crate::capture::transport::shared_memory::SharedMemory;
+use crate::error::note;
+use crate::fetch::{CallPrograms, Limits};
+use crate::os::procfs;
+use crate::target::Scope;
+
+const MOST_RINGS: usize = 32;
+/// For the scratch space of all the hits that can be in progress at once.
+const SCRATCH_BUDGET: u32 = 16 << 20;
+const MOST_SCRATCHES: u32 = 1024;
+
+struct Builder<'a> {
+    request: &'a Request<'a>,
+    types: Arc<KernelTypes>,
+    common: Settings,
+    cpu_count: usize,
+    instances: Vec<Instance>,
+    /// Each program to load, with the index of its instance.
+    programs: Vec<(usize, &'static str, Kind)>,
+}
+
+impl Tracer {
+    /// `calls` are those of the request.
+    pub fn load(request: &Request<'_>, calls: &CallPrograms) -> Result<Self> {
+        let needs = &request.needs;
+        let mut builder = Builder {
+            request,
+            types: loader::kernel_types()?,
+            common: Settings::for_scope(request)?,
+            cpu_count: procfs::cpus("present")?.len().max(1),
+            instances: Vec::new(),
+            programs: Vec::new(),
+        };
+        // The kernel runs a uprobe's program in all of a process's threads, and a kprobe's in all.
+        let in_whole_processes = match request.scope {
+            Scope::Listed { threads, .. } => request.inherit && threads.is_empty(),
+            _ => request.inherit,
+        };
+        let is_system_wide = matches!(request.scope, Scope::System { .. });
+        let check_threads = [needs.uprobes && !in_whole_processes, needs.kprobes]
+            .map(|is_needed| is_needed && !is_system_wide);
+        let follows_threads = needs.system_calls || check_threads.contains(&true);
+        if follows_threads {
+            builder.add_threads(needs.system_calls, check_threads[1], calls)?;
+        }
+        let tracepoint_count = builder.programs.len();
+        let mut hooks = Vec::new();
+        for (is_in_kernel, is_needed) in [(false, needs.uprobes), (true, needs.kprobes)] {
+            if is_needed {
+                let table = SiteTable::new(request.plan, is_in_kernel)?;
+                builder.add_probes(
+                    &table,
+                    is_in_kernel,
+                    check_threads[usize::from(is_in_kernel)],
+                )?;
+                hooks.extend(table.hooks);
+            }
+        }
+
+        let mut loaded = builder.load_programs()?;
+        let mut probes = loaded.split_off(tracepoint_count).into_iter();
+        let first = builder.instances.first().context("there is nothing to load")?;
+        first.fill_hash("listed", settings::listed(request).into_iter().map(|key| (key, 0_u8)))?;
+        let status = SharedMemory::map(first.loader.map(".bss")?, 0, size_of::<Status>(), true)?;
+        if let Some(pid) = request.scope.launched().filter(|_| follows_threads) {
+            status.word(offset_of!(Status, launched_pid)).store(pid.0.into(), Ordering::Release);
+        }
+        Ok(Self {
+            tracepoints: builder.programs.iter().map(|(_, name, _)| *name).zip(loaded).collect(),
+            probe_programs: [needs.uprobes, needs.kprobes].map(|has| has.then(|| probes.next())?),
+            instances: builder.instances,
+            status,
+            hooks,
+            links: Vec::new(),
+            reported_lost: 0,
+        })
+    }
+}
+
+impl Builder<'_> {
+    /// `title` is None for an instance that sends nothing.
+    fn add(&mut self, title: Option<&str>, mut blueprint: Blueprint<'_>) -> Result<&Instance> {
+        if let Some(title) = title {
+            let (settings, count) = (&blueprint.settings, self.cpu_count.min(MOST_RINGS));
+            let is_large = settings.stack_room > 0 || settings.most_slot_bytes > 256 << 10;
+            let largest = (2 * settings.scratch_size() as usize).next_power_of_two();
+            let wanted = largest.max(if is_large { 8 << 20 } else { 2 << 20 });
+            let size = self.request.ring_size(wanted, count);
+            (blueprint.ring_count, blueprint.ring_size) = (count, size);
+            if self.request.verbosity > 0 {
+                note(format_args!("{title}: {count} BPF rings of {size} bytes"));
+            }
+        }
+        let listed = [("listed", settings::listed(self.request).len())];
+        let entries = [blueprint.entries, &listed].concat();
+        let blueprint = Blueprint { entries: &entries, ..blueprint };
+        self.instances.push(Instance::new(&blueprint, &self.types, self.instances.first())?);
+        Ok(&self.instances[self.instances.len() - 1])
+    }
+
+    fn add_threads(
+        &mut self,
+        reports: bool,
+        keeps_ended: bool,
+        calls: &CallPrograms,
+    ) -> Result<()> {
+        let stacks = self.request.calls.iter().filter_map(|(.., config)| config.call_graph);
+        let settings = Settings {
+            scratch_count: 2 * procfs::cpus("possible")?.last().map_or(1, |last| last + 1),
+            describes: 1,
+            reports_threads: reports.into(),
+            keeps_ended_threads: keeps_ended.into(),
+            ..self.common
+        };
+        let entries = &[("commands", calls.by_command.len())];
+        let blueprint =
+            Blueprint::new(settings.with_room(calls.limits, stacks), &calls.code, entries);
+        let instance = self.add(reports.then_some("system calls"), blueprint)?;
+        instance.fill_array("calls", &calls.by_number)?;
+        instance
+            .fill_hash("commands", calls.by_command.iter().map(|(key, found)| (*key, *found)))?;
+
+        // Threads are followed before their calls are, and an exit is heard before any entry is.
+        let mut names = Vec::from_iter(keeps_ended.then_some("sched_process_free"));
+        names.extend(["sched_process_exit", "sched_process_fork", "sched_process_exec"]);
+        if reports {
+            names.extend(["signal_generate", "signal_deliver", "sys_exit", "sys_enter"]);
+        }
+        self.programs.extend(names.into_iter().map(|name| (0, name, Kind::Tracepoint)));
+        Ok(())
+    }
+
+    fn add_probes(
+        &mut self,
+        table: &SiteTable,
+        is_in_kernel: bool,
+        checks_threads: bool,
+    ) -> Result<()> {
+        let sites = self.request.plan.sites.iter();
+        let sites = sites.filter(|site| site.location.is_in_kernel() == is_in_kernel);
+        let settings = Settings {
+            may_sleep: (!is_in_kernel).into(),
+            is_in_kernel: is_in_kernel.into(),
+            checks_threads: checks_threads.into(),
+            ..self.common
+        };
+        let limits = Limits::for_programs(sites.clone().map(|site| &site.program));
+        let mut settings = settings.with_room(limits, sites.filter_map(|site| site.call_graph));
+        // A kprobe cannot be preempted, but an interrupt's can fire within it.
+        let affordable = (SCRATCH_BUDGET / settings.scratch_size()).min(MOST_SCRATCHES);
+        let cpu_count = self.cpu_count as u32;
+        settings.scratches_per_cpu = if is_in_kernel { 2 } else { (affordable / cpu_count).max(2) };
+        settings.scratch_count = settings.scratches_per_cpu * cpu_count;
+
+        let (title, name, kind) = if is_in_kernel {
+            ("kernel probes", "on_kprobe", Kind::Kprobe)
+        } else {
+            loader::check_uprobe_fields(&self.types)?;
+            ("probes", "on_uprobe", Kind::Uprobe)
+        };
+        let entries = &[("sites", table.sites.len()), ("places", table.places.len())];
+        let instance = self.add(Some(title), Blueprint::new(settings, &table.code, entries))?;
+        instance.fill_array("sites", &table.sites)?;
+        instance.fill_hash("places", table.places.iter().copied())?;
+        self.programs.push((self.instances.len() - 1, name, kind));
+        Ok(())
+    }
+
+    /// Verifying them is most of rtrace's start, so two threads take every other one.
+    fn load_programs(&self) -> Result<Vec<OwnedFd>> {
+        let (instances, programs) = (&self.instances, &self.programs);
+        let load_half = |first: usize| -> Vec<_> {
+            let load = |&(instance, name, kind): &(usize, _, _)| {
+                instances[instance].loader.program(name, kind)
+            };
+            programs.iter().skip(first).step_by(2).map(load).collect()
+        };
+        let mut halves = std::thread::scope(|scope| {
+            let aside = std::thread::Builder::new().spawn_scoped(scope, || load_half(1))?;
+            let even = load_half(0);
+            let odd = aside.join().map_err(|_| anyhow!("cannot load the BPF programs"))?;
+            anyhow::Ok([even.into_iter(), odd.into_iter()])
+        })?;
+        (0..self.programs.len()).filter_map(|index| halves[index % 2].next()).collect()
+    }
+}

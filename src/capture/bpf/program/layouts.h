@@ -1,0 +1,307 @@
+// Made by a test in ../layouts.rs, from the Rust types, where the comments are.
+#pragma once
+#include "kernel.h"
+
+enum {
+    VARIABLES = 64,
+    INPUTS = 40,
+    PROBED_ADDRESS = 39,
+    ZERO = 63,
+    MOST_STEPS = 524288,
+    NUMBERS = 640,
+    LEAF_FRAMES = 1024,
+    MOST_FRAME_RECORDS = 1024,
+    SCRATCH_FIELDS = 768,
+    PATH_PREFIX = 14,
+    DISABLE_PREEMPTION = 1879048193,
+    ENABLE_PREEMPTION = 1879048194,
+};
+
+enum {
+    SLOT_KIND_MEMORY = 0,
+    SLOT_KIND_RETRIED = 1,
+    SLOT_KIND_STACK = 2,
+    SLOT_KIND_REGISTERS = 3,
+    SLOT_KIND_DESCRIPTOR = 4,
+    SLOT_KIND_NEW_ARGUMENTS = 5,
+    SLOT_KIND_NEW_PATH = 6,
+    SLOT_KIND_SIGNAL_MASK = 7,
+    SLOT_KIND_VALUE = 8,
+    SLOT_KIND_OVERFLOW = 9,
+    SLOT_KIND_KERNEL_CHAIN = 10,
+    SLOT_KIND_CHAIN = 64,
+    SLOT_KIND_TYPE = 65,
+};
+
+enum {
+    SLOT_STATUS_READ = 0,
+    SLOT_STATUS_CUT = 1,
+    SLOT_STATUS_UNREADABLE = 2,
+    SLOT_STATUS_NO_ROOM = 3,
+};
+
+struct slot_header {
+    u64 address;
+    u32 size;
+    u8 kind;
+    u8 status;
+    u16 tag;
+};
+
+enum {
+    DESCRIPTOR_FLAG_WHOLE_PATH = 1,
+    DESCRIPTOR_FLAG_DELETED = 2,
+    DESCRIPTOR_FLAG_UNMOUNTED = 4,
+};
+
+struct descriptor {
+    u64 inode;
+    u64 peer_inode;
+    u32 filesystem;
+    u32 device;
+    u16 mode;
+    u16 flags;
+    u16 family;
+    u16 socket_type;
+    u16 protocol;
+    u16 local_port;
+    u16 remote_port;
+    u16 padding;
+    u8 local_address[16];
+    u8 remote_address[16];
+};
+
+enum {
+    OP_END = 0,
+    OP_ADD = 1,
+    OP_SUBTRACT = 2,
+    OP_MULTIPLY = 3,
+    OP_AND = 4,
+    OP_SMALLER = 5,
+    OP_SHIFT_RIGHT = 6,
+    OP_LOAD = 7,
+    OP_IF_NETLINK = 8,
+    OP_RECALL = 9,
+    OP_VALUE = 10,
+    OP_BYTES = 11,
+    OP_STRING = 12,
+    OP_DESCRIBE = 13,
+    OP_JUMP_IF_EQUAL = 14,
+    OP_JUMP_IF_DIFFERENT = 15,
+    OP_JUMP_IF_BELOW = 16,
+    OP_JUMP_IF_NOT_BELOW = 17,
+    OP_JUMP_IF_UNKNOWN = 18,
+    OP_FRAME = 19,
+    OP_KEEP = 20,
+    OP_DISCARD = 21,
+};
+
+struct instruction {
+    u8 op;
+    u8 to;
+    u8 a;
+    u8 b;
+    u8 kind;
+    u8 size;
+    u16 tag;
+    u32 limit;
+    s32 jump;
+    u64 added_to_a;
+    u64 added_to_b;
+};
+
+struct limits {
+    u32 room;
+    u32 longest_copy;
+    u32 end;
+};
+
+enum {
+    MOMENT_ENTRY = 0,
+    MOMENT_SUCCESS = 1,
+    MOMENT_FAILURE = 2,
+    MOMENT_RETRY = 3,
+};
+
+enum {
+    CALL_INPUT_RESULT = 6,
+    CALL_INPUT_STACK_POINTER = 7,
+    CALL_INPUT_NEW_ARGUMENTS = 8,
+    CALL_INPUT_NEW_ARGUMENTS_END = 9,
+    CALL_INPUT_NEW_PATH = 10,
+};
+
+enum {
+    STACK_COPYING_NONE = 0,
+    STACK_COPYING_COPY = 1,
+    STACK_COPYING_FRAME_POINTERS = 2,
+};
+
+struct call_fetch {
+    u8 is_selected;
+    u8 starts_program;
+    u8 stack_copying;
+    u8 command_position;
+    u32 command_mask;
+    u64 stack_size;
+    u32 programs[4];
+};
+
+enum {
+    SCOPE_KIND_LAUNCHED = 0,
+    SCOPE_KIND_LISTED = 1,
+    SCOPE_KIND_SYSTEM = 2,
+};
+
+enum {
+    LISTING_PROCESS = 1,
+    LISTING_THREAD = 2,
+    LISTING_EXCLUDED = 3,
+};
+
+enum {
+    RECORD_KIND_ENTRY = 1,
+    RECORD_KIND_EXIT = 2,
+    RECORD_KIND_SIGNAL = 3,
+    RECORD_KIND_EXEC = 4,
+    RECORD_KIND_DEATH = 5,
+    RECORD_KIND_HIT = 6,
+};
+
+enum {
+    RECORD_FLAG_COMPAT = 1,
+    RECORD_FLAG_KILLED = 2,
+    RECORD_FLAG_ENTERED_EARLIER = 4,
+    RECORD_FLAG_IN_CALL = 8,
+    RECORD_FLAG_LAST_THREAD = 16,
+    RECORD_FLAG_FOLLOWS_LOSS = 32,
+};
+
+enum {
+    PAIRING_NONE = 0,
+    PAIRING_OPENS = 1,
+    PAIRING_JUMPS = 2,
+    PAIRING_CLOSES = 3,
+};
+
+struct settings {
+    u64 cgroup;
+    u32 cgroup_level;
+    u32 uid;
+    u32 scope;
+    u32 inherit;
+    u32 pid_namespace;
+    u32 own_pid;
+    u32 launched_pid;
+    u32 ring_count;
+    u32 wake_shift;
+    struct limits limits;
+    u32 stack_room;
+    u32 most_slot_bytes;
+    u32 scratch_count;
+    u32 scratches_per_cpu;
+    u8 describes;
+    u8 may_sleep;
+    u8 is_in_kernel;
+    u8 reports_threads;
+    u8 checks_threads;
+    u8 keeps_ended_threads;
+    u16 filter_cpus;
+    u8 cpus[1024];
+};
+
+struct status {
+    u64 lost;
+    u64 blind_losses;
+    u64 live_threads;
+    u64 untracked_threads;
+    u64 launched_pid;
+    u64 probes_are_on;
+    u64 has_frame_notes;
+};
+
+struct listed_key {
+    u32 listing;
+    u32 id;
+};
+
+struct place_key {
+    u8 file[8];
+    u64 position;
+};
+
+struct site {
+    u32 program;
+    u32 next;
+    u32 counting_site;
+    u32 stack_size;
+    u16 kernel_frames;
+    u16 own_calls;
+    u8 stack_copying;
+    u8 pairing;
+    u8 opens_first;
+    u8 shows_entry;
+    u64 period;
+    u64 interval;
+    u64 hits;
+    u64 next_time;
+};
+
+struct header {
+    u8 kind;
+    u8 flags;
+    u16 cpu;
+    u32 number;
+    u32 pid;
+    u32 tid;
+    u64 time;
+};
+
+struct entry_record {
+    struct header header;
+    u8 comm[16];
+    u64 args[6];
+    u64 stack_pointer;
+};
+
+struct exit_record {
+    struct header header;
+    s64 result;
+};
+
+struct hit_record {
+    struct header header;
+    u8 comm[16];
+    u64 address;
+    u64 period;
+    u64 blind_losses;
+};
+
+struct signal_info {
+    s32 number;
+    s32 error;
+    s32 code;
+    s32 padding;
+    u64 fields[4];
+};
+
+struct signal_record {
+    struct header header;
+    u8 comm[16];
+    struct signal_info info;
+};
+
+struct task_record {
+    struct header header;
+    u8 comm[16];
+    u32 process_status;
+    u32 padding;
+};
+
+struct blocked_thread {
+    u32 pid;
+    u32 tid;
+    u32 number;
+    u32 is_compat;
+    u64 args[6];
+};

@@ -1,0 +1,190 @@
+// Reporting the hits of our own probes. Each program returns 0, so that perf takes no sample.
+#pragma once
+#include "fetch.h"
+#include "returns.h"
+#include "stack.h"
+#include "threads.h"
+
+OFFSET(task_struct__flags);
+OFFSET(task_struct__real_parent);
+OFFSET(task_struct__utask);
+OFFSET(uprobe_task__vaddr);
+OFFSET(uprobe_dispatch_data__tu);
+OFFSET(uprobe_dispatch_data__bp_addr);
+OFFSET(trace_uprobe__filename);
+OFFSET(trace_uprobe__offset);
+
+// Sites are numbered from 1 here, so that 0 ends a list.
+struct map sites SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct site), 0, MMAPABLE};
+// The first site of each instruction that shares its trace event with others.
+struct map places SECTION("maps") = {MAP_HASH, sizeof(struct place_key), 4, 0, 0};
+
+// More than a plan has events.
+enum { MOST_SITES_AT_A_PLACE = 8192 };
+
+struct visit {
+    void *context;
+    u64 address;
+    u32 pid, tid;
+    u32 id; // of the scratch space
+    u32 site;
+};
+
+// Until its exec, the process that we launch is part of rtrace.
+INLINE bool is_still_ours(u64 task, u32 tid) {
+    enum { PF_FORKNOEXEC = 0x40 };
+    return tid == settings.launched_pid && FIELD(u32, task, task_struct__flags) & PF_FORKNOEXEC &&
+           visible_pid(POINTER(task, task_struct__real_parent)) == settings.own_pid;
+}
+
+// Also notes the thread's ids.
+INLINE bool is_hit_wanted(struct visit *visit) {
+    if (!status.probes_are_on) return 0;
+    u64 task = current_task(), ids = current_pid_tgid();
+    visit->pid = settings.pid_namespace ? visible_pid(task) : ids >> 32;
+    visit->tid = settings.pid_namespace ? visible_id(task) : ids;
+    if (is_still_ours(task, visit->tid) || !passes_filters()) return 0;
+    if (settings.scope == SCOPE_KIND_SYSTEM) return visit->pid && !is_listed(LISTING_EXCLUDED, visit->pid);
+    return !settings.checks_threads || traced_thread(1);
+}
+
+GLOBAL int is_taken(u32 id) {
+    SCRATCH(s, id);
+    return __sync_lock_test_and_set(&s->is_claimed, 1);
+}
+
+static long try_next_scratch(u32 index, u32 *id) {
+    if (index == settings.scratch_count) return 0;
+    *id = (*id + 1) % settings.scratch_count;
+    return is_taken(*id) ? 0 : 1;
+}
+
+// A hit can sleep or be preempted, so its scratch space is its own and not its CPU's.
+// Returns -1 if all are taken.
+GLOBAL int claim_scratch(void) {
+    u32 first = current_cpu() * settings.scratches_per_cpu % settings.scratch_count, id = first;
+    if (!is_taken(first)) return first;
+    // The count includes the try that succeeds, so only one more than there are tells a failure.
+    long tries = repeat(settings.scratch_count + 1, try_next_scratch, &id, 0);
+    return tries > settings.scratch_count ? -1 : id;
+}
+
+// How many hits this one stands for, or 0 if it is not picked.
+INLINE u64 pick(struct site *site) {
+    if (site->period == 1) return 1;
+    struct site *counter = map_lookup(&sites, &site->counting_site);
+    if (!counter) return 0;
+    u64 hits = __sync_fetch_and_add(&counter->hits, 1) + 1;
+    if (site->period) return hits % site->period ? 0 : site->period;
+    u64 now = monotonic_ns(), due = counter->next_time;
+    if (now < due || __sync_val_compare_and_swap(&counter->next_time, due, now + site->interval) != due) return 0;
+    return __sync_lock_test_and_set(&counter->hits, 0);
+}
+
+INLINE void copy_kernel_chain(struct scratch *s, void *context, u64 size) {
+    struct slot_header *at = open_slot(s, settings.stack_room);
+    PIN(size);
+    if (!at || size > PAGE) return;
+    long copied = kernel_stack(context, at + 1, size, 0);
+    if (copied > 0) close_slot(s, at, (struct slot_header){0, copied, SLOT_KIND_KERNEL_CHAIN});
+}
+
+GLOBAL int send_hit(u32 id, u32 number) {
+    SCRATCH(s, id);
+    struct site *site = map_lookup(&sites, &number);
+    if (!site) return 0;
+    if (site->stack_copying) copy_stack(id, site->stack_copying, site->stack_size);
+    struct hit_record *record = FIXED_PART(hit_record, s);
+    record->header.flags = 0;
+    record->header.number = number - 1;
+    record->blind_losses = status.blind_losses;
+    // A call's duration leaves out the copying at both of its ends.
+    if (site->pairing != PAIRING_CLOSES) record->header.time = monotonic_ns();
+    u64 size = sizeof *record + size_of_slots(s);
+    if (site->pairing && s->has_frame) send_paired(s, site, record, size);
+    else submit(&record->header, size);
+    return 0;
+}
+
+enum { HIT_INPUTS = (1ull << sizeof(struct registers) / 8) - 1 | 1ull << PROBED_ADDRESS };
+
+static long visit_site(u32 index, struct visit *visit) {
+    SCRATCH(s, visit->id);
+    u32 number = visit->site;
+    struct site *site = map_lookup(&sites, &number);
+    if (!site) return 1;
+    visit->site = site->next;
+    struct hit_record *record = FIXED_PART(hit_record, s);
+    if (site->pairing == PAIRING_CLOSES) record->header.time = monotonic_ns();
+    record->period = pick(site);
+    s->used = 0;
+    if (record->period && run_program(s, visit->id, site->program, HIT_INPUTS)) {
+        if (settings.is_in_kernel && settings.stack_room && site->stack_copying)
+            copy_kernel_chain(s, visit->context, 8 * site->kernel_frames);
+        send_hit(visit->id, number);
+    }
+    return visit->site ? 0 : 1;
+}
+
+// A trace event with one place has that place's first site as its cookie.
+INLINE int report_hit(struct visit *visit, struct place_key *place) {
+    u32 *first = visit->site ? &visit->site : map_lookup(&places, place);
+    s32 id = first ? claim_scratch() : -1;
+    struct scratch *s = map_lookup(&scratches, &id);
+    if (!first || !s) {
+        __sync_fetch_and_add(&status.blind_losses, 1);
+        count_lost(1);
+        return 0;
+    }
+    visit->site = *first;
+    visit->id = id;
+    read_kernel(s->variables, sizeof(struct registers), (u64)visit->context);
+    struct hit_record *record = FIXED_PART(hit_record, s);
+    record->header = (struct header){.kind = RECORD_KIND_HIT, .pid = visit->pid, .tid = visit->tid};
+    record->address = s->variables[PROBED_ADDRESS] = visit->address;
+    current_comm(record->comm, sizeof record->comm);
+    repeat(MOST_SITES_AT_A_PLACE, visit_site, visit, 0);
+    __sync_lock_test_and_set(&s->is_claimed, 0);
+    return 0;
+}
+
+SECTION("kprobe/on_uprobe")
+int on_uprobe(struct registers *registers) {
+    struct visit visit = {.context = registers, .site = attach_cookie(registers)};
+    if (!is_hit_wanted(&visit)) return 0;
+    // While a trace event's handler runs, the kernel keeps what it knows of the probe here.
+    u64 dispatch = POINTER(POINTER(current_task(), task_struct__utask), uprobe_task__vaddr);
+    visit.address = POINTER(dispatch, uprobe_dispatch_data__bp_addr);
+    struct place_key place = {};
+    if (!visit.site) {
+        u64 probe = POINTER(dispatch, uprobe_dispatch_data__tu);
+        place.position = POINTER(probe, trace_uprobe__offset);
+        read_kernel_string(place.file, sizeof place.file, POINTER(probe, trace_uprobe__filename) + PATH_PREFIX);
+    }
+    return report_hit(&visit, &place);
+}
+
+SECTION("kprobe/on_kprobe")
+int on_kprobe(struct registers *registers) {
+    u64 cookie = attach_cookie(registers);
+    struct visit visit = {.context = registers, .site = cookie};
+    if (!is_hit_wanted(&visit)) return 0;
+    // The kernel gives no function for a probe at an offset.
+    visit.address = probed_function(registers) ?: probed_instruction(registers);
+    // The cookie's upper half tells a function's return from its entry.
+    struct place_key place = {{cookie >> 32}, visit.address};
+    return report_hit(&visit, &place);
+}
+
+// Runs one program on the calling thread, for the test that compares the two executors.
+SECTION("raw_tp/run_alone")
+int run_alone(u64 *context) {
+    SCRATCH(s, 0);
+    read_user(s->variables, 8 * INPUTS, context[0]);
+    s->used = 0;
+    if (!run_program(s, 0, context[2], context[1])) return 0;
+    struct hit_record *record = FIXED_PART(hit_record, s);
+    *record = (struct hit_record){{RECORD_KIND_HIT}};
+    submit(&record->header, sizeof *record + size_of_slots(s));
+    return 0;
+}

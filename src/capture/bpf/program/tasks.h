@@ -1,0 +1,105 @@
+// Following threads from their fork to their end, and reporting their signals.
+#pragma once
+#include "threads.h"
+
+OFFSET(task_struct__signal);
+OFFSET(task_struct__exit_code);
+OFFSET(signal_struct__live);
+OFFSET(signal_struct__flags);
+OFFSET(signal_struct__group_exit_code);
+
+SECTION("raw_tp/sched_process_fork")
+int sched_process_fork(u64 *context) {
+    bool followed = settings.scope == SCOPE_KIND_SYSTEM ? is_wanted(context[1], 0)
+                                                   : settings.inherit && traced_thread(0);
+    if (followed) track(context[1], NEWBORN);
+    return 0;
+}
+
+INLINE bool report_task(struct task_record *record) {
+    current_comm(record->comm, sizeof record->comm);
+    return submit(&record->header, sizeof *record);
+}
+
+SECTION("raw_tp/sched_process_exec")
+int sched_process_exec(u64 *context) {
+    struct thread *thread = traced_thread(1);
+    if (!thread) return 0;
+    u32 former_tid = thread->tid;
+    thread->tid = thread->pid;
+    // This record only renames a thread. A first thread that is in no reported call has no use for it.
+    if (!settings.reports_threads || (thread->state != REPORTED && former_tid == thread->pid)) return 0;
+    struct task_record record = {header_of(thread, RECORD_KIND_EXEC, 0, former_tid)};
+    // Losing it loses the call, which is then counted once.
+    if (!report_task(&record) && thread->state == REPORTED) thread->state = SKIPPED;
+    return 0;
+}
+
+INLINE bool is_group_exiting(u64 signals) {
+    enum { SIGNAL_GROUP_EXIT = 4 };
+    return FIELD(u32, signals, signal_struct__flags) & SIGNAL_GROUP_EXIT;
+}
+
+SECTION("raw_tp/sched_process_exit")
+int sched_process_exit(u64 *context) {
+    struct thread *thread = traced_thread(0);
+    if (!thread) return 0;
+    u64 task = current_task(), signals = POINTER(task, task_struct__signal);
+    bool last = !FIELD(u32, signals, signal_struct__live);
+    u8 flags = (thread->state == REPORTED ? RECORD_FLAG_IN_CALL : 0) | (last ? RECORD_FLAG_LAST_THREAD : 0);
+    u32 code = FIELD(u32, task, task_struct__exit_code);
+    struct task_record record = {header_of(thread, RECORD_KIND_DEATH, flags, code)};
+    record.process_status = MISSING;
+    if (is_group_exiting(signals))
+        record.process_status = FIELD(u32, signals, signal_struct__group_exit_code);
+    // The call that the thread died in goes missing with this record.
+    bool in_call = flags & RECORD_FLAG_IN_CALL;
+    if (settings.reports_threads && (in_call || passes_filters()) && !report_task(&record) && in_call)
+        count_lost(1);
+    // The ids may be given to others now.
+    if (settings.scope == SCOPE_KIND_LISTED) unlist(LISTING_THREAD, thread->tid);
+    if (settings.scope == SCOPE_KIND_LISTED && last) unlist(LISTING_PROCESS, thread->pid);
+    if (!settings.keeps_ended_threads) map_delete(&threads, &task);
+    __sync_fetch_and_add(&status.live_threads, -1);
+    return 0;
+}
+
+// A thread still runs kernel functions after its exit has been reported.
+SECTION("raw_tp/sched_process_free")
+int sched_process_free(u64 *context) {
+    u64 task = context[0];
+    map_delete(&threads, &task);
+    return 0;
+}
+
+// A signal that kills is delivered as a bare SIGKILL, so its sender is noted here.
+SECTION("raw_tp/signal_generate")
+int signal_generate(u64 *context) {
+    enum { DELIVERED = 0, FROM_KERNEL = 1 };
+    u64 number = context[0], info = context[1], task = context[2];
+    if (number == SIGKILL || (u32)context[4] != DELIVERED) return 0;
+    struct thread *thread = map_lookup(&threads, &task);
+    if (!thread || thread->fatal_signal.number) return 0;
+    u64 signals = POINTER(task, task_struct__signal);
+    if (!is_group_exiting(signals) || FIELD(u32, signals, signal_struct__group_exit_code) != number)
+        return 0;
+    if (info > FROM_KERNEL) read_kernel(&thread->fatal_signal, sizeof thread->fatal_signal, info);
+    else if (info == FROM_KERNEL) thread->fatal_signal.code = SI_KERNEL;
+    // With no information given, the kernel names the current process as the sender.
+    else thread->fatal_signal.fields[0] = visible_pid(current_task()) | current_uid_gid() << 32;
+    thread->fatal_signal.number = number;
+    return 0;
+}
+
+SECTION("raw_tp/signal_deliver")
+int signal_deliver(u64 *context) {
+    struct thread *thread = traced_thread(0);
+    if (!thread || !passes_filters()) return 0;
+    struct signal_record record = {header_of(thread, RECORD_KIND_SIGNAL, 0, 0)};
+    if ((u32)context[0] == SIGKILL) record.info = thread->fatal_signal;
+    else read_kernel(&record.info, sizeof record.info, context[1]);
+    record.header.number = record.info.number;
+    current_comm(record.comm, sizeof record.comm);
+    if (record.info.number) submit(&record.header, sizeof record);
+    return 0;
+}

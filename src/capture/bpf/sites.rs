@@ -1,0 +1,151 @@
+//! The plan's sites as the program's table, and the trace events that it is attached to.
+
+use std::collections::HashMap;
+use std::os::fd::AsRawFd;
+
+use anyhow::{Context, Result};
+use bytemuck::Zeroable;
+
+use super::layouts::{PATH_PREFIX, Pairing, PlaceKey, Site};
+use super::settings::PIECE;
+use crate::fetch::{Code, StackCopying};
+use crate::probe::{self, ExitKind, Location, Meaning, Plan};
+use crate::spec::Sampling;
+
+/// A trace event that fetches nothing, and only makes the program run.
+pub struct Hook {
+    pub is_in_kernel: bool,
+    pub is_on_return: bool,
+    /// As definitions spell them.
+    pub places: Vec<String>,
+    /// The first site of its one place. With zero there, the program looks the place up.
+    pub cookie: u64,
+}
+
+/// For one of the two kinds of probe.
+pub struct SiteTable {
+    pub code: Code,
+    /// Numbered from 1, and as in the plan. Those of the other kind are left empty.
+    pub sites: Vec<Site>,
+    pub places: Vec<(PlaceKey, u32)>,
+    pub hooks: Vec<Hook>,
+}
+
+/// An instruction, and the numbers of its sites.
+struct Place<'a> {
+    location: &'a Location,
+    sites: Vec<usize>,
+}
+
+impl SiteTable {
+    pub fn new(plan: &Plan, is_in_kernel: bool) -> Result<Self> {
+        let (code, places, hooks) = Default::default();
+        let sites = vec![Site::zeroed(); plan.sites.len() + 1];
+        let mut table = Self { code, sites, places, hooks };
+        let (mut places, mut positions) = (Vec::<Place<'_>>::new(), HashMap::new());
+        for (site, number) in plan.sites.iter().zip(1..) {
+            let location = &site.location;
+            if location.is_in_kernel() != is_in_kernel {
+                continue;
+            }
+            table.sites[number] = entry(plan, site, table.code.add(&site.program));
+            let identity = match (key(location)?, location) {
+                (None, Location::Kernel { place, .. }) => Err(place),
+                (key, _) => Ok(key),
+            };
+            let position = positions.entry((identity, location.is_on_return()));
+            let position = *position.or_insert(places.len());
+            if position == places.len() {
+                places.push(Place { location, sites: Vec::new() });
+            }
+            let place = &mut places[position];
+            place.sites.push(number);
+            if matches!(location, Location::User { semaphore: Some(_), .. }) {
+                place.location = location;
+            }
+        }
+        places.iter().for_each(|place| table.link(&place.sites));
+        table.add_hooks(&places)?;
+        Ok(table)
+    }
+
+    fn link(&mut self, numbers: &[usize]) {
+        for pair in numbers.windows(2) {
+            self.sites[pair[0]].next = pair[1] as u32;
+        }
+        let opens = |number: &&usize| self.sites[**number].pairing == Pairing::Opens as u8;
+        if let Some(&first) = numbers.iter().find(opens) {
+            self.sites[first].opens_first = 1;
+        }
+    }
+
+    /// Places share a trace event wherever the program can tell them apart, because closing each
+    /// takes the kernel some 50 ms.
+    fn add_hooks(&mut self, places: &[Place<'_>]) -> Result<()> {
+        let mut shared = [None, None];
+        for Place { location, sites } in places {
+            // Through our descriptor, any path will do: long, with spaces, or deleted.
+            let spelled =
+                location.spell(|file| format!("{PATH_PREFIX}{}", file.handle.as_raw_fd()))?;
+            let (is_in_kernel, is_on_return) = (location.is_in_kernel(), location.is_on_return());
+            let mut new_hook = |cookie| {
+                self.hooks.push(Hook { is_in_kernel, is_on_return, places: Vec::new(), cookie });
+                self.hooks.len() - 1
+            };
+            let is_alone = places.len() == 1 || (is_on_return && !is_in_kernel);
+            let hook = match key(location)?.filter(|_| !is_alone) {
+                Some(key) => {
+                    self.places.push((key, sites[0] as u32));
+                    *shared[usize::from(is_on_return)]
+                        .get_or_insert_with(|| new_hook(u64::from(is_on_return) << 32))
+                }
+                None => new_hook(sites[0] as u64),
+            };
+            self.hooks[hook].places.push(spelled);
+        }
+        Ok(())
+    }
+}
+
+/// What the program can learn of the place. None for a kernel function's offset or hidden address.
+fn key(location: &Location) -> Result<Option<PlaceKey>> {
+    let mut name = [0; 8];
+    Ok(match location {
+        Location::User { file, address, .. } => {
+            let digits = file.handle.as_raw_fd().to_string();
+            let room = name[..7].get_mut(..digits.len()).context("too many files are open")?;
+            room.copy_from_slice(digits.as_bytes());
+            Some(PlaceKey { file: name, position: address.0.wrapping_add(location.file_shift()) })
+        }
+        Location::Kernel { entry, on_return, .. } => {
+            name[0] = u8::from(*on_return);
+            entry.map(|position| PlaceKey { file: name, position })
+        }
+    })
+}
+
+fn entry(plan: &Plan, site: &probe::Site, program: u32) -> Site {
+    let mut entry = Site { program, period: 1, ..Site::zeroed() };
+    (entry.stack_copying, entry.stack_size) = StackCopying::of(site.call_graph);
+    entry.kernel_frames = site.call_graph.map_or(0, |graph| graph.max_frames.min(PIECE / 8) as u16);
+    if let Some((sampling, counting_site)) = site.sampling {
+        entry.counting_site = counting_site as u32 + 1;
+        (entry.period, entry.interval) = match sampling {
+            Sampling::Period(period) => (period, 0),
+            Sampling::Frequency(rate) => (0, 1_000_000_000 / rate),
+        };
+    }
+    entry.pairing = match &site.meaning {
+        Meaning::Entry(event) => {
+            let event = &plan.events[*event];
+            entry.shows_entry = event.shows_entry.into();
+            if event.call.is_some() { Pairing::Opens } else { Pairing::None }
+        }
+        Meaning::Exit { exit, own_calls } => {
+            entry.own_calls = *own_calls as u16;
+            let is_followed = matches!(exit.kind, ExitKind::TailCall { followed: true, .. });
+            if is_followed { Pairing::Jumps } else { Pairing::Closes }
+        }
+    } as u8;
+    entry
+}

@@ -1,0 +1,73 @@
+//! From a probe's slots to its values. Live traces and replays both come through here.
+
+use prost::Message;
+
+use crate::fetch::{StoredType, Type};
+use crate::model::{ByteStyle, SlotKind, SlotStatus, Slots, Value, until_nul};
+
+/// Strings come as long as they were copied, which a filter may have made longer than `-s`.
+pub fn decode(declared: &Type, slots: Slots<'_>, tag: u16) -> Value {
+    let own = own_type(slots, tag);
+    let kind = own.as_ref().unwrap_or(declared);
+    let Some(bits) = slots.word(tag) else { return Value::Unknown };
+    let (address, style) = match *kind {
+        Type::Text(_) | Type::Buffer { is_text: true, .. } => (bits & kind.mask(), ByteStyle::Text),
+        Type::Buffer { .. } => (bits & kind.mask(), ByteStyle::Binary),
+        _ => return scalar(kind, bits),
+    };
+    let is_string = matches!(kind, Type::Text(_));
+    let Some(slot) = slots.tagged(SlotKind::Memory, tag) else {
+        return match slots.word(tag.wrapping_add(1)) {
+            _ if address == 0 => Value::Address(0),
+            Some(0) if !is_string => Value::bytes(&[], false, style),
+            _ if slots.tagged(SlotKind::Overflow, 0).is_some() => Value::NoRoom(address),
+            _ => Value::Address(address),
+        };
+    };
+    let data = if is_string { until_nul(slot.data) } else { slot.data };
+    match slot.status {
+        SlotStatus::Read => Value::bytes(data, false, style),
+        SlotStatus::Cut => Value::bytes(data, true, style),
+        SlotStatus::Unreadable => Value::Unreadable(address),
+        SlotStatus::NoRoom => Value::NoRoom(address),
+    }
+}
+
+/// The value as a number, which for a string is its address.
+pub fn number(declared: &Type, slots: Slots<'_>, tag: u16) -> Option<i128> {
+    let own = own_type(slots, tag);
+    let kind = own.as_ref().unwrap_or(declared);
+    slots
+        .word(tag)
+        .filter(|&bits| scalar(kind, bits) != Value::Unknown)
+        .map(|bits| kind.number(bits))
+}
+
+/// The type that a value from a recording of version 1 comes with.
+pub fn own_type(slots: Slots<'_>, tag: u16) -> Option<Type> {
+    // Such slots come first, so a live hit is not searched for one.
+    slots.iter().next().filter(|first| first.kind == SlotKind::Type)?;
+    let stored = StoredType::decode(slots.tagged(SlotKind::Type, tag)?.data).ok()?;
+    Some(Type::from(&stored))
+}
+
+fn scalar(kind: &Type, bits: u64) -> Value {
+    let number = kind.number(bits);
+    match kind {
+        Type::Signed(_) => Value::Int(number as i64),
+        Type::Unsigned(_) => Value::Uint(number as u64),
+        Type::Hex(_) => Value::Hex(number as u64),
+        Type::Float(4) => Value::Float(f32::from_bits(bits as u32).into()),
+        Type::Float(8) => Value::Float(f64::from_bits(bits)),
+        Type::Pointer(_) | Type::Text(_) | Type::Buffer { .. } => Value::Address(number as u64),
+        Type::Bool if number > 1 => Value::Uint(number as u64),
+        Type::Bool => Value::Uint(number as u64).written((number == 1).to_string()),
+        Type::Enum { names, .. } => {
+            match names.iter().find(|(value, _)| kind.number(*value) == number) {
+                Some((_, name)) => Value::Enumerated(name.clone().into(), number as i64),
+                None => Value::Int(number as i64),
+            }
+        }
+        Type::Float(_) | Type::Opaque => Value::Unknown,
+    }
+}

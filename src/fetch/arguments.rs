@@ -1,0 +1,355 @@
+//! From the call table's types to the program that copies what a system call's arguments point to.
+
+use super::calls::{CallInput, Copying, Moment};
+use super::{Builder, Limits, MOST_BYTES, Number, Op, Program};
+use crate::abi::{Content, Count, Direction, Returns, Signature, Style, Type};
+use crate::arch;
+use crate::model::{Abi, SlotKind};
+
+const LONGEST_PATH: usize = 4095;
+const LONGEST_ADDRESS: usize = 128;
+const LONGEST_CONTROL: usize = 4096;
+const UNLIMITED: usize = u32::MAX as usize;
+/// The most strings or buffers copied for one list.
+const MOST_ITEMS: usize = 8192;
+/// The most pointers read in search of a list's end.
+const MOST_POINTERS: usize = 16384;
+/// The most descriptors described for one `poll` or `select`.
+const MOST_WATCHED: usize = 1024;
+
+const RESULT: Number = Number::input(CallInput::Result as usize);
+const ALL: Number = Number::constant(u64::MAX);
+
+struct Copier {
+    abi: Abi,
+    word: usize,
+    moment: Moment,
+    /// That of `-s`.
+    limit: usize,
+    /// The most bytes of a buffer, which depends on the descriptor that it is for.
+    data_limit: Number,
+}
+
+/// Single descriptors come first, so that no buffer can take their room.
+pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment) -> Program {
+    let (limit, mut builder) = (copying.limit.min(MOST_BYTES), Builder::default());
+    if moment == Moment::Retry {
+        builder.kind = SlotKind::Retried;
+    }
+    let mut copier = Copier { abi, word: abi.word_size(), moment, limit, data_limit: limit.into() };
+    let arguments = || signature.args(abi).map(|(at, member)| (Number::input(at), &member.kind));
+    if copying.descriptors && moment == Moment::Entry {
+        arguments()
+            .filter(|(_, kind)| matches!(kind, Type::Int(_, Style::Fd | Style::DirFd)))
+            .for_each(|(fd, _)| builder.describe(fd));
+    }
+    if copying.descriptors
+        && moment == Moment::Success
+        && matches!(signature.result, Returns::As(Style::Fd))
+    {
+        builder.describe(RESULT);
+    }
+    if copying.directory
+        && moment == Moment::Entry
+        && arguments().any(|(_, kind)| matches!(kind, Type::Path))
+    {
+        builder.describe(Number::constant(libc::AT_FDCWD as u64));
+    }
+    if arguments().any(|(_, kind)| kind.holds_socket_data()) && moment != Moment::Failure {
+        copier.widen_for_netlink(&mut builder, !copying.descriptors && moment == Moment::Entry);
+    }
+    for (argument, kind) in arguments() {
+        builder.scoped(|builder| copier.copy(builder, argument, kind));
+    }
+    for (argument, kind) in arguments().filter(|_| copying.descriptors) {
+        builder.scoped(|builder| copier.describe_listed(builder, argument, kind));
+    }
+    builder.finish()
+}
+
+impl Copier {
+    fn is_due(&self, direction: Direction) -> bool {
+        let moments: &[_] = match direction {
+            Direction::In => &[Moment::Entry, Moment::Retry],
+            Direction::Out | Direction::OutIfPositive => &[Moment::Success],
+            Direction::OutIfInterrupted => &[Moment::Failure],
+            Direction::InOut | Direction::Completed | Direction::Updated => {
+                &[Moment::Entry, Moment::Success]
+            }
+        };
+        moments.contains(&self.moment)
+    }
+
+    /// Netlink messages are decoded rather than quoted, so all of their bytes are needed.
+    fn widen_for_netlink(&mut self, builder: &mut Builder, describes: bool) {
+        let fd = Number::input(0);
+        let more = builder.compute(Op::IfNetlink, fd, UNLIMITED);
+        self.data_limit = more.plus(self.limit as u64);
+        if describes {
+            let other = builder.label();
+            builder.jump_if(Op::JumpIfEqual, more, 0, other);
+            builder.describe(fd);
+            builder.place(other);
+        }
+    }
+
+    fn count(&self, builder: &mut Builder, count: Count) -> Number {
+        match count {
+            Count::Fixed(count) => count.into(),
+            Count::Argument(at) => builder.compute(Op::And, Number::input(at), UNLIMITED),
+            // With MSG_TRUNC the result can exceed the buffer.
+            Count::Result(at) => builder.compute(Op::Smaller, RESULT, Number::input(at)),
+            Count::Pointed(at) => builder.load(Number::input(at), 4),
+            Count::Bits(at) => {
+                let bits = builder.compute(Op::And, Number::input(at), UNLIMITED);
+                builder.set(bits, Op::ShiftRight, bits.plus(8 * self.word as u64 - 1), 3);
+                builder.set(bits, Op::And, bits, !(self.word - 1))
+            }
+        }
+    }
+
+    fn array(
+        &self,
+        builder: &mut Builder,
+        address: Number,
+        count: Count,
+        item_size: usize,
+        most_bytes: usize,
+    ) {
+        let count = self.count(builder, count);
+        let size = builder.compute(Op::Multiply, count, item_size);
+        builder.bytes(address, size, most_bytes);
+    }
+
+    /// What the pointer at `address` points to.
+    fn indirect(&self, builder: &mut Builder, address: Number, size: usize) {
+        let target = builder.load(address, self.word);
+        builder.bytes(target, size, UNLIMITED);
+    }
+
+    fn copy(&self, builder: &mut Builder, address: Number, kind: &Type) {
+        let (abi, word, limit) = (self.abi, self.word, self.limit);
+        let is_input = self.is_due(Direction::In);
+        match *kind {
+            Type::When(_, _, inner) | Type::Labelled(inner) => self.copy(builder, address, inner),
+            Type::Path | Type::Label if is_input => builder.string(address, LONGEST_PATH),
+            Type::Truncated(size) if is_input => builder.string(address, size),
+            Type::Text if is_input => builder.string(address, limit),
+            Type::Pointer(direction, target) if self.is_due(direction) => {
+                builder.bytes(address, target.size(abi), UNLIMITED)
+            }
+            // Any of a poll's descriptors may be the ready one.
+            Type::List(direction @ Direction::Updated, item, count) if self.is_due(direction) => {
+                self.array(builder, address, count, item.size(abi), UNLIMITED)
+            }
+            Type::List(direction, item, count) if self.is_due(direction) => {
+                self.array(builder, address, count, item.size(abi), limit * item.size(abi))
+            }
+            Type::Buffer(direction, count, content) => {
+                self.buffer(builder, address, direction, count, content)
+            }
+            Type::Arguments if is_input => self.strings(builder, address),
+            Type::Arguments if self.moment == Moment::Success => self.new_image(builder),
+            Type::Environment if is_input => _ = self.pointers(builder, address),
+            Type::Vector(direction, count) if self.is_due(direction) => {
+                self.vector(builder, address, Number::input(count), total(direction))
+            }
+            Type::Message(direction) if self.is_due(direction) => {
+                self.message(builder, address, total(direction))
+            }
+            // The header tells how much room the call was given.
+            Type::Message(Direction::Out) if self.moment == Moment::Entry => {
+                builder.bytes(address, 7 * word, UNLIMITED)
+            }
+            Type::Messages(direction, count) if self.is_due(direction) => {
+                self.messages(builder, address, direction, count)
+            }
+            // The headers are needed at both ends: for the room given, and for the lengths stored.
+            Type::Messages(_, count) if matches!(self.moment, Moment::Entry | Moment::Success) => {
+                self.array(builder, address, Count::Argument(count), 8 * word, limit * 8 * word)
+            }
+            Type::SignalFrame if self.moment == Moment::Entry => {
+                let top = Number::input(CallInput::StackPointer as usize);
+                builder.kind = SlotKind::SignalMask;
+                builder.bytes(top.plus(arch::saved_signal_mask(abi)), 8, UNLIMITED);
+            }
+            Type::Indirect(direction, outer, index, inner) if self.is_due(direction) => {
+                builder.bytes(address, outer.size(abi), UNLIMITED);
+                self.indirect(builder, address.plus((index * word) as u64), inner.size(abi));
+            }
+            _ => {}
+        }
+    }
+
+    fn buffer(
+        &self,
+        builder: &mut Builder,
+        address: Number,
+        direction: Direction,
+        count: Count,
+        content: Content,
+    ) {
+        let limit = match content {
+            Content::Data | Content::NameList | Content::Binary | Content::SocketData => {
+                self.data_limit
+            }
+            Content::SocketAddress | Content::CloneArguments => LONGEST_ADDRESS.into(),
+            Content::SocketOption => self.limit.max(64).into(),
+            _ => UNLIMITED.into(),
+        };
+        if self.is_due(direction) {
+            let size = self.count(builder, count);
+            builder.bytes(address, size, limit);
+        }
+        if content == Content::CloneArguments && self.moment == Moment::Success {
+            // The kernel has stored the new pidfd and the new thread's id through these.
+            self.indirect(builder, address.plus(8), 4);
+            self.indirect(builder, address.plus(24), 4);
+        }
+    }
+
+    /// A list of pointers, with the NULL that ends it. Returns how many bytes that is.
+    fn pointers(&self, builder: &mut Builder, list: Number) -> Number {
+        let word = self.word;
+        let size = builder.compute(Op::Add, Number::ZERO, 0);
+        builder.for_each(MOST_POINTERS.into(), |builder, _, end| {
+            let pointer = builder.compute(Op::Add, list, size);
+            builder.load_into(pointer, pointer, word);
+            builder.jump_if(Op::JumpIfUnknown, pointer, 0, end);
+            builder.set(size, Op::Add, size, word);
+            builder.jump_if(Op::JumpIfEqual, pointer, 0, end);
+        });
+        builder.bytes(list, size, UNLIMITED);
+        size
+    }
+
+    fn strings(&self, builder: &mut Builder, list: Number) {
+        let (word, limit, size) = (self.word, self.limit, self.pointers(builder, list));
+        let count = builder.compute(Op::ShiftRight, size, word.ilog2() as usize);
+        builder.set(count, Op::Smaller, count, limit.min(MOST_ITEMS));
+        builder.for_each(count, |builder, index, _| {
+            let pointer = builder.item(list, index, word);
+            builder.load_into(pointer, pointer, word);
+            builder.string(pointer, limit);
+        });
+    }
+
+    /// After exec the old strings are gone, but the new stack starts with copies of them.
+    fn new_image(&self, builder: &mut Builder) {
+        let [start, end, path] =
+            [CallInput::NewArguments, CallInput::NewArgumentsEnd, CallInput::NewPath]
+                .map(|input| Number::input(input as usize));
+        builder.kind = SlotKind::NewPath;
+        builder.string(path, LONGEST_PATH);
+        // They are matched to the old ones from the end, so a part of them is of no use.
+        let (size, too_long) = (builder.compute(Op::Subtract, end, start), builder.label());
+        let longest = Limits::for_calls(self.limit).longest_copy as usize;
+        builder.jump_if(Op::JumpIfNotBelow, size, longest, too_long);
+        builder.kind = SlotKind::NewArguments;
+        builder.bytes(start, size, UNLIMITED);
+        builder.place(too_long);
+        builder.kind = SlotKind::Memory;
+    }
+
+    /// An iovec array, and the start of each buffer that holds some of the `total` bytes.
+    fn vector(&self, builder: &mut Builder, address: Number, count: Number, total: Number) {
+        let word = self.word;
+        let count = builder.compute(Op::Smaller, count, self.limit.min(MOST_ITEMS));
+        let size = builder.compute(Op::Multiply, count, 2 * word);
+        builder.bytes(address, size, UNLIMITED);
+        let left = builder.compute(Op::Add, total, 0);
+        builder.for_each(count, |builder, index, end| {
+            let item = builder.item(address, index, 2 * word);
+            builder.load_into(size, item.plus(word as u64), word);
+            builder.set(size, Op::Smaller, size, left);
+            builder.jump_if(Op::JumpIfUnknown, size, 0, end);
+            builder.load_into(item, item, word);
+            builder.bytes(item, size, self.data_limit);
+            builder.set(left, Op::Subtract, left, size);
+            builder.jump_if(Op::JumpIfEqual, left, 0, end);
+        });
+    }
+
+    /// A msghdr is seven words: name, its length, vector, its count, control, its length, flags.
+    fn message(&self, builder: &mut Builder, address: Number, total: Number) {
+        builder.bytes(address, 7 * self.word, UNLIMITED);
+        let (pointer, count) = (builder.variable(), builder.variable());
+        let load_pair = |builder: &mut Builder, index: usize, count_size| {
+            let first = address.plus((index * self.word) as u64);
+            builder.load_into(pointer, first, self.word);
+            builder.load_into(count, first.plus(self.word as u64), count_size);
+        };
+        load_pair(builder, 0, 4);
+        builder.bytes(pointer, count, LONGEST_ADDRESS);
+        load_pair(builder, 4, self.word);
+        builder.bytes(pointer, count, LONGEST_CONTROL);
+        load_pair(builder, 2, self.word);
+        self.vector(builder, pointer, count, total);
+    }
+
+    /// An mmsghdr adds an eighth word to a message's seven, which is its length.
+    fn messages(&self, builder: &mut Builder, address: Number, direction: Direction, at: usize) {
+        let is_received = direction == Direction::Out;
+        let count =
+            self.count(builder, if is_received { Count::Result(at) } else { Count::Argument(at) });
+        let word = self.word;
+        builder.set(count, Op::Smaller, count, self.limit.min(MOST_ITEMS));
+        let size = builder.compute(Op::Multiply, count, 8 * word);
+        builder.bytes(address, size, UNLIMITED);
+        builder.for_each(count, |builder, index, end| {
+            let header = builder.item(address, index, 8 * word);
+            let length = builder.load(header.plus(7 * word as u64), 4);
+            builder.jump_if(Op::JumpIfUnknown, length, 0, end);
+            self.message(builder, header, if is_received { length } else { ALL });
+        });
+    }
+
+    fn describe_listed(&self, builder: &mut Builder, list: Number, kind: &Type) {
+        let (count, item_size) = match (self.moment, kind) {
+            (
+                Moment::Success,
+                Type::Pointer(Direction::Out, Type::Array(Type::Int(_, Style::Fd), count)),
+            ) => (Count::Fixed(*count), 4),
+            (Moment::Entry, Type::List(Direction::Updated, item, count)) => {
+                (*count, item.size(self.abi))
+            }
+            (Moment::Entry, Type::Buffer(_, count, Content::FdSet)) => {
+                return self.describe_set(builder, list, *count);
+            }
+            _ => return,
+        };
+        let count = self.count(builder, count);
+        let count = builder.compute(Op::Smaller, count, MOST_WATCHED);
+        builder.for_each(count, |builder, index, end| {
+            let (fd, negative) = (builder.item(list, index, item_size), builder.label());
+            builder.load_into(fd, fd, 4);
+            builder.jump_if(Op::JumpIfUnknown, fd, 0, end);
+            builder.jump_if(Op::JumpIfNotBelow, fd, 1 << 31, negative);
+            builder.describe(fd);
+            builder.place(negative);
+        });
+    }
+
+    fn describe_set(&self, builder: &mut Builder, set: Number, size: Count) {
+        let size = self.count(builder, size);
+        let count = builder.compute(Op::Multiply, size, 8);
+        let count = builder.compute(Op::Smaller, count, MOST_WATCHED);
+        builder.for_each(count, |builder, fd, end| {
+            let (bits, absent) = (builder.compute(Op::ShiftRight, fd, 3), builder.label());
+            builder.set(bits, Op::Add, bits, set);
+            builder.load_into(bits, bits, 1);
+            builder.jump_if(Op::JumpIfUnknown, bits, 0, end);
+            let position = builder.compute(Op::And, fd, 7);
+            builder.set(bits, Op::ShiftRight, bits, position);
+            builder.set(bits, Op::And, bits, 1);
+            builder.jump_if(Op::JumpIfEqual, bits, 0, absent);
+            builder.describe(fd);
+            builder.place(absent);
+        });
+    }
+}
+
+/// How many bytes of a vector's buffers hold data.
+fn total(direction: Direction) -> Number {
+    if direction == Direction::Out { RESULT } else { ALL }
+}

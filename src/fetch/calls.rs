@@ -1,0 +1,156 @@
+//! The programs of the selected system calls, by number and by command.
+
+use bytemuck::Zeroable;
+use rustc_hash::FxHashMap;
+
+use super::arguments::program;
+use super::{Code, INPUTS, Inputs, Limits};
+use crate::abi::{self, Signature};
+use crate::model::{Abi, CallEntry, shared_enum, shared_struct};
+use crate::spec::{CallGraph, CallSelection, MOST_FRAMES};
+
+/// What is copied for a system call, beside its registers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Copying {
+    pub arguments: bool,
+    /// The most bytes of a string and items of an array.
+    pub limit: usize,
+    pub descriptors: bool,
+    /// The working directory of each call that takes a path.
+    pub directory: bool,
+}
+
+shared_enum! {
+    pub enum Moment {
+        Entry = 0,
+        Success = 1,
+        Failure = 2,
+        /// At the exit, if a page was missing at the entry. The call has brought it in by then.
+        Retry = 3,
+    }
+
+    /// The inputs that follow a call's six arguments.
+    pub enum CallInput {
+        Result = 6,
+        StackPointer = 7,
+        /// These three are known only after an exec whose entry met a missing page.
+        NewArguments = 8,
+        NewArgumentsEnd = 9,
+        NewPath = 10,
+    }
+
+    pub enum StackCopying {
+        None = 0,
+        Copy = 1,
+        FramePointers = 2,
+    }
+}
+
+shared_struct! {
+    /// What is fetched for one system call.
+    pub struct CallFetch {
+        pub is_selected: u8,
+        pub starts_program: u8,
+        pub stack_copying: u8,
+        pub command_position: u8,
+        /// Not zero where the programs depend on a command, as those of `ioctl` do.
+        pub command_mask: u32,
+        pub stack_size: u64,
+        /// Where the program for each `Moment` starts.
+        pub programs: [u32; 4],
+    }
+}
+
+pub struct CallPrograms {
+    pub code: Code,
+    pub limits: Limits,
+    /// By ABI and number. Each ABI's last one stands for all greater numbers.
+    pub by_number: Vec<CallFetch>,
+    /// Keyed by the index in `by_number`, and below that the command.
+    pub by_command: FxHashMap<u64, [u32; 4]>,
+}
+
+impl CallPrograms {
+    pub fn new(calls: &CallSelection, copying: Copying) -> Self {
+        let mut all = Self {
+            code: Code::default(),
+            limits: Limits::for_calls(copying.limit),
+            by_number: vec![CallFetch::zeroed(); 2 * abi::NUMBERS as usize],
+            by_command: FxHashMap::default(),
+        };
+        for (abi, number, config) in calls.iter() {
+            let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
+            let call = abi::lookup(abi, number);
+            if let Some(call) = call.filter(|_| copying.arguments) {
+                fetch.programs = all.add(call.general(), abi, copying);
+                for (command, signature) in call.specific() {
+                    let programs = all.add(signature, abi, copying);
+                    all.by_command.insert((index as u64) << 32 | command, programs);
+                }
+                if let Some(commands) = call.commands {
+                    fetch.command_position = commands.position as u8;
+                    fetch.command_mask = commands.mask;
+                }
+            }
+            fetch.is_selected = 1;
+            fetch.starts_program = call.is_some_and(|call| call.starts_program()).into();
+            let (stack_copying, stack_size) = StackCopying::of(config.call_graph);
+            (fetch.stack_copying, fetch.stack_size) = (stack_copying, stack_size.into());
+            all.by_number[index] = fetch;
+        }
+        all
+    }
+
+    fn add(&mut self, signature: Signature, abi: Abi, copying: Copying) -> [u32; 4] {
+        [Moment::Entry, Moment::Success, Moment::Failure, Moment::Retry]
+            .map(|moment| self.code.add(&program(signature, abi, copying, moment)))
+    }
+
+    fn index(abi: Abi, number: u32) -> usize {
+        (abi as u32 * abi::NUMBERS + number.min(abi::NUMBERS - 1)) as usize
+    }
+
+    pub fn of(&self, abi: Abi, number: u32) -> &CallFetch {
+        &self.by_number[Self::index(abi, number)]
+    }
+
+    /// Where the program starts: that of the call's command, if that has its own.
+    pub fn start(&self, call: &CallEntry<'_>, moment: Moment) -> u32 {
+        let general = self.of(call.abi, call.number);
+        let command =
+            call.registers[usize::from(general.command_position)] & u64::from(general.command_mask);
+        let key = (Self::index(call.abi, call.number) as u64) << 32 | command;
+        self.by_command.get(&key).unwrap_or(&general.programs)[moment as usize]
+    }
+}
+
+impl StackCopying {
+    /// The mode as a number, and how many bytes are copied.
+    pub fn of(graph: Option<CallGraph>) -> (u8, u32) {
+        match graph {
+            None => (Self::None as u8, 0),
+            Some(graph) if graph.frame_pointers => (Self::FramePointers as u8, graph.stack_size),
+            Some(graph) => (Self::Copy as u8, graph.stack_size),
+        }
+    }
+}
+
+impl CallFetch {
+    /// As far as copying goes.
+    pub fn call_graph(&self) -> Option<CallGraph> {
+        (self.stack_copying != StackCopying::None as u8).then_some(CallGraph {
+            frame_pointers: self.stack_copying == StackCopying::FramePointers as u8,
+            stack_size: self.stack_size as u32,
+            max_frames: MOST_FRAMES,
+        })
+    }
+}
+
+/// `result` is None at the call's entry.
+pub fn call_inputs(call: &CallEntry<'_>, result: Option<i64>) -> Inputs {
+    let mut inputs = [None; INPUTS as usize];
+    inputs[..6].copy_from_slice(&call.registers.map(Some));
+    inputs[CallInput::Result as usize] = result.map(|result| result as u64);
+    inputs[CallInput::StackPointer as usize] = Some(call.stack_pointer);
+    inputs
+}

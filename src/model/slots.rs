@@ -1,0 +1,176 @@
+//! What was copied from the target at one event: a run of slots, each a header and its bytes.
+
+use super::{shared_enum, shared_struct};
+
+shared_enum! {
+    /// What a slot holds. Recordings store these numbers.
+    pub enum SlotKind {
+        Memory = 0,
+        /// An input that could not be read at entry, copied at exit.
+        Retried = 1,
+        Stack = 2,
+        /// The kernel's `pt_regs`.
+        Registers = 3,
+        /// A [`Descriptor`]; the address is its number.
+        Descriptor = 4,
+        /// The argument strings on the stack of the program that exec started.
+        NewArguments = 5,
+        /// The path that exec was given, from the same stack.
+        NewPath = 6,
+        /// The mask in the signal frame that `rt_sigreturn` restores.
+        SignalMask = 7,
+        /// One word, which stands in place of the address.
+        Value = 8,
+        /// The record is full, so every slot that would have followed is without room.
+        Overflow = 9,
+        /// The addresses of the kernel's own frames.
+        KernelChain = 10,
+        /// Only from a recording: the frames' addresses. Its own address is why they end.
+        Chain = 64,
+        /// Only from a recording of version 1, where each value has its own type.
+        Type = 65,
+    }
+
+    pub enum SlotStatus {
+        Read = 0,
+        /// There was more than the limit allows.
+        Cut = 1,
+        Unreadable = 2,
+        /// It was not read, because the record had no room left.
+        NoRoom = 3,
+    }
+
+    pub enum DescriptorFlag {
+        WholePath = 1,
+        Deleted = 2,
+        /// The file is in no directory: a pipe, a memfd or the like.
+        Unmounted = 4,
+    }
+}
+
+shared_struct! {
+    /// The slot's bytes follow, padded to a multiple of eight.
+    pub struct SlotHeader {
+        pub address: u64,
+        pub size: u32,
+        pub kind: u8,
+        pub status: u8,
+        /// Which of a probe's values it belongs to.
+        pub tag: u16,
+    }
+
+    /// What a descriptor refers to. After it come the components of its path, last one first and
+    /// each ending in NUL, or the address of a Unix socket.
+    #[derive(Default)]
+    pub struct Descriptor {
+        pub inode: u64,
+        pub peer_inode: u64,
+        pub filesystem: u32,
+        /// In the kernel's own encoding: 20 bits of minor number below the major one.
+        pub device: u32,
+        pub mode: u16,
+        pub flags: u16,
+        pub family: u16,
+        pub socket_type: u16,
+        pub protocol: u16,
+        pub local_port: u16,
+        pub remote_port: u16,
+        pub padding: u16,
+        pub local_address: [u8; 16],
+        pub remote_address: [u8; 16],
+    }
+}
+
+impl Descriptor {
+    pub const WHOLE_PATH: u16 = DescriptorFlag::WholePath as u16;
+    pub const DELETED: u16 = DescriptorFlag::Deleted as u16;
+    pub const UNMOUNTED: u16 = DescriptorFlag::Unmounted as u16;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot<'a> {
+    pub kind: SlotKind,
+    pub status: SlotStatus,
+    pub tag: u16,
+    pub address: u64,
+    pub data: &'a [u8],
+}
+
+impl<'a> Slot<'a> {
+    pub fn new(kind: SlotKind, address: u64, data: &'a [u8]) -> Self {
+        Self { kind, status: SlotStatus::Read, tag: 0, address, data }
+    }
+
+    pub fn was_read(&self) -> bool {
+        matches!(self.status, SlotStatus::Read | SlotStatus::Cut)
+    }
+
+    pub fn append_to(&self, buffer: &mut Vec<u8>) {
+        let Self { kind, status, tag, address, data } = *self;
+        let (size, kind, status) = (data.len() as u32, kind as u8, status as u8);
+        buffer.extend_from_slice(bytemuck::bytes_of(&SlotHeader {
+            address,
+            size,
+            kind,
+            status,
+            tag,
+        }));
+        buffer.extend_from_slice(data);
+        buffer.resize(buffer.len().next_multiple_of(8), 0);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Slots<'a>(pub &'a [u8]);
+
+impl<'a> Slots<'a> {
+    /// Passes over the kinds that only a later release knows.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Slot<'a>> {
+        let mut rest = self.0;
+        let headers = std::iter::from_fn(move || {
+            let (header, body) = rest.split_at_checked(size_of::<SlotHeader>())?;
+            let header: SlotHeader = bytemuck::pod_read_unaligned(header);
+            let data = body.get(..header.size as usize)?;
+            rest = body.get(data.len().next_multiple_of(8)..).unwrap_or_default();
+            Some((header, data))
+        });
+        headers.filter_map(|(SlotHeader { address, kind, status, tag, .. }, data)| {
+            let (kind, status) = (kind.try_into().ok()?, status.try_into().ok()?);
+            Some(Slot { kind, status, tag, address, data })
+        })
+    }
+
+    /// The address and bytes of each slot of one kind that could be read.
+    pub fn of_kind(self, kind: SlotKind) -> impl Iterator<Item = (u64, &'a [u8])> {
+        let wanted = self.iter().filter(move |slot| slot.kind == kind && slot.was_read());
+        wanted.map(|slot| (slot.address, slot.data))
+    }
+
+    pub fn tagged(self, kind: SlotKind, tag: u16) -> Option<Slot<'a>> {
+        self.iter().find(|slot| slot.tag == tag && slot.kind == kind)
+    }
+
+    /// None where it could not be read.
+    pub fn word(self, tag: u16) -> Option<u64> {
+        self.tagged(SlotKind::Value, tag).filter(Slot::was_read).map(|slot| slot.address)
+    }
+
+    /// Whether anything was left out for want of room.
+    pub fn lacked_room(self) -> bool {
+        self.iter().any(|slot| slot.status == SlotStatus::NoRoom)
+    }
+
+    /// The slots of every other kind.
+    pub fn without(self, kinds: &[SlotKind]) -> Vec<u8> {
+        let mut kept = Vec::new();
+        for slot in self.iter().filter(|slot| !kinds.contains(&slot.kind)) {
+            slot.append_to(&mut kept);
+        }
+        kept
+    }
+
+    pub fn append(buffer: &mut Vec<u8>, kind: SlotKind, address: u64, data: &[u8]) {
+        Slot::new(kind, address, data).append_to(buffer);
+    }
+}

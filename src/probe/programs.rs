@@ -1,0 +1,153 @@
+//! The fetch program of each kind of site.
+
+use super::returns::ExitKind;
+use super::{Location, Parameter};
+use crate::arch::{self, Condition};
+use crate::fetch::values::{self, Argument, Fetcher};
+use crate::fetch::{self, Number, Op, Program, Type};
+use crate::model::{FileAddress, Operand};
+use crate::spec;
+
+/// The values that one event reads at its return.
+#[derive(Clone)]
+pub struct ReadAtReturn {
+    pub arguments: Vec<(Argument, Parameter)>,
+    pub result: Option<Type>,
+}
+
+pub struct EntryFetch<'a> {
+    pub arguments: &'a [(Argument, Parameter)],
+    pub filter: Option<&'a spec::Condition>,
+    /// Set where the call is paired with its return.
+    pub at_return: Option<&'a ReadAtReturn>,
+    /// Whether any call is, so that this hit has a depth.
+    pub needs_frame: bool,
+    pub string_limit: usize,
+}
+
+fn fetcher(location: &Location) -> Fetcher {
+    let Location::User { address, .. } = location else { return Fetcher::new(FileAddress(0)) };
+    Fetcher::new(*address)
+}
+
+pub fn entry(location: &Location, wanted: &EntryFetch<'_>) -> Program {
+    let mut fetcher = fetcher(location);
+    // A call that was dropped here could be taken for an earlier one that never returned.
+    if let (Some(filter), None) = (wanted.filter, wanted.at_return) {
+        let arguments: Vec<_> = wanted.arguments.iter().map(|(found, _)| found.clone()).collect();
+        fetch::discard_unless(&mut fetcher, filter, &arguments);
+    }
+    if wanted.needs_frame {
+        fetcher.scoped(|fetcher| frame(fetcher, location, wanted.at_return.is_some()));
+    }
+    for (argument, parameter) in wanted.arguments {
+        let judged =
+            wanted.filter.map_or(0, |filter| fetch::length_to_judge(filter, &argument.name));
+        fetcher.fetch(argument, parameter.tag, wanted.string_limit.max(judged));
+    }
+    for (argument, parameter) in wanted.at_return.iter().flat_map(|found| &found.arguments) {
+        fetcher.keep(argument, parameter.tag);
+    }
+    fetcher.builder.finish()
+}
+
+/// `events` are those whose calls can end there.
+pub fn exit(
+    location: &Location,
+    kind: &ExitKind,
+    events: &[ReadAtReturn],
+    string_limit: usize,
+) -> Program {
+    let mut fetcher = fetcher(location);
+    if let ExitKind::TailCall { condition, target, .. } = kind {
+        let (stays, leaves) = (fetcher.builder.label(), fetcher.builder.label());
+        if let Some((target, inside)) = target {
+            let base = fetcher.evaluate(&Operand::Static(FileAddress(0)));
+            let target = fetcher.evaluate(target);
+            let builder = &mut fetcher.builder;
+            let in_file = builder.compute(Op::Subtract, target, base);
+            builder.jump_if(Op::JumpIfUnknown, in_file, 0, stays);
+            for range in inside {
+                let (past_start, size) =
+                    (in_file.plus(range.start.wrapping_neg()), range.end - range.start);
+                builder.jump_if(Op::JumpIfBelow, past_start, size as usize, stays);
+            }
+        }
+        match condition {
+            Some(condition) => jump_if_taken(&mut fetcher, *condition, leaves),
+            None => fetcher.builder.jump(leaves),
+        }
+        fetcher.builder.place(stays);
+        fetcher.builder.discard();
+        fetcher.builder.place(leaves);
+    }
+    fetcher.scoped(|fetcher| frame(fetcher, location, true));
+    if matches!(kind, ExitKind::Return) {
+        let is_text = events.iter().any(|event| matches!(event.result, Some(Type::Text(_))));
+        let kind = if is_text { Type::Text(8) } else { Type::Hex(8) };
+        fetcher.fetch(
+            &Argument::new(String::new(), arch::RESULT, kind),
+            values::RESULT,
+            string_limit,
+        );
+        for event in events {
+            let result = event.result.as_ref().unwrap_or(&Type::Opaque);
+            for (argument, parameter) in &event.arguments {
+                fetcher.fetch_kept(argument, result, parameter.tag, string_limit);
+            }
+        }
+    }
+    fetcher.builder.finish()
+}
+
+/// Tries each value that the tested bits can have. A test of more than a few is one for zero.
+fn jump_if_taken(fetcher: &mut Fetcher, condition: Condition, taken: fetch::Label) {
+    const MOST_BITS: u32 = 5;
+    let (mask, tested) = (condition.tested_bits(), fetcher.evaluate(&condition.operand()));
+    let builder = &mut fetcher.builder;
+    let bits = builder.compute(Op::And, tested, Number::constant(mask));
+    if mask.count_ones() > MOST_BITS {
+        let op = if condition.holds(0) { Op::JumpIfEqual } else { Op::JumpIfDifferent };
+        return builder.jump_if(op, bits, 0, taken);
+    }
+    let subsets = std::iter::successors(Some(mask), |&last| Some(last.checked_sub(1)? & mask));
+    for value in subsets.filter(|&value| condition.holds(value)) {
+        builder.jump_if(Op::JumpIfEqual, bits, Number::constant(value), taken);
+    }
+}
+
+/// Fetches what tells one call of a function from another, at its first instruction or its last.
+fn frame(fetcher: &mut Fetcher, location: &Location, is_paired: bool) {
+    let (abi, mut position) = (location.abi(), fetcher.evaluate(&arch::STACK_POINTER));
+    if location.is_on_return() {
+        // By then the return address has been popped.
+        position = position.plus((arch::pushed_by_call(abi) as u64).wrapping_neg());
+    }
+    // A kretprobe replaces the return address.
+    let return_address = if location.is_in_kernel() {
+        Number::ZERO
+    } else {
+        let signed = fetcher.evaluate(&arch::return_address(abi));
+        fetcher.builder.compute(
+            Op::And,
+            signed,
+            Number::constant(arch::without_signature(u64::MAX)),
+        )
+    };
+    let mut identity = position;
+    if location.is_in_go() {
+        // A goroutine's stack moves, but not its frames' distance from the top.
+        let goroutine = fetcher.evaluate(&arch::GOROUTINE);
+        let top = fetcher.evaluate(&arch::GOROUTINE.plus(8).load(8));
+        let builder = &mut fetcher.builder;
+        position = builder.compute(Op::Subtract, position, top);
+        builder.value(goroutine, values::GOROUTINE);
+        identity = builder.compute(Op::Multiply, position, 1 << 36);
+        builder.set(identity, Op::Add, identity, goroutine);
+    }
+    fetcher.builder.value(position, values::POSITION);
+    fetcher.builder.value(return_address, values::RETURN_ADDRESS);
+    if is_paired {
+        fetcher.builder.frame([identity, return_address]);
+    }
+}

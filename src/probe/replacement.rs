@@ -1,0 +1,100 @@
+//! Probes of our own in place of a lasting one that fetches strings.
+//!
+//! tracefs copies all of a hit's strings into one page, and no definition can bound them. Long ones
+//! come out short, or overflow that page. So such a probe is never enabled: its places and its
+//! values are read from its definition.
+
+use anyhow::{Context, Result};
+
+use super::notation::{self, Context as Sources};
+use super::target::{Target, Wanted};
+use super::{Argument, Files, Location};
+use crate::arch;
+use crate::binary::demangle;
+use crate::error::note;
+use crate::fetch::Type;
+use crate::model::{Abi, FileOffset, Operand, parse_integer};
+use crate::os::tracefs::{Definition, Tracefs};
+use crate::spec::FileRef;
+
+/// One place of a lasting probe.
+pub struct LastingPoint {
+    /// The id of its event, and which of that event's places it is.
+    pub identity: (u64, usize),
+    pub location: Location,
+    pub function: Option<String>,
+    pub arguments: Vec<Argument>,
+}
+
+pub fn if_it_fetches_strings(wanted: Wanted, files: &mut Files<'_>) -> Result<Vec<Wanted>> {
+    let id = match &wanted.target {
+        Target::Defined(format) if format.is_probe() => format.id,
+        _ => return Ok(vec![wanted]),
+    };
+    let mut definitions = Tracefs::open()?.definitions()?;
+    definitions.retain(|found| format!("{}:{}", found.group, found.name) == wanted.name);
+    let is_string = |text: &String| text.contains("string") && !text.contains("$comm");
+    let has_strings = definitions.iter().flat_map(|found| &found.arguments).any(is_string);
+    // The kernel scrambles the addresses that it lists.
+    if !has_strings || definitions.iter().any(|found| found.place.starts_with("0x")) {
+        return Ok(vec![wanted]);
+    }
+    let replace = |(index, definition)| {
+        let point = point((id, index), definition, files)
+            .with_context(|| format!("cannot trace {}", wanted.name))?;
+        let (name, terms) = (wanted.name.clone(), wanted.terms.clone());
+        Ok(Wanted { name, target: Target::Lasting(point), terms })
+    };
+    definitions.iter().enumerate().map(replace).collect()
+}
+
+fn point(
+    identity: (u64, usize),
+    definition: &Definition,
+    files: &mut Files<'_>,
+) -> Result<LastingPoint> {
+    let (place, on_return) = (&definition.place, definition.on_return);
+    let Some((path, offsets)) = place.rsplit_once(':').filter(|(path, _)| path.contains('/'))
+    else {
+        let function = place.split('+').next().map(String::from);
+        let location = Location::Kernel { place: place.clone(), entry: None, on_return };
+        let arguments = arguments(definition, &Sources::bare(Abi::Native, !on_return));
+        return Ok(LastingPoint { identity, location, function, arguments });
+    };
+    let file = files.find(&FileRef::Path(path.into()))?.swap_remove(0);
+    let binary = &file.binary;
+    let mut addresses = offsets
+        .trim_end_matches(')')
+        .split('(')
+        .map(|offset| binary.elf.address_of(FileOffset(parse_integer(offset)? as u64)));
+    let is_instruction = |address: &_| {
+        binary.code_around(*address).and_then(|code| code.instruction_at(*address))
+            == Some(*address)
+    };
+    let address = addresses.next().flatten().filter(is_instruction).with_context(|| {
+        format!("no instruction starts at {place}; if the file has changed, define the probe anew")
+    })?;
+    let semaphore = addresses.next().flatten();
+    let location = Location::User { file: file.clone(), address, semaphore, on_return };
+    let sources = Sources {
+        binary: Some(binary),
+        file_shift: Some(location.file_shift()),
+        ..Sources::bare(binary.elf.abi, false)
+    };
+    let symbol = binary.symbols().containing(address);
+    let function = symbol.map(|found| String::from_utf8_lossy(&demangle(found.name)).into_owned());
+    Ok(LastingPoint { identity, arguments: arguments(definition, &sources), location, function })
+}
+
+fn arguments(definition: &Definition, sources: &Sources<'_>) -> Vec<Argument> {
+    let result = format!("%{}", arch::REGISTER_NAMES[0]);
+    let translate = |text: &String| {
+        let parsed = notation::parse(&text.replace("$retval", &result), sources);
+        parsed.ok().and_then(|mut found| found.pop()).unwrap_or_else(|| {
+            note(format_args!("{text} cannot be fetched beside a string, so it is shown as ?"));
+            let name = text.split('=').next().unwrap_or_default();
+            Argument::new(name.into(), Operand::Unknown, Type::Opaque)
+        })
+    };
+    definition.arguments.iter().map(translate).collect()
+}

@@ -1,0 +1,48 @@
+//! The sink that shows events as they come.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use super::Sink;
+use crate::model::{Record, Timestamp};
+use crate::output::Output;
+use crate::timeline::{Filter, Timeline};
+
+pub struct Display<'a> {
+    pub timeline: Timeline<'a>,
+    pub filter: Filter,
+    pub output: Rc<RefCell<Output>>,
+    /// What the output is called in messages.
+    pub destination: String,
+}
+
+fn show(filter: &mut Filter, output: &RefCell<Output>) -> impl FnMut(crate::model::Event) {
+    |event| filter.apply(event).iter().for_each(|event| output.borrow_mut().push(event))
+}
+
+impl Sink for Display<'_> {
+    fn push(&mut self, record: &Record<'_>) {
+        self.timeline.push(record, &mut show(&mut self.filter, &self.output));
+    }
+
+    fn advance(&mut self, now: Timestamp) -> bool {
+        self.timeline.advance(now, &mut show(&mut self.filter, &self.output));
+        let mut output = self.output.borrow_mut();
+        output.flush();
+        !output.has_failed() && !self.filter.is_exhausted()
+    }
+
+    fn finish(mut self, end_capture: impl FnOnce() -> Vec<String>) -> Result<u64> {
+        self.timeline
+            .finish(&mut show(&mut self.filter, &self.output))
+            .iter()
+            .for_each(crate::error::note);
+        let written = self.output.borrow_mut().finish();
+        end_capture();
+        let failed =
+            || format!("cannot write the trace to {}, so tracing has ended", self.destination);
+        Ok(written.with_context(failed)?.lost)
+    }
+}

@@ -1,0 +1,97 @@
+//! From one occurrence of a planned event, live or recorded, to what is shown of it.
+
+use crate::decode::value;
+use crate::fetch::values::RESULT;
+use crate::model::{Field, Kind, Probe, ProcessAddress, Return, Slots};
+use crate::probe::{Parameter, Plan};
+use crate::spec::Sampling;
+
+pub struct Occurrence<'a> {
+    pub plan: &'a Plan,
+    /// Of the event.
+    pub index: usize,
+    /// The slots of the entry, and then those of any return.
+    pub copied: Slots<'a>,
+}
+
+impl Occurrence<'_> {
+    fn fields(&self, parameters: &[Parameter]) -> Vec<Field> {
+        let field = |Parameter { name, kind, tag }: &Parameter| {
+            Field::owned(name, value::decode(kind, self.copied, *tag))
+        };
+        parameters.iter().map(field).collect()
+    }
+
+    /// With strings as long as they were copied, for a filter to judge.
+    pub fn arguments(&self) -> Vec<Field> {
+        self.fields(&self.plan.events[self.index].parameters)
+    }
+
+    pub fn probe(
+        &self,
+        address: ProcessAddress,
+        mut args: Vec<Field>,
+        string_limit: usize,
+    ) -> Probe {
+        let event = &self.plan.events[self.index];
+        args.iter_mut().for_each(|field| field.value.shorten(string_limit));
+        Probe {
+            name: event.name.clone(),
+            class: event.class,
+            address,
+            function: event.function.clone(),
+            args,
+            index: self.index,
+            period: event.config.sampling.map_or(1, Sampling::count),
+            repeats: 0,
+            place: None,
+            printed: None,
+        }
+    }
+
+    /// Without a duration, the function left by a tail call whose return cannot be seen.
+    pub fn returned(
+        &self,
+        address: ProcessAddress,
+        duration: Option<u64>,
+        string_limit: usize,
+    ) -> Kind {
+        let event = &self.plan.events[self.index];
+        let own_type = value::own_type(self.copied, RESULT);
+        let declared = event.call.as_ref().and_then(|call| call.result.as_ref());
+        let result = own_type.as_ref().or(declared).filter(|_| duration.is_some());
+        let mut value = result.map(|kind| value::decode(kind, self.copied, RESULT));
+        let mut after = event.call.as_ref().map_or_else(Vec::new, |call| self.fields(&call.after));
+        let values = after.iter_mut().map(|field| &mut field.value).chain(&mut value);
+        values.for_each(|value| value.shorten(string_limit));
+        Kind::Return(Return {
+            call: self.probe(address, self.arguments(), string_limit),
+            value,
+            number: result.and_then(|kind| value::number(kind, self.copied, RESULT)),
+            duration,
+            entry_shown: event.shows_entry,
+            after,
+        })
+    }
+}
+
+/// Applies the filters, and the periods that come after a filter.
+pub struct Sieve {
+    /// How many occurrences of each event have passed its filter.
+    passed: Vec<u64>,
+}
+
+impl Sieve {
+    pub fn new(plan: &Plan) -> Self {
+        Self { passed: vec![0; plan.events.len()] }
+    }
+
+    pub fn admits(&mut self, plan: &Plan, index: usize, args: &[Field]) -> bool {
+        let config = &plan.events[index].config;
+        if config.filter.as_ref().is_some_and(|filter| filter.holds(args) != Some(true)) {
+            return false;
+        }
+        self.passed[index] += 1;
+        !matches!(config.sampling, Some(Sampling::Period(period)) if !self.passed[index].is_multiple_of(period))
+    }
+}

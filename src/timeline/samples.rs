@@ -1,0 +1,94 @@
+//! From perf's samples, and those of a recording, to their events.
+
+use std::rc::Rc;
+
+use super::Settings;
+use super::occurrence::{Occurrence, Sieve};
+use super::stacks::Unwinder;
+use crate::model::{
+    Event, Field, Kind, Probe, ProcessAddress, Record, Return, Sample, Slots, Value,
+};
+use crate::probe::{Feed, Plan};
+use crate::process::Processes;
+
+pub struct Samples<'a> {
+    plan: &'a Plan,
+    string_limit: usize,
+    prints_formats: bool,
+    sieve: Sieve,
+}
+
+impl<'a> Samples<'a> {
+    pub fn new(settings: &Settings<'a>) -> Self {
+        Self {
+            plan: settings.probes,
+            string_limit: settings.decoding.limit,
+            prints_formats: settings.prints_formats,
+            sieve: Sieve::new(settings.probes),
+        }
+    }
+
+    /// None if the event's filter turns it down.
+    pub fn event(
+        &mut self,
+        record: &Record<'_>,
+        sample: &Sample<'_>,
+        (unwinder, processes): (&mut Unwinder, &Processes),
+    ) -> Option<Event> {
+        let (source, space) = (&self.plan.sources[sample.source], processes.view(record));
+        let period = sample.period.unwrap_or(source.sampling.count());
+        let recorded = sample.noted.and_then(|noted| noted.call.as_ref());
+        let copied = Slots(recorded.map_or(&[], |call| &call.copied));
+        let occurrence = Occurrence { plan: self.plan, index: source.event, copied };
+        let address = match &source.feed {
+            Feed::Defined(format) => {
+                format.probed_address(sample.raw).map_or(sample.ip, ProcessAddress)
+            }
+            Feed::Counter(_) => sample.ip,
+        };
+        let place = unwinder.function_at(address.0, space);
+        let mut kind = match recorded {
+            Some(call) if call.is_return => {
+                occurrence.returned(address, call.duration, self.string_limit)
+            }
+            Some(_) => {
+                Kind::Probe(occurrence.probe(address, occurrence.arguments(), self.string_limit))
+            }
+            None => {
+                let symbol = place.as_ref().and_then(|place| place.symbol.as_deref());
+                let symbol = symbol.map(String::from_utf8_lossy);
+                let args = arguments(&source.feed, sample, period, symbol.as_deref());
+                if !self.sieve.admits(self.plan, source.event, &args) {
+                    return None;
+                }
+                let function = symbol.as_deref().map(Rc::from);
+                Kind::Probe(Probe { function, ..occurrence.probe(address, args, usize::MAX) })
+            }
+        };
+        if let Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) = &mut kind {
+            (probe.period, probe.place, probe.repeats) = (period, place, sample.repeats);
+            if let (Feed::Defined(format), true) = (&source.feed, self.prints_formats) {
+                probe.printed = format.print(sample.raw, &mut |at| unwinder.kernel.place(at));
+            }
+        }
+        Some(Event {
+            depth: sample.noted.map_or(0, |noted| noted.depth),
+            stack: source
+                .call_graph
+                .map(|graph| unwinder.of_sample(sample, source.is_probe(), graph, space)),
+            ..super::event(record, processes.comm(record.tid), kind)
+        })
+    }
+}
+
+fn arguments(feed: &Feed, sample: &Sample<'_>, period: u64, symbol: Option<&str>) -> Vec<Field> {
+    let first = match feed {
+        Feed::Defined(format) => return format.decode(sample.raw),
+        Feed::Counter(counter) if counter.has_address => {
+            Field::new("address", Value::Address(sample.data_address))
+        }
+        Feed::Counter(_) => Field::new("period", Value::Uint(period)),
+    };
+    let symbol = symbol.map_or(Value::Unknown, |name| Value::Name(name.to_owned().into()));
+    vec![first, Field::new("ip", Value::Address(sample.ip.0)), Field::new("symbol", symbol)]
+}
