@@ -88,7 +88,7 @@ impl Inherited {
             setrlimit(Resource::RLIMIT_NOFILE, self.descriptor_limit.0, self.descriptor_limit.1);
         for signal in 1..=LAST_SIGNAL {
             let ignored = IGNORED_SIGNALS.load(Ordering::Relaxed) >> (signal - 1) & 1 == 1;
-            // Environment even the same disposition could discard a signal that is pending.
+            // Setting even the same disposition could discard a signal that is pending.
             if ignored != is_ignored(signal) {
                 let action: Action = [if ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
                 // SAFETY: the action is a live value, and its handler is no function.

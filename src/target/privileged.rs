@@ -61,8 +61,9 @@ pub fn before_perf(program: &Path, uid: u32, gid: u32) -> Option<String> {
 /// The warning for a thread whose perf events have ended, if it has not.
 pub fn after_perf(tid: Tid) -> Option<String> {
     const EXITING: u64 = 4;
-    procfs::task_flags(tid).filter(|flags| flags & EXITING == 0)?;
+    // This fails first for nearly all, and costs least.
     let program = std::fs::read_link(format!("/proc/{tid}/exe")).ok()?;
+    procfs::task_flags(tid).filter(|flags| flags & EXITING == 0)?;
     Some(format!(
         "process {tid} has gained privileges by running {}, and {DETACHED}",
         program.display()

@@ -76,6 +76,9 @@ struct Guard {
 
 impl Guard {
     fn pin(&mut self, pid: Pid) {
+        if self.pin_attrs.is_empty() {
+            return;
+        }
         let open = |attr| Event::open(attr, Owner::Thread(pid.main_thread()), None, false).ok();
         self.pins.insert(pid, self.pin_attrs.iter().filter_map(open).collect());
     }
@@ -161,33 +164,32 @@ impl Events {
         self.watchers.iter().step_by(self.context_rings.len().max(1)).all(Event::has_no_threads)
     }
 
-    /// Copies out the records of mappings, forks and names.
-    pub fn drain(&mut self, batch: &mut Batch) {
+    /// Copies out the records of mappings, forks and names. Returns whether any could not have
+    /// waited: a mapped file is opened, and a new process is guarded, while it is still there.
+    pub fn drain(&mut self, batch: &mut Batch) -> bool {
+        let mut was_urgent = !self.guard.pin_attrs.is_empty();
         for ring in &mut self.context_rings {
             ring.drain(|kind, record| {
+                let time = wire::trailing_time(record);
                 match (kind, wire::changed_process(record)) {
                     (bindings::PERF_RECORD_LOST, _) => {
                         self.marked_lost_context += little_endian(wire::lost_count(record));
-                        return batch.push(
-                            wire::trailing_time(record),
-                            Origin::LostContext,
-                            wire::lost_count(record),
-                        );
+                        return batch.push(time, Origin::LostContext, wire::lost_count(record));
                     }
-                    (bindings::PERF_RECORD_EXIT, Some(pid))
-                        if self.detached.len() < MOST_WARNINGS =>
-                    {
-                        self.detached.extend(privileged::after_perf(pid.main_thread()));
+                    (bindings::PERF_RECORD_EXIT, Some(pid)) => {
+                        if self.detached.len() < MOST_WARNINGS {
+                            self.detached.extend(privileged::after_perf(pid.main_thread()));
+                        }
                         self.guard.pins.remove(&pid);
                     }
-                    _ if self.guard.pin_attrs.is_empty() => {}
                     (bindings::PERF_RECORD_FORK, Some(pid)) => self.guard.pin(pid),
-                    (bindings::PERF_RECORD_EXIT, Some(pid)) => drop(self.guard.pins.remove(&pid)),
-                    _ => {}
+                    (bindings::PERF_RECORD_FORK | bindings::PERF_RECORD_EXIT, None) => {}
+                    _ => was_urgent = true,
                 }
-                batch.push(wire::trailing_time(record), Origin::Perf, record);
+                batch.push(time, Origin::Perf, record);
             });
         }
+        was_urgent
     }
 
     /// The kernel marks a loss only ahead of the next record, so the last one is asked for.

@@ -8,6 +8,7 @@ use std::os::unix::thread::JoinHandleExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sys::epoll::{Epoll, EpollEvent};
@@ -24,6 +25,10 @@ use crate::target::{Order, Progress};
 
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
 const TICK_MS: u16 = 20;
+/// After this many passes in a row with nothing urgent, the next ones are a pause apart. A target
+/// that only forks would otherwise pay for waking us twice for each child.
+const PATIENT_AFTER: u32 = 16;
+const PAUSE: Duration = Duration::from_millis(4);
 
 struct Switchboard {
     backlog: Backlog,
@@ -184,8 +189,12 @@ fn run(
         |force| board.lanes.iter().filter(|lane| !lane.drain(&board.backlog, force)).count() == 0;
     let mut batch = Batch::default();
     let mut ready = [EpollEvent::empty(); 64];
+    let mut needless_wakeups = 0;
     loop {
-        let _ = board.wakeups.wait(&mut ready, TICK_MS);
+        if needless_wakeups >= PATIENT_AFTER {
+            std::thread::sleep(PAUSE);
+        }
+        let was_woken = board.wakeups.wait(&mut ready, TICK_MS).is_ok_and(|count| count > 0);
         let is_idle = || events.is_idle() && tracer.as_ref().is_none_or(Tracer::is_idle);
         if board.stop.load(Ordering::Acquire)
             || (board.stop_when_idle.load(Ordering::Acquire) && is_idle())
@@ -194,7 +203,10 @@ fn run(
         }
         if batch.bytes.is_empty() {
             let began = clock.now();
-            events.drain(&mut batch);
+            let was_urgent = events.drain(&mut batch);
+            let was_needless = was_woken && !was_urgent;
+            needless_wakeups =
+                if was_needless { PATIENT_AFTER.min(needless_wakeups + 1) } else { 0 };
             if drain_lanes(false) {
                 batch.settled = began;
             }
@@ -208,7 +220,7 @@ fn run(
     tracer.iter_mut().for_each(Tracer::disable);
     // A program that was preempted in the middle of a record needs the CPU to finish it.
     for _ in (0..100).take_while(|_| !drain_lanes(true)) {
-        std::thread::sleep(std::time::Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(1));
     }
     events.drain(&mut batch);
     tracer.iter_mut().for_each(|tracer| tracer.mark_loss(&mut batch, clock.now()));
