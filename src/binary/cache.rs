@@ -7,11 +7,11 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::{Binary, Elf};
 use crate::model::hex;
-use crate::os::RootedPath;
+use crate::os::{Folder, RootedPath};
 
 const LINKS: &str = ".build-id";
 /// All that perf or rtrace puts in a build's folder.
@@ -162,10 +162,10 @@ impl Cache {
         let mode = path.metadata().map_or(0, |found| found.permissions().mode() & 0o044) | 0o600;
         // A copy, since a hard link would change along with a file that is rewritten in place.
         for (name, bytes) in files {
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder.path())?;
             file.write_all(bytes)?;
             file.as_file().set_permissions(Permissions::from_mode(mode))?;
-            file.persist(folder.join(name))?;
+            file.persist(folder.path().join(name))?;
         }
         self.link(&id, &inside)
     }
@@ -173,44 +173,32 @@ impl Cache {
     fn link(&self, id: &str, inside: &Path) -> Result<()> {
         let folder = self.make_folder(&Path::new(LINKS).join(&id[..2]))?;
         let link = tempfile::Builder::new()
-            .make_in(&folder, |path| symlink(Path::new("../..").join(inside), path))?;
-        link.persist(folder.join(&id[2..])).map_err(|failure| failure.error)?;
+            .make_in(folder.path(), |path| symlink(Path::new("../..").join(inside), path))?;
+        link.persist(folder.path().join(&id[2..])).map_err(|failure| failure.error)?;
         Ok(())
     }
 
     /// Refuses to pass through a link, which could lead out of the cache.
-    fn make_folder(&self, inside: &Path) -> Result<PathBuf> {
-        let mut folder = self.root.clone();
-        for part in inside.components().filter(|part| matches!(part, Component::Normal(_))) {
-            folder.push(part);
-            let made = fs::create_dir(&folder);
-            if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                bail!(
-                    "cannot make the folder {}: {}",
-                    folder.display(),
-                    made.err().map_or("it is in use".into(), |error| error.to_string())
-                );
-            }
-        }
-        Ok(folder)
+    fn make_folder(&self, inside: &Path) -> Result<Folder> {
+        let made = Folder::make(&self.root).and_then(|root| root.make_inside(inside));
+        made.with_context(|| format!("cannot make the folder {}", self.root.join(inside).display()))
     }
 
     /// `remaining` are the builds that stay, of which one may have the same id under another path.
     pub fn remove(&self, build: &Build, remaining: &[Build]) -> Result<()> {
-        let links = self.make_folder(&Path::new(LINKS).join(&build.id[..2]))?;
+        let links = Path::new(LINKS).join(&build.id[..2]);
+        let own = self.make_folder(build.folder.strip_prefix(&self.root)?)?;
         match remaining.iter().find(|other| other.id == build.id) {
             Some(other) => self.link(&build.id, other.folder.strip_prefix(&self.root)?)?,
-            None => drop(fs::remove_file(links.join(&build.id[2..]))),
+            None => drop(fs::remove_file(self.make_folder(&links)?.path().join(&build.id[2..]))),
         }
-        for path in CONTENTS
-            .iter()
-            .map(|name| build.folder.join(name))
-            .filter(|path| path.symlink_metadata().is_ok())
+        for name in CONTENTS.iter().filter(|name| own.path().join(name).symlink_metadata().is_ok())
         {
-            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+            fs::remove_file(own.path().join(name))
+                .with_context(|| format!("cannot remove {}", build.folder.join(name).display()))?;
         }
         // Only a folder that is empty goes.
-        for start in [&build.folder, &links] {
+        for start in [&build.folder, &self.root.join(links)] {
             start
                 .ancestors()
                 .take_while(|folder| *folder != self.root)

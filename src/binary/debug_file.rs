@@ -1,18 +1,18 @@
 //! Finding the files that hold a stripped binary's symbols and DWARF, where gdb would.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use object::Object;
 
+use super::unpacked::unpack_xz;
 use super::{Cache, Elf, debuginfod};
+use crate::error::note;
 use crate::model::{hex, until_nul};
 use crate::os::{Root, RootedPath};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
-const LARGEST_MINI_DEBUG_INFO: usize = 256 << 20;
 
 /// The file named by the build-id or by `.gnu_debuglink`, if it really belongs to this build.
 pub fn separate(elf: &Elf, root: &Root) -> Option<Elf> {
@@ -73,22 +73,9 @@ fn with_build_id(id: &[u8], root: &Root, hints: Vec<RootedPath>) -> Option<Elf> 
 
 /// The xz-packed symbol table that Fedora and its kin leave in a stripped file.
 pub fn mini_debug_info(elf: &Elf) -> Option<Elf> {
-    let mut unpacked = Bounded(Vec::new());
-    lzma_rs::xz_decompress(&mut elf.section(".gnu_debugdata")?.data, &mut unpacked).ok()?;
-    Elf::parse(unpacked.0.into(), &elf.path).ok()
-}
-
-struct Bounded(Vec<u8>);
-
-impl Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > LARGEST_MINI_DEBUG_INFO {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    let unpacked = unpack_xz(elf.section(".gnu_debugdata")?.data);
+    let refuse = |error: &_| {
+        note(format_args!(".gnu_debugdata of {} is left out: {error}", elf.path.display()))
+    };
+    Elf::parse(unpacked.inspect_err(refuse).ok()?.into(), &elf.path).ok()
 }

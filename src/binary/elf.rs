@@ -15,11 +15,9 @@ use self_cell::self_cell;
 
 use super::Bytes;
 use super::unpacked::unpack;
+use crate::error::note;
 use crate::model::{Abi, FileAddress, FileIdentity, FileOffset, Mapping, ProcessAddress};
 use crate::os::RootedPath;
-
-/// No section is unpacked to more than this.
-pub const LARGEST_SECTION: u64 = 4 << 30;
 
 pub struct Elf {
     pub path: PathBuf,
@@ -180,10 +178,7 @@ impl Elf {
 
     pub fn section(&self, name: &str) -> Option<Section<'_>> {
         let section = self.find_section(name)?;
-        let packed = section
-            .compressed_data()
-            .ok()
-            .filter(|packed| packed.uncompressed_size <= LARGEST_SECTION)?;
+        let packed = section.compressed_data().ok()?;
         let data = if packed.format == CompressionFormat::None {
             packed.data
         } else {
@@ -191,7 +186,14 @@ impl Elf {
             // The table's first entry stands for no section, and is not among those listed.
             let slots =
                 self.unpacked.get_or_init(|| vec![OnceLock::new(); sections.count() + 1].into());
-            slots.get(section.index().0)?.get_or_init(|| unpack(self.data(), packed)).as_deref()?
+            let unpack = || {
+                let unpacked = unpack(self.data(), packed);
+                let refuse = |error: &_| {
+                    note(format_args!("{name} of {} is left out: {error}", self.path.display()))
+                };
+                unpacked.inspect_err(refuse).ok()
+            };
+            slots.get(section.index().0)?.get_or_init(unpack).as_deref()?
         };
         Some(Section { address: FileAddress(section.address()), data })
     }
@@ -225,15 +227,38 @@ impl Elf {
         Some(FileAddress(segment.address.wrapping_add(offset.0.wrapping_sub(segment.offset))))
     }
 
+    /// What a process that has the file's code at `code` adds to the file's addresses.
+    pub fn shift_of(&self, code: &Mapping<'_>) -> Option<u64> {
+        let end = code.offset.0.saturating_add(code.size);
+        let overlaps = |found: &&Segment| {
+            found.executable
+                && found.offset < end
+                && code.offset.0 < found.offset.saturating_add(found.size)
+        };
+        let own = self.loaded().find(overlaps)?;
+        Some(
+            code.start
+                .0
+                .wrapping_add(own.offset)
+                .wrapping_sub(code.offset.0)
+                .wrapping_sub(own.address),
+        )
+    }
+
+    /// Whether an earlier writable segment has the same page of the file, as lld and mold lay it out.
+    pub fn is_mapped_twice(&self, address: FileAddress, page_size: u64) -> bool {
+        let Some(offset) = self.offset_of(address) else { return false };
+        let earlier =
+            self.loaded().filter(|found| found.address.saturating_add(found.size) <= address.0);
+        earlier.filter(|found| found.writable).any(|found| {
+            let end = found.offset.saturating_add(found.size);
+            (found.offset / page_size..end.div_ceil(page_size)).contains(&(offset.0 / page_size))
+        })
+    }
+
     /// Where the file's read-only data is, in a process that has its code at `code`.
     pub fn constant_mappings<'a>(&self, code: &Mapping<'a>) -> Vec<Mapping<'a>> {
-        let mapped = code.offset.0..code.offset.0.saturating_add(code.size);
-        let Some(own) =
-            self.loaded().find(|found| found.executable && mapped.contains(&found.offset))
-        else {
-            return Vec::new();
-        };
-        let shift = code.start.0.wrapping_add(own.offset - code.offset.0).wrapping_sub(own.address);
+        let Some(shift) = self.shift_of(code) else { return Vec::new() };
         let mapping = |found: &Segment| Mapping {
             start: ProcessAddress(found.address.wrapping_add(shift)),
             size: found.size,

@@ -12,8 +12,6 @@ mod ptrace;
 mod transport;
 pub mod wire;
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 pub use engine::{Engine, Needs, Prepared, Unsupported};
@@ -23,7 +21,7 @@ use crate::fetch::Copying;
 use crate::model::{BlockedCall, Clock, Record, Timestamp};
 use crate::probe::Plan;
 use crate::spec::CallSelection;
-use crate::target::{ExitStatusSource, Order, Progress, Scope};
+use crate::target::{Order, Progress, Scope};
 
 pub struct Request<'a> {
     pub scope: &'a Scope,
@@ -83,11 +81,6 @@ impl Capture {
             Running::Kernel(engine) => Box::new(engine.remote()),
             Running::Ptrace(engine) => Box::new(engine.remote()),
         }
-    }
-
-    /// Set where the engine itself waits for the launched target.
-    pub fn exit_status(&self) -> Option<Arc<ExitStatusSource>> {
-        if let Running::Ptrace(engine) = &self.0 { Some(engine.exit_status()) } else { None }
     }
 
     /// Waits for the next records, passes them to `each` in order, and returns the time up to

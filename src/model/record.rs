@@ -3,18 +3,21 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Abi, Comm, FileOffset, Pid, ProcessAddress, Slots, StackEnd, Tid, Timestamp};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record<'a> {
     pub time: Timestamp,
     pub cpu: u32,
     pub pid: Pid,
     pub tid: Tid,
+    #[serde(borrow)]
     pub body: Body<'a>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Body<'a> {
     CallEntry(CallEntry<'a>),
     CallExit(CallExit<'a>),
@@ -29,7 +32,6 @@ pub enum Body<'a> {
     },
     Death(Death),
     Hit(Hit<'a>),
-    Sample(Sample<'a>),
     Mapping(Mapping<'a>),
     /// Code that the kernel has made at run time, such as a BPF program. Without a name, it is freed.
     KernelCode {
@@ -52,9 +54,18 @@ pub enum Body<'a> {
     LostEvents(u64),
     /// Mapping, fork or comm records went missing.
     LostContext(u64),
+    /// A breakpoint that no probe answered for has raised SIGTRAP.
+    StrayTrap {
+        address: ProcessAddress,
+        /// The code around it, which is in the middle.
+        code: &'a [u8],
+    },
+    /// It comes last because serde numbers the others without it. ptrace takes no samples.
+    #[serde(skip)]
+    Sample(Sample<'a>),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CallEntry<'a> {
     pub abi: Abi,
     pub number: u32,
@@ -65,6 +76,7 @@ pub struct CallEntry<'a> {
     pub entered_earlier: bool,
     /// How many calls with a shown return are around it, where a recording says so.
     pub depth: usize,
+    #[serde(borrow)]
     pub copied: Slots<'a>,
 }
 
@@ -79,15 +91,16 @@ pub struct BlockedCall {
     pub copied: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CallExit<'a> {
     pub result: i64,
     /// A fatal signal ended the call, and the program never sees the result.
     pub killed: bool,
+    #[serde(borrow)]
     pub copied: Slots<'a>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Death {
     pub comm: Comm,
     /// As `wait` encodes it.
@@ -143,7 +156,7 @@ pub struct RecordedCall {
 }
 
 /// One hit of one of our own probes, with all that was fetched for it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Hit<'a> {
     pub site: usize,
     /// Of the probed instruction.
@@ -153,12 +166,15 @@ pub struct Hit<'a> {
     pub period: u64,
     /// An earlier hit in the same frame was lost, so no call that is open there can be trusted.
     pub follows_loss: bool,
+    /// A debugger holds the thread.
+    pub is_debugged: bool,
     /// How many hits have been lost so far without their frames being known.
     pub blind_losses: u64,
+    #[serde(borrow)]
     pub copied: Slots<'a>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Mapping<'a> {
     pub start: ProcessAddress,
     pub size: u64,
@@ -168,7 +184,7 @@ pub struct Mapping<'a> {
 }
 
 /// What tells the mapped file from another one at the same path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FileIdentity {
     BuildId { bytes: [u8; 20], size: u8 },
     Inode { number: u64, generation: u64 },

@@ -1,5 +1,7 @@
 //! What was copied from the target at one event: a run of slots, each a header and its bytes.
 
+use serde::{Deserialize, Serialize, Serializer};
+
 use super::{shared_enum, shared_struct};
 
 shared_enum! {
@@ -120,8 +122,15 @@ impl<'a> Slot<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct Slots<'a>(pub &'a [u8]);
+
+/// As one run of bytes, since a derived form would go through a stack one byte at a time.
+impl Serialize for Slots<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
 
 impl<'a> Slots<'a> {
     /// Passes over the kinds that only a later release knows.

@@ -2,11 +2,13 @@
 //! target's root. Any stage may use it; it depends on `model` and `arch`.
 
 pub mod descriptors;
+mod folder;
 pub mod kallsyms;
 pub mod procfs;
 mod rooted_path;
 mod roots;
 pub mod tracefs;
 
+pub use folder::Folder;
 pub use rooted_path::RootedPath;
 pub use roots::{Root, Roots};

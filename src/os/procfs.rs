@@ -46,6 +46,20 @@ pub fn task_flags(tid: Tid) -> Option<u64> {
     statistic(tid, 9)
 }
 
+/// Where in its memory a process has its command line.
+pub fn arguments_place(pid: Pid) -> Option<std::ops::Range<u64>> {
+    Some(statistic(pid.main_thread(), 48)?..statistic(pid.main_thread(), 49)?)
+}
+
+/// The same for all the processes that come from one exec.
+pub fn stack_start(tid: Tid) -> Option<u64> {
+    statistic(tid, 28)
+}
+
+pub fn parent(tid: Tid) -> Option<Pid> {
+    statistic(tid, 4).map(|id| Pid(id as u32))
+}
+
 /// A field of a live thread's `stat`, numbered as in proc(5).
 fn statistic(tid: Tid, number: usize) -> Option<u64> {
     let stat = fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?;

@@ -175,7 +175,7 @@ pub(super) fn handle(path: &Path) -> io::Result<File> {
     Ok(nix::fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?.into())
 }
 
-fn path_of(handle: &File) -> PathBuf {
+pub(super) fn path_of(handle: &File) -> PathBuf {
     format!("/proc/self/fd/{}", handle.as_raw_fd()).into()
 }
 

@@ -11,6 +11,7 @@ use super::notation::Context;
 use super::pattern::{Form, Pattern};
 use super::prototypes;
 use super::target::{Target, check_count};
+use crate::arch;
 use crate::binary::{Binary, DieId, Dynamic, Symbol, demangle};
 use crate::error::{note, suggestion};
 use crate::fetch::Type;
@@ -242,6 +243,10 @@ fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> 
             None if pattern.is_glob() => note(format_args!(
                 "leaving out {function}: its first instruction cannot be probed safely"
             )),
+            None if binary.elf.bytes_at(wanted).is_some_and(arch::is_syscall) => bail!(
+                "the instruction at {:#x} makes a system call, and a probe on it would crash the target; trace that call with -k, or probe the instruction before it",
+                wanted.0
+            ),
             None => bail!("the kernel cannot safely probe the instruction at {:#x}", wanted.0),
         }
     }

@@ -12,7 +12,7 @@ use super::program::Candidate;
 use super::target::Target;
 use crate::arch;
 use crate::binary::{self, Binary, Cache, Marker};
-use crate::error::suggestion;
+use crate::error::{note, suggestion};
 use crate::fetch::Type;
 use crate::model::Operand;
 use crate::os::{Root, RootedPath};
@@ -36,9 +36,18 @@ pub(super) fn find(
             let matching = markers
                 .into_iter()
                 .filter(|marker| wanted.matches(&marker.event_name().replace('-', "__")));
-            found.extend(
-                matching.map(|marker| (marker.event_name(), Target::Marker(file.clone(), marker))),
-            );
+            for marker in matching {
+                let (name, code) = (marker.event_name(), file.binary.code_around(marker.address));
+                let Some((address, true)) = code.and_then(|code| code.safe_place(marker.address))
+                else {
+                    note(format_args!(
+                        "leaving out {name} at {:#x}: it cannot be probed safely",
+                        marker.address.0
+                    ));
+                    continue;
+                };
+                found.push((name, Target::Marker(file.clone(), Marker { address, ..marker })));
+            }
         }
         Ok(found)
     };

@@ -2,7 +2,9 @@
 //!
 //! Depends on `model`, `arch`, `binary`, `os`, `spec` and `fetch`.
 
+mod coverage;
 mod debug;
+mod fingerprints;
 mod function;
 mod kernel;
 pub mod lasting;
@@ -25,9 +27,10 @@ mod target;
 
 use anyhow::Result;
 
+pub use coverage::Coverage;
 pub use debug::variables_at;
+pub use fingerprints::{Certainty, Fingerprints, REACH};
 pub use library::{Files, ProbeFile};
-pub use namesakes::Namesakes;
 pub use pattern::Pattern;
 pub use plan::{Feed, Parameter, Plan, ProbeEvent, Source, TrackedCall};
 pub use planner::CONTEXT_FIELDS;

@@ -14,7 +14,7 @@ use crate::os::procfs;
 const MOST_WARNINGS: usize = 10;
 
 pub struct Namesakes {
-    probed: Vec<Rc<ProbeFile>>,
+    pub probed: Vec<Rc<ProbeFile>>,
     warned: HashSet<(PathBuf, FileIdentity)>,
 }
 
@@ -29,10 +29,6 @@ impl Namesakes {
             }
         }
         Self { probed, warned: HashSet::new() }
-    }
-
-    pub fn has_probed_files(&self) -> bool {
-        !self.probed.is_empty()
     }
 
     /// Once for each file, and only where it is sure to be none of the probed ones.
@@ -63,6 +59,14 @@ fn unversioned(path: &Path) -> Option<&str> {
     let Some((stem, _)) = name.split_once(".so") else { return Some(name) };
     let is_version = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     Some(stem.rsplit_once('-').filter(|(_, last)| is_version(last)).map_or(stem, |(rest, _)| rest))
+}
+
+/// A copy of the same build passes too.
+pub fn may_be(file: &ProbeFile, mapping: &Mapping<'_>) -> bool {
+    match mapping.identity {
+        FileIdentity::Inode { number, .. } => file.id().is_none_or(|id| id.may_be(number)),
+        identity => identity.is_of(file.binary.elf.build_id()),
+    }
 }
 
 fn is_another(file: &ProbeFile, tid: Tid, mapping: &Mapping<'_>) -> bool {

@@ -8,15 +8,18 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use nix::unistd::geteuid;
 
 use super::encode::{self, Put};
 use super::header::{self, Header};
 use super::kinds;
 use crate::error::Failure;
+
+const DEFAULT_NAME: &str = "perf.data";
 
 pub struct RecordingFile {
     file: File,
@@ -29,12 +32,22 @@ impl RecordingFile {
     /// Only its owner can read a new file. An existing one becomes `.old`.
     pub fn create(path: &Path) -> Result<Self> {
         let failed = || format!("cannot write the recording to {}", path.display());
-        let is_stream = path.metadata().is_ok_and(|found| !found.is_file())
-            || (path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc")));
+        // Anyone who can write in the folder knows the default name, and may have put a trap there.
+        let is_default = path == DEFAULT_NAME;
+        let is_stream = if is_default {
+            let is_own_pipe = |found: fs::Metadata| {
+                found.file_type().is_fifo() && found.uid() == geteuid().as_raw()
+            };
+            path.symlink_metadata().is_ok_and(|found| found.is_dir() || is_own_pipe(found))
+        } else {
+            path.metadata().is_ok_and(|found| !found.is_file())
+                || (path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc")))
+        };
         let file = if path == "-" {
             io::stdout().as_fd().try_clone_to_owned().map(File::from)
         } else if is_stream {
-            OpenOptions::new().append(true).custom_flags(libc::O_NOCTTY).open(path)
+            let no_link = if is_default { libc::O_NOFOLLOW } else { 0 };
+            OpenOptions::new().append(true).custom_flags(libc::O_NOCTTY | no_link).open(path)
         } else {
             set_aside(path).and_then(|()| {
                 OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)

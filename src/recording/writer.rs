@@ -167,6 +167,7 @@ impl Writer {
             Body::Gone => context(perf::PERF_RECORD_EXIT, 0, &|out| {
                 out.int(pid).int(pid).int(tid).int(tid).word(stamp.time.0)
             }),
+            Body::StrayTrap { .. } => {}
             Body::LostEvents(count) => {
                 context(perf::PERF_RECORD_LOST, 0, &|out| out.word(stamp.id).word(*count));
                 // perf warns of the first kind, but totals only this one.

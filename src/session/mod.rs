@@ -24,7 +24,7 @@ use crate::error::{Failure, note};
 use crate::fetch::Copying;
 use crate::model::{BlockedCall, Body, Clock, Pid, Record, Timestamp};
 use crate::os::procfs;
-use crate::probe::Namesakes;
+use crate::probe::Coverage;
 use crate::symbols::{Environment, Mode};
 use crate::target::{
     Attached, End, GroupSignalDetector, Inherited, Order, Scope, Supervisor, Suspended, Watched,
@@ -62,7 +62,7 @@ pub struct Session<'a> {
     scope: Scope,
     blocked: Vec<BlockedCall>,
     prelude: Prelude,
-    namesakes: Namesakes,
+    coverage: Coverage,
     interest: Interest,
 }
 
@@ -164,13 +164,18 @@ impl<'a> Session<'a> {
         let privilege_warning = subject.privilege_warning(args);
         let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
 
-        let namesakes = Namesakes::new(&selection.probes);
-        let request = request(args, &selection, &scope, &chosen, interest, &namesakes);
+        let coverage = Coverage::new(&selection.probes, args.is_system_wide());
+        let request = request(args, &selection, &scope, &chosen, interest, &coverage);
         let (clock, prepared) = (request.clock, chosen.prepare(args, &request)?);
         let is_ptrace = matches!(prepared, Prepared::Ptrace);
         let is_filtered = is_ptrace && args.seccomp && !args.attaches();
         if is_ptrace && args.seccomp && !is_filtered {
             note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
+        }
+        if is_filtered && procfs::own_property("Seccomp").is_some_and(|mode| mode == "2") {
+            note(
+                "rtrace runs under a seccomp filter, and with --seccomp-bpf the calls which that denies are not shown",
+            );
         }
         if let Some(warning) = privilege_warning
             && !is_ptrace
@@ -191,7 +196,7 @@ impl<'a> Session<'a> {
             scope,
             blocked,
             prelude,
-            namesakes,
+            coverage,
             interest,
         };
         Ok((selection, session))
@@ -200,6 +205,11 @@ impl<'a> Session<'a> {
     /// Lets the target run, and feeds `sink` until the capture ends or it can use no more.
     pub fn run(mut self, mut sink: impl Sink) -> Result<End> {
         self.prelude.read(&self.scope, |record| sink.push(record));
+        if matches!(self.scope, Scope::Listed { .. }) && self.coverage.needs_mappings() {
+            let mut threads = self.scope.threads();
+            threads.dedup_by_key(|(pid, _)| *pid);
+            threads.into_iter().for_each(|(pid, tid)| self.coverage.inspect(pid, tid));
+        }
         let in_progress = InProgress::new(self.blocked);
         if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
             note(subject::describe(&self.scope));
@@ -215,15 +225,15 @@ impl<'a> Session<'a> {
             (None, Some(attached)) => Watched::Attached(attached),
             (None, None) => Watched::Nothing,
         };
-        let exit_status =
-            self.capture.exit_status().filter(|_| matches!(watched, Watched::Child(..)));
-        let supervisor =
-            Supervisor::start(watched, exit, &self.inherited, self.capture.remote(), exit_status)?;
+        let supervisor = Supervisor::start(watched, exit, &self.inherited, self.capture.remote())?;
 
         let pumped = pump(&mut self.capture, in_progress, &mut sink, |record| {
-            let Body::Mapping(mapping) = &record.body else { return true };
-            self.namesakes.warning(record.pid, record.tid, mapping).iter().for_each(note);
-            self.interest == Interest::Names
+            self.coverage.observe(record);
+            match record.body {
+                Body::Mapping(_) => self.interest == Interest::Names,
+                Body::StrayTrap { .. } => false,
+                _ => true,
+            }
         });
         let mut warnings = Vec::new();
         let finished = sink.finish(|| {
@@ -231,6 +241,7 @@ impl<'a> Session<'a> {
             warnings.clone()
         });
         warnings.iter().for_each(note);
+        self.coverage.finish();
         let outcome = pumped.and(finished);
         match &outcome {
             Ok(0) => {}
@@ -250,10 +261,9 @@ fn request<'a>(
     scope: &'a Scope,
     chosen: &engine::Chosen,
     interest: Interest,
-    namesakes: &Namesakes,
+    coverage: &Coverage,
 ) -> Request<'a> {
     let plan = &selection.probes;
-    let has_namesakes = namesakes.has_probed_files() && !args.is_system_wide();
     Request {
         scope,
         inherit: !args.no_inherit,
@@ -268,7 +278,7 @@ fn request<'a>(
             directory: !args.paths.is_empty(),
         },
         plan,
-        needs_mappings: interest == Interest::Names || has_namesakes,
+        needs_mappings: interest == Interest::Names || coverage.needs_mappings(),
         ring_size: args.ring_size,
         verbosity: args.verbosity,
     }

@@ -25,7 +25,7 @@ pub struct Suspended {
     program: PathBuf,
     /// A byte here releases the child; the end of the pipe tells it to give up.
     gate: Option<File>,
-    /// Carries exec's errno, or closes when exec succeeds.
+    /// Carries a byte once the child is ready. Then it carries exec's errno, or closes when exec succeeds.
     report: File,
     running: bool,
 }
@@ -45,19 +45,26 @@ impl Suspended {
 
         // SAFETY: this process has one thread, and the child leaves only by exec or _exit.
         match unsafe { unistd::fork() }.context("cannot start a process")? {
-            ForkResult::Parent { child } => Ok(Self {
-                pid: Pid(child.as_raw() as u32),
-                handle: procfs::pidfd(Pid(child.as_raw() as u32))
-                    .context("cannot watch the target")?,
-                program: command.program.clone(),
-                gate: Some(gate.into()),
-                report: report.into(),
-                running: false,
-            }),
+            ForkResult::Parent { child } => {
+                drop(reporter);
+                Self {
+                    pid: Pid(child.as_raw() as u32),
+                    handle: procfs::pidfd(Pid(child.as_raw() as u32))
+                        .context("cannot watch the target")?,
+                    program: command.program.clone(),
+                    gate: Some(gate.into()),
+                    report: report.into(),
+                    running: false,
+                }
+                .once_ready()
+            }
             ForkResult::Child => {
                 drop(gate);
-                let mut is_filtered = [0];
+                let (mut reporter, mut is_filtered) = (File::from(reporter), [0]);
+                admit_tracers_below(unistd::getppid().as_raw());
+                let _ = reporter.write_all(&[0]);
                 if File::from(gate_exit).read_exact(&mut is_filtered).is_ok() {
+                    admit_tracers_below(0);
                     let errno = command
                         .identity
                         .as_ref()
@@ -77,7 +84,7 @@ impl Suspended {
                             unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
                             Errno::last()
                         });
-                    let _ = File::from(reporter).write_all(&(errno as i32).to_ne_bytes());
+                    let _ = reporter.write_all(&(errno as i32).to_ne_bytes());
                 }
                 // SAFETY: _exit runs none of the parent's clean-up.
                 unsafe { libc::_exit(127) }
@@ -85,11 +92,18 @@ impl Suspended {
         }
     }
 
+    fn once_ready(mut self) -> Result<Self> {
+        self.report
+            .read_exact(&mut [0])
+            .context("the process that was to run the command has ended")?;
+        Ok(self)
+    }
+
     pub fn pid(&self) -> Pid {
         self.pid
     }
 
-    /// Becomes readable at the child's end. Later is too late to open one: a tracer may have reaped it.
+    /// Becomes readable at the child's end.
     pub fn handle(&self) -> Result<OwnedFd> {
         self.handle.try_clone().context("cannot watch the target")
     }
@@ -113,7 +127,6 @@ impl Suspended {
 impl Drop for Suspended {
     fn drop(&mut self) {
         if !self.running {
-            // Through its pidfd, since a tracer may have reaped it already.
             // SAFETY: the call is given no information to read.
             unsafe {
                 libc::syscall(
@@ -127,6 +140,13 @@ impl Drop for Suspended {
             let _ = waitid(Id::PIDFd(self.handle.as_fd()), WaitPidFlag::WEXITED);
         }
     }
+}
+
+/// Yama otherwise admits only an ancestor, and the ptrace engine's holder is a sibling. Zero stands
+/// for none. Without Yama the call fails, and is not needed.
+fn admit_tracers_below(pid: i32) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, pid as libc::c_ulong, 0, 0, 0) };
 }
 
 fn assume(identity: &Identity) -> nix::Result<()> {

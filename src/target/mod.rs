@@ -15,7 +15,7 @@ pub use group_signals::GroupSignalDetector;
 pub use inherited::Inherited;
 pub use launch::Suspended;
 pub use readers::readers_of;
-pub use supervise::{End, ExitStatusSource, Order, Progress, Supervisor, Watched};
+pub use supervise::{End, Order, Progress, Supervisor, Watched};
 
 use crate::model::{Pid, Tid};
 

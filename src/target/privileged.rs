@@ -64,6 +64,12 @@ pub fn after_perf(tid: Tid) -> Option<String> {
     // This fails first for nearly all, and costs least.
     let program = std::fs::read_link(format!("/proc/{tid}/exe")).ok()?;
     procfs::task_flags(tid).filter(|flags| flags & EXITING == 0)?;
+    // A first thread also ends when another one runs exec, and that one then has its id.
+    let (uid, gid) = (id(tid, "Uid", 0)?, id(tid, "Gid", 0)?);
+    let is_raised = id(tid, "Uid", 1)? != uid || id(tid, "Gid", 1)? != gid;
+    let link = format!("/proc/{tid}/exe");
+    let is_sealed = uid != 0 && Path::new(&link).metadata().ok()?.mode() & 0o044 == 0;
+    (is_raised || is_sealed || gain(link.as_ref(), uid, gid).is_some()).then_some(())?;
     Some(format!(
         "process {tid} has gained privileges by running {}, and {DETACHED}",
         program.display()

@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::time::ClockId;
 use nix::unistd;
 
 use super::{Attached, GroupSignalDetector, Inherited};
@@ -20,6 +20,10 @@ use crate::model::Pid;
 const GRACE: Duration = Duration::from_secs(2);
 /// How long the target's children may outlive it before the user is told why rtrace still runs.
 const ORPHAN_NOTICE: Duration = Duration::from_secs(1);
+/// Signals this close together are one request, as when timeout(1) signals rtrace and then its group.
+const ONE_REQUEST: Duration = Duration::from_millis(250);
+/// A trace of which nothing could be written for this long has a reader that is stalled.
+const STALLED_AFTER: Duration = Duration::from_secs(1);
 const TICK_MS: u16 = 50;
 
 pub enum Watched {
@@ -66,7 +70,6 @@ impl Supervisor {
         exit: Option<OwnedFd>,
         inherited: &Inherited,
         order: Box<dyn Fn(Order) -> Progress + Send>,
-        exit_status: Option<Arc<ExitStatusSource>>,
     ) -> Result<Self> {
         let signals = SignalFd::with_flags(
             &inherited.watched,
@@ -79,7 +82,7 @@ impl Supervisor {
             exit,
             written: Some(written),
             order,
-            exit_status,
+            asked_to_stop: None,
             end: None,
             deadline: None,
         };
@@ -103,7 +106,8 @@ struct Watch {
     exit: Option<OwnedFd>,
     written: Option<UnixStream>,
     order: Box<dyn Fn(Order) -> Progress + Send>,
-    exit_status: Option<Arc<ExitStatusSource>>,
+    /// When the first signal came that was meant for rtrace itself.
+    asked_to_stop: Option<Instant>,
     end: Option<End>,
     deadline: Option<(Instant, Overdue)>,
 }
@@ -111,6 +115,8 @@ struct Watch {
 enum Overdue {
     LeaveTarget(Signal),
     ExplainWait,
+    /// With how long the writing thread had run by then.
+    GiveUpIfStalled(Signal, Option<Duration>),
 }
 
 impl Watch {
@@ -148,20 +154,36 @@ impl Watch {
                         "the target has ended, but processes that it started are still traced; Ctrl-C stops",
                     );
                 }
+                Some((_, Overdue::GiveUpIfStalled(signal, spent))) if self.written.is_some() => {
+                    let is_cleaned_up = (self.order)(Order::Stop) == Progress::CleanedUp;
+                    if is_cleaned_up && time_spent_writing() == spent {
+                        note_unless_blocked(
+                            "interrupted again; the rest of the trace is not written",
+                        );
+                        End::Signal(signal as i32).carry_out();
+                    }
+                    self.watch_for_stall(signal);
+                }
                 _ => {}
             }
         }
         self.end.unwrap_or(End::Status(0))
     }
 
+    fn watch_for_stall(&mut self, signal: Signal) {
+        let overdue = Overdue::GiveUpIfStalled(signal, time_spent_writing());
+        self.deadline = Some((Instant::now() + STALLED_AFTER, overdue));
+    }
+
     fn on_signal(&mut self, signal: Signal) {
         let (Watched::Child(pid, group_signals) | Watched::Timer(pid, group_signals), Some(_)) =
             (&self.watched, &self.exit)
         else {
-            // With the capture over and cleaned up, only a stalled reader can be keeping us.
-            if (self.order)(Order::Stop) == Progress::CleanedUp && self.written.is_some() {
-                note("interrupted again; the rest of the trace is not written");
-                End::Signal(signal as i32).carry_out();
+            (self.order)(Order::Stop);
+            if self.asked_to_stop.get_or_insert_with(Instant::now).elapsed() > ONE_REQUEST
+                && !matches!(self.deadline, Some((_, Overdue::GiveUpIfStalled(..))))
+            {
+                self.watch_for_stall(signal);
             }
             // Ctrl-C is the usual way to end a trace that has no end of its own.
             self.end =
@@ -182,7 +204,7 @@ impl Watch {
     fn check_target(&mut self) {
         match &self.watched {
             Watched::Child(pid, _) | Watched::Timer(pid, _) if self.exit.is_some() => {
-                let Some(status) = reap(*pid, self.exit_status.as_deref()) else { return };
+                let Some(status) = reap(*pid) else { return };
                 let exited =
                     libc::WIFEXITED(status).then(|| End::Status(libc::WEXITSTATUS(status) as u8));
                 (self.exit, self.end) =
@@ -208,29 +230,25 @@ fn discard_pending(signal: Signal) {
     unsafe { libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &now) };
 }
 
-/// The wait status of a launched target. While ptrace holds it, only the tracer may wait for it.
-#[derive(Default)]
-pub struct ExitStatusSource(OnceLock<Option<i32>>);
-
-impl ExitStatusSource {
-    pub fn settle(&self, status: i32) {
-        self.0.get_or_init(|| Some(status));
-    }
-
-    /// The tracer has let go.
-    pub fn release(&self) {
-        self.0.get_or_init(|| None);
-    }
+/// None while the child runs, or while a tracer has yet to hear of its end.
+fn reap(pid: Pid) -> Option<i32> {
+    let mut status = 0;
+    // SAFETY: `status` is a live integer. nix's wrapper rejects real-time signals.
+    let found = unsafe { libc::waitpid(pid.0 as i32, &mut status, libc::WNOHANG) };
+    (found > 0).then_some(status)
 }
 
-/// None while the child runs.
-fn reap(pid: Pid, exit_status: Option<&ExitStatusSource>) -> Option<i32> {
-    exit_status.map_or(Some(None), |exit_status| exit_status.0.get().copied())?.or_else(|| {
-        let mut status = 0;
-        // SAFETY: `status` is a live integer. nix's wrapper rejects real-time signals.
-        let found = unsafe { libc::waitpid(pid.0 as i32, &mut status, libc::WNOHANG) };
-        (found > 0 && !libc::WIFSTOPPED(status)).then_some(status)
-    })
+/// The stalled reader may be that of standard error.
+fn note_unless_blocked(message: &'static str) {
+    let _ = std::thread::Builder::new().spawn(move || note(message));
+    std::thread::sleep(Duration::from_millis(TICK_MS.into()));
+}
+
+/// How long the thread that writes the trace has run.
+fn time_spent_writing() -> Option<Duration> {
+    // The kernel numbers a thread's own clock by its id.
+    let clock = !(std::process::id() as libc::clockid_t) << 3 | 6;
+    ClockId::from_raw(clock).now().ok().map(Duration::from)
 }
 
 impl End {

@@ -181,6 +181,7 @@ impl<'a> Timeline<'a> {
             Body::Hit(hit) => {
                 self.hits.push(record, hit, (&mut self.unwinder, &self.processes), emit_with_slots)
             }
+            Body::StrayTrap { .. } => {}
             Body::LostEvents(count) => {
                 self.calls.note_loss(record.time);
                 emit(event(record, Comm::default(), Kind::Lost(*count)));

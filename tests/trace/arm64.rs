@@ -49,6 +49,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("masks", "masks; rtrace --engine ptrace -o trace -e probe_masks:probed masks; grep -c probed trace"),
     ("ignorer", "rtrace --engine ptrace --seccomp-bpf -o trace -e probe_ignorer:probed,getppid ignorer; grep -c probed trace"),
     ("attach", "sleep 100 & sleep 1; for engine in kernel ptrace; do rtrace --engine $engine -q --format json -p $! true; done; kill $!"),
+    ("patient", "patient 30 > said & until [ -s said ]; do sleep 1; done; rtrace --engine ptrace -q -o trace -p $!; tail -n 1 said; grep -c -m 1 recvmmsg trace"),
     ("record", "HOME=/tmp rtrace record -q --call-graph dwarf -e probe_stacks:leaf stacks-signed signal; HOME=/tmp rtrace script --format json"),
     ("kprobe", "rtrace --format json -k --no-syscalls -e 'kprobe:do_sys_openat2/return,args=path=$arg2:string/' storm open 1"),
     ("seccomp", "su guest -c 'rtrace -q --seccomp-bpf --format json -e getppid,probe_libc:strlen/nr=1/ storm getppid 3'"),
@@ -79,10 +80,11 @@ fn output(name: &str) -> &'static str {
     let boot = || {
         let cross =
             |fixture, flags, name: &str| compile("aarch64-linux-gnu-gcc", fixture, flags, name);
-        let mut programs: Vec<_> = ["zoo", "markers", "masks", "ignorer", "storm", "patching"]
-            .iter()
-            .map(|name| cross(name, "-O2", name))
-            .collect();
+        let mut programs: Vec<_> =
+            ["zoo", "markers", "masks", "ignorer", "storm", "patching", "patient"]
+                .iter()
+                .map(|name| cross(name, "-O2", name))
+                .collect();
         // busybox has a ping of its own.
         programs.push(
             build(concat!(
@@ -265,4 +267,10 @@ fn attaching_recording_kprobes_and_seccomp_work() {
         [select(&events, "syscall", "getppid").len(), select(&events, "exit", "").len()],
         [3, 1]
     );
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn no_blocked_call_fails_because_ptrace_attaches() {
+    assert_eq!(output("patient"), format!("{}1\n", crate::harm::PATIENT));
 }

@@ -36,6 +36,8 @@ fn versus_strace(options: &str, setup: &str, command: &str) -> (usize, Vec<Strin
         counts
     });
     let mut theirs = lines_of(theirs);
+    // These depend on the timing: CPU times, and the end of an exec that began under another id.
+    theirs.retain(|line| !line.contains(" s */") && !line.ends_with(" ) = 0"));
     let total = theirs.len();
     theirs.retain(|line| {
         ours.get_mut(line).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
@@ -93,7 +95,7 @@ fn a_wide_range_of_calls_decodes_as_in_strace() {
     kernel_engine_only!();
     needs!("strace");
     // Under -x, strace counts the NUL of a netlink string as a binary byte.
-    for options in ["", "-s 3", "-s 300", "-x -e !recvmsg", "-xx"] {
+    for options in ["", "-s 3", "-s 300", "-x -e !recvmsg", "-xx -e !recvmsg"] {
         assert_like_strace(options, "", &fixture("zoo", ""));
     }
 }

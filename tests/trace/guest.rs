@@ -51,6 +51,8 @@ const SCRIPTS: &[(&str, &str)] = &[
               for event in 'kprobe:do_sys_openat2/args=a=$arg2:string b=$arg2:string/' probe:opening; do
                   rtrace --format json --no-syscalls -s 6000 -e \"$event\" fetching open 5000 2>&1 | grep AAA
               done; rtrace probe -q -d opening"),
+    // On one CPU, the thread that raises it has to run while the target waits.
+    ("semaphore", "taskset 1 rtrace --engine kernel -q --no-syscalls -o /dev/null -e sdt_app:tick silent tick"),
     // This comes last, since a lockdown cannot be lifted.
     ("lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
                   rtrace --no-syscalls -e kprobe:schedule true; rtrace true 2>&1 | grep -e ptrace -e exited"),
@@ -61,7 +63,8 @@ static GUEST: Guest = Guest::new(&guest::NATIVE, programs, SCRIPTS);
 fn programs() -> Vec<String> {
     let plain =
         ["storm", "stacks", "edges", "family", "markers", "patching"].map(|name| fixture(name, ""));
-    [&plain[..], &[crate::functions::program("-fno-builtin"), fetch::program()]].concat()
+    let by_lld = fixture("silent", "-fuse-ld=lld");
+    [&plain[..], &[crate::functions::program("-fno-builtin"), fetch::program(), by_lld]].concat()
 }
 
 fn output(name: &str) -> &'static str {
@@ -209,8 +212,8 @@ fn a_refusal_or_a_miss_names_its_cause() {
     );
     let missed =
         output("missed").split("the kernel missed ").nth(1).and_then(|rest| rest.split(' ').next());
-    // The guest's own watchdog sleeps too.
-    assert!((104..110).contains(&missed.unwrap().parse::<u32>().unwrap()), "{missed:?}");
+    // The guest's watchdog sleeps too, and so does rtrace, for as long as the threads take to end.
+    assert!((104..4096).contains(&missed.unwrap().parse::<u32>().unwrap()), "{missed:?}");
     assert_eq!(output("lockdown").matches("locked down").count(), 2, "{}", output("lockdown"));
     assert!(
         output("lockdown").contains("using ptrace") && output("lockdown").contains("exited with 0")
@@ -254,4 +257,10 @@ fn yamas_limits_on_ptrace_are_named_with_their_remedy() {
     let expected =
         [[true, true, false, false], [false, true, true, true], [true, false, false, false]];
     assert_eq!(levels.iter().map(|level| seen(level)).collect::<Vec<_>>(), expected, "{levels:?}");
+}
+
+#[test]
+fn a_semaphore_that_lld_has_mapped_twice_is_raised_on_one_cpu() {
+    needs_guest!();
+    assert_eq!(output("semaphore"), "1\n");
 }

@@ -9,7 +9,7 @@ const NOBODY: &str =
     "setpriv --reuid 65534 --regid 65534 --clear-groups env -u RTRACE_ENGINE HOME=$PWD";
 
 /// A folder that the user nobody may write to, with `$N` running a command as that user.
-fn as_nobody(script: &str) -> Run {
+pub fn as_nobody(script: &str) -> Run {
     shell(&format!("cp $R rtrace; chmod 777 .; N=\"{NOBODY}\"; {script}"))
 }
 
@@ -221,7 +221,7 @@ fn a_setuid_program_gets_a_warning_from_either_engine() {
     }
 }
 
-const STEPPED: &str = "probe_stepping:*_first/return/";
+pub const STEPPED: &str = "probe_stepping:*_first/return/";
 
 #[test]
 fn every_hit_is_counted_once_among_threads_and_real_time_signals() {
@@ -327,7 +327,7 @@ fn detaching_says_that_sigtrap_is_no_longer_ignored_only_after_a_hit() {
 }
 
 /// A checksum of the code of a process.
-fn code_of(pid: &str) -> String {
+pub fn code_of(pid: &str) -> String {
     shell_output(&format!(
         "grep ' r-xp .*/' /proc/{pid}/maps | while IFS='- ' read start end rest; do
              dd if=/proc/{pid}/mem bs=4096 skip=$((0x$start / 4096)) count=$(((0x$end - 0x$start) / 4096)) status=none
@@ -424,7 +424,7 @@ fn a_stopped_target_stays_stopped_until_it_is_continued_and_ctrl_z_stops_the_job
 #[test]
 fn a_command_that_ends_at_once_keeps_its_trace_and_status() {
     needs!("strace");
-    // strace holds the main thread back until the tracing thread has reaped the command.
+    // strace holds the main thread back until the command has ended.
     let output = shell_output(
         "strace -o /dev/null -e inject=pidfd_open,signalfd4:delay_enter=300000 $R --engine ptrace -o - -e exit_group sh -c 'exit 7' || echo status $?",
     );

@@ -12,6 +12,9 @@ use crate::model::{Abi, sign_extend};
 
 /// `brk #0`
 pub const BREAKPOINT: &[u8] = &[0, 0, 0x20, 0xd4];
+/// `brk #5`, which a uprobe puts there.
+pub const KERNEL_BREAKPOINT: &[u8] = &[0xa0, 0, 0x20, 0xd4];
+pub const RESULT_REPLACES_FIRST_ARGUMENT: bool = true;
 /// How far past a breakpoint the thread is when it stops.
 pub const BREAKPOINT_ADVANCE: u64 = 0;
 /// The `si_code` of its signal.
@@ -52,9 +55,28 @@ impl Saved {
         self.0[FLAGS]
     }
 
-    /// A call's result replaces its first argument here, so one that has ended cannot be restarted.
-    pub fn restarting(self, _is_harmless: impl Fn(Abi, u32) -> bool) -> Option<Self> {
-        None
+    pub fn set_first_argument(&mut self, _abi: Abi, value: u64) {
+        self.0[0] = value;
+    }
+
+    pub fn set_result(&mut self, result: i64) {
+        self.0[0] = result as u64;
+    }
+
+    /// If a call that `is_harmless` to repeat has ended in EINTR: registers that make it again. Its
+    /// result has replaced its first argument, so that must be known.
+    pub fn restarting(
+        mut self,
+        first_argument: Option<u64>,
+        memory: &impl EmulatedMemory,
+        is_harmless: impl Fn(Abi, u32) -> bool,
+    ) -> Option<Self> {
+        const CALL_NUMBER: usize = 8;
+        let call = self.0[PC].wrapping_sub(4);
+        let was_interrupted = self.0[0] as i64 == -i64::from(libc::EINTR)
+            && super::is_syscall(&memory.read(call, 4)?.to_le_bytes());
+        (self.0[0], self.0[PC]) = (first_argument?, call);
+        (was_interrupted && is_harmless(Abi::Native, self.0[CALL_NUMBER] as u32)).then_some(self)
     }
 
     fn set(&mut self, register: usize, value: u64) {
@@ -76,6 +98,15 @@ impl Displaced {
         let instruction = Instruction::decode(word);
         (!matches!(instruction, Instruction::Delicate | Instruction::Literal { size: None, .. }))
             .then_some(Self { word, instruction })
+    }
+
+    pub fn size(&self) -> usize {
+        size_of_val(&self.word)
+    }
+
+    /// What is not emulated runs anywhere.
+    pub fn can_run_at(&self, _address: u64, _slot: u64) -> bool {
+        true
     }
 
     /// Does what the instruction does, if that depends on its address.
@@ -107,7 +138,7 @@ impl Displaced {
         true
     }
 
-    /// The instruction at `address`, made to run at `slot`. What is not emulated runs anywhere.
+    /// The instruction at `address`, made to run at `slot`.
     pub fn relocated(&self, _address: u64, _slot: u64) -> Vec<u8> {
         self.word.to_le_bytes().into()
     }

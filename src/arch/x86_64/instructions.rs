@@ -77,10 +77,13 @@ impl<'a> Function<'a> {
             if instruction.is_invalid() || (instruction.ip() > address.0 && is_jump_target()) {
                 return None;
             }
-            if can_probe(&instruction) {
+            // Linux 6.18 to 7.2 turn a probe on a five-byte no-op into a call, which overwrites the
+            // red zone. A function keeps nothing there when it starts.
+            let is_long_nop = instruction.mnemonic() == Mnemonic::Nop && instruction.len() == 5;
+            if can_probe(&instruction) && (!is_long_nop || instruction.ip() == self.start.0) {
                 return Some((FileAddress(instruction.ip()), keeps_registers));
             }
-            if instruction.flow_control() != FlowControl::Next {
+            if instruction.flow_control() != FlowControl::Next || sees_stepping(&instruction) {
                 return None;
             }
             keeps_registers &=
@@ -193,7 +196,17 @@ fn can_probe(instruction: &Instruction) -> bool {
     let traps =
         matches!(instruction.flow_control(), FlowControl::Interrupt | FlowControl::Exception)
             || instruction.mnemonic() == Mnemonic::Hlt;
-    instruction.encoding() == EncodingKind::Legacy && !prefixed && !traps
+    instruction.encoding() == EncodingKind::Legacy
+        && !prefixed
+        && !traps
+        && !sees_stepping(instruction)
+}
+
+/// A system call that is stepped from a copy returns into that copy, and pushing the flags saves the
+/// one that makes the processor step.
+fn sees_stepping(instruction: &Instruction) -> bool {
+    use Mnemonic::{Pushf, Pushfd, Pushfq, Syscall, Sysenter, Xbegin};
+    matches!(instruction.mnemonic(), Syscall | Sysenter | Pushf | Pushfd | Pushfq | Xbegin)
 }
 
 #[cfg(test)]
@@ -214,6 +227,24 @@ mod tests {
         );
         // vzeroupper; again: jmp again
         assert_eq!(function(&[0xc5, 0xf8, 0x77, 0xeb, 0xfe]).safe_place(FileAddress(0x100)), None);
+    }
+
+    #[test]
+    fn a_probe_moves_past_a_five_byte_nop_unless_the_function_starts_with_it() {
+        // nopl 0(%rax,%rax), twice; ret
+        let code = [0x0f, 0x1f, 0x44, 0, 0, 0x0f, 0x1f, 0x44, 0, 0, 0xc3];
+        let places = [0x100, 0x105].map(|at| function(&code).safe_place(FileAddress(at)));
+        assert_eq!(places, [0x100, 0x10a].map(|at| Some((FileAddress(at), true))));
+    }
+
+    #[test]
+    fn no_probe_goes_on_what_would_see_the_stepping() {
+        // syscall, sysenter, int $0x80 and pushf, each before a ret
+        for code in
+            [&[0x0f, 0x05, 0xc3][..], &[0x0f, 0x34, 0xc3], &[0xcd, 0x80, 0xc3], &[0x9c, 0xc3]]
+        {
+            assert_eq!(function(code).safe_place(FileAddress(0x100)), None);
+        }
     }
 
     #[test]

@@ -9,6 +9,9 @@ use crate::arch::EmulatedMemory;
 use crate::model::{Abi, Operand};
 
 pub const BREAKPOINT: &[u8] = &[0xcc];
+/// What a uprobe puts there.
+pub const KERNEL_BREAKPOINT: &[u8] = BREAKPOINT;
+pub const RESULT_REPLACES_FIRST_ARGUMENT: bool = false;
 /// How far past a breakpoint the thread is when it stops.
 pub const BREAKPOINT_ADVANCE: u64 = 1;
 /// The `si_code` of its signal.
@@ -45,9 +48,24 @@ impl Saved {
         self.0[FLAGS]
     }
 
+    pub fn set_first_argument(&mut self, abi: Abi, value: u64) {
+        const BX: usize = 5;
+        const DI: usize = 14;
+        self.0[if abi == Abi::Native { DI } else { BX }] = value;
+    }
+
+    pub fn set_result(&mut self, result: i64) {
+        self.0[RESULT] = result as u64;
+    }
+
     /// If a call that `is_harmless` to repeat has ended in EINTR: registers with which the kernel
     /// restarts it, unless a handler runs.
-    pub fn restarting(mut self, is_harmless: impl Fn(Abi, u32) -> bool) -> Option<Self> {
+    pub fn restarting(
+        mut self,
+        _first_argument: Option<u64>,
+        _memory: &impl EmulatedMemory,
+        is_harmless: impl Fn(Abi, u32) -> bool,
+    ) -> Option<Self> {
         const RESTART_WITHOUT_HANDLER: i64 = -514;
         let abi = crate::arch::Registers::from_kernel(self.as_kernel()).abi;
         let was_interrupted = self.0[RESULT] as i64 == -i64::from(libc::EINTR);
@@ -101,6 +119,17 @@ impl Displaced {
         })
     }
 
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Whether a copy at `slot` can still reach the data of the one at `address`.
+    pub fn can_run_at(&self, address: u64, slot: u64) -> bool {
+        let data = address.wrapping_add(self.instruction.ip_rel_memory_address());
+        let distance = data.wrapping_sub(slot + self.bytes.len() as u64);
+        self.distance_at.is_none() || i32::try_from(distance as i64).is_ok()
+    }
+
     /// Does what the instruction does, for the simple ones that most probes are on.
     pub fn emulate(&self, registers: &mut Saved, memory: &impl EmulatedMemory) -> bool {
         let (found, mut distance) = (&self.instruction, self.instruction.len() as u64);
@@ -127,7 +156,7 @@ impl Displaced {
         address & u64::MAX >> (64 - 8 * self.word)
     }
 
-    /// The instruction at `address`, made to run at `slot`, which is in the same file.
+    /// The instruction at `address`, made to run at `slot`.
     pub fn relocated(&self, address: u64, slot: u64) -> Vec<u8> {
         let mut bytes = self.bytes.clone();
         if let Some(field) = self.distance_at.and_then(|at| bytes[at..].first_chunk_mut()) {

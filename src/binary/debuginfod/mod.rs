@@ -3,7 +3,7 @@
 mod server;
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use super::Elf;
 use super::bytes::WeakBytes;
 use crate::error::note;
 use crate::model::hex;
+use crate::os::Folder;
 use server::{Fault, Server};
 
 /// The longest that elfutils takes.
@@ -124,11 +125,12 @@ fn unnamed_file(place: Option<&Path>) -> io::Result<File> {
 }
 
 fn store(elf: &Elf, place: &Path) -> io::Result<()> {
-    let folder = place.parent().unwrap_or(place);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let build = place.parent().unwrap_or(place);
+    let folder = Folder::make(build.parent().unwrap_or(build))?;
+    let folder = folder.make_inside(build.file_name().unwrap_or_default().as_ref())?;
+    let mut file = tempfile::NamedTempFile::new_in(folder.path())?;
     file.write_all(elf.data())?;
     file.as_file().sync_data()?;
-    file.persist(place)?;
+    file.persist(folder.path().join(place.file_name().unwrap_or_default()))?;
     Ok(())
 }

@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use super::btf::KernelTypes;
 use super::layouts::Settings;
 use super::loader::{Loader, MapSize};
-use super::{Ring, sys};
+use super::{Ring, semaphores, sys};
 use crate::capture::transport::shared_memory::{SharedMemory, page_size};
 use crate::fetch::{self, Code, Op};
 
@@ -69,6 +69,8 @@ impl Instance {
                 "threads" => MapSize::Entries(MOST_THREADS),
                 "kept" => MapSize::Entries(kept_if(Op::Keep)),
                 "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
+                "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,
+                "semaphore_requests" => MapSize::Entries(semaphores::ring_size() as u32),
                 "listed" | "commands" | "sites" | "places" => {
                     MapSize::Entries(given.unwrap_or(0).max(1) as u32)
                 }

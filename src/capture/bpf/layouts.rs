@@ -3,11 +3,14 @@
 
 use crate::fetch::Limits;
 use crate::model::{shared_enum, shared_struct};
+use crate::probe::REACH;
 
 /// The room for the fields of `struct scratch`, ahead of its slots.
 pub const SCRATCH_FIELDS: usize = 768;
 /// A uprobe's file is named by our descriptor, after this.
 pub const PATH_PREFIX: &str = "/proc/self/fd/";
+/// How long a thread waits for its semaphore to be raised.
+pub const SEMAPHORE_WAIT_NS: u64 = 1_000_000_000;
 /// The program calls these as helpers, and the loader replaces them.
 pub const DISABLE_PREEMPTION: i32 = 0x7000_0001;
 pub const ENABLE_PREEMPTION: i32 = 0x7000_0002;
@@ -32,6 +35,7 @@ shared_enum! {
         Exec = 4,
         Death = 5,
         Hit = 6,
+        Trap = 7,
     }
 
     pub enum RecordFlag {
@@ -41,6 +45,7 @@ shared_enum! {
         InCall = 8,
         LastThread = 16,
         FollowsLoss = 32,
+        Debugged = 64,
     }
 
     /// What a site's hit does to a call that is paired with its return.
@@ -84,7 +89,8 @@ shared_struct! {
         /// Whether probes also fire in threads that are not traced.
         pub checks_threads: u8,
         pub keeps_ended_threads: u8,
-        pub filter_cpus: u16,
+        pub filter_cpus: u8,
+        pub raises_semaphores: u8,
         /// A bit for each traced CPU.
         pub cpus: [u8; 1024],
     }
@@ -99,6 +105,7 @@ shared_struct! {
         pub launched_pid: u64,
         pub probes_are_on: u64,
         pub has_frame_notes: u64,
+        pub unraised_semaphores: u64,
     }
 
     pub struct ListedKey {
@@ -130,6 +137,8 @@ shared_struct! {
         /// One hit in so many is picked. With zero, one after each `interval` of nanoseconds.
         pub period: u64,
         pub interval: u64,
+        /// Where this is not zero, the site only raises the semaphore that is so far from it.
+        pub semaphore_distance: u64,
         /// The program keeps these two.
         pub hits: u64,
         pub next_time: u64,
@@ -165,6 +174,21 @@ shared_struct! {
         pub address: u64,
         pub period: u64,
         pub blind_losses: u64,
+    }
+
+    pub struct TrapRecord {
+        pub header: Header,
+        pub address: u64,
+        /// The breakpoint starts in the middle.
+        pub code: [u8; 2 * REACH],
+    }
+
+    pub struct SemaphoreRequest {
+        pub time: u64,
+        pub address: u64,
+        pub tid: u32,
+        /// What it holds now.
+        pub count: u32,
     }
 
     /// The part of a `siginfo_t` that the kernel uses.
@@ -225,6 +249,7 @@ mod tests {
             ("MostFrameRecords", MOST_FRAME_RECORDS as u64),
             ("ScratchFields", SCRATCH_FIELDS as u64),
             ("PathPrefix", PATH_PREFIX.len() as u64),
+            ("SemaphoreWaitNs", SEMAPHORE_WAIT_NS),
             ("DisablePreemption", DISABLE_PREEMPTION as u64),
             ("EnablePreemption", ENABLE_PREEMPTION as u64),
         ]);
@@ -232,7 +257,8 @@ mod tests {
             SlotKind, SlotStatus, SlotHeader, DescriptorFlag, Descriptor, Op, Instruction, Limits,
             Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
-            HitRecord, SignalInfo, SignalRecord, TaskRecord, BlockedThread
+            HitRecord, TrapRecord, SemaphoreRequest, SignalInfo, SignalRecord, TaskRecord,
+            BlockedThread
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

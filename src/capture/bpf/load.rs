@@ -12,7 +12,7 @@ use super::instance::{Blueprint, Instance};
 use super::layouts::{Settings, Status};
 use super::loader::{self, Kind};
 use super::sites::SiteTable;
-use super::{Tracer, settings};
+use super::{Tracer, semaphores, settings};
 use crate::capture::Request;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::error::note;
@@ -24,6 +24,8 @@ const MOST_RINGS: usize = 32;
 /// For the scratch space of all the hits that can be in progress at once.
 const SCRATCH_BUDGET: u32 = 16 << 20;
 const MOST_SCRATCHES: u32 = 1024;
+/// Any other tracepoint's program has the name of its tracepoint.
+const ON_TRAP: &str = "on_trap";
 
 struct Builder<'a> {
     request: &'a Request<'a>,
@@ -59,8 +61,7 @@ impl Tracer {
         if follows_threads {
             builder.add_threads(needs.system_calls, check_threads[1], calls)?;
         }
-        let tracepoint_count = builder.programs.len();
-        let mut hooks = Vec::new();
+        let (mut hooks, mut _semaphores) = (Vec::new(), None);
         for (is_in_kernel, is_needed) in [(false, needs.uprobes), (true, needs.kprobes)] {
             if is_needed {
                 let table = SiteTable::new(request.plan, is_in_kernel)?;
@@ -69,12 +70,25 @@ impl Tracer {
                     is_in_kernel,
                     check_threads[usize::from(is_in_kernel)],
                 )?;
+                if let Some(instance) =
+                    builder.instances.last().filter(|_| table.raises_semaphores())
+                {
+                    _semaphores =
+                        Some(semaphores::serve(instance.loader.map("semaphore_requests")?)?);
+                }
                 hooks.extend(table.hooks);
             }
         }
 
-        let mut loaded = builder.load_programs()?;
-        let mut probes = loaded.split_off(tracepoint_count).into_iter();
+        let (mut tracepoints, mut probe_programs) = (Vec::new(), [None, None]);
+        for (&(_, name, kind), program) in builder.programs.iter().zip(builder.load_programs()?) {
+            match kind {
+                Kind::Uprobe => probe_programs[0] = Some(program),
+                Kind::Kprobe => probe_programs[1] = Some(program),
+                _ if name == ON_TRAP => tracepoints.push(("signal_deliver", program)),
+                _ => tracepoints.push((name, program)),
+            }
+        }
         let first = builder.instances.first().context("there is nothing to load")?;
         first.fill_hash("listed", settings::listed(request).into_iter().map(|key| (key, 0_u8)))?;
         let status = SharedMemory::map(first.loader.map(".bss")?, 0, size_of::<Status>(), true)?;
@@ -82,12 +96,13 @@ impl Tracer {
             status.word(offset_of!(Status, launched_pid)).store(pid.0.into(), Ordering::Release);
         }
         Ok(Self {
-            tracepoints: builder.programs.iter().map(|(_, name, _)| *name).zip(loaded).collect(),
-            probe_programs: [needs.uprobes, needs.kprobes].map(|has| has.then(|| probes.next())?),
+            tracepoints,
+            probe_programs,
             instances: builder.instances,
             status,
             hooks,
             links: Vec::new(),
+            _semaphores,
             reported_lost: 0,
         })
     }
@@ -158,6 +173,7 @@ impl Builder<'_> {
             may_sleep: (!is_in_kernel).into(),
             is_in_kernel: is_in_kernel.into(),
             checks_threads: checks_threads.into(),
+            raises_semaphores: table.raises_semaphores().into(),
             ..self.common
         };
         let limits = Limits::for_programs(sites.clone().map(|site| &site.program));
@@ -179,6 +195,9 @@ impl Builder<'_> {
         instance.fill_array("sites", &table.sites)?;
         instance.fill_hash("places", table.places.iter().copied())?;
         self.programs.push((self.instances.len() - 1, name, kind));
+        if !is_in_kernel {
+            self.programs.push((self.instances.len() - 1, ON_TRAP, Kind::Tracepoint));
+        }
         Ok(())
     }
 

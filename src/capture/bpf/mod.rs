@@ -8,6 +8,7 @@ mod layouts;
 mod load;
 mod loader;
 mod ring;
+mod semaphores;
 mod settings;
 mod sites;
 mod sys;
@@ -44,6 +45,8 @@ pub struct Tracer {
     probe_programs: [Option<OwnedFd>; 2],
     hooks: Vec<Hook>,
     links: Vec<OwnedFd>,
+    /// Keeps the thread that raises semaphores running.
+    _semaphores: Option<std::io::PipeWriter>,
     reported_lost: u64,
 }
 
@@ -121,6 +124,10 @@ impl Tracer {
         let skipped: u64 = programs.filter_map(|found| sys::skipped_runs(found.as_fd()).ok()).sum();
         if skipped > 0 {
             warnings.push(format!("the kernel skipped the tracer {skipped} times, for any process, while it was preempted; up to that many events are missing"));
+        }
+        let unraised = self.count(offset_of!(Status, unraised_semaphores));
+        if unraised > 0 {
+            warnings.push(format!("{unraised} times a marker's semaphore could not be raised, so it did not fire in that process; use --engine ptrace"));
         }
         let blind = self.count(offset_of!(Status, blind_losses));
         if blind > 0 {

@@ -36,6 +36,11 @@ impl Ring {
 
     /// Returns false if it stopped at a record that is still being written.
     pub fn drain(&mut self, batch: &mut Batch) -> bool {
+        self.for_each(|record| batch.push(wire::time(record), Origin::Bpf, record))
+    }
+
+    /// The same, for whatever its records are.
+    pub fn for_each(&mut self, mut each: impl FnMut(&[u8])) -> bool {
         let end = self.producer.word(0).load(Ordering::Acquire);
         let mut position = self.consumer.word(0).load(Ordering::Relaxed);
         while position < end {
@@ -47,8 +52,7 @@ impl Ring {
             let size = (header & !DISCARDED) as usize;
             if header & DISCARDED == 0 {
                 // SAFETY: the record is committed, and stays until our position passes it.
-                let record = unsafe { self.producer.bytes(at + HEADER, size) };
-                batch.push(wire::time(record), Origin::Bpf, record);
+                each(unsafe { self.producer.bytes(at + HEADER, size) });
             }
             position += (HEADER + size).next_multiple_of(8) as u64;
         }

@@ -1,13 +1,16 @@
 //! The plan's sites as the program's table, and the trace events that it is attached to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::AsRawFd;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 
 use super::layouts::{PATH_PREFIX, Pairing, PlaceKey, Site};
 use super::settings::PIECE;
+use crate::capture::transport::shared_memory::page_size;
+use crate::error::note;
 use crate::fetch::{Code, StackCopying};
 use crate::probe::{self, ExitKind, Location, Meaning, Plan};
 use crate::spec::Sampling;
@@ -25,7 +28,8 @@ pub struct Hook {
 /// For one of the two kinds of probe.
 pub struct SiteTable {
     pub code: Code,
-    /// Numbered from 1, and as in the plan. Those of the other kind are left empty.
+    /// Numbered from 1, and as in the plan. Those of the other kind are left empty, and any that
+    /// raise semaphores come last.
     pub sites: Vec<Site>,
     pub places: Vec<(PlaceKey, u32)>,
     pub hooks: Vec<Hook>,
@@ -43,12 +47,15 @@ impl SiteTable {
         let sites = vec![Site::zeroed(); plan.sites.len() + 1];
         let mut table = Self { code, sites, places, hooks };
         let (mut places, mut positions) = (Vec::<Place<'_>>::new(), HashMap::new());
+        let mut located = Vec::new();
         for (site, number) in plan.sites.iter().zip(1..) {
-            let location = &site.location;
-            if location.is_in_kernel() != is_in_kernel {
-                continue;
+            if site.location.is_in_kernel() == is_in_kernel {
+                table.sites[number] = entry(plan, site, table.code.add(&site.program));
+                located.push((site.location.clone(), number));
             }
-            table.sites[number] = entry(plan, site, table.code.add(&site.program));
+        }
+        table.add_semaphore_raisers(&mut located);
+        for (location, number) in located.iter().map(|(location, number)| (location, *number)) {
             let identity = match (key(location)?, location) {
                 (None, Location::Kernel { place, .. }) => Err(place),
                 (key, _) => Ok(key),
@@ -67,6 +74,38 @@ impl SiteTable {
         places.iter().for_each(|place| table.link(&place.sites));
         table.add_hooks(&places)?;
         Ok(table)
+    }
+
+    /// The kernel raises a semaphore in the first writable mapping of its page. Under lld and mold
+    /// that is one which is about to become read-only, and which the program never looks at. So a
+    /// site where the file's code starts to run raises the real one. The kernel does lower that.
+    fn add_semaphore_raisers(&mut self, located: &mut Vec<(Location, usize)>) {
+        let mut seen = HashSet::new();
+        for (location, _) in located.clone() {
+            let Location::User { file, address, semaphore: Some(semaphore), .. } = &location else {
+                continue;
+            };
+            let elf = &file.binary.elf;
+            if elf.is_mapped_twice(*semaphore, page_size() as u64)
+                && seen.insert((Rc::as_ptr(file), *address))
+            {
+                let start = elf.section(".init").map_or(elf.entry, |section| section.address);
+                if !elf.is_code(start) {
+                    note(format_args!(
+                        "the markers of {} fire only in processes that already run; use --engine ptrace",
+                        file.name()
+                    ));
+                    continue;
+                }
+                located.push((Location::in_file(file, start), self.sites.len()));
+                let semaphore_distance = semaphore.0.wrapping_sub(start.0);
+                self.sites.push(Site { semaphore_distance, ..Site::zeroed() });
+            }
+        }
+    }
+
+    pub fn raises_semaphores(&self) -> bool {
+        self.sites.iter().any(|site| site.semaphore_distance != 0)
     }
 
     fn link(&mut self, numbers: &[usize]) {

@@ -4,7 +4,7 @@ use bytemuck::{Pod, pod_read_unaligned};
 
 use super::layouts::{
     BlockedThread, EntryRecord, ExitRecord, Header, HitRecord, RecordFlag, RecordKind,
-    SignalRecord, TaskRecord,
+    SignalRecord, TaskRecord, TrapRecord,
 };
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::model::{
@@ -50,10 +50,15 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
                 comm: Comm::new(&hit.comm),
                 period: hit.period,
                 follows_loss: has(RecordFlag::FollowsLoss),
+                is_debugged: has(RecordFlag::Debugged),
                 blind_losses: hit.blind_losses,
                 copied,
             })
         }
+        RecordKind::Trap => Body::StrayTrap {
+            address: ProcessAddress(split::<TrapRecord>(bytes)?.0.address),
+            code: &bytes[std::mem::offset_of!(TrapRecord, code)..],
+        },
         RecordKind::Signal => Body::Signal {
             comm: Comm::new(&split::<SignalRecord>(bytes)?.0.comm),
             info: &bytes[std::mem::offset_of!(SignalRecord, info)..],

@@ -184,6 +184,13 @@ impl Events {
                     }
                     (bindings::PERF_RECORD_FORK, Some(pid)) => self.guard.pin(pid),
                     (bindings::PERF_RECORD_FORK | bindings::PERF_RECORD_EXIT, None) => {}
+                    // A second thread's exec has ended the first one, and the pin with it.
+                    (bindings::PERF_RECORD_COMM, _) => {
+                        let pid = wire::process(record);
+                        if !self.guard.pins.contains_key(&pid) {
+                            self.guard.pin(pid);
+                        }
+                    }
                     _ => was_urgent = true,
                 }
                 batch.push(time, Origin::Perf, record);

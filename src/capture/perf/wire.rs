@@ -61,6 +61,10 @@ pub fn lost_count(record: &[u8]) -> &[u8] {
     record.get(HEADER + 8..HEADER + 16).unwrap_or_default()
 }
 
+pub fn process(record: &[u8]) -> Pid {
+    Pid(wire::body(record).int().unwrap_or(0))
+}
+
 /// For a fork or exit record, the process if it is about a first thread.
 pub fn changed_process(record: &[u8]) -> Option<Pid> {
     let mut cursor = wire::body(record);

@@ -1,42 +1,28 @@
-//! Taking hold of the threads.
+//! Taking hold of the threads, and of every other process that has the same memory.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use nix::errno::Errno;
 
+use super::forks::FORKS;
 use super::space::Space;
 use super::sys;
 use super::tracer::Tracer;
-use crate::model::{Pid, Tid};
+use crate::abi;
+use crate::model::{Abi, Pid, Tid};
 use crate::os::procfs;
+use crate::target::Scope;
 
-/// Where a stop is all that woke them, these return EINTR. They have done nothing by then.
-const NOT_RESTARTED: [&str; 17] = [
-    "epoll_wait",
-    "epoll_pwait",
-    "epoll_pwait2",
-    "semop",
-    "semtimedop",
-    "rt_sigtimedwait",
-    "io_getevents",
-    "accept",
-    "accept4",
-    "read",
-    "readv",
-    "recvfrom",
-    "recvmsg",
-    "write",
-    "writev",
-    "sendto",
-    "sendmsg",
-];
+/// How long a thread may take to stop.
+const PATIENCE: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_micros(200);
 
 impl Tracer<'_> {
-    fn options(&self) -> i32 {
+    pub fn options(&self, must_follow: bool) -> i32 {
         let forks =
             libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
         // Whatever has our breakpoints or our filter must be traced, shown or not.
@@ -45,104 +31,131 @@ impl Tracer<'_> {
         let filter = libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_EXITKILL;
         libc::PTRACE_O_TRACESYSGOOD
             | libc::PTRACE_O_TRACEEXEC
-            | if follows { forks } else { 0 }
+            | if follows || must_follow { forks } else { 0 }
             | if self.setup.is_filtered { filter } else { 0 }
     }
 
-    /// `processes` are shown whole. Of other processes, only `threads` are.
-    pub fn attach(&mut self, processes: &[Pid], threads: &[(Pid, Tid)]) -> Result<()> {
-        let mut all: Vec<_> = self
-            .launched
-            .iter()
-            .chain(processes)
-            .copied()
-            .chain(threads.iter().map(|(pid, _)| *pid))
-            .collect();
-        all.sort();
-        all.dedup();
-        for pid in all {
-            let is_shown = |tid| {
-                threads.iter().all(|(other, _)| *other != pid) || threads.contains(&(pid, tid))
-            };
-            let Some(&first) = procfs::threads(pid).first() else { continue };
-            let (space, mut tried) = (Rc::new(RefCell::new(Space::default())), HashSet::new());
-            // Until all are held, one that is not may start another.
-            while let Some(new) = Some(
-                procfs::threads(pid)
-                    .into_iter()
-                    .filter(|&tid| tried.insert(tid))
-                    .collect::<Vec<_>>(),
-            )
-            .filter(|new| !new.is_empty())
-            {
-                for tid in
-                    new.into_iter().filter(|&tid| is_shown(tid) || !self.setup.points.is_empty())
-                {
-                    match sys::seize(tid, self.options()) {
-                        Ok(()) => {}
-                        // It has ended, or it is the child of one that we hold.
-                        Err(Errno::ESRCH) => continue,
-                        Err(_)
-                            if procfs::tracer(tid)
-                                .is_none_or(|tracer| tracer.0 == sys::own_thread().0) =>
-                        {
-                            continue;
-                        }
-                        Err(errno) => {
-                            return Err(anyhow!(
-                                "cannot trace {tid} with ptrace: {}",
-                                super::checks::explain_refusal(tid, errno)
-                            ));
-                        }
-                    }
-                    let interrupted = procfs::blocked_call(tid).filter(|_| !self.is_launching);
-                    self.add(tid, pid, space.clone(), is_shown(tid)).interrupted = interrupted;
-                    self.comm(tid, self.setup.clock.now());
-                    sys::interrupt(tid);
+    pub fn attach(&mut self) -> Result<()> {
+        match self.setup.scope {
+            Scope::Launched(pid) => self.hold(*pid, |_| true)?,
+            Scope::Listed { processes, threads } => {
+                let is_shown = |tid| {
+                    threads.iter().any(|(_, listed)| *listed == tid)
+                        || procfs::process_of(tid).is_some_and(|pid| processes.contains(&pid))
+                };
+                for &pid in processes.iter().chain(threads.iter().map(|(pid, _)| pid)) {
+                    self.hold(pid, is_shown)?;
                 }
             }
-            if !self.is_launching {
-                *space.borrow_mut() = Space::new(first, &self.setup.points);
-                self.read_trap_action(first);
-            }
+            Scope::System { .. } => bail!("ptrace cannot trace the whole system"),
         }
-        let held: Vec<_> = self.threads.iter().map(|(tid, thread)| (thread.pid, *tid)).collect();
-        let mut seen = HashSet::new();
-        held.into_iter()
-            .filter(|(pid, _)| seen.insert(*pid) && !self.is_launching)
-            .for_each(|(_, tid)| self.look(tid));
         self.await_blocked_calls();
         Ok(())
     }
 
+    /// Takes hold of a process, and sets its probes once nothing that we do not hold can hit them.
+    pub fn hold(&mut self, pid: Pid, is_shown: impl Fn(Tid) -> bool) -> Result<()> {
+        let has_probes = !self.setup.points.is_empty() && !self.is_launching;
+        let (space, mut tried) = (Rc::new(RefCell::new(Space::default())), HashSet::new());
+        let mut held = Vec::new();
+        // Until all are held, one that is not may start another.
+        loop {
+            let sharers = if has_probes { sharers_of(pid) } else { Vec::new() };
+            let threads_of = |pid| procfs::threads(pid).into_iter().map(move |tid| (pid, tid));
+            let threads = [pid].into_iter().chain(sharers).flat_map(threads_of);
+            let new: Vec<_> = threads.filter(|(_, tid)| tried.insert(*tid)).collect();
+            if new.is_empty() {
+                break;
+            }
+            for (pid, tid) in new {
+                if (has_probes || is_shown(tid)) && self.seize(tid)? {
+                    self.add(tid, pid, space.clone(), is_shown(tid));
+                    self.comm(tid, self.setup.clock.now());
+                    self.interrupt(tid);
+                    held.push(tid);
+                }
+            }
+            if has_probes {
+                self.await_forks(&held);
+            }
+        }
+        if let Some(&first) = held.first().filter(|_| !self.is_launching) {
+            *space.borrow_mut() = Space::new(first, &self.setup.points);
+            held.iter().for_each(|&tid| self.read_trap_action(tid));
+            self.look(first);
+        }
+        Ok(())
+    }
+
+    /// False if it has ended, or if we hold it already.
+    fn seize(&self, tid: Tid) -> Result<bool> {
+        match sys::seize(tid, self.options(false)) {
+            Ok(()) => Ok(true),
+            Err(Errno::ESRCH) => Ok(false),
+            Err(_) if procfs::tracer(tid).is_none_or(|tracer| tracer == sys::own_thread()) => {
+                Ok(false)
+            }
+            Err(errno) => {
+                bail!(
+                    "cannot trace {tid} with ptrace: {}",
+                    super::checks::explain_refusal(tid, errno)
+                )
+            }
+        }
+    }
+
+    /// A fork that began before we held its thread has a child that we are not told of. So it must
+    /// be over before there are breakpoints to copy. The stops are kept for later.
+    fn await_forks(&mut self, held: &[Tid]) {
+        let deadline = Instant::now() + PATIENCE;
+        let mut awaited: HashSet<_> = held.iter().copied().collect();
+        loop {
+            while let Ok(Some(stop)) = sys::wait(false) {
+                self.backlog.push_back(stop);
+            }
+            self.backlog.iter().for_each(|(tid, _)| _ = awaited.remove(tid));
+            awaited.retain(|&tid| is_in_fork(tid) != Some(false));
+            if awaited.is_empty() || Instant::now() > deadline {
+                return;
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
     /// So that a trace which is stopped at once still shows what each thread is blocked in.
     fn await_blocked_calls(&mut self) {
-        let deadline = Instant::now() + Duration::from_millis(200);
+        let deadline = Instant::now() + PATIENCE;
         while self.threads.values().any(|thread| thread.interrupted.is_some())
             && Instant::now() < deadline
         {
             match self.next_stop(false) {
                 Ok(Some((tid, stop))) => self.on_stop(tid, stop),
-                _ => std::thread::sleep(Duration::from_micros(200)),
+                _ => std::thread::sleep(POLL),
             }
-        }
-    }
-
-    pub fn on_interrupt(&mut self, tid: Tid) {
-        if self.threads.get(&tid).is_some_and(|thread| thread.interrupted.is_some()) {
-            undo_interruption(tid);
         }
     }
 }
 
-/// Has the kernel restart a call that only our own stop has ended. Its timeout starts anew.
-pub fn undo_interruption(tid: Tid) {
-    let is_harmless = |abi, number| {
-        crate::abi::lookup(abi, number).is_some_and(|call| NOT_RESTARTED.contains(&call.name))
+/// None for a thread that runs. Which ABI a sleeping one's call has is not known.
+fn is_in_fork(tid: Tid) -> Option<bool> {
+    let (number, _) = procfs::blocked_call(tid)?;
+    let is_fork = |abi| abi::lookup(abi, number).is_some_and(|call| FORKS.contains(&call.name));
+    Some([Abi::Native, Abi::Compat].into_iter().any(is_fork))
+}
+
+/// The other processes with the same memory, such as a child between vfork and exec.
+fn sharers_of(pid: Pid) -> Vec<Pid> {
+    let Some(&own) = procfs::threads(pid).first() else { return Vec::new() };
+    // Where the kernel will not say, a vfork shows in the parent that waits for it.
+    let is_vforked_by = |child: Tid, parent: Pid| {
+        procfs::parent(child) == Some(parent)
+            && procfs::stack_start(child) == procfs::stack_start(parent.main_thread())
+            && procfs::threads(parent).into_iter().any(|tid| is_in_fork(tid) == Some(true))
     };
-    if let Some(registers) =
-        sys::registers(tid).and_then(|registers| registers.restarting(is_harmless))
-    {
-        sys::set_registers(tid, registers);
-    }
+    let can_ask = sys::have_same_memory(own, own);
+    let shares = |other: &Pid| match other.main_thread() {
+        theirs if can_ask => sys::have_same_memory(own, theirs),
+        theirs => is_vforked_by(theirs, pid) || is_vforked_by(own, *other),
+    };
+    procfs::processes().filter(|&other| other != pid).filter(shares).collect()
 }

@@ -1,24 +1,29 @@
 //! A thread's stops at the entry and the exit of a system call.
 
-use super::queue::What;
+use super::debuggers::{EXITS, PTRACE};
+use super::forks::FORKS;
+use super::interruption::as_uninterrupted;
+use super::seccomp::FILTERS;
 use super::sys::{self, Call};
 use super::tracer::Tracer;
 use super::trap_action::ACTIONS;
 use crate::abi;
 use crate::capture::memory::{ThreadMemory, ThreadView};
 use crate::fetch::{self, Moment};
-use crate::model::{CallEntry, Pid, Tid, Timestamp};
+use crate::model::{Body, CallEntry, CallExit, Pid, Slots, Tid, Timestamp};
 
 /// The calls that we must see even where they are not shown.
-pub const FORKS: [&str; 4] = ["fork", "vfork", "clone", "clone3"];
 pub const RENAMES: [&str; 1] = ["prctl"];
 pub const MAPS: [&str; 9] =
     ["mmap", "mmap2", "munmap", "mprotect", "pkey_mprotect", "mremap", "madvise", "shmat", "ipc"];
 
 impl Tracer<'_> {
     pub fn on_call(&mut self, tid: Tid) {
+        let current = self.threads.get(&tid).and_then(|thread| thread.call).map(|(call, _)| call);
         match sys::call(tid) {
-            Some(Call::Entry { abi, number, arguments, stack_pointer }) => {
+            // A thread that stops at every call has told us of this one already.
+            Some(Call::Entry { by_filter: true, .. }) if current.is_some() => {}
+            Some(Call::Entry { abi, number, arguments, stack_pointer, .. }) => {
                 self.restore_trap_block(tid);
                 let (comm, copied) = Default::default();
                 let call = CallEntry {
@@ -32,13 +37,18 @@ impl Tracer<'_> {
                     copied,
                 };
                 self.enter(tid, call);
-                if let Some(found) =
-                    abi::lookup(abi, number).filter(|found| ACTIONS.contains(&found.name))
-                {
-                    self.begin_action(tid, found.name, &call);
+                match abi::lookup(abi, number).map_or("", |found| found.name) {
+                    name if ACTIONS.contains(&name) => self.begin_action(tid, name, &call),
+                    name if FORKS.contains(&name) => self.begin_fork(tid, name, &call),
+                    name if FILTERS.contains(&name) => self.note_own_filter(tid, name, &call),
+                    name if EXITS.contains(&name) => self.take_back(tid),
+                    PTRACE => self.make_way(tid, &call),
+                    _ => {}
                 }
             }
             Some(Call::Exit(result)) => {
+                let result = current.map_or(result, |call| as_uninterrupted(tid, &call, result));
+                self.end_fork(tid);
                 self.end_action(tid, abi::errno::of_result(result).is_none());
                 self.leave(tid, result);
                 self.lift_trap_block(tid, Some(result));
@@ -76,7 +86,7 @@ impl Tracer<'_> {
         // The time is taken last, so that a duration leaves out the copying.
         let now = self.setup.clock.now();
         let comm = self.comm(tid, now);
-        self.emit(tid, now, What::Entry(CallEntry { comm, ..call }), copied);
+        self.emit(tid, now, Body::CallEntry(CallEntry { comm, copied: Slots(&copied), ..call }));
     }
 
     /// `result` is None at the call's entry.
@@ -108,13 +118,19 @@ impl Tracer<'_> {
         if is_reported {
             let now = self.setup.clock.now();
             let copied = self.copy_arguments(pid, tid, &call, Some(result));
-            self.emit(tid, now, What::Exit(result), copied);
+            self.emit(
+                tid,
+                now,
+                Body::CallExit(CallExit { result, killed: false, copied: Slots(&copied) }),
+            );
         }
-        let Some(found) =
-            abi::lookup(call.abi, call.number).filter(|_| abi::errno::of_result(result).is_none())
-        else {
+        let Some(found) = abi::lookup(call.abi, call.number) else { return };
+        if found.name == PTRACE && result == -i64::from(libc::EPERM) {
+            self.explain_refusal(&call);
+        }
+        if abi::errno::of_result(result).is_some() {
             return;
-        };
+        }
         if RENAMES.contains(&found.name) {
             self.threads.entry(tid).and_modify(|thread| thread.named = Timestamp(0));
             self.comm(tid, self.setup.clock.now());
@@ -151,10 +167,14 @@ impl Tracer<'_> {
                 thread.space.borrow_mut().unmap(start..start.saturating_add(size));
                 false
             }
-            "mremap" => thread
-                .space
-                .borrow_mut()
-                .shift(start..start.saturating_add(size.min(third)), result),
+            "mremap" => {
+                let mut space = thread.space.borrow_mut();
+                if result != start {
+                    space.forget(result..result.saturating_add(third));
+                    space.unmap(result..result.saturating_add(third));
+                }
+                space.shift(start..start.saturating_add(size.min(third)), result)
+            }
             "madvise" => third == libc::MADV_DONTNEED as u64 && forget(start),
             "mprotect" | "pkey_mprotect" => is_executable,
             _ => true,

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
-use super::attach::undo_interruption;
+use super::interruption::undo_interruption;
 use super::sys::{self, Call, Stop};
 use super::tracer::Tracer;
 use super::trap_mask::TRAP;
 use crate::abi::errno;
-use crate::model::Tid;
+use crate::model::{Pid, Tid};
 use crate::os::procfs;
 
 /// A thread that is stuck in the kernel for longer is left to the kernel.
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 impl Tracer<'_> {
     pub fn detach(&mut self) {
         self.is_muted = true;
-        self.threads.values().for_each(|thread| thread.space.borrow_mut().restore());
+        self.restore_all();
         self.running().for_each(sys::interrupt);
         let deadline = Instant::now() + PATIENCE;
         while !self.threads.is_empty() || !self.backlog.is_empty() {
@@ -33,11 +33,47 @@ impl Tracer<'_> {
         self.warn_of_reset_traps();
     }
 
+    pub fn restore_all(&self) {
+        self.threads.keys().for_each(|&tid| self.restore(tid));
+    }
+
+    /// A first thread that has ended has no mappings to read.
+    fn restore(&self, tid: Tid) {
+        if !self.setup.points.is_empty() && procfs::start_time(tid).is_some() {
+            self.threads[&tid].space.borrow_mut().restore(tid, &self.setup.points);
+        }
+    }
+
+    /// Lets go of one process, while the others stay traced.
+    pub fn let_go_of(&mut self, pid: Pid) {
+        let own = |tracer: &Self| -> Vec<Tid> {
+            let threads = tracer.threads.iter().filter(|(_, thread)| thread.pid == pid);
+            threads.map(|(tid, _)| *tid).filter(|&tid| procfs::start_time(tid).is_some()).collect()
+        };
+        for tid in own(self) {
+            self.restore(tid);
+            sys::interrupt(tid);
+        }
+        let (deadline, mut of_others) = (Instant::now() + PATIENCE, Vec::new());
+        while !own(self).is_empty() && Instant::now() < deadline {
+            match self.next_stop(false) {
+                Ok(Some((tid, stop)))
+                    if self.threads.get(&tid).is_some_and(|thread| thread.pid != pid) =>
+                {
+                    of_others.push((tid, stop))
+                }
+                Ok(Some((tid, stop))) => self.let_go(tid, stop),
+                _ => std::thread::sleep(Duration::from_micros(200)),
+            }
+        }
+        self.backlog.extend(of_others);
+    }
+
     /// Those that may have hit a breakpoint or copied one, or whose arguments we have changed. Any
     /// other is in a call, which a stop would disturb. The kernel lets go of it as our thread ends.
     fn running(&self) -> impl Iterator<Item = Tid> {
         let running = self.threads.iter().filter(|(_, thread)| {
-            thread.call.is_none() || thread.is_forking() || thread.action_change.is_some()
+            thread.call.is_none() || thread.fork.is_some() || thread.action_change.is_some()
         });
         running.map(|(tid, _)| *tid)
     }
@@ -66,14 +102,32 @@ impl Tracer<'_> {
             {
                 return sys::resume(tid, false, 0);
             }
-            Stop::Interrupted => undo_interruption(tid),
-            Stop::Call => {
-                if let Some(Call::Exit(result)) = sys::call(tid) {
-                    self.end_action(tid, errno::of_result(result).is_none());
-                }
+            Stop::Interrupted => {
+                let interrupted = self.threads[&tid].interrupted;
+                undo_interruption(tid, interrupted.map(|(_, arguments)| arguments[0]));
             }
+            Stop::Call => match sys::call(tid) {
+                // To detach wakes a thread as a signal does, which would fail the call ahead of it.
+                Some(Call::Entry { arguments, number, .. }) => {
+                    self.restore_trap_block(tid);
+                    let interrupted = Some((number, arguments));
+                    self.threads.entry(tid).and_modify(|thread| thread.interrupted = interrupted);
+                    sys::resume(tid, true, 0);
+                    return sys::interrupt(tid);
+                }
+                Some(Call::Exit(result)) => {
+                    self.end_action(tid, errno::of_result(result).is_none());
+                    let thread = &self.threads[&tid];
+                    let arguments = thread.call.map(|(call, _)| call.registers);
+                    let arguments =
+                        arguments.or(thread.interrupted.map(|(_, arguments)| arguments));
+                    undo_interruption(tid, arguments.map(|arguments| arguments[0]));
+                }
+                None => {}
+            },
             Stop::Group(_) => {}
         }
+        self.end_fork(tid);
         self.restore_trap_block(tid);
         sys::detach(tid, signal);
         self.remove(tid);

@@ -3,16 +3,17 @@
 //! The breakpoint stays in place, so that no other thread can miss it. The instruction is emulated,
 //! or else run for one step from a copy.
 
+use std::rc::Rc;
+
 use nix::errno::Errno;
 
 use super::points::Point;
-use super::queue::What;
 use super::sys::{self, SignalInfo, Stop};
 use super::tracer::Tracer;
-use crate::arch::{self, Saved};
+use crate::arch::{self, EmulatedMemory as _, Saved};
 use crate::capture::memory::{ThreadMemory, ThreadView};
 use crate::fetch::{INPUTS, PROBED_ADDRESS};
-use crate::model::{Hit, ProcessAddress, Tid, little_endian};
+use crate::model::{Body, Hit, ProcessAddress, Slots, Tid, little_endian};
 
 /// The kernel resets the handler of one of these if it has to deliver it while it is blocked.
 const FAULTS: [i32; 6] =
@@ -29,10 +30,8 @@ impl<'a> Tracer<'a> {
         let is_trap = signal == libc::SIGTRAP && sys::signal_code(info) == arch::BREAKPOINT_CODE;
         let mut registers = is_trap.then(|| sys::registers(tid))??;
         registers.jump(registers.program_counter().wrapping_sub(arch::BREAKPOINT_ADVANCE));
-        Some((
-            self.threads.get(&tid)?.space.borrow().point_at(registers.program_counter())?,
-            registers,
-        ))
+        let mut space = self.threads.get(&tid)?.space.borrow_mut();
+        Some((space.point_at(registers.program_counter(), &self.setup.points)?, registers))
     }
 
     pub fn on_hit(&mut self, tid: Tid, point: &Point, mut registers: Saved) {
@@ -45,19 +44,26 @@ impl<'a> Tracer<'a> {
             return self.resume(tid, 0);
         }
         let Some(space) = self.threads.get(&tid).map(|thread| thread.space.clone()) else { return };
-        let slot = address.wrapping_sub(point.address.0).wrapping_add(point.slot.0);
+        let slot = space.borrow().slot_for(address, point).unwrap_or_else(|| {
+            // The instruction then runs in its own place, without its breakpoint.
+            if self.threads.values().filter(|other| Rc::ptr_eq(&other.space, &space)).count() > 1 {
+                self.warn_once(format!(
+                    "{} is in code that has been moved, where threads that hit it at once can be missed",
+                    point.name
+                ));
+            }
+            address
+        });
         let copy = point.displaced.relocated(address, slot);
-        let unused = space
-            .borrow()
-            .read(slot, copy.len())
-            .filter(|_| space.borrow().write(slot, &copy).is_some());
+        let unused =
+            space.borrow().bytes(slot, copy.len()).filter(|_| space.borrow().write(slot, &copy));
         let Some(unused) = unused else {
-            // Code that was moved by mremap may have left its slot behind. The target comes first.
+            // The target comes first.
             crate::error::note(format_args!(
                 "the probes are taken out of process {tid}: {} cannot be stepped over",
                 point.name
             ));
-            space.borrow_mut().restore();
+            space.borrow_mut().restore(tid, &self.setup.points);
             sys::set_registers(tid, registers);
             return self.resume(tid, 0);
         };
@@ -76,7 +82,9 @@ impl<'a> Tracer<'a> {
         let mut inputs = [None; INPUTS as usize];
         let words = saved.as_kernel().chunks_exact(8).map(little_endian);
         inputs.iter_mut().zip(words).for_each(|(input, word)| *input = Some(word));
-        inputs[usize::from(PROBED_ADDRESS)] = Some(address);
+        // Only in its file's own place does the address tell where that file's data is.
+        let is_at_home = self.threads[&tid].space.borrow().is_at_home(address, point);
+        inputs[usize::from(PROBED_ADDRESS)] = is_at_home.then_some(address);
         for site in &point.sites {
             self.hits[site.counting_site] += 1;
             if !self.hits[site.counting_site].is_multiple_of(site.period) {
@@ -93,7 +101,7 @@ impl<'a> Tracer<'a> {
             }
             let (address, period) = (ProcessAddress(address), site.period);
             let hit = Hit { site: site.index, address, comm, period, ..Hit::default() };
-            self.emit(tid, now, What::Hit(hit), copied);
+            self.emit(tid, now, Body::Hit(Hit { copied: Slots(&copied), ..hit }));
         }
     }
 
@@ -126,9 +134,12 @@ impl<'a> Tracer<'a> {
                 gone => return Some(gone),
             }
         };
-        match registers.program_counter() == slot {
-            true => registers.jump(address),
-            false => point.displaced.fix_up(&mut registers, address, slot, &ThreadMemory(tid)),
+        if registers.program_counter() == slot {
+            registers.jump(address);
+        } else {
+            // Unlike the thread's own, this way to its memory stays open when it is not dumpable.
+            let space = self.threads.get(&tid)?.space.borrow();
+            point.displaced.fix_up(&mut registers, address, slot, &*space);
         }
         sys::set_registers(tid, registers);
         sys::block_signals(tid, mask);

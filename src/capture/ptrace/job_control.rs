@@ -1,7 +1,8 @@
-//! Ctrl-Z. A tracer that stops freezes its target at the next stop, before any handler has run.
+//! Ctrl-Z. The shell takes the terminal back when rtrace stops, and a traced command is slow to
+//! tidy up.
 //!
 //! So rtrace holds these signals back, and lets them act once the command that it launched has
-//! stopped, which is what the shell waits to see.
+//! stopped.
 
 use std::time::Duration;
 
@@ -21,8 +22,6 @@ pub fn hold_stops() -> nix::Result<()> {
 
 /// Does nothing unless rtrace was sent the signal too, and no SIGCONT has come since.
 pub fn stop_with_target() {
-    let _ = std::thread::Builder::new().spawn(|| {
-        std::thread::sleep(DELAY);
-        stops().thread_unblock()
-    });
+    std::thread::sleep(DELAY);
+    let _ = stops().thread_unblock().and_then(|()| hold_stops());
 }

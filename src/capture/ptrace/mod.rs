@@ -1,14 +1,18 @@
 //! The engine that needs no privilege: ptrace(2) stops each thread at its system calls, its
 //! signals and our breakpoints.
 //!
-//! One thread does all the tracing, since only the thread that attached may. It queues what it
-//! sees, and when the queue is full the target waits. So nothing is ever lost.
+//! One thread of a separate process, the holder, does all the tracing. It queues what it sees, and
+//! when the queue is full the target waits. So nothing is ever lost.
 
 mod attach;
 mod calls;
 mod checks;
+mod debuggers;
 mod detach;
+mod forks;
 mod hits;
+mod holder;
+mod interruption;
 mod job_control;
 mod points;
 mod queue;
@@ -19,23 +23,28 @@ mod tracer;
 mod trap_action;
 mod trap_mask;
 
+use std::io::{PipeReader, Read};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use nix::unistd::{ForkResult, fork};
 
 pub use checks::{check, never_does};
+use holder::news;
 pub use seccomp::filter as seccomp_filter;
 
 use super::Request;
 use crate::fetch::CallPrograms;
-use crate::model::{Clock, Record, Tid, Timestamp};
-use crate::target::{ExitStatusSource, Order, Progress, Scope};
+use crate::model::{Clock, Record, Timestamp};
+use crate::target::{Order, Progress, Scope};
 
 /// What the tracing thread works by.
-struct Setup {
+struct Setup<'a> {
+    scope: &'a Scope,
     calls: CallPrograms,
     points: points::Points,
     follows_threads: bool,
@@ -46,61 +55,60 @@ struct Setup {
     clock: Clock,
 }
 
-#[derive(Default)]
-struct Control {
-    queue: queue::Queue,
-    exit_status: Arc<ExitStatusSource>,
-    stop: AtomicBool,
-    /// Set once the tracing thread has seen that, or has ended.
-    stopping: AtomicBool,
-    ended: AtomicBool,
-    thread: OnceLock<Tid>,
+/// Our end of the line to the holder.
+struct Remote {
+    line: UnixStream,
+    is_stopping: AtomicBool,
+    is_restored: AtomicBool,
 }
 
-impl Control {
+impl Remote {
     fn order(&self, order: Order) -> Progress {
-        let progress = match [&self.stopping, &self.ended].map(|flag| flag.load(Ordering::Acquire))
-        {
+        let flags = [&self.is_stopping, &self.is_restored].map(|flag| flag.load(Ordering::Acquire));
+        // The tracing ends by itself with the last thread.
+        if order == Order::Stop {
+            self.is_stopping.store(true, Ordering::Release);
+            let _ = self.line.shutdown(Shutdown::Write);
+        }
+        match flags {
             [_, true] => Progress::CleanedUp,
             [true, _] => Progress::Ended,
             _ => Progress::Running,
-        };
-        // The tracing ends by itself with the last thread.
-        if order == Order::Stop {
-            self.stop.store(true, Ordering::Release);
-            while let Some(&thread) =
-                self.thread.get().filter(|_| !self.stopping.load(Ordering::Acquire))
-            {
-                sys::wake(thread);
-                std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn next_news(&self) -> Option<u8> {
+        let mut news = [0];
+        (&self.line).read_exact(&mut news).ok().map(|()| news[0])
+    }
+
+    /// Returns whether the holder saw its work through.
+    fn listen(&self) -> bool {
+        loop {
+            match self.next_news() {
+                Some(news::TARGET_STOPPED) => job_control::stop_with_target(),
+                last => {
+                    self.is_restored.store(true, Ordering::Release);
+                    return last == Some(news::RESTORED);
+                }
             }
         }
-        progress
-    }
-}
-
-/// Marks the end however the tracing thread ends.
-struct Ending<'a>(&'a Control);
-
-impl Drop for Ending<'_> {
-    fn drop(&mut self) {
-        self.0.stopping.store(true, Ordering::Release);
-        self.0.ended.store(true, Ordering::Release);
-        self.0.exit_status.release();
-        self.0.queue.close();
     }
 }
 
 pub struct Ptrace {
-    control: Arc<Control>,
-    thread: Option<JoinHandle<()>>,
-    clock: Clock,
+    remote: Arc<Remote>,
+    records: Option<PipeReader>,
+    listener: Option<JoinHandle<bool>>,
+    /// None where it may have to outlive us.
+    holder: Option<nix::unistd::Pid>,
 }
 
 impl Ptrace {
     /// Call while this process has one thread.
     pub fn start(request: &Request<'_>, is_filtered: bool) -> Result<Self> {
         let setup = Setup {
+            scope: request.scope,
             calls: CallPrograms::new(request.calls, request.copying),
             points: points::Points::new(request.plan)?,
             follows_threads: request.needs.system_calls,
@@ -109,52 +117,46 @@ impl Ptrace {
             is_filtered,
             clock: request.clock,
         };
-        let (launched, processes, threads) = match request.scope {
-            Scope::Launched(pid) => (Some(*pid), Vec::new(), Vec::new()),
-            Scope::Listed { processes, threads } => (None, processes.clone(), threads.clone()),
-            Scope::System { .. } => anyhow::bail!("ptrace cannot trace the whole system"),
-        };
         job_control::hold_stops()?;
-        sys::allow_waking()?;
-        let (control, (ready, attached)) = (Arc::<Control>::default(), mpsc::channel());
-        let theirs = control.clone();
-        let work = move || {
-            let _ending = Ending(&theirs);
-            theirs.thread.get_or_init(sys::own_thread);
-            let mut tracer = tracer::Tracer::new(&setup, &theirs, launched);
-            let result = tracer.attach(&processes, &threads);
-            let is_attached = result.is_ok();
-            if ready.send(result).is_ok() && is_attached {
-                tracer.run();
-            }
+        let (line, far_end) = UnixStream::pair().context("cannot make a socket pair")?;
+        let (records, sender) = std::io::pipe().context("cannot make a pipe")?;
+        // SAFETY: this process has one thread, and the child leaves only by _exit.
+        let holder = match unsafe { fork() }.context("cannot start a process")? {
+            ForkResult::Parent { child } => child,
+            ForkResult::Child => holder::run(&setup, far_end, sender),
         };
-        let thread = std::thread::Builder::new()
-            .name("ptrace".into())
-            .spawn(work)
-            .context("cannot start a thread")?;
-        let engine = Self { control, thread: Some(thread), clock: request.clock };
-        attached.recv().context("the tracing thread failed")?.map(|()| engine)
-    }
-
-    pub fn exit_status(&self) -> Arc<ExitStatusSource> {
-        self.control.exit_status.clone()
+        drop((far_end, sender));
+        let (is_stopping, is_restored) = Default::default();
+        let remote = Arc::new(Remote { line, is_stopping, is_restored });
+        let (records, holder) = (Some(records), (!is_filtered).then_some(holder));
+        let mut engine = Self { remote: remote.clone(), records, listener: None, holder };
+        match remote.next_news() {
+            Some(news::ATTACHED) => {}
+            Some(news::FAILED) => bail!(std::io::read_to_string(&remote.line)?),
+            _ => bail!("the process that was to hold the target has failed"),
+        }
+        let listener = std::thread::Builder::new().spawn(move || remote.listen());
+        engine.listener = Some(listener.context("cannot start a thread")?);
+        Ok(engine)
     }
 
     pub fn remote(&self) -> impl Fn(Order) -> Progress + Send + use<> {
-        let control = self.control.clone();
-        move |order| control.order(order)
+        let remote = self.remote.clone();
+        move |order| remote.order(order)
     }
 
-    pub fn advance(&mut self, mut each: impl FnMut(&Record<'_>)) -> Timestamp {
-        let (seen, is_last) = self.control.queue.take();
-        let now = self.clock.now();
-        seen.iter().for_each(|seen| each(&seen.as_record()));
-        if is_last { Timestamp(u64::MAX) } else { now }
+    pub fn advance(&mut self, each: impl FnMut(&Record<'_>)) -> Timestamp {
+        let time = self.records.as_mut().and_then(|records| queue::receive(records, each));
+        time.unwrap_or(Timestamp(u64::MAX))
     }
 
     pub fn finish(&mut self) -> Vec<String> {
-        self.control.order(Order::Stop);
-        let failed = self.thread.take().is_some_and(|thread| thread.join().is_err());
+        self.remote.order(Order::Stop);
+        self.records = None;
+        let failed = self.listener.take().is_some_and(|thread| !thread.join().unwrap_or(false));
+        if let Some(holder) = self.holder.take() {
+            let _ = nix::sys::wait::waitpid(holder, None);
+        }
         failed.then(|| "the capture failed; the trace is incomplete".into()).into_iter().collect()
     }
 }

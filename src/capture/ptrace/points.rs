@@ -1,7 +1,7 @@
 //! The plan's sites as breakpoints: where each is in its file, and what is fetched there.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 
@@ -12,17 +12,18 @@ use crate::error::{Failure, note};
 use crate::fetch::{Code, Limits};
 use crate::model::{FileAddress, Tid};
 use crate::os::procfs::{self, FileId, Region};
-use crate::probe::{Location, Meaning, Plan, ProbeFile};
+use crate::probe::{Fingerprints, Location, Meaning, Plan, ProbeFile, REACH};
 use crate::spec::{CallGraph, Sampling};
 
 /// One instruction.
 pub struct Point {
-    pub address: FileAddress,
-    /// The bytes that the breakpoint replaces.
+    /// The whole instruction, of which the breakpoint replaces the start.
     pub original: Vec<u8>,
     pub displaced: Displaced,
-    /// Where in the same file it can be run out of line.
-    pub slot: FileAddress,
+    /// The file and the offset at which it can be run out of line.
+    pub slot: (FileId, u64),
+    /// How far that is from it, in a process.
+    pub slot_distance: u64,
     /// In the order in which they fire.
     pub sites: Vec<PointSite>,
     pub name: String,
@@ -44,13 +45,16 @@ pub struct Points {
     pub code: BTreeMap<(FileId, u64), Point>,
     /// The counters that markers test before they prepare their arguments.
     pub semaphores: BTreeSet<(FileId, u64)>,
+    pub slots: BTreeSet<(FileId, u64)>,
+    /// What the code around each looks like, with the key of the point.
+    pub fingerprints: Fingerprints<(FileId, u64)>,
     pub site_count: usize,
     pub programs: Code,
     pub limits: Limits,
     /// The bytes of each probed file.
     files: BTreeMap<FileId, Bytes>,
     /// What `file_of` has found.
-    overlaid: RefCell<BTreeMap<FileId, FileId>>,
+    overlaid: Mutex<BTreeMap<FileId, FileId>>,
 }
 
 impl Points {
@@ -63,6 +67,7 @@ impl Points {
         }
         let limits = Limits::for_programs(plan.sites.iter().map(|site| &site.program));
         let mut points = Self { site_count: plan.sites.len(), limits, ..Self::default() };
+        let mut places = Vec::new();
         for (index, site) in plan.sites.iter().enumerate() {
             let (period, counting_site) = match site.sampling {
                 None => (1, index),
@@ -98,16 +103,20 @@ impl Points {
                     file.name()
                 )
             })?;
-            let original = code[..arch::BREAKPOINT.len()].into();
-            let point =
-                Point { address: *address, original, displaced, slot, sites: Vec::new(), name };
             let (id, offset) = place(address)?;
+            let slot_distance = slot.0.wrapping_sub(address.0);
+            let slot = place(&slot).unwrap_or((id, offset.wrapping_add(slot_distance)));
+            let original = code[..displaced.size()].into();
+            let point = Point { original, displaced, slot, slot_distance, sites: Vec::new(), name };
+            points.slots.insert(slot);
+            places.push((&**file, *address, (id, offset)));
             points.files.insert(id, file.binary.elf.data().clone());
             let (program, call_graph) = (points.programs.add(&site.program), site.call_graph);
             let site = PointSite { index, program, call_graph, period, counting_site };
             points.code.entry((id, offset)).or_insert(point).sites.push(site);
             points.semaphores.extend(semaphore.as_ref().map(place).transpose()?);
         }
+        points.fingerprints = Fingerprints::new(&places, arch::BREAKPOINT);
         Ok(points)
     }
 
@@ -118,12 +127,22 @@ impl Points {
         if alike.peek().is_none() || self.files.contains_key(&seen) {
             return seen;
         }
-        *self.overlaid.borrow_mut().entry(seen).or_insert_with(|| {
-            let found = Elf::open_rooted(&procfs::listed_file(tid, region.mapping.file())).ok();
-            found
-                .and_then(|elf| alike.find(|(_, data)| data[..] == elf.data()[..]))
-                .map_or(seen, |(id, _)| *id)
-        })
+        *self.overlaid.lock().unwrap_or_else(PoisonError::into_inner).entry(seen).or_insert_with(
+            || {
+                let found = Elf::open_rooted(&procfs::listed_file(tid, region.mapping.file())).ok();
+                found
+                    .and_then(|elf| alike.find(|(_, data)| data[..] == elf.data()[..]))
+                    .map_or(seen, |(id, _)| *id)
+            },
+        )
+    }
+
+    /// Whether `code` is what the file has around a point, but for any breakpoints.
+    pub fn is_copy_of(&self, (file, offset): (FileId, u64), code: &[u8]) -> bool {
+        let after = self.files[&file].get(offset as usize..).unwrap_or_default();
+        let mut pairs =
+            code[REACH..].chunks(arch::BREAKPOINT.len()).zip(after.chunks(arch::BREAKPOINT.len()));
+        pairs.all(|(found, original)| found == original || found == arch::BREAKPOINT)
     }
 
     pub fn is_empty(&self) -> bool {

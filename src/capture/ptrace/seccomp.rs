@@ -4,12 +4,18 @@ use libc::{
     BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
 };
 
-use super::calls::{FORKS, MAPS, RENAMES};
+use super::calls::{MAPS, RENAMES};
+use super::debuggers::PTRACE;
+use super::forks::FORKS;
+use super::tracer::Tracer;
 use super::trap_action::ACTIONS;
 use super::trap_mask::{MASKED_WAITS, MASKS};
-use crate::model::Abi;
+use crate::model::{Abi, CallEntry, Tid};
 use crate::spec::CallSelection;
 use crate::{abi, arch};
+
+/// The calls that can install a filter.
+pub const FILTERS: [&str; 2] = ["seccomp", "prctl"];
 
 /// Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
@@ -26,6 +32,8 @@ pub fn filter(calls: &CallSelection, follows_code: bool, has_probes: bool) -> Ve
         let is_needed = |name| {
             FORKS.contains(&name)
                 || RENAMES.contains(&name)
+                || FILTERS.contains(&name)
+                || name == PTRACE
                 || (follows_code && MAPS.contains(&name))
                 || (has_probes && (MASKS.contains(&name) || ACTIONS.contains(&name)))
         };
@@ -70,4 +78,30 @@ pub fn filter(calls: &CallSelection, follows_code: bool, has_probes: bool) -> Ve
     }
     program.push(end(libc::SECCOMP_RET_TRACE));
     program
+}
+
+impl Tracer<'_> {
+    /// At the entry of one of `FILTERS`. A filter of the target's own outranks ours when it denies a
+    /// call, so from here on the thread stops at each call before any filter runs.
+    pub fn note_own_filter(&mut self, tid: Tid, name: &str, call: &CallEntry<'_>) {
+        let [operation, flags, program, ..] = call.registers;
+        let installs = match name {
+            "prctl" => operation as i32 == libc::PR_SET_SECCOMP,
+            _ => operation as u32 == libc::SECCOMP_SET_MODE_FILTER,
+        };
+        // Libraries ask what the kernel can do by giving it no program.
+        let thread = self.threads.get_mut(&tid).filter(|_| installs && program != 0);
+        let Some(thread) = thread.filter(|_| self.setup.is_filtered) else { return };
+        thread.has_own_filter = true;
+        if name == "prctl" || flags & libc::SECCOMP_FILTER_FLAG_TSYNC == 0 {
+            return;
+        }
+        let (pid, mut running) = (thread.pid, Vec::new());
+        for (&tid, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.pid == pid) {
+            if !std::mem::replace(&mut thread.has_own_filter, true) && thread.call.is_none() {
+                running.push(tid);
+            }
+        }
+        running.into_iter().for_each(|tid| self.interrupt(tid));
+    }
 }

@@ -6,10 +6,14 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::points::{Point, Points};
-use crate::arch;
+use crate::arch::{self, EmulatedMemory};
 use crate::error::note;
-use crate::model::{Mapping, Tid};
-use crate::os::procfs::{self, Region};
+use crate::model::{Mapping, Tid, little_endian};
+use crate::os::procfs::{self, FileId, Region};
+use crate::probe::{Certainty, REACH};
+
+/// Larger ones are reservations, and are not searched for copies of our breakpoints.
+const LARGEST_SEARCHED: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct Space<'a> {
@@ -17,6 +21,10 @@ pub struct Space<'a> {
     memory: Option<File>,
     /// By address. They stay listed once removed, since a thread may still report a hit.
     planted: BTreeMap<u64, &'a Point>,
+    /// By address, the points' slots that are mapped.
+    slots: BTreeMap<u64, (FileId, u64)>,
+    /// How many forks are in progress for which the breakpoints are out.
+    lifts: usize,
     /// Each with the value that it had before we raised it.
     semaphores: BTreeMap<u64, u16>,
     /// The start, size, offset and inode of each executable mapping, as of the last look.
@@ -48,27 +56,80 @@ impl<'a> Space<'a> {
         Self {
             memory: self.memory.as_ref().and_then(|_| open(child).ok()),
             planted: self.planted.clone(),
+            slots: self.slots.clone(),
+            lifts: 0,
             semaphores: self.semaphores.clone(),
             reported: self.reported.clone(),
             is_restored: false,
         }
     }
 
-    pub fn point_at(&self, address: u64) -> Option<&'a Point> {
+    /// Whether we could not take the breakpoints out of a child, since it would not be dumpable.
+    pub fn is_closed_to_us(&self, tid: Tid) -> bool {
+        self.memory.is_some() && !self.is_restored && open(tid).is_err()
+    }
+
+    pub fn lift(&mut self) {
+        self.lifts += 1;
+        self.take_out();
+    }
+
+    pub fn put_back(&mut self) {
+        self.lifts -= 1;
+        for (&address, point) in
+            self.planted.iter().filter(|_| self.lifts == 0 && !self.is_restored)
+        {
+            if self.holds(address, &point.original[..arch::BREAKPOINT.len()]) {
+                self.write(address, arch::BREAKPOINT);
+            }
+        }
+    }
+
+    /// The point whose breakpoint is at `address`, where we put it or the program has copied it.
+    pub fn point_at(&mut self, address: u64, points: &'a Points) -> Option<&'a Point> {
+        if !self.planted.contains_key(&address) {
+            let code = self.code_around(address);
+            let key = points.fingerprints.identify(&code, REACH, Certainty::HasTrapped)?;
+            self.planted.insert(address, &points.code[key]);
+        }
         self.planted.get(&address).copied()
     }
 
-    pub fn read(&self, address: u64, size: usize) -> Option<Vec<u8>> {
+    /// With zeros for what cannot be read.
+    fn code_around(&self, address: u64) -> Vec<u8> {
+        let byte =
+            |at: usize| self.read(address.wrapping_add(at as u64).wrapping_sub(REACH as u64), 1);
+        let whole = self.bytes(address.wrapping_sub(REACH as u64), 2 * REACH);
+        whole.unwrap_or_else(|| (0..2 * REACH).map(|at| byte(at).unwrap_or(0) as u8).collect())
+    }
+
+    pub fn is_at_home(&self, address: u64, point: &Point) -> bool {
+        self.slots.get(&address.wrapping_add(point.slot_distance)) == Some(&point.slot)
+    }
+
+    /// Where the instruction at `address` can run out of line. A second mapping or a copy of it
+    /// borrows the slot of the first.
+    pub fn slot_for(&self, address: u64, point: &Point) -> Option<u64> {
+        let is_executable = |slot: &u64| {
+            self.reported.iter().any(|[start, size, ..]| slot.wrapping_sub(*start) < *size)
+        };
+        let mapped =
+            self.slots.iter().filter(|(_, key)| **key == point.slot).map(|(slot, _)| *slot);
+        let mut usable = mapped.filter(|slot| point.displaced.can_run_at(address, *slot));
+        usable.find(is_executable)
+    }
+
+    pub fn bytes(&self, address: u64, size: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; size];
         self.memory.as_ref()?.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
     }
 
-    pub fn write(&self, address: u64, bytes: &[u8]) -> Option<()> {
-        self.memory.as_ref()?.write_all_at(bytes, address).ok()
+    fn holds(&self, address: u64, expected: &[u8]) -> bool {
+        self.bytes(address, expected.len()).is_some_and(|found| found == expected)
     }
 
     fn counter(&self, address: u64) -> Option<u16> {
-        self.read(address, 2).map(|bytes| u16::from_ne_bytes([bytes[0], bytes[1]]))
+        self.read(address, 2).map(|value| value as u16)
     }
 
     /// For memory whose contents have gone. Returns whether anything of ours was there.
@@ -82,6 +143,7 @@ impl<'a> Space<'a> {
     /// A file that is mapped there again must be reported again.
     pub fn unmap(&mut self, range: Range<u64>) {
         self.reported.retain(|[start, ..]| !range.contains(start));
+        self.slots.retain(|slot, _| !range.contains(slot));
     }
 
     /// For memory that has moved to `new_start`. Returns whether it held any code.
@@ -89,6 +151,8 @@ impl<'a> Space<'a> {
         let moved = |address: u64| address - range.start + new_start;
         let planted: Vec<_> = self.planted.extract_if(range.clone(), |_, _| true).collect();
         self.planted.extend(planted.into_iter().map(|(address, point)| (moved(address), point)));
+        let slots: Vec<_> = self.slots.extract_if(range.clone(), |_, _| true).collect();
+        self.slots.extend(slots.into_iter().map(|(address, key)| (moved(address), key)));
         let raised: Vec<_> = self.semaphores.extract_if(range.clone(), |_, _| true).collect();
         self.semaphores
             .extend(raised.into_iter().map(|(address, before)| (moved(address), before)));
@@ -97,13 +161,16 @@ impl<'a> Space<'a> {
 
     /// Sets the probes in whatever is newly mapped, and passes on the new executable mappings.
     pub fn look(&mut self, tid: Tid, points: &'a Points, mut each: impl FnMut(&Mapping<'_>)) {
-        let mut reported = HashSet::new();
+        let (mut reported, mut anonymous) = (HashSet::new(), Vec::new());
         procfs::regions(tid, |region| {
             let Region { mapping, file, .. } = &region;
             let (start, offset) = (mapping.start.0, mapping.offset.0);
             let key = [start, mapping.size, offset, file.inode];
             if region.is_executable && reported.insert(key) && !self.reported.contains(&key) {
                 each(mapping);
+                if file.inode == 0 && region.is_private {
+                    anonymous.push(start..start + mapping.size);
+                }
             }
             // A write to a shared mapping would change the file.
             if !region.is_private || self.is_restored {
@@ -116,27 +183,53 @@ impl<'a> Space<'a> {
             {
                 self.plant(start + (at - offset), point, tid);
             }
+            for key in points.slots.range(within.clone()).filter(|_| region.is_executable) {
+                self.slots.insert(start + (key.1 - offset), *key);
+            }
             for (_, at) in points.semaphores.range(within).filter(|_| region.is_writable) {
                 self.raise(start + (at - offset));
             }
         });
-        self.reported = reported;
+        // The mappings of a process that is not dumpable cannot be read.
+        if !reported.is_empty() {
+            self.reported = reported;
+        }
+        if !anonymous.is_empty() && !self.is_restored {
+            self.plant_in_moved_code(&anonymous, points, tid);
+        }
+    }
+
+    /// Loaders that want huge pages replace a file's code by an anonymous copy at the same address.
+    fn plant_in_moved_code(&mut self, anonymous: &[Range<u64>], points: &'a Points, tid: Tid) {
+        for (slot, slot_key) in self.slots.clone() {
+            for (key, point) in points.code.iter().filter(|(_, point)| point.slot == slot_key) {
+                let address = slot.wrapping_sub(point.slot_distance);
+                if !anonymous.iter().any(|range| range.contains(&address))
+                    || !points.is_copy_of(*key, &self.code_around(address))
+                {
+                    continue;
+                }
+                if self.holds(address, arch::BREAKPOINT) {
+                    self.planted.insert(address, point);
+                }
+                self.plant(address, point, tid);
+            }
+        }
     }
 
     fn plant(&mut self, address: u64, point: &'a Point, tid: Tid) {
         if self.planted.contains_key(&address) {
             return;
         }
-        match self.read(address, point.original.len()) {
-            Some(found) if found == point.original => {
-                self.planted
-                    .extend(self.write(address, arch::BREAKPOINT).map(|()| (address, point)));
-            }
-            Some(_) => note(format_args!(
+        match self.bytes(address, point.original.len()) {
+            Some(found) if found != point.original => note(format_args!(
                 "{} will not fire in process {tid}: another tool has changed the code there",
                 point.name
             )),
-            None => {}
+            Some(_) if self.write(address, arch::BREAKPOINT) => {
+                self.planted.insert(address, point);
+            }
+            _ => {}
         }
     }
 
@@ -145,27 +238,61 @@ impl<'a> Space<'a> {
             self.counter(address).filter(|_| !self.semaphores.contains_key(&address))
         {
             let raised = self.write(address, &before.wrapping_add(1).to_ne_bytes());
-            self.semaphores.extend(raised.map(|()| (address, before)));
+            self.semaphores.extend(raised.then_some((address, before)));
+        }
+    }
+
+    fn take_out(&self) {
+        for (&address, point) in &self.planted {
+            if self.holds(address, arch::BREAKPOINT) {
+                self.write(address, &point.original[..arch::BREAKPOINT.len()]);
+            }
+        }
+    }
+
+    /// Finds the breakpoints that the program has copied to other code, and has not hit there yet.
+    fn find_copies(&mut self, tid: Tid, points: &'a Points) {
+        const PIECE: u64 = 1 << 20;
+        let mut searched = Vec::new();
+        procfs::mappings(tid, |mapping| {
+            if mapping.may_be_jitted() && mapping.size <= LARGEST_SEARCHED {
+                searched.push(mapping.start.0..mapping.start.0 + mapping.size);
+            }
+        });
+        for range in searched {
+            for start in range.clone().step_by(PIECE as usize) {
+                let size = (PIECE + 2 * REACH as u64).min(range.end - start);
+                let code = self.bytes(start, size as usize).unwrap_or_default();
+                for (at, key) in points.fingerprints.search(&code) {
+                    self.planted.entry(start + at as u64).or_insert(&points.code[key]);
+                }
+            }
         }
     }
 
     /// Puts back every byte that we changed, unless something else has changed it since.
-    pub fn restore(&mut self) {
-        if std::mem::replace(&mut self.is_restored, true) {
+    pub fn restore(&mut self, tid: Tid, points: &'a Points) {
+        if std::mem::replace(&mut self.is_restored, true) || self.memory.is_none() {
             return;
         }
-        for (&address, point) in &self.planted {
-            if self
-                .read(address, point.original.len())
-                .is_some_and(|found| found == arch::BREAKPOINT)
-            {
-                self.write(address, &point.original);
-            }
-        }
+        // No new copy can be made once the originals are out.
+        self.take_out();
+        self.find_copies(tid, points);
+        self.take_out();
         for (&address, &before) in &self.semaphores {
             if let Some(now) = self.counter(address).filter(|&now| now > before) {
                 self.write(address, &(now - 1).to_ne_bytes());
             }
         }
+    }
+}
+
+impl EmulatedMemory for Space<'_> {
+    fn read(&self, address: u64, size: usize) -> Option<u64> {
+        self.bytes(address, size).map(|bytes| little_endian(&bytes))
+    }
+
+    fn write(&self, address: u64, bytes: &[u8]) -> bool {
+        self.memory.as_ref().is_some_and(|memory| memory.write_all_at(bytes, address).is_ok())
     }
 }

@@ -29,7 +29,7 @@ pub enum Stop {
 }
 
 pub enum Call {
-    Entry { abi: Abi, number: u32, arguments: [u64; 6], stack_pointer: u64 },
+    Entry { abi: Abi, number: u32, arguments: [u64; 6], stack_pointer: u64, by_filter: bool },
     Exit(i64),
 }
 
@@ -88,7 +88,18 @@ pub fn seize(tid: Tid, options: c_int) -> nix::Result<()> {
     plain(libc::PTRACE_SEIZE as _, tid, options)
 }
 
+/// False too where the kernel will not say.
+pub fn have_same_memory(first: Tid, second: Tid) -> bool {
+    const KCMP_VM: c_int = 1;
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_kcmp, first.0, second.0, KCMP_VM, 0_usize, 0_usize) == 0 }
+}
+
 // A thread can be killed at any time. These then fail, and its end is the next thing heard of it.
+
+pub fn set_options(tid: Tid, options: c_int) {
+    let _ = plain(libc::PTRACE_SETOPTIONS as _, tid, options);
+}
 
 pub fn interrupt(tid: Tid) {
     let _ = plain(libc::PTRACE_INTERRUPT as _, tid, 0);
@@ -166,6 +177,7 @@ pub fn call(tid: Tid) -> Option<Call> {
             number: first as u32,
             arguments: arguments.map(word),
             stack_pointer,
+            by_filter: kind_and_abi as u8 == SECCOMP,
         }),
         EXIT => Some(Call::Exit(crate::model::sign_extend(first, abi.word_size()))),
         _ => None,

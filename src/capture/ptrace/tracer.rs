@@ -8,22 +8,22 @@ use std::sync::atomic::Ordering;
 use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::queue::{Seen, What};
+use super::Setup;
+use super::forks::Fork;
+use super::holder::{Control, news};
 use super::space::Space;
 use super::sys::{self, Stop};
 use super::trap_action::ActionChange;
-use super::{Control, Setup, job_control};
-use crate::arch::EmulatedMemory as _;
-use crate::capture::memory::ThreadMemory;
 use crate::error::note;
 use crate::fetch::Executor;
-use crate::model::{CallEntry, Comm, Death, Mapping, Pid, Tid, Timestamp};
+use crate::model::{Body, CallEntry, Comm, Death, NO_CPU, Pid, Record, Tid, Timestamp};
 use crate::os::procfs;
-use crate::target::privileged;
+use crate::target::{Scope, privileged};
 
 /// A thread can be renamed from outside, so its name is read again after this long.
 const NAME_LIFE_NS: u64 = 20_000_000;
 
+#[derive(Clone)]
 pub struct Thread<'a> {
     pub pid: Pid,
     pub space: Rc<RefCell<Space<'a>>>,
@@ -36,20 +36,19 @@ pub struct Thread<'a> {
     /// Whether it blocks SIGTRAP, and we have unblocked that for now.
     pub has_lifted_block: bool,
     pub action_change: Option<ActionChange>,
+    /// Set in a fork, and in its child until that first stops.
+    pub fork: Option<Fork>,
+    /// The process that made it with CLONE_UNTRACED, as a leak check makes its helper.
+    pub helps: Option<Pid>,
+    /// Whether it has a seccomp filter of its own, which can deny a call before ours sees it.
+    pub has_own_filter: bool,
     pub comm: Comm,
     /// When that was read.
     pub named: Timestamp,
 }
 
-impl Thread<'_> {
-    pub fn is_forking(&self) -> bool {
-        let call = self.call.and_then(|(call, _)| crate::abi::lookup(call.abi, call.number));
-        call.is_some_and(|call| super::calls::FORKS.contains(&call.name))
-    }
-}
-
 pub struct Tracer<'a> {
-    pub setup: &'a Setup,
+    pub setup: &'a Setup<'a>,
     pub control: &'a Control,
     pub threads: FxHashMap<Tid, Thread<'a>>,
     /// New threads that stopped before their parent told us of them.
@@ -67,14 +66,16 @@ pub struct Tracer<'a> {
     pub hits: Vec<u64>,
     /// The processes that ignore SIGTRAP, whatever our breakpoints have made of that.
     pub trap_ignorers: FxHashSet<Pid>,
+    /// By its helper, each process that we have let go of for now, and the threads that were shown.
+    pub lent: FxHashMap<Tid, (Pid, Vec<Tid>)>,
     shown_count: usize,
-    /// The setuid programs that the user has been told of.
     warned: Vec<String>,
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(setup: &'a Setup, control: &'a Control, launched: Option<Pid>) -> Self {
-        let (threads, unclaimed, backlog, trap_ignorers, warned) = Default::default();
+    pub fn new(setup: &'a Setup<'a>, control: &'a Control) -> Self {
+        let (threads, unclaimed, backlog, trap_ignorers, lent, warned) = Default::default();
+        let launched = if let Scope::Launched(pid) = setup.scope { Some(*pid) } else { None };
         let (hits, is_launching) = (vec![0; setup.points.site_count], launched.is_some());
         Self {
             setup,
@@ -89,6 +90,7 @@ impl<'a> Tracer<'a> {
             probe_executor: Executor::new(setup.points.limits),
             hits,
             trap_ignorers,
+            lent,
             shown_count: 0,
             warned,
         }
@@ -110,6 +112,9 @@ impl<'a> Tracer<'a> {
             interrupted: None,
             has_lifted_block: false,
             action_change: None,
+            fork: None,
+            helps: None,
+            has_own_filter: false,
             comm: Comm::default(),
             named: Timestamp(0),
         };
@@ -130,11 +135,12 @@ impl<'a> Tracer<'a> {
                     return;
                 }
                 // Without a tracer, the calls that the filter picks would fail.
-                note(
-                    "tracing has ended, but the seccomp filter needs rtrace until the target ends",
-                );
-                self.threads.values().for_each(|thread| thread.space.borrow_mut().restore());
-                self.control.queue.close();
+                note(format_args!(
+                    "tracing has ended, but the seccomp filter needs rtrace until the target ends; process {} stays for that",
+                    std::process::id()
+                ));
+                self.restore_all();
+                self.control.stay_behind();
                 self.is_muted = true;
             }
             match self.next_stop(true) {
@@ -149,21 +155,27 @@ impl<'a> Tracer<'a> {
         self.backlog.pop_front().map_or_else(|| sys::wait(blocks), |found| Ok(Some(found)))
     }
 
-    pub fn emit(&self, tid: Tid, time: Timestamp, what: What, bytes: Vec<u8>) {
-        let is_context = matches!(what, What::Mapping(_));
-        if let Some(thread) = self
-            .threads
-            .get(&tid)
-            .filter(|thread| (thread.is_shown || is_context) && !self.is_muted)
+    pub fn emit(&self, tid: Tid, time: Timestamp, body: Body<'_>) {
+        let is_context = matches!(body, Body::Mapping(_));
+        if let Some(thread) = self.threads.get(&tid)
+            && (thread.is_shown || is_context)
+            && !self.is_muted
         {
-            self.control
-                .queue
-                .push(Seen { time, pid: thread.pid, tid, what, bytes }, &self.control.stop);
+            let record = Record { time, cpu: NO_CPU, pid: thread.pid, tid, body };
+            self.control.queue.push(&record, &self.control.stop);
         }
     }
 
-    pub fn emit_now(&self, tid: Tid, what: What) {
-        self.emit(tid, self.setup.clock.now(), what, Vec::new());
+    pub fn emit_now(&self, tid: Tid, body: Body<'_>) {
+        self.emit(tid, self.setup.clock.now(), body);
+    }
+
+    pub fn warn_once(&mut self, warning: String) {
+        const MOST_WARNINGS: usize = 100;
+        if self.warned.len() < MOST_WARNINGS && !self.warned.contains(&warning) {
+            note(&warning);
+            self.warned.push(warning);
+        }
     }
 
     /// Reports the name if it has changed.
@@ -175,7 +187,7 @@ impl<'a> Tracer<'a> {
         }
         let comm = thread.comm;
         if comm != before {
-            self.emit(tid, now, What::Renamed { comm, by_exec: false }, Vec::new());
+            self.emit(tid, now, Body::Renamed { comm, by_exec: false });
         }
         comm
     }
@@ -191,19 +203,15 @@ impl<'a> Tracer<'a> {
         };
         thread.space.borrow_mut().look(tid, &self.setup.points, |mapping| {
             if self.setup.needs_mappings {
-                self.emit(
-                    tid,
-                    self.setup.clock.now(),
-                    What::Mapping(Mapping { path: &[], ..*mapping }),
-                    mapping.path.into(),
-                );
+                self.emit_now(tid, Body::Mapping(*mapping));
             }
         });
     }
 
     pub fn resume(&self, tid: Tid, signal: i32) {
-        let is_in_call = self.threads.get(&tid).is_some_and(|thread| thread.call.is_some());
-        sys::resume(tid, !self.setup.is_filtered || is_in_call, signal);
+        let thread = self.threads.get(&tid);
+        let must_stop = thread.is_some_and(|thread| thread.call.is_some() || thread.has_own_filter);
+        sys::resume(tid, !self.setup.is_filtered || must_stop, signal);
     }
 
     pub fn on_stop(&mut self, tid: Tid, stop: Stop) {
@@ -215,12 +223,14 @@ impl<'a> Tracer<'a> {
             Stop::Forked => self.on_fork(tid),
             Stop::Signal(signal) => return self.on_signal(tid, signal),
             Stop::Group(_) => {
+                self.end_fork(tid);
                 if self.launched.is_some_and(|pid| pid.main_thread() == tid) {
-                    job_control::stop_with_target();
+                    self.control.tell(&[news::TARGET_STOPPED]);
                 }
                 return sys::listen(tid);
             }
             Stop::Interrupted => {
+                self.end_fork(tid);
                 self.on_interrupt(tid);
                 self.lift_trap_block(tid, None);
             }
@@ -240,50 +250,10 @@ impl<'a> Tracer<'a> {
         let is_delivered = self.prepare_delivery(tid, is_trap, is_forced);
         if is_delivered && self.setup.follows_threads && !self.is_launching {
             let comm = self.comm(tid, self.setup.clock.now());
-            self.emit_now(tid, What::Signal(comm, Box::new(info)));
+            self.emit_now(tid, Body::Signal { comm, info: &info });
         }
         let is_dropped = is_delivered && is_trap && !is_forced && self.ignores_trap(tid);
         self.resume(tid, if is_dropped { 0 } else { signal });
-    }
-
-    /// Whether the call that the thread is in shares its memory with what it starts.
-    fn shares_memory(&self, tid: Tid) -> bool {
-        let Some((call, _)) = self.threads.get(&tid).and_then(|thread| thread.call) else {
-            return false;
-        };
-        let flags = match crate::abi::lookup(call.abi, call.number).map(|found| found.name) {
-            Some("vfork") => return true,
-            Some("clone") => call.registers[0],
-            Some("clone3") => ThreadMemory(tid).read(call.registers[0], 8).unwrap_or(0),
-            _ => 0,
-        };
-        flags & libc::CLONE_VM as u64 != 0
-    }
-
-    pub fn on_fork(&mut self, tid: Tid) {
-        let (Some(child), Some(parent)) = (sys::other_thread(tid), self.threads.get(&tid)) else {
-            return;
-        };
-        // One that was killed at once may have been reaped already.
-        let Some(pid) = procfs::process_of(child).filter(|_| !self.threads.contains_key(&child))
-        else {
-            return;
-        };
-        let space = match pid == parent.pid || self.shares_memory(tid) {
-            true => parent.space.clone(),
-            false => Rc::new(RefCell::new(parent.space.borrow().forked(child))),
-        };
-        let (parent_pid, comm, is_shown) =
-            (parent.pid, parent.comm, parent.is_shown && self.setup.inherit);
-        if self.is_muted {
-            space.borrow_mut().restore();
-        }
-        if self.ignores_trap(tid) {
-            self.trap_ignorers.insert(pid);
-        }
-        self.add(child, pid, space, is_shown).comm = comm;
-        self.emit_now(child, What::Forked(parent_pid, tid));
-        self.backlog.extend(self.unclaimed.remove(&child).map(|stop| (child, stop)));
     }
 
     /// The thread that called exec takes over the first one's id.
@@ -303,17 +273,16 @@ impl<'a> Tracer<'a> {
             old.as_ref().is_some_and(|old| old.is_shown),
         );
         let comm = procfs::comm(tid).unwrap_or_default();
+        thread.has_own_filter = old.as_ref().is_some_and(|old| old.has_own_filter);
         (thread.call, thread.comm) = (old.and_then(|old| old.call), comm);
         if self.setup.follows_threads {
-            self.emit_now(tid, What::Exec(comm, former));
+            self.emit_now(tid, Body::Exec { comm, former_tid: former });
         }
-        self.emit_now(tid, What::Renamed { comm, by_exec: true });
+        self.emit_now(tid, Body::Renamed { comm, by_exec: true });
         self.is_launching = false;
-        if let Some(warning) =
-            privileged::under_ptrace(tid).filter(|warning| !self.warned.contains(warning))
+        for warning in privileged::under_ptrace(tid).into_iter().chain(self.leak_check_warning(tid))
         {
-            note(&warning);
-            self.warned.push(warning);
+            self.warn_once(warning);
         }
         self.read_trap_action(tid);
         self.look(tid);
@@ -326,7 +295,7 @@ impl<'a> Tracer<'a> {
         let in_call = thread.call.is_some_and(|(_, is_reported)| is_reported);
         self.emit_now(
             tid,
-            What::Death(Death {
+            Body::Death(Death {
                 comm: thread.comm,
                 status: status as u32,
                 process_status: None,
@@ -342,26 +311,14 @@ impl<'a> Tracer<'a> {
         if !self.is_launching {
             self.report_death(tid, status, is_first);
         }
-        self.emit_now(tid, What::Gone);
+        self.emit_now(tid, Body::Gone);
         let ended = self.remove(tid);
         self.unclaimed.remove(&tid);
         self.trap_ignorers.remove(&Pid(tid.0));
-        if self.launched.take_if(|pid| pid.main_thread() == tid).is_some() {
-            self.control.exit_status.settle(status);
-        }
-        // A thread that is killed inside a fork never tells us of its child.
-        let Some(parent) = ended.filter(Thread::is_forking) else { return };
-        if !self.threads.values().any(Thread::is_forking) {
-            for (child, stop) in std::mem::take(&mut self.unclaimed) {
-                let space = Rc::new(RefCell::new(parent.space.borrow().forked(child)));
-                self.add(
-                    child,
-                    procfs::process_of(child).unwrap_or(Pid(child.0)),
-                    space,
-                    parent.is_shown && self.setup.inherit,
-                );
-                self.backlog.push_back((child, stop));
-            }
+        self.launched.take_if(|pid| pid.main_thread() == tid);
+        self.take_back(tid);
+        if let Some(parent) = ended {
+            self.adopt_orphans(&parent);
         }
     }
 }

@@ -20,6 +20,7 @@ const IGNORE: u64 = libc::SIG_IGN as u64;
 const DEFAULT: u64 = libc::SIG_DFL as u64;
 
 /// A call about the action of SIGTRAP that is in progress.
+#[derive(Clone)]
 pub struct ActionChange {
     was_ignored: bool,
     /// None if the call only asks.

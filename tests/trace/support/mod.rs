@@ -219,12 +219,23 @@ impl Running {
         self.0.id().to_string()
     }
 
-    pub fn await_output(&mut self, text: &str) {
-        await_line(self.0.stdout.as_mut().unwrap(), text);
+    /// Returns that line.
+    pub fn await_output(&mut self, text: &str) -> String {
+        await_line(self.0.stdout.as_mut().unwrap(), text).pop().unwrap()
     }
 
-    pub fn await_message(&mut self, text: &str) {
-        await_line(self.0.stderr.as_mut().unwrap(), text);
+    /// Gives it a byte of input, and returns the rest of its output if it then succeeds.
+    pub fn finish(&mut self) -> String {
+        let _ = self.0.stdin.take().unwrap().write_all(b"x");
+        let output = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap();
+        let status = self.wait();
+        assert!(status.success(), "{status}: {output}");
+        output
+    }
+
+    /// Returns the lines up to that one.
+    pub fn await_message(&mut self, text: &str) -> String {
+        await_line(self.0.stderr.as_mut().unwrap(), text).join("\n")
     }
 
     pub fn signal(&self, signal: i32) {
@@ -252,13 +263,14 @@ pub fn send(id: i32, signal: i32) {
 }
 
 /// Reads no further than the line that holds `text`.
-fn await_line(stream: impl Read, text: &str) {
+fn await_line(stream: impl Read, text: &str) -> Vec<String> {
     let mut seen = Vec::new();
     let found = BufReader::with_capacity(1, stream).lines().map(Result::unwrap).any(|line| {
         seen.push(line);
         seen.last().unwrap().contains(text)
     });
     assert!(found, "no line holds {text}: {seen:?}");
+    seen
 }
 
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {

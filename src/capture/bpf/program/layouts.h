@@ -13,6 +13,7 @@ enum {
     MOST_FRAME_RECORDS = 1024,
     SCRATCH_FIELDS = 768,
     PATH_PREFIX = 14,
+    SEMAPHORE_WAIT_NS = 1000000000,
     DISABLE_PREEMPTION = 1879048193,
     ENABLE_PREEMPTION = 1879048194,
 };
@@ -166,6 +167,7 @@ enum {
     RECORD_KIND_EXEC = 4,
     RECORD_KIND_DEATH = 5,
     RECORD_KIND_HIT = 6,
+    RECORD_KIND_TRAP = 7,
 };
 
 enum {
@@ -175,6 +177,7 @@ enum {
     RECORD_FLAG_IN_CALL = 8,
     RECORD_FLAG_LAST_THREAD = 16,
     RECORD_FLAG_FOLLOWS_LOSS = 32,
+    RECORD_FLAG_DEBUGGED = 64,
 };
 
 enum {
@@ -206,7 +209,8 @@ struct settings {
     u8 reports_threads;
     u8 checks_threads;
     u8 keeps_ended_threads;
-    u16 filter_cpus;
+    u8 filter_cpus;
+    u8 raises_semaphores;
     u8 cpus[1024];
 };
 
@@ -218,6 +222,7 @@ struct status {
     u64 launched_pid;
     u64 probes_are_on;
     u64 has_frame_notes;
+    u64 unraised_semaphores;
 };
 
 struct listed_key {
@@ -243,6 +248,7 @@ struct site {
     u8 shows_entry;
     u64 period;
     u64 interval;
+    u64 semaphore_distance;
     u64 hits;
     u64 next_time;
 };
@@ -275,6 +281,19 @@ struct hit_record {
     u64 address;
     u64 period;
     u64 blind_losses;
+};
+
+struct trap_record {
+    struct header header;
+    u64 address;
+    u8 code[128];
+};
+
+struct semaphore_request {
+    u64 time;
+    u64 address;
+    u32 tid;
+    u32 count;
 };
 
 struct signal_info {

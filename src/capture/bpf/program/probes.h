@@ -6,6 +6,7 @@
 #include "threads.h"
 
 OFFSET(task_struct__flags);
+OFFSET(task_struct__ptrace);
 OFFSET(task_struct__real_parent);
 OFFSET(task_struct__utask);
 OFFSET(uprobe_task__vaddr);
@@ -95,7 +96,8 @@ GLOBAL int send_hit(u32 id, u32 number) {
     if (!site) return 0;
     if (site->stack_copying) copy_stack(id, site->stack_copying, site->stack_size);
     struct hit_record *record = FIXED_PART(hit_record, s);
-    record->header.flags = 0;
+    bool is_debugged = !settings.is_in_kernel && FIELD(u32, current_task(), task_struct__ptrace);
+    record->header.flags = is_debugged ? RECORD_FLAG_DEBUGGED : 0;
     record->header.number = number - 1;
     record->blind_losses = status.blind_losses;
     // A call's duration leaves out the copying at both of its ends.
@@ -103,6 +105,30 @@ GLOBAL int send_hit(u32 id, u32 number) {
     u64 size = sizeof *record + size_of_slots(s);
     if (site->pairing && s->has_frame) send_paired(s, site, record, size);
     else submit(&record->header, size);
+    return 0;
+}
+
+struct map semaphore_requests SECTION("maps") = {MAP_RINGBUF};
+
+// Unlike the usual read, this one lets other threads run on the CPU.
+INLINE u32 semaphore_at(u64 address) {
+    u16 count = 0;
+    read_task(&count, sizeof count, address, current_typed_task(), 0);
+    return count;
+}
+
+static long await_semaphore(u32 index, struct semaphore_request *request) {
+    return semaphore_at(request->address) != request->count || monotonic_ns() - request->time > SEMAPHORE_WAIT_NS;
+}
+
+// Has semaphores.rs raise it, before the code that tests it can run.
+GLOBAL int raise_semaphore(u64 address, u32 tid) {
+    if (!settings.raises_semaphores) return 0;
+    enum { MOST_REPEATS = 1 << 23 };
+    struct semaphore_request request = {monotonic_ns(), address, tid, semaphore_at(address)};
+    if (!ring_output(&semaphore_requests, &request, sizeof request, FORCE_WAKEUP))
+        repeat(MOST_REPEATS, await_semaphore, &request, 0);
+    if (semaphore_at(address) == request.count) __sync_fetch_and_add(&status.unraised_semaphores, 1);
     return 0;
 }
 
@@ -114,6 +140,10 @@ static long visit_site(u32 index, struct visit *visit) {
     struct site *site = map_lookup(&sites, &number);
     if (!site) return 1;
     visit->site = site->next;
+    if (settings.raises_semaphores && site->semaphore_distance) {
+        raise_semaphore(visit->address + site->semaphore_distance, visit->tid);
+        return visit->site ? 0 : 1;
+    }
     struct hit_record *record = FIXED_PART(hit_record, s);
     if (site->pairing == PAIRING_CLOSES) record->header.time = monotonic_ns();
     record->period = pick(site);
@@ -174,6 +204,26 @@ int on_kprobe(struct registers *registers) {
     // The cookie's upper half tells a function's return from its entry.
     struct place_key place = {{cookie >> 32}, visit.address};
     return report_hit(&visit, &place);
+}
+
+// The kernel takes a breakpoint for a uprobe's only in the probed file, so one that a program has
+// copied elsewhere raises SIGTRAP. User space tells from the code around it whether it is ours.
+SECTION("raw_tp/on_trap")
+int on_trap(u64 *context) {
+    enum { SIGTRAP = 5 };
+    struct signal_info info;
+    u64 task = current_task();
+    if ((u32)context[0] != SIGTRAP || FIELD(u32, task, task_struct__ptrace)) return 0;
+    if (read_kernel(&info, sizeof info, context[1]) || info.code <= 0) return 0;
+    struct trap_record record = {{RECORD_KIND_TRAP, .pid = visible_pid(task), .tid = visible_id(task)}};
+    record.header.time = monotonic_ns();
+    record.address = probed_instruction(user_registers());
+    // Either side may be on a page that is not mapped.
+    u64 reach = sizeof record.code / 2;
+    read_user(record.code, reach, record.address - reach);
+    read_user(record.code + reach, reach, record.address);
+    send(&record.header, sizeof record);
+    return 0;
 }
 
 // Runs one program on the calling thread, for the test that compares the two executors.

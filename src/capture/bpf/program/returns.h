@@ -23,7 +23,7 @@ INLINE void send_paired(struct scratch *s, struct site *site, struct hit_record 
     bool continues = site->pairing != PAIRING_OPENS || !site->opens_first;
     if (stored) note = *stored;
     if (!continues && !note.has_jumped) note.shown = note.missing = 0;
-    if (note.follows_loss) record->header.flags = RECORD_FLAG_FOLLOWS_LOSS;
+    if (note.follows_loss) record->header.flags |= RECORD_FLAG_FOLLOWS_LOSS;
     bool sent = send(&record->header, size);
     if (sent) note.follows_loss = 0;
 

@@ -1,0 +1,126 @@
+//! The process that holds the target.
+//!
+//! It is not the one that people see and kill. However that one ends, this one then takes the
+//! breakpoints out and lets go, or stays for as long as a seccomp filter needs a tracer.
+
+use std::fs::{File, OpenOptions};
+use std::io::{PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::queue::Queue;
+use super::tracer::Tracer;
+use super::{Setup, sys};
+use crate::model::{Pid, Tid};
+use crate::os::procfs;
+
+const NAME: &std::ffi::CStr = c"target-holder";
+
+/// What the holder tells rtrace, a byte at a time. rtrace answers only by closing its end.
+pub mod news {
+    pub const ATTACHED: u8 = 1;
+    /// The reason follows, to the end.
+    pub const FAILED: u8 = 2;
+    /// Job control has stopped the launched command.
+    pub const TARGET_STOPPED: u8 = 3;
+    /// The target has nothing of ours left in it, but for a seccomp filter.
+    pub const RESTORED: u8 = 4;
+}
+
+pub struct Control {
+    pub queue: Queue,
+    pub stop: AtomicBool,
+    /// Set once the tracing thread has seen that, or has ended.
+    pub stopping: AtomicBool,
+    thread: OnceLock<Tid>,
+    line: UnixStream,
+}
+
+impl Control {
+    pub fn tell(&self, news: &[u8]) {
+        let _ = (&self.line).write_all(news);
+    }
+
+    /// Tells rtrace that it need not wait, and holds nothing open that another could wait for.
+    pub fn stay_behind(&self) {
+        self.queue.close();
+        self.tell(&[news::RESTORED]);
+        let _ = File::create("/dev/null").map(nix::unistd::dup2_stderr);
+        let _ = std::env::set_current_dir("/");
+    }
+
+    fn stop_when_line_closes(&self) {
+        let _ = (&self.line).read_to_end(&mut Vec::new());
+        self.stop.store(true, Ordering::Release);
+        while !self.stopping.load(Ordering::Acquire) {
+            self.thread.get().copied().into_iter().for_each(sys::wake);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// For the child of a fork.
+pub fn run(setup: &Setup, line: UnixStream, records: PipeWriter) -> ! {
+    stand_apart(&[libc::STDERR_FILENO, line.as_raw_fd(), records.as_raw_fd()]);
+    let (queue, stop, stopping, thread) = Default::default();
+    let control = &Control { queue, stop, stopping, thread, line };
+    std::thread::scope(|scope| {
+        let spawn = |name: &str| std::thread::Builder::new().name(name.into());
+        let start = || {
+            sys::allow_waking()?;
+            spawn("stop").spawn_scoped(scope, || control.stop_when_line_closes())?;
+            let send = || control.queue.send_all(records, setup.clock);
+            let sender = spawn("send").spawn_scoped(scope, send)?;
+            // The kernel lets go of the last threads as the one that traces them ends.
+            anyhow::Ok((sender, spawn("ptrace").spawn_scoped(scope, || trace(setup, control))?))
+        };
+        let outcome = start().context("cannot start a thread").and_then(|(sender, tracer)| {
+            if tracer.join().ok().transpose()?.is_some() {
+                control.tell(&[news::RESTORED]);
+            }
+            control.queue.close();
+            let _ = sender.join();
+            Ok(())
+        });
+        if let Err(error) = outcome {
+            control.tell(&[&[news::FAILED], format!("{error:#}").as_bytes()].concat());
+        }
+        // SAFETY: _exit runs none of rtrace's clean-up.
+        unsafe { libc::_exit(0) }
+    })
+}
+
+/// Dropping the tracer lets go of the target, even in a panic.
+fn trace(setup: &Setup, control: &Control) -> Result<()> {
+    control.thread.get_or_init(sys::own_thread);
+    let mut tracer = Tracer::new(setup, control);
+    tracer.attach()?;
+    control.tell(&[news::ATTACHED]);
+    tracer.run();
+    Ok(())
+}
+
+/// Leaves rtrace's job, name and descriptors, so that no signal meant for rtrace finds us.
+fn stand_apart(kept: &[i32]) {
+    let own = Pid(std::process::id());
+    let _ = nix::unistd::setsid();
+    let _ = nix::sys::prctl::set_name(NAME);
+    // `pkill -f` goes by the command line.
+    if let Some(arguments) = procfs::arguments_place(own) {
+        let mut title = NAME.to_bytes().to_vec();
+        title.resize((arguments.end - arguments.start).saturating_sub(1) as usize, 0);
+        let memory = OpenOptions::new().write(true).open("/proc/self/mem");
+        let _ = memory.and_then(|memory| memory.write_all_at(&title, arguments.start));
+    }
+    let open: Vec<_> = procfs::descriptors(own).map(|fd| fd as i32).collect();
+    for fd in open.into_iter().filter(|fd| !kept.contains(fd)) {
+        // SAFETY: this process never returns to the code that owns the descriptor.
+        unsafe { libc::close(fd) };
+    }
+}
