@@ -251,6 +251,38 @@ fn measure_memory(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The start of a trace with one probe, on a program made of many copies of one C++ file.
+fn measure_large_program(folder: &Path) -> Result<()> {
+    const BUILD: &str = r#"
+        c++ -O2 -g -c "$SOURCE" -o heavy.o && objcopy -w -L '*heavy*' heavy.o
+        echo 'int probed(int n) { return n; } int main(void) { return probed(0); }' | cc -g -c -xc - -o main.o
+        debug_size() { size -A "$1" | awk '/^.debug/ && !/_str/ { sum += $2 } END { print sum }'; }
+        c++ -fuse-ld=lld main.o $(yes heavy.o | head -n $((505000000 / $(debug_size heavy.o)))) -o large
+        echo $(($(debug_size large) / 1000000))"#;
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/heavy.cc");
+    let built = Command::new("bash")
+        .args(["-ec", BUILD])
+        .env("SOURCE", source)
+        .current_dir(folder)
+        .output()?;
+    ensure!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let ours = format!(
+        "{} --no-syscalls -e probe_large:probed -o out ./large",
+        env!("CARGO_BIN_EXE_rtrace")
+    );
+    let whole = time(folder, &format!("/usr/bin/time -f %M -o memory {ours}"))?;
+    ensure!(count_lines(folder, "probed(n: 0)")? == 1, "rtrace did not show the hit");
+    let memory = fs::read_to_string(folder.join("memory"))?.trim().parse::<u64>()? / 1000;
+    let size = String::from_utf8(built.stdout)?;
+    println!(
+        "large program: rtrace {whole:.3} s in {memory} MB, with {} MB of debug info",
+        size.trim()
+    );
+    let theirs = time(folder, "gdb -q -batch -ex 'break probed' -ex run ./large")?;
+    println!("    gdb: {theirs:.3} s, {:.1} times as long", theirs / whole);
+    Ok(())
+}
+
 /// Reads one recording of perf's with both tools, and then one with a tenth of its samples.
 fn measure_reading(folder: &Path) -> Result<()> {
     let record = |count: u32| {
@@ -310,6 +342,9 @@ fn main() -> Result<()> {
     }
     if is_wanted("children") {
         measure_children(folder.path())?;
+    }
+    if is_wanted("large program") {
+        measure_large_program(folder.path())?;
     }
     if is_wanted("reading") {
         measure_reading(folder.path())?;

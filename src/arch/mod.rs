@@ -2,12 +2,16 @@
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+mod calls;
+mod effects;
 mod registers;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
+pub use calls::*;
+pub use effects::*;
 pub use registers::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
@@ -17,7 +21,6 @@ use crate::model::{Abi, FileAddress, Operand};
 /// A stretch of code, and the address of its first byte.
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
-    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     pub abi: Abi,
     pub start: FileAddress,
     pub code: &'a [u8],

@@ -39,6 +39,14 @@ impl Bytes {
         Ok(Self(Arc::new(Storage::Mapped(mapping))))
     }
 
+    /// Gives back the pages of a mapped file, which are read again if they are needed.
+    pub(super) fn release(&self) {
+        if let Storage::Mapped(mapping) = &*self.0 {
+            // SAFETY: the mapping is shared and never written, so its bytes stay the same.
+            let _ = unsafe { mapping.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+
     pub(super) fn downgrade(&self) -> WeakBytes {
         WeakBytes(Arc::downgrade(&self.0))
     }

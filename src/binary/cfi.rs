@@ -8,7 +8,7 @@ use gimli::{
     UnwindSection,
 };
 
-use super::{Elf, Reader};
+use super::{Elf, GoTable, Reader};
 use crate::arch;
 use crate::model::FileAddress;
 
@@ -32,6 +32,8 @@ type Starts = OnceCell<Vec<(u64, usize)>>;
 pub(super) struct Cfi {
     eh_frame: Starts,
     debug_frame: Starts,
+    /// In place of that section, for Go without it.
+    made: OnceCell<Option<Vec<u8>>>,
 }
 
 impl Cfi {
@@ -58,8 +60,9 @@ impl Cfi {
         table.row(&entry?, address)
     }
 
-    pub fn debug_frame_row<'a>(&self, elf: &'a Elf, address: FileAddress) -> Option<Row<'a>> {
-        let data = elf.section(".debug_frame")?.data;
+    pub fn debug_frame_row<'a>(&'a self, elf: &'a Elf, address: FileAddress) -> Option<Row<'a>> {
+        let made = || self.made.get_or_init(|| GoTable::of(elf)?.debug_frame(elf)).as_deref();
+        let data = elf.section(".debug_frame").map(|found| found.data).or_else(made)?;
         let mut section = DebugFrame::new(data, LittleEndian);
         section.set_address_size(elf.abi.word_size() as u8);
         section.set_vendor(arch::DWARF_VENDOR);

@@ -44,7 +44,7 @@ pub fn demangle(symbol: &[u8]) -> Cow<'_, [u8]> {
     written.map_or(text.as_bytes().into(), |()| name.0.into_bytes().into())
 }
 
-fn without_copy_mark(name: &str) -> &str {
+pub fn without_copy_mark(name: &str) -> &str {
     let is_mark = |at: &usize| {
         let rest = |mark: &&str| name[*at..].strip_prefix(mark);
         COPY_MARKS.iter().filter_map(rest).any(|rest| rest.is_empty() || rest.starts_with('.'))

@@ -3,20 +3,23 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use addr2line::{LookupContinuation, LookupResult};
 use self_cell::self_cell;
 
+use super::split::SplitFiles;
 use super::{Elf, Reader};
 use crate::model::FileAddress;
 
 const DEEPEST_INLINING: usize = 256;
 
 pub(super) struct Files {
-    own: Rc<Elf>,
+    pub own: Rc<Elf>,
+    pub split: SplitFiles,
     /// The file into which dwz moved what several have in common.
     supplementary: Option<Elf>,
 }
 
-type Sections<'a> = Arc<gimli::Dwarf<Reader<'a>>>;
+pub(super) type Sections<'a> = Arc<gimli::Dwarf<Reader<'a>>>;
 
 self_cell!(
     pub(super) struct Dwarf {
@@ -27,8 +30,12 @@ self_cell!(
 );
 
 impl Dwarf {
-    pub(super) fn load(own: Rc<Elf>, supplementary: Option<Elf>) -> Option<Self> {
-        let loaded = Self::try_new(Files { own, supplementary }, |files| {
+    pub(super) fn load(
+        own: Rc<Elf>,
+        supplementary: Option<Elf>,
+        split: SplitFiles,
+    ) -> Option<Self> {
+        let loaded = Self::try_new(Files { own, supplementary, split }, |files| {
             let mut dwarf = load_sections(&files.own)?;
             if let Some(supplementary) = &files.supplementary {
                 dwarf.set_sup(load_sections(supplementary)?);
@@ -38,16 +45,16 @@ impl Dwarf {
         loaded.ok()
     }
 
-    pub(super) fn sections(&self, of_supplementary: bool) -> Option<&gimli::Dwarf<Reader<'_>>> {
-        let own = &**self.borrow_dependent();
-        if of_supplementary { own.sup() } else { Some(own) }
+    pub(super) fn sections(&self, of_supplementary: bool) -> Option<&Sections<'_>> {
+        let own = self.borrow_dependent();
+        if of_supplementary { own.sup.as_ref() } else { Some(own) }
     }
 }
 
 fn load_sections(elf: &Elf) -> gimli::Result<gimli::Dwarf<Reader<'_>>> {
     use gimli::SectionId::*;
     let section = |id: gimli::SectionId| {
-        let wanted = ![DebugMacinfo, DebugMacro, DebugNames, DebugTypes].contains(&id);
+        let wanted = ![DebugMacinfo, DebugMacro, DebugNames].contains(&id);
         let data = wanted
             .then(|| elf.section(id.name()))
             .flatten()
@@ -88,8 +95,21 @@ impl Lines {
 
     /// Innermost first.
     pub(super) fn frames_at(&self, address: FileAddress) -> Option<Vec<SourceFrame>> {
-        self.with_dependent(|_, index| {
-            let mut frames = index.find_frames(address.0).skip_all_loads().ok()?;
+        self.with_dependent(|dwarf, index| {
+            let mut lookup = index.find_frames(address.0);
+            let mut frames = loop {
+                match lookup {
+                    LookupResult::Output(frames) => break frames.ok()?,
+                    LookupResult::Load { load, continuation } => {
+                        let split = dwarf.borrow_owner().split.unit(
+                            load.dwo_id,
+                            [load.comp_dir, load.path],
+                            &load.parent,
+                        );
+                        lookup = continuation.resume(split.map(Arc::new));
+                    }
+                }
+            };
             let mut found = Vec::new();
             while let Some(frame) = frames.next().ok()?.filter(|_| found.len() < DEEPEST_INLINING) {
                 let location = frame.location.as_ref();

@@ -177,7 +177,20 @@ impl Elf {
     }
 
     pub fn section(&self, name: &str) -> Option<Section<'_>> {
-        let section = self.find_section(name)?;
+        self.read_section(&self.find_section(name)?, name)
+    }
+
+    pub fn sections_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Section<'a>> {
+        let all = self.sections().into_iter().flat_map(|file| file.sections());
+        all.filter(move |found| found.name() == Ok(name))
+            .filter_map(move |found| self.read_section(&found, name))
+    }
+
+    fn read_section<'a>(
+        &'a self,
+        section: &object::Section<'a, 'a>,
+        name: &str,
+    ) -> Option<Section<'a>> {
         let packed = section.compressed_data().ok()?;
         let data = if packed.format == CompressionFormat::None {
             packed.data

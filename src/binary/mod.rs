@@ -10,13 +10,17 @@ mod cfi;
 mod code;
 mod debug_file;
 mod debuginfod;
+mod definitions;
 mod demangle;
+mod die;
 mod dwarf;
 mod dynamic;
 mod elf;
+mod go_table;
 mod markers;
 #[cfg(test)]
 pub mod sample;
+mod split;
 mod symbols;
 mod units;
 mod unpacked;
@@ -31,13 +35,15 @@ pub use bytes::Bytes;
 pub use cache::{Build, Cache};
 pub use cfi::{LoneCfi, Row};
 pub use debuginfod::allow_downloads;
-pub use demangle::demangle;
+pub use demangle::{demangle, without_copy_mark};
+pub use die::Die;
 pub use dwarf::SourceFrame;
 pub use dynamic::Dynamic;
 pub use elf::Elf;
+pub use go_table::GoTable;
 pub use markers::{Marker, markers};
 pub use symbols::{Symbol, Symbols, split_version};
-pub use units::{Die, DieId, Units};
+pub use units::{DieId, Units};
 
 use crate::model::FileAddress;
 use crate::os::Root;
@@ -116,6 +122,11 @@ impl Binary {
             .filter_map(|elf| elf.sections())
             .flat_map(functions_of_both_tables)
             .filter_map(|symbol| symbol.name_bytes().ok())
+            .chain(
+                symbols::of_stripped_go(&Vec::from_iter(self.symbol_files().map(Rc::as_ref)))
+                    .into_iter()
+                    .map(|symbol| symbol.name),
+            )
             .collect()
     }
 
@@ -144,7 +155,8 @@ impl Binary {
     fn dwarf(&self) -> Option<Rc<Dwarf>> {
         let load = || {
             let elf = Some(self.debug_elf()).filter(|elf| elf.has_section(".debug_info"))?;
-            Dwarf::load(elf.clone(), debug_file::supplementary(elf, &self.root)).map(Rc::new)
+            let split = split::SplitFiles::new(&self.elf.path, &self.root);
+            Dwarf::load(elf.clone(), debug_file::supplementary(elf, &self.root), split).map(Rc::new)
         };
         self.dwarf.get_or_init(load).clone()
     }

@@ -2,7 +2,7 @@
 
 use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, elf};
 
-use super::Elf;
+use super::{Elf, GoTable};
 use crate::model::FileAddress;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,8 @@ pub struct Symbol<'a> {
     /// Not set for a bare label in assembly code.
     pub is_function: bool,
     pub is_exported: bool,
+    /// Whether other object files could call it when it was linked.
+    pub is_global: bool,
     is_weak: bool,
 }
 
@@ -25,6 +27,13 @@ impl Symbol<'_> {
     pub fn is_part(&self) -> bool {
         self.name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold")
             || self.name.windows(6).any(|part| part == b".part.")
+    }
+
+    /// Whether it is a copy whose parameters or result the compiler may have changed.
+    pub fn is_changed_copy(&self) -> bool {
+        const MARKS: [&[u8]; 6] =
+            [b"cold", b"part", b"isra", b"constprop", b"specialized", b"argprom"];
+        self.name.split(|&byte| byte == b'.').skip(1).any(|part| MARKS.contains(&part))
     }
 
     pub fn contains(&self, address: FileAddress) -> bool {
@@ -38,7 +47,9 @@ pub struct Symbols<'a>(Vec<Symbol<'a>>);
 impl<'a> Symbols<'a> {
     pub(super) fn new(files: impl Iterator<Item = &'a Elf>) -> Self {
         let mut symbols = Vec::new();
-        for file in files.filter_map(|elf| elf.sections()) {
+        let files: Vec<_> = files.collect();
+        symbols.extend(of_stripped_go(&files));
+        for file in files.iter().filter_map(|elf| elf.sections()) {
             let versions = versions(file);
             let dynamic = file.dynamic_symbols().filter_map(|symbol| {
                 let version = versions.get(symbol.index().0).copied().unwrap_or_default();
@@ -68,6 +79,11 @@ impl<'a> Symbols<'a> {
         &self.0
     }
 
+    pub fn at(&self, address: FileAddress) -> &[Symbol<'a>] {
+        let from = &self.0[self.0.partition_point(|symbol| symbol.address < address)..];
+        &from[..from.partition_point(|symbol| symbol.address == address)]
+    }
+
     pub fn containing(&self, address: FileAddress) -> Option<&Symbol<'a>> {
         // A function may have labels or smaller functions inside it.
         const NESTED: usize = 64;
@@ -76,6 +92,24 @@ impl<'a> Symbols<'a> {
         let nearest = holders().find(|symbol| symbol.is_function).or_else(|| holders().next())?;
         holders().rfind(|symbol| symbol.address == nearest.address)
     }
+}
+
+/// Nothing where any of a binary's files has a full table.
+pub(super) fn of_stripped_go<'a>(files: &[&'a Elf]) -> Vec<Symbol<'a>> {
+    let is_stripped = !files.iter().any(|elf| elf.has_section(".symtab"));
+    let table = files.first().filter(|_| is_stripped).and_then(|elf| GoTable::of(elf));
+    let symbol = |found: super::go_table::GoFunction<'a>| Symbol {
+        name: found.name,
+        version: b"",
+        address: found.address,
+        size: found.size,
+        is_resolver: false,
+        is_function: true,
+        is_exported: false,
+        is_global: false,
+        is_weak: false,
+    };
+    table.iter().flat_map(GoTable::functions).map(symbol).collect()
 }
 
 /// Only in a full table does the next symbol tell where one without a size ends.
@@ -116,6 +150,7 @@ fn code_symbol<'a>(
         is_resolver: kind == elf::STT_GNU_IFUNC,
         is_function: kind != elf::STT_NOTYPE,
         is_exported: false,
+        is_global: symbol.is_global(),
         is_weak: symbol.is_weak(),
     };
     Some((found, section.address().saturating_add(section.size())))

@@ -1,26 +1,42 @@
-//! DWARF's entries, with references followed across units and into dwz's shared file.
+//! DWARF's units: the file's own, those in dwz's shared file, split ones and those of types.
 
-use std::cell::OnceCell;
-use std::ops::Range;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gimli::{AttributeValue, DebugInfoOffset, DwAt, DwTag, UnitOffset, UnitRef};
+use elsa::FrozenMap;
+use gimli::{
+    DebugInfoOffset, DebugTypeSignature, DwoId, UnitHeader, UnitOffset, UnitRef, UnitType,
+};
+use rustc_hash::FxHashMap;
 use self_cell::self_cell;
 
-use super::Reader;
-use super::dwarf::Dwarf;
+use super::definitions::Definitions;
+use super::dwarf::{Dwarf, Sections};
+use super::{Die, Reader};
 
-/// References can form a cycle in a damaged file.
-const MOST_ORIGINS: usize = 16;
+/// A pass over all units lets go of the file's pages each time that it has read this much.
+const MOST_HELD: usize = 32 << 20;
+const MOST_THREADS: usize = 8;
 
 /// Naming the type of its offsets lets a unit's lifetime be shortened.
-type Unit<'a> = gimli::Unit<Reader<'a>, usize>;
+pub(super) type Unit<'a> = gimli::Unit<Reader<'a>, usize>;
+
+pub(super) struct Parsed<'a> {
+    pub sections: Sections<'a>,
+    unit: Unit<'a>,
+    /// What stands for a split unit in the program.
+    pub skeleton: Option<(Sections<'a>, Unit<'a>)>,
+    /// That of the split unit whose file it is in.
+    pub split_id: Option<DwoId>,
+}
 
 self_cell!(
     struct ParsedUnit {
         owner: Rc<Dwarf>,
         #[covariant]
-        dependent: Unit,
+        dependent: Parsed,
     }
 );
 
@@ -33,176 +49,261 @@ pub struct Units {
     dwarf: Rc<Dwarf>,
     /// The file's own, then those of the shared file.
     slots: [Vec<Slot>; 2],
-}
-
-#[derive(Clone, Copy)]
-pub struct Die<'a> {
-    units: &'a Units,
-    shared: bool,
-    dwarf: &'a gimli::Dwarf<Reader<'a>>,
-    pub unit: &'a Unit<'a>,
-    pub offset: UnitOffset,
+    /// Whether each of its own type units is in `.debug_types`, and where it starts.
+    signatures: FxHashMap<u64, (bool, usize)>,
+    types: FrozenMap<u64, Box<Option<ParsedUnit>>>,
+    definitions: OnceCell<Definitions>,
+    /// What `definition_of` has found, since finding a name's scopes is slow.
+    defined: RefCell<FxHashMap<DieId, Option<DieId>>>,
 }
 
 /// Tells an entry from every other of its binary, and can be kept where a [`Die`] cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DieId {
-    shared: bool,
-    /// From the start of `.debug_info`.
-    offset: usize,
+    source: Source,
+    /// The unit's slot, or its signature.
+    unit: u64,
+    offset: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Source {
+    Own,
+    Shared,
+    Type,
+}
+
+impl DieId {
+    /// Another entry of the same unit.
+    pub fn at(self, offset: UnitOffset) -> Self {
+        Self { offset: offset.0 as u32, ..self }
+    }
+
+    pub(super) fn is_shared(self) -> bool {
+        self.source == Source::Shared
+    }
+}
+
+fn type_of(header: &UnitHeader<Reader<'_>>) -> Option<(u64, UnitOffset)> {
+    match header.type_() {
+        UnitType::Type { type_signature, type_offset }
+        | UnitType::SplitType { type_signature, type_offset } => {
+            Some((type_signature.0, type_offset))
+        }
+        _ => None,
+    }
+}
+
+fn parse<'a>(sections: &gimli::Dwarf<Reader<'a>>, start: usize) -> Option<Unit<'a>> {
+    sections.unit(sections.debug_info.header_from_offset(DebugInfoOffset(start)).ok()?).ok()
+}
+
+/// A skeleton gives way to its split unit, if that can be found.
+fn parse_whole(dwarf: &Dwarf, shared: bool, start: usize) -> Option<Parsed<'_>> {
+    let sections = dwarf.sections(shared)?.clone();
+    let unit = parse(&sections, start)?;
+    let split = unit.dwo_id.and_then(|id| {
+        let name = unit.dwo_name().ok()?.and_then(|name| sections.attr_string(&unit, name).ok());
+        let split = dwarf.borrow_owner().split.unit(id, [unit.comp_dir, name], &sections)?;
+        let mut whole = parse(&split, 0)?;
+        whole.copy_relocated_attributes(&unit);
+        Some((Arc::new(split), whole))
+    });
+    Some(match split {
+        Some((split, whole)) => Parsed {
+            sections: split,
+            split_id: unit.dwo_id,
+            skeleton: Some((sections, unit)),
+            unit: whole,
+        },
+        None => Parsed { sections, unit, skeleton: None, split_id: None },
+    })
 }
 
 impl Units {
     pub(super) fn new(dwarf: Rc<Dwarf>) -> Self {
-        let slots = |shared| {
-            let mut headers = dwarf.sections(shared).map(gimli::Dwarf::units);
-            std::iter::from_fn(|| headers.as_mut()?.next().ok()?)
-                .map(|header| Slot { start: header.offset().0, unit: OnceCell::new() })
-                .collect()
-        };
-        Self { slots: [false, true].map(slots), dwarf }
+        let (mut slots, mut signatures) = (<[Vec<Slot>; 2]>::default(), FxHashMap::default());
+        for (shared, slots) in [false, true].into_iter().zip(&mut slots) {
+            for header in
+                dwarf.sections(shared).iter().flat_map(|found| found.units()).map_while(Result::ok)
+            {
+                let start = header.offset().0;
+                match type_of(&header).filter(|_| !shared) {
+                    Some((signature, _)) => signatures.extend([(signature, (false, start))]),
+                    None => slots.push(Slot { start, unit: OnceCell::new() }),
+                }
+                if start / MOST_HELD != (start + header.length_including_self()) / MOST_HELD {
+                    dwarf.borrow_owner().own.data().release();
+                }
+            }
+        }
+        let apart = dwarf.borrow_dependent().type_units().map_while(Result::ok);
+        signatures.extend(
+            apart.filter_map(|header| Some((type_of(&header)?.0, (true, header.offset().0)))),
+        );
+        Self {
+            slots,
+            signatures,
+            types: FrozenMap::new(),
+            definitions: OnceCell::new(),
+            defined: RefCell::default(),
+            dwarf,
+        }
     }
 
     /// The top entry of each of the file's own units.
     pub fn roots(&self) -> impl Iterator<Item = Die<'_>> {
-        self.slots[0].iter().filter_map(|slot| self.root(false, slot))
+        (0..self.slots[0].len()).filter_map(|slot| self.root(Source::Own, slot as u64))
+    }
+
+    /// Passes each of the file's own units to `work`, on several threads, and keeps none in memory.
+    /// Each thread has its own `T`.
+    pub fn visit<T: Default + Send>(
+        &self,
+        work: impl Fn(&mut T, UnitRef<'_, Reader<'_>>, DieId) + Sync,
+    ) -> Vec<T> {
+        let starts: Vec<_> = self.slots[0].iter().map(|slot| slot.start).collect();
+        let (sections, file) =
+            (&**self.dwarf.borrow_dependent(), self.dwarf.borrow_owner().own.data());
+        let (next, id) = (AtomicUsize::new(0), |slot: usize| DieId {
+            source: Source::Own,
+            unit: slot as u64,
+            offset: 0,
+        });
+        let take_some = || {
+            let (mut found, mut skeletons) = (T::default(), Vec::new());
+            let slots = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            for (slot, &start) in slots.map_while(|slot| Some((slot, starts.get(slot)?))) {
+                match parse(sections, start) {
+                    Some(unit) if unit.dwo_id.is_some() => skeletons.push(slot),
+                    Some(unit) => work(&mut found, unit.unit_ref(sections), id(slot)),
+                    None => {}
+                }
+                if starts.get(slot + 1).is_some_and(|end| start / MOST_HELD != end / MOST_HELD) {
+                    file.release();
+                }
+            }
+            (found, skeletons)
+        };
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        let shares: Vec<_> = std::thread::scope(|scope| {
+            let helpers = 1..cpus.min(MOST_THREADS).min(starts.len());
+            let helpers: Vec<_> = helpers
+                .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, take_some).ok())
+                .collect();
+            [take_some()]
+                .into_iter()
+                .chain(helpers.into_iter().filter_map(|helper| helper.join().ok()))
+                .collect()
+        });
+        let with_split = |(mut found, skeletons): (T, Vec<usize>)| {
+            for slot in skeletons {
+                if let Some(Parsed { sections, unit, .. }) =
+                    parse_whole(&self.dwarf, false, starts[slot])
+                {
+                    work(&mut found, unit.unit_ref(&sections), id(slot));
+                }
+            }
+            found
+        };
+        shares.into_iter().map(with_split).collect()
     }
 
     pub fn get(&self, id: DieId) -> Option<Die<'_>> {
-        let slots = &self.slots[usize::from(id.shared)];
-        let slot = slots[..slots.partition_point(|slot| slot.start <= id.offset)].last()?;
-        let root = self.root(id.shared, slot)?;
-        Some(root.at(DebugInfoOffset(id.offset).to_unit_offset(&root.unit.header)?))
+        Some(self.root(id.source, id.unit)?.at(UnitOffset(id.offset as usize)))
     }
 
-    fn root<'a>(&'a self, shared: bool, slot: &'a Slot) -> Option<Die<'a>> {
-        let parse = || {
-            ParsedUnit::try_new(self.dwarf.clone(), |dwarf| {
-                let dwarf = dwarf.sections(shared).ok_or(())?;
-                let header = dwarf.debug_info.header_from_offset(DebugInfoOffset(slot.start));
-                header.and_then(|header| dwarf.unit(header)).map_err(drop)
-            })
+    pub(super) fn definition_of(&self, declaration: Die) -> Option<Die<'_>> {
+        let find = || {
+            let key = Definitions::key(declaration)?;
+            self.definitions.get_or_init(|| Definitions::new(self)).get(key)
         };
-        let unit = slot.unit.get_or_init(|| parse().ok()).as_ref()?.borrow_dependent();
-        let dwarf = self.dwarf.sections(shared)?;
-        Some(Die { units: self, shared, dwarf, unit, offset: unit.header.root_offset() })
-    }
-}
-
-impl<'a> Die<'a> {
-    pub fn key(&self) -> DieId {
-        DieId { shared: self.shared, offset: self.unit.header.offset().0 + self.offset.0 }
+        let found = *self.defined.borrow_mut().entry(declaration.key()).or_insert_with(find);
+        self.get(found?)
     }
 
-    /// Its unit, with the sections that the unit's strings, addresses and lists are in.
-    pub fn unit_ref(&self) -> UnitRef<'a, Reader<'a>> {
-        self.unit.unit_ref(self.dwarf)
+    pub(super) fn at_offset(&self, shared: bool, offset: DebugInfoOffset) -> Option<Die<'_>> {
+        let slot = self.slots[usize::from(shared)]
+            .partition_point(|slot| slot.start <= offset.0)
+            .checked_sub(1)?;
+        let root = self.root(if shared { Source::Shared } else { Source::Own }, slot as u64)?;
+        Some(root.at(offset.to_unit_offset(&root.unit.header)?))
     }
 
-    /// Another entry of the same unit.
-    pub fn at(&self, offset: UnitOffset) -> Self {
-        Self { offset, ..*self }
-    }
-
-    pub fn root(&self) -> Self {
-        self.at(self.unit.header.root_offset())
-    }
-
-    pub fn tag(&self) -> DwTag {
-        self.unit.entry(self.offset).map_or(gimli::DW_TAG_null, |entry| entry.tag())
-    }
-
-    pub fn own(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
-        self.unit.entry(self.offset).ok()?.attr_value(name)
-    }
-
-    pub fn follow(&self, reference: AttributeValue<Reader<'a>>) -> Option<Self> {
-        match reference {
-            AttributeValue::UnitRef(offset) => Some(self.at(offset)),
-            AttributeValue::DebugInfoRef(offset) => {
-                self.units.get(DieId { shared: self.shared, offset: offset.0 })
-            }
-            AttributeValue::DebugInfoRefSup(offset) => {
-                self.units.get(DieId { shared: true, offset: offset.0 })
-            }
-            _ => None,
+    /// `split_id` is that of the unit which refers to it.
+    pub(super) fn type_with(
+        &self,
+        signature: DebugTypeSignature,
+        split_id: Option<DwoId>,
+    ) -> Option<Die<'_>> {
+        if self.types.get(&signature.0).is_none() {
+            let parsed = ParsedUnit::try_new(self.dwarf.clone(), |dwarf| {
+                self.parse_type(dwarf, signature, split_id).ok_or(())
+            });
+            self.types.insert(signature.0, Box::new(parsed.ok()));
         }
+        let root = self.root(Source::Type, signature.0)?;
+        Some(root.at(type_of(&root.unit.header)?.1))
     }
 
-    /// The entry itself, then the declarations that it is an instance of.
-    pub fn origins(&self) -> impl Iterator<Item = Self> + use<'a> {
-        let origin = |die: &Self| {
-            die.follow(
-                die.own(gimli::DW_AT_abstract_origin)
-                    .or_else(|| die.own(gimli::DW_AT_specification))?,
-            )
+    fn parse_type<'a>(
+        &self,
+        dwarf: &'a Dwarf,
+        signature: DebugTypeSignature,
+        split_id: Option<DwoId>,
+    ) -> Option<Parsed<'a>> {
+        let own = dwarf.borrow_dependent();
+        let (sections, header) = match self.signatures.get(&signature.0) {
+            Some(&(false, start)) => {
+                (own.clone(), own.debug_info.header_from_offset(DebugInfoOffset(start)).ok()?)
+            }
+            Some(&(true, start)) => {
+                // That section can only be read from its start.
+                let rest = gimli::Section::reader(&own.debug_types).slice().get(start..)?;
+                (
+                    own.clone(),
+                    gimli::DebugTypes::new(rest, gimli::LittleEndian).units().next().ok()??,
+                )
+            }
+            None => {
+                dwarf.borrow_owner().split.types(split_id?, signature, own).into_iter().find_map(
+                    |part| {
+                        let mut headers = part
+                            .units()
+                            .map_while(Result::ok)
+                            .chain(part.type_units().map_while(Result::ok));
+                        let header = headers.find(|header| {
+                            type_of(header).is_some_and(|(found, _)| found == signature.0)
+                        })?;
+                        Some((Arc::new(part), header))
+                    },
+                )?
+            }
         };
-        std::iter::successors(Some(*self), origin).take(MOST_ORIGINS)
+        Some(Parsed { unit: sections.unit(header).ok()?, sections, skeleton: None, split_id })
     }
 
-    /// An attribute, with the entry among the origins that has it.
-    fn find(&self, name: DwAt) -> Option<(Self, AttributeValue<Reader<'a>>)> {
-        self.origins().find_map(|die| Some((die, die.own(name)?)))
-    }
-
-    pub fn attribute(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
-        self.find(name).map(|(_, value)| value)
-    }
-
-    pub fn is(&self, flag: DwAt) -> bool {
-        self.attribute(flag) == Some(AttributeValue::Flag(true))
-    }
-
-    pub fn number(&self, name: DwAt) -> Option<u64> {
-        self.attribute(name)?.udata_value()
-    }
-
-    pub fn text(&self, name: DwAt) -> Option<&'a [u8]> {
-        let (holder, value) = self.find(name)?;
-        Some(holder.unit_ref().attr_string(value).ok()?.slice())
-    }
-
-    pub fn name(&self) -> Option<String> {
-        self.text(gimli::DW_AT_name).map(|name| String::from_utf8_lossy(name).into_owned())
-    }
-
-    /// None for `void`.
-    pub fn kind(&self) -> Option<Self> {
-        let (holder, value) = self.find(gimli::DW_AT_type)?;
-        holder.follow(value)
-    }
-
-    pub fn children(&self) -> Vec<Self> {
-        let mut found = Vec::new();
-        let Ok(mut tree) = self.unit.entries_tree(Some(self.offset)) else { return found };
-        let Ok(mut children) = tree.root().map(|root| root.children()) else { return found };
-        while let Ok(Some(child)) = children.next() {
-            found.push(self.at(child.entry().offset()));
-        }
-        found
-    }
-
-    /// The code that it covers, in the order given.
-    pub fn ranges(&self) -> Vec<Range<u64>> {
-        let mut ranges = self
-            .unit
-            .entry(self.offset)
-            .ok()
-            .and_then(|entry| self.unit_ref().die_ranges(&entry).ok());
-        std::iter::from_fn(|| ranges.as_mut()?.next().ok()?)
-            .map(|range| range.begin..range.end)
-            .collect()
-    }
-
-    pub fn covers(&self, address: u64) -> bool {
-        self.ranges().iter().any(|range| range.contains(&address))
-    }
-
-    /// Where a function, or an inlined copy of one, is entered.
-    pub fn entry_address(&self) -> Option<u64> {
-        let address = |name| self.unit_ref().attr_address(self.own(name)?).ok()?;
-        address(gimli::DW_AT_entry_pc)
-            .or_else(|| address(gimli::DW_AT_low_pc))
-            .or_else(|| Some(self.ranges().first()?.start))
+    fn root(&self, source: Source, unit: u64) -> Option<Die<'_>> {
+        let parsed = if source == Source::Type {
+            self.types.get(&unit)?
+        } else {
+            let shared = source == Source::Shared;
+            let slot = self.slots[usize::from(shared)].get(unit as usize)?;
+            let parse = || {
+                ParsedUnit::try_new(self.dwarf.clone(), |dwarf| {
+                    parse_whole(dwarf, shared, slot.start).ok_or(())
+                })
+            };
+            slot.unit.get_or_init(|| parse().ok())
+        };
+        let (parsed, sibling) =
+            (parsed.as_ref()?.borrow_dependent(), DieId { source, unit, offset: 0 });
+        Some(Die {
+            units: self,
+            parsed,
+            sibling,
+            unit: &parsed.unit,
+            offset: parsed.unit.header.root_offset(),
+        })
     }
 }

@@ -18,14 +18,14 @@ const AFTER_HELP: &str = "\
 Events (-e EVENT[/TERM,.../][,EVENT...]):
   openat  open*  %file  !close      system calls, by name, glob, class or negation
   probe_libc:inet_pton              a function in the program or one of its libraries
-  uprobe:PATH:FUNCTION              the same, by path; also a glob, FUNCTION+OFFSET or FILE:LINE
+  uprobe:PATH:FUNCTION              the same, by path; also a glob, FUNCTION+OFFSET, FILE:LINE or 0xADDRESS
   kprobe:schedule                   a kernel function
   sdt_python:gc__start              an SDT marker
   sched:sched_switch  page-faults   a tracepoint; a software or hardware event
 
 Terms, each overriding the global option for its event:
   call-graph=dwarf|fp|no  max-stack=N  stack-size=BYTES  name=NAME  nr=N
-  return  args=\"n=%di:u64\"  filter=\"n > 10\"  period=N  freq=N
+  return  args=\"n=%di:u64\"  after=\"*out\"  deref=N  filter=\"n > 10\"  period=N  freq=N
 
 Examples:
   rtrace -e %file -Z -- make                       which files does it fail to find?
@@ -58,6 +58,7 @@ Examples:
 const LIST_HELP: &str = "\
 Examples:
   rtrace list syscall 'open*'
+  rtrace list sdt -p 1234
   rtrace list tracepoint sched";
 
 const CACHE_HELP: &str = "\

@@ -69,6 +69,9 @@ pub struct RecordArgs {
     /// Copy at most this many bytes of a string and items of an array
     #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Capture")]
     string_limit: usize,
+    /// Record what a probe's pointers point to, this many pointers deep
+    #[arg(long, value_name = "N", value_parser = spec::parse_deref, help_heading = "Capture")]
+    deref: Option<u8>,
     /// Record the path behind each descriptor; twice, show socket addresses and devices too
     #[arg(short = 'y', long = "decode-fds", action = ArgAction::Count, help_heading = "Capture")]
     describe: u8,
@@ -134,6 +137,7 @@ impl RecordArgs {
             call_graph: Some(self.call_graph.clone().unwrap_or_default().over(&by_pointers)),
             max_stack: self.max_stack,
             string_limit: self.string_limit,
+            deref: self.deref,
             describe: self.describe,
             ring_size: self.ring_size,
             clock: self.clock,

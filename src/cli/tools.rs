@@ -52,6 +52,9 @@ pub struct ListArgs {
     /// syscall, tracepoint, sdt, probe or counter; then a glob. Either may be left out
     #[arg(value_name = "KIND|GLOB", num_args = 0..=2)]
     pub words: Vec<String>,
+    /// List the markers of this running process and its libraries
+    #[arg(short, long, value_name = "PID")]
+    pub pid: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -87,6 +87,10 @@ pub struct TraceArgs {
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
     pub(super) max_stack: Option<usize>,
 
+    /// Show what a probe's pointers point to, this many pointers deep
+    #[arg(long, value_name = "N", value_parser = spec::parse_deref, help_heading = "Output")]
+    pub(super) deref: Option<u8>,
+
     /// Show only calls that name this path, or use a descriptor for it
     #[arg(short = 'P', long = "trace-path", value_name = "PATH", help_heading = "Filters")]
     pub paths: Vec<PathBuf>,
@@ -279,6 +283,7 @@ impl TraceArgs {
         self.call_graph.clone().unwrap_or_default().over(&Terms {
             call_graph,
             max_stack: self.max_stack,
+            deref: self.deref,
             ..Terms::default()
         })
     }
@@ -301,6 +306,13 @@ impl TraceArgs {
         let wanted =
             per_thread || self.summary_only || self.trace_and_totals || self.show.errno_summary;
         wanted.then_some(SummaryOptions { per_thread, errnos: self.show.errno_summary })
+    }
+
+    /// A note would break JSON or CSV that goes to standard error too.
+    pub fn explains_unknowns(&self) -> bool {
+        let would_break =
+            self.output.is_none() && matches!(self.format, Format::Json | Format::Csv);
+        self.quiet == 0 && self.shows_events() && !would_break
     }
 
     pub fn shows_events(&self) -> bool {

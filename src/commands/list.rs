@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use wildmatch::WildMatch;
 
@@ -10,8 +10,10 @@ use crate::abi;
 use crate::binary::Cache;
 use crate::cli::{ListArgs, ListKind};
 use crate::error::{Failure, note};
-use crate::model::Abi;
+use crate::model::{Abi, Tid};
+use crate::os::procfs;
 use crate::os::tracefs::{TRANSIENT_PREFIX, Tracefs};
+use crate::probe::{self, Program};
 use crate::spec::COUNTERS;
 
 pub fn run(args: &ListArgs) -> Result<()> {
@@ -26,11 +28,15 @@ pub fn run(args: &ListArgs) -> Result<()> {
             )));
         }
     };
+    if args.pid.is_some() && kind.is_some_and(|kind| kind != ListKind::Sdt) {
+        return Err(Failure::usage("-p lists only markers, as in rtrace list sdt -p PID"));
+    }
+    let kind = args.pid.map_or(kind, |_| Some(ListKind::Sdt));
     let (glob, mut lines) = (WildMatch::new_case_insensitive(&glob), Vec::new());
     for &each in
         ListKind::value_variants().iter().filter(|&&each| kind.is_none_or(|kind| kind == each))
     {
-        match names(each) {
+        match args.pid.map_or_else(|| names(each), markers_of) {
             Ok((label, names)) => lines.extend(
                 names
                     .iter()
@@ -43,6 +49,19 @@ pub fn run(args: &ListArgs) -> Result<()> {
         }
     }
     super::print(lines)
+}
+
+fn markers_of(pid: u32) -> Result<(&'static str, BTreeSet<String>)> {
+    ensure!(procfs::process_of(Tid(pid)).is_some(), "there is no process {pid}");
+    let program = Program::running(Tid(pid));
+    ensure!(
+        !program.mapped.is_empty(),
+        "cannot read the mappings of process {pid}; run rtrace as its user or as root"
+    );
+    Ok((
+        "SDT event",
+        probe::names::markers(&program, "").into_iter().map(|name| format!("sdt_{name}")).collect(),
+    ))
 }
 
 fn names(kind: ListKind) -> Result<(&'static str, BTreeSet<String>)> {

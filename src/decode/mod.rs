@@ -1,4 +1,5 @@
 //! From copied bytes to values. Nothing here reads the target. Depends on `model`, `abi` and `fetch`.
 
+mod composite;
 pub mod syscall;
 pub mod value;

@@ -2,14 +2,51 @@
 
 use prost::Message;
 
+use super::composite::Composer;
+use super::syscall;
 use crate::fetch::{StoredType, Type};
-use crate::model::{ByteStyle, SlotKind, SlotStatus, Slots, Value, until_nul};
+use crate::model::{ByteStyle, Reason, SlotKind, SlotStatus, Slots, Value, until_nul};
 
 /// Strings come as long as they were copied, which a filter may have made longer than `-s`.
-pub fn decode(declared: &Type, slots: Slots<'_>, tag: u16) -> Value {
+pub fn decode(declared: &Type, slots: Slots<'_>, tag: u16, most_items: usize) -> Value {
     let own = own_type(slots, tag);
     let kind = own.as_ref().unwrap_or(declared);
-    let Some(bits) = slots.word(tag) else { return Value::Unknown };
+    let composer = || Composer::new(slots, tag, most_items);
+    match (kind, slots.tagged(SlotKind::Value, tag)) {
+        (Type::Unknown(reason), _) => Value::Unknown(*reason),
+        (Type::Scattered { spans, whole }, _) => composer().of_spans(whole, spans),
+        (_, None) if slots.lacked_room() => Value::Unknown(Reason::OverLimit),
+        (Type::Indirect(_), None) => Value::Unknown(Reason::Convention),
+        (_, None) => Value::NOT_RECORDED,
+        (_, Some(word)) if !word.was_read() => Value::Unknown(Reason::Unreadable),
+        (Type::Indirect(whole), Some(word)) => {
+            composer().stored(whole, word.address).unwrap_or_else(|lack| lack)
+        }
+        (Type::Followed { target, .. }, Some(word)) => {
+            let address = word.address & kind.mask();
+            let pointee = match (&**target, slots.tagged(SlotKind::Memory, tag)) {
+                (Type::Buffer { .. }, _) => of_word(target, address, slots, tag),
+                (Type::OfCall { abi, call, position, .. }, Some(copy)) if copy.was_read() => {
+                    syscall::lone_argument(*abi, call, *position, copy.data)
+                        .unwrap_or(Value::Address(address))
+                }
+                _ => return composer().of_word(kind, address),
+            };
+            if let Value::Address(_) = pointee {
+                pointee
+            } else {
+                Value::Followed(address, Box::new(pointee))
+            }
+        }
+        (Type::OfCall { .. }, Some(word)) => Value::Spelled(
+            kind.number(word.address) as i64,
+            Box::new(composer().of_word(kind, word.address)),
+        ),
+        (_, Some(word)) => of_word(kind, word.address, slots, tag),
+    }
+}
+
+fn of_word(kind: &Type, bits: u64, slots: Slots<'_>, tag: u16) -> Value {
     let (address, style) = match *kind {
         Type::Text(_) | Type::Buffer { is_text: true, .. } => (bits & kind.mask(), ByteStyle::Text),
         Type::Buffer { .. } => (bits & kind.mask(), ByteStyle::Binary),
@@ -37,10 +74,15 @@ pub fn decode(declared: &Type, slots: Slots<'_>, tag: u16) -> Value {
 pub fn number(declared: &Type, slots: Slots<'_>, tag: u16) -> Option<i128> {
     let own = own_type(slots, tag);
     let kind = own.as_ref().unwrap_or(declared);
-    slots
-        .word(tag)
-        .filter(|&bits| scalar(kind, bits) != Value::Unknown)
-        .map(|bits| kind.number(bits))
+    match kind {
+        _ if kind.is_word() => slots.word(tag).map(|bits| kind.number(bits)),
+        Type::Scattered { whole, .. } if whole.is_word() => match decode(kind, slots, tag, 0) {
+            Value::Int(number) => Some(number.into()),
+            Value::Uint(number) => Some(number.into()),
+            _ => None,
+        },
+        _ => None,
+    }
 }
 
 /// The type that a value from a recording of version 1 comes with.
@@ -48,10 +90,10 @@ pub fn own_type(slots: Slots<'_>, tag: u16) -> Option<Type> {
     // Such slots come first, so a live hit is not searched for one.
     slots.iter().next().filter(|first| first.kind == SlotKind::Type)?;
     let stored = StoredType::decode(slots.tagged(SlotKind::Type, tag)?.data).ok()?;
-    Some(Type::from(&stored))
+    Some(stored.load(&[]))
 }
 
-fn scalar(kind: &Type, bits: u64) -> Value {
+pub(super) fn scalar(kind: &Type, bits: u64) -> Value {
     let number = kind.number(bits);
     match kind {
         Type::Signed(_) => Value::Int(number as i64),
@@ -68,6 +110,6 @@ fn scalar(kind: &Type, bits: u64) -> Value {
                 None => Value::Int(number as i64),
             }
         }
-        Type::Float(_) | Type::Opaque => Value::Unknown,
+        _ => Value::Unknown(Reason::OtherType),
     }
 }

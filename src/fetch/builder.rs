@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::{INPUTS, Instruction, Op, PROBED_ADDRESS, Program, ZERO};
-use crate::model::SlotKind;
+use crate::model::{Operand, SlotKind};
 
 /// An operand: a variable plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,10 @@ impl Number {
 
     pub fn plus(self, added: u64) -> Self {
         Self { added: self.added.wrapping_add(added), ..self }
+    }
+
+    pub fn as_operand(self) -> Operand {
+        Operand::Fetched(self.variable).plus(self.added as i64)
     }
 
     fn as_constant(self) -> Option<u64> {
@@ -82,6 +86,10 @@ impl Builder {
         assert!(self.next_variable < ZERO, "a fetch program has run out of variables");
         self.next_variable += 1;
         Number { variable: self.next_variable - 1, added: 0 }
+    }
+
+    pub fn free_variables(&self) -> usize {
+        (ZERO - self.next_variable).into()
     }
 
     /// The variables that `work` takes are free again afterwards.
@@ -196,6 +204,17 @@ impl Builder {
             builder.jump_if(Op::JumpIfBelow, index, count, start);
             builder.place(end);
         });
+    }
+
+    /// The same for a `count` of up to `most`, which the jump back notes for `Limits`.
+    pub fn for_at_most(
+        &mut self,
+        count: Number,
+        most: usize,
+        body: impl FnOnce(&mut Self, Number, Label),
+    ) {
+        self.for_each(count, body);
+        self.instructions.last_mut().into_iter().for_each(|jump| jump.limit = most.max(1) as u32);
     }
 
     /// The address of an array's item.

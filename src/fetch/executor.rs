@@ -19,6 +19,11 @@ pub trait Memory {
     fn describe(&self, fd: i32) -> Option<Vec<u8>>;
 
     fn is_netlink(&self, fd: i32) -> bool;
+
+    /// A word of the vector registers, where the engine can read those.
+    fn vector_word(&self, _index: usize) -> Option<u64> {
+        None
+    }
 }
 
 pub type Inputs = [Option<u64>; INPUTS as usize];
@@ -131,6 +136,7 @@ impl<M: Memory> Run<'_, M> {
             Op::IfNetlink => {
                 both.map(|(a, b)| if self.memory.is_netlink(a as i32) { b } else { 0 })
             }
+            Op::Vector => both.and_then(|(a, _)| self.memory.vector_word(a as usize)),
             Op::Recall => kept_key.and_then(|key| self.executor.recall(key)),
             Op::Value => {
                 let status = if both.is_some() { SlotStatus::Read } else { SlotStatus::Unreadable };

@@ -28,7 +28,10 @@ pub fn length_to_judge(filter: &Condition, name: &str) -> usize {
         Literal::Text(_) => MOST_BYTES,
         Literal::Number(_) => 0,
     };
-    let comparisons = filter.comparisons().into_iter().filter(|found| found.name == name);
+    let comparisons = filter
+        .comparisons()
+        .into_iter()
+        .filter(|found| found.name == name || found.steps()[0] == name);
     comparisons.map(needed).max().unwrap_or(0)
 }
 
@@ -65,7 +68,9 @@ fn refuse_unless(
                 (Type::Text(_), Literal::Text(text)) => {
                     compare_text(fetcher, argument, comparison, text, wanted, refused)
                 }
-                (Type::Text(_) | Type::Buffer { .. } | Type::Float(_) | Type::Opaque, _) => {}
+                (Type::Text(_) | Type::Buffer { .. } | Type::Float(_) | Type::OfCall { .. }, _) => {
+                }
+                (kind, _) if !kind.is_word() => {}
                 (kind, Literal::Number(number)) if kind.number(*number as u64) == *number => {
                     let test = (comparison.operator, wanted);
                     compare_number(fetcher, argument, test, *number as u64, refused)

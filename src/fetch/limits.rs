@@ -43,8 +43,10 @@ impl Limits {
     pub fn for_programs<'a>(programs: impl IntoIterator<Item = &'a Program>) -> Self {
         let (mut room, mut longest, mut marks) = (0, size_of::<u64>(), 0);
         for program in programs {
-            let (mut used, mut slots) = (0, 0);
+            // What has been taken ahead of each instruction.
+            let (mut used, mut slots, mut ahead) = (0, 0, Vec::new());
             for instruction in &program.0 {
+                ahead.push((used, slots));
                 match instruction.op.try_into() {
                     Ok(Op::Bytes | Op::String) => {
                         let size = MOST_BYTES.min(instruction.limit as usize) + 1;
@@ -52,11 +54,19 @@ impl Limits {
                         (used, slots) = (used + padded(size), slots + 1);
                     }
                     Ok(Op::Value) => (used, slots) = (used + HEADER, slots + 1),
+                    _ if instruction.jump < 0 => {
+                        let start =
+                            ahead[ahead.len().saturating_add_signed(instruction.jump as isize)];
+                        let more = match instruction.limit as usize {
+                            0 => (USUAL_COPY, MOST_MARKS),
+                            most => ((most - 1) * (used - start.0), (most - 1) * (slots - start.1)),
+                        };
+                        used = used.max(MOST_ROOM.min(used + more.0));
+                        slots = slots.max((slots + more.1).min(16 * MOST_MARKS));
+                        room = room.max(used);
+                    }
                     _ => {}
                 }
-            }
-            if program.0.iter().any(|instruction| instruction.jump < 0) {
-                (room, slots) = (room.max(used + USUAL_COPY), slots + MOST_MARKS);
             }
             marks = marks.max(slots);
         }

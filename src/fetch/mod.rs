@@ -1,7 +1,7 @@
 //! What to copy at an event, as a small program that either engine can run.
 //!
 //! `program` is the instruction set, `builder` writes it, and `executor` runs it in this process;
-//! capture/bpf/program/fetch.h runs it in the kernel. `arguments`, `values` and `filter` make the
+//! capture/bpf/program/fetch.h runs it in the kernel. `arguments`, `values`, `pointees` and `filter` make the
 //! programs. Depends on `model`, `abi`, `arch` and `spec`.
 
 mod arguments;
@@ -10,6 +10,7 @@ mod calls;
 mod executor;
 mod filter;
 mod limits;
+mod pointees;
 mod program;
 mod table;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use calls::{CallPrograms, Copying, Moment, StackCopying, call_inputs};
 pub use executor::{Executor, Inputs, Memory};
 pub use filter::{discard_unless, length_to_judge};
 pub use limits::{Limits, MOST_BYTES};
+pub use pointees::go_type;
 pub use program::*;
-pub use table::{StoredType, TypeTable};
-pub use types::Type;
+pub use table::{StoredType, TypeIndex, TypeTable};
+pub use types::*;

@@ -56,6 +56,8 @@ shared_enum! {
         Keep = 20,
         /// Ends the program, and drops the event.
         Discard = 21,
+        /// Sets `to` to word `a` of the vector registers, which BPF cannot read.
+        Vector = 22,
     }
 }
 

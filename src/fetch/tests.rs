@@ -150,7 +150,7 @@ fn judge(filter: &str, number: i16, text: &str) -> (bool, Option<bool>) {
     let fields = [
         Field::new("n", Value::Int(number.into())),
         Field::new("s", Value::text(text.as_bytes())),
-        Field::new("u", Value::Unknown),
+        Field::new("u", Value::Unknown(crate::model::Reason::Unreadable)),
     ];
     (run(&fetcher.builder.finish(), &[], &pages).is_some(), filter.holds(&fields))
 }

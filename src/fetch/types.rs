@@ -1,11 +1,16 @@
 //! The types of the values that probes fetch.
+//!
+//! A type is a finite tree: it says which pointers are followed, and so needs no depth beside it.
 
 use std::rc::Rc;
 
-use crate::model::sign_extend;
+use crate::model::{Abi, Reason, sign_extend};
 
-/// Sizes are in bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Of a larger object, only this many bytes are copied.
+pub const LARGEST_OBJECT: usize = 16 << 10;
+
+/// Sizes and offsets are in bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     Signed(usize),
     Unsigned(usize),
@@ -25,18 +30,189 @@ pub enum Type {
         signed: bool,
         names: Rc<[(u64, String)]>,
     },
-    /// A structure, or anything else that no one word holds.
-    Opaque,
+    Unknown(Reason),
+
+    /// A pointer that is shown with what it points to. That may be a `Buffer`.
+    Followed {
+        size: usize,
+        target: Rc<Type>,
+    },
+    BitField {
+        shift: usize,
+        width: usize,
+        whole: Rc<Type>,
+    },
+    /// A string in an array of this size. With zero, one of any length.
+    Chars(usize),
+    Array {
+        item: Rc<Type>,
+        stride: usize,
+        count: usize,
+    },
+    /// Also a union, a class or a tuple.
+    Struct {
+        size: usize,
+        members: Rc<[Member]>,
+    },
+    /// What a Go function returns, where that is several values.
+    Results {
+        size: usize,
+        members: Rc<[Member]>,
+    },
+    Variants(Rc<Variants>),
+    Sequence(Rc<Sequence>),
+    /// libc++'s string, which holds a short text in place of its three words of this size.
+    PackedString(usize),
+    /// Go's, of which the type is shown. `types` are the file's addresses of all types.
+    Interface {
+        word: usize,
+        has_methods: bool,
+        types: [u64; 2],
+    },
+    /// Shown as this argument of a system call is, or what that points to.
+    OfCall {
+        abi: Abi,
+        call: Rc<str>,
+        position: usize,
+        size: usize,
+    },
+
+    /// Only a whole value has one of these two. Its word is the address of the value.
+    Indirect(Rc<Type>),
+    /// It has a word for each span.
+    Scattered {
+        spans: Rc<[Span]>,
+        whole: Rc<Type>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub name: String,
+    pub offset: usize,
+    pub kind: Type,
+}
+
+/// A Rust enum.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Variants {
+    pub size: usize,
+    pub tag_at: usize,
+    /// Zero where there is only one case.
+    pub tag_size: usize,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Case {
+    /// None for the case that any other tag stands for.
+    pub tag: Option<u64>,
+    pub name: String,
+    /// A `Struct` that starts where the enum does.
+    pub fields: Type,
+}
+
+/// A slice, a vector or a string that knows its length.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sequence {
+    pub size: usize,
+    pub word: usize,
+    pub pointer_at: usize,
+    pub length_at: usize,
+    /// Whether it has a pointer to its end in place of a length.
+    pub has_end: bool,
+    pub stride: usize,
+    /// None for text.
+    pub item: Option<Type>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub offset: usize,
+    pub size: usize,
+    pub is_in_vector: bool,
 }
 
 impl Type {
     pub fn size(&self) -> usize {
-        match *self {
-            Self::Signed(size) | Self::Unsigned(size) | Self::Hex(size) | Self::Float(size) => size,
-            Self::Pointer(size) | Self::Text(size) => size,
-            Self::Buffer { size, .. } | Self::Enum { size, .. } => size,
+        match self {
+            Self::Signed(size) | Self::Unsigned(size) | Self::Hex(size) | Self::Float(size) => {
+                *size
+            }
+            Self::Pointer(size) | Self::Text(size) | Self::Chars(size) => *size,
+            Self::Buffer { size, .. } | Self::Enum { size, .. } | Self::Followed { size, .. } => {
+                *size
+            }
+            Self::Struct { size, .. } | Self::Results { size, .. } | Self::OfCall { size, .. } => {
+                *size
+            }
             Self::Bool => 1,
-            Self::Opaque => 0,
+            Self::Unknown(_) => 0,
+            Self::BitField { shift, width, .. } => shift.saturating_add(*width).div_ceil(8),
+            Self::Array { stride, count, .. } => stride.saturating_mul(*count),
+            Self::Variants(variants) => variants.size,
+            Self::Sequence(sequence) => sequence.size,
+            Self::PackedString(word) => word.saturating_mul(3),
+            Self::Interface { word, .. } => word.saturating_mul(2),
+            Self::Indirect(whole) | Self::Scattered { whole, .. } => whole.size(),
+        }
+    }
+
+    /// Whether a value of it is one number or one pointer.
+    pub fn is_word(&self) -> bool {
+        use Type::*;
+        let is_scalar = matches!(
+            self,
+            Signed(_) | Unsigned(_) | Hex(_) | Float(_) | Bool | Enum { .. } | OfCall { .. }
+        );
+        let is_pointer = matches!(self, Pointer(_) | Text(_) | Buffer { .. } | Followed { .. });
+        (is_scalar || is_pointer) && self.size() <= 8
+    }
+
+    /// What it is, wherever the value's bytes are.
+    pub fn whole(&self) -> &Self {
+        match self {
+            Self::Indirect(whole) | Self::Scattered { whole, .. } => whole,
+            other => other,
+        }
+    }
+
+    /// Whether showing a value takes any memory beside its own.
+    pub fn reaches_further(&self) -> bool {
+        match self {
+            Self::Text(_) | Self::Followed { .. } | Self::Sequence(_) => true,
+            Self::PackedString(_) | Self::Interface { .. } => true,
+            Self::Array { item, .. } => item.reaches_further(),
+            Self::Struct { members, .. } | Self::Results { members, .. } => {
+                members.iter().any(|member| member.kind.reaches_further())
+            }
+            Self::Variants(variants) => {
+                variants.cases.iter().any(|case| case.fields.reaches_further())
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a value of it can have the part that these steps lead to.
+    pub fn has_part(&self, steps: &[&str]) -> bool {
+        let Some((step, rest)) = steps.split_first() else { return true };
+        let is_index = step.parse::<usize>().is_ok();
+        match self.whole() {
+            Self::Followed { target, .. } => target.has_part(steps),
+            Self::Struct { members, .. } | Self::Results { members, .. } => {
+                members.iter().any(|member| member.name == *step && member.kind.has_part(rest))
+            }
+            Self::Variants(variants) => variants.cases.iter().any(|case| {
+                case.name == *step
+                    && (case.fields.has_part(rest)
+                        || case.fields.has_part(&[&["0"], rest].concat()))
+            }),
+            Self::Array { item, .. } => is_index && item.has_part(rest),
+            Self::Sequence(sequence) => {
+                is_index && sequence.item.as_ref().is_some_and(|item| item.has_part(rest))
+            }
+            Self::OfCall { .. } | Self::Unknown(_) => true,
+            _ => false,
         }
     }
 
@@ -56,7 +232,7 @@ impl Type {
 
     /// The number in the low bytes of `bits`; the others hold leftovers.
     pub fn number(&self, bits: u64) -> i128 {
-        if self.is_signed() {
+        if self.is_signed() || matches!(self, Self::OfCall { .. }) {
             sign_extend(bits, self.size().clamp(1, 8)).into()
         } else {
             (bits & self.mask()).into()
@@ -67,6 +243,7 @@ impl Type {
     pub fn probe_type(&self) -> String {
         let letter = match self {
             _ if self.is_signed() => 's',
+            Self::OfCall { .. } => 's',
             Self::Unsigned(_) | Self::Bool | Self::Enum { .. } => 'u',
             _ => 'x',
         };

@@ -3,6 +3,7 @@
 mod clock;
 mod cursor;
 mod event;
+mod home;
 mod ids;
 mod layout;
 mod local_time;
@@ -15,6 +16,7 @@ mod value;
 pub use clock::*;
 pub use cursor::*;
 pub use event::*;
+pub use home::*;
 pub use ids::*;
 #[cfg(test)]
 pub use layout::in_c;

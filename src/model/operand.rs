@@ -17,16 +17,57 @@ pub enum Operand {
     Sum(Box<Operand>, i64),
     /// The first, plus the second times a scale.
     Indexed(Box<Operand>, usize, u8),
-    /// Bits 8 and up.
-    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
-    SecondByte(Box<Operand>),
+    /// The lower or the upper word of a vector register, counted in words from the first.
+    Vector(usize),
+    /// A variable of the fetch program that is being written.
+    Fetched(u8),
+    Computed(Arithmetic, Box<[Operand; 2]>),
     Load {
         address: Box<Operand>,
         size: u8,
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    And,
+    ShiftRight,
+}
+
 impl Operand {
+    pub fn compute(self, operation: Arithmetic, other: Self) -> Self {
+        match (operation, &self, &other) {
+            (_, Self::Unknown, _) | (_, _, Self::Unknown) => Self::Unknown,
+            (Arithmetic::Add, _, Self::Constant(added)) => self.plus(*added as i64),
+            (Arithmetic::Subtract, _, Self::Constant(taken)) => {
+                self.plus(taken.wrapping_neg() as i64)
+            }
+            (Arithmetic::ShiftRight, _, Self::Constant(0))
+            | (Arithmetic::And, _, Self::Constant(u64::MAX)) => self,
+            _ => Self::Computed(operation, Box::new([self, other])),
+        }
+    }
+
+    pub fn shifted(self, bits: u64) -> Self {
+        self.compute(Arithmetic::ShiftRight, Self::Constant(bits))
+    }
+
+    pub fn masked(self, mask: u64) -> Self {
+        self.compute(Arithmetic::And, Self::Constant(mask))
+    }
+
+    pub fn is_in_vector(&self) -> bool {
+        match self {
+            Self::Vector(_) => true,
+            Self::Sum(base, _) => base.is_in_vector(),
+            Self::Computed(_, both) => both.iter().any(Self::is_in_vector),
+            _ => false,
+        }
+    }
+
     pub fn plus(self, offset: i64) -> Self {
         match self {
             _ if offset == 0 => self,

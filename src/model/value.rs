@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Names;
+use super::{Names, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -16,8 +16,18 @@ pub enum Value {
     Float(f64),
     /// A program's own constant, and its number.
     Enumerated(Cow<'static, str>, i64),
-    /// Optimised out, or somewhere that cannot be read.
-    Unknown,
+    /// A number that no word holds, in decimal.
+    Wide(String),
+    Unknown(Reason),
+    /// A program's own structure.
+    Record(Vec<Field>),
+    Tuple(Vec<Value>),
+    /// A case of a Rust enum, with a tuple or a record of its fields.
+    Variant(Box<str>, Box<Value>),
+    /// A program's pointer, and what it points to.
+    Followed(u64, Box<Value>),
+    /// A number, and the names that text shows in its place.
+    Spelled(i64, Box<Value>),
     Name(Cow<'static, str>),
     /// A constant that its table has no name for.
     Unnamed(u64, &'static Names),
@@ -101,6 +111,8 @@ impl Field {
 }
 
 impl Value {
+    pub const NOT_RECORDED: Self = Self::Unknown(Reason::NotRecorded);
+
     pub fn name(text: &'static str) -> Self {
         Self::Name(Cow::Borrowed(text))
     }
@@ -142,11 +154,56 @@ impl Value {
         }
     }
 
-    /// Cuts a string after `limit` bytes.
+    pub fn wide(bits: u128, is_signed: bool) -> Self {
+        match (i64::try_from(bits as i128), u64::try_from(bits)) {
+            (Ok(number), _) if is_signed => Self::Int(number),
+            (_, Ok(number)) => Self::Uint(number),
+            _ if is_signed => Self::Wide((bits as i128).to_string()),
+            _ => Self::Wide(bits.to_string()),
+        }
+    }
+
+    /// Cuts each string in it after `limit` bytes.
     pub fn shorten(&mut self, limit: usize) {
-        if let Self::Bytes(bytes) = self {
-            bytes.truncated |= bytes.data.len() > limit;
-            bytes.data.truncate(limit);
+        self.for_each_leaf(&mut |leaf| {
+            if let Self::Bytes(bytes) = leaf {
+                bytes.truncated |= bytes.data.len() > limit;
+                bytes.data.truncate(limit);
+            }
+        });
+    }
+
+    /// The parts of a program's value, one level down.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let (items, fields): (&[Self], &[Field]) = match self {
+            Self::Array(items, _) | Self::Tuple(items) => (items, &[]),
+            Self::Record(fields) => (&[], fields),
+            Self::Variant(_, inner) | Self::Followed(_, inner) => {
+                (std::slice::from_ref(inner), &[])
+            }
+            _ => (&[], &[]),
+        };
+        items.iter().chain(fields.iter().map(|field| &field.value))
+    }
+
+    /// The field, the item or the case that `step` names, through any pointers.
+    pub fn part(&self, step: &str) -> Option<&Self> {
+        match self {
+            Self::Followed(_, pointee) => pointee.part(step),
+            Self::Record(fields) | Self::Struct(fields, _) => {
+                fields.iter().find(|field| field.name == step).map(|field| &field.value)
+            }
+            Self::Array(items, _) | Self::Tuple(items) => items.get(step.parse::<usize>().ok()?),
+            Self::Variant(name, fields) if **name == *step => Some(fields.alone()),
+            _ => None,
+        }
+    }
+
+    /// A tuple of one is that value.
+    pub fn alone(&self) -> &Self {
+        match self {
+            Self::Tuple(items) if items.len() == 1 => &items[0],
+            other => other,
         }
     }
 
@@ -154,15 +211,18 @@ impl Value {
     pub fn for_each_leaf(&mut self, visit: &mut impl FnMut(&mut Self)) {
         match self {
             Self::Union(items)
+            | Self::Tuple(items)
             | Self::Array(items, _)
             | Self::Set { members: items, .. }
             | Self::Macro(_, items) => items.iter_mut().for_each(|item| item.for_each_leaf(visit)),
-            Self::Struct(fields, _) => {
+            Self::Struct(fields, _) | Self::Record(fields) => {
                 fields.iter_mut().for_each(|field| field.value.for_each_leaf(visit))
             }
-            Self::Pointed(inner) | Self::Written(inner, _) | Self::Commented(inner, _) => {
-                inner.for_each_leaf(visit)
-            }
+            Self::Pointed(inner)
+            | Self::Written(inner, _)
+            | Self::Commented(inner, _)
+            | Self::Variant(_, inner)
+            | Self::Followed(_, inner) => inner.for_each_leaf(visit),
             Self::Changed(both) => {
                 both.0.for_each_leaf(visit);
                 both.1.for_each_leaf(visit);

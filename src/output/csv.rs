@@ -4,7 +4,7 @@ use super::notation::Notation;
 use super::palette::Palette;
 use super::summary::Summary;
 use super::{Append, Formatter, Options, Totals, escape};
-use crate::model::{Event, Kind, NO_CPU, Outcome, Return};
+use crate::model::{Event, Field, Kind, NO_CPU, Outcome, Return, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Column {
@@ -83,6 +83,10 @@ impl Csv {
                 self.notation.ending(cell, ending);
                 *cell = cell[4..cell.len() - 4].to_vec();
             }
+            (Column::Args, Kind::Return(returned)) if !returned.after.is_empty() => {
+                let after = Field::new("after", Value::Record(returned.after.clone()));
+                self.notation.fields(cell, &[event.args(), &[after]].concat(), "=")
+            }
             (Column::Args, _) => self.notation.fields(cell, event.args(), "="),
             (Column::Ret | Column::Errno, Kind::Syscall(call)) => match (&call.outcome, column) {
                 (Outcome::Returned { number, .. }, Column::Ret) => cell.number(*number),
@@ -90,9 +94,11 @@ impl Csv {
                 (Outcome::Failed(errno) | Outcome::Interrupted(errno), _) => cell.text(&errno.name),
                 _ => {}
             },
-            (Column::Ret, Kind::Return(returned)) => {
-                returned.number.into_iter().for_each(|number| cell.number(number))
-            }
+            (Column::Ret, Kind::Return(returned)) => match (returned.number, &returned.value) {
+                (Some(number), _) => cell.number(number),
+                (_, None | Some(Value::Unknown(_))) => {}
+                (_, Some(value)) => self.notation.value(cell, value),
+            },
             (Column::Ret | Column::Errno, _) => {}
             (Column::Duration, _) => {
                 event.duration().into_iter().for_each(|duration| cell.fixed(duration, 9, 0))

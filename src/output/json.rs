@@ -116,9 +116,26 @@ fn bytes(out: &mut Vec<u8>, bytes: &Bytes) {
     marked_bytes(out, &bytes.data, bytes.truncated, bytes.style);
 }
 
+/// Its pointers are addresses.
 fn value(out: &mut Vec<u8>, shown: &Value) {
+    value_as(out, shown, false)
+}
+
+/// With `follows`, what a pointer points to stands in its place.
+fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
+    let value = |out: &mut Vec<u8>, part: &Value| value_as(out, part, follows);
     match shown {
-        Value::Int(number) => out.number(*number),
+        Value::Int(number) | Value::Spelled(number, _) => out.number(*number),
+        Value::Wide(digits) => out.text(digits),
+        Value::Followed(_, pointee) if follows => value(out, pointee),
+        Value::Followed(pointer, _) => address(out, *pointer),
+        Value::Tuple(items) => array(out, items, value),
+        Value::Variant(name, fields) => {
+            object(out, |object| value(object.key(name), fields.alone()))
+        }
+        Value::Record(fields) => object(out, |object| {
+            fields.iter().for_each(|field| value(object.key(&field.name), &field.value))
+        }),
         Value::Uint(number)
         | Value::Hex(number)
         | Value::Octal(number)
@@ -127,7 +144,10 @@ fn value(out: &mut Vec<u8>, shown: &Value) {
         Value::Address(number) => address(out, *number),
         Value::Float(number) if number.is_finite() => out.format(format_args!("{number:?}")),
         Value::Float(number) => string(out, &number.to_string()),
-        Value::Unknown => object(out, |object| object.flag("unknown", true)),
+        Value::Unknown(reason) => object(out, |object| {
+            object.flag("unknown", true);
+            string(object.key("reason"), reason.text());
+        }),
         Value::Name(name) | Value::Enumerated(name, _) => string(out, name),
         Value::Flags(..) | Value::Union(_) => {
             let mut names = Vec::new();
@@ -197,6 +217,23 @@ fn fields(out: &mut Vec<u8>, fields: &[Field]) {
     object(out, |object| {
         fields.iter().for_each(|field| value(object.key(&field.name), &field.value))
     });
+}
+
+fn has_pointee(value: &Value) -> bool {
+    matches!(value, Value::Followed(..)) || value.parts().any(has_pointee)
+}
+
+fn pointees(outer: &mut Object<'_>, event: &Event) {
+    let result =
+        if let Kind::Return(returned) = &event.kind { returned.value.as_ref() } else { None };
+    let args = event.args().iter().map(|field| (&*field.name, &field.value));
+    let all = args.chain(result.map(|value| ("$retval", value)));
+    let mut found = all.filter(|(_, value)| has_pointee(value)).peekable();
+    if found.peek().is_some() {
+        object(outer.key("pointees"), |object| {
+            found.for_each(|(name, value)| value_as(object.key(name), value, true))
+        });
+    }
 }
 
 fn result(object: &mut Object<'_>, call: &Syscall) {
@@ -271,6 +308,9 @@ impl Formatter for Json {
                 Kind::Exit(how) => self::object(object.key("args"), |args| ending(args, how)),
                 _ => fields(object.key("args"), event.args()),
             }
+            if event.probe().is_some() {
+                pointees(object, event);
+            }
             if let Kind::Syscall(call) = &event.kind {
                 result(object, call);
             }
@@ -278,7 +318,12 @@ impl Formatter for Json {
                 object.optional("ret", returned.number, Append::number);
                 object.optional("value", returned.value.as_ref(), value);
                 if !returned.after.is_empty() {
-                    fields(object.key("after"), &returned.after);
+                    self::object(object.key("after"), |after| {
+                        returned
+                            .after
+                            .iter()
+                            .for_each(|field| value_as(after.key(&field.name), &field.value, true))
+                    });
                 }
                 object.optional("duration_ns", returned.duration, Append::number);
             }

@@ -28,7 +28,27 @@ impl Notation {
             }
             Value::Octal(bits) => out.format(format_args!("0{bits:02o}")),
             Value::Float(number) => out.format(format_args!("{number:?}")),
-            Value::Unknown => out.push(b'?'),
+            Value::Wide(digits) => out.text(digits),
+            Value::Unknown(_) => out.push(b'?'),
+            Value::Record(fields) => {
+                enclose(out, *b"{}", false, |out| self.fields(out, fields, ": "))
+            }
+            Value::Tuple(items) => enclose(out, *b"()", false, |out| self.joined(out, items, ", ")),
+            Value::Variant(name, fields) => {
+                escape::name(out, name.as_bytes());
+                out.extend((!matches!(**fields, Value::Tuple(_))).then_some(b' '));
+                self.value(out, fields);
+            }
+            Value::Followed(address, pointee) => {
+                out.hex(*address);
+                out.text(" -> ");
+                match **pointee {
+                    Value::Unreadable(_) => out.text("? /* unreadable */"),
+                    Value::NoRoom(_) => out.text("? /* no room */"),
+                    _ => self.value(out, pointee),
+                }
+            }
+            Value::Spelled(_, names) => self.value(out, names),
             Value::Name(name) | Value::Enumerated(name, _) => escape::name(out, name.as_bytes()),
             Value::Unnamed(number, names) => self.unnamed(out, *number, names),
             Value::Flags(bits, names) => self.flags(out, *bits, names),

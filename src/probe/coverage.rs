@@ -40,6 +40,7 @@ impl Coverage {
             let Location::User { file, address, .. } = &site.location else { return None };
             let name = match site.meaning {
                 Meaning::Entry(event) => plan.events[event].name.clone(),
+                Meaning::LoopBack => format!("a loop in {}", file.name()).into(),
                 Meaning::Exit { .. } => format!("a return in {}", file.name()).into(),
             };
             Some(Place { file: file.clone(), address: *address, name })

@@ -1,90 +1,35 @@
 //! Finding the places in a file that a function's name, or a source line, stands for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
-use super::debug::{self, Scope};
 use super::library::{Files, ProbeFile};
-use super::notation::Context;
 use super::pattern::{Form, Pattern};
-use super::prototypes;
-use super::target::{Target, check_count};
+use super::point::{CodePoint, Linkage, Role};
+use super::target::{MOST_PLACES, Target, check_count};
+use super::{debug, folding};
 use crate::arch;
 use crate::binary::{Binary, DieId, Dynamic, Symbol, demangle};
 use crate::error::{note, suggestion};
-use crate::fetch::Type;
-use crate::model::{FileAddress, Operand};
+use crate::model::FileAddress;
 use crate::spec::FileRef;
 
 /// The C library sends these to the vDSO, which is no file and cannot be probed.
 const IN_VDSO: [&str; 3] = ["time", "gettimeofday", "__gettimeofday"];
 
-pub struct CodePoint {
-    pub file: Rc<ProbeFile>,
-    pub address: FileAddress,
-    pub function: String,
-    pub only_return: bool,
-    pub(super) role: Role,
-    /// False where the probe had to move past an instruction that changes some.
-    keeps_registers: bool,
+/// An instruction that is wanted, before it is known whether a probe may go there.
+struct Place {
+    address: FileAddress,
+    function: String,
+    role: Role,
+    folded: Option<Option<DieId>>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Role {
-    /// The function starts at this address, at the probe or a little before it.
-    Entry {
-        start: FileAddress,
-        follows_abi: bool,
-    },
-    Inlined(DieId),
-    Inside,
-}
-
-impl CodePoint {
-    pub fn is_inlined(&self) -> bool {
-        matches!(self.role, Role::Inlined(_))
-    }
-
-    pub fn scope(&self) -> Option<Scope<'_>> {
-        Scope::new(&self.file, self.address, self.role)
-    }
-
-    /// What `args=` can refer to here, and what is shown without it.
-    pub(super) fn context(&self) -> Context<'_> {
-        let binary = &self.file.binary;
-        let at_entry =
-            matches!(self.role, Role::Entry { follows_abi: true, .. }) && self.keeps_registers;
-        let scope = self.scope();
-        let declared = scope.as_ref().map(Scope::parameters).filter(|found| !found.is_empty());
-        let mut parameters =
-            declared.or_else(|| Some(self.prototype().filter(|_| at_entry)?.0)).unwrap_or_default();
-        if !self.keeps_registers {
-            parameters.iter_mut().for_each(|parameter| parameter.operand = Operand::Unknown);
-        }
-        Context {
-            parameters,
-            scope,
-            binary: Some(binary),
-            ..Context::bare(binary.elf.abi, at_entry)
-        }
-    }
-
-    /// None for a function that returns nothing.
-    pub(super) fn result_kind(&self) -> Option<Type> {
-        let declared = self.scope().and_then(|scope| scope.result());
-        declared
-            .or_else(|| Some(self.prototype()?.1))
-            .unwrap_or(Some(Type::Hex(self.file.binary.elf.abi.word_size())))
-    }
-
-    /// A program's own function called `read` need not be like the C library's.
-    fn prototype(&self) -> Option<prototypes::Prototype> {
-        let binary = &self.file.binary;
-        let is_libc =
-            binary.symbols().all().iter().any(|symbol| symbol.name == b"__libc_start_main");
-        prototypes::find(&self.function, binary.elf.abi).filter(|_| is_libc)
+impl Place {
+    fn new(address: FileAddress, function: String, role: Role) -> Self {
+        Self { address, function, role, folded: None }
     }
 }
 
@@ -155,7 +100,7 @@ fn missing(file: &ProbeFile, form: &Form<'_>) -> String {
     let versions = symbols
         .iter()
         .filter(|symbol| symbol.name == form.name.as_bytes() && !symbol.version.is_empty());
-    let versions: std::collections::BTreeSet<_> =
+    let versions: BTreeSet<_> =
         versions.map(|symbol| String::from_utf8_lossy(symbol.version)).collect();
     if form.version.is_some() && !versions.is_empty() {
         return format!(
@@ -188,44 +133,23 @@ fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> 
         Form::parse(text)?
     };
     let pattern = Pattern::new(form.name);
-    let mut places = Vec::new();
-    if let Some(line) = form.line {
-        for address in debug::line_addresses(file, form.name, line)? {
-            let symbol = binary.symbols().containing(address);
-            let function = symbol
-                .map(|symbol| String::from_utf8_lossy(&demangle(symbol.name)).into_owned())
-                .unwrap_or_default();
-            places.push(match symbol.filter(|symbol| symbol.address == address) {
-                Some(symbol) => entry(binary, symbol.address, function, symbol),
-                None => (address, function, Role::Inside),
-            });
-        }
-    } else {
-        let symbols = matching_symbols(binary, &pattern, &form);
-        check_count(symbols.len())?;
-        for (symbol, name) in symbols.into_values() {
-            match symbol_places(binary, symbol, name, &form) {
-                Ok(found) => places.extend(found),
-                Err(error) if pattern.is_glob() => note(format_args!(
-                    "leaving out {}: {error}",
-                    String::from_utf8_lossy(symbol.name)
-                )),
-                Err(error) => return Err(error),
-            }
-        }
-        if form.offset == 0 && form.version.is_none() {
-            places.extend(
-                debug::inlined_copies(file, &pattern)
-                    .into_iter()
-                    .map(|(address, name, copy)| (address, name, Role::Inlined(copy))),
-            );
-        }
-    }
+    let places = match (form.line, form.address()) {
+        (Some(line), _) => debug::line_addresses(file, form.name, line)?
+            .into_iter()
+            .map(|address| at_address(binary, address))
+            .collect(),
+        (_, Some(address)) => vec![at_given_address(binary, address)?],
+        _ => by_name(file, &form, &pattern)?,
+    };
     check_count(places.len())?;
 
     let mut points = Vec::new();
-    for (wanted, function, role) in places {
-        let label = if form.line.is_some() { text.into() } else { form.label(&function) };
+    for Place { address: wanted, function, role, folded } in places {
+        let label = if form.line.is_some() || form.address().is_some() {
+            text.into()
+        } else {
+            form.label(&function)
+        };
         match binary.code_around(wanted).and_then(|code| code.safe_place(wanted)) {
             Some((address, keeps_registers)) => {
                 points.push((
@@ -236,10 +160,15 @@ fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> 
                         function,
                         only_return: form.only_return,
                         role,
-                        keeps_registers,
+                        folded,
+                        moved: (address != wanted).then_some(keeps_registers),
                     },
                 ));
             }
+            None if matches!(role, Role::Inlined(_)) => note(format_args!(
+                "leaving out the inlined copy of {function} at {:#x}: it cannot be probed safely",
+                wanted.0
+            )),
             None if pattern.is_glob() => note(format_args!(
                 "leaving out {function}: its first instruction cannot be probed safely"
             )),
@@ -251,6 +180,81 @@ fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> 
         }
     }
     Ok(points)
+}
+
+fn by_name(file: &ProbeFile, form: &Form<'_>, pattern: &Pattern) -> Result<Vec<Place>> {
+    /// A glob can match many that are folded.
+    const MOST_NOTES: usize = 10;
+    let (symbols, mut places, mut notes) =
+        (matching_symbols(&file.binary, pattern, form), Vec::new(), 0..MOST_NOTES);
+    check_count(symbols.len())?;
+    for (symbol, name) in symbols.into_values() {
+        let folded = folding::find(file, symbol);
+        if let Some(folded) = folded.as_ref().filter(|_| notes.next().is_some()) {
+            let more = if folded.others.len() > 3 {
+                format!(" and {} more", folded.others.len() - 3)
+            } else {
+                String::new()
+            };
+            let others = folded.others[..folded.others.len().min(3)].join(", ");
+            note(format_args!(
+                "{name} was folded into one body with {others}{more}, so their calls cannot be told apart"
+            ));
+        }
+        let folded = folded.map(|found| found.own);
+        match symbol_places(&file.binary, symbol, name, form) {
+            Ok(found) => places.extend(found.into_iter().map(|place| Place { folded, ..place })),
+            Err(error) if pattern.is_glob() => {
+                note(format_args!("leaving out {}: {error}", String::from_utf8_lossy(symbol.name)))
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    if form.offset == 0 && form.version.is_none() {
+        let copies = debug::inlined_copies(file, pattern, 16 * MOST_PLACES).into_iter();
+        places.extend(
+            copies.map(|(address, name, copy)| Place::new(address, name, Role::Inlined(copy))),
+        );
+    }
+    Ok(places)
+}
+
+fn at_address(binary: &Binary, address: FileAddress) -> Place {
+    let symbol = binary.symbols().containing(address);
+    let function = symbol
+        .map(|symbol| String::from_utf8_lossy(&demangle(symbol.name)).into_owned())
+        .unwrap_or_default();
+    match symbol.filter(|symbol| symbol.address == address) {
+        Some(symbol) => entry(binary, address, function, symbol),
+        None => Place::new(address, function, Role::Inside),
+    }
+}
+
+/// A probe inside an instruction would change it, so the function is decoded from its start.
+fn at_given_address(binary: &Binary, address: FileAddress) -> Result<Place> {
+    ensure!(
+        binary.elf.is_code(address),
+        "the file has no code at that address; give it as nm or objdump shows it"
+    );
+    let code = binary.bounded_code_around(address).context("no symbol or unwind data covers that address, so it is not known where its instructions start")?;
+    match code.instruction_at(address) {
+        Some(start) if start == address => {}
+        Some(start) => bail!("no instruction starts there; it is inside the one at {:#x}", start.0),
+        None => bail!(
+            "the code before that address cannot be decoded, so it is not known where its instructions start"
+        ),
+    }
+    if binary.symbols().containing(address).is_some() {
+        return Ok(at_address(binary, address));
+    }
+    // A part that was split off a function starts with that function's frame.
+    let is_entry = code.start == address && !super::returns::has_frame(binary, address);
+    let role = if is_entry {
+        Role::Entry { start: address, linkage: Linkage::default() }
+    } else {
+        Role::Inside
+    };
+    Ok(Place::new(address, format!("{:#x}", address.0), role))
 }
 
 /// One for each address, under its most public name.
@@ -271,6 +275,14 @@ fn matching_symbols<'a>(
             found.entry(symbol.address).or_insert((symbol, name));
         }
     }
+    // In Go, an instance for one type only passes the call on to that for the type's shape.
+    let is_shaped = |symbol: &Symbol| symbol.name.windows(9).any(|part| part == b"go.shape.");
+    let shaped: BTreeSet<_> = found
+        .values()
+        .filter(|(symbol, _)| is_shaped(symbol))
+        .map(|(_, name)| name.clone())
+        .collect();
+    found.retain(|_, (symbol, name)| is_shaped(symbol) || !shaped.contains(name));
     found
 }
 
@@ -279,7 +291,7 @@ fn symbol_places(
     symbol: &Symbol,
     name: String,
     form: &Form<'_>,
-) -> Result<Vec<(FileAddress, String, Role)>> {
+) -> Result<Vec<Place>> {
     let code = binary.code_around(symbol.address).context("it has no code in this file")?;
     if symbol.is_resolver {
         if form.offset > 0 || IN_VDSO.contains(&name.as_str()) {
@@ -297,8 +309,7 @@ fn symbol_places(
             binary.elf.is_code(*address)
                 && binary.code_around(*address).is_some_and(|code| code.start == *address)
         };
-        let found: std::collections::BTreeSet<_> =
-            code.addresses_taken().into_iter().filter(is_function).collect();
+        let found: BTreeSet<_> = code.addresses_taken().into_iter().filter(is_function).collect();
         if found.is_empty() {
             bail!(
                 "it is chosen at load time, by code that rtrace cannot follow; probe an implementation by its own name"
@@ -315,19 +326,14 @@ fn symbol_places(
     let address = FileAddress(symbol.address.0.saturating_add(form.offset));
     let start = code.instruction_at(address).filter(|_| symbol.contains(address));
     match start.ok_or_else(|| anyhow!("the function is only {} bytes long", symbol.size))? {
-        start if start == address => Ok(vec![(address, name, Role::Inside)]),
+        start if start == address => Ok(vec![Place::new(address, name, Role::Inside)]),
         start => {
             bail!("that is inside the instruction that starts at +{}", start.0 - symbol.address.0)
         }
     }
 }
 
-fn entry(
-    binary: &Binary,
-    start: FileAddress,
-    name: String,
-    symbol: &Symbol,
-) -> (FileAddress, String, Role) {
+fn entry(binary: &Binary, start: FileAddress, name: String, symbol: &Symbol) -> Place {
     let address =
         binary.bounded_code_around(start).filter(|code| code.start == start).and_then(|code| {
             match binary.is_go_function(start) {
@@ -338,11 +344,13 @@ fn entry(
                 }
             }
         });
-    // A dot marks a copy whose parameters the compiler has changed, or one of Go's.
     let role = if symbol.is_function {
-        Role::Entry { start, follows_abi: !symbol.name.contains(&b'.') }
+        Role::Entry {
+            start,
+            linkage: Linkage { is_global: symbol.is_global, is_changed: symbol.is_changed_copy() },
+        }
     } else {
         Role::Inside
     };
-    (address.unwrap_or(start), name, role)
+    Place::new(address.unwrap_or(start), name, role)
 }

@@ -139,7 +139,7 @@ fn line(group: &str, name: &str, target: &Target, values: Option<&str>) -> Resul
     // As in perf, a marker has its arguments, and a function only those that are asked for.
     let is_marker = matches!(target, Target::Marker(..));
     for argument in
-        if values.is_some() || is_marker { target.arguments(values)? } else { Vec::new() }
+        if values.is_some() || is_marker { target.arguments(values, Some(0))? } else { Vec::new() }
     {
         match fetch(&argument, &location) {
             Some(fetch) => line += &format!(" {}={fetch}", identifier(&argument.name)),
@@ -151,11 +151,13 @@ fn line(group: &str, name: &str, target: &Target, values: Option<&str>) -> Resul
 }
 
 fn fetch(argument: &Argument, location: &Location) -> Option<String> {
+    let is_chars =
+        matches!(&argument.kind, Type::Indirect(whole) if matches!(**whole, Type::Chars(_)));
     Some(match argument.kind {
-        Type::Text(_) => {
+        _ if is_chars || matches!(argument.kind, Type::Text(_)) => {
             format!("{}:string", tracefs::spell_at(&argument.operand, location.file_shift())?)
         }
-        Type::Opaque | Type::Buffer { .. } => return None,
+        ref kind if !kind.is_word() || matches!(kind, Type::Buffer { .. }) => return None,
         ref kind => format!(
             "{}:{}",
             tracefs::spell(&argument.operand, location.file_shift())?,

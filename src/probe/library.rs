@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
-use super::debug::Index;
+use super::debug::{Index, TypeCache};
 use super::program::{Candidate, Program};
 use crate::arch;
 use crate::binary::{Binary, Die, DieId, Elf};
@@ -25,6 +25,7 @@ pub struct ProbeFile {
     pub handle: File,
     pub(super) was_named_by_path: Cell<bool>,
     index: OnceCell<Index>,
+    pub(super) types: TypeCache,
     id: OnceCell<Option<FileId>>,
     /// Never read. A suspended target inherits it, so an instruction that the kernel cannot probe
     /// fails when its event is opened, and not silently at exec.
@@ -188,6 +189,7 @@ impl<'a> Files<'a> {
             handle,
             was_named_by_path: Cell::new(false),
             index: OnceCell::new(),
+            types: TypeCache::default(),
             id: OnceCell::new(),
         });
         self.opened.insert(identity, file.clone());

@@ -14,7 +14,7 @@ use crate::arch;
 use crate::binary::{self, Binary, Cache, Marker};
 use crate::error::{note, suggestion};
 use crate::fetch::Type;
-use crate::model::Operand;
+use crate::model::{Home, Reason};
 use crate::os::{Root, RootedPath};
 use crate::spec::FileRef;
 
@@ -90,14 +90,19 @@ pub fn arguments(binary: &Binary, marker: &Marker) -> Vec<Argument> {
         let (size, operand) = text.split_once('@').unwrap_or(("", text));
         let bytes = size.trim_matches(['-', 'f']).parse().unwrap_or(binary.elf.abi.word_size());
         let kind = match size {
-            _ if !matches!(bytes, 1 | 2 | 4 | 8) => Type::Opaque,
+            _ if !matches!(bytes, 1 | 2 | 4 | 8) => Type::Unknown(Reason::OtherType),
             _ if size.ends_with('f') => Type::Float(bytes),
             _ if size.starts_with('-') => Type::Signed(bytes),
             _ => Type::Unsigned(bytes),
         };
-        let operand = arch::marker_operand(operand, bytes, |name| binary.data_symbol(name))
-            .unwrap_or(Operand::Unknown);
-        Argument::new(format!("arg{}", index + 1), operand, kind)
+        let name = format!("arg{}", index + 1);
+        match arch::marker_operand(operand, bytes, |name| binary.data_symbol(name)) {
+            Some(operand) if operand.is_in_vector() => {
+                Argument::at(name, Home::of_word(operand, bytes), kind)
+            }
+            Some(operand) => Argument::new(name, operand, kind),
+            None => Argument::unknown(name, Reason::Unreadable),
+        }
     };
     // A space within brackets is part of its operand.
     let mut depth = 0;

@@ -5,6 +5,7 @@
 mod coverage;
 mod debug;
 mod fingerprints;
+mod folding;
 mod function;
 mod kernel;
 pub mod lasting;
@@ -17,6 +18,7 @@ mod notation;
 mod pattern;
 mod plan;
 mod planner;
+mod point;
 mod program;
 mod programs;
 mod prototypes;

@@ -9,7 +9,7 @@ use crate::binary::Binary;
 use crate::error::{Failure, suggestion};
 use crate::fetch::Type;
 use crate::fetch::values::Length;
-use crate::model::{Abi, FileAddress, Operand, parse_integer};
+use crate::model::{Abi, Arithmetic, FileAddress, Home, Operand, parse_integer};
 use crate::os::kallsyms;
 
 const MOST_ARGUMENTS: usize = 32;
@@ -73,9 +73,11 @@ fn argument(word: &str, index: usize, context: &Context<'_>) -> Result<Argument>
         rest.split_once(':').map_or((rest, None), |(source, kind)| (source, Some(kind)));
     let word_size = context.abi.word_size();
     let counted = type_name.and_then(|name| name.strip_suffix(']')?.split_once('['));
+    let content = counted.map(|(content, _)| content).or(type_name).map(str::to_ascii_lowercase);
+    let is_bytes = content.as_deref() == Some("bytes");
     // A buffer is found as a string is.
-    let type_name = if counted.is_some() { Some("string") } else { type_name };
-    let mut found = if source.starts_with(|c: char| c.is_alphabetic() || c == '_') {
+    let type_name = if counted.is_some() || is_bytes { Some("string") } else { type_name };
+    let mut found = if source.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '*') {
         variable(source, context)?
     } else {
         let kind = type_name
@@ -89,18 +91,49 @@ fn argument(word: &str, index: usize, context: &Context<'_>) -> Result<Argument>
         Argument::new(format!("arg{}", index + 1), operand, kind)
     };
     if let Some(type_name) = type_name {
-        found.kind = kind_named(type_name, found.kind.size(), word_size)?;
+        let size = if let Type::Unknown(_) = found.kind { word_size } else { found.kind.size() };
+        found = read_as(found, kind_named(type_name, size, word_size)?)?;
     }
-    if let Some((content, length)) = counted {
-        let is_text = match content.to_ascii_lowercase().as_str() {
-            "string" => true,
-            "bytes" => false,
-            _ => bail!("only string and bytes take a length"),
-        };
-        found.kind = Type::Buffer { size: word_size, is_text };
+    if let Some((_, length)) = counted {
+        ensure!(
+            is_bytes || content.as_deref() == Some("string"),
+            "only string and bytes take a length"
+        );
         found.length = Some(length_named(length, context)?);
     }
+    if matches!(found.kind, Type::Text(_)) && (is_bytes || found.length.is_some()) {
+        ensure!(found.length.is_some(), "bytes needs a length, as in bytes[16]");
+        found.kind = Type::Buffer { size: word_size, is_text: !is_bytes };
+    }
     Ok(Argument { name: name.map_or(found.name.clone(), String::from), ..found })
+}
+
+/// As a string, a slice is its items and an array is its own bytes.
+fn read_as(found: Argument, kind: Type) -> Result<Argument> {
+    let (home, name) = (found.home(), found.name.clone());
+    Ok(match (found.kind.whole(), &kind, &home) {
+        (Type::Unknown(_), ..) => found,
+        _ if found.kind.is_word() => Argument::new(name, found.operand, kind),
+        (Type::Sequence(sequence), Type::Text(_), _) => {
+            let [first, length] =
+                [sequence.pointer_at, sequence.length_at].map(|at| home.read(at, sequence.word));
+            let size = if sequence.has_end {
+                length.compute(Arithmetic::Subtract, first.clone())
+            } else {
+                length.compute(Arithmetic::Multiply, Operand::Constant(sequence.stride as u64))
+            };
+            Argument {
+                length: Some(Length::Given(size, Type::Unsigned(sequence.word))),
+                ..Argument::new(name, first, kind)
+            }
+        }
+        (Type::BitField { .. } | Type::PackedString(_), ..) => {
+            bail!("it cannot be read as another type")
+        }
+        (_, Type::Text(_), Home::Memory(address)) => Argument::new(name, address.clone(), kind),
+        (_, Type::Text(_), _) => bail!("it is no pointer, and is not in memory"),
+        _ => Argument::at(name, home, kind),
+    })
 }
 
 fn length_named(text: &str, context: &Context<'_>) -> Result<Length> {
@@ -109,11 +142,12 @@ fn length_named(text: &str, context: &Context<'_>) -> Result<Length> {
         return Ok(Length::Given(Operand::Constant(number), Type::Unsigned(8)));
     } else if text == "$retval" {
         ensure!(context.has_result, "$retval is known only in after=, of a function with a result");
-        return Ok(Length::Result);
+        return Ok(Length::Result(Operand::Constant(1)));
     }
     ensure!(!text.contains('['), "a length cannot have a length");
     let Argument { operand, kind, .. } = argument(text, 0, context)?;
-    let is_number = matches!(kind, Type::Signed(_) | Type::Unsigned(_) | Type::Hex(_));
+    let is_number =
+        matches!(kind, Type::Signed(_) | Type::Unsigned(_) | Type::Hex(_) | Type::Unknown(_));
     ensure!(is_number, "{text} is not a whole number, and so no length");
     Ok(Length::Given(operand, kind))
 }

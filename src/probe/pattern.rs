@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use wildmatch::WildMatch;
 
 use crate::binary::demangle;
-use crate::model::parse_integer;
+use crate::model::{FileAddress, parse_integer};
 
 /// The FUNCTION of an event, taken apart.
 pub struct Form<'a> {
@@ -41,6 +41,12 @@ impl<'a> Form<'a> {
             bail!("only a whole function returns, not a line or an offset");
         }
         Ok(form)
+    }
+
+    /// Set where the name is an address in the file.
+    pub fn address(&self) -> Option<FileAddress> {
+        let digits = self.name.strip_prefix("0x").or_else(|| self.name.strip_prefix("0X"))?;
+        Some(FileAddress(u64::from_str_radix(digits, 16).ok()?.checked_add(self.offset)?))
     }
 
     /// The name of the event for a function that matched.
@@ -89,22 +95,24 @@ impl Pattern {
         if self.fits(&readable) {
             return Some(readable);
         }
-        (self.fits(raw) || (readable.contains('<') && self.fits(&without_templates(&readable))))
-            .then(|| if self.is_glob() { readable } else { self.text.clone() })
+        (self.fits(raw)
+            || (readable.contains(['<', '[']) && self.fits(&without_templates(&readable))))
+        .then(|| if self.is_glob() { readable } else { self.text.clone() })
     }
 }
 
-/// `a<b>::c<d>` as `a::c`.
+/// `a<b>::c<d>` as `a::c`, and Go's `a.b[c]` as `a.b`.
 fn without_templates(name: &str) -> String {
     let (name, operator) = name.split_at(name.find("operator").unwrap_or(name.len()));
     let mut depth = 0_usize;
     let outside = |&character: &char| {
-        depth += usize::from(character == '<');
+        depth += usize::from(matches!(character, '<' | '['));
         let is_outside = depth == 0;
-        depth = depth.saturating_sub(usize::from(character == '>'));
+        depth = depth.saturating_sub(usize::from(matches!(character, '>' | ']')));
         is_outside
     };
     let bare: String = name.chars().filter(outside).collect();
     // Rust writes a function's own parameters as ::<T>.
+    let bare = bare.replace("::::", "::");
     format!("{}{operator}", if operator.is_empty() { bare.trim_end_matches("::") } else { &bare })
 }

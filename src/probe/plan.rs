@@ -23,6 +23,8 @@ pub struct ProbeEvent {
     pub function: Option<Rc<str>>,
     pub config: EventConfig,
     pub parameters: Vec<Parameter>,
+    /// How many of those, from the end, are only for the filter.
+    pub hidden_count: usize,
     pub shows_entry: bool,
     /// Set where its returns are shown.
     pub call: Option<TrackedCall>,
@@ -34,7 +36,6 @@ pub struct ProbeEvent {
 #[derive(Clone, Debug)]
 pub struct Parameter {
     pub name: String,
-    /// Opaque for a value that is nowhere to be read.
     pub kind: Type,
     /// That of its slots.
     pub tag: u16,
@@ -44,7 +45,7 @@ pub struct TrackedCall {
     /// The function's start. In the kernel, the event's index.
     pub owner: FileAddress,
     /// None for a function that returns nothing.
-    pub result: Option<Type>,
+    pub result: Option<Parameter>,
     /// What is read at the return.
     pub after: Vec<Parameter>,
 }
@@ -74,6 +75,7 @@ impl ProbeEvent {
             function: None,
             config,
             parameters: Vec::new(),
+            hidden_count: 0,
             shows_entry: true,
             call: None,
             is_lasting: false,

@@ -5,15 +5,16 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-use super::function::Role;
+use super::point::{Ending, Role};
 use super::programs::{self, EntryFetch, ReadAtReturn};
 use super::returns::{self, Exit, ExitKind};
 use super::target::{Target, Wanted, check_count};
 use super::{Feed, Location, Meaning, Parameter, Plan, ProbeEvent, Site, Source, TrackedCall};
+use crate::arch::{self, Returned};
 use crate::error::{Failure, note, suggestion};
 use crate::fetch::Type;
-use crate::fetch::values::{Argument, FIRST_ARGUMENT};
-use crate::model::{FileAddress, Operand, ProbeClass};
+use crate::fetch::values::{Argument, FIRST_ARGUMENT, RESULT};
+use crate::model::{FileAddress, Home, Operand, ProbeClass, Reason};
 use crate::spec::{Comparison, Condition, EventConfig, Sampling, Terms};
 
 /// Samples a second, for a counter that ticks too fast to show each tick.
@@ -29,6 +30,8 @@ struct Planner {
     /// Whether any event's returns are wanted.
     tracks_calls: bool,
     exits: Vec<(Location, Exit, ReadAtReturn)>,
+    /// They come after all entries, since a loop can be one instruction.
+    loop_backs: Vec<Site>,
     next_tag_at_return: u16,
     /// The first site of each name that is sampled.
     counting_sites: HashMap<(Rc<str>, Sampling), usize>,
@@ -52,6 +55,7 @@ pub fn plan(wanted: Vec<Wanted>, global: &Terms, string_limit: usize) -> Result<
         string_limit,
         tracks_calls: merged.iter().any(|found| found.terms.returns || found.target.only_return()),
         exits: Vec::new(),
+        loop_backs: Vec::new(),
         next_tag_at_return: FIRST_AT_RETURN,
         counting_sites: HashMap::new(),
         inlined: BTreeSet::new(),
@@ -69,6 +73,7 @@ pub fn plan(wanted: Vec<Wanted>, global: &Terms, string_limit: usize) -> Result<
         note(format_args!("the inlined copies of {first}{others} have no return to show"));
     }
     planner.add_exits();
+    planner.plan.sites.append(&mut planner.loop_backs);
     Ok(planner.plan)
 }
 
@@ -116,22 +121,63 @@ impl Planner {
         }
     }
 
+    /// The first of so many that no other event uses.
+    fn take_tags(&mut self, count: u16) -> Result<u16> {
+        let first = self.next_tag_at_return;
+        self.next_tag_at_return = first
+            .checked_add(count)
+            .context("too many values are read at returns, in all functions together")?;
+        Ok(first)
+    }
+
     /// Plans the sites at which the event's calls end, and says what is read there.
     fn track(&mut self, target: &Target, event: &mut ProbeEvent) -> Result<Option<ReadAtReturn>> {
         let Some((owner, exits)) = self.find_exits(target)? else { return Ok(None) };
-        let result = match target {
-            Target::Code(point) => point.result_kind(),
-            _ => Some(Type::Hex(8)),
+        let EventConfig { args, after, deref, .. } = &event.config;
+        let Ending { result, outputs } = match target {
+            Target::Code(point) => point.ending(*deref),
+            _ => Ending {
+                result: Some((Type::Hex(8), Returned::At(Home::of_word(arch::RESULT, 8)))),
+                outputs: Vec::new(),
+            },
         };
-        let after = event.config.after.as_deref().map(|text| target.read_at_return(text, &result));
-        let arguments = after.transpose()?.unwrap_or_default();
-        let first_tag = self.next_tag_at_return;
-        self.next_tag_at_return = first_tag
-            .checked_add(2 * arguments.len() as u16)
-            .context("after= names too many values, in all functions together")?;
-        let read = ReadAtReturn { arguments: tagged(arguments, first_tag), result };
+        let arguments = match after {
+            Some(text) => target.read_at_return(text, *deref, result.is_some())?,
+            None if args.is_none() => outputs,
+            None => Vec::new(),
+        };
+        let mut read = ReadAtReturn { arguments: Vec::new(), result: None, hidden_pointer: None };
+        for argument in arguments {
+            let tag = self.take_tags(argument.tag_count())?;
+            read.arguments.push(tagged(argument, tag));
+        }
+        if let Some((kind, place)) = result {
+            let home = match place {
+                Returned::At(home) => home,
+                Returned::Hidden(pointer) => {
+                    Home::Memory(read.hidden_pointer.insert(pointer).operand.clone())
+                }
+            };
+            let is_indirect = read.hidden_pointer.is_some() && !matches!(kind, Type::Unknown(_));
+            let argument = if is_indirect {
+                Argument::new(String::new(), arch::RESULT, Type::Indirect(kind.into()))
+            } else {
+                Argument::at(String::new(), home, kind)
+            };
+            let is_usual = argument.operand == arch::RESULT
+                && argument.kind.is_word()
+                && !matches!(argument.kind, Type::Followed { .. });
+            let has_no_slot = matches!(argument.kind, Type::Unknown(_));
+            read.hidden_pointer.take_if(|_| has_no_slot);
+            let tag = if is_usual || has_no_slot { RESULT } else { self.take_tags(2)? };
+            read.result = Some(tagged(argument, tag));
+        }
         let after = read.arguments.iter().map(|(_, parameter)| parameter.clone()).collect();
-        event.call = Some(TrackedCall { owner, result: read.result.clone(), after });
+        event.call = Some(TrackedCall {
+            owner,
+            result: read.result.clone().map(|(_, result)| result),
+            after,
+        });
         self.exits.extend(exits.into_iter().map(|(location, exit)| (location, exit, read.clone())));
         Ok(Some(read))
     }
@@ -148,15 +194,25 @@ impl Planner {
         let wants_return = event.config.returns || target.only_return();
         let at_return = if wants_return { self.track(target, &mut event)? } else { None };
         let config = &mut event.config;
-        let arguments = tagged(target.arguments(config.args.as_deref())?, FIRST_ARGUMENT);
-        let mut names: Vec<_> = arguments.iter().map(|(found, _)| found.name.as_str()).collect();
-        if event.is_lasting {
-            names.extend(CONTEXT_FIELDS);
-        }
-        check_names(config.filter.as_ref(), &names)?;
+        let mut arguments = target.arguments(config.args.as_deref(), config.deref)?;
+        let hidden = only_for_filter(target, config, &arguments, event.is_lasting)?;
+        event.hidden_count = hidden.len();
+        arguments.extend(hidden);
+        let arguments: Vec<_> = arguments
+            .into_iter()
+            .zip((FIRST_ARGUMENT..FIRST_AT_RETURN).step_by(2))
+            .map(|(argument, tag)| tagged(argument, tag))
+            .collect();
+        let loop_backs =
+            if let Target::Code(point) = target { point.loop_backs() } else { Vec::new() };
+        let loop_tag = (!loop_backs.is_empty()).then(|| self.take_tags(1)).transpose()?;
 
         // Otherwise the hits are picked after they have been filtered and paired.
-        let sampling = config.sampling.take_if(|_| at_return.is_none() && config.filter.is_none());
+        let sampling = config.sampling.take_if(|sampling| {
+            at_return.is_none()
+                && config.filter.is_none()
+                && (loop_tag.is_none() || matches!(sampling, Sampling::Frequency(_)))
+        });
         if let Some(Sampling::Frequency(_)) = config.sampling {
             bail!(Failure::usage("freq cannot be combined with return or filter; use period"));
         }
@@ -169,6 +225,7 @@ impl Planner {
             filter: config.filter.as_ref(),
             at_return: at_return.as_ref(),
             needs_frame: self.tracks_calls,
+            loop_tag,
             string_limit: self.string_limit,
         };
         // An inlined copy has no return, and so nothing to show if only that is wanted.
@@ -180,6 +237,19 @@ impl Planner {
                 call_graph: config.call_graph,
                 sampling,
             });
+        }
+        if let (Target::Code(point), Some(tag)) = (target, loop_tag) {
+            for (address, condition) in loop_backs {
+                let location = Location::in_file(&point.file, address);
+                let program = programs::loop_back(&location, condition, tag);
+                self.loop_backs.push(Site {
+                    location,
+                    program,
+                    meaning: Meaning::LoopBack,
+                    call_graph: None,
+                    sampling: None,
+                });
+            }
         }
         event.parameters = arguments.into_iter().map(|(_, parameter)| parameter).collect();
         self.plan.events.push(event);
@@ -285,14 +355,42 @@ impl Planner {
 
 type Exits = (FileAddress, Vec<(Location, Exit)>);
 
-fn tagged(arguments: Vec<Argument>, first_tag: u16) -> Vec<(Argument, Parameter)> {
-    let describe = |(argument, tag): (Argument, u16)| {
-        let is_nowhere = argument.operand == Operand::Unknown;
-        let kind = if is_nowhere { Type::Opaque } else { argument.kind.clone() };
-        let parameter = Parameter { name: argument.name.clone(), kind, tag };
-        (argument, parameter)
-    };
-    arguments.into_iter().zip((first_tag..=u16::MAX - 1).step_by(2)).map(describe).collect()
+fn tagged(argument: Argument, tag: u16) -> (Argument, Parameter) {
+    let is_nowhere = argument.operand == Operand::Unknown && argument.kind.is_word();
+    let kind = if is_nowhere { Type::Unknown(Reason::OptimisedOut) } else { argument.kind.clone() };
+    let parameter = Parameter { name: argument.name.clone(), kind, tag };
+    (argument, parameter)
+}
+
+/// The parts of variables that the filter names, beside the values that are shown.
+fn only_for_filter(
+    target: &Target,
+    config: &EventConfig,
+    shown: &[Argument],
+    is_lasting: bool,
+) -> Result<Vec<Argument>> {
+    let mut hidden = Vec::<Argument>::new();
+    let mut names: Vec<_> = shown.iter().map(|found| found.name.as_str()).collect();
+    names.extend(CONTEXT_FIELDS.into_iter().filter(|_| is_lasting));
+    for comparison in config.filter.iter().flat_map(|filter| filter.comparisons()) {
+        let (name, steps) = (comparison.name.as_str(), comparison.steps());
+        if names.contains(&name) || (steps.len() == 1 && !name.starts_with('*')) {
+            continue;
+        }
+        // The case of an enum and the item of a list are known only from the whole value.
+        let is_part =
+            shown.iter().any(|found| found.name == steps[0] && found.kind.has_part(&steps[1..]));
+        match target.arguments(Some(name), config.deref) {
+            Ok(found) => {
+                hidden.extend(found.into_iter().map(|part| Argument { name: name.into(), ..part }))
+            }
+            Err(_) if is_part => {}
+            Err(error) => return Err(error),
+        }
+        names.push(name);
+    }
+    check_names(config.filter.as_ref(), &names)?;
+    Ok(hidden)
 }
 
 fn check_not_for_functions(config: &EventConfig) -> Result<()> {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::loader_cache;
 use crate::binary::{Dynamic, Elf};
-use crate::os::{Root, RootedPath};
+use crate::model::Tid;
+use crate::os::{Root, RootedPath, procfs};
 
 const DEFAULT_FOLDERS: [&str; 5] = ["/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"];
 const MOST_LIBRARIES: usize = 4096;
@@ -40,6 +41,25 @@ pub struct Candidate {
 impl Program {
     pub fn to_start(path: &Path, environment: Vec<OsString>) -> Self {
         Self { path: path.into(), environment, root: Root::Ours, mapped: Vec::new() }
+    }
+
+    pub fn running(tid: Tid) -> Self {
+        let mut mapped = Vec::new();
+        procfs::mappings(tid, |mapping| {
+            let name = mapping.file();
+            // Through the mapping, we get the file that runs even if its path now leads to another.
+            // That takes privilege, though.
+            let by_path = || procfs::listed_file(tid, name);
+            let access = Some(procfs::mapped_file(tid, &mapping)).filter(|link| link.exists());
+            let access = access.or_else(|| (mapping.name() == mapping.path).then(by_path));
+            mapped.extend(
+                access
+                    .filter(|_| name.is_absolute())
+                    .map(|access| Candidate { name: name.into(), access }),
+            );
+        });
+        let path = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
+        Self { path, environment: procfs::environment(tid), root: procfs::root(tid), mapped }
     }
 
     /// Stands for any program that our own environment would run.

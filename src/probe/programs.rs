@@ -5,14 +5,16 @@ use super::{Location, Parameter};
 use crate::arch::{self, Condition};
 use crate::fetch::values::{self, Argument, Fetcher};
 use crate::fetch::{self, Number, Op, Program, Type};
-use crate::model::{FileAddress, Operand};
+use crate::model::{FileAddress, Operand, Reason};
 use crate::spec;
 
 /// The values that one event reads at its return.
 #[derive(Clone)]
 pub struct ReadAtReturn {
     pub arguments: Vec<(Argument, Parameter)>,
-    pub result: Option<Type>,
+    pub result: Option<(Argument, Parameter)>,
+    /// Where the function gets the pointer to its result, if it has one.
+    pub hidden_pointer: Option<arch::HiddenPointer>,
 }
 
 pub struct EntryFetch<'a> {
@@ -22,6 +24,8 @@ pub struct EntryFetch<'a> {
     pub at_return: Option<&'a ReadAtReturn>,
     /// Whether any call is, so that this hit has a depth.
     pub needs_frame: bool,
+    /// That under which a loop notes that it is coming back here.
+    pub loop_tag: Option<u16>,
     pub string_limit: usize,
 }
 
@@ -32,13 +36,23 @@ fn fetcher(location: &Location) -> Fetcher {
 
 pub fn entry(location: &Location, wanted: &EntryFetch<'_>) -> Program {
     let mut fetcher = fetcher(location);
+    if let Some(tag) = wanted.loop_tag {
+        fetcher.scoped(|fetcher| {
+            let identity = frame(fetcher, location).identity;
+            fetcher.builder.frame(identity);
+            let (mark, is_call) = (fetcher.builder.recall(tag), fetcher.builder.label());
+            fetcher.builder.jump_if(Op::JumpIfUnknown, mark, 0, is_call);
+            fetcher.builder.discard();
+            fetcher.builder.place(is_call);
+        });
+    }
     // A call that was dropped here could be taken for an earlier one that never returned.
     if let (Some(filter), None) = (wanted.filter, wanted.at_return) {
         let arguments: Vec<_> = wanted.arguments.iter().map(|(found, _)| found.clone()).collect();
         fetch::discard_unless(&mut fetcher, filter, &arguments);
     }
     if wanted.needs_frame {
-        fetcher.scoped(|fetcher| frame(fetcher, location, wanted.at_return.is_some()));
+        fetcher.scoped(|fetcher| report_frame(fetcher, location, wanted.at_return.is_some()));
     }
     for (argument, parameter) in wanted.arguments {
         let judged =
@@ -48,6 +62,27 @@ pub fn entry(location: &Location, wanted: &EntryFetch<'_>) -> Program {
     for (argument, parameter) in wanted.at_return.iter().flat_map(|found| &found.arguments) {
         fetcher.keep(argument, parameter.tag);
     }
+    if let Some(ReadAtReturn { result: Some((_, result)), hidden_pointer: Some(pointer), .. }) =
+        wanted.at_return
+    {
+        fetcher.keep_word(&pointer.operand, result.tag);
+    }
+    fetcher.builder.finish()
+}
+
+/// For a jump back to a function's entry. It reports nothing.
+pub fn loop_back(location: &Location, condition: Option<Condition>, tag: u16) -> Program {
+    let mut fetcher = fetcher(location);
+    let taken = fetcher.builder.label();
+    if let Some(condition) = condition {
+        jump_if_taken(&mut fetcher, condition, taken);
+        fetcher.builder.discard();
+    }
+    fetcher.builder.place(taken);
+    let identity = frame(&mut fetcher, location).identity;
+    fetcher.builder.frame(identity);
+    fetcher.builder.keep(Number::ZERO, tag);
+    fetcher.builder.discard();
     fetcher.builder.finish()
 }
 
@@ -81,17 +116,35 @@ pub fn exit(
         fetcher.builder.discard();
         fetcher.builder.place(leaves);
     }
-    fetcher.scoped(|fetcher| frame(fetcher, location, true));
+    fetcher.scoped(|fetcher| report_frame(fetcher, location, true));
     if matches!(kind, ExitKind::Return) {
-        let is_text = events.iter().any(|event| matches!(event.result, Some(Type::Text(_))));
-        let kind = if is_text { Type::Text(8) } else { Type::Hex(8) };
+        let is_text = |event: &ReadAtReturn| {
+            matches!(
+                &event.result,
+                Some((_, Parameter { kind: Type::Text(_), tag: values::RESULT, .. }))
+            )
+        };
+        let kind = if events.iter().any(is_text) { Type::Text(8) } else { Type::Hex(8) };
         fetcher.fetch(
             &Argument::new(String::new(), arch::RESULT, kind),
             values::RESULT,
             string_limit,
         );
         for event in events {
-            let result = event.result.as_ref().unwrap_or(&Type::Opaque);
+            match (&event.result, &event.hidden_pointer) {
+                (Some((_, result)), Some(pointer)) => fetcher.fetch_hidden_result(
+                    &result.kind,
+                    pointer.is_returned,
+                    result.tag,
+                    string_limit,
+                ),
+                (Some((argument, result)), _) if result.tag != values::RESULT => {
+                    fetcher.fetch(argument, result.tag, string_limit)
+                }
+                _ => {}
+            }
+            let none = Type::Unknown(Reason::NotRecorded);
+            let result = event.result.as_ref().map_or(&none, |(_, result)| &result.kind);
             for (argument, parameter) in &event.arguments {
                 fetcher.fetch_kept(argument, result, parameter.tag, string_limit);
             }
@@ -116,8 +169,25 @@ fn jump_if_taken(fetcher: &mut Fetcher, condition: Condition, taken: fetch::Labe
     }
 }
 
-/// Fetches what tells one call of a function from another, at its first instruction or its last.
-fn frame(fetcher: &mut Fetcher, location: &Location, is_paired: bool) {
+/// What tells one call of a function from another, at its first instruction or its last.
+struct Frame {
+    position: Number,
+    goroutine: Option<Number>,
+    /// With the return address second.
+    identity: [Number; 2],
+}
+
+fn report_frame(fetcher: &mut Fetcher, location: &Location, is_paired: bool) {
+    let Frame { position, goroutine, identity } = frame(fetcher, location);
+    goroutine.into_iter().for_each(|goroutine| fetcher.builder.value(goroutine, values::GOROUTINE));
+    fetcher.builder.value(position, values::POSITION);
+    fetcher.builder.value(identity[1], values::RETURN_ADDRESS);
+    if is_paired {
+        fetcher.builder.frame(identity);
+    }
+}
+
+fn frame(fetcher: &mut Fetcher, location: &Location) -> Frame {
     let (abi, mut position) = (location.abi(), fetcher.evaluate(&arch::STACK_POINTER));
     if location.is_on_return() {
         // By then the return address has been popped.
@@ -135,19 +205,14 @@ fn frame(fetcher: &mut Fetcher, location: &Location, is_paired: bool) {
         )
     };
     let mut identity = position;
-    if location.is_in_go() {
+    let goroutine = location.is_in_go().then(|| fetcher.evaluate(&arch::GOROUTINE));
+    if let Some(goroutine) = goroutine {
         // A goroutine's stack moves, but not its frames' distance from the top.
-        let goroutine = fetcher.evaluate(&arch::GOROUTINE);
         let top = fetcher.evaluate(&arch::GOROUTINE.plus(8).load(8));
         let builder = &mut fetcher.builder;
         position = builder.compute(Op::Subtract, position, top);
-        builder.value(goroutine, values::GOROUTINE);
         identity = builder.compute(Op::Multiply, position, 1 << 36);
         builder.set(identity, Op::Add, identity, goroutine);
     }
-    fetcher.builder.value(position, values::POSITION);
-    fetcher.builder.value(return_address, values::RETURN_ADDRESS);
-    if is_paired {
-        fetcher.builder.frame([identity, return_address]);
-    }
+    Frame { position, goroutine, identity: [identity, return_address] }
 }

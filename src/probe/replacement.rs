@@ -12,8 +12,7 @@ use super::{Argument, Files, Location};
 use crate::arch;
 use crate::binary::demangle;
 use crate::error::note;
-use crate::fetch::Type;
-use crate::model::{Abi, FileOffset, Operand, parse_integer};
+use crate::model::{Abi, FileOffset, Reason, parse_integer};
 use crate::os::tracefs::{Definition, Tracefs};
 use crate::spec::FileRef;
 
@@ -93,7 +92,7 @@ fn arguments(definition: &Definition, sources: &Sources<'_>) -> Vec<Argument> {
         parsed.ok().and_then(|mut found| found.pop()).unwrap_or_else(|| {
             note(format_args!("{text} cannot be fetched beside a string, so it is shown as ?"));
             let name = text.split('=').next().unwrap_or_default();
-            Argument::new(name.into(), Operand::Unknown, Type::Opaque)
+            Argument::unknown(name.into(), Reason::NotRecorded)
         })
     };
     definition.arguments.iter().map(translate).collect()

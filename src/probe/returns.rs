@@ -117,7 +117,7 @@ fn is_entry(binary: &Binary, address: FileAddress) -> bool {
 }
 
 /// A function takes its frame down before a tail call.
-fn has_frame(binary: &Binary, address: FileAddress) -> bool {
+pub(super) fn has_frame(binary: &Binary, address: FileAddress) -> bool {
     let abi = binary.elf.abi;
     binary
         .frame_address(address)

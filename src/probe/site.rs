@@ -98,6 +98,8 @@ pub struct Site {
 pub enum Meaning {
     /// A hit is the event with this index.
     Entry(usize),
+    /// A jump to a function's own start, which only notes that no call comes next.
+    LoopBack,
     Exit {
         exit: Exit,
         /// How many events' calls end here, beside any that came by a tail call.

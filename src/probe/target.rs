@@ -5,13 +5,12 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 
 use super::Argument;
-use super::function::{self, CodePoint};
 use super::kernel::{self, KernelPoint};
 use super::library::{Files, ProbeFile};
+use super::point::CodePoint;
 use super::replacement::LastingPoint;
-use super::{Location, marker, notation};
+use super::{Location, function, marker, notation};
 use crate::binary::Marker;
-use crate::fetch::Type;
 use crate::model::{Abi, FileAddress};
 use crate::os::tracefs::{Format, Tracefs};
 use crate::spec::{Counter, EventSpec, FileRef, Selector, Terms};
@@ -97,9 +96,9 @@ impl Target {
         )
     }
 
-    fn context(&self) -> notation::Context<'_> {
+    fn context(&self, deref: Option<u8>) -> notation::Context<'_> {
         match self {
-            Self::Code(point) => point.context(),
+            Self::Code(point) => point.context(deref),
             Self::Marker(file, marker) => notation::Context {
                 parameters: marker::arguments(&file.binary, marker),
                 binary: Some(&file.binary),
@@ -115,17 +114,19 @@ impl Target {
     }
 
     /// Those that `asked` names, or else those that it is known to have.
-    pub fn arguments(&self, asked: Option<&str>) -> Result<Vec<Argument>> {
-        let context = self.context();
+    pub fn arguments(&self, asked: Option<&str>, deref: Option<u8>) -> Result<Vec<Argument>> {
+        let context = self.context(deref);
         asked.map_or(Ok(context.parameters.clone()), |text| notation::parse(text, &context))
     }
 
-    /// What `after=` names, for a function that returns `result`.
-    pub fn read_at_return(&self, asked: &str, result: &Option<Type>) -> Result<Vec<Argument>> {
-        notation::parse(
-            asked,
-            &notation::Context { has_result: result.is_some(), ..self.context() },
-        )
+    /// What `after=` names.
+    pub fn read_at_return(
+        &self,
+        asked: &str,
+        deref: Option<u8>,
+        has_result: bool,
+    ) -> Result<Vec<Argument>> {
+        notation::parse(asked, &notation::Context { has_result, ..self.context(deref) })
     }
 }
 
@@ -133,7 +134,9 @@ impl Target {
 /// one of our own.
 pub(super) fn find_defined(spec: &EventSpec) -> Result<Option<Vec<Wanted>>> {
     let (group, name) = match &spec.selector {
-        _ if spec.terms.args.is_some() || spec.terms.returns => return Ok(None),
+        _ if spec.terms.args.is_some() || spec.terms.returns || spec.terms.deref.is_some() => {
+            return Ok(None);
+        }
         Selector::Function { file: FileRef::Short(file), function } => {
             (format!("probe_{file}"), function)
         }

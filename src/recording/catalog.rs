@@ -12,7 +12,8 @@ use super::attr::{self, Attr};
 use super::notes::{self, Channel, Manifest, Request, Role, StoredParameter};
 use super::{Input, header, tracing_data, version1};
 use crate::fetch::Type;
-use crate::model::{Clock, FileAddress, ProbeClass};
+use crate::fetch::values::RESULT;
+use crate::model::{Clock, FileAddress, ProbeClass, Reason};
 use crate::os::kallsyms;
 use crate::os::tracefs::Format;
 use crate::probe::{Feed, Parameter, Plan, ProbeEvent, Source, TrackedCall};
@@ -161,7 +162,9 @@ impl Catalog {
 }
 
 fn describe_values(event: &mut ProbeEvent, channel: &Channel, version: u32, types: &[Type]) {
-    let kind = |place: u32| types.get(place as usize).cloned().unwrap_or(Type::Opaque);
+    let kind = |place: u32| {
+        types.get(place as usize).cloned().unwrap_or(Type::Unknown(Reason::NotRecorded))
+    };
     let parameters = |stored: &[StoredParameter]| {
         let read = |found: &StoredParameter| Parameter {
             name: found.name.clone(),
@@ -176,7 +179,9 @@ fn describe_values(event: &mut ProbeEvent, channel: &Channel, version: u32, type
         1 => version1::parameters(&channel.argument_names),
         _ => parameters(&channel.parameters),
     };
-    let result = channel.result.map(kind);
+    let tag = channel.result_tag.map_or(RESULT, |tag| tag as u16);
+    let result =
+        channel.result.map(|place| Parameter { name: String::new(), kind: kind(place), tag });
     event.call =
         Some(TrackedCall { owner: FileAddress(0), result, after: parameters(&channel.after) });
 }

@@ -11,7 +11,8 @@ use super::probe_format::{self, Shape};
 use super::tracing_data;
 use crate::arch;
 use crate::capture::wire::Layout;
-use crate::fetch::TypeTable;
+use crate::fetch::TypeIndex;
+use crate::fetch::values::RESULT;
 use crate::model::Clock;
 use crate::probe::{Feed, Meaning, Parameter, Plan, Source};
 use crate::spec::{CallGraph, CallSelection, Sampling};
@@ -34,7 +35,7 @@ pub struct Channels {
     /// For calls without a stack, with a chain of frames, and with a copied stack.
     pub call_entries: [Option<usize>; 3],
     pub call_exit: Option<usize>,
-    pub types: TypeTable,
+    pub types: TypeIndex,
     /// The ids of the kernel's formats, which ours must avoid.
     taken: Vec<u64>,
     last_id: u16,
@@ -205,13 +206,17 @@ impl Channels {
             };
             parameters.iter().map(store).collect()
         };
-        let (given, parameters) = (shapes(&event.parameters), store(&event.parameters));
+        let shown = &event.parameters[..event.parameters.len() - event.hidden_count];
+        let (given, parameters) = (shapes(shown), store(shown));
         let after = store(event.call.as_ref().map_or(&[], |call| &call.after));
-        let result =
-            event.call.as_ref().and_then(|call| Some(self.types.add(call.result.as_ref()?)));
+        let returned = event.call.as_ref().and_then(|call| call.result.as_ref());
+        let result = returned.map(|found| self.types.add(&found.kind));
+        let result_tag =
+            returned.map(|found| found.tag).filter(|&tag| tag != RESULT).map(u32::from);
         let entry = event.shows_entry.then(|| (Content::Probe, given.clone(), graph));
         let exit = event.call.as_ref().map(|call| {
-            let result = ("ret".into(), call.result.as_ref().map_or(Shape::Absent, Shape::of));
+            let result =
+                ("ret".into(), returned.map_or(Shape::Absent, |found| Shape::of(&found.kind)));
             let ending = [result, ("duration_ns".into(), Shape::Unsigned)];
             let values = [&given[..], &ending, &shapes(&call.after)].concat();
             if event.shows_entry {
@@ -228,6 +233,7 @@ impl Channels {
                 function: event.function.as_deref().map(String::from),
                 parameters: parameters.clone(),
                 result,
+                result_tag,
                 after: after.clone(),
                 max_frames: graph.map_or(0, |graph| graph.max_frames as u32),
                 ..Channel::default()

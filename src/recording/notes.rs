@@ -114,6 +114,9 @@ pub struct Channel {
     /// What was read at the return.
     #[prost(message, repeated, tag = "9")]
     pub after: Vec<StoredParameter>,
+    /// That of the result's slots, where it is not the usual one.
+    #[prost(uint32, optional, tag = "10")]
+    pub result_tag: Option<u32>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]

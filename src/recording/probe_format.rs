@@ -24,9 +24,13 @@ pub enum Shape {
 
 impl Shape {
     pub fn of(kind: &Type) -> Self {
-        match kind {
-            _ if kind.is_signed() => Self::Signed,
-            Type::Hex(_) | Type::Pointer(_) => Self::Hex,
+        match kind.whole() {
+            kind if kind.is_signed() => Self::Signed,
+            Type::OfCall { .. } => Self::Signed,
+            Type::Hex(_) | Type::Pointer(_) | Type::Followed { .. } => Self::Hex,
+            Type::Chars(_) | Type::PackedString(_) => Self::Text,
+            Type::Sequence(sequence) if sequence.item.is_none() => Self::Text,
+            Type::BitField { whole, .. } => Self::of(whole),
             Type::Text(_) | Type::Buffer { is_text: true, .. } => Self::Text,
             Type::Float(_) => Self::Float,
             Type::Unsigned(_) | Type::Bool | Type::Enum { .. } => Self::Unsigned,
@@ -123,11 +127,12 @@ pub fn put_probe<'a>(
     shapes: &[(String, Shape)],
     mut values: impl Iterator<Item = &'a Value>,
 ) {
+    let absent = Value::NOT_RECORDED;
     // A sample is no larger than 64 KiB, with its stack. The slots beside this are whole.
     let (states, mut room) = (16 + 8 * shapes.len(), 8 << 10);
     out.word(address).resize(states + shapes.len(), 0);
     for (index, (_, shape)) in shapes.iter().enumerate() {
-        let mut value = values.next().unwrap_or(&Value::Unknown);
+        let mut value = values.next().unwrap_or(&absent);
         if let Value::Written(inner, _) = value {
             value = inner;
         }
@@ -145,8 +150,16 @@ pub fn put_probe<'a>(
             }
             (Value::Address(0), Shape::Text) => (0, 3),
             (_, Shape::Text) => (0, 2),
-            (Value::Int(number) | Value::Enumerated(_, number), _) => (*number as u64, 0),
-            (Value::Uint(bits) | Value::Hex(bits) | Value::Address(bits), _) => (*bits, 0),
+            (Value::Int(number) | Value::Enumerated(_, number) | Value::Spelled(number, _), _) => {
+                (*number as u64, 0)
+            }
+            (
+                Value::Uint(bits)
+                | Value::Hex(bits)
+                | Value::Address(bits)
+                | Value::Followed(bits, _),
+                _,
+            ) => (*bits, 0),
             _ => (0, 2),
         };
         if matches!(shape, Shape::Text | Shape::Float) {

@@ -6,8 +6,8 @@ use prost::Message;
 
 use super::notes::{Extra, Request};
 use crate::fetch::values::{FIRST_ARGUMENT, RESULT};
-use crate::fetch::{StoredType, Type};
-use crate::model::{Slot, SlotKind, SlotStatus};
+use crate::fetch::{Type, TypeIndex};
+use crate::model::{Reason, Slot, SlotKind, SlotStatus};
 use crate::probe::Parameter;
 use crate::spec::{self, CallSelection, SignalSelection, Terms};
 
@@ -51,8 +51,11 @@ fn tags() -> impl Iterator<Item = u16> {
 
 /// Their types come with each sample.
 pub fn parameters(names: &[String]) -> Vec<Parameter> {
-    let parameter =
-        |(name, tag): (&String, _)| Parameter { name: name.clone(), kind: Type::Opaque, tag };
+    let parameter = |(name, tag): (&String, _)| Parameter {
+        name: name.clone(),
+        kind: Type::Unknown(Reason::NotRecorded),
+        tag,
+    };
     names.iter().zip(tags()).map(parameter).collect()
 }
 
@@ -66,7 +69,7 @@ pub fn slots(extra: &Extra) -> Vec<u8> {
             Type::Float(_) if number.is_some_and(|bits| bits != value.bits) => Type::Float(4),
             kind => kind,
         };
-        let stored = StoredType::from(&kind).encode_to_vec();
+        let stored = TypeIndex::default().store(&kind).encode_to_vec();
         Slot { tag, ..Slot::new(SlotKind::Type, 0, &stored) }.append_to(&mut types);
         let (bits, status) = match value.kind() {
             ValueKind::Unreadable => (value.bits, Some(SlotStatus::Unreadable)),
@@ -89,7 +92,7 @@ pub fn slots(extra: &Extra) -> Vec<u8> {
 impl StoredValue {
     fn declared_type(&self) -> Type {
         match self.kind() {
-            ValueKind::Unknown => Type::Opaque,
+            ValueKind::Unknown => Type::Unknown(Reason::NotRecorded),
             ValueKind::Int => Type::Signed(8),
             ValueKind::Uint => Type::Unsigned(8),
             ValueKind::Hex => Type::Hex(8),

@@ -87,7 +87,7 @@ impl Writer {
             clock_lead: clock.lead,
             clock_origin: clock.origin,
             kernel_build_id,
-            types: channels.types.clone(),
+            types: channels.types.table.clone(),
             selection: StoredSelection::new(calls, signals),
         };
         let mut output = Output::new(destination, Some(&header));
@@ -296,10 +296,11 @@ impl Writer {
             parts.extra.copied =
                 copied.without(&[SlotKind::Registers, SlotKind::Stack, SlotKind::KernelChain]);
             let result = returned.and_then(|returned| returned.value.as_ref());
-            let duration = event.duration().map_or(Value::Unknown, Value::Uint);
+            let duration = event.duration().map_or(Value::NOT_RECORDED, Value::Uint);
+            let absent = Value::NOT_RECORDED;
             let after = returned.iter().flat_map(|returned| &returned.after);
             let values = (probe.args.iter().map(|field| &field.value))
-                .chain([result.unwrap_or(&Value::Unknown), &duration])
+                .chain([result.unwrap_or(&absent), &duration])
                 .chain(after.map(|field| &field.value));
             self.start_fields(channel, event.tid);
             let shapes = &self.channels.all[channel].values;

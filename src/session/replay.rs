@@ -135,6 +135,7 @@ pub fn replay(
     };
     let mut criteria = selection.criteria(args, Timestamp(0));
     criteria.all_limited = false;
+    criteria.explains &= !wanted.only_counts;
     let (mut timeline, mut filter) = (Timeline::new(&settings), Filter::new(criteria));
     let progress = Progress::new(&input, wanted.progress);
     let mut reader = Reader::new(input, &catalog, !wanted.only_counts);

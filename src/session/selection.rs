@@ -177,6 +177,7 @@ impl Selection {
                 .filter_map(|(index, event)| event.call.is_some().then_some(index))
                 .collect(),
             most_events: args.show.max_events,
+            explains: args.explains_unknowns(),
             hide_exits: args.quiet > 1 || args.no_syscalls,
         }
     }

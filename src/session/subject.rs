@@ -5,9 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::cli::TraceArgs;
-use crate::model::Tid;
-use crate::os::procfs;
-use crate::probe::{Candidate, Program};
+use crate::probe::Program;
 use crate::target::{
     self, Attached, Cgroup, Command, GroupSignalDetector, Inherited, Scope, Suspended, privileged,
 };
@@ -37,7 +35,7 @@ impl Subject {
         if let Some(attached) = &self.attached {
             let mut threads = attached.scope().threads();
             threads.dedup_by_key(|(pid, _)| *pid);
-            return threads.into_iter().map(|(_, tid)| running_program(tid)).collect();
+            return threads.into_iter().map(|(_, tid)| Program::running(tid)).collect();
         }
         vec![match &self.command {
             Some(command) => Program::to_start(&command.program, command.environment().to_vec()),
@@ -83,25 +81,6 @@ impl Subject {
         };
         (self.attached, scope)
     }
-}
-
-fn running_program(tid: Tid) -> Program {
-    let mut mapped = Vec::new();
-    procfs::mappings(tid, |mapping| {
-        let name = mapping.file();
-        // Through the mapping, we get the file that runs even if its path now leads to another.
-        // That takes privilege, though.
-        let by_path = || procfs::listed_file(tid, name);
-        let access = Some(procfs::mapped_file(tid, &mapping)).filter(|link| link.exists());
-        let access = access.or_else(|| (mapping.name() == mapping.path).then(by_path));
-        mapped.extend(
-            access
-                .filter(|_| name.is_absolute())
-                .map(|access| Candidate { name: name.into(), access }),
-        );
-    });
-    let path = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
-    Program { path, environment: procfs::environment(tid), root: procfs::root(tid), mapped }
 }
 
 /// Said once tracing is in effect, so that a script can wait for it.

@@ -58,8 +58,14 @@ impl Condition {
     pub fn holds(&self, fields: &[Field]) -> Option<bool> {
         let (parts, decisive) = match self {
             Self::Compare(comparison) => {
-                return comparison
-                    .holds(&fields.iter().find(|field| field.name == comparison.name)?.value);
+                let named = |name: &str| {
+                    fields.iter().find(|field| field.name == name).map(|field| &field.value)
+                };
+                let part = || {
+                    let steps = comparison.steps();
+                    steps[1..].iter().try_fold(named(steps[0])?, |value, step| value.part(step))
+                };
+                return comparison.holds(named(&comparison.name).or_else(part)?);
             }
             Self::Not(inner) => return inner.holds(fields).map(|holds| !holds),
             Self::All(parts) => (parts, false),
@@ -89,6 +95,12 @@ impl Condition {
 }
 
 impl Comparison {
+    /// The value that its name starts with, and then each field or index.
+    pub fn steps(&self) -> Vec<&str> {
+        let steps = self.name.split("->").flat_map(|part| part.split(['.', '[']));
+        steps.map(|step| step.trim_end_matches(']')).collect()
+    }
+
     /// Of a pattern, what comes before its first wildcard.
     pub fn fixed_start(&self) -> &str {
         let Literal::Text(pattern) = &self.literal else { return "" };
@@ -141,6 +153,33 @@ impl Comparison {
                 self.compare_cut(&bytes.data, text)
             }
             (Value::Bytes(bytes), Literal::Text(text)) => self.compare_text(&bytes.data, text),
+            (Value::Float(number), literal) => {
+                let other = match literal {
+                    Literal::Number(other) => *other as f64,
+                    Literal::Text(text) => text.parse().ok()?,
+                };
+                self.compare(
+                    number.partial_cmp(&other).filter(|_| self.operator != "&")? as i128,
+                    0,
+                )
+            }
+            (Value::Wide(digits), Literal::Number(other)) => {
+                self.compare(digits.parse().ok()?, *other)
+            }
+            (Value::Spelled(number, _), Literal::Number(other)) => {
+                self.compare((*number).into(), *other)
+            }
+            (Value::Followed(address, _), Literal::Number(other)) => {
+                self.compare((*address).into(), *other)
+            }
+            (Value::Variant(name, _), Literal::Text(text)) => {
+                self.compare_text(name.as_bytes(), text)
+            }
+            (Value::Written(inner, written), Literal::Text(text)) => {
+                self.holds(inner).or_else(|| self.compare_text(written.as_bytes(), text))
+            }
+            (Value::Macro(_, arguments), _) if arguments.len() == 1 => self.holds(&arguments[0]),
+            (Value::Followed(_, inner) | Value::Spelled(_, inner), _) => self.holds(inner),
             (Value::Pointed(inner) | Value::Written(inner, _) | Value::Commented(inner, _), _) => {
                 self.holds(inner)
             }
@@ -213,7 +252,10 @@ fn single(cursor: &mut Cursor, depth: usize) -> Result<Condition, String> {
         let inner = any(cursor, depth + 1)?;
         return if cursor.accept(")") { Ok(inner) } else { Err("a ( is never closed".into()) };
     }
-    let name = cursor.word(STOPS).as_str().to_owned();
+    let mut name = cursor.word(STOPS).as_str().to_owned();
+    while name.ends_with('-') && cursor.accept(">") {
+        name = format!("{name}>{}", cursor.word(STOPS).as_str());
+    }
     let operator =
         OPERATORS.into_iter().find(|operator| !name.is_empty() && cursor.accept(operator));
     let operator = operator
@@ -243,7 +285,7 @@ mod tests {
         let fields = [
             Field::new("n", Value::Int(-3)),
             Field::new("s", Value::text(b"a b")),
-            Field::new("u", Value::Unknown),
+            Field::new("u", Value::Unknown(crate::model::Reason::Unreadable)),
         ];
         Condition::parse(text).unwrap().holds(&fields)
     }

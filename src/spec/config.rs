@@ -18,6 +18,8 @@ pub struct EventConfig {
     pub args: Option<String>,
     /// What is read at the return.
     pub after: Option<String>,
+    /// How deep pointers are followed. Without it, only references are, once.
+    pub deref: Option<u8>,
     pub filter: Option<Condition>,
 }
 
@@ -39,8 +41,8 @@ impl EventConfig {
             stack_size: terms.stack_size.unwrap_or(DEFAULT_STACK_SIZE),
             max_frames: terms.max_stack.unwrap_or(MOST_FRAMES),
         });
-        let Terms { name, nr, sampling, returns, args, after, filter, .. } = terms;
-        Self { call_graph, name, limit: nr, sampling, returns, args, after, filter }
+        let Terms { name, nr, sampling, returns, args, after, deref, filter, .. } = terms;
+        Self { call_graph, name, limit: nr, sampling, returns, args, after, deref, filter }
     }
 }
 

@@ -16,6 +16,6 @@ pub use config::{CallGraph, EventConfig};
 pub use counters::{COUNTERS, Counter};
 pub use parse::{EventSpec, FileRef, Selector, parse};
 pub use terms::{
-    MOST_FRAMES, Sampling, StackMode, Terms, parse_call_graph, parse_max_stack, parse_size,
-    term_names,
+    MOST_FRAMES, Sampling, StackMode, Terms, parse_call_graph, parse_deref, parse_max_stack,
+    parse_size, term_names,
 };

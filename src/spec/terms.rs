@@ -44,6 +44,7 @@ pub struct Terms {
     pub returns: bool,
     pub args: Option<String>,
     pub after: Option<String>,
+    pub deref: Option<u8>,
     pub filter: Option<Condition>,
 }
 
@@ -60,6 +61,7 @@ impl Terms {
             returns: self.returns || weaker.returns,
             args: self.args.clone().or_else(|| weaker.args.clone()),
             after: self.after.clone().or_else(|| weaker.after.clone()),
+            deref: self.deref.or(weaker.deref),
             filter: self.filter.clone().or_else(|| weaker.filter.clone()),
         }
     }
@@ -95,6 +97,7 @@ const TERMS: &[(&str, &str, Setter)] = &[
         (terms.after, terms.returns) = (Some(text.into()), true);
         Ok(())
     }),
+    ("deref", "2", |terms, text| parse_deref(text).map(|depth| terms.deref = Some(depth))),
     ("filter", "\"n > 10\"", |terms, text| {
         Condition::parse(text).map(|filter| terms.filter = Some(filter))
     }),
@@ -156,6 +159,12 @@ fn parse_mode(text: &str) -> Result<StackMode, String> {
 
 pub fn parse_max_stack(text: &str) -> Result<usize, String> {
     parse_count(text, MOST_FRAMES as u64).map(|frames| frames as usize)
+}
+
+pub fn parse_deref(text: &str) -> Result<u8, String> {
+    const DEEPEST: u8 = 8;
+    let depth = text.trim().parse().ok().filter(|depth| *depth <= DEEPEST);
+    depth.ok_or_else(|| format!("it must be a whole number from 0 to {DEEPEST}"))
 }
 
 fn parse_stack_size(text: &str) -> Result<u32, String> {

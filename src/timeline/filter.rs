@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::unknowns::Explained;
 use crate::model::{Event, Kind, Outcome, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub struct Criteria {
     pub with_returns: FxHashSet<usize>,
     pub most_events: Option<u64>,
     pub hide_exits: bool,
+    /// Whether a `?` gets a note.
+    pub explains: bool,
 }
 
 impl Criteria {
@@ -45,6 +48,7 @@ impl Criteria {
 pub struct Filter {
     criteria: Criteria,
     is_on: bool,
+    explained: Explained,
     /// How often each sampled call has been made.
     made: FxHashMap<String, u64>,
     /// For each event with a limit, the thread and depth of its shown calls that are in progress.
@@ -56,6 +60,7 @@ impl Filter {
         Self {
             is_on: criteria.switch_on.is_none(),
             criteria,
+            explained: Explained::default(),
             made: FxHashMap::default(),
             returns_due: FxHashMap::default(),
         }
@@ -123,6 +128,9 @@ impl Filter {
         criteria.most_events = criteria.most_events.map(|left| left - u64::from(is_final));
         if let Kind::Syscall(call) = &mut event.kind {
             call.announced &= criteria.shows_unfinished();
+        }
+        if criteria.explains {
+            self.explained.explain(&event);
         }
         Some(event)
     }

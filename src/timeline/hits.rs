@@ -102,6 +102,7 @@ impl<'a> Hits<'a> {
                 self.enter(&visit, *event, stack, emit)
             }
             Meaning::Exit { exit, .. } => self.leave(&visit, exit, emit),
+            Meaning::LoopBack => {}
         }
     }
 
@@ -121,7 +122,8 @@ impl<'a> Hits<'a> {
         emit: &mut impl Emit,
     ) {
         let (event, Visit { record, hit, frame }) = (&self.plan.events[index], *visit);
-        let occurrence = Occurrence { plan: self.plan, index, copied: hit.copied };
+        let occurrence =
+            Occurrence { plan: self.plan, index, copied: hit.copied, limit: self.string_limit };
         let mut args = occurrence.arguments();
         let count = args.len();
         if event.is_lasting {
@@ -166,7 +168,7 @@ impl<'a> Hits<'a> {
             });
         }
         if is_shown && event.shows_entry {
-            let mut probe = occurrence.probe(hit.address, args, self.string_limit);
+            let mut probe = occurrence.probe(hit.address, args);
             probe.period *= hit.period;
             let event = super::event(record, hit.comm, Kind::Probe(probe));
             emit(Event { depth: depth + self.outer_depth(visit), stack, ..event }, hit.copied);
@@ -191,10 +193,14 @@ impl<'a> Hits<'a> {
         for call in ended {
             let Some(mut copied) = call.copied else { continue };
             copied.extend_from_slice(hit.copied.0);
-            let occurrence =
-                Occurrence { plan: self.plan, index: call.event, copied: Slots(&copied) };
+            let occurrence = Occurrence {
+                plan: self.plan,
+                index: call.event,
+                copied: Slots(&copied),
+                limit: self.string_limit,
+            };
             let duration = has_returned.then(|| record.time.nanos_since(call.time));
-            let kind = occurrence.returned(hit.address, duration, self.string_limit);
+            let kind = occurrence.returned(hit.address, duration);
             let (depth, stack) = (call.depth + outer_depth, call.stack);
             emit(Event { depth, stack, ..super::event(record, hit.comm, kind) }, Slots(&copied));
         }

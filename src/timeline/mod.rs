@@ -14,6 +14,7 @@ mod samples;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod unknowns;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;

@@ -2,7 +2,7 @@
 
 use crate::decode::value;
 use crate::fetch::values::RESULT;
-use crate::model::{Field, Kind, Probe, ProcessAddress, Return, Slots};
+use crate::model::{Field, Kind, Probe, ProcessAddress, Return, Slots, Value};
 use crate::probe::{Parameter, Plan};
 use crate::spec::Sampling;
 
@@ -12,12 +12,14 @@ pub struct Occurrence<'a> {
     pub index: usize,
     /// The slots of the entry, and then those of any return.
     pub copied: Slots<'a>,
+    /// The most bytes of a string, and items of a list, that are shown.
+    pub limit: usize,
 }
 
 impl Occurrence<'_> {
     fn fields(&self, parameters: &[Parameter]) -> Vec<Field> {
         let field = |Parameter { name, kind, tag }: &Parameter| {
-            Field::owned(name, value::decode(kind, self.copied, *tag))
+            Field::owned(name, value::decode(kind, self.copied, *tag, self.limit))
         };
         parameters.iter().map(field).collect()
     }
@@ -27,14 +29,10 @@ impl Occurrence<'_> {
         self.fields(&self.plan.events[self.index].parameters)
     }
 
-    pub fn probe(
-        &self,
-        address: ProcessAddress,
-        mut args: Vec<Field>,
-        string_limit: usize,
-    ) -> Probe {
+    pub fn probe(&self, address: ProcessAddress, mut args: Vec<Field>) -> Probe {
         let event = &self.plan.events[self.index];
-        args.iter_mut().for_each(|field| field.value.shorten(string_limit));
+        args.truncate(args.len() - event.hidden_count);
+        args.iter_mut().for_each(|field| field.value.shorten(self.limit));
         Probe {
             name: event.name.clone(),
             class: event.class,
@@ -50,24 +48,24 @@ impl Occurrence<'_> {
     }
 
     /// Without a duration, the function left by a tail call whose return cannot be seen.
-    pub fn returned(
-        &self,
-        address: ProcessAddress,
-        duration: Option<u64>,
-        string_limit: usize,
-    ) -> Kind {
+    pub fn returned(&self, address: ProcessAddress, duration: Option<u64>) -> Kind {
         let event = &self.plan.events[self.index];
         let own_type = value::own_type(self.copied, RESULT);
         let declared = event.call.as_ref().and_then(|call| call.result.as_ref());
-        let result = own_type.as_ref().or(declared).filter(|_| duration.is_some());
-        let mut value = result.map(|kind| value::decode(kind, self.copied, RESULT));
+        let result = own_type.as_ref().map(|kind| (kind, RESULT));
+        let result = result
+            .or(declared.map(|found| (&found.kind, found.tag)))
+            .filter(|_| duration.is_some());
+        let mut value = result.map(|(kind, tag)| value::decode(kind, self.copied, tag, self.limit));
         let mut after = event.call.as_ref().map_or_else(Vec::new, |call| self.fields(&call.after));
+        // A call that failed has left nothing to read.
+        after.retain(|field| duration.is_none() || field.value != Value::NOT_RECORDED);
         let values = after.iter_mut().map(|field| &mut field.value).chain(&mut value);
-        values.for_each(|value| value.shorten(string_limit));
+        values.for_each(|value| value.shorten(self.limit));
         Kind::Return(Return {
-            call: self.probe(address, self.arguments(), string_limit),
+            call: self.probe(address, self.arguments()),
             value,
-            number: result.and_then(|kind| value::number(kind, self.copied, RESULT)),
+            number: result.and_then(|(kind, tag)| value::number(kind, self.copied, tag)),
             duration,
             entry_shown: event.shows_entry,
             after,

@@ -39,7 +39,8 @@ impl<'a> Samples<'a> {
         let period = sample.period.unwrap_or(source.sampling.count());
         let recorded = sample.noted.and_then(|noted| noted.call.as_ref());
         let copied = Slots(recorded.map_or(&[], |call| &call.copied));
-        let occurrence = Occurrence { plan: self.plan, index: source.event, copied };
+        let limit = if recorded.is_some() { self.string_limit } else { usize::MAX };
+        let occurrence = Occurrence { plan: self.plan, index: source.event, copied, limit };
         let address = match &source.feed {
             Feed::Defined(format) => {
                 format.probed_address(sample.raw).map_or(sample.ip, ProcessAddress)
@@ -48,12 +49,8 @@ impl<'a> Samples<'a> {
         };
         let place = unwinder.function_at(address.0, space);
         let mut kind = match recorded {
-            Some(call) if call.is_return => {
-                occurrence.returned(address, call.duration, self.string_limit)
-            }
-            Some(_) => {
-                Kind::Probe(occurrence.probe(address, occurrence.arguments(), self.string_limit))
-            }
+            Some(call) if call.is_return => occurrence.returned(address, call.duration),
+            Some(_) => Kind::Probe(occurrence.probe(address, occurrence.arguments())),
             None => {
                 let symbol = place.as_ref().and_then(|place| place.symbol.as_deref());
                 let symbol = symbol.map(String::from_utf8_lossy);
@@ -62,7 +59,7 @@ impl<'a> Samples<'a> {
                     return None;
                 }
                 let function = symbol.as_deref().map(Rc::from);
-                Kind::Probe(Probe { function, ..occurrence.probe(address, args, usize::MAX) })
+                Kind::Probe(Probe { function, ..occurrence.probe(address, args) })
             }
         };
         if let Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) = &mut kind {
@@ -89,6 +86,6 @@ fn arguments(feed: &Feed, sample: &Sample<'_>, period: u64, symbol: Option<&str>
         }
         Feed::Counter(_) => Field::new("period", Value::Uint(period)),
     };
-    let symbol = symbol.map_or(Value::Unknown, |name| Value::Name(name.to_owned().into()));
+    let symbol = symbol.map_or(Value::NOT_RECORDED, |name| Value::Name(name.to_owned().into()));
     vec![first, Field::new("ip", Value::Address(sample.ip.0)), Field::new("symbol", symbol)]
 }

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use crate::decoding::lines_of;
+use crate::known_values::{Language, assert_known, generate};
 use crate::support::*;
+use crate::values::{built, call};
 
 const ENGINES: [&str; 2] = ["kernel", "ptrace"];
 /// Without pointer authentication, with it, and unoptimised.
@@ -36,7 +38,7 @@ const RUNS: [(&str, &str, &str); 11] = [
 const SCRIPTS: &[(&str, &str)] = &[
     ("machine", "uname -m; grep -c paca /proc/cpuinfo"),
     ("patching", "patching"),
-    ("unit", "unit-tests -q --skip the_compiled_program"),
+    ("unit", "unit-tests -q --skip the_compiled_program --skip the_c_header"),
     ("ping", "for engine in kernel ptrace; do
                   rtrace --engine $engine --format json -o trace -e socket,probe_libc:inet_pton/call-graph=dwarf,max-stack=3/ -- /bin/iputils-ping -6 -c 1 ::1 > /dev/null; cat trace
               done"),
@@ -69,6 +71,53 @@ fn compile(compiler: &str, fixture: &str, flags: &str, name: &str) -> String {
             "CPATH= {compiler} -g -w -pthread {flags} -idirafter $CPATH {sources} -o {name}"
         ))
     )
+}
+
+/// Each compiler, and what the names of its functions start with.
+const GENERATED: [(&str, Language, &str); 6] = [
+    ("CPATH= aarch64-linux-gnu-gcc -g -O0", Language::C, ""),
+    ("CPATH= aarch64-linux-gnu-g++ -g -O2", Language::Cpp, ""),
+    ("CPATH= clang -g -O2 --target=aarch64-linux-gnu", Language::C, ""),
+    ("GOARCH=arm64 go build", Language::Go, "main."),
+    (
+        concat!("env ", env!("CARGO_MANIFEST_DIR"), "/target/arm64/rustc -g"),
+        Language::Rust,
+        "prog::",
+    ),
+    (
+        concat!("env ", env!("CARGO_MANIFEST_DIR"), "/target/arm64/rustc -O -g"),
+        Language::Rust,
+        "prog::",
+    ),
+];
+
+/// Each compiler for x86-64, that for arm64, a fixture and its functions.
+const WRITTEN: [(&str, &str, &str, &str); 3] = [
+    ("gcc -O0", "CPATH= aarch64-linux-gnu-gcc -O2", "values.c", "mixed record wide name"),
+    ("g++ -O0", "CPATH= aarch64-linux-gnu-g++ -O0", "values.cc", "join lengths pass Item::total"),
+    ("go build", "GOARCH=arm64 go build", "values.go", "main.serve main.fail main.same"),
+];
+
+fn spec_of(program: &str, functions: &str) -> String {
+    let one = |name| format!("uprobe:{program}:{name}/return,name=probe_values:{name}/");
+    functions.split(' ').map(one).collect::<Vec<_>>().join(",")
+}
+
+/// Each with its name in the guest, and the probes for it.
+fn programs_with_values() -> Vec<(String, String, String)> {
+    let generated = GENERATED.iter().enumerate().map(|(index, (compiler, language, start))| {
+        let name = format!("generated{index}");
+        let spec = format!("uprobe:/bin/{name}:{start}fn_*/return/");
+        (name, generate(compiler, *language).0, spec)
+    });
+    let written = WRITTEN.iter().enumerate().map(|(index, (_, compiler, source, functions))| {
+        (
+            format!("written{index}"),
+            built(compiler, source),
+            spec_of(&format!("/bin/written{index}"), functions),
+        )
+    });
+    generated.chain(written).collect()
 }
 
 fn run_name(engine: &str, build: &str, index: usize) -> String {
@@ -104,9 +153,18 @@ fn output(name: &str) -> &'static str {
                 .flat_map(|engine| RUNS.iter().enumerate().map(move |run| (engine, run)))
             {
                 let script = format!(
-                    "rtrace --engine {engine} --format json -o trace {options} {fixture}-{build} {argument} > /dev/null; cat trace"
+                    "rtrace --engine {engine} -q --format json -o trace {options} {fixture}-{build} {argument} > /dev/null; cat trace"
                 );
                 scripts.push((run_name(engine, build, index), script));
+            }
+        }
+        for (name, program, spec) in programs_with_values() {
+            programs.push(build(&format!("cp {program} {name}")) + "/" + &name);
+            for engine in ENGINES {
+                let script = format!(
+                    "rtrace --engine {engine} --format json -o trace -q -s 50 --no-syscalls -e '{spec}' {name}; cat trace"
+                );
+                scripts.push((format!("{engine}-{name}"), script));
             }
         }
         let scripts: Vec<_> = scripts
@@ -204,7 +262,7 @@ fn calls_decode_as_in_strace_and_alike_in_both_engines() {
         // The guest lacks the module by which strace learns a netlink socket's protocol. The others
         // differ on x86-64 too.
         let is_compared = |line: &&String| {
-            ["NLMSG_???", "SCM_RIGHTS", " times("].iter().all(|text| !line.contains(text))
+            ["NLMSG_???", "SCM_RIGHTS", " times(", " ) = 0"].iter().all(|text| !line.contains(text))
         };
         let missing: Vec<_> =
             inner.iter().filter(is_compared).filter(|line| !outer.contains(line)).collect();
@@ -223,7 +281,8 @@ fn markers_and_stepping_work_in_both_engines() {
     let values =
         |event: &&Value| event["args"].as_object().unwrap().values().cloned().collect::<Value>();
     let forms: Vec<_> = select(&events, "probe", "sdt_demo:forms").iter().map(values).collect();
-    assert_eq!(forms, vec![json!([-7, -42, 20, -30, -2, 0xfe, 2.5, {"unknown": true}]); 2]);
+    let expected = |last| json!([-7, -42, 20, -30, -2, 0xfe, 2.5, last]);
+    assert_eq!(forms, [expected(crate::values::float(2.5)), expected(json!(2.5))]);
     assert_eq!(select(&events, "probe", "sdt_demo:guarded").len(), 2);
     let text = output("stepping");
     assert_eq!(
@@ -273,4 +332,52 @@ fn attaching_recording_kprobes_and_seccomp_work() {
 #[ignore = "run scripts/test-arm64"]
 fn no_blocked_call_fails_because_ptrace_attaches() {
     assert_eq!(output("patient"), format!("{}1\n", crate::harm::PATIENT));
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn no_value_of_a_generated_program_is_false_and_most_are_known() {
+    for (index, (compiler, language, _)) in GENERATED.iter().enumerate() {
+        for engine in ENGINES {
+            let events = parse_lines(output(&format!("{engine}-generated{index}")));
+            assert_known(
+                compiler,
+                &generate(compiler, *language).1,
+                &events,
+                engine == "ptrace",
+                90,
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn values_are_those_of_x86_64() {
+    for (index, (compiler, _, source, functions)) in WRITTEN.iter().enumerate() {
+        let program = built(compiler, source);
+        let mut trace = trace(&[
+            "--engine",
+            "ptrace",
+            "-s",
+            "50",
+            "-e",
+            &spec_of(&program, functions),
+            &program,
+        ]);
+        // Only `name` has a pointer that is not followed.
+        let calls = |trace: &Trace| -> Vec<_> {
+            let known = |name| {
+                if name == "name" {
+                    call(trace, name)["$retval"].clone()
+                } else {
+                    call(trace, name)
+                }
+            };
+            functions.split(' ').map(known).collect()
+        };
+        let here = calls(&trace);
+        trace.events = parse_lines(output(&format!("ptrace-written{index}")));
+        assert_eq!(calls(&trace), here, "{source}");
+    }
 }

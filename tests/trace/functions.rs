@@ -1,6 +1,7 @@
 //! Finding functions, and fetching their arguments.
 
 use crate::support::*;
+use crate::values::float;
 
 pub fn program(flags: &str) -> String {
     fixture("functions", &format!("$F/twin.c -fPIC -fno-semantic-interposition {flags}"))
@@ -15,11 +16,10 @@ fn hits(flags: &str, function: &str) -> Value {
 #[test]
 fn parameters_are_shown_by_name_and_type() {
     needs!();
-    let unknown = json!({"unknown": true});
     for flags in ["", "-O0", "-gdwarf-4 -no-pie"] {
         let expected = json!([
-            {"small": -1, "wide": 65535, "big": -(1_i64 << 40), "colour": "GREEN", "text": "some text", "real": unknown, "flag": 1, "pointer": null, "on_stack": -77},
-            {"small": 1, "wide": 0, "big": 0, "colour": 3, "text": {"unreadable": "0x8"}, "real": unknown, "flag": 0, "pointer": "0x1234", "on_stack": 0},
+            {"small": -1, "wide": 65535, "big": -(1_i64 << 40), "colour": "GREEN", "text": "some text", "real": float(1.5), "flag": 1, "pointer": null, "on_stack": -77},
+            {"small": 1, "wide": 0, "big": 0, "colour": 3, "text": {"unreadable": "0x8"}, "real": float(0.0), "flag": 0, "pointer": "0x1234", "on_stack": 0},
         ]);
         assert_eq!(hits(flags, "typed").to_string(), expected.to_string(), "{flags}");
     }
@@ -37,7 +37,7 @@ fn args_take_fields_globals_registers_and_memory() {
         json!({"y": -2, "tag": "start", "next": "last", "x": 3, "counter": 41, "c": 41, "raw": u32::MAX - 1, "l": "first"})
     );
     // The second point has no next one.
-    assert_eq!([&found[1]["next"], &found[1]["x"]], [&json!({"unknown": true}); 2]);
+    assert_eq!([&found[1]["next"]["unknown"], &found[1]["x"]["unknown"]], [true; 2]);
 }
 
 #[test]

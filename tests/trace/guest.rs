@@ -51,6 +51,7 @@ const SCRIPTS: &[(&str, &str)] = &[
               for event in 'kprobe:do_sys_openat2/args=a=$arg2:string b=$arg2:string/' probe:opening; do
                   rtrace --format json --no-syscalls -s 6000 -e \"$event\" fetching open 5000 2>&1 | grep AAA
               done; rtrace probe -q -d opening"),
+    ("empty", "rtrace --format json -o - -e unlink unlink '' 2> /dev/null"),
     // On one CPU, the thread that raises it has to run while the target waits.
     ("semaphore", "taskset 1 rtrace --engine kernel -q --no-syscalls -o /dev/null -e sdt_app:tick silent tick"),
     // This comes last, since a lockdown cannot be lifted.
@@ -263,4 +264,10 @@ fn yamas_limits_on_ptrace_are_named_with_their_remedy() {
 fn a_semaphore_that_lld_has_mapped_twice_is_raised_on_one_cpu() {
     needs_guest!();
     assert_eq!(output("semaphore"), "1\n");
+}
+
+#[test]
+fn an_empty_string_is_read_on_linux_6_1() {
+    needs_guest!();
+    assert_eq!(select(&parse_lines(output("empty")), "syscall", "unlink")[0]["args"]["path"], "");
 }

@@ -1,6 +1,7 @@
 //! SDT markers, and the build-id cache that lists them.
 
 use crate::support::*;
+use crate::values::float;
 
 const SDT_HEADER: &str = "/usr/include/x86_64-linux-gnu/sys/sdt.h";
 
@@ -21,7 +22,7 @@ fn every_form_of_operand_is_read() {
         ]);
         let values: Vec<_> =
             trace.one("probe", "sdt_demo:forms")["args"].as_object().unwrap().values().collect();
-        assert_eq!(json!(values), json!([-7, -42, 20, -30, -2, 0x12, 2.5, {"unknown": true}]));
+        assert_eq!(json!(values), json!([-7, -42, 20, -30, -2, 0x12, 2.5, float(2.5)]));
         assert_eq!(trace.column("probe", "sdt_demo:twice", "/args/arg1"), json!([1, 2]));
         assert_eq!(
             trace.column("probe", "sdt_demo:twice", "/stack/0/symbol"),

@@ -51,7 +51,7 @@ fn a_replay_shows_what_the_live_trace_shows() {
         let live = folder.output(&format!("setarch -R $R --format json -o live {options} > /dev/null; setarch -R $R record -q {options} > /dev/null; cat live"));
         let (live, replayed) = (comparable(&parse_lines(&live)), folder.replay(""));
         assert!(
-            live.len() > 1 && replayed.run.stderr.is_empty(),
+            live.len() > 1 && replayed.run.stderr.lines().all(|line| line.contains(" shows ? in ")),
             "{options}: {}",
             replayed.run.stderr
         );
@@ -268,7 +268,7 @@ fn a_malloc_storm_has_exact_totals_with_large_rings_and_with_tiny_ones() {
         totals(&report)
     };
     let base = record("", 1)[0] - 2;
-    // Beside other tests it may lose some. The benchmark checks that it loses none on its own.
+    // Beside other tests it may lose some. The benchmark holds a live trace of such a storm to none.
     let [shown, lost] = record("", 1_000_000);
     assert!(shown + lost == base + 2_000_000 && lost < shown, "{shown} {lost}");
     let folded =

@@ -2,6 +2,8 @@
 //!
 //! Only those that depend on their own address, or that leave the function, are told apart.
 
+use std::ops::RangeInclusive;
+
 use crate::arch::{Departure, Function, JumpTarget};
 use crate::model::{FileAddress, Operand};
 
@@ -157,7 +159,7 @@ impl Condition {
 
 impl<'a> Function<'a> {
     /// Each with its address and its bits.
-    fn instructions(&self) -> impl Iterator<Item = (u64, u32, Instruction)> + use<'a> {
+    pub(super) fn instructions(&self) -> impl Iterator<Item = (u64, u32, Instruction)> + use<'a> {
         let start = self.start.0;
         (0..).zip(words(self.code)).map(move |(index, word)| {
             (start.wrapping_add(4 * index), word, Instruction::decode(word))
@@ -202,6 +204,17 @@ impl<'a> Function<'a> {
             matches!(found, Instruction::Jump { condition: LOWER_OR_SAME, .. })
         })?;
         Some(FileAddress(at + 4))
+    }
+
+    /// The jumps to an address in `targets`, each with its own and its condition.
+    pub fn jumps_to(&self, targets: RangeInclusive<u64>) -> Vec<(FileAddress, Option<Condition>)> {
+        let jump = |(at, _, found): (u64, u32, Instruction)| match found {
+            Instruction::Jump { condition, .. } if targets.contains(&found.target(at)?) => {
+                Some((FileAddress(at), condition))
+            }
+            _ => None,
+        };
+        self.instructions().filter_map(jump).collect()
     }
 
     /// The addresses that the code takes, among which a resolver's are those that it can return.

@@ -1,13 +1,16 @@
 //! arm64. Its 32-bit form, AArch32, is not decoded: those calls are shown by their numbers.
 
 mod code;
+mod convention;
 mod instructions;
 mod numbers;
 mod operands;
 mod registers;
 mod stepping;
+mod steps;
 
 pub use code::*;
+pub use convention::*;
 pub use instructions::*;
 pub use numbers::*;
 pub use operands::*;

@@ -27,13 +27,15 @@ pub const RESULT: Operand = Operand::Register(0);
 pub const STACK_POINTER: Operand = Operand::Register(31);
 /// Where Go keeps the current goroutine.
 pub const GOROUTINE: Operand = Operand::Register(28);
-/// How many floating-point arguments travel in registers.
-pub const FLOAT_REGISTERS: usize = 8;
+/// Where the vector registers start in what ptrace gives of them, in words.
+pub const FIRST_VECTOR_WORD: usize = 0;
 
-/// From a DWARF number. Vector registers cannot be read.
+/// From a DWARF number.
 pub fn register(_abi: Abi, number: u16) -> Operand {
     if usize::from(number) < REGISTER_NAMES.len() {
         Operand::Register(number.into())
+    } else if (64..96).contains(&number) {
+        Operand::Vector(2 * usize::from(number - 64))
     } else {
         Operand::Unknown
     }
@@ -73,6 +75,11 @@ pub fn marker_operand(
 ) -> Option<Operand> {
     let number =
         |text: &str| parse_integer(text.trim_start_matches('#').trim()).map(|number| number as i64);
+    if let Some(number) =
+        text.strip_prefix(['v', 'd', 's']).and_then(|number| number.parse::<usize>().ok())
+    {
+        return (number < 32).then(|| Operand::Vector(2 * number));
+    }
     let Some(inside) = text.strip_prefix('[') else {
         return number(text)
             .map(|bits| Operand::Constant(bits as u64))
@@ -126,7 +133,7 @@ mod tests {
         );
         assert_eq!(operand("[x1,x2,lsl 3]"), Some(Operand::Indexed(Box::new(x1), 2, 8).load(4)));
         assert_eq!(
-            [operand("d0"), operand("[x1,w2,sxtw 2]"), operand("[x0,#:lo12:other]")],
+            [operand("d32"), operand("[x1,w2,sxtw 2]"), operand("[x0,#:lo12:other]")],
             [None, None, None]
         );
     }

@@ -1,5 +1,7 @@
 //! Decoding a function's instructions, to find where probes may go.
 
+use std::ops::RangeInclusive;
+
 use iced_x86::{
     Code, ConditionCode, Decoder, DecoderOptions, EncodingKind, FlowControl, Instruction, Mnemonic,
     OpKind, Register,
@@ -46,7 +48,7 @@ impl Condition {
 }
 
 impl<'a> Function<'a> {
-    fn instructions(&self) -> impl Iterator<Item = Instruction> + use<'a> {
+    pub(super) fn instructions(&self) -> impl Iterator<Item = Instruction> + use<'a> {
         Decoder::with_ip(
             8 * self.abi.word_size() as u32,
             self.code,
@@ -117,6 +119,16 @@ impl<'a> Function<'a> {
                 && pair[1].mnemonic() == Mnemonic::Jbe
         };
         prologue.windows(2).find(is_check).map(|pair| FileAddress(pair[1].next_ip()))
+    }
+
+    /// The jumps to an address in `targets`, each with its own and its condition.
+    pub fn jumps_to(&self, targets: RangeInclusive<u64>) -> Vec<(FileAddress, Option<Condition>)> {
+        let is_jump =
+            |found: &Instruction| found.is_jcc_short_or_near() || found.is_jmp_short_or_near();
+        let jumps = self
+            .instructions()
+            .filter(|found| is_jump(found) && targets.contains(&found.near_branch_target()));
+        jumps.map(|found| (FileAddress(found.ip()), Condition::of(&found))).collect()
     }
 
     /// The addresses that the code takes, among which a resolver's are those that it can return.

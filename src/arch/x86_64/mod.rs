@@ -1,13 +1,16 @@
 //! x86-64, with i386 as its 32-bit form.
 
 mod code;
+mod convention;
 mod instructions;
 mod numbers;
 mod operands;
 mod registers;
 mod stepping;
+mod steps;
 
 pub use code::*;
+pub use convention::*;
 pub use instructions::*;
 pub use numbers::*;
 pub use operands::*;

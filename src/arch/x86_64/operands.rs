@@ -19,12 +19,15 @@ pub const RESULT: Operand = Operand::Register(0);
 pub const STACK_POINTER: Operand = Operand::Register(7);
 /// Where Go keeps the current goroutine.
 pub const GOROUTINE: Operand = Operand::Register(14);
-/// How many floating-point arguments travel in registers.
-pub const FLOAT_REGISTERS: usize = 8;
+/// Where the vector registers start in what ptrace gives of them, in words.
+pub const FIRST_VECTOR_WORD: usize = 20;
 
-/// From a DWARF number of either ABI. Vector registers cannot be read.
+/// From a DWARF number of either ABI.
 pub fn register(abi: Abi, number: u16) -> Operand {
     let native = match abi {
+        Abi::Native if (17..33).contains(&number) => {
+            return Operand::Vector(2 * usize::from(number - 17));
+        }
         Abi::Native => Some(usize::from(number)).filter(|&number| number < REGISTER_NAMES.len()),
         Abi::Compat => [0, 2, 1, 3, 7, 6, 4, 5].get(usize::from(number)).copied(),
     };
@@ -39,9 +42,7 @@ pub fn register_named(name: &str) -> Option<Operand> {
     match name.as_bytes() {
         b"flags" | b"eflags" | b"rflags" => Some(Operand::Flags),
         [letter @ b'a'..=b'd', b'l'] => known(&format!("{}x", *letter as char)),
-        [letter @ b'a'..=b'd', b'h'] => {
-            Some(Operand::SecondByte(Box::new(known(&format!("{}x", *letter as char))?)))
-        }
+        [letter @ b'a'..=b'd', b'h'] => Some(known(&format!("{}x", *letter as char))?.shifted(8)),
         [b'r', b'0'..=b'9', ..] => known(name.trim_end_matches(['d', 'w', 'b', 'l'])),
         [b'r' | b'e', _, _] => known(&name[1..]),
         _ => known(name.trim_end_matches('l')),
@@ -55,7 +56,7 @@ pub fn return_address(abi: Abi) -> Operand {
 
 /// Where an integer or pointer argument is at a function's first instruction, counting from zero.
 pub fn argument(abi: Abi, index: usize) -> Operand {
-    let registers: &[usize] = if abi == Abi::Native { &[5, 4, 1, 2, 8, 9] } else { &[] };
+    let registers: &[usize] = if abi == Abi::Native { &super::ARGUMENT_REGISTERS } else { &[] };
     match registers.get(index) {
         Some(&number) => Operand::Register(number),
         None => STACK_POINTER
@@ -73,6 +74,13 @@ pub fn marker_operand(
     let register = |name: &str| register_named(name.trim().strip_prefix('%')?);
     if let Some(immediate) = text.strip_prefix('$') {
         return displacement(immediate, &symbol);
+    }
+    if let Some(number) = text.strip_prefix("%xmm") {
+        return number
+            .parse()
+            .ok()
+            .filter(|&number: &usize| number < 16)
+            .map(|number| Operand::Vector(2 * number));
     }
     let (before, inside) = match text.split_once('(') {
         Some((before, inside)) => (before, inside.strip_suffix(')')?),
@@ -140,7 +148,7 @@ mod tests {
             Some(Operand::Indexed(Box::new(Operand::Constant(0x1000)), dx, 4).load(4))
         );
         assert_eq!(
-            [operand("%xmm0"), operand("%fs:16"), operand("other(%rip)"), operand("8(%rip)")],
+            [operand("%xmm16"), operand("%fs:16"), operand("other(%rip)"), operand("8(%rip)")],
             [None, None, None, None]
         );
     }

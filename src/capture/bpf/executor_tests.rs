@@ -64,7 +64,7 @@ fn number() -> impl Strategy<Value = u64> {
 fn instruction() -> impl Strategy<Value = Instruction> {
     let copies = select(vec![Op::Load, Op::Value, Op::Bytes, Op::String]).prop_map(|op| op as u8);
     let frames = select(vec![Op::Frame, Op::Keep, Op::Recall]).prop_map(|op| op as u8);
-    let op = prop_oneof![4 => copies, 2 => frames, 4 => Op::Add as u8..=Op::Discard as u8];
+    let op = prop_oneof![4 => copies, 2 => frames, 4 => Op::Add as u8..=Op::Vector as u8];
     // Of the inputs, the last is unknown.
     let variable = || select(vec![0, 1, 2, 3, 4, INPUTS, ZERO, ZERO]);
     let operand = || (variable(), prop_oneof![3 => Just(0), 1 => number()]);

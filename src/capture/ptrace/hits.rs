@@ -12,12 +12,33 @@ use super::sys::{self, SignalInfo, Stop};
 use super::tracer::Tracer;
 use crate::arch::{self, EmulatedMemory as _, Saved};
 use crate::capture::memory::{ThreadMemory, ThreadView};
-use crate::fetch::{INPUTS, PROBED_ADDRESS};
+use crate::fetch::{INPUTS, Memory, PROBED_ADDRESS};
 use crate::model::{Body, Hit, ProcessAddress, Slots, Tid, little_endian};
 
 /// The kernel resets the handler of one of these if it has to deliver it while it is blocked.
 const FAULTS: [i32; 6] =
     [libc::SIGTRAP, libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGSYS];
+
+/// A thread that we hold, and so can ask for its vector registers.
+struct Stopped(ThreadView);
+
+impl Memory for Stopped {
+    fn read_exact(&self, address: u64, buffer: &mut [u8]) -> bool {
+        self.0.read_exact(address, buffer)
+    }
+
+    fn describe(&self, fd: i32) -> Option<Vec<u8>> {
+        self.0.describe(fd)
+    }
+
+    fn is_netlink(&self, fd: i32) -> bool {
+        self.0.is_netlink(fd)
+    }
+
+    fn vector_word(&self, index: usize) -> Option<u64> {
+        sys::vector_word(self.0.1, index)
+    }
+}
 
 impl<'a> Tracer<'a> {
     /// If the signal is from a breakpoint of ours: that, and the registers as they were before it.
@@ -90,7 +111,7 @@ impl<'a> Tracer<'a> {
             if !self.hits[site.counting_site].is_multiple_of(site.period) {
                 continue;
             }
-            let (code, thread) = (&self.setup.points.programs, ThreadView(pid, tid));
+            let (code, thread) = (&self.setup.points.programs, Stopped(ThreadView(pid, tid)));
             let Some(mut copied) =
                 self.probe_executor.run(code, site.program, &inputs, pid, &thread)
             else {

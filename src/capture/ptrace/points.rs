@@ -88,6 +88,7 @@ impl Points {
             };
             let name = match site.meaning {
                 Meaning::Entry(event) => plan.events[event].name.to_string(),
+                Meaning::LoopBack => format!("a loop in {}", file.name()),
                 Meaning::Exit { .. } => format!("a return in {}", file.name()),
             };
             let code = file.binary.elf.bytes_at(*address).unwrap_or_default();

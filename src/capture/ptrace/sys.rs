@@ -189,6 +189,15 @@ pub fn registers(tid: Tid) -> Option<Saved> {
     transfer(arch::REGISTER_REQUESTS[0], tid, &mut saved).map(|()| saved)
 }
 
+/// One word of the vector registers, which have two each.
+pub fn vector_word(tid: Tid, index: usize) -> Option<u64> {
+    let mut words = [0_u64; 66];
+    let set = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
+    // SAFETY: a request for a set keeps within the vector.
+    unsafe { with(linux_raw_sys::ptrace::PTRACE_GETREGSET, tid, libc::NT_PRFPREG as usize, set) }?;
+    words.get(arch::FIRST_VECTOR_WORD + index).copied()
+}
+
 pub fn set_registers(tid: Tid, mut saved: Saved) {
     transfer(arch::REGISTER_REQUESTS[1], tid, &mut saved);
 }

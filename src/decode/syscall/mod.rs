@@ -26,7 +26,9 @@ pub use result::ending;
 pub use signal::signal_fields;
 
 use crate::abi::{self, Signature};
-use crate::model::{Abi, CallEntry, CallExit, Field, Outcome, Slot, SlotStatus, Syscall, Value};
+use crate::model::{
+    Abi, CallEntry, CallExit, Field, Outcome, Slot, SlotStatus, Syscall, Value, little_endian,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -88,6 +90,29 @@ pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
         outcome: invocation.exit.map_or(Outcome::Pending, |exit| decoder.outcome(&exit)),
         duration: None,
         announced: false,
+    }
+}
+
+/// An argument of a call by itself, for a library's function that takes the same. `bytes` are the
+/// number, or what the argument points to.
+pub fn lone_argument(abi: Abi, call: &str, position: usize, bytes: &[u8]) -> Option<Value> {
+    let (_, call) = abi::calls(abi).find(|(_, found)| found.name == call)?;
+    let (memory, options) =
+        (Memory::default(), Options { limit: bytes.len(), descriptors: Detail::Number });
+    let (before, after) = (memory, memory);
+    let decoder =
+        Decoder { abi, registers: [0; 6], signature: None, before, after, result: None, options };
+    match &call.args.get(position)?.kind {
+        abi::Type::Int(_, style) if (1..=8).contains(&bytes.len()) => {
+            Some(decoder.number(little_endian(bytes), bytes.len(), *style, memory))
+        }
+        abi::Type::Pointer(_, kind) if kind.size(abi) == bytes.len() => {
+            Some(decoder.stored(kind, bytes, memory))
+        }
+        abi::Type::Buffer(.., abi::Content::SocketAddress) if bytes.len() >= 2 => {
+            Some(decoder.stored_address(memory::Raw(bytes)))
+        }
+        _ => None,
     }
 }
 

@@ -23,7 +23,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn stored_address(&self, raw: Raw<'_>) -> Value {
+    pub(super) fn stored_address(&self, raw: Raw<'_>) -> Value {
         let (family, size) = (raw.unsigned(0, 2), raw.0.len());
         let port = || {
             Value::Macro(

@@ -93,7 +93,7 @@ impl Format {
         });
         let is_probe = self.is_probe();
         let decode = |field: &Member| {
-            let mut value = field.value(raw).unwrap_or(Value::Unknown);
+            let mut value = field.value(raw).unwrap_or(Value::NOT_RECORDED);
             if let Value::Bytes(text) = &mut value {
                 text.truncated = is_probe && field.fills_page(raw);
             }

@@ -17,11 +17,15 @@ type Statement = (u64, u64, u64);
 
 fn statements(root: Die) -> Vec<Statement> {
     let mut found = Vec::new();
-    let Some(mut rows) = root.unit.line_program.clone().map(|program| program.rows()) else {
+    let Some(mut rows) = root.line_unit().line_program.clone().map(|program| program.rows()) else {
         return found;
     };
+    // The rows of a function that the linker has discarded count from zero, through real code.
+    let mut is_discarded = None;
     while let Ok(Some((_, row))) = rows.next_row() {
-        if let Some(line) = row.line().filter(|_| row.is_stmt() && !row.end_sequence()) {
+        let is_real = !*is_discarded.get_or_insert(row.address() == 0);
+        is_discarded.take_if(|_| row.end_sequence());
+        if let Some(line) = row.line().filter(|_| is_real && row.is_stmt() && !row.end_sequence()) {
             found.push((row.address(), row.file_index(), line.get()));
         }
     }
@@ -30,7 +34,8 @@ fn statements(root: Die) -> Vec<Statement> {
 
 /// The indices under which a unit's table has the file.
 fn file_indices(root: Die, wanted: &Path) -> Vec<u64> {
-    let Some(header) = root.unit.line_program.as_ref().map(|program| program.header()) else {
+    let unit = root.line_unit();
+    let Some(header) = unit.line_program.as_ref().map(|program| program.header()) else {
         return Vec::new();
     };
     let part = |text: Reader| PathBuf::from(OsStr::from_bytes(text.slice()));
@@ -39,8 +44,8 @@ fn file_indices(root: Die, wanted: &Path) -> Vec<u64> {
             let parts = [file.directory(header), Some(file.path_name())]
                 .into_iter()
                 .flatten()
-                .filter_map(|value| root.unit_ref().attr_string(value).ok());
-            root.unit.comp_dir.into_iter().chain(parts).map(part).collect::<PathBuf>()
+                .filter_map(|value| unit.attr_string(value).ok());
+            unit.comp_dir.into_iter().chain(parts).map(part).collect::<PathBuf>()
         });
         path.is_some_and(|path| path.ends_with(wanted))
     };

@@ -1,11 +1,25 @@
 //! What DWARF says about functions: their inlined copies, lines, variables and types.
 
+mod containers;
+mod declared;
+mod entry;
+mod go;
 mod index;
 mod lines;
 mod location;
+mod members;
+mod origins;
+mod producer;
+mod prologue;
+mod results;
+mod rust;
 mod scope;
+mod select;
+mod shapes;
 mod types;
 
 pub use index::{Index, inlined_copies};
 pub use lines::line_addresses;
+pub use producer::is_assembly;
 pub use scope::{Scope, variables_at};
+pub use types::TypeCache;

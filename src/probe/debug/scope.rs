@@ -1,36 +1,36 @@
-//! The variables in reach at one instruction.
+//! The variables in reach at one instruction, and the result of the function there.
 
-use anyhow::{Context, Result, bail};
-use gimli::{
-    AttributeValue, DW_TAG_formal_parameter, DW_TAG_inlined_subroutine, DW_TAG_lexical_block,
-    DW_TAG_variable,
-};
+use anyhow::{Context, Result};
+use gimli::{DW_TAG_inlined_subroutine, DW_TAG_lexical_block, DW_TAG_variable};
 
+use super::declared::{Declared, declared_parameters, has_types, is_result, parameters_of};
+use super::entry::Entry;
+use super::go;
 use super::lines::prologue_end;
-use super::location::{Home, NOWHERE, Position};
-use super::types::{self, peel, value_kind};
-use crate::arch;
+use super::location::{Position, pieces_of};
+use super::members::{is_char, is_pointer, peel, size_of};
+use super::producer::{Language, Producer};
+use super::select::Variable;
+use super::types::{self, Types};
+use crate::arch::Returned;
 use crate::binary::Die;
 use crate::error::suggestion;
-use crate::fetch::Type;
-use crate::model::{Abi, FileAddress, Operand, parse_integer};
-use crate::probe::function::Role;
-use crate::probe::{Argument, ProbeFile, Target};
+use crate::fetch::{Member, Type};
+use crate::model::{Home, Operand, Piece, Reason};
+use crate::probe::point::{CodePoint, Linkage, Role};
+use crate::probe::{Argument, Target};
 
 const DEEPEST_BLOCK: usize = 256;
-const MOST_STEPS: usize = 16;
 
 pub struct Scope<'a> {
+    point: &'a CodePoint,
     position: Position<'a>,
     /// The function or inlined copy, then the blocks inside it that hold the instruction.
     blocks: Vec<Die<'a>>,
-    role: Role,
-}
-
-struct Variable<'a> {
-    name: String,
-    kind: Option<Die<'a>>,
-    home: Home,
+    types: Types<'a>,
+    parameters: Vec<Variable<'a>>,
+    /// Only at an entry. Go can have several.
+    results: Vec<(Die<'a>, Returned)>,
 }
 
 /// The inlined copies and blocks that hold `address`, outermost first.
@@ -47,29 +47,31 @@ pub(super) fn nested_at<'a>(function: Die<'a>, address: u64) -> Vec<Die<'a>> {
 /// Each variable's type and name, and whether it can be fetched there.
 pub fn variables_at(target: &Target) -> Option<Vec<(String, String, bool)>> {
     let Target::Code(point) = target else { return None };
-    let variables = point.scope()?.all().into_iter();
-    Some(
-        variables
-            .map(|found| (types::spell(found.kind), found.name, found.home != NOWHERE))
-            .collect(),
-    )
+    let describe = |found: Variable| {
+        (types::spell(found.kind), found.name, !matches!(found.home, Home::Nowhere(_)))
+    };
+    Some(point.scope(None)?.all().into_iter().map(describe).collect())
 }
 
 impl<'a> Scope<'a> {
-    pub(in crate::probe) fn new(
-        file: &'a ProbeFile,
-        address: FileAddress,
-        role: Role,
-    ) -> Option<Self> {
-        let function = file.function_at(address)?;
+    pub(in crate::probe) fn new(point: &'a CodePoint, deref: Option<u8>) -> Option<Self> {
+        let (file, address) = (&*point.file, point.address);
+        let function = match point.folded {
+            Some(own) => file.entry(own?)?,
+            None => file.function_at(address)?,
+        };
+        let producer = Producer::of(function);
         // An assembler describes functions too, but not their parameters or results.
-        if function.root().own(gimli::DW_AT_language)
-            == Some(AttributeValue::Language(gimli::DW_LANG_Mips_Assembler))
-        {
+        if producer.language == Language::Assembly {
             return None;
         }
-        let blocks = match role {
-            Role::Entry { .. } => vec![function],
+        let blocks = match point.role {
+            Role::Entry { start, .. } => {
+                let is_its_own = point.folded.is_some()
+                    || function.ranges().iter().any(|range| range.start == start.0);
+                (is_its_own && (producer.language == Language::Go || has_types(function)))
+                    .then(|| vec![function])?
+            }
             Role::Inlined(copy) => vec![file.entry(copy)?],
             Role::Inside => {
                 // An inlined call that starts here has not begun yet.
@@ -83,118 +85,126 @@ impl<'a> Scope<'a> {
                 blocks.split_off(blocks.iter().rposition(|die| die.tag() != DW_TAG_lexical_block)?)
             }
         };
-        Some(Self { position: Position { binary: &file.binary, function, address }, blocks, role })
+        let position = Position { binary: &file.binary, function, address: point.described_at() };
+        let types = Types { file, language: producer.language, deref };
+        let (names, declared): (Vec<_>, Vec<_>) =
+            declared_parameters(blocks[0], producer.language).into_iter().unzip();
+        let mut scope =
+            Self { point, position, blocks, types, parameters: Vec::new(), results: Vec::new() };
+        let homes = match point.role {
+            Role::Entry { linkage, .. } => scope.place_at_entry(&declared, &producer, linkage),
+            _ => declared
+                .iter()
+                .map(|found| found.instance.map_or(Home::of_pieces([]), |die| scope.home_of(die)))
+                .collect(),
+        };
+        let variable = |((name, declared), home): ((_, &Declared<'a>), _)| {
+            Variable::new(name, declared.kind, point.still_there(home))
+        };
+        scope.parameters = names.into_iter().zip(&declared).zip(homes).map(variable).collect();
+        // That is the dictionary of a generic Go function, which the source does not have.
+        scope.parameters.retain(|found| found.name != ".dict");
+        Some(scope)
+    }
+
+    /// Gives the homes of the parameters, and notes those of the results.
+    fn place_at_entry(
+        &mut self,
+        declared: &[Declared<'a>],
+        producer: &Producer,
+        linkage: Linkage,
+    ) -> Vec<Home> {
+        let (start, is_go) = (self.position, producer.language == Language::Go);
+        let mut listed: Vec<_> =
+            parameters_of(start.function).into_iter().filter(is_result).collect();
+        // Go lists a result twice if the function defers a call.
+        let mut seen = rustc_hash::FxHashSet::default();
+        listed.retain(|die| die.name().is_none_or(|name| name == "_" || seen.insert(name)));
+        let kinds: Vec<_> = if is_go {
+            listed.iter().map(Die::kind).collect()
+        } else {
+            Vec::from_iter(start.function.kind().map(Some))
+        };
+        let unknown = |reason| {
+            (
+                vec![Home::Nowhere(reason); declared.len()],
+                vec![Returned::At(Home::Nowhere(reason)); kinds.len()],
+            )
+        };
+        let (homes, results) = if self.point.folded.is_some() {
+            unknown(Reason::Folded)
+        } else if is_go && producer.has_option("regabi") {
+            go::place(start, declared, &kinds).map_or_else(
+                || unknown(Reason::Convention),
+                |found| (found.parameters, found.results.into_iter().map(Returned::At).collect()),
+            )
+        } else if let Some(entry) = Entry::new(start, producer, linkage, declared) {
+            let results = kinds.iter().flatten().map(|kind| entry.result(*kind)).collect();
+            (entry.homes(), if is_go { unknown(Reason::Convention).1 } else { results })
+        } else {
+            unknown(Reason::Convention)
+        };
+        self.results = kinds
+            .into_iter()
+            .zip(results)
+            .filter_map(|(kind, place)| Some((kind?, place)))
+            .collect();
+        homes
     }
 
     pub fn parameters(&self) -> Vec<Argument> {
-        self.declared_parameters().iter().map(argument).collect()
+        self.parameters.iter().map(|found| self.argument(found)).collect()
     }
 
     pub fn variables(&self) -> Vec<Argument> {
-        self.all().iter().map(argument).collect()
+        self.all().iter().map(|found| self.argument(found)).collect()
     }
 
-    /// The inner `None` is for a function that returns nothing.
-    pub fn result(&self) -> Option<Option<Type>> {
-        let function = self.blocks.first()?;
-        // Go lists its results among the parameters.
-        let go_result = || {
-            function
-                .children()
-                .into_iter()
-                .find(|die| die.is(gimli::DW_AT_variable_parameter))?
-                .kind()
-        };
-        let in_register = |kind| match value_kind(Some(kind)) {
-            Type::Float(_) => Type::Opaque,
-            found if found.size() > self.position.binary.elf.abi.word_size() => Type::Opaque,
-            found => found,
-        };
-        // A changed copy may have stopped returning what no caller used.
-        let is_copy = matches!(self.role, Role::Entry { follows_abi: false, .. })
-            && !self.position.binary.elf.is_go();
-        Some(
-            function
-                .kind()
-                .or_else(go_result)
-                .map(|kind| if is_copy { Type::Opaque } else { in_register(kind) }),
-        )
-    }
-
-    /// In the order of the declaration, which an instance need not keep.
-    fn declared_parameters(&self) -> Vec<Variable<'a>> {
-        let function = self.blocks[0];
-        let parameters_of = |die: Die<'a>| {
-            die.children().into_iter().filter(|die| {
-                die.tag() == DW_TAG_formal_parameter && !die.is(gimli::DW_AT_variable_parameter)
-            })
-        };
-        let instances: Vec<_> = parameters_of(function).collect();
-        let declaration = function
-            .own(gimli::DW_AT_abstract_origin)
-            .and_then(|origin| function.follow(origin))
-            .unwrap_or(function);
-        let declared: Vec<_> = parameters_of(declaration).collect();
-        let mut by_convention = self.by_convention(&declared).into_iter();
-        let variable = |(index, die): (usize, &Die<'a>)| {
-            let instance = instances
-                .iter()
-                .find(|instance| instance.origins().any(|origin| origin.key() == die.key()));
-            let (described, conventional) =
-                (instance.map_or(NOWHERE, |die| self.home_of(*die)), by_convention.next());
-            // The optimiser may drop a parameter of a function that only its own file calls.
-            let is_passed = function.is(gimli::DW_AT_external)
-                || instance.is_some_and(|die| die.own(gimli::DW_AT_location).is_some());
-            let home = conventional
-                .filter(|_| described == NOWHERE && is_passed)
-                .map_or(described, Home::Value);
-            Variable {
-                name: die.name().unwrap_or_else(|| format!("arg{}", index + 1)),
-                kind: die.kind(),
-                home,
-            }
-        };
-        declared.iter().enumerate().map(variable).collect()
-    }
-
-    /// Where the calling convention puts the parameters, as far as their types make that plain.
-    fn by_convention(&self, parameters: &[Die]) -> Vec<Operand> {
-        let abi = self.position.binary.elf.abi;
-        // A structure that is returned may come with a hidden first parameter.
-        let hides_one = self.blocks[0].kind().is_some_and(|kind| {
-            peel(Some(kind)).0.is_some() && value_kind(Some(kind)) == Type::Opaque
-        });
-        if hides_one || !matches!(self.role, Role::Entry { follows_abi: true, .. }) {
-            return Vec::new();
+    /// None for a function that returns nothing.
+    pub fn result(&self) -> Option<(Type, Returned)> {
+        if let [(kind, place)] = &self.results[..] {
+            let is_string =
+                peel(Some(*kind)).0.is_some_and(|kind| is_pointer(kind) && is_char(kind.kind()));
+            let shown = if is_string {
+                self.types.of_followed(Some(*kind))
+            } else {
+                self.types.of(Some(*kind))
+            };
+            return Some((shown, place.clone()));
         }
-        let (mut integers, mut floats) = (0.., 0..arch::FLOAT_REGISTERS);
-        let place = |parameter: &Die| match value_kind(parameter.kind()) {
-            Type::Float(_) if abi == Abi::Native => floats.next().map(|_| Operand::Unknown),
-            kind if (1..=abi.word_size()).contains(&kind.size()) => {
-                Some(arch::argument(abi, integers.next()?))
-            }
-            _ => None,
-        };
-        parameters.iter().map_while(place).collect()
+        let (mut members, mut pieces, mut size) = (Vec::new(), Vec::new(), 0);
+        for (index, (kind, place)) in self.results.iter().enumerate() {
+            let Returned::At(home @ (Home::Memory(_) | Home::Pieces(_))) = place else {
+                return Some((self.types.of(Some(*kind)), place.clone()));
+            };
+            let own_size = size_of(*kind).unwrap_or(0);
+            pieces.extend(
+                pieces_of(home, own_size)
+                    .into_iter()
+                    .map(|piece| Piece { offset: size + piece.offset, ..piece }),
+            );
+            members.push(Member {
+                name: index.to_string(),
+                offset: size,
+                kind: self.types.of(Some(*kind)),
+            });
+            size += own_size;
+        }
+        (!members.is_empty()).then(|| {
+            (Type::Results { size, members: members.into() }, Returned::At(Home::of_pieces(pieces)))
+        })
     }
 
     /// An unoptimised variable is described by its slot in the frame, even before that is filled.
-    fn home_of(&self, variable: Die) -> Home {
-        let home = self.position.home_of(variable);
+    fn home_of(&self, variable: Die<'a>) -> Home {
+        let home = self.position.home_of(variable, matches!(self.point.role, Role::Inlined(_)));
         let has_one_home = variable
             .own(gimli::DW_AT_location)
             .is_some_and(|location| location.exprloc_value().is_some());
-        let Home::Memory(address @ (Operand::Sum(..) | Operand::Register(_))) = &home else {
-            return home;
-        };
-        let is_filled = match self.role {
-            _ if !has_one_home => true,
-            // What the caller put above the return address is there from the start.
-            Role::Entry { .. } => {
-                matches!(address.split(), (base, 1..) if *base == arch::STACK_POINTER)
-                    && self.frame_is_by_cfa()
-            }
-            Role::Inlined(_) => false,
+        let is_global = matches!(&home, Home::Memory(Operand::Static(_)));
+        let is_filled = match self.point.role {
+            _ if is_global || !has_one_home || !matches!(home, Home::Memory(_)) => true,
+            Role::Entry { .. } | Role::Inlined(_) => false,
             Role::Inside => {
                 let function = self.position.function;
                 function
@@ -203,22 +213,12 @@ impl<'a> Scope<'a> {
                     .is_some_and(|end| self.position.address.0 >= end)
             }
         };
-        if is_filled { home } else { NOWHERE }
-    }
-
-    /// Any other frame base is a register that the prologue has yet to set.
-    fn frame_is_by_cfa(&self) -> bool {
-        let base = self
-            .position
-            .function
-            .own(gimli::DW_AT_frame_base)
-            .and_then(|base| base.exprloc_value());
-        base.is_some_and(|base| base.0.slice() == [gimli::DW_OP_call_frame_cfa.0])
+        if is_filled { home } else { Home::Nowhere(Reason::OptimisedOut) }
     }
 
     fn variables_in(&self, block: Die<'a>) -> impl Iterator<Item = Variable<'a>> {
         let variable = |die: Die<'a>| {
-            Some(Variable { name: die.name()?, kind: die.kind(), home: self.home_of(die) })
+            Some(Variable::new(die.name()?, die.kind(), self.point.still_there(self.home_of(die))))
         };
         block
             .children()
@@ -231,91 +231,60 @@ impl<'a> Scope<'a> {
 
     /// The parameters, then the locals, each name once as the innermost block has it.
     fn all(&self) -> Vec<Variable<'a>> {
-        let mut all = self.declared_parameters();
-        for local in self.blocks.iter().flat_map(|block| self.variables_in(*block)) {
+        let mut all = self.parameters.clone();
+        // Before its first statement, a function's parameter is still the one that was passed.
+        let is_hidden = |local: &Variable| {
+            !matches!(self.point.role, Role::Inside)
+                && self.parameters.iter().any(|found| found.name == local.name)
+        };
+        for local in self
+            .blocks
+            .iter()
+            .flat_map(|block| self.variables_in(*block))
+            .filter(|local| !is_hidden(local))
+        {
             all.retain(|outer| outer.name != local.name);
             all.push(local);
         }
         all
     }
 
-    /// A variable, followed by any of `->field`, `.field` and `[N]`.
+    /// A variable, or a part of one.
     pub fn select(&self, text: &str) -> Result<Argument> {
-        let text = text.replace("->", ".").replace('[', ".[");
-        let mut steps = text.split('.');
-        let name = steps.next().unwrap_or_default();
-        let mut known: Vec<_> = self
+        let known: Vec<_> = self
             .all()
             .into_iter()
             .chain(self.variables_in(self.position.function.root()))
             .collect();
-        let Some(index) = known.iter().position(|variable| variable.name == name) else {
-            bail!(
-                "no variable here is called {name}{}",
-                suggestion(name, known.iter().map(|variable| &variable.name))
-            );
+        let find = |name: &str| {
+            known.iter().find(|variable| variable.name == name).cloned().with_context(|| {
+                format!(
+                    "no variable here is called {name}{}",
+                    suggestion(name, known.iter().map(|variable| &variable.name))
+                )
+            })
         };
-        if steps.clone().count() > MOST_STEPS {
-            bail!("it has more than {MOST_STEPS} parts");
-        }
-        Ok(argument(&steps.try_fold(known.swap_remove(index), step_into)?))
+        Ok(self.argument(&Variable::select(text, find)?))
     }
-}
 
-/// Moves to a field or an item, through a pointer if there is one.
-fn step_into<'a>(outer: Variable<'a>, step: &str) -> Result<Variable<'a>> {
-    let mut kind = peel(outer.kind).0.context("it has no type")?;
-    let is_array = kind.tag() == gimli::DW_TAG_array_type && kind.children().len() == 1;
-    let address = match &outer.home {
-        home if types::is_pointer(kind) => home.read(types::size_of(kind).unwrap_or(0)),
-        Home::Memory(address) => address.clone(),
-        Home::Value(_) => Operand::Unknown,
-    };
-    let has_items = is_array || types::is_pointer(kind);
-    if has_items {
-        kind = peel(kind.kind()).0.with_context(|| format!("{} points to void", outer.name))?;
+    fn argument(&self, variable: &Variable) -> Argument {
+        // A constructor's object holds nothing yet.
+        let is_constructor = || {
+            let class = peel(peel(variable.kind).0?.kind()).0?.name()?;
+            Some(class.split('<').next()? == self.blocks[0].name()?.split('<').next()?)
+        };
+        let is_followed = variable.name == "this"
+            && self.types.language == Language::C
+            && is_constructor() == Some(false);
+        let kind = if is_followed {
+            self.types.of_followed(variable.kind)
+        } else {
+            self.types.of(variable.kind)
+        };
+        Argument::at(
+            variable.name.clone(),
+            variable.home.clone(),
+            types::with_bits(kind, variable.bits),
+        )
     }
-    let (name, offset, inner) = match step
-        .strip_prefix('[')
-        .and_then(|index| parse_integer(index.strip_suffix(']')?))
-    {
-        Some(index) if has_items => (
-            outer.name,
-            (index as i64)
-                .wrapping_mul(types::size_of(kind).context("its items have no size")? as i64),
-            Some(kind),
-        ),
-        Some(_) => bail!("{} is no array or pointer", outer.name),
-        None => {
-            let members = kind.children();
-            let names = || members.iter().filter_map(Die::name);
-            let member = members.iter().find(|member| member.name().as_deref() == Some(step));
-            let member = member.with_context(|| {
-                format!("{} has no field {step}{}", outer.name, suggestion(step, names()))
-            })?;
-            if member.own(gimli::DW_AT_bit_size).is_some()
-                || member.own(gimli::DW_AT_external).is_some()
-            {
-                bail!("{step} is a bit field or a static member, which cannot be fetched");
-            }
-            let offset = member
-                .own(gimli::DW_AT_data_member_location)
-                .map_or(Some(0), |offset| offset.udata_value());
-            (step.to_owned(), offset.context("the field has no fixed place")? as i64, member.kind())
-        }
-    };
-    Ok(Variable { name, kind: inner, home: Home::Memory(address.plus(offset)) })
-}
-
-fn argument(variable: &Variable) -> Argument {
-    let name = variable.name.clone();
-    let characters = peel(variable.kind)
-        .0
-        .filter(|kind| kind.tag() == gimli::DW_TAG_array_type && types::is_char(kind.kind()));
-    if let (Some(array), Home::Memory(address)) = (characters, &variable.home) {
-        let kind = Type::Text(array.unit.encoding().address_size.into());
-        return Argument::new(name, address.clone(), kind);
-    }
-    let kind = value_kind(variable.kind);
-    Argument::new(name, variable.home.read(kind.size()), kind)
 }

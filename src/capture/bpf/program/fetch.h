@@ -26,7 +26,9 @@ INLINE u64 read_text(u8 *to, u64 last, u64 from) {
     u8 byte;
     if (read_target(&byte, 1, from + last)) return 0;
     long count = is_kernels(from) ? read_kernel_string(to, last + 1, from) : read_user_string(to, last + 1, from);
-    if (count <= 0) return 0;
+    if (count < 0) return 0;
+    // Older kernels do not count the NUL of an empty string.
+    if (!count) return 1;
     if (count > last) to[last] = byte;
     return count;
 }
@@ -143,6 +145,7 @@ GLOBAL int step(u32 id, u32 index) {
     case OP_SHIFT_RIGHT: return set(s, i, a >> b % 64, known);
     case OP_LOAD: return known ? load(s, i, a) : set(s, i, 0, 0);
     case OP_IF_NETLINK: return set(s, i, is_netlink(a) ? b : 0, known);
+    case OP_VECTOR: return set(s, i, 0, 0);
     case OP_RECALL: return recall(s, i);
     case OP_VALUE: return mark(s, i, known ? a : 0, known ? SLOT_STATUS_READ : SLOT_STATUS_UNREADABLE);
     case OP_BYTES: return known ? copy_bytes(s, i, a, b) : 0;

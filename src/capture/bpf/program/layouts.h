@@ -95,6 +95,7 @@ enum {
     OP_FRAME = 19,
     OP_KEEP = 20,
     OP_DISCARD = 21,
+    OP_VECTOR = 22,
 };
 
 struct instruction {

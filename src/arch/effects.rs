@@ -1,0 +1,48 @@
+//! What an instruction does to registers and memory, as far as following copies needs.
+
+/// Vector registers are numbered from here, after the general ones.
+pub const FIRST_VECTOR: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A register, and a byte in it.
+    Register(usize, usize),
+    /// A register, and what is added to it.
+    Memory(usize, i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// The rest of a register that is written is not known.
+    Copy {
+        to: Place,
+        from: Place,
+        size: usize,
+    },
+    Offset {
+        to: usize,
+        from: usize,
+        by: i64,
+    },
+    Read(Place, usize),
+    Overwrite(Place, usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Onward,
+    /// It may save a register, or pass an argument.
+    Push,
+    /// It may jump ahead, or go on.
+    Branch,
+    Call,
+    Return,
+    /// It jumps, or does more than its effects say.
+    Other,
+}
+
+pub struct Step {
+    pub address: u64,
+    pub flow: Flow,
+    pub effects: Vec<Effect>,
+}

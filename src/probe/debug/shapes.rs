@@ -1,0 +1,141 @@
+//! From DWARF's types to what a calling convention goes by.
+
+use gimli::AttributeValue;
+
+use super::members::{
+    defined, encoding, has_members, is_pointer, is_stored, peel, place_of, size_of,
+};
+use crate::arch::{Leaf, Shape};
+use crate::binary::Die;
+
+/// No larger value goes in registers.
+const LARGEST_IN_REGISTERS: usize = 256;
+const MOST_VISITED: usize = 4096;
+const DEEPEST: usize = 64;
+
+#[derive(Default)]
+struct Survey {
+    shape: Shape,
+    has_long_array: bool,
+    visited: usize,
+}
+
+/// None for a type whose passing is not certain.
+pub fn shape(kind: Die) -> Option<Shape> {
+    Some(survey(kind)?.shape)
+}
+
+/// With whether Go may pass it in registers.
+pub fn shape_in_go(kind: Die) -> Option<(Shape, bool)> {
+    let Survey { shape, has_long_array, .. } = survey(kind)?;
+    let may_fit = !has_long_array && shape.size <= LARGEST_IN_REGISTERS;
+    Some((shape, may_fit))
+}
+
+fn survey(kind: Die) -> Option<Survey> {
+    let (size, is_aggregate) = (size_of(kind)?, super::members::is_aggregate(kind));
+    let mut survey = Survey {
+        shape: Shape { size, alignment: 1, is_aggregate, ..Shape::default() },
+        ..Survey::default()
+    };
+    survey.add(kind, 0, 0)?;
+    if let Some(AttributeValue::CallingConvention(stated)) =
+        defined(Some(kind))?.own(gimli::DW_AT_calling_convention)
+    {
+        survey.shape.is_by_reference = stated == gimli::DW_CC_pass_by_reference;
+    }
+    // A packed structure's size is no multiple of its members' alignment.
+    let alignment = &mut survey.shape.alignment;
+    *alignment = (*alignment).min(1 << size.trailing_zeros().min(12));
+    Some(survey)
+}
+
+impl Survey {
+    fn add(&mut self, kind: Die, offset: usize, depth: usize) -> Option<()> {
+        self.visited += 1;
+        let kind =
+            defined(Some(kind)).filter(|_| self.visited < MOST_VISITED && depth < DEEPEST)?;
+        let size = size_of(kind).filter(|_| kind.own(gimli::DW_AT_GNU_vector).is_none())?;
+        self.align(kind.number(gimli::DW_AT_alignment).unwrap_or(1) as usize);
+        match encoding(kind) {
+            _ if has_members(kind) => return self.add_members(kind, offset, depth),
+            _ if kind.tag() == gimli::DW_TAG_array_type => {
+                let stride = size_of(kind.kind()?)?.max(1);
+                self.has_long_array |= size > stride;
+                let count = if self.shape.size <= LARGEST_IN_REGISTERS { size / stride } else { 1 };
+                return (0..count).try_for_each(|index| {
+                    self.add(kind.kind()?, offset + index * stride, depth + 1)
+                });
+            }
+            Some(gimli::DW_ATE_complex_float) if size <= 16 => {
+                [0, size / 2].into_iter().for_each(|at| self.add_leaf(offset + at, size / 2, true))
+            }
+            Some(gimli::DW_ATE_float) if size <= 8 => self.add_leaf(offset, size, true),
+            Some(
+                gimli::DW_ATE_float | gimli::DW_ATE_complex_float | gimli::DW_ATE_decimal_float,
+            ) => return None,
+            _ => self.add_leaf(offset, size, false),
+        }
+        Some(())
+    }
+
+    fn align(&mut self, alignment: usize) {
+        self.shape.alignment = self.shape.alignment.max(alignment);
+    }
+
+    fn add_leaf(&mut self, offset: usize, size: usize, is_float: bool) {
+        self.align(size);
+        if self.shape.size <= LARGEST_IN_REGISTERS && size > 0 {
+            self.shape.leaves.push(Leaf { offset, size, is_float });
+        }
+    }
+
+    fn add_members(&mut self, kind: Die, start: usize, depth: usize) -> Option<()> {
+        for die in kind.children() {
+            self.shape.is_by_reference |= die.own(gimli::DW_AT_virtuality).is_some();
+            if die.tag() == gimli::DW_TAG_subprogram
+                && kind.own(gimli::DW_AT_calling_convention).is_none()
+                && is_copying_or_ending(die, kind)
+            {
+                // Whether a class with a deleted one is passed as bytes depends on all its others.
+                die.own(gimli::DW_AT_deleted)
+                    .is_none()
+                    .then_some(())
+                    .or(self.shape.is_by_reference.then_some(()))?;
+                let is_trivial = die.is(gimli::DW_AT_artificial)
+                    || die.number(gimli::DW_AT_defaulted) == Some(1);
+                self.shape.is_by_reference |= !is_trivial;
+            } else if die.tag() == gimli::DW_TAG_variant_part {
+                return None;
+            } else if is_stored(die) {
+                self.align(die.number(gimli::DW_AT_alignment).unwrap_or(1) as usize);
+                match place_of(die) {
+                    (None, _) => self.shape.is_by_reference = true,
+                    (Some(offset), None) => self.add(die.kind()?, start + offset, depth + 1)?,
+                    (Some(offset), Some((shift, width))) => {
+                        self.align(size_of(die.kind()?)?);
+                        (0..(shift + width).div_ceil(8).min(17))
+                            .for_each(|byte| self.add_leaf(start + offset + byte, 1, false));
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+/// Whether a method is its class's destructor, or a constructor that copies or moves it.
+fn is_copying_or_ending(method: Die, class: Die) -> bool {
+    let (name, class_name) = (method.name().unwrap_or_default(), class.name().unwrap_or_default());
+    let takes_own = || {
+        let mut given = method.children().into_iter().filter(|die| {
+            die.tag() == gimli::DW_TAG_formal_parameter && !die.is(gimli::DW_AT_artificial)
+        });
+        let reference = peel(given.next()?.kind())
+            .0
+            .filter(|kind| is_pointer(*kind) && kind.tag() != gimli::DW_TAG_pointer_type)?;
+        Some(peel(reference.kind()).0?.name()? == class_name)
+    };
+    name.starts_with('~')
+        || (class_name.split('<').next() == Some(&name) && takes_own() == Some(true))
+}

@@ -1,0 +1,139 @@
+//! One probed instruction in a function, and what is known of the values there.
+
+use std::rc::Rc;
+
+use super::debug::Scope;
+use super::library::ProbeFile;
+use super::notation::Context;
+use super::{Argument, prototypes};
+use crate::arch::{self, Condition, Returned};
+use crate::binary::DieId;
+use crate::fetch::Type;
+use crate::model::{FileAddress, Home, Reason};
+
+pub struct CodePoint {
+    pub file: Rc<ProbeFile>,
+    pub address: FileAddress,
+    pub function: String,
+    pub only_return: bool,
+    pub(super) role: Role,
+    /// Set where other functions have the same code, with the entry of this one if it has any.
+    pub(super) folded: Option<Option<DieId>>,
+    /// Set where the probe had to move on, with whether the general registers are still the same.
+    pub(super) moved: Option<bool>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    /// The function starts at this address, at the probe or a little before it.
+    Entry {
+        start: FileAddress,
+        linkage: Linkage,
+    },
+    Inlined(DieId),
+    Inside,
+}
+
+/// What a function's symbol says of who may have changed its parameters.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Linkage {
+    pub is_global: bool,
+    pub is_changed: bool,
+}
+
+/// What a call gives back.
+pub(super) struct Ending {
+    /// None for a function that returns nothing.
+    pub result: Option<(Type, Returned)>,
+    /// What it is known to fill in.
+    pub outputs: Vec<Argument>,
+}
+
+impl CodePoint {
+    pub fn is_inlined(&self) -> bool {
+        matches!(self.role, Role::Inlined(_))
+    }
+
+    pub fn scope(&self, deref: Option<u8>) -> Option<Scope<'_>> {
+        Scope::new(self, deref)
+    }
+
+    /// The instruction for which DWARF is asked.
+    pub(super) fn described_at(&self) -> FileAddress {
+        if let Role::Entry { start, .. } = self.role { start } else { self.address }
+    }
+
+    /// A probe moves past vector instructions, which may change what a function was given.
+    pub(super) fn still_there(&self, home: Home) -> Home {
+        let is_entry = matches!(self.role, Role::Entry { .. });
+        match (self.moved, &home) {
+            (Some(false), _) => Home::Nowhere(Reason::ProbeMoved),
+            (Some(true), Home::Pieces(pieces))
+                if is_entry && pieces.iter().any(|piece| piece.operand.is_in_vector()) =>
+            {
+                Home::Nowhere(Reason::ProbeMoved)
+            }
+            _ => home,
+        }
+    }
+
+    /// Whether the arguments are where C's convention puts them.
+    fn is_at_entry(&self) -> bool {
+        matches!(self.role, Role::Entry { linkage: Linkage { is_changed: false, .. }, .. })
+            && self.moved != Some(false)
+            && !self.file.binary.is_go_function(self.address)
+    }
+
+    /// What `args=` can refer to here, and what is shown without it.
+    pub(super) fn context(&self, deref: Option<u8>) -> Context<'_> {
+        let (binary, scope) = (&self.file.binary, self.scope(deref));
+        let mut parameters = scope.as_ref().map(Scope::parameters).unwrap_or_default();
+        if let Some(prototype) = self.prototype(&parameters, deref) {
+            parameters = prototype.parameters;
+        }
+        Context {
+            parameters,
+            scope,
+            binary: Some(binary),
+            ..Context::bare(binary.elf.abi, self.is_at_entry())
+        }
+    }
+
+    pub(super) fn ending(&self, deref: Option<u8>) -> Ending {
+        let (scope, word) = (self.scope(deref), self.file.binary.elf.abi.word_size());
+        let declared = scope.as_ref().map(Scope::parameters).unwrap_or_default();
+        let in_register = |kind| (kind, Returned::At(Home::of_word(arch::RESULT, word)));
+        let prototype = self.prototype(&declared, deref);
+        let result = match (&scope, &prototype) {
+            (Some(scope), _) => scope.result(),
+            (_, Some(prototype)) => prototype.result.clone().map(in_register),
+            _ => Some(in_register(Type::Hex(word))),
+        };
+        Ending { result, outputs: prototype.map(|found| found.outputs).unwrap_or_default() }
+    }
+
+    /// `declared` are the parameters that the debug info has, if there is any.
+    fn prototype(&self, declared: &[Argument], deref: Option<u8>) -> Option<prototypes::Prototype> {
+        let binary = &self.file.binary;
+        let found = prototypes::find(&self.function, binary.elf.abi, declared, deref != Some(0));
+        // A program's own function called `read` need not be like the C library's.
+        let is_libc =
+            || binary.symbols().all().iter().any(|symbol| symbol.name == b"__libc_start_main");
+        found.filter(|_| {
+            self.is_at_entry() && (prototypes::is_distinctive(&self.function) || is_libc())
+        })
+    }
+
+    /// The jumps by which a loop comes back to the probe, without a new call.
+    pub(super) fn loop_backs(&self) -> Vec<(FileAddress, Option<Condition>)> {
+        let (Role::Entry { start, .. }, binary) = (self.role, &self.file.binary) else {
+            return Vec::new();
+        };
+        let Some(code) = binary.bounded_code_around(start) else { return Vec::new() };
+        // Go jumps to its start after growing the stack, and has not passed the probe by then.
+        let first = if binary.is_go_function(start) { self.address } else { start };
+        let mut jumps = code.jumps_to(first.0..=self.address.0);
+        jumps.retain(|&(at, _)| at >= self.address && code.safe_place(at) == Some((at, true)));
+        jumps
+    }
+}
