@@ -15,6 +15,9 @@ const SECONDS_PER_COMMAND: f64 = 10.0;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/storm.c");
 
+const DEEP: &str =
+    concat!("/usr/bin/python3 ", env!("CARGO_MANIFEST_DIR"), "/benches/deep.py 100000");
+
 struct Row {
     name: &'static str,
     load: &'static str,
@@ -109,6 +112,29 @@ const ROWS: &[Row] = &[
         peers: &[("strace -k", "strace -f -k -o out")],
     },
     Row {
+        name: "python frames",
+        load: DEEP,
+        expected: Some(("level_1 (python)", 100_000)),
+        options: "-k -e getppid",
+        peers: &[(
+            "--native-only",
+            concat!(env!("CARGO_BIN_EXE_rtrace"), " --native-only -k -e getppid -o out"),
+        )],
+    },
+    Row {
+        name: "ptrace python frames",
+        load: DEEP,
+        expected: Some(("level_1 (python)", 100_000)),
+        options: "--engine ptrace -k -e getppid",
+        peers: &[(
+            "--native-only",
+            concat!(
+                env!("CARGO_BIN_EXE_rtrace"),
+                " --engine ptrace --native-only -k -e getppid -o out"
+            ),
+        )],
+    },
+    Row {
         name: "start to exit",
         load: "true",
         expected: Some(("exit_group(", 1)),
@@ -185,7 +211,7 @@ fn measure(folder: &Path, row: &Row) -> Result<()> {
     println!("{}: untraced {untraced:.3} s, rtrace {ours:.3} s", row.name);
     for (name, command) in row.peers {
         let theirs = time(folder, &format!("{command} {}", row.load))?;
-        println!("    {name}: {theirs:.3} s, {:.1} times as long", theirs / ours);
+        println!("    {name}: {theirs:.3} s, {:.2} times as long", theirs / ours);
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ mod error;
 mod fetch;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod interpreter;
 mod model;
 mod os;
 mod output;

@@ -44,5 +44,7 @@ pub enum Flow {
 pub struct Step {
     pub address: u64,
     pub flow: Flow,
+    /// The next instruction, if it can follow, and the target of any direct jump.
+    pub successors: [Option<u64>; 2],
     pub effects: Vec<Effect>,
 }

@@ -21,7 +21,7 @@ enum Storage {
 }
 
 impl Bytes {
-    pub(super) fn map(file: &File) -> io::Result<Self> {
+    pub(super) fn map(file: &File, start: u64) -> io::Result<Self> {
         static GUARD: Once = Once::new();
         GUARD.call_once(|| {
             let action = SigAction::new(
@@ -35,7 +35,7 @@ impl Bytes {
         // Shared, because the kernel puts other tracers' breakpoints in a private mapping.
         // SAFETY: the bytes are only parsed, by code that checks every bound, and the handler below
         // keeps them readable.
-        let mapping = unsafe { memmap2::MmapOptions::new().map(file) }?;
+        let mapping = unsafe { memmap2::MmapOptions::new().offset(start).map(file) }?;
         Ok(Self(Arc::new(Storage::Mapped(mapping))))
     }
 

@@ -140,7 +140,9 @@ impl Cache {
         let own = (if elf.path.is_absolute() { "elf" } else { "vdso" }, &**elf.data());
         let debug = binary.separate().map(|debug| ("debug", &**debug.data()));
         let files: Vec<_> = [own].into_iter().chain(debug).collect();
-        elf.build_id().map_or(Ok(()), |id| self.keep_files(&elf.path, id, &files))
+        // A recording's offsets are those of the archive, so a copy of one member would mislead.
+        let id = elf.build_id().filter(|_| elf.start == 0);
+        id.map_or(Ok(()), |id| self.keep_files(&elf.path, id, &files))
     }
 
     pub fn keep_files(&self, path: &Path, id: &[u8], files: &[(&str, &[u8])]) -> Result<()> {

@@ -1,6 +1,9 @@
 //! One of DWARF's entries, with its references followed into whichever unit they lead to.
 
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitRef};
 
@@ -36,6 +39,17 @@ impl<'a> Die<'a> {
             .skeleton
             .as_ref()
             .map_or(self.unit_ref(), |(sections, unit)| unit.unit_ref(sections))
+    }
+
+    /// The path that its unit's line table has under an index.
+    pub fn source_file(&self, index: u64) -> Option<PathBuf> {
+        let unit = self.line_unit();
+        let header = unit.line_program.as_ref()?.header();
+        let file = header.file(index)?;
+        let parts = [file.directory(header), Some(file.path_name())].into_iter().flatten();
+        let parts =
+            unit.comp_dir.into_iter().chain(parts.filter_map(|it| unit.attr_string(it).ok()));
+        Some(parts.map(|text| OsStr::from_bytes(text.slice())).collect())
     }
 
     /// The entries that it is inside of, from its unit's on.

@@ -10,7 +10,7 @@ use super::split::SplitFiles;
 use super::{Elf, Reader};
 use crate::model::FileAddress;
 
-const DEEPEST_INLINING: usize = 256;
+pub(super) const DEEPEST_INLINING: usize = 256;
 
 pub(super) struct Files {
     pub own: Rc<Elf>,

@@ -1,9 +1,11 @@
-//! What a file asks of the dynamic loader.
+//! What a file asks of the dynamic loader, and offers it. All of it is found without sections.
 
-use object::elf;
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, GnuHashTable, HashTable, Sym};
+use object::{LittleEndian as LE, pod};
 
 use super::Elf;
-use crate::model::{FileAddress, little_endian, until_nul};
+use crate::model::{Abi, FileAddress, little_endian, until_nul};
 
 #[derive(Default)]
 pub struct Dynamic<'a> {
@@ -11,29 +13,80 @@ pub struct Dynamic<'a> {
     pub needed: Vec<&'a [u8]>,
     pub rpath: Option<&'a [u8]>,
     pub runpath: Option<&'a [u8]>,
+    /// It is static, or says that it is no library.
+    pub is_standalone: bool,
+}
+
+/// A symbol that the file defines for others.
+pub(super) struct Export<'a> {
+    /// It runs on past its NUL.
+    pub name: &'a [u8],
+    pub address: FileAddress,
+    pub size: u64,
+    pub kind: u8,
+    pub is_weak: bool,
+}
+
+fn values(file: &Elf, tag: i64) -> impl Iterator<Item = u64> {
+    let word = file.abi.word_size();
+    let table = file.segment(elf::PT_DYNAMIC).map_or(&[][..], |segment| segment.data);
+    let entries = table
+        .chunks_exact(2 * word)
+        .map(move |entry| (little_endian(&entry[..word]), little_endian(&entry[word..])));
+    let live = entries.take_while(|(tag, _)| *tag != 0);
+    live.filter(move |(found, _)| *found == tag as u64).map(|(_, value)| value)
+}
+
+/// From the table that an entry points to, to the end of its segment.
+fn table(file: &Elf, tag: i64) -> Option<&[u8]> {
+    file.bytes_at(FileAddress(values(file, tag).next()?))
 }
 
 impl<'a> Dynamic<'a> {
     pub fn of(file: &'a Elf) -> Self {
-        let word = file.abi.word_size();
-        let table = file.segment(elf::PT_DYNAMIC).map_or(&[][..], |segment| segment.data);
-        let entries = table
-            .chunks_exact(2 * word)
-            .map(|entry| (little_endian(&entry[..word]), little_endian(&entry[word..])));
-        let values = |tag: i64| {
-            let live = entries.clone().take_while(|(tag, _)| *tag != 0);
-            live.filter(move |(found, _)| *found == tag as u64).map(|(_, value)| value)
-        };
-        let strings =
-            values(elf::DT_STRTAB).next().and_then(|address| file.bytes_at(FileAddress(address)));
+        let strings = table(file, elf::DT_STRTAB);
         let texts = |tag| {
-            values(tag).filter_map(move |offset| Some(until_nul(strings?.get(offset as usize..)?)))
+            values(file, tag)
+                .filter_map(move |offset| Some(until_nul(strings?.get(offset as usize..)?)))
         };
         Self {
             interpreter: file.segment(elf::PT_INTERP).map(|segment| until_nul(segment.data)),
             needed: texts(elf::DT_NEEDED).collect(),
             rpath: texts(elf::DT_RPATH).next(),
             runpath: texts(elf::DT_RUNPATH).next(),
+            is_standalone: file.segment(elf::PT_DYNAMIC).is_none()
+                || values(file, elf::DT_FLAGS_1).any(|flags| flags & u64::from(elf::DF_1_PIE) != 0),
         }
     }
+}
+
+pub(super) fn exports(file: &Elf) -> Vec<Export<'_>> {
+    match file.abi {
+        Abi::Native => exports_as::<FileHeader64<LE>>(file),
+        Abi::Compat => exports_as::<FileHeader32<LE>>(file),
+    }
+    .unwrap_or_default()
+}
+
+fn exports_as<H: FileHeader<Endian = LE>>(file: &Elf) -> Option<Vec<Export<'_>>> {
+    // Only a hash table says how many symbols there are.
+    let count = match table(file, elf::DT_HASH) {
+        Some(hashes) => HashTable::<H>::parse(LE, hashes).ok()?.symbol_table_length(),
+        None => GnuHashTable::<H>::parse(LE, table(file, elf::DT_GNU_HASH)?)
+            .ok()?
+            .symbol_table_length(LE)?,
+    };
+    let (symbols, _) =
+        pod::slice_from_bytes::<H::Sym>(table(file, elf::DT_SYMTAB)?, count as usize).ok()?;
+    let strings = table(file, elf::DT_STRTAB)?;
+    let export = |symbol: &H::Sym| {
+        Some(Export {
+            name: strings.get(symbol.st_name(LE) as usize..)?,
+            address: FileAddress(symbol.st_value(LE).into()),
+            size: symbol.st_size(LE).into(),
+            kind: symbol.st_type(),
+            is_weak: symbol.is_weak(),
+        })
+    };
+    Some(symbols.iter().filter(|symbol| !symbol.is_undefined(LE)).filter_map(export).collect())
 }

@@ -24,6 +24,8 @@ pub struct Elf {
     pub abi: Abi,
     pub machine: u16,
     pub entry: FileAddress,
+    /// Where it starts in the file at its path, which is an archive unless this is zero.
+    pub start: u64,
     build_id: Option<Box<[u8]>>,
     segments: Vec<Segment>,
     contents: Contents,
@@ -84,9 +86,42 @@ impl Elf {
                 return None;
             }
         }
-        Self::from_file(&file, mapping.file())
-            .ok()
-            .filter(|elf| !has_id || mapping.identity.is_of(elf.build_id()))
+        let whole = Self::from_file(&file, mapping.file()).ok();
+        if has_id && !mapping.identity.is_of(whole.as_ref()?.build_id()) {
+            return None;
+        }
+        match whole {
+            Some(whole) if whole.holds(mapping) => Some(whole),
+            whole => Self::embedded(&file, mapping).or(whole),
+        }
+    }
+
+    /// Whether any of its own segments is in the mapping.
+    pub fn holds(&self, mapping: &Mapping<'_>) -> bool {
+        self.loaded().any(|segment| self.overlaps(segment, mapping))
+    }
+
+    fn overlaps(&self, segment: &Segment, mapping: &Mapping<'_>) -> bool {
+        let offset = self.start.saturating_add(segment.offset);
+        offset < mapping.offset.0.saturating_add(mapping.size)
+            && mapping.offset.0 < offset.saturating_add(segment.size)
+    }
+
+    /// The ELF file that a mapping is of, where that lies inside another file. To be mapped from
+    /// there, it must start on a page.
+    fn embedded(archive: &File, mapping: &Mapping<'_>) -> Option<Self> {
+        const PAGE: usize = 4096;
+        /// No file's code is sought further from its header.
+        const FURTHEST: usize = 256 << 20;
+        let bytes = Bytes::map(archive, 0).ok()?;
+        let starts = (PAGE..=mapping.offset.0 as usize).rev().step_by(PAGE).take(FURTHEST / PAGE);
+        let mut headers =
+            starts.filter(|&at| bytes.get(at..).is_some_and(|it| it.starts_with(&elf::ELFMAG)));
+        headers.find_map(|start| {
+            let own = Bytes::map(archive, start as u64).ok()?;
+            let elf = Self { start: start as u64, ..Self::parse(own, mapping.file()).ok()? };
+            elf.shift_of(mapping).map(|_| elf)
+        })
     }
 
     pub fn open_file(place: &RootedPath) -> Result<File> {
@@ -94,7 +129,8 @@ impl Elf {
     }
 
     pub fn from_file(file: &File, path: &Path) -> Result<Self> {
-        let bytes = Bytes::map(file).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes =
+            Bytes::map(file, 0).with_context(|| format!("cannot read {}", path.display()))?;
         if !bytes.starts_with(&elf::ELFMAG) {
             bail!("{} is not an ELF file", path.display());
         }
@@ -139,6 +175,7 @@ impl Elf {
             path: path.into(),
             abi,
             machine: header.e_machine(LE),
+            start: 0,
             entry: FileAddress(header.e_entry(LE).into()),
             build_id: build_id
                 .or_else(|| headers.iter().find_map(noted_id))
@@ -231,28 +268,24 @@ impl Elf {
 
     pub fn offset_of(&self, address: FileAddress) -> Option<FileOffset> {
         let segment = self.segment_at(address)?;
-        Some(FileOffset(segment.offset.wrapping_add(address.0.wrapping_sub(segment.address))))
+        let own = segment.offset.wrapping_add(address.0.wrapping_sub(segment.address));
+        Some(FileOffset(self.start.wrapping_add(own)))
     }
 
     pub fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
+        let own = offset.0.checked_sub(self.start)?;
         let segment =
-            self.loaded().find(|segment| offset.0.wrapping_sub(segment.offset) < segment.size)?;
-        Some(FileAddress(segment.address.wrapping_add(offset.0.wrapping_sub(segment.offset))))
+            self.loaded().find(|segment| own.wrapping_sub(segment.offset) < segment.size)?;
+        Some(FileAddress(segment.address.wrapping_add(own.wrapping_sub(segment.offset))))
     }
 
     /// What a process that has the file's code at `code` adds to the file's addresses.
     pub fn shift_of(&self, code: &Mapping<'_>) -> Option<u64> {
-        let end = code.offset.0.saturating_add(code.size);
-        let overlaps = |found: &&Segment| {
-            found.executable
-                && found.offset < end
-                && code.offset.0 < found.offset.saturating_add(found.size)
-        };
-        let own = self.loaded().find(overlaps)?;
+        let own = self.loaded().find(|found| found.executable && self.overlaps(found, code))?;
         Some(
             code.start
                 .0
-                .wrapping_add(own.offset)
+                .wrapping_add(self.start.wrapping_add(own.offset))
                 .wrapping_sub(code.offset.0)
                 .wrapping_sub(own.address),
         )
@@ -275,10 +308,21 @@ impl Elf {
         let mapping = |found: &Segment| Mapping {
             start: ProcessAddress(found.address.wrapping_add(shift)),
             size: found.size,
-            offset: FileOffset(found.offset),
+            offset: FileOffset(self.start.wrapping_add(found.offset)),
             ..*code
         };
         self.loaded().filter(|found| !found.executable && !found.writable).map(mapping).collect()
+    }
+
+    /// Whether it can be run, and so is never unloaded from a process that runs it.
+    pub fn is_program(&self) -> bool {
+        self.segment(elf::PT_INTERP).is_some()
+            || (self.entry.0 != 0 && super::Dynamic::of(self).is_standalone)
+    }
+
+    /// The lowest address of its segments.
+    pub fn base(&self) -> Option<u64> {
+        self.loaded().map(|segment| segment.address.wrapping_sub(segment.offset)).next()
     }
 
     pub fn is_code(&self, address: FileAddress) -> bool {

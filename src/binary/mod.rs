@@ -13,6 +13,7 @@ mod debuginfod;
 mod definitions;
 mod demangle;
 mod die;
+mod discarded;
 mod dwarf;
 mod dynamic;
 mod elf;
@@ -64,6 +65,8 @@ pub struct Binary {
     dwarf: OnceCell<Option<Rc<Dwarf>>>,
     units: OnceCell<Option<Units>>,
     lines: OnceCell<Option<Lines>>,
+    /// Below this address, the DWARF of discarded functions overlaps that of real ones.
+    discarded_reach: OnceCell<u64>,
 }
 
 self_cell::self_cell!(
@@ -76,9 +79,10 @@ self_cell::self_cell!(
 
 impl Binary {
     pub fn new(elf: Elf, root: &Root) -> Self {
-        let (separate, embedded, symbols, cfi, dwarf, units, lines) = Default::default();
+        let (separate, embedded, symbols, cfi, dwarf, units, lines, discarded_reach) =
+            Default::default();
         let (elf, root) = (Rc::new(elf), root.clone());
-        Self { elf, root, separate, embedded, symbols, cfi, dwarf, units, lines }
+        Self { elf, root, separate, embedded, symbols, cfi, dwarf, units, lines, discarded_reach }
     }
 
     fn separate(&self) -> Option<&Rc<Elf>> {
@@ -125,6 +129,7 @@ impl Binary {
             .chain(
                 symbols::of_stripped_go(&Vec::from_iter(self.symbol_files().map(Rc::as_ref)))
                     .into_iter()
+                    .chain(symbols::without_sections(&self.elf))
                     .map(|symbol| symbol.name),
             )
             .collect()
@@ -148,6 +153,14 @@ impl Binary {
 
     /// The functions that DWARF has at `address`, innermost first. All but the last were inlined.
     pub fn source_frames(&self, address: FileAddress) -> Vec<SourceFrame> {
+        /// No function is larger, so a lookup above this needs no care.
+        const LARGEST_FUNCTION: u64 = 4 << 20;
+        let reach = || self.dwarf().map_or(0, |dwarf| discarded::reach(dwarf.borrow_dependent()));
+        if address.0 < LARGEST_FUNCTION && address.0 < *self.discarded_reach.get_or_init(reach) {
+            return self
+                .units()
+                .map_or_else(Vec::new, |units| discarded::frames_at(units, address.0));
+        }
         let lines = self.lines.get_or_init(|| Lines::load(self.dwarf()?));
         lines.as_ref().and_then(|lines| lines.frames_at(address)).unwrap_or_default()
     }

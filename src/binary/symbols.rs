@@ -1,9 +1,11 @@
 //! The function symbols of a binary, from all of its tables.
 
+use std::ops::Range;
+
 use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, elf};
 
-use super::{Elf, GoTable};
-use crate::model::FileAddress;
+use super::{Elf, GoTable, dynamic};
+use crate::model::{FileAddress, until_nul};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Symbol<'a> {
@@ -49,6 +51,7 @@ impl<'a> Symbols<'a> {
         let mut symbols = Vec::new();
         let files: Vec<_> = files.collect();
         symbols.extend(of_stripped_go(&files));
+        symbols.extend(files.first().into_iter().flat_map(|elf| without_sections(elf)));
         for file in files.iter().filter_map(|elf| elf.sections()) {
             let versions = versions(file);
             let dynamic = file.dynamic_symbols().filter_map(|symbol| {
@@ -110,6 +113,47 @@ pub(super) fn of_stripped_go<'a>(files: &[&'a Elf]) -> Vec<Symbol<'a>> {
         is_weak: false,
     };
     table.iter().flat_map(GoTable::functions).map(symbol).collect()
+}
+
+/// The exported functions of a file whose section headers have been removed or damaged.
+pub(super) fn without_sections(file: &Elf) -> Vec<Symbol<'_>> {
+    if file.sections().is_some_and(|found| found.dynamic_symbol_table().is_some()) {
+        return Vec::new();
+    }
+    let functions = dynamic::exports(file).into_iter().filter(|export| {
+        [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&export.kind) && file.is_code(export.address)
+    });
+    let symbols = functions.map(|export| Symbol {
+        name: until_nul(export.name),
+        version: b"",
+        address: export.address,
+        size: export.size,
+        is_resolver: export.kind == elf::STT_GNU_IFUNC,
+        is_function: true,
+        is_exported: true,
+        is_global: true,
+        is_weak: export.is_weak,
+    });
+    symbols.collect()
+}
+
+impl Elf {
+    /// The addresses of something that it exports, or that a static program defines.
+    pub fn global(&self, name: &str) -> Option<Range<u64>> {
+        let exports = dynamic::exports(self);
+        let (start, size) = if exports.is_empty() {
+            let symbol =
+                self.sections()?.symbol_by_name(name).filter(ObjectSymbol::is_definition)?;
+            (symbol.address(), symbol.size())
+        } else {
+            let is_it = |rest: &[u8]| rest.first() == Some(&0);
+            let mut exports = exports.iter();
+            let export =
+                exports.find(|it| it.name.strip_prefix(name.as_bytes()).is_some_and(is_it))?;
+            (export.address.0, export.size)
+        };
+        Some(start..start.saturating_add(size))
+    }
 }
 
 /// Only in a full table does the next symbol tell where one without a size ends.

@@ -89,6 +89,7 @@ impl Engine {
             needs,
             copying: Default::default(),
             plan: &Plan::default(),
+            copies_interpreters: false,
             needs_mappings: false,
             ring_size: None,
             verbosity: 0,

@@ -8,7 +8,8 @@ use anyhow::Result;
 use nix::errno::Errno;
 
 use super::kernel_checks::NEWER_KERNEL;
-use super::memory::{ThreadMemory, ThreadView};
+use super::memory::ThreadView;
+use super::stacks::{StackCopier, ThreadState};
 use super::transport::batch::Origin;
 use super::transport::{drain, merge};
 use super::{Request, Unsupported, bpf, perf};
@@ -72,9 +73,10 @@ impl Kernel {
         events.enable()?;
         drain.start(events, tracer, request.clock)?;
         let mut executor = Executor::new(calls.limits);
+        let mut copier = StackCopier::new(request.copies_interpreters && !listing.is_empty());
         let blocked = bpf::blocked_threads(&listing)
             .filter_map(|(thread, saved)| {
-                read_blocked(request, &calls, &mut executor, &thread, saved)
+                read_blocked(request, &calls, (&mut executor, &mut copier), &thread, saved)
             })
             .collect();
         Ok((Self { drain, merger: merge::Merger::default(), decoder, cpus }, blocked))
@@ -121,7 +123,7 @@ fn is_out_of_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {
 fn read_blocked(
     request: &Request<'_>,
     calls: &CallPrograms,
-    executor: &mut Executor,
+    (executor, copier): (&mut Executor, &mut StackCopier),
     thread: &bpf::BlockedThread,
     saved: &[u8],
 ) -> Option<BlockedCall> {
@@ -141,7 +143,12 @@ fn read_blocked(
     let (start, inputs) = (calls.start(&entry, Moment::Entry), fetch::call_inputs(&entry, None));
     let mut copied = executor.run(&calls.code, start, &inputs, pid, &ThreadView(pid, tid))?;
     if let Some(graph) = config.call_graph {
-        ThreadMemory(tid).copy_stack(&mut copied, saved, graph);
+        let thread_pointer = Some(thread.thread_pointer);
+        copier.copy(
+            &mut copied,
+            &ThreadState { pid, tid, registers: saved, thread_pointer },
+            graph,
+        );
     }
     Some(BlockedCall { time: request.clock.now(), pid, tid, entry, copied })
 }

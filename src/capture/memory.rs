@@ -4,15 +4,9 @@ use std::io::{IoSlice, IoSliceMut};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
-use crate::arch::{self, Registers};
-use crate::fetch;
-use crate::model::{Pid, SlotKind, Slots, Tid, little_endian};
+use crate::model::{Pid, Tid, little_endian};
 use crate::os::descriptors;
-use crate::spec::CallGraph;
-
-/// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
-pub const LEAF_FRAMES: usize = 1024;
-pub const MOST_FRAME_RECORDS: usize = 1024;
+use crate::{arch, fetch};
 
 #[derive(Clone, Copy)]
 pub struct ThreadMemory(pub Tid);
@@ -39,23 +33,17 @@ impl ThreadMemory {
         bytes
     }
 
-    /// Adds the registers, which are the kernel's `pt_regs`, and what `graph` needs of the stack.
-    pub fn copy_stack(self, copied: &mut Vec<u8>, saved: &[u8], graph: CallGraph) {
-        Slots::append(copied, SlotKind::Registers, 0, saved);
-        let registers = Registers::from_kernel(saved);
-        let (top, word) = (registers.stack_pointer().unwrap_or(0), registers.abi.word_size());
-        let size = if graph.frame_pointers { LEAF_FRAMES } else { graph.stack_size as usize };
-        Slots::append(copied, SlotKind::Stack, top, &self.bytes(top, size));
-        let mut frame = registers.frame_pointer().filter(|_| graph.frame_pointers);
-        for _ in 0..MOST_FRAME_RECORDS.min(graph.max_frames) {
-            let Some((address, record)) =
-                frame.map(|address| (address, self.bytes(address, 2 * word)))
-            else {
-                break;
-            };
-            Slots::append(copied, SlotKind::Stack, address, &record);
-            frame = record.get(..word).map(little_endian).filter(|&next| next > address);
-        }
+    /// Fills `buffer` with the blocks that start at `addresses`, up to one that cannot be read.
+    /// Returns how many it has.
+    pub fn read_blocks<const SIZE: usize>(
+        self,
+        addresses: &[u64],
+        buffer: &mut [[u8; SIZE]],
+    ) -> usize {
+        let block = |&address: &u64| RemoteIoVec { base: address as usize, len: SIZE };
+        let remote: Vec<_> = addresses.iter().map(block).collect();
+        let local = IoSliceMut::new(buffer.as_flattened_mut());
+        process_vm_readv(self.pid(), &mut [local], &remote).unwrap_or(0) / SIZE
     }
 }
 

@@ -1,6 +1,6 @@
 //! Getting records from the target, in one order, by either of two engines.
 //!
-//! Depends on `model`, `abi`, `arch`, `os`, `spec`, `fetch`, `probe` and `target`.
+//! Depends on `model`, `abi`, `arch`, `os`, `spec`, `fetch`, `interpreter`, `probe` and `target`.
 
 mod bpf;
 mod engine;
@@ -9,6 +9,7 @@ mod kernel_checks;
 mod memory;
 mod perf;
 mod ptrace;
+mod stacks;
 mod transport;
 pub mod wire;
 
@@ -34,12 +35,20 @@ pub struct Request<'a> {
     pub needs: Needs,
     pub copying: Copying,
     pub plan: &'a Plan,
+    /// Whether each stack comes with the frames of any interpreter.
+    pub copies_interpreters: bool,
     pub needs_mappings: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
 }
 
 impl Request<'_> {
+    /// Whether any system call or probe of our own has one.
+    fn has_stacks(&self) -> bool {
+        self.calls.iter().any(|(.., config)| config.call_graph.is_some())
+            || self.plan.sites.iter().any(|site| site.call_graph.is_some())
+    }
+
     /// The size of each of `count` rings, which together stay within a budget.
     fn ring_size(&self, wanted: usize, count: usize) -> usize {
         const BUDGET: usize = 256 << 20;
@@ -64,6 +73,9 @@ impl Capture {
         prepared: Prepared,
         is_filtered: bool,
     ) -> Result<(Self, Vec<BlockedCall>)> {
+        if request.needs_mappings {
+            crate::os::unlinked::start_keeping();
+        }
         Ok(match prepared {
             Prepared::Ptrace => {
                 (Self(Running::Ptrace(ptrace::Ptrace::start(request, is_filtered)?)), Vec::new())

@@ -65,6 +65,9 @@ pub struct RecordArgs {
     /// Keep at most this many frames
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
     max_stack: Option<usize>,
+    /// Leave Python's frames out of stacks
+    #[arg(long, help_heading = "Stacks")]
+    native_only: bool,
 
     /// Copy at most this many bytes of a string and items of an array
     #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Capture")]
@@ -136,6 +139,7 @@ impl RecordArgs {
             no_inherit: self.no_inherit,
             call_graph: Some(self.call_graph.clone().unwrap_or_default().over(&by_pointers)),
             max_stack: self.max_stack,
+            native_only: self.native_only,
             string_limit: self.string_limit,
             deref: self.deref,
             describe: self.describe,
@@ -174,6 +178,9 @@ pub struct ReplayArgs {
     /// Use at most this many frames of a stack
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Filters")]
     pub max_stack: Option<usize>,
+    /// Leave Python's frames out of stacks
+    #[arg(long, help_heading = "Filters")]
+    pub native_only: bool,
     /// Accepted for perf's sake: rtrace reads any recording that you may read
     #[arg(short, long, hide = true)]
     force: bool,

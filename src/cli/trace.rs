@@ -86,6 +86,9 @@ pub struct TraceArgs {
     /// Show at most this many frames
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
     pub(super) max_stack: Option<usize>,
+    /// Leave Python's frames out of stacks
+    #[arg(long, help_heading = "Stacks")]
+    pub native_only: bool,
 
     /// Show what a probe's pointers point to, this many pointers deep
     #[arg(long, value_name = "N", value_parser = spec::parse_deref, help_heading = "Output")]

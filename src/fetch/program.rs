@@ -12,6 +12,8 @@ pub const VARIABLES: usize = 64;
 pub const INPUTS: u8 = 40;
 /// The input that holds the address of the probed instruction.
 pub const PROBED_ADDRESS: u8 = INPUTS - 1;
+/// The one input of an interpreter's program. No probe's registers reach this far.
+pub const THREAD_POINTER: u8 = INPUTS - 3;
 /// This variable is always zero, which makes an operand a constant.
 pub const ZERO: u8 = VARIABLES as u8 - 1;
 /// A program that takes more steps ends there, as if its record were full.
@@ -83,6 +85,7 @@ shared_struct! {
 pub struct Program(pub Vec<Instruction>);
 
 /// Programs laid end to end, each known by where it starts. The one at zero does nothing.
+#[derive(Clone)]
 pub struct Code(Vec<Instruction>);
 
 impl Default for Code {

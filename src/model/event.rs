@@ -146,12 +146,20 @@ pub enum StackEnd {
     NoUnwindInfo,
     /// A frame-pointer walk reached code that keeps none.
     NoFramePointer,
+    /// The code has switched stacks, and its callers are on one that was not copied.
+    OtherStack,
 }
 
 impl StackEnd {
     /// Recordings number them by this.
-    const ALL: [Self; 5] =
-        [Self::Complete, Self::MaxStack, Self::Truncated, Self::NoUnwindInfo, Self::NoFramePointer];
+    const ALL: [Self; 6] = [
+        Self::Complete,
+        Self::MaxStack,
+        Self::Truncated,
+        Self::NoUnwindInfo,
+        Self::NoFramePointer,
+        Self::OtherStack,
+    ];
 
     /// Counted from one.
     pub fn number(self) -> u32 {
@@ -182,6 +190,21 @@ pub struct Place {
     pub file: Option<Vec<u8>>,
     pub line: Option<u32>,
     pub inlined: bool,
+    /// Set for interpreted code, which has no address and no module.
+    pub language: Option<&'static str>,
+}
+
+impl Place {
+    /// The last part of the source file's path.
+    pub fn file_name(&self) -> Option<&[u8]> {
+        self.file.as_deref()?.rsplit(|&byte| byte == b'/').next()
+    }
+
+    /// What stands in brackets after its name.
+    pub fn origin(&self) -> Option<&[u8]> {
+        let kind = self.language.or(self.inlined.then_some("inlined"));
+        kind.map(str::as_bytes).or(self.module.as_deref())
+    }
 }
 
 impl Kind {

@@ -141,6 +141,8 @@ pub struct Noted {
     pub depth: usize,
     /// Why its call chain ends.
     pub stack_end: Option<StackEnd>,
+    /// The slots of its stack that perf's sample has no place for.
+    pub stack_slots: Vec<u8>,
     /// Set for a probe of our own.
     pub call: Option<RecordedCall>,
 }

@@ -27,6 +27,10 @@ shared_enum! {
         Overflow = 9,
         /// The addresses of the kernel's own frames.
         KernelChain = 10,
+        /// Its bytes are the slots of the program that copies an interpreter's frames.
+        Interpreter = 11,
+        /// Of the stack that a handler on an alternate one has interrupted.
+        InterruptedStack = 12,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
         /// Only from a recording of version 1, where each value has its own type.
@@ -81,6 +85,17 @@ shared_struct! {
         pub local_address: [u8; 16],
         pub remote_address: [u8; 16],
     }
+}
+
+impl SlotKind {
+    /// All that is copied only for an event's stack.
+    pub const OF_STACKS: [Self; 5] = [
+        Self::Registers,
+        Self::Stack,
+        Self::KernelChain,
+        Self::Interpreter,
+        Self::InterruptedStack,
+    ];
 }
 
 impl Descriptor {
@@ -172,8 +187,12 @@ impl<'a> Slots<'a> {
 
     /// The slots of every other kind.
     pub fn without(self, kinds: &[SlotKind]) -> Vec<u8> {
+        self.select(|kind| !kinds.contains(&kind))
+    }
+
+    pub fn select(self, is_wanted: impl Fn(SlotKind) -> bool) -> Vec<u8> {
         let mut kept = Vec::new();
-        for slot in self.iter().filter(|slot| !kinds.contains(&slot.kind)) {
+        for slot in self.iter().filter(|slot| is_wanted(slot.kind)) {
             slot.append_to(&mut kept);
         }
         kept

@@ -8,6 +8,7 @@ pub mod procfs;
 mod rooted_path;
 mod roots;
 pub mod tracefs;
+pub mod unlinked;
 
 pub use folder::Folder;
 pub use rooted_path::RootedPath;

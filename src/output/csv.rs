@@ -120,6 +120,7 @@ impl Csv {
                     cell.extend((index > 0).then_some(b';'));
                     match &frame.place.symbol {
                         Some(symbol) => escape::name(cell, symbol),
+                        None if frame.place.language.is_some() => cell.push(b'?'),
                         None => cell.hex(frame.address.0),
                     }
                 }

@@ -270,10 +270,13 @@ fn frame(out: &mut Vec<u8>, Frame { address: at, place, .. }: &Frame) {
     object(out, |object| {
         object.optional("symbol", place.symbol.as_deref(), text);
         object.optional("module", place.module.as_deref(), text);
-        address(object.key("address"), at.0);
+        object.optional("address", place.language.is_none().then_some(at.0), address);
         object.optional("file", place.file.as_deref(), text);
         object.optional("line", place.line, Append::number);
         object.flag("inlined", place.inlined);
+        if let Some(language) = place.language {
+            string(object.key("language"), language);
+        }
     });
 }
 
@@ -284,7 +287,7 @@ fn stack(object: &mut Object<'_>, stack: &Stack) {
         match stack.end {
             StackEnd::Complete => "complete",
             StackEnd::MaxStack => "max-stack",
-            StackEnd::Truncated => "truncated",
+            StackEnd::Truncated | StackEnd::OtherStack => "truncated",
             StackEnd::NoUnwindInfo | StackEnd::NoFramePointer => "no-unwind-info",
         },
     );

@@ -254,6 +254,7 @@ pub fn early_end(stack: &Stack) -> Option<&'static str> {
             Some("stack truncated: the copy ends here; a larger stack-size may reach further")
         }
         StackEnd::NoUnwindInfo => Some("stack ends early: no unwind info for this code"),
+        StackEnd::OtherStack => Some("stack ends early: its callers are on another stack"),
         StackEnd::NoFramePointer => {
             Some("stack ends early: no frame pointer in this code; try call-graph=dwarf")
         }

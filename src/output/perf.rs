@@ -218,12 +218,14 @@ fn place(out: &mut Vec<u8>, parts: Parts, at: u64, place: &Place, past: u64) {
         out.text(" (inlined)");
     } else if parts.has(Part::Dso) {
         out.text(" (");
-        escape::name(out, place.module.as_deref().unwrap_or(b"[unknown]"));
+        escape::name(out, place.origin().unwrap_or(b"[unknown]"));
         out.push(b')');
     }
-    if let (Some(file), Some(line), true) = (&place.file, place.line, parts.has(Part::Srcline)) {
+    if let (Some(file), Some(line), true) =
+        (place.file_name(), place.line, parts.has(Part::Srcline))
+    {
         out.text("\n  ");
-        escape::name(out, file.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+        escape::name(out, file);
         out.format(format_args!(":{line}"));
     }
 }

@@ -58,6 +58,14 @@ impl Strace {
     fn stack(out: &mut Vec<u8>, stack: &Stack) {
         for place in stack.frames.iter().map(|frame| &frame.place).filter(|place| !place.inlined) {
             out.text(" > ");
+            if let Some(language) = place.language {
+                escape::name(out, place.file.as_deref().unwrap_or_default());
+                place.line.into_iter().for_each(|line| out.format(format_args!(":{line}")));
+                out.push(b'(');
+                escape::name(out, place.symbol.as_deref().unwrap_or(b"?"));
+                out.format(format_args!(") [{language}]\n"));
+                continue;
+            }
             escape::name(out, place.module.as_deref().unwrap_or_default());
             out.push(b'(');
             if let Some(symbol) = &place.symbol {

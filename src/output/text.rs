@@ -76,23 +76,17 @@ impl Text {
         let palette = &self.notation.palette;
         palette.paint(out, Role::Symbol, |out| match &place.symbol {
             Some(symbol) => escape::name(out, symbol),
+            None if place.language.is_some() => out.push(b'?'),
             None => out.format(format_args!("[{:#x}]", place.file_offset.0)),
         });
         palette.paint(out, Role::Faint, |out| {
             out.text(" (");
-            escape::name(
-                out,
-                if place.inlined {
-                    b"inlined"
-                } else {
-                    place.module.as_deref().unwrap_or(b"unknown")
-                },
-            );
+            escape::name(out, place.origin().unwrap_or(b"unknown"));
             out.push(b')');
         });
-        if let (Some(file), Some(line)) = (&place.file, place.line) {
+        if let (Some(file), Some(line)) = (place.file_name(), place.line) {
             out.push(b' ');
-            escape::name(out, file.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+            escape::name(out, file);
             out.push(b':');
             out.number(line);
         }

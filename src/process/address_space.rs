@@ -1,14 +1,21 @@
 //! Which file each executable address of a process belongs to.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::model::{FileOffset, Mapping, Place, Timestamp};
+use crate::binary::Elf;
+use crate::interpreter::Loaded;
+use crate::model::{FileIdentity, FileOffset, Mapping, Place, ProcessAddress, Timestamp};
 use crate::symbols::{Jitted, Module, ModuleMap};
 use crate::unwind::{Code, CodeMap};
 
 #[derive(Clone, Default)]
-pub struct AddressSpace(BTreeMap<u64, Region>);
+pub struct AddressSpace {
+    regions: BTreeMap<u64, Region>,
+    /// The module that holds an interpreter, and what is added to its file's addresses.
+    interpreter: OnceCell<Option<(Rc<Module>, u64)>>,
+}
 
 #[derive(Clone)]
 struct Region {
@@ -16,6 +23,15 @@ struct Region {
     offset: u64,
     module: Rc<Module>,
     is_jitted: bool,
+}
+
+impl Region {
+    /// Without its path.
+    fn as_mapping(&self, start: u64) -> Mapping<'static> {
+        let (size, offset) = (self.end - start, FileOffset(self.offset));
+        let (start, identity) = (ProcessAddress(start), FileIdentity::Unknown);
+        Mapping { start, size, offset, path: b"", identity }
+    }
 }
 
 /// A process's code at one time.
@@ -38,38 +54,57 @@ impl AddressSpace {
 
     /// Takes from `older` what it has at the addresses where this one has nothing.
     pub fn fill_gaps(&mut self, older: Self) {
-        for (start, region) in std::mem::replace(self, older).0 {
+        for (start, region) in std::mem::replace(self, older).regions {
             self.insert(start, region);
         }
     }
 
     /// The kernel reports no unmapping, so a new region replaces whatever it overlaps.
     fn insert(&mut self, start: u64, region: Region) {
+        self.interpreter.take();
         let end = region.end;
-        let earlier = self.0.range(..end).rev().take_while(|(_, region)| region.end > start);
+        let earlier = self.regions.range(..end).rev().take_while(|(_, region)| region.end > start);
         for (old_start, old) in
             earlier.map(|(start, region)| (*start, region.clone())).collect::<Vec<_>>()
         {
-            self.0.remove(&old_start);
+            self.regions.remove(&old_start);
             if old.end > end {
-                self.0.insert(
+                self.regions.insert(
                     end,
                     Region { offset: old.offset.wrapping_add(end - old_start), ..old.clone() },
                 );
             }
             if old_start < start {
-                self.0.insert(old_start, Region { end: start, ..old });
+                self.regions.insert(old_start, Region { end: start, ..old });
             }
         }
-        self.0.insert(start, region);
+        self.regions.insert(start, region);
     }
 
     pub fn may_have_jit_code(&self) -> bool {
-        self.0.values().any(|region| region.is_jitted)
+        self.regions.values().any(|region| region.is_jitted)
     }
 
     pub fn modules(&self) -> impl Iterator<Item = &Rc<Module>> {
-        self.0.values().map(|region| &region.module)
+        self.regions.values().map(|region| &region.module)
+    }
+
+    pub fn interpreter(&self) -> Option<Loaded<'_>> {
+        let shifted = |(&start, region): (&u64, &Region)| {
+            region.module.runtime()?;
+            let shift = region.module.binary()?.elf.shift_of(&region.as_mapping(start))?;
+            Some((region.module.clone(), shift))
+        };
+        let found = self.interpreter.get_or_init(|| self.regions.iter().find_map(shifted));
+        let (module, shift) = found.as_ref()?;
+        Some(Loaded { runtime: module.runtime()?, binary: module.binary()?, shift: *shift })
+    }
+
+    /// The file whose code is at `address`, and what is added to that file's addresses.
+    pub fn file_at(&self, address: u64) -> Option<(&Elf, u64)> {
+        let (&start, region) = self.region(address)?;
+        let elf = &region.module.binary()?.elf;
+        Some((elf, elf.shift_of(&region.as_mapping(start))?))
     }
 
     pub fn module_at(&self, address: u64) -> Option<&Rc<Module>> {
@@ -77,7 +112,7 @@ impl AddressSpace {
     }
 
     fn region(&self, address: u64) -> Option<(&u64, &Region)> {
-        self.0.range(..=address).next_back().filter(|(_, region)| address < region.end)
+        self.regions.range(..=address).next_back().filter(|(_, region)| address < region.end)
     }
 }
 

@@ -13,8 +13,8 @@ use std::time::SystemTime;
 use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, Cache, Elf};
-use crate::model::{FileIdentity, Mapping, Tid, Timestamp};
-use crate::os::{Root, Roots, procfs};
+use crate::model::{FileIdentity, FileOffset, Mapping, Tid, Timestamp};
+use crate::os::{Root, Roots, unlinked};
 use crate::symbols::{Environment, Mode, Module};
 
 const VDSO: &str = "[vdso]";
@@ -23,7 +23,8 @@ const LARGEST_VDSO: u64 = 1 << 20;
 pub(super) const RECENTLY_MAPPED: usize = 64;
 
 /// A file without a build-id can be rewritten in place, so its time of change is part of the key.
-type Key = (PathBuf, FileIdentity, Option<SystemTime>);
+/// An archive can hold several, so for those the mapping's offset is too.
+type Key = (PathBuf, FileIdentity, Option<SystemTime>, Option<FileOffset>);
 
 pub struct Modules {
     environment: Rc<Environment>,
@@ -64,8 +65,12 @@ impl Modules {
             None if path == VDSO => FileIdentity::Inode { number: is_compat.into(), generation: 0 },
             _ => mapping.identity,
         };
-        let key = (path.to_owned(), identity, changed);
-        if let Some(module) = self.opened.get(&key).and_then(Weak::upgrade) {
+        let mut key = (path.to_owned(), identity, changed, None);
+        let member_key = (path.to_owned(), identity, changed, Some(mapping.offset));
+        let is_mapped =
+            |module: &Rc<Module>| module.binary().is_some_and(|it| it.elf.holds(mapping));
+        let known = |key| self.opened.get(key)?.upgrade().filter(is_mapped);
+        if let Some(module) = known(&key).or_else(|| known(&member_key)) {
             self.note_use(&module);
             return module;
         }
@@ -81,7 +86,8 @@ impl Modules {
         module.is_terse = matches!(self.environment.mode, Mode::Record);
         let module = Rc::new(module);
         // In a live trace, a file that was not found is looked for again through the next process.
-        if module.binary().is_some() {
+        if let Some(binary) = module.binary() {
+            key.3 = member_key.3.filter(|_| binary.elf.start != 0);
             self.remember(key, &module);
         } else if self.environment.is_replay() {
             self.absent.insert(key, module.clone());
@@ -139,7 +145,7 @@ impl Modules {
     }
 
     /// Tries the path as the process sees it, as we see it, as other containers do, and then the
-    /// mapping itself.
+    /// ways to a file that has no path.
     fn find(&mut self, mapping: &Mapping<'_>, tid: Tid, mapped_at: SystemTime) -> Option<Binary> {
         let ours = &Root::Ours;
         let by_path = |root: &Root| {
@@ -154,7 +160,8 @@ impl Modules {
         // One that has ended may have been in the container of an earlier one.
         let others = self.roots.all().filter(|_| theirs.is_none());
         theirs.iter().chain([ours]).chain(others).find_map(by_path).or_else(|| {
-            let elf = Elf::open_mapped(&procfs::mapped_file(tid, mapping), mapping, None)?;
+            let mut routes = unlinked::routes(tid, mapping).chain(unlinked::kept());
+            let elf = routes.find_map(|place| Elf::open_mapped(&place, mapping, None))?;
             Some(Binary::new(elf, theirs.as_ref().unwrap_or(ours)))
         })
     }

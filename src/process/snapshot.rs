@@ -30,7 +30,7 @@ impl Snapshot {
         snapshot.threads = procfs::threads(pid).into_iter().filter_map(named).collect();
         let (tid, _) = *snapshot.threads.first()?;
         if let Some(modules) = modules {
-            procfs::mappings(tid, |mapping| {
+            super::mappings(tid, |mapping| {
                 if jit::is_dump_name(mapping.name()) {
                     snapshot.jit_dumps.push((mapping.file().into(), mapping.identity));
                 } else {

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address_space::may_hold_jit_code;
 use super::snapshot::Snapshot;
-use super::{AddressSpace, Modules, View};
+use super::{AddressSpace, Modules, View, moved};
 use crate::model::{Body, Comm, Mapping, Pid, Record, Tid, Timestamp};
 use crate::symbols::jit::{self, Owner};
 use crate::symbols::{Environment, Jitted};
@@ -210,11 +210,22 @@ impl Processes {
         }
         let module = self.modules.open(mapping, record.tid, record.time);
         if may_hold_jit_code(mapping, &module) {
+            if self.is_moved_code(record, mapping) {
+                return;
+            }
             self.jitted(record);
         }
         let process = self.processes.entry(record.pid).or_default();
         process.threads.insert(record.tid);
         Rc::make_mut(&mut process.space).map(mapping, module);
+    }
+
+    /// Whether the code of the file that was mapped there is still what the process runs.
+    fn is_moved_code(&self, record: &Record<'_>, mapping: &Mapping<'_>) -> bool {
+        self.space(record.pid).file_at(mapping.start.0).is_some_and(|(elf, shift)| {
+            let is_live = !self.environment.is_replay();
+            elf.is_program() || (is_live && moved::is_copy(record.tid, mapping, elf, shift))
+        })
     }
 
     fn jitted(&mut self, record: &Record<'_>) -> &Jitted {

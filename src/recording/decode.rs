@@ -220,11 +220,9 @@ impl Decoder {
             (raw, added) = notes::split_raw(raw).context(TOO_SHORT)?;
             let is_plain = content == Ok(Content::Kernel)
                 || (content == Ok(Content::Probe) && !self.with_values);
-            let extra = match is_plain {
-                true => self.message(added).map(|Outline { depth, stack_end }| Extra {
-                    depth,
-                    stack_end,
-                    ..Extra::default()
+            let mut extra = match is_plain {
+                true => self.message(added).map(|Outline { depth, stack_end, stack_slots }| {
+                    Extra { depth, stack_end, stack_slots, ..Extra::default() }
                 })?,
                 false => self.message(added)?,
             };
@@ -236,6 +234,7 @@ impl Decoder {
                 Ok(content) => {
                     let (depth, stack_end) =
                         (extra.depth as usize, StackEnd::numbered(extra.stack_end));
+                    let stack_slots = std::mem::take(&mut extra.stack_slots);
                     let call = (!is_plain).then(|| RecordedCall {
                         is_return: content != Content::Probe,
                         duration: extra.duration,
@@ -245,7 +244,7 @@ impl Decoder {
                             extra.copied
                         },
                     });
-                    noted = Some(Noted { depth, stack_end, call });
+                    noted = Some(Noted { depth, stack_end, stack_slots, call });
                 }
                 Err(_) => bail!("is of a kind that only a newer rtrace can read"),
             }

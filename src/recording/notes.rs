@@ -162,6 +162,9 @@ pub struct Extra {
     pub entered_earlier: bool,
     #[prost(bool, tag = "12")]
     pub killed: bool,
+    /// For a probe, the slots of its stack that the sample has no place for.
+    #[prost(bytes = "vec", tag = "13")]
+    pub stack_slots: Vec<u8>,
 }
 
 /// The part of an `Extra` that any sample has, which is quicker to read.
@@ -171,6 +174,8 @@ pub struct Outline {
     pub depth: u32,
     #[prost(uint32, tag = "2")]
     pub stack_end: u32,
+    #[prost(bytes = "vec", tag = "13")]
+    pub stack_slots: Vec<u8>,
 }
 
 /// What perf has no record for.

@@ -293,8 +293,9 @@ impl Writer {
             sample.raw.clone_into(&mut self.fields);
         } else {
             parts.image = wants_image.then(|| StackImage::of_slots(copied)).flatten();
-            parts.extra.copied =
-                copied.without(&[SlotKind::Registers, SlotKind::Stack, SlotKind::KernelChain]);
+            parts.extra.copied = copied.without(&SlotKind::OF_STACKS);
+            parts.extra.stack_slots = copied
+                .select(|kind| matches!(kind, SlotKind::Interpreter | SlotKind::InterruptedStack));
             let result = returned.and_then(|returned| returned.value.as_ref());
             let duration = event.duration().map_or(Value::NOT_RECORDED, Value::Uint);
             let absent = Value::NOT_RECORDED;

@@ -113,7 +113,9 @@ impl Surroundings {
         Self {
             paths: selection::paths(args),
             excluded,
-            environment: Rc::new(Environment::new(mode, session.clock)),
+            environment: Rc::new(
+                Environment::new(mode, session.clock).with_interpreters(!args.native_only),
+            ),
         }
     }
 
@@ -278,6 +280,7 @@ fn request<'a>(
             directory: !args.paths.is_empty(),
         },
         plan,
+        copies_interpreters: !args.native_only,
         needs_mappings: interest == Interest::Names || coverage.needs_mappings(),
         ring_size: args.ring_size,
         verbosity: args.verbosity,

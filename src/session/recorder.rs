@@ -124,8 +124,12 @@ impl<'a> Recorder<'a> {
             .module_at(mapping.start.0)
             .filter(|_| !crate::symbols::jit::is_dump_name(mapping.name()));
         let elf = module.and_then(|module| module.binary()).map(|binary| &binary.elf);
-        let identity =
-            elf.and_then(|elf| elf.build_id()).map_or(mapping.identity, FileIdentity::of_build);
+        // The mapping that is in the recording already goes on naming code that was moved.
+        if elf.is_some_and(|elf| elf.path != mapping.file()) && mapping.may_be_jitted() {
+            return;
+        }
+        let own_id = elf.filter(|elf| elf.start == 0).and_then(|elf| elf.build_id());
+        let identity = own_id.map_or(mapping.identity, FileIdentity::of_build);
         let mapping = &Mapping { identity, ..*mapping };
         self.writer
             .data_mappings(record, elf.into_iter().flat_map(|elf| elf.constant_mappings(mapping)));

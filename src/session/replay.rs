@@ -131,7 +131,9 @@ pub fn replay(
         excluded: &[],
         prints_formats: wanted.printed_formats,
         merges_repeats: wanted.only_counts,
-        environment: Rc::new(Environment::new(mode, catalog.clock)),
+        environment: Rc::new(
+            Environment::new(mode, catalog.clock).with_interpreters(!only.native_only),
+        ),
     };
     let mut criteria = selection.criteria(args, Timestamp(0));
     criteria.all_limited = false;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
+use crate::interpreter;
 use crate::model::{Clock, Timestamp};
 
 const MOST_WARNINGS: usize = 20;
@@ -11,6 +12,8 @@ const MOST_WARNINGS: usize = 20;
 pub struct Environment {
     pub mode: Mode,
     pub clock: Clock,
+    /// None where stacks are to have only native frames.
+    pub interpreted: Option<RefCell<interpreter::Reader>>,
     warnings: RefCell<BTreeSet<String>>,
 }
 
@@ -35,7 +38,13 @@ pub enum Mode {
 
 impl Environment {
     pub fn new(mode: Mode, clock: Clock) -> Self {
-        Self { mode, clock, warnings: RefCell::default() }
+        Self { mode, clock, interpreted: None, warnings: RefCell::default() }
+    }
+
+    /// A recorder stores an interpreter's frames as they were copied.
+    pub fn with_interpreters(self, are_wanted: bool) -> Self {
+        let are_shown = are_wanted && !matches!(self.mode, Mode::Record);
+        Self { interpreted: are_shown.then(RefCell::default), ..self }
     }
 
     pub fn is_replay(&self) -> bool {

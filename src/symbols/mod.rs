@@ -1,8 +1,8 @@
 //! The names of code addresses: symbols, inlined functions and source lines, in files, in JIT code
 //! and in the kernel. It also works out, and remembers, what `unwind` asks about an address.
 //!
-//! Depends on `model`, `arch`, `os`, `binary` and `unwind`. It is told which module is where, and
-//! knows nothing of `process`.
+//! Depends on `model`, `arch`, `os`, `binary`, `unwind` and `interpreter`. It is told which module
+//! is where, and knows nothing of `process`.
 
 mod environment;
 pub mod jit;
@@ -17,4 +17,4 @@ pub use environment::{Environment, Mode};
 pub use jitted::Jitted;
 pub use kernel::KernelPlaces;
 pub use module::{Module, ModuleId};
-pub use naming::{ModuleMap, name_frames, name_recorded_frames};
+pub use naming::{ModuleMap, name_frames};

@@ -3,45 +3,51 @@
 use std::rc::Rc;
 
 use super::Module;
+use crate::interpreter::Spliced;
 use crate::model::{FileOffset, Frame, Place, ProcessAddress, Stack, StackEnd};
-use crate::unwind::{self, Backtrace, FrameKind};
+use crate::unwind::{self, FrameKind};
 
 /// The modules of one process at one time.
 pub trait ModuleMap {
     fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)>;
 }
 
-/// Each inlined function becomes a frame of its own, and counts towards `max_frames`.
-pub fn name_frames(map: &impl ModuleMap, backtrace: &Backtrace, max_frames: usize) -> Stack {
-    name(map, backtrace, max_frames, false)
-}
-
-/// The same for a recorded call chain, whose frames also say how far past their places they are.
-pub fn name_recorded_frames(
+/// Each inlined function becomes a frame of its own, and counts towards `max_frames`. In a recorded
+/// call chain, the frames also say how far past their places they are.
+pub fn name_frames<'a>(
     map: &impl ModuleMap,
-    backtrace: &Backtrace,
+    (found, end): (impl ExactSizeIterator<Item = Spliced<'a>>, StackEnd),
     max_frames: usize,
+    is_chain: bool,
 ) -> Stack {
-    name(map, backtrace, max_frames, true)
-}
-
-fn name(map: &impl ModuleMap, backtrace: &Backtrace, max_frames: usize, is_chain: bool) -> Stack {
-    let mut frames = Vec::with_capacity(backtrace.frames.len());
-    for frame in &backtrace.frames {
+    let mut frames = Vec::with_capacity(found.len());
+    for frame in found {
         if frames.len() == max_frames {
             return Stack::new(frames, StackEnd::MaxStack);
         }
-        let (places, past) = places_of(map, frame);
-        let (address, past) = (ProcessAddress(frame.pc.address()), if is_chain { past } else { 0 });
-        frames.extend(places.iter().map(|place| Frame { address, place: place.clone(), past }));
+        match frame {
+            Spliced::Native(frame) => {
+                let (places, past) = places_of(map, frame);
+                let (address, past) =
+                    (ProcessAddress(frame.pc.address()), if is_chain { past } else { 0 });
+                frames.extend(places.iter().map(|place| Frame {
+                    address,
+                    place: place.clone(),
+                    past,
+                }));
+            }
+            Spliced::Interpreted(place) => {
+                frames.push(Frame { address: ProcessAddress(0), place: place.clone(), past: 0 })
+            }
+        }
         if frames.len() > max_frames {
             frames.truncate(max_frames);
             return Stack::new(frames, StackEnd::MaxStack);
         }
     }
     // A stack that is as long as was asked for was not cut short by anything else.
-    let is_full = frames.len() == max_frames && backtrace.end != StackEnd::Complete;
-    Stack::new(frames, if is_full { StackEnd::MaxStack } else { backtrace.end })
+    let is_full = frames.len() == max_frames && end != StackEnd::Complete;
+    Stack::new(frames, if is_full { StackEnd::MaxStack } else { end })
 }
 
 /// Also says how far past them the frame's address lies.

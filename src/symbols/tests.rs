@@ -91,6 +91,11 @@ impl ModuleMap for Process {
     }
 }
 
+fn named(map: &impl ModuleMap, backtrace: &Backtrace, limit: usize, is_chain: bool) -> Stack {
+    let frames = backtrace.frames.iter().map(crate::interpreter::Spliced::Native);
+    name_frames(map, (frames, backtrace.end), limit, is_chain)
+}
+
 fn backtrace(frames: &[(Pc, FrameKind)], end: StackEnd) -> Backtrace {
     Backtrace {
         frames: frames.iter().map(|&(pc, kind)| Frame { pc, cfa: None, kind }).collect(),
@@ -116,7 +121,7 @@ fn spelled(stack: &Stack) -> Vec<String> {
 }
 
 fn names(pc: Pc, kind: FrameKind) -> Vec<String> {
-    spelled(&name_frames(&process(), &backtrace(&[(pc, kind)], StackEnd::Complete), 100))
+    spelled(&named(&process(), &backtrace(&[(pc, kind)], StackEnd::Complete), 100, false))
 }
 
 #[test]
@@ -159,7 +164,7 @@ fn inlined_frames_count_towards_the_limit() {
         (Truncated, 3, (3, MaxStack)),
         (Truncated, 4, (3, Truncated)),
     ] {
-        let stack = name_frames(&process(), &backtrace(&frames, end), limit);
+        let stack = named(&process(), &backtrace(&frames, end), limit, false);
         assert_eq!((stack.frames.len(), stack.end), expected, "{end:?} {limit}");
     }
 }
@@ -176,8 +181,8 @@ fn only_a_recorded_chain_says_how_far_past_its_place_each_address_is() {
     let (process, backtrace) = (process(), backtrace(&frames, StackEnd::Complete));
     let pasts = |stack: Stack| stack.frames.iter().map(|frame| frame.past).collect::<Vec<_>>();
     let syscall = crate::arch::SYSCALL_INSTRUCTION_SIZE as u8;
-    assert_eq!(pasts(name_recorded_frames(&process, &backtrace, 100)), [syscall, 0, 0, 1, 0]);
-    assert_eq!(pasts(name_frames(&process, &backtrace, 100)), [0; 5]);
+    assert_eq!(pasts(named(&process, &backtrace, 100, true)), [syscall, 0, 0, 1, 0]);
+    assert_eq!(pasts(named(&process, &backtrace, 100, false)), [0; 5]);
 }
 
 #[test]

@@ -272,16 +272,11 @@ pub fn stack_of(
     processes: &Processes,
 ) -> Option<Stack> {
     let graph = settings.calls.get(entry.abi, entry.number)?.call_graph?;
+    let (space, environment) = (processes.view(record), &*settings.environment);
+    let naming = stacks::Naming { space, graph, environment, copied: entry.copied };
     if let Some((end, words)) = entry.copied.of_kind(SlotKind::Chain).next() {
         let addresses: Vec<_> = words.chunks_exact(8).map(little_endian).collect();
-        let end = StackEnd::numbered(end as u32);
-        return Some(stacks::of_call_chain(processes.view(record), &addresses, end, graph));
+        return Some(naming.recorded(&addresses, Origin::Syscall, StackEnd::numbered(end as u32)));
     }
-    stacks::of_slots(
-        entry.copied,
-        Origin::Syscall,
-        graph,
-        &settings.environment,
-        processes.view(record),
-    )
+    naming.of_slots(Origin::Syscall)
 }

@@ -153,14 +153,14 @@ impl<'a> Hits<'a> {
         let mut stack = is_shown.then(stack).flatten();
         if let Some(((context, key), call)) = frame.zip(event.call.as_ref()) {
             let keeps_stack = self.keeps_stack_copies && !event.shows_entry;
-            let unneeded = [SlotKind::Registers, SlotKind::Stack, SlotKind::KernelChain];
             self.frames.entry(context).or_default().open(OpenCall {
                 key,
                 owner: call.owner,
                 event: index,
                 time: record.time,
-                copied: is_shown
-                    .then(|| hit.copied.without(if keeps_stack { &[] } else { &unneeded })),
+                copied: is_shown.then(|| {
+                    hit.copied.without(if keeps_stack { &[] } else { &SlotKind::OF_STACKS })
+                }),
                 stack: stack.take_if(|_| !event.shows_entry),
                 depth,
                 indents: is_shown && event.shows_entry,

@@ -1,7 +1,8 @@
 //! From records to events: follows threads and mappings over time, and pairs each call's entry
 //! with its exit.
 //!
-//! Depends on `model`, `abi`, `spec`, `fetch`, `probe`, `process`, `decode`, `unwind` and `symbols`.
+//! Depends on `model`, `abi`, `spec`, `fetch`, `probe`, `process`, `decode`, `unwind`,
+//! `interpreter` and `symbols`.
 
 mod calls;
 mod filter;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{BlockedCall, Body, CallEntry, NO_CPU, Record, Slots, Tid, Timestamp};
 use crate::os::procfs;
+use crate::process;
 use crate::target::Scope;
 
 /// What is needed of the threads that already run.
@@ -28,7 +29,7 @@ impl Prelude {
                 .into_iter()
                 .for_each(|comm| emit(Body::Renamed { comm, by_exec: false }));
             if self == Self::NamesAndMappings && last.replace(pid) != Some(pid) {
-                procfs::mappings(tid, |mapping| emit(Body::Mapping(mapping)));
+                process::mappings(tid, |mapping| emit(Body::Mapping(mapping)));
             }
         }
     }

@@ -44,7 +44,7 @@ impl Repeats {
         call_chain: &[u64],
         period: u64,
     ) -> bool {
-        if sample.noted.is_some_and(|noted| noted.call.is_some()) {
+        if sample.noted.is_some_and(|noted| noted.call.is_some() || !noted.stack_slots.is_empty()) {
             return false;
         }
         let key = |record: &Record<'_>, sample: &Sample<'_>| {

@@ -5,12 +5,13 @@ use std::rc::Rc;
 use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 
 use crate::arch::Registers;
+use crate::interpreter::{self, Chain, Spliced};
 use crate::model::{Frame, Place, Sample, SlotKind, Slots, Stack, StackEnd, little_endian};
 use crate::os::procfs;
 use crate::process::View;
 use crate::spec::CallGraph;
 use crate::symbols::{self, Environment, KernelPlaces, Mode};
-use crate::unwind::{self, Backtrace, FrameRecords, KernelChain, Origin, StackCopy};
+use crate::unwind::{self, Backtrace, CodeMap, FrameRecords, KernelChain, Origin, StackCopy};
 
 /// Marks a chain whose program's part comes in a later record, which we do not read.
 const USER_DEFERRED: u64 = -640_i64 as u64;
@@ -63,7 +64,7 @@ impl Unwinder {
         let (frames, graph) = self.kernel_frames(&addresses, graph);
         let origin = if in_kernel { Origin::Kernel } else { Origin::Instruction };
         // A kernel thread has no registers of a program.
-        let user = of_slots(copied, origin, graph, &self.environment, space);
+        let user = Naming { space, graph, environment: &self.environment, copied }.of_slots(origin);
         beneath(frames, user.unwrap_or_else(|| Stack::new(Vec::new(), StackEnd::Complete)))
     }
 
@@ -82,6 +83,8 @@ impl Unwinder {
         let (in_kernel, in_user) = (part(PERF_CONTEXT_KERNEL), part(PERF_CONTEXT_USER));
         let (frames, graph) = self.kernel_frames(in_kernel, graph);
         let origin = if in_kernel.is_empty() { Origin::Instruction } else { Origin::Kernel };
+        let stack_slots = Slots(sample.noted.map_or(&[], |noted| &noted.stack_slots));
+        let naming = Naming { space, graph, environment: &self.environment, copied: stack_slots };
         let noted_end = sample.noted.and_then(|noted| noted.stack_end);
         // A kernel thread has no registers of a program.
         let Some(registers) = sample.registers.map(|(abi, words)| Registers::from_perf(abi, words))
@@ -89,9 +92,10 @@ impl Unwinder {
             let is_deferred = sample.call_chain.contains(&USER_DEFERRED);
             let is_whole = in_user.is_empty() && !in_kernel.is_empty() && !is_deferred;
             let end = noted_end.or(is_whole.then_some(StackEnd::Complete));
-            return beneath(frames, recorded(space, in_user, origin, end, graph));
+            return beneath(frames, naming.recorded(in_user, origin, end));
         };
-        let copy = StackCopy(vec![(registers.stack_pointer().unwrap_or(0), sample.stack)]);
+        let mut copy = StackCopy(vec![(registers.stack_pointer().unwrap_or(0), sample.stack)]);
+        copy.0.extend(stack_slots.of_kind(SlotKind::InterruptedStack));
         let user = if graph.frame_pointers {
             let (addresses, cut) = (
                 in_user.get(1..).unwrap_or_default(),
@@ -100,72 +104,94 @@ impl Unwinder {
             let may_add_caller = self.kernel_adds_caller && is_probe && in_kernel.is_empty();
             let chain =
                 KernelChain { registers, origin, addresses, top: copy, may_add_caller, cut };
-            named(space, unwind::follow_chain(&space, &chain, graph.max_frames), graph)
+            naming.named(&unwind::follow_chain(&space, &chain, graph.max_frames), false)
         } else {
-            of_copy(space, registers, origin, &copy, graph, &self.environment)
+            naming.of_copy(registers, origin, &copy)
         };
         beneath(frames, user)
     }
 }
 
-/// None where no registers were copied.
-pub fn of_slots(
-    copied: Slots<'_>,
-    origin: Origin,
-    graph: CallGraph,
-    environment: &Environment,
-    space: View<'_>,
-) -> Option<Stack> {
-    let registers = Registers::from_kernel(copied.of_kind(SlotKind::Registers).next()?.1);
-    let copy = StackCopy(copied.of_kind(SlotKind::Stack).collect());
-    Some(of_copy(space, registers, origin, &copy, graph, environment))
+/// What the program's frames of one event are made from.
+pub struct Naming<'a> {
+    pub space: View<'a>,
+    pub graph: CallGraph,
+    pub environment: &'a Environment,
+    pub copied: Slots<'a>,
 }
 
-/// The program's frames, from its registers and a copy of its stack.
-fn of_copy(
-    space: View<'_>,
-    registers: Registers,
-    origin: Origin,
-    copy: &StackCopy<'_>,
-    graph: CallGraph,
-    environment: &Environment,
-) -> Stack {
-    let backtrace = if graph.frame_pointers {
-        unwind::unwind(&space, registers, origin, &FrameRecords(copy), graph.max_frames)
-    } else if matches!(environment.mode, Mode::Record) {
-        // A recording keeps the copy, for whoever reads it to unwind.
-        return Stack::new(Vec::new(), StackEnd::Truncated);
-    } else {
-        unwind::unwind(&space, registers, origin, copy, graph.max_frames)
-    };
-    named(space, backtrace, graph)
-}
+impl Naming<'_> {
+    /// None where no registers were copied.
+    pub fn of_slots(&self, origin: Origin) -> Option<Stack> {
+        let registers = Registers::from_kernel(self.copied.of_kind(SlotKind::Registers).next()?.1);
+        let pieces = self.copied.iter().filter(|slot| {
+            matches!(slot.kind, SlotKind::Stack | SlotKind::InterruptedStack) && slot.was_read()
+        });
+        let copy = StackCopy(pieces.map(|slot| (slot.address, slot.data)).collect());
+        Some(self.of_copy(registers, origin, &copy))
+    }
 
-/// The frames of a system call whose addresses a recording holds.
-pub fn of_call_chain(
-    space: View<'_>,
-    addresses: &[u64],
-    end: Option<StackEnd>,
-    graph: CallGraph,
-) -> Stack {
-    recorded(space, addresses, Origin::Syscall, end, graph)
-}
+    fn of_copy(&self, registers: Registers, origin: Origin, copy: &StackCopy<'_>) -> Stack {
+        let (space, max_frames) = (&self.space, self.graph.max_frames);
+        let backtrace = if self.graph.frame_pointers {
+            unwind::unwind(space, registers, origin, &FrameRecords(copy), max_frames)
+        } else if matches!(self.environment.mode, Mode::Record) {
+            // A recording keeps the copy, for whoever reads it to unwind.
+            return Stack::new(Vec::new(), StackEnd::Truncated);
+        } else {
+            unwind::unwind(space, registers, origin, copy, max_frames)
+        };
+        self.named(&backtrace, false)
+    }
 
-fn recorded(
-    space: View<'_>,
-    addresses: &[u64],
-    origin: Origin,
-    end: Option<StackEnd>,
-    graph: CallGraph,
-) -> Stack {
-    let backtrace = unwind::recorded_chain(&space, addresses, origin, end, graph.max_frames);
-    symbols::name_recorded_frames(&space, &backtrace, graph.max_frames)
-}
+    /// From the addresses that a recording holds.
+    pub fn recorded(&self, addresses: &[u64], origin: Origin, end: Option<StackEnd>) -> Stack {
+        let max_frames = self.graph.max_frames;
+        self.named(&unwind::recorded_chain(&self.space, addresses, origin, end, max_frames), true)
+    }
 
-/// Every stack that was unwound passes through here while its frames are still addresses. So this
-/// is where an interpreter's frames can be put among them, by their `cfa`.
-fn named(space: View<'_>, backtrace: Backtrace, graph: CallGraph) -> Stack {
-    symbols::name_frames(&space, &backtrace, graph.max_frames)
+    /// Puts any interpreter's frames among the native ones, and then names those.
+    fn named(&self, backtrace: &Backtrace, is_chain: bool) -> Stack {
+        let (space, max_frames, end) = (&self.space, self.graph.max_frames, backtrace.end);
+        let Some(chain) = self.interpreted(backtrace) else {
+            let native = backtrace.frames.iter().map(Spliced::Native);
+            return symbols::name_frames(space, (native, end), max_frames, is_chain);
+        };
+        let spliced = interpreter::splice(backtrace, &chain, |frame| self.evaluates(frame));
+        symbols::name_frames(space, (spliced.into_iter(), end), max_frames, is_chain)
+    }
+
+    /// Whether it is a frame of the interpreter's loop, and may be running something by now.
+    fn evaluates(&self, frame: &unwind::Frame) -> bool {
+        let (address, loaded) = (frame.pc.executing(), self.space.space.interpreter());
+        let is_at_entry = || self.space.code_at(address).is_some_and(|code| code.is_function_start);
+        loaded.is_some_and(|loaded| loaded.evaluates_at(address)) && !is_at_entry()
+    }
+
+    /// Says why, where an interpreter's frames are missing.
+    fn interpreted(&self, backtrace: &Backtrace) -> Option<Chain> {
+        let (reader, loaded) =
+            (self.environment.interpreted.as_ref()?, self.space.space.interpreter());
+        let copy = self.copied.of_kind(SlotKind::Interpreter).next();
+        let chain = copy.and_then(|(_, slots)| reader.borrow_mut().read(Slots(slots), loaded));
+        if chain.as_ref().is_some_and(|chain| chain.is_cut) {
+            self.environment.warn("some stacks had more Python frames than a record has room for; a ? stands for the outer ones".into());
+        }
+        let Some(loaded) = loaded.filter(|_| chain.is_none()) else { return chain };
+        let is_running = || {
+            let mut frames = backtrace.frames.iter();
+            frames.any(|frame| frame.pc.is_return() && self.evaluates(frame))
+        };
+        let reason = match loaded.runtime.obstacle() {
+            Some(obstacle) => obstacle,
+            None if self.environment.is_replay() || !is_running() => return None,
+            None if self.copied.0.is_empty() => "they are copied only for system calls and probes",
+            None => "the state of a thread was not found",
+        };
+        let path = loaded.binary.elf.path.display();
+        self.environment.warn(format!("stacks lack the Python frames of {path}: {reason}"));
+        None
+    }
 }
 
 fn beneath(mut kernel: Vec<Frame>, user: Stack) -> Stack {

@@ -27,6 +27,15 @@ pub struct Code {
     pub is_entry_code: bool,
     /// Goroutines or contexts start in this function, whose rules do not say so.
     pub is_runtime_root: bool,
+    /// Its function has moved to another stack, which its rules do not say.
+    pub has_switched_stacks: bool,
+    /// A runtime has made its function seem to be called, from wherever the program was.
+    pub interrupts_caller: bool,
+    /// This byte ends a call.
+    pub ends_call: bool,
+    /// What the instructions show where there is no unwind data: for a frame that runs here, and
+    /// for one that waits for a call that ends here.
+    pub inferred: [Option<Box<Rules>>; 2],
     /// For a probe here, a kernel of 6.12 or later adds the caller to its chain.
     pub kernel_adds_caller: bool,
 }
@@ -37,17 +46,21 @@ pub struct Coverage {
     rules: Option<Rules>,
     /// The rules that end just before an address that has none.
     preceding: Option<Box<Rules>>,
+    /// Those of a signal trampoline that starts at the next byte, and does not say so a byte early.
+    trampoline: Option<Box<Rules>>,
 }
 
 impl Coverage {
     /// `rules_at` gives the rules at a distance in bytes from the address.
     pub fn new(rules_at: impl Fn(i64) -> Option<Rules>) -> Self {
-        if let Some(rules) = rules_at(0) {
-            return Self { rules: Some(rules), preceding: None };
-        }
-        // The 32-bit vDSO does not start a trampoline's unwind data one byte early, as others do.
-        let trampoline = rules_at(1).filter(|rules| rules.is_signal_frame);
-        Self { rules: trampoline, preceding: rules_at(-1).map(Box::new) }
+        let rules = rules_at(0);
+        let preceding = rules.is_none().then(|| rules_at(-1)).flatten().map(Box::new);
+        let trampoline = rules_at(1).filter(|rules| rules.is_signal_frame).map(Box::new);
+        Self { rules, preceding, trampoline }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_none() && self.trampoline.is_none()
     }
 }
 
@@ -59,12 +72,17 @@ pub(super) struct Position {
 
 impl Position {
     pub fn rules(&self) -> Option<&Rules> {
-        let Coverage { rules, preceding } = &self.code.coverage;
-        match (self.pc, preceding) {
+        let Coverage { rules, preceding, trampoline } = &self.code.coverage;
+        match (self.pc, preceding, trampoline) {
             // glibc ends clone's unwind data just before its system call, which changes no frame.
-            (Pc::AfterSyscall(_), Some(preceding)) => Some(preceding),
+            (Pc::AfterSyscall(_), Some(preceding), _) => Some(preceding),
+            (Pc::Return(_), _, Some(trampoline)) => Some(trampoline),
             _ => rules.as_ref(),
         }
+    }
+
+    pub fn inferred_rules(&self) -> Option<&Rules> {
+        self.code.inferred[usize::from(self.pc.is_return())].as_deref()
     }
 
     pub fn kind(&self) -> FrameKind {
@@ -82,7 +100,7 @@ impl Position {
     }
 
     pub fn is_outermost(&self) -> bool {
-        self.code.is_runtime_root
+        (self.code.is_runtime_root && !self.is_signal_frame())
             || self.rules().map_or(self.code.is_entry_code, Rules::is_outermost)
     }
 
@@ -101,8 +119,13 @@ impl Position {
         }
     }
 
+    /// Whether its caller stopped before an instruction, and not in a call.
+    pub fn has_interrupted(&self) -> bool {
+        self.is_signal_frame() || self.code.interrupts_caller
+    }
+
     /// What the address that the caller resumes at points to.
     pub fn caller_pc(&self, address: u64) -> Pc {
-        if self.is_signal_frame() { Pc::Instruction(address) } else { Pc::Return(address) }
+        if self.has_interrupted() { Pc::Instruction(address) } else { Pc::Return(address) }
     }
 }

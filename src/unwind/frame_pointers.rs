@@ -5,7 +5,7 @@
 
 use std::convert::Infallible;
 
-use super::walk::{Walk, caller_of};
+use super::walk::Walk;
 use super::{Backtrace, CodeMap, FrameKind, Origin, Pc, StackCopy};
 use crate::arch::Registers;
 use crate::model::StackEnd;
@@ -43,7 +43,7 @@ pub fn recorded_chain(
             Pc::Return(address)
         };
         let visited = walk.visit(pc);
-        is_interrupted = visited.as_ref().is_ok_and(|position| position.is_signal_frame());
+        is_interrupted = visited.as_ref().is_ok_and(|position| position.has_interrupted());
         match visited {
             Err(StackEnd::NoUnwindInfo) if pc.is_return() => {
                 if let Err(end) = walk.push(pc, FrameKind::Unmapped) {
@@ -77,7 +77,8 @@ fn walk_to_end(
     // Unwind data leads through the frames above the first frame record.
     while !position.keeps_frame_pointer(registers.abi) {
         let is_innermost = !position.pc.is_return();
-        let caller = caller_of(&position, &registers, &chain.top)
+        let caller = walk
+            .caller_of(&position, &registers, &chain.top)
             .ok()
             // Only an innermost frame can be empty.
             .filter(|caller| {

@@ -3,6 +3,7 @@
 //! It does no I/O: what it needs comes in through [`CodeMap`] and [`StackMemory`]. It depends on
 //! `model` and `arch`, and on `binary` for the type of a row of call frame information.
 
+pub mod analysis;
 mod code;
 mod frame;
 mod frame_pointers;

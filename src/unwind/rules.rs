@@ -75,21 +75,37 @@ impl Rules {
         })
     }
 
-    /// For a signal trampoline, whose interrupted registers are in order at `offset` on the stack.
-    pub fn of_signal_frame(offset: i64) -> Self {
-        let stored = |number| (number, Rule::StoredAt(Location::Frame(offset + 8 * number as i64)));
+    fn made(frame: Location, registers: Vec<(usize, Rule)>, return_column: usize) -> Self {
+        let encoding =
+            gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+        Self { frame, registers, return_column, encoding, is_signal_frame: false }
+    }
+
+    /// For a signal trampoline, whose interrupted registers are at these offsets on the stack.
+    pub fn of_signal_frame(offsets: [i64; REGISTER_COUNT]) -> Self {
+        let stored = |offset| Rule::StoredAt(Location::Frame(offset));
+        let (roles, registers) = (arch::roles(Abi::Native), offsets.map(stored).into_iter());
+        let frame = Location::Register(roles.stack_pointer, 0);
+        let rules = Self::made(frame, registers.enumerate().collect(), roles.program_counter);
+        Self { is_signal_frame: true, ..rules }
+    }
+
+    /// From a register and its distance to the frame's address, and from there to each register
+    /// that has changed. None if the return address is among those that are lost.
+    pub(super) fn inferred(
+        (base, distance): (usize, i64),
+        changed: impl Iterator<Item = (usize, Option<i64>)>,
+    ) -> Option<Self> {
         let roles = arch::roles(Abi::Native);
-        Self {
-            frame: Location::Register(roles.stack_pointer, 0),
-            registers: (0..REGISTER_COUNT).map(stored).collect(),
-            return_column: roles.program_counter,
-            encoding: gimli::Encoding {
-                address_size: 8,
-                format: gimli::Format::Dwarf32,
-                version: 4,
-            },
-            is_signal_frame: true,
-        }
+        let pushed = roles.link.is_none().then_some((roles.program_counter, Some(-8)));
+        let rule = |offset: Option<i64>| {
+            offset.map_or(Rule::Undefined, |it| Rule::StoredAt(Location::Frame(it)))
+        };
+        let registers =
+            changed.chain(pushed).map(|(number, offset)| (number, rule(offset))).collect();
+        let return_column = roles.link.unwrap_or(roles.program_counter);
+        Some(Self::made(Location::Register(base, distance), registers, return_column))
+            .filter(|rules| !rules.is_outermost())
     }
 
     /// How far from the frame's address a register is saved.

@@ -1,10 +1,10 @@
 //! The walk from a frame to its callers. Each step uses call frame information where there is
-//! some, and the frame pointer otherwise.
+//! some, and else what the instructions show, or the frame pointer.
 
 use std::convert::Infallible;
 
 use super::code::Position;
-use super::{Backtrace, CodeMap, Frame, FrameKind, Origin, Pc, StackMemory};
+use super::{Backtrace, CodeMap, Frame, FrameKind, Origin, Pc, Rules, StackMemory};
 use crate::arch::{self, Registers};
 use crate::model::StackEnd;
 
@@ -66,6 +66,37 @@ impl<'a, M: CodeMap> Walk<'a, M> {
         caller.program_counter().ok_or(StackEnd::NoUnwindInfo)
     }
 
+    pub fn caller_of(
+        &self,
+        position: &Position,
+        callee: &Registers,
+        stack: &impl StackMemory,
+    ) -> Result<Registers, StackEnd> {
+        let by_rules = |rules: &Rules| {
+            rules.caller(callee, stack).map_err(|end| match end {
+                StackEnd::Truncated if stack.has_only_frame_records() => StackEnd::NoFramePointer,
+                end => end,
+            })
+        };
+        match (position.rules(), position.inferred_rules()) {
+            _ if position.code.has_switched_stacks && !position.is_signal_frame() => {
+                Err(StackEnd::OtherStack)
+            }
+            (Some(rules), _) => by_rules(rules),
+            (None, Some(rules)) => Some(by_rules(rules)?)
+                .filter(|caller| self.has_called(caller))
+                .ok_or(StackEnd::NoUnwindInfo),
+            (None, None) => caller_without_rules(position, callee, stack),
+        }
+    }
+
+    /// Whether a frame that was worked out resumes after a call, or in a signal's trampoline.
+    fn has_called(&self, caller: &Registers) -> bool {
+        let Some(pc) = caller.program_counter().map(Pc::Return) else { return false };
+        let position = self.map.code_at(pc.executing()).map(|code| Position { pc, code });
+        position.is_some_and(|it| it.code.ends_call || it.code.is_jitted || it.is_signal_frame())
+    }
+
     pub fn finish(self, end: StackEnd) -> Backtrace {
         // A stack that is as long as was asked for was not cut short by anything else.
         let is_full = self.frames.len() == self.limit && end != StackEnd::Complete;
@@ -93,9 +124,16 @@ fn walk_to_end(
 ) -> Result<Infallible, StackEnd> {
     let mut pc =
         walk.innermost_pc(registers.program_counter().ok_or(StackEnd::NoUnwindInfo)?, origin);
+    let mut is_elsewhere = false;
     loop {
         let position = walk.visit(pc)?;
-        let caller = caller_of(&position, &registers, stack)?;
+        let caller = walk.caller_of(&position, &registers, stack).map_err(|end| match end {
+            StackEnd::Truncated if is_elsewhere => StackEnd::OtherStack,
+            end => end,
+        })?;
+        if position.is_signal_frame() {
+            is_elsewhere = is_another_stack(&registers, &caller, stack);
+        }
         // Only an innermost frame can be empty, and only a signal can switch stacks.
         let climbs = caller.stack_pointer() > registers.stack_pointer();
         if !climbs && !position.is_signal_frame() && pc.is_return() {
@@ -105,18 +143,16 @@ fn walk_to_end(
     }
 }
 
-pub(super) fn caller_of(
-    position: &Position,
-    callee: &Registers,
+/// Whether a signal has interrupted a stack of which nothing was copied, and not the handler's own.
+fn is_another_stack(
+    handler: &Registers,
+    interrupted: &Registers,
     stack: &impl StackMemory,
-) -> Result<Registers, StackEnd> {
-    match position.rules() {
-        Some(rules) => rules.caller(callee, stack).map_err(|end| match end {
-            StackEnd::Truncated if stack.has_only_frame_records() => StackEnd::NoFramePointer,
-            end => end,
-        }),
-        None => caller_without_rules(position, callee, stack),
-    }
+) -> bool {
+    const LARGEST_SIGNAL_FRAME: u64 = 16 << 10;
+    handler.stack_pointer().zip(interrupted.stack_pointer()).is_some_and(|(inner, outer)| {
+        outer.wrapping_sub(inner) > LARGEST_SIGNAL_FRAME && stack.read(outer, 1).is_err()
+    })
 }
 
 fn caller_without_rules(

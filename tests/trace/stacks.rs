@@ -154,23 +154,16 @@ fn frame_pointers_give_the_direct_caller_once_and_stop_where_they_end() {
 }
 
 #[test]
-fn code_without_unwind_data_is_crossed_only_by_its_own_frame_pointer() {
+fn code_without_unwind_data_is_crossed_by_its_frame_pointer_or_its_instructions() {
     needs!();
-    let bare = "-g0 -fno-asynchronous-unwind-tables";
-    let event = hit(
-        &fixture("stacks", &format!("{bare} -fno-omit-frame-pointer")),
-        "plain",
-        "call-graph=dwarf",
-    );
-    assert_eq!(
-        (&symbols(&event)[..3], &event["stack_end"]),
-        (&["leaf", "middle", "main"][..], &json!("complete"))
-    );
-    let event = hit(&fixture("stacks", bare), "plain", "call-graph=dwarf");
-    assert_eq!(
-        (symbols(&event), &event["stack_end"]),
-        (vec!["leaf", "middle"], &json!("no-unwind-info"))
-    );
+    for flags in ["-fno-omit-frame-pointer", "-fomit-frame-pointer"] {
+        let program = fixture("stacks", &format!("-g0 -fno-asynchronous-unwind-tables {flags}"));
+        let event = hit(&program, "plain", "call-graph=dwarf");
+        assert_eq!(
+            (&symbols(&event)[..3], &event["stack_end"]),
+            (&["leaf", "middle", "main"][..], &json!("complete"))
+        );
+    }
 }
 
 #[test]

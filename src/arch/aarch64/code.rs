@@ -1,6 +1,6 @@
 //! What a few bytes of machine code say about a function.
 
-use super::instructions::words;
+use super::instructions::{Instruction, words};
 use crate::model::Abi;
 
 /// The kinds of ELF file that can be probed here.
@@ -29,8 +29,18 @@ pub fn is_syscall(code: &[u8]) -> bool {
     words(code).next() == Some(SVC)
 }
 
+/// Whether `code` ends with a call.
+pub fn ends_with_call(code: &[u8]) -> bool {
+    let last = code.last_chunk().map(|bytes| Instruction::decode(u32::from_le_bytes(*bytes)));
+    matches!(last, Some(Instruction::Call { .. } | Instruction::CallTo))
+}
+
+/// How far into a signal trampoline its system call can be.
+pub const TRAMPOLINE_STARTS: [u64; 1] = [4];
+
 /// If `code` starts a signal trampoline, which has no unwind data: how far above the stack pointer
-/// the interrupted registers are, in DWARF order.
-pub fn signal_frame(code: &[u8]) -> Option<i64> {
-    words(code).take(2).eq([SELECT_SIGRETURN, SVC]).then_some(312)
+/// each interrupted register is, in DWARF order.
+pub fn signal_frame(code: &[u8]) -> Option<[i64; super::REGISTER_COUNT]> {
+    let is_trampoline = words(code).take(2).eq([SELECT_SIGRETURN, SVC]);
+    is_trampoline.then(|| std::array::from_fn(|number| 312 + 8 * number as i64))
 }

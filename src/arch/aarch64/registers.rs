@@ -47,3 +47,13 @@ pub fn without_signature(address: u64) -> u64 {
 pub fn saved_signal_mask(_abi: Abi) -> u64 {
     168
 }
+
+/// How far below the thread pointer a C library's `pthread_t` points. glibc's varies by release.
+pub const GLIBC_THREAD_DISTANCES: std::ops::RangeInclusive<u64> = 0x6f0..=0x880;
+pub const MUSL_THREAD_DISTANCE: u64 = 200;
+/// From there, where glibc has the values of a thread's keys, and musl a pointer to them.
+pub const GLIBC_KEYS: u64 = 0x110;
+pub const MUSL_KEYS: u64 = 112;
+
+/// In a signal's frame, how far past `uc_stack` the interrupted stack pointer is.
+pub const INTERRUPTED_STACK_POINTER: usize = 416;

@@ -43,6 +43,11 @@ impl Saved {
         bytemuck::cast_slice(&self.0)
     }
 
+    /// None where a request of its own must ask for it.
+    pub fn thread_pointer(&self) -> Option<u64> {
+        None
+    }
+
     pub fn program_counter(&self) -> u64 {
         self.0[PC]
     }

@@ -130,9 +130,25 @@ impl<'a> Function<'a> {
                     }
                 }
                 (_, Some(effects)) => (Flow::Onward, effects),
-                (_, None) => (Flow::Other, Vec::new()),
+                // Jumps, traps and barriers write no register that a frame depends on.
+                (_, None) if word & 0x1c00_0000 == 0x1400_0000 && word >> 20 != 0xd53 => {
+                    (Flow::Other, Vec::new())
+                }
+                (_, None) => (
+                    Flow::Other,
+                    vec![Effect::Overwrite(Place::Register(word as usize & 31, 0), 8)],
+                ),
             };
-            Step { address, flow, effects }
+            let successors = match found {
+                Instruction::Jump { distance, condition } => {
+                    [condition.map(|_| address + 4), Some(address.wrapping_add_signed(distance))]
+                }
+                Instruction::JumpTo(_) | Instruction::Return => [None, None],
+                // `brk` and `udf` do not go on.
+                _ if word >> 21 == 0x6a1 || word >> 16 == 0 => [None, None],
+                _ => [Some(address + 4), None],
+            };
+            Step { address, flow, successors, effects }
         })
     }
 }

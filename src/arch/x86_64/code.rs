@@ -1,5 +1,7 @@
 //! What a few bytes of machine code say about a function.
 
+use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+
 use crate::model::Abi;
 
 /// The kinds of ELF file that run here. x32 files share the first's machine, but not its class.
@@ -30,7 +32,23 @@ pub fn is_syscall(code: &[u8]) -> bool {
     matches!(code, [0x0f, 0x05, ..] | [0xcd, 0x80, ..])
 }
 
-/// Signal trampolines have unwind data here, so none needs to be known by its code.
-pub fn signal_frame(_code: &[u8]) -> Option<i64> {
-    None
+/// Whether `code` ends with a call.
+pub fn ends_with_call(code: &[u8]) -> bool {
+    (2..=code.len().min(7)).any(|size| {
+        let found = Decoder::new(64, &code[code.len() - size..], DecoderOptions::NONE).decode();
+        found.mnemonic() == Mnemonic::Call && found.len() == size
+    })
+}
+
+/// How far into a signal trampoline its system call can be.
+pub const TRAMPOLINE_STARTS: [u64; 2] = [5, 7];
+
+/// If `code` starts a signal trampoline, for which musl and Go have no usable unwind data: how far
+/// above the stack pointer each interrupted register is, in DWARF order.
+pub fn signal_frame(code: &[u8]) -> Option<[i64; super::REGISTER_COUNT]> {
+    // Each puts rt_sigreturn's number in %rax, and makes the call.
+    const FORMS: [&[u8]; 2] =
+        [&[0xb8, 15, 0, 0, 0, 0x0f, 0x05], &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05]];
+    const IN_CONTEXT: [i64; 17] = [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16];
+    FORMS.iter().any(|form| code.starts_with(form)).then(|| IN_CONTEXT.map(|word| 40 + 8 * word))
 }

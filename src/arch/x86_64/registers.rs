@@ -65,3 +65,13 @@ pub fn without_signature(address: u64) -> u64 {
 pub fn saved_signal_mask(abi: Abi) -> u64 {
     if abi == Abi::Native { 296 } else { 248 }
 }
+
+/// How far below the thread pointer a C library's `pthread_t` points.
+pub const GLIBC_THREAD_DISTANCES: std::ops::RangeInclusive<u64> = 0..=0;
+pub const MUSL_THREAD_DISTANCE: u64 = 0;
+/// From there, where glibc has the values of a thread's keys, and musl a pointer to them.
+pub const GLIBC_KEYS: u64 = 0x310;
+pub const MUSL_KEYS: u64 = 128;
+
+/// In a signal's frame, how far past `uc_stack` the interrupted stack pointer is.
+pub const INTERRUPTED_STACK_POINTER: usize = 144;

@@ -36,6 +36,12 @@ impl Saved {
         &bytemuck::cast_slice(&self.0)[..KERNEL_REGISTERS_SIZE]
     }
 
+    /// None where a request of its own must ask for it.
+    pub fn thread_pointer(&self) -> Option<u64> {
+        const FS_BASE: usize = 21;
+        Some(self.0[FS_BASE])
+    }
+
     pub fn program_counter(&self) -> u64 {
         self.0[IP]
     }

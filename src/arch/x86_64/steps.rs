@@ -7,6 +7,7 @@ use iced_x86::{
 use crate::arch::{Effect, FIRST_VECTOR, Flow, Function, Place, Step};
 use crate::model::Abi;
 
+const BP: usize = 6;
 const SP: usize = 7;
 
 fn number(register: Register) -> Option<usize> {
@@ -47,6 +48,14 @@ fn operand(found: &Instruction, index: u32) -> Option<(Place, usize)> {
 /// For the instructions that only move bytes, or add to a pointer.
 fn plain_effects(found: &Instruction, word: usize) -> Option<Vec<Effect>> {
     use Mnemonic::*;
+    let pop = |to| {
+        let restore = Effect::Copy { to, from: Place::Memory(SP, 0), size: word };
+        vec![restore, Effect::Offset { to: SP, from: SP, by: word as i64 }]
+    };
+    if found.mnemonic() == Leave {
+        let unwind = Effect::Offset { to: SP, from: BP, by: 0 };
+        return Some([vec![unwind], pop(Place::Register(BP, 0))].concat());
+    }
     let (to, width) = operand(found, 0)?;
     let constant = found
         .try_immediate(1)
@@ -58,6 +67,7 @@ fn plain_effects(found: &Instruction, word: usize) -> Option<Vec<Effect>> {
     };
     let effect = match (found.mnemonic(), to, constant) {
         (_, Place::Register(_, 1), _) => return None,
+        (Pop, Place::Register(own, _), _) if width == word && own != SP => return Some(pop(to)),
         (Push, ..) => {
             let grow = Effect::Offset { to: SP, from: SP, by: -(word as i64) };
             let save = Effect::Copy { to: Place::Memory(SP, -(word as i64)), from: to, size: word };
@@ -109,6 +119,7 @@ fn step(found: &Instruction, abi: Abi, factory: &mut InstructionInfoFactory) -> 
         }
         FlowControl::Next => Flow::Onward,
         FlowControl::ConditionalBranch if found.near_branch_target() > found.ip() => Flow::Branch,
+        _ if found.mnemonic() == Mnemonic::Syscall => Flow::Other,
         FlowControl::Call | FlowControl::IndirectCall => Flow::Call,
         FlowControl::Return => Flow::Return,
         _ => Flow::Other,
@@ -159,7 +170,15 @@ fn step(found: &Instruction, abi: Abi, factory: &mut InstructionInfoFactory) -> 
             .filter_map(|&(place, size, _)| Some(Effect::Overwrite(place?, size)));
         read.chain(written).collect()
     });
-    Step { address: found.ip(), flow, effects }
+    let (next, target) = (Some(found.next_ip()), Some(found.near_branch_target()));
+    let successors = match found.flow_control() {
+        _ if found.mnemonic() == Mnemonic::Hlt => [None, None],
+        FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => [next, None],
+        FlowControl::ConditionalBranch => [next, target],
+        FlowControl::UnconditionalBranch => [None, target],
+        _ => [None, None],
+    };
+    Step { address: found.ip(), flow, successors, effects }
 }
 
 impl<'a> Function<'a> {

@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use super::btf::KernelTypes;
 use super::layouts::Settings;
 use super::loader::{Loader, MapSize};
-use super::{Ring, semaphores, sys};
+use super::{Ring, errands, sys};
 use crate::capture::transport::shared_memory::{SharedMemory, page_size};
 use crate::fetch::{self, Code, Op};
 
@@ -70,7 +70,10 @@ impl Instance {
                 "kept" => MapSize::Entries(kept_if(Op::Keep)),
                 "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
                 "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,
-                "semaphore_requests" => MapSize::Entries(semaphores::ring_size() as u32),
+                "unlinked_programs" if settings.keeps_programs == 0 => MapSize::Unused,
+                "semaphore_requests" | "unlinked_programs" => {
+                    MapSize::Entries(errands::ring_size() as u32)
+                }
                 "listed" | "commands" | "sites" | "places" => {
                     MapSize::Entries(given.unwrap_or(0).max(1) as u32)
                 }

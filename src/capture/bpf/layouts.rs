@@ -76,7 +76,14 @@ shared_struct! {
         pub ring_count: u32,
         /// The reader is woken each time that two to this power more bytes are unread.
         pub wake_shift: u32,
+        /// Those of an event's own program.
         pub limits: Limits,
+        /// Those of the interpreter's program, which starts at this instruction. Zero for none.
+        pub interpreter_limits: Limits,
+        pub interpreter_program: u32,
+        /// What the verifier is shown: within these lie the slots of both programs.
+        pub bounds: Limits,
+        pub keeps_programs: u32,
         /// No piece of a stack starts past this offset. Zero where no stack is copied.
         pub stack_room: u32,
         pub most_slot_bytes: u32,
@@ -221,6 +228,7 @@ shared_struct! {
         pub tid: u32,
         pub number: u32,
         pub is_compat: u32,
+        pub thread_pointer: u64,
         pub args: [u64; 6],
     }
 }
@@ -228,7 +236,7 @@ shared_struct! {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capture::memory::{LEAF_FRAMES, MOST_FRAME_RECORDS};
+    use crate::capture::stacks::{LARGEST_SIGNAL_FRAME, LEAF_FRAMES, MOST_FRAME_RECORDS};
     use crate::fetch::{self, CallFetch, CallInput, Instruction, Moment, Op, StackCopying};
     use crate::model::in_c::{InC, constants};
     use crate::model::{Descriptor, DescriptorFlag, SlotHeader, SlotKind, SlotStatus};
@@ -242,11 +250,13 @@ mod tests {
             ("Variables", fetch::VARIABLES as u64),
             ("Inputs", fetch::INPUTS.into()),
             ("ProbedAddress", fetch::PROBED_ADDRESS.into()),
+            ("ThreadPointer", fetch::THREAD_POINTER.into()),
             ("Zero", fetch::ZERO.into()),
             ("MostSteps", fetch::MOST_STEPS.into()),
             ("Numbers", crate::abi::NUMBERS.into()),
             ("LeafFrames", LEAF_FRAMES as u64),
             ("MostFrameRecords", MOST_FRAME_RECORDS as u64),
+            ("LargestSignalFrame", LARGEST_SIGNAL_FRAME as u64),
             ("ScratchFields", SCRATCH_FIELDS as u64),
             ("PathPrefix", PATH_PREFIX.len() as u64),
             ("SemaphoreWaitNs", SEMAPHORE_WAIT_NS),

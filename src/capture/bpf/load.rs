@@ -12,7 +12,7 @@ use super::instance::{Blueprint, Instance};
 use super::layouts::{Settings, Status};
 use super::loader::{self, Kind};
 use super::sites::SiteTable;
-use super::{Tracer, semaphores, settings};
+use super::{Tracer, errands, settings};
 use crate::capture::Request;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::error::note;
@@ -22,7 +22,7 @@ use crate::target::Scope;
 
 const MOST_RINGS: usize = 32;
 /// For the scratch space of all the hits that can be in progress at once.
-const SCRATCH_BUDGET: u32 = 16 << 20;
+const SCRATCH_BUDGET: u32 = 24 << 20;
 const MOST_SCRATCHES: u32 = 1024;
 /// Any other tracepoint's program has the name of its tracepoint.
 const ON_TRAP: &str = "on_trap";
@@ -57,11 +57,16 @@ impl Tracer {
         let is_system_wide = matches!(request.scope, Scope::System { .. });
         let check_threads = [needs.uprobes && !in_whole_processes, needs.kprobes]
             .map(|is_needed| is_needed && !is_system_wide);
-        let follows_threads = needs.system_calls || check_threads.contains(&true);
+        let keeps_programs = request.has_stacks();
+        let follows_threads = needs.system_calls || check_threads.contains(&true) || keeps_programs;
         if follows_threads {
             builder.add_threads(needs.system_calls, check_threads[1], calls)?;
         }
-        let (mut hooks, mut _semaphores) = (Vec::new(), None);
+        let (mut hooks, mut _errands) = (Vec::new(), Vec::new());
+        if let Some(threads) = builder.instances.first().filter(|_| keeps_programs) {
+            let requests = threads.loader.map("unlinked_programs")?;
+            _errands.push(errands::serve(requests, errands::keep_program)?);
+        }
         for (is_in_kernel, is_needed) in [(false, needs.uprobes), (true, needs.kprobes)] {
             if is_needed {
                 let table = SiteTable::new(request.plan, is_in_kernel)?;
@@ -73,8 +78,8 @@ impl Tracer {
                 if let Some(instance) =
                     builder.instances.last().filter(|_| table.raises_semaphores())
                 {
-                    _semaphores =
-                        Some(semaphores::serve(instance.loader.map("semaphore_requests")?)?);
+                    let requests = instance.loader.map("semaphore_requests")?;
+                    _errands.push(errands::serve(requests, errands::raise_semaphore)?);
                 }
                 hooks.extend(table.hooks);
             }
@@ -102,7 +107,7 @@ impl Tracer {
             status,
             hooks,
             links: Vec::new(),
-            _semaphores,
+            _errands,
             reported_lost: 0,
         })
     }
@@ -136,16 +141,20 @@ impl Builder<'_> {
         calls: &CallPrograms,
     ) -> Result<()> {
         let stacks = self.request.calls.iter().filter_map(|(.., config)| config.call_graph);
-        let settings = Settings {
+        let (mut stacks, mut code) = (stacks.peekable(), calls.code.clone());
+        let mut settings = Settings {
             scratch_count: 2 * procfs::cpus("possible")?.last().map_or(1, |last| last + 1),
             describes: 1,
             reports_threads: reports.into(),
+            keeps_programs: self.request.has_stacks().into(),
             keeps_ended_threads: keeps_ended.into(),
             ..self.common
         };
+        if self.request.copies_interpreters && stacks.peek().is_some() {
+            settings = settings.with_interpreter(&mut code);
+        }
         let entries = &[("commands", calls.by_command.len())];
-        let blueprint =
-            Blueprint::new(settings.with_room(calls.limits, stacks), &calls.code, entries);
+        let blueprint = Blueprint::new(settings.with_room(calls.limits, stacks), &code, entries);
         let instance = self.add(reports.then_some("system calls"), blueprint)?;
         instance.fill_array("calls", &calls.by_number)?;
         instance
@@ -169,7 +178,7 @@ impl Builder<'_> {
     ) -> Result<()> {
         let sites = self.request.plan.sites.iter();
         let sites = sites.filter(|site| site.location.is_in_kernel() == is_in_kernel);
-        let settings = Settings {
+        let mut settings = Settings {
             may_sleep: (!is_in_kernel).into(),
             is_in_kernel: is_in_kernel.into(),
             checks_threads: checks_threads.into(),
@@ -177,7 +186,12 @@ impl Builder<'_> {
             ..self.common
         };
         let limits = Limits::for_programs(sites.clone().map(|site| &site.program));
-        let mut settings = settings.with_room(limits, sites.filter_map(|site| site.call_graph));
+        let mut stacks = sites.filter_map(|site| site.call_graph).peekable();
+        let mut code = table.code.clone();
+        if self.request.copies_interpreters && stacks.peek().is_some() {
+            settings = settings.with_interpreter(&mut code);
+        }
+        settings = settings.with_room(limits, stacks);
         // A kprobe cannot be preempted, but an interrupt's can fire within it.
         let affordable = (SCRATCH_BUDGET / settings.scratch_size()).min(MOST_SCRATCHES);
         let cpu_count = self.cpu_count as u32;
@@ -191,7 +205,7 @@ impl Builder<'_> {
             ("probes", "on_uprobe", Kind::Uprobe)
         };
         let entries = &[("sites", table.sites.len()), ("places", table.places.len())];
-        let instance = self.add(Some(title), Blueprint::new(settings, &table.code, entries))?;
+        let instance = self.add(Some(title), Blueprint::new(settings, &code, entries))?;
         instance.fill_array("sites", &table.sites)?;
         instance.fill_hash("places", table.places.iter().copied())?;
         self.programs.push((self.instances.len() - 1, name, kind));

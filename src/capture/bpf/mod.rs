@@ -1,6 +1,7 @@
 //! System calls, probe hits, signals and exits, from the BPF program in `program/`.
 
 mod btf;
+mod errands;
 #[cfg(test)]
 mod executor_tests;
 mod instance;
@@ -8,7 +9,6 @@ mod layouts;
 mod load;
 mod loader;
 mod ring;
-mod semaphores;
 mod settings;
 mod sites;
 mod sys;
@@ -45,8 +45,8 @@ pub struct Tracer {
     probe_programs: [Option<OwnedFd>; 2],
     hooks: Vec<Hook>,
     links: Vec<OwnedFd>,
-    /// Keeps the thread that raises semaphores running.
-    _semaphores: Option<std::io::PipeWriter>,
+    /// Keep the threads that run errands alive.
+    _errands: Vec<std::io::PipeWriter>,
     reported_lost: u64,
 }
 

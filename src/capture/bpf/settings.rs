@@ -6,8 +6,9 @@ use bytemuck::Zeroable;
 use super::layouts::{ListedKey, Listing, SCRATCH_FIELDS, ScopeKind, Settings};
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::capture::Request;
-use crate::capture::memory::{LEAF_FRAMES, MOST_FRAME_RECORDS};
-use crate::fetch::Limits;
+use crate::capture::stacks::{LEAF_FRAMES, MOST_FRAME_RECORDS};
+use crate::fetch::{Code, Limits};
+use crate::interpreter;
 use crate::model::SlotHeader;
 use crate::os::procfs;
 use crate::spec::CallGraph;
@@ -44,29 +45,44 @@ impl Settings {
         })
     }
 
+    /// Has each stack come with any interpreter's frames, by a program that is added to `code`.
+    pub fn with_interpreter(self, code: &mut Code) -> Self {
+        let interpreter_program = code.add(&interpreter::program());
+        Self { interpreter_program, interpreter_limits: interpreter::limits(), ..self }
+    }
+
     /// Makes room in a record for what `limits` allow, and for the largest of the stacks.
     pub fn with_room(self, limits: Limits, stacks: impl Iterator<Item = CallGraph>) -> Self {
+        let in_pieces = |size: usize| size + (size / PIECE + 2) * (SLOT + 8);
         let copied = |graph: CallGraph| {
-            let (size, records) = match graph.stack_size as usize {
-                _ if graph.frame_pointers => (LEAF_FRAMES, MOST_FRAME_RECORDS),
-                size => (size, 0),
-            };
-            size + (size / PIECE + 2) * (SLOT + 8) + records * (SLOT + 16)
+            if graph.frame_pointers {
+                in_pieces(LEAF_FRAMES) + MOST_FRAME_RECORDS * (SLOT + 16)
+            } else {
+                // A signal's handler may have a stack of its own.
+                2 * in_pieces(graph.stack_size as usize)
+            }
         };
+        let mut bounds = limits;
+        if self.interpreter_program != 0 {
+            let Limits { room, longest_copy, .. } = self.interpreter_limits;
+            let longest = longest_copy.max(limits.longest_copy) as usize;
+            bounds = Limits::new(limits.size() + SLOT + room as usize, longest, 0);
+        }
         let kernel_chain = usize::from(self.is_in_kernel) * (SLOT + PIECE);
-        let before = limits.size() + kernel_chain + SLOT + KERNEL_REGISTERS_SIZE;
+        let before = bounds.size() + kernel_chain + SLOT + KERNEL_REGISTERS_SIZE;
         let stack_room = stacks.map(copied).max().map(|size| before + size);
         Self {
             limits,
+            bounds,
             stack_room: stack_room.unwrap_or(0) as u32,
-            most_slot_bytes: stack_room.map_or(limits.size(), |room| room + SLOT + PIECE) as u32,
+            most_slot_bytes: stack_room.map_or(bounds.size(), |room| room + SLOT + PIECE) as u32,
             ..self
         }
     }
 
     /// The verifier cannot tell that a string's last piece ends within its limit.
     pub fn scratch_size(&self) -> u32 {
-        SCRATCH_FIELDS as u32 + self.most_slot_bytes + self.limits.longest_copy.min(PIECE as u32)
+        SCRATCH_FIELDS as u32 + self.most_slot_bytes + self.bounds.longest_copy.min(PIECE as u32)
     }
 }
 

@@ -8,7 +8,7 @@ use super::sys::{self, Call};
 use super::tracer::Tracer;
 use super::trap_action::ACTIONS;
 use crate::abi;
-use crate::capture::memory::{ThreadMemory, ThreadView};
+use crate::capture::memory::ThreadView;
 use crate::fetch::{self, Moment};
 use crate::model::{Body, CallEntry, CallExit, Pid, Slots, Tid, Timestamp};
 
@@ -81,7 +81,7 @@ impl Tracer<'_> {
         if let Some(graph) = fetch.call_graph().filter(|_| !self.is_launching)
             && let Some(saved) = sys::registers(tid)
         {
-            ThreadMemory(tid).copy_stack(&mut copied, saved.as_kernel(), graph);
+            self.copy_stack(&mut copied, tid, &saved, graph);
         }
         // The time is taken last, so that a duration leaves out the copying.
         let now = self.setup.clock.now();

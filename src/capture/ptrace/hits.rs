@@ -118,7 +118,7 @@ impl<'a> Tracer<'a> {
                 continue;
             };
             if let Some(graph) = site.call_graph {
-                ThreadMemory(tid).copy_stack(&mut copied, saved.as_kernel(), graph);
+                self.copy_stack(&mut copied, tid, saved, graph);
             }
             let (address, period) = (ProcessAddress(address), site.period);
             let hit = Hit { site: site.index, address, comm, period, ..Hit::default() };

@@ -48,6 +48,7 @@ struct Setup<'a> {
     calls: CallPrograms,
     points: points::Points,
     follows_threads: bool,
+    copies_interpreters: bool,
     needs_mappings: bool,
     inherit: bool,
     /// Whether a seccomp filter picks the calls to stop at. It cannot be removed.
@@ -112,6 +113,7 @@ impl Ptrace {
             calls: CallPrograms::new(request.calls, request.copying),
             points: points::Points::new(request.plan)?,
             follows_threads: request.needs.system_calls,
+            copies_interpreters: request.copies_interpreters,
             needs_mappings: request.needs_mappings,
             inherit: request.inherit,
             is_filtered,

@@ -189,6 +189,17 @@ pub fn registers(tid: Tid) -> Option<Saved> {
     transfer(arch::REGISTER_REQUESTS[0], tid, &mut saved).map(|()| saved)
 }
 
+pub fn thread_pointer(tid: Tid, saved: &Saved) -> Option<u64> {
+    const NT_ARM_TLS: usize = 0x401;
+    saved.thread_pointer().or_else(|| {
+        let mut word = 0_u64;
+        let set = libc::iovec { iov_base: (&raw mut word).cast(), iov_len: size_of_val(&word) };
+        // SAFETY: a request for a set keeps within the word.
+        unsafe { with(linux_raw_sys::ptrace::PTRACE_GETREGSET, tid, NT_ARM_TLS, set) }?;
+        Some(word)
+    })
+}
+
 /// One word of the vector registers, which have two each.
 pub fn vector_word(tid: Tid, index: usize) -> Option<u64> {
     let mut words = [0_u64; 66];

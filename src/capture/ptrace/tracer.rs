@@ -14,10 +14,13 @@ use super::holder::{Control, news};
 use super::space::Space;
 use super::sys::{self, Stop};
 use super::trap_action::ActionChange;
+use crate::arch::Saved;
+use crate::capture::stacks::{StackCopier, ThreadState};
 use crate::error::note;
 use crate::fetch::Executor;
 use crate::model::{Body, CallEntry, Comm, Death, NO_CPU, Pid, Record, Tid, Timestamp};
-use crate::os::procfs;
+use crate::os::{procfs, unlinked};
+use crate::spec::CallGraph;
 use crate::target::{Scope, privileged};
 
 /// A thread can be renamed from outside, so its name is read again after this long.
@@ -62,6 +65,7 @@ pub struct Tracer<'a> {
     pub is_muted: bool,
     pub call_executor: Executor,
     pub probe_executor: Executor,
+    stack_copier: StackCopier,
     /// How many hits each site has counted.
     pub hits: Vec<u64>,
     /// The processes that ignore SIGTRAP, whatever our breakpoints have made of that.
@@ -88,6 +92,7 @@ impl<'a> Tracer<'a> {
             is_muted: false,
             call_executor: Executor::new(setup.calls.limits),
             probe_executor: Executor::new(setup.points.limits),
+            stack_copier: StackCopier::new(setup.copies_interpreters),
             hits,
             trap_ignorers,
             lent,
@@ -178,6 +183,12 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    pub fn copy_stack(&mut self, copied: &mut Vec<u8>, tid: Tid, saved: &Saved, graph: CallGraph) {
+        let Some(pid) = self.threads.get(&tid).map(|thread| thread.pid) else { return };
+        let (registers, thread_pointer) = (saved.as_kernel(), sys::thread_pointer(tid, saved));
+        self.stack_copier.copy(copied, &ThreadState { pid, tid, registers, thread_pointer }, graph);
+    }
+
     /// Reports the name if it has changed.
     pub fn comm(&mut self, tid: Tid, now: Timestamp) -> Comm {
         let Some(thread) = self.threads.get_mut(&tid) else { return Comm::default() };
@@ -203,6 +214,7 @@ impl<'a> Tracer<'a> {
         };
         thread.space.borrow_mut().look(tid, &self.setup.points, |mapping| {
             if self.setup.needs_mappings {
+                unlinked::keep_mapped(tid, mapping);
                 self.emit_now(tid, Body::Mapping(*mapping));
             }
         });

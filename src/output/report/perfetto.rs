@@ -260,11 +260,17 @@ impl Perfetto {
         };
         let stack = event.stack.as_ref().map(|stack| {
             let name = |frame: &crate::model::Frame| {
-                frame
-                    .place
-                    .symbol
-                    .as_deref()
-                    .map_or_else(|| format!("{:#x}", frame.address.0), escaped)
+                let place = &frame.place;
+                let symbol = place.symbol.as_deref().map(escaped);
+                match (place.language, place.file_name().zip(place.line)) {
+                    (None, _) => symbol.unwrap_or_else(|| format!("{:#x}", frame.address.0)),
+                    (Some(language), source) => {
+                        let source =
+                            source.map(|(file, line)| format!(" {}:{line}", escaped(file)));
+                        let symbol = symbol.as_deref().unwrap_or("?");
+                        format!("{symbol} ({language}){}", source.unwrap_or_default())
+                    }
+                }
             };
             DebugAnnotation {
                 name: "stack".into(),

@@ -184,7 +184,7 @@ impl Profile {
             place.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
         let mut function = Function {
             symbol: text(place.symbol.as_deref()),
-            module: text(file),
+            module: text(place.language.map_or(file, |_| place.file_name())),
             inlined: place.inlined,
         };
         if !self.functions.has_room_for(&function) {

@@ -1,14 +1,12 @@
 //! Source lines, from the line tables.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use super::scope::nested_at;
-use crate::binary::{Die, Reader};
+use crate::binary::Die;
 use crate::model::FileAddress;
 use crate::probe::ProbeFile;
 
@@ -38,17 +36,7 @@ fn file_indices(root: Die, wanted: &Path) -> Vec<u64> {
     let Some(header) = unit.line_program.as_ref().map(|program| program.header()) else {
         return Vec::new();
     };
-    let part = |text: Reader| PathBuf::from(OsStr::from_bytes(text.slice()));
-    let is_it = |index: &u64| {
-        let path = header.file(*index).map(|file| {
-            let parts = [file.directory(header), Some(file.path_name())]
-                .into_iter()
-                .flatten()
-                .filter_map(|value| unit.attr_string(value).ok());
-            unit.comp_dir.into_iter().chain(parts).map(part).collect::<PathBuf>()
-        });
-        path.is_some_and(|path| path.ends_with(wanted))
-    };
+    let is_it = |index: &u64| root.source_file(*index).is_some_and(|path| path.ends_with(wanted));
     (0..=header.file_names().len() as u64).filter(is_it).collect()
 }
 

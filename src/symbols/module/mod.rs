@@ -2,7 +2,7 @@
 
 mod code;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::jit::{Details, Line};
 use crate::binary::{Binary, LoneCfi, SourceFrame, Symbol, demangle};
+use crate::interpreter::Runtime;
 use crate::model::{FileAddress, FileOffset, Place};
 use crate::unwind::Code;
 
@@ -33,6 +34,7 @@ pub struct Module {
     /// Its places have no lines and no inlined functions, which take long to load.
     pub is_terse: bool,
     was_missed: Cell<bool>,
+    runtime: OnceCell<Option<Runtime>>,
     code: RefCell<FxHashMap<FileOffset, Rc<Code>>>,
     places: RefCell<FxHashMap<FileOffset, Rc<[Rc<Place>]>>>,
     functions: RefCell<FxHashMap<FileOffset, Rc<Place>>>,
@@ -66,6 +68,7 @@ impl Module {
             jitted: None,
             is_terse: false,
             was_missed: Cell::new(false),
+            runtime: OnceCell::new(),
             code: RefCell::default(),
             places: RefCell::default(),
             functions: RefCell::default(),
@@ -86,6 +89,11 @@ impl Module {
 
     pub fn binary(&self) -> Option<&Binary> {
         self.binary.as_ref()
+    }
+
+    /// The interpreter that it holds.
+    pub fn runtime(&self) -> Option<&Runtime> {
+        self.runtime.get_or_init(|| Runtime::of(self.binary.as_ref()?)).as_ref()
     }
 
     /// Whether a name was wanted from it, and it had no file to take one from.

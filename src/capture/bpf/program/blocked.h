@@ -21,7 +21,7 @@ int list_blocked(struct task_iteration *iteration) {
     read_kernel(&registers, sizeof registers, (u64)typed_registers(typed_task));
     if (!is_inside_call(&registers)) return 0;
     bool compat = in_compat_call(typed_task);
-    struct blocked_thread thread = {visible_pid(task), visible_id(task), registers.number, compat};
+    struct blocked_thread thread = {visible_pid(task), visible_id(task), registers.number, compat, thread_pointer(task)};
     read_arguments(thread.args, &registers, compat);
     seq_write(output, &thread, sizeof thread);
     seq_write(output, &registers, sizeof registers);

@@ -54,7 +54,10 @@ GLOBAL int report_entry(u32 id, struct thread *thread, u32 flags) {
     run_program(s, id, program_of(fetch, thread, MOMENT_ENTRY), ARGUMENT_INPUTS | 1 << CALL_INPUT_STACK_POINTER);
     thread->met_missing_page = s->met_missing_page;
     // Until a launched target's exec, the stack is that of rtrace.
-    if (fetch->stack_copying && !launching) copy_stack(id, fetch->stack_copying, fetch->stack_size);
+    if (fetch->stack_copying && !launching) {
+        copy_interpreted_frames(s, id);
+        copy_stack(id, fetch->stack_copying, fetch->stack_size);
+    }
     // The time is taken last, so that a duration leaves out the copying.
     flags |= thread->compat ? RECORD_FLAG_COMPAT : 0;
     record->header = header_of(thread, RECORD_KIND_ENTRY, flags, thread->number);

@@ -37,10 +37,14 @@ INLINE struct slot_header header_for(struct instruction *i, u64 address, u32 siz
     return (struct slot_header){address, size, i->kind, state, i->tag};
 }
 
+INLINE struct slot_header *open_for_bytes(struct scratch *s) {
+    return s->used > s->room ? 0 : open_slot(s, settings.bounds.room);
+}
+
 // Adds a slot without bytes. Like each step, it returns non-zero to stop the program.
 LOCAL int mark(struct scratch *s, struct instruction *i, u64 address, u8 state) {
-    struct slot_header *at = open_slot(s, settings.limits.end);
-    if (!at) return 1;
+    struct slot_header *at = open_slot(s, settings.bounds.end);
+    if (!at || s->used > s->last_mark) return 1;
     if (state == SLOT_STATUS_UNREADABLE) s->met_missing_page = 1;
     close_slot(s, at, header_for(i, address, 0, state));
     return 0;
@@ -52,11 +56,11 @@ INLINE u64 value_of(struct scratch *s, u8 variable) { return s->variables[variab
 INLINE int copy_bytes(struct scratch *s, struct instruction *i, u64 address, u64 length) {
     if (!address || !length) return 0;
     u64 limit = (is_known(s, i->to) ? value_of(s, i->to) : 0) + i->limit;
-    u64 size = smaller(length, limit), longest = settings.limits.longest_copy;
+    u64 size = smaller(length, limit), longest = settings.bounds.longest_copy;
     PIN(size);
     if (size > longest) size = longest;
     if (!size) return mark(s, i, address, SLOT_STATUS_CUT);
-    struct slot_header *at = open_slot(s, settings.limits.room);
+    struct slot_header *at = open_for_bytes(s);
     if (!at) return mark(s, i, address, SLOT_STATUS_NO_ROOM);
     if (read_target(at + 1, size, address)) return mark(s, i, address, SLOT_STATUS_UNREADABLE);
     close_slot(s, at, header_for(i, address, size, size < length ? SLOT_STATUS_CUT : SLOT_STATUS_READ));
@@ -66,9 +70,9 @@ INLINE int copy_bytes(struct scratch *s, struct instruction *i, u64 address, u64
 // A page at each step, so that none past the string's end is ever brought in.
 INLINE int copy_string(struct scratch *s, struct instruction *i, u64 address) {
     if (!address) return 0;
-    struct slot_header *at = open_slot(s, settings.limits.room);
+    struct slot_header *at = open_for_bytes(s);
     if (!at) return mark(s, i, address, SLOT_STATUS_NO_ROOM);
-    u64 longest = settings.limits.longest_copy, most = smaller(i->limit + 1ull, longest);
+    u64 longest = settings.bounds.longest_copy, most = smaller(i->limit + 1ull, longest);
     u64 done = s->progress, last = smaller(most - done, PAGE - (address + done) % PAGE) - 1;
     PIN(done);
     PIN(last);
@@ -86,7 +90,7 @@ INLINE int copy_string(struct scratch *s, struct instruction *i, u64 address) {
 }
 
 INLINE int describe(struct scratch *s, u32 id, struct instruction *i, u32 fd) {
-    struct slot_header *at = open_slot(s, settings.limits.room);
+    struct slot_header *at = open_for_bytes(s);
     if (!at) return mark(s, i, fd, SLOT_STATUS_NO_ROOM);
     if (!describe_fd(id, fd)) close_slot(s, at, header_for(i, fd, s->progress, SLOT_STATUS_READ));
     return 0;
@@ -167,18 +171,25 @@ GLOBAL int step(u32 id, u32 index) {
 }
 LOOP_BODY(step)
 
-// Fills the scratch space with the slots of the program at `start`. `inputs` has a bit for each
-// variable that the caller has set. Returns false if the program discards the event.
-INLINE bool run_program(struct scratch *s, u32 id, u32 start, u64 inputs) {
-    s->met_missing_page = s->has_frame = 0;
-    if (!start) return 1;
+// Adds the slots of the program at `start`, which may take as much as `limits` allow past `base`.
+INLINE bool execute(struct scratch *s, u32 id, u32 start, u64 inputs, u32 base, const volatile struct limits *limits) {
     s->variables[ZERO] = s->progress = 0;
     s->known = inputs | 1ull << ZERO;
+    s->room = base + limits->room;
+    s->last_mark = base + limits->end;
     s->next = start;
     s->outcome = RUNNING;
     LOOP(step, MOST_STEPS, id);
     if (s->outcome != RUNNING) return s->outcome == ENDED;
-    struct slot_header *at = open_slot(s, settings.limits.end + sizeof *at);
-    if (at) close_slot(s, at, (struct slot_header){0, 0, SLOT_KIND_OVERFLOW, SLOT_STATUS_NO_ROOM});
+    struct slot_header *at = open_slot(s, settings.bounds.end + sizeof *at);
+    if (at && s->used <= s->last_mark + sizeof *at)
+        close_slot(s, at, (struct slot_header){0, 0, SLOT_KIND_OVERFLOW, SLOT_STATUS_NO_ROOM});
     return 1;
+}
+
+// Fills the scratch space with the slots of an event's own program. `inputs` has a bit for each
+// variable that the caller has set. Returns false if the program discards the event.
+INLINE bool run_program(struct scratch *s, u32 id, u32 start, u64 inputs) {
+    s->met_missing_page = s->has_frame = 0;
+    return !start || execute(s, id, start, inputs, 0, &settings.limits);
 }

@@ -6,11 +6,13 @@ enum {
     VARIABLES = 64,
     INPUTS = 40,
     PROBED_ADDRESS = 39,
+    THREAD_POINTER = 37,
     ZERO = 63,
     MOST_STEPS = 524288,
     NUMBERS = 640,
     LEAF_FRAMES = 1024,
     MOST_FRAME_RECORDS = 1024,
+    LARGEST_SIGNAL_FRAME = 16384,
     SCRATCH_FIELDS = 768,
     PATH_PREFIX = 14,
     SEMAPHORE_WAIT_NS = 1000000000,
@@ -30,6 +32,8 @@ enum {
     SLOT_KIND_VALUE = 8,
     SLOT_KIND_OVERFLOW = 9,
     SLOT_KIND_KERNEL_CHAIN = 10,
+    SLOT_KIND_INTERPRETER = 11,
+    SLOT_KIND_INTERRUPTED_STACK = 12,
     SLOT_KIND_CHAIN = 64,
     SLOT_KIND_TYPE = 65,
 };
@@ -200,6 +204,10 @@ struct settings {
     u32 ring_count;
     u32 wake_shift;
     struct limits limits;
+    struct limits interpreter_limits;
+    u32 interpreter_program;
+    struct limits bounds;
+    u32 keeps_programs;
     u32 stack_room;
     u32 most_slot_bytes;
     u32 scratch_count;
@@ -323,5 +331,6 @@ struct blocked_thread {
     u32 tid;
     u32 number;
     u32 is_compat;
+    u64 thread_pointer;
     u64 args[6];
 };

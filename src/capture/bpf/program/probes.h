@@ -121,7 +121,7 @@ static long await_semaphore(u32 index, struct semaphore_request *request) {
     return semaphore_at(request->address) != request->count || monotonic_ns() - request->time > SEMAPHORE_WAIT_NS;
 }
 
-// Has semaphores.rs raise it, before the code that tests it can run.
+// Has errands.rs raise it, before the code that tests it can run.
 GLOBAL int raise_semaphore(u64 address, u32 tid) {
     if (!settings.raises_semaphores) return 0;
     enum { MOST_REPEATS = 1 << 23 };
@@ -149,6 +149,7 @@ static long visit_site(u32 index, struct visit *visit) {
     record->period = pick(site);
     s->used = 0;
     if (record->period && run_program(s, visit->id, site->program, HIT_INPUTS)) {
+        if (site->stack_copying) copy_interpreted_frames(s, visit->id);
         if (settings.is_in_kernel && settings.stack_room && site->stack_copying)
             copy_kernel_chain(s, visit->context, 8 * site->kernel_frames);
         send_hit(visit->id, number);

@@ -21,12 +21,13 @@ struct scratch {
     u32 is_claimed;
     u32 next;     // the instruction
     u32 used;     // by the slots
+    u32 room, last_mark; // the running program's limits, counted from the record's first slot
     u32 progress; // the bytes of the slot that is being copied
     u32 word;     // the size of the target's pointers
     u8 outcome;
     u8 has_frame;
     u8 met_missing_page;
-    u8 padding;
+    u8 stack_kind;
     // A record's fixed part ends where its slots start. This is the largest.
     struct entry_record fixed;
     u8 slots[];

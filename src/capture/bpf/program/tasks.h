@@ -1,7 +1,10 @@
 // Following threads from their fork to their end, and reporting their signals.
 #pragma once
+#include "stack.h"
 #include "threads.h"
 
+OFFSET(mm_struct__exe_file);
+OFFSET(inode__i_nlink);
 OFFSET(task_struct__signal);
 OFFSET(task_struct__exit_code);
 OFFSET(signal_struct__live);
@@ -21,10 +24,20 @@ INLINE bool report_task(struct task_record *record) {
     return submit(&record->header, sizeof *record);
 }
 
+struct map unlinked_programs SECTION("maps") = {MAP_RINGBUF};
+
+// Has errands.rs hold a program that has no path, such as a memfd, while its process still lives.
+INLINE void keep_if_unlinked(u32 pid) {
+    u64 task = current_task(), file = POINTER(POINTER(task, task_struct__mm), mm_struct__exe_file);
+    if (!FIELD(u32, POINTER(file, file__f_inode), inode__i_nlink))
+        ring_output(&unlinked_programs, &pid, sizeof pid, FORCE_WAKEUP);
+}
+
 SECTION("raw_tp/sched_process_exec")
 int sched_process_exec(u64 *context) {
     struct thread *thread = traced_thread(1);
     if (!thread) return 0;
+    if (settings.keeps_programs) keep_if_unlinked(thread->pid);
     u32 former_tid = thread->tid;
     thread->tid = thread->pid;
     // This record only renames a thread. A first thread that is in no reported call has no use for it.

@@ -1,0 +1,143 @@
+//! Where each version keeps what we read, in a 64-bit build with the global lock.
+//!
+//! The offsets are those of `PyThreadState`, of the frame and of `PyCodeObject` in its headers.
+
+use std::ops::Range;
+
+pub const OBJECT_TYPE: u64 = 8;
+/// A type's `tp_basicsize`.
+pub const TYPE_SIZE: u64 = 32;
+/// Of a string in characters, and of a bytes object.
+pub const LENGTH: u64 = 16;
+pub const BYTES_DATA: u64 = 32;
+pub const STRING_STATE: u64 = 32;
+/// These bits of that say that a string has its characters after its header, and that they are ASCII.
+pub const COMPACT: u64 = 0x20;
+pub const ASCII: u64 = 0x40;
+/// A frame that belongs to a generator is shown even before its first instruction.
+pub const OWNED_BY_GENERATOR: u8 = 1;
+/// A frame with this owner or a later one only marks an entry from C.
+pub const OWNED_BY_C: u8 = 3;
+/// From 3.14, a frame's reference to its code has flags in these bits.
+pub const REFERENCE_FLAGS: u64 = 3;
+/// Where 3.11's `_PyCFrame` has its frame, and then the previous one.
+pub const C_FRAME_LINKS: u64 = 8;
+
+/// How a version tells which frames one native call of its loop runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Entries {
+    /// Each frame that is running has a call to itself.
+    EachFrame,
+    /// A second chain, on the native stack, has the innermost frame of each call.
+    CFrames,
+    /// A frame without code, on the native stack, follows those of each call.
+    Shims,
+}
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub minor: u64,
+    pub entries: Entries,
+    // In the thread's state.
+    pub thread_id: u64,
+    /// The offsets of the loads that lead to the innermost frame.
+    pub to_frame: &'static [u64],
+    // In a frame.
+    pub code: u64,
+    pub previous: u64,
+    /// An index up to 3.10, and an address after that.
+    pub instruction: u64,
+    /// In 3.9 this is one while the frame runs, in 3.10 it is not negative then, and after that it
+    /// is the frame's owner.
+    pub state: u64,
+    // In a code object.
+    pub first_line: u64,
+    pub file: u64,
+    /// The qualified one, which code has from 3.11.
+    pub name: u64,
+    pub line_table: u64,
+    /// The index of the instruction from which a frame counts as started.
+    pub first_traceable: Option<u64>,
+    /// Tells the versions apart: that of a frame up to 3.10, and after that of a code object, whose
+    /// instructions follow it.
+    pub type_size: u64,
+    /// Where a string's characters start if they are ASCII, and if not.
+    pub characters: [u64; 2],
+}
+
+const V3_9: Layout = Layout {
+    minor: 9,
+    entries: Entries::EachFrame,
+    thread_id: 176,
+    to_frame: &[24],
+    code: 32,
+    previous: 24,
+    instruction: 104,
+    state: 116,
+    first_line: 40,
+    file: 104,
+    name: 112,
+    line_table: 120,
+    first_traceable: None,
+    type_size: 368,
+    characters: [48, 72],
+};
+const V3_10: Layout = Layout { minor: 10, instruction: 96, state: 108, type_size: 360, ..V3_9 };
+const V3_11: Layout = Layout {
+    minor: 11,
+    entries: Entries::CFrames,
+    thread_id: 152,
+    to_frame: &[56, C_FRAME_LINKS],
+    previous: 48,
+    instruction: 56,
+    state: 69,
+    first_line: 72,
+    file: 112,
+    name: 128,
+    line_table: 136,
+    first_traceable: Some(168),
+    type_size: 184,
+    ..V3_10
+};
+const V3_12: Layout = Layout {
+    minor: 12,
+    entries: Entries::Shims,
+    thread_id: 136,
+    to_frame: &[56, 0],
+    code: 0,
+    previous: 8,
+    state: 70,
+    first_line: 68,
+    first_traceable: Some(176),
+    type_size: 192,
+    characters: [40, 56],
+    ..V3_11
+};
+const V3_13: Layout = Layout {
+    minor: 13,
+    thread_id: 152,
+    to_frame: &[72],
+    first_traceable: Some(184),
+    type_size: 200,
+    ..V3_12
+};
+const V3_14: Layout =
+    Layout { minor: 14, state: 74, first_traceable: Some(192), type_size: 208, ..V3_13 };
+
+pub const LAYOUTS: [Layout; 6] = [V3_9, V3_10, V3_11, V3_12, V3_13, V3_14];
+
+impl Layout {
+    pub fn of(minor: u64) -> Option<&'static Self> {
+        LAYOUTS.iter().find(|layout| layout.minor == minor)
+    }
+
+    /// The part of a frame that is copied.
+    pub fn frame_fields(&self) -> Range<u64> {
+        self.instruction..self.state + 1
+    }
+
+    /// The part of a code object that is copied.
+    pub fn code_fields(&self) -> Range<u64> {
+        self.first_line..self.first_traceable.map_or(self.line_table + 8, |last| last + 4)
+    }
+}

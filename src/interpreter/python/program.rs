@@ -1,0 +1,168 @@
+//! The fetch program that copies a thread's Python frames.
+//!
+//! It finds the thread's state under the interpreter's own key, which stays set while the global
+//! lock is released. A thread without Python frames makes it discard its slots.
+
+use std::ops::Range;
+
+use super::layout::*;
+use crate::fetch::{Builder, Label, Limits, Number, Op, Program};
+use crate::interpreter::thread_keys;
+
+/// For some 200 different functions, or 1700 frames of recursion.
+const ROOM: usize = 96 << 10;
+/// A line that lies further into its table is unknown.
+const LONGEST_LINE_TABLE: usize = 32 << 10;
+const LONGEST_STRING: usize = 8 << 10;
+/// The code of so many functions is not copied again when they recur.
+const RECENT_CODE: usize = 4;
+
+/// What a slot holds. Recordings store these numbers.
+pub mod tag {
+    pub const MINOR_VERSION: u16 = 0;
+    pub const C_FRAME: u16 = 1;
+    pub const FRAME: u16 = 2;
+    /// This or the next follows each frame that has code.
+    pub const CODE: u16 = 3;
+    /// The address of code that was copied for an earlier frame.
+    pub const SAME_CODE: u16 = 4;
+    /// A string or a line table, from its length on.
+    pub const OBJECT: u16 = 5;
+}
+
+pub fn limits() -> Limits {
+    Limits::new(ROOM, LONGEST_LINE_TABLE, 0)
+}
+
+pub fn program() -> Program {
+    let mut builder = Builder::default();
+    let (state, frame) = (builder.variable(), builder.variable());
+    let (walks, end) = (LAYOUTS.map(|_| builder.label()), builder.label());
+    builder.scoped(|builder| {
+        thread_keys::for_each_value(builder, |builder, thread, value| {
+            builder.set(state, Op::Add, value, 0);
+            for (layout, walk) in LAYOUTS.iter().zip(walks) {
+                builder.scoped(|builder| recognise(builder, layout, [thread, state, frame], walk));
+            }
+        })
+    });
+    builder.discard();
+    for (layout, walk) in LAYOUTS.iter().zip(walks) {
+        builder.place(walk);
+        builder.value(Number::constant(layout.minor), tag::MINOR_VERSION);
+        if layout.entries == Entries::CFrames {
+            builder.scoped(|builder| copy_c_frames(builder, layout, state));
+        }
+        builder.scoped(|builder| copy_frames(builder, layout, frame));
+        builder.jump(end);
+    }
+    builder.place(end);
+    builder.finish()
+}
+
+/// Jumps to `walk`, with `frame` set, if `state` is the thread's own in this version.
+fn recognise(builder: &mut Builder, layout: &Layout, variables: [Number; 3], walk: Label) {
+    /// More shims than this do not follow each other.
+    const MOST_SHIMS: u64 = 4;
+    let ([thread, state, frame], is_not) = (variables, builder.label());
+    let object = builder.load(state.plus(layout.thread_id), 8);
+    builder.jump_if(Op::JumpIfDifferent, object, thread, is_not);
+    builder.set(frame, Op::Add, state, 0);
+    for &offset in layout.to_frame {
+        builder.load_into(frame, frame.plus(offset), 8);
+    }
+    builder.set(object, Op::Add, frame, 0);
+    if layout.entries == Entries::Shims {
+        builder.for_each(Number::constant(MOST_SHIMS), |builder, _, has_code| {
+            let owner = builder.load(object.plus(layout.state), 1);
+            builder.jump_if(Op::JumpIfBelow, owner, usize::from(OWNED_BY_C), has_code);
+            builder.load_into(object, object.plus(layout.previous), 8);
+        });
+    }
+    if layout.entries != Entries::EachFrame {
+        load_code(builder, layout, object, object);
+    }
+    builder.load_into(object, object.plus(OBJECT_TYPE), 8);
+    builder.load_into(object, object.plus(TYPE_SIZE), 8);
+    builder.jump_if(Op::JumpIfEqual, object, Number::constant(layout.type_size), walk);
+    builder.place(is_not);
+}
+
+fn load_code(builder: &mut Builder, layout: &Layout, code: Number, frame: Number) {
+    builder.load_into(code, frame.plus(layout.code), 8);
+    if layout.entries == Entries::Shims {
+        builder.set(code, Op::And, code, Number::constant(!REFERENCE_FLAGS));
+    }
+}
+
+fn copy_fields(builder: &mut Builder, object: Number, fields: Range<u64>, tag: u16) {
+    let size = Number::constant(fields.end - fields.start);
+    builder.tag = tag;
+    builder.bytes(object.plus(fields.start), size, size);
+}
+
+fn copy_c_frames(builder: &mut Builder, layout: &Layout, state: Number) {
+    let c_frame = builder.load(state.plus(layout.to_frame[0]), 8);
+    let again = builder.label();
+    copy_fields(builder, c_frame, C_FRAME_LINKS..C_FRAME_LINKS + 16, tag::C_FRAME);
+    builder.load_into(c_frame, c_frame.plus(C_FRAME_LINKS + 8), 8);
+    builder.jump_if(Op::JumpIfDifferent, c_frame, 0, again);
+}
+
+/// Each turn adds a slot, so even a chain that loops ends with the room.
+fn copy_frames(builder: &mut Builder, layout: &Layout, frame: Number) {
+    let [code, object, last_file] = [(); 3].map(|()| builder.variable());
+    let recent = [(); RECENT_CODE].map(|()| builder.variable());
+    for variable in recent.into_iter().chain([last_file]) {
+        builder.set(variable, Op::Add, Number::ZERO, 0);
+    }
+    let [again, is_recent, has_file, next] = [(); 4].map(|()| builder.label());
+    copy_fields(builder, frame, layout.frame_fields(), tag::FRAME);
+    if layout.entries == Entries::Shims {
+        builder.load_into(object, frame.plus(layout.state), 1);
+        builder.jump_if(Op::JumpIfNotBelow, object, usize::from(OWNED_BY_C), next);
+    }
+    load_code(builder, layout, code, frame);
+    for known in recent {
+        builder.jump_if(Op::JumpIfEqual, code, known, is_recent);
+    }
+    for index in (0..RECENT_CODE).rev() {
+        builder.set(recent[index], Op::Add, index.checked_sub(1).map_or(code, |at| recent[at]), 0);
+    }
+
+    copy_fields(builder, code, layout.code_fields(), tag::CODE);
+    builder.tag = tag::OBJECT;
+    builder.load_into(object, code.plus(layout.file), 8);
+    builder.jump_if(Op::JumpIfEqual, object, last_file, has_file);
+    builder.set(last_file, Op::Add, object, 0);
+    builder.scoped(|builder| copy_string(builder, layout, object));
+    builder.place(has_file);
+    builder.load_into(object, code.plus(layout.name), 8);
+    builder.scoped(|builder| copy_string(builder, layout, object));
+    builder.load_into(object, code.plus(layout.line_table), 8);
+    let length = builder.load(object.plus(LENGTH), 8);
+    builder.bytes(object.plus(LENGTH), length.plus(BYTES_DATA - LENGTH), LONGEST_LINE_TABLE);
+    builder.jump(next);
+
+    builder.place(is_recent);
+    builder.value(code, tag::SAME_CODE);
+    builder.place(next);
+    builder.load_into(frame, frame.plus(layout.previous), 8);
+    builder.jump_if(Op::JumpIfDifferent, frame, 0, again);
+}
+
+/// No byte past its end is read, since the next page may never have been touched.
+fn copy_string(builder: &mut Builder, layout: &Layout, string: Number) {
+    let [ascii_start, wide_start] = layout.characters;
+    let size = builder.load(string.plus(LENGTH), 8);
+    let (state, is_sized) = (builder.load(string.plus(STRING_STATE), 1), builder.label());
+    let is_ascii = builder.compute(Op::And, state, Number::constant(ASCII));
+    builder.jump_if(Op::JumpIfDifferent, is_ascii, 0, is_sized);
+    // Three bits give the size of a character.
+    builder.set(state, Op::ShiftRight, state, 2);
+    builder.set(state, Op::And, state, 7);
+    builder.set(size, Op::Multiply, size, state);
+    builder.set(size, Op::Add, size.plus(wide_start - ascii_start), 0);
+    builder.place(is_sized);
+    builder.bytes(string.plus(LENGTH), size.plus(ascii_start - LENGTH), LONGEST_STRING);
+}

@@ -1,0 +1,211 @@
+//! From the slots of the fetch program to named frames.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::layout::{C_FRAME_LINKS, Entries, LENGTH, Layout, OWNED_BY_C, OWNED_BY_GENERATOR};
+use super::program::tag;
+use super::{lines, objects};
+use crate::interpreter::{Chain, Loaded};
+use crate::model::{Place, Slot, SlotKind, SlotStatus, Slots, little_endian};
+
+const LANGUAGE: &str = "python";
+/// Past this, all that was remembered is forgotten.
+const MOST_REMEMBERED_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub struct Reader {
+    /// By the address of its code, which is only a hint: the contents are compared.
+    functions: FxHashMap<u64, Function>,
+    remembered_bytes: usize,
+}
+
+/// What names the frames of one code object. None stands for what could not be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Source<T> {
+    minor: u64,
+    first_line: i32,
+    name: Option<(T, usize)>,
+    file: Option<(T, usize)>,
+    line_table: Option<(T, bool)>,
+}
+
+struct Function {
+    source: Source<Box<[u8]>>,
+    /// By the offset of the instruction.
+    places: FxHashMap<Option<u64>, Rc<Place>>,
+}
+
+impl<T> Source<T> {
+    fn map<'a, U>(&'a self, convert: impl Fn(&'a T) -> U) -> Source<U> {
+        let string = |found: &'a Option<(T, usize)>| {
+            found.as_ref().map(|(characters, size)| (convert(characters), *size))
+        };
+        Source {
+            minor: self.minor,
+            first_line: self.first_line,
+            name: string(&self.name),
+            file: string(&self.file),
+            line_table: self.line_table.as_ref().map(|(table, whole)| (convert(table), *whole)),
+        }
+    }
+}
+
+impl Source<&[u8]> {
+    fn size(&self) -> usize {
+        let strings = [self.name, self.file].into_iter().flatten().map(|(text, _)| text.len());
+        strings.chain(self.line_table.map(|(table, _)| table.len())).sum()
+    }
+
+    /// A frame that has run nothing has no `offset`, and is on its first line.
+    fn place(&self, offset: Option<u64>) -> Place {
+        let distance = match offset {
+            Some(offset) => self.line_table.and_then(|it| lines::distance(self.minor, it, offset)),
+            None => Some(0),
+        };
+        Place {
+            symbol: self.name.map(objects::encode),
+            file: self.file.map(objects::encode),
+            line: distance.and_then(|lines| (i64::from(self.first_line) + lines).try_into().ok()),
+            ..unknown_place()
+        }
+    }
+}
+
+fn unknown_place() -> Place {
+    Place { language: Some(LANGUAGE), ..Place::default() }
+}
+
+/// One event's copy.
+struct Copied<'a> {
+    layout: &'a Layout,
+    slots: &'a [Slot<'a>],
+    interpreter: Option<Loaded<'a>>,
+}
+
+impl<'a> Copied<'a> {
+    /// What was copied from `address`, last before the slot at `end`. BPF cannot read a page that
+    /// was never touched, so the interpreter's built-in objects may have to come from its file.
+    fn at(&self, address: u64, end: usize) -> Option<&'a [u8]> {
+        let is_it = |slot: &&Slot<'_>| slot.address == address && !slot.data.is_empty();
+        let copy = self.slots[..end].iter().rfind(is_it).map(|slot| slot.data);
+        copy.or_else(|| self.interpreter?.static_bytes(address))
+    }
+
+    /// Also gives the offset at which a frame of it counts as started.
+    fn code(&self, address: u64, end: usize) -> Option<(Source<&'a [u8]>, u64)> {
+        let (layout, start) = (self.layout, self.layout.code_fields().start);
+        let fields = self.at(address.wrapping_add(start), end)?;
+        let field = |offset: u64, size| {
+            Some(little_endian(fields.get((offset - start) as usize..)?.get(..size)?))
+        };
+        let object = |offset| self.at(field(offset, 8)?.wrapping_add(LENGTH), end);
+        let string = |offset| objects::characters(object(offset)?, layout);
+        let source = Source {
+            minor: layout.minor,
+            first_line: field(layout.first_line, 4)? as i32,
+            name: string(layout.name),
+            file: string(layout.file),
+            line_table: object(layout.line_table).and_then(objects::bytes),
+        };
+        Some((source, 2 * layout.first_traceable.map_or(Some(0), |offset| field(offset, 4))?))
+    }
+
+    /// Where a frame with these `fields` is within the `code` at that address.
+    fn offset(&self, fields: &[u8], code: u64) -> Option<u64> {
+        let index = u64::try_from(little_endian(&fields[..4]) as i32).ok();
+        match self.layout.minor {
+            9 => index,
+            10 => index.map(|index| 2 * index),
+            _ => little_endian(&fields[..8]).checked_sub(code.wrapping_add(self.layout.type_size)),
+        }
+    }
+}
+
+impl Reader {
+    /// None if the copy is not of the version that `interpreter` is known to be.
+    pub fn read(&mut self, copied: Slots<'_>, interpreter: Option<Loaded<'_>>) -> Option<Chain> {
+        let layout = Layout::of(copied.word(tag::MINOR_VERSION)?)?;
+        if interpreter.is_some_and(|found| found.runtime.version != Ok(layout.minor)) {
+            return None;
+        }
+        let slots: Vec<_> =
+            copied.iter().take_while(|slot| slot.kind != SlotKind::Overflow).collect();
+        let is_cut = slots.iter().any(|slot| slot.status == SlotStatus::NoRoom);
+        let mut chain = Chain { is_cut, ..Chain::default() };
+        self.add_frames(&mut chain, &Copied { layout, slots: &slots, interpreter });
+        Some(chain)
+    }
+
+    fn add_frames(&mut self, chain: &mut Chain, copied: &Copied<'_>) {
+        let (layout, slots) = (copied.layout, copied.slots);
+        let mut c_frames = slots.iter().filter(|slot| slot.tag == tag::C_FRAME).peekable();
+        let mut c_frame = None;
+        let fields = layout.frame_fields();
+        for (index, frame) in slots.iter().enumerate().filter(|(_, slot)| slot.tag == tag::FRAME) {
+            let address = frame.address.wrapping_sub(fields.start);
+            let Some(&state) = frame.data.get((layout.state - fields.start) as usize) else {
+                chain.places.push(unknown_place().into());
+                break;
+            };
+            let starts_here = |slot: &&Slot<'_>| slot.data.starts_with(&address.to_le_bytes());
+            while let Some(outer) = c_frames.next_if(starts_here) {
+                if let Some(inner) = c_frame.replace(outer.address.wrapping_sub(C_FRAME_LINKS)) {
+                    chain.end_activation(Some(inner));
+                }
+            }
+            if layout.entries == Entries::Shims && state >= OWNED_BY_C {
+                chain.end_activation(Some(address));
+                continue;
+            }
+            chain.places.extend(self.place_of(copied, index, state));
+            // A generator that passes an exception on is in the chain, though nothing runs it.
+            let is_running = state as i8 >= i8::from(layout.minor == 9);
+            if layout.entries == Entries::EachFrame && is_running {
+                chain.end_activation(None);
+            }
+        }
+        if chain.placed() < chain.places.len() {
+            chain.end_activation(c_frame);
+        }
+    }
+
+    /// That of the frame in the slot at `index`. None for one that a traceback leaves out too.
+    fn place_of(&mut self, copied: &Copied<'_>, index: usize, state: u8) -> Option<Rc<Place>> {
+        let own = copied.slots[index + 1..].iter().take_while(|slot| slot.tag != tag::FRAME);
+        let end = index + 1 + own.count();
+        let address = match copied.slots[index + 1..end].first() {
+            Some(slot) if slot.tag == tag::SAME_CODE => slot.address,
+            Some(slot) if slot.tag == tag::CODE => {
+                slot.address.wrapping_sub(copied.layout.code_fields().start)
+            }
+            _ => return Some(unknown_place().into()),
+        };
+        let Some((source, first_traceable)) = copied.code(address, end) else {
+            return Some(unknown_place().into());
+        };
+        let offset = copied.offset(copied.slots[index].data, address);
+        let has_started = copied.layout.entries == Entries::EachFrame
+            || state == OWNED_BY_GENERATOR
+            || offset >= Some(first_traceable);
+        has_started.then(|| self.remembered(address, source, offset))
+    }
+
+    fn remembered(&mut self, code: u64, source: Source<&[u8]>, offset: Option<u64>) -> Rc<Place> {
+        if self.remembered_bytes > MOST_REMEMBERED_BYTES {
+            *self = Self::default();
+        }
+        let is_same = |known: &Function| known.source.map(Box::as_ref) == source;
+        let new = || Function { source: source.map(|it| (*it).into()), places: Default::default() };
+        let function = self.functions.entry(code).or_insert_with(new);
+        if !is_same(function) {
+            *function = new();
+        }
+        let place = function.places.entry(offset).or_insert_with(|| {
+            self.remembered_bytes += size_of::<Function>() + size_of::<Place>() + source.size();
+            source.place(offset).into()
+        });
+        place.clone()
+    }
+}
