@@ -1,10 +1,11 @@
 //! The notation that the tables are written in.
 
 /// Defines tables of names. `NAME` takes its value from the constant of that name in scope,
-/// `NAME = 4` states it, and `NAME in MASK` names one value of a field several bits wide.
+/// `NAME = 4` states it, and `NAME in MASK` names one value of a field several bits wide. A text after
+/// the table's name is what stands before `???` for a value without a name.
 macro_rules! names {
-    ($($table:ident: [$($name:ident $(= $value:literal)? $(in $mask:expr)?),* $(,)?];)*) => {$(
-        pub static $table: $crate::model::Names = $crate::model::Names(&[$(
+    ($($table:ident $($label:literal)?: [$($name:ident $(= $value:literal)? $(in $mask:expr)?),* $(,)?];)*) => {$(
+        pub static $table: $crate::model::Names = $crate::model::Names(&[$($crate::model::Name::label($label),)? $(
             names!(@name stringify!($name), names!(@value $name $($value)?) $(, $mask)?)
         ),*]);
     )*};

@@ -7,6 +7,7 @@
 mod macros;
 
 mod class;
+pub mod constants;
 pub mod errno;
 pub mod layouts;
 pub mod names;

@@ -67,6 +67,24 @@ pub enum Type {
     /// A structure with a decoder of its own: its native size, then its 32-bit one.
     Custom(Shape, usize, usize),
 
+    /// This and the next six are only for fields. It is shown only if it is not zero.
+    IfSet(&'static Type),
+    /// Shown only with `abbrev=none`. Otherwise the structure ends in `...`.
+    Unabridged(&'static Type),
+    /// Shown as the call left it, and not at all if the call failed.
+    Returned(&'static Type),
+    /// A union, whose case the named field picks. The last type is for any other value. A case that
+    /// is a structure lends its fields to the outer one, and `Unused` shows nothing.
+    Switch(&'static str, &'static [(u64, Type)], &'static Type),
+    /// Bit-fields from the lowest on, each with its name, its width and its style.
+    Bits(Width, &'static [(&'static str, u32, Style)]),
+    /// An array that ends a structure, and takes no room in it.
+    Tail(&'static Type, Count),
+    /// One of the pointers below, in 64 bits whatever the ABI.
+    Wide(&'static Type),
+
+    /// A pointer to a structure that grows between releases, of this many bytes.
+    Extensible(Direction, &'static Type, Count),
     Path,
     /// A string that `-s` may cut.
     Text,
@@ -200,6 +218,8 @@ pub enum Direction {
 pub enum Count {
     Fixed(usize),
     Argument(usize),
+    /// This field of the same structure. For an `Extensible`, that is the structure itself.
+    Field(&'static str),
     /// The call's result, but no more than the argument at this position.
     Result(usize),
     /// The `int` that the argument at this position points to.
@@ -252,7 +272,14 @@ impl Type {
             }
             Self::Array(item, count) => item.size(abi) * count,
             Self::Chars(size) => size,
-            Self::When(_, _, inner) => inner.size(abi),
+            Self::When(_, _, inner)
+            | Self::IfSet(inner)
+            | Self::Unabridged(inner)
+            | Self::Returned(inner) => inner.size(abi),
+            Self::Switch(..) => self.cases().map(|case| case.size(abi)).max().unwrap_or(0),
+            Self::Bits(width, _) => width.size(abi),
+            Self::Tail(..) | Self::Unused => 0,
+            Self::Wide(_) => 8,
             Self::Custom(_, native, _) if abi == Abi::Native => native,
             Self::Custom(_, _, compat) => compat,
             _ => abi.word_size(),
@@ -264,10 +291,65 @@ impl Type {
             Self::Struct(members) => {
                 members.iter().map(|member| member.kind.alignment(abi)).max().unwrap_or(1)
             }
-            Self::Array(item, _) => item.alignment(abi),
-            Self::Chars(_) => 1,
+            Self::Array(inner, _)
+            | Self::Tail(inner, _)
+            | Self::IfSet(inner)
+            | Self::Unabridged(inner)
+            | Self::Returned(inner) => inner.alignment(abi),
+            Self::Switch(..) => self.cases().map(|case| case.alignment(abi)).max().unwrap_or(1),
+            Self::Chars(_) | Self::Unused => 1,
             Self::Custom(..) => 4,
             _ => self.size(abi).min(arch::max_alignment(abi)),
+        }
+    }
+
+    fn cases(&self) -> impl Iterator<Item = &'static Type> {
+        let (cases, other) = match *self {
+            Self::Switch(_, cases, other) => (cases, Some(other)),
+            _ => (&[][..], None),
+        };
+        cases.iter().map(|(_, case)| case).chain(other)
+    }
+
+    /// Whether any type that is stored within it passes `test`, itself included.
+    pub fn holds(&self, test: &impl Fn(&Type) -> bool) -> bool {
+        test(self)
+            || match *self {
+                Self::Struct(members) => members.iter().any(|member| member.kind.holds(test)),
+                Self::Array(inner, _)
+                | Self::When(_, _, inner)
+                | Self::IfSet(inner)
+                | Self::Unabridged(inner)
+                | Self::Returned(inner)
+                | Self::Tail(inner, _)
+                | Self::Wide(inner) => inner.holds(test),
+                _ => self.cases().any(|case| case.holds(test)),
+            }
+    }
+
+    /// Whether it is a pointer that is followed, even from within a structure.
+    pub fn is_followed(&self) -> bool {
+        matches!(
+            self,
+            Self::Extensible(..)
+                | Self::Path
+                | Self::Text
+                | Self::Truncated(_)
+                | Self::Label
+                | Self::Pointer(..)
+                | Self::List(..)
+                | Self::Buffer(..)
+        )
+    }
+
+    /// The field that gives its length.
+    pub fn counting_field(&self) -> Option<&'static str> {
+        match *self {
+            Self::List(_, _, Count::Field(name))
+            | Self::Buffer(_, Count::Field(name), _)
+            | Self::Tail(_, Count::Field(name)) => Some(name),
+            Self::Wide(inner) => inner.counting_field(),
+            _ => None,
         }
     }
 
@@ -275,6 +357,7 @@ impl Type {
     pub fn is_output(&self) -> bool {
         match *self {
             Self::Pointer(direction, _)
+            | Self::Extensible(direction, ..)
             | Self::List(direction, ..)
             | Self::Buffer(direction, ..)
             | Self::Vector(direction, _)
@@ -307,6 +390,12 @@ pub fn offsets(members: &[Member], abi: Abi) -> impl Iterator<Item = (usize, &Me
         *end = at + member.kind.size(abi);
         Some((at, member))
     })
+}
+
+/// The offset and the size of a structure's field.
+pub fn field_place(members: &[Member], name: &str, abi: Abi) -> Option<(usize, usize)> {
+    let (at, member) = offsets(members, abi).find(|(_, member)| member.name == name)?;
+    Some((at, member.kind.size(abi).min(8)))
 }
 
 /// The arguments and result of a call, once its command is known.
@@ -370,13 +459,15 @@ pub const fn member_name(identifier: &'static str) -> &'static str {
 }
 
 /// Short names for the tables.
+#[allow(unused_imports)]
 pub mod short {
     pub use super::Direction::{
         Completed, In, InOut, Out, OutIfInterrupted, OutIfPositive, Updated,
     };
     pub use super::Type::{
-        Arguments, Array, Buffer, Chars, Custom, Environment, Indirect, Label, Labelled, List,
-        Message, Messages, Path, Pointer, SignalFrame, Text, Truncated, Unused, Vector, When,
+        Arguments, Array, Bits, Buffer, Chars, Custom, Environment, Extensible, IfSet, Indirect,
+        Label, Labelled, List, Message, Messages, Path, Pointer, Returned, SignalFrame, Struct,
+        Switch, Tail, Text, Truncated, Unabridged, Unused, Vector, When, Wide,
     };
     use super::Width::{Byte, Int, Long, Quad, Short};
     pub use super::{Content, Count, Notation, Returns, Shape, Style, Type, Width};

@@ -246,7 +246,7 @@ impl TraceArgs {
     pub fn decoding(&self) -> syscall::Options {
         let descriptors =
             [Detail::Number, Detail::Path, Detail::Endpoint][usize::from(self.describe.min(2))];
-        syscall::Options { limit: self.string_limit, descriptors }
+        syscall::Options { limit: self.string_limit, descriptors, is_unabridged: false }
     }
 
     pub fn needs_wall_time(&self) -> bool {

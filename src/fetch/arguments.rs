@@ -20,12 +20,16 @@ const MOST_WATCHED: usize = 1024;
 const RESULT: Number = Number::input(CallInput::Result as usize);
 const ALL: Number = Number::constant(u64::MAX);
 
-struct Copier {
-    abi: Abi,
+#[derive(Clone, Copy)]
+pub(super) struct Copier {
+    pub abi: Abi,
     word: usize,
-    moment: Moment,
+    pub moment: Moment,
+    pub copying: Copying,
+    /// The value of the field that a `Count::Field` names.
+    pub field: Number,
     /// That of `-s`.
-    limit: usize,
+    pub limit: usize,
     /// The most bytes of a buffer, which depends on the descriptor that it is for.
     data_limit: Number,
 }
@@ -36,7 +40,9 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
     if moment == Moment::Retry {
         builder.kind = SlotKind::Retried;
     }
-    let mut copier = Copier { abi, word: abi.word_size(), moment, limit, data_limit: limit.into() };
+    let data_limit = if copying.whole_data { MOST_BYTES } else { limit }.into();
+    let (word, field) = (abi.word_size(), Number::UNKNOWN);
+    let mut copier = Copier { abi, word, moment, copying, field, limit, data_limit };
     let arguments = || signature.args(abi).map(|(at, member)| (Number::input(at), &member.kind));
     if copying.descriptors && moment == Moment::Entry {
         arguments()
@@ -68,7 +74,7 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
 }
 
 impl Copier {
-    fn is_due(&self, direction: Direction) -> bool {
+    pub fn is_due(&self, direction: Direction) -> bool {
         let moments: &[_] = match direction {
             Direction::In => &[Moment::Entry, Moment::Retry],
             Direction::Out | Direction::OutIfPositive => &[Moment::Success],
@@ -84,7 +90,8 @@ impl Copier {
     fn widen_for_netlink(&mut self, builder: &mut Builder, describes: bool) {
         let fd = Number::input(0);
         let more = builder.compute(Op::IfNetlink, fd, UNLIMITED);
-        self.data_limit = more.plus(self.limit as u64);
+        self.data_limit =
+            more.plus(if self.copying.whole_data { MOST_BYTES } else { self.limit } as u64);
         if describes {
             let other = builder.label();
             builder.jump_if(Op::JumpIfEqual, more, 0, other);
@@ -93,9 +100,10 @@ impl Copier {
         }
     }
 
-    fn count(&self, builder: &mut Builder, count: Count) -> Number {
+    pub fn count(&self, builder: &mut Builder, count: Count) -> Number {
         match count {
             Count::Fixed(count) => count.into(),
+            Count::Field(_) => self.field,
             Count::Argument(at) => builder.compute(Op::And, Number::input(at), UNLIMITED),
             // With MSG_TRUNC the result can exceed the buffer.
             Count::Result(at) => builder.compute(Op::Smaller, RESULT, Number::input(at)),
@@ -127,15 +135,19 @@ impl Copier {
         builder.bytes(target, size, UNLIMITED);
     }
 
-    fn copy(&self, builder: &mut Builder, address: Number, kind: &Type) {
+    pub fn copy(&self, builder: &mut Builder, address: Number, kind: &Type) {
         let (abi, word, limit) = (self.abi, self.word, self.limit);
         let is_input = self.is_due(Direction::In);
+        builder.scoped(|builder| self.copy_beyond(builder, address, kind));
         match *kind {
             Type::When(_, _, inner) | Type::Labelled(inner) => self.copy(builder, address, inner),
             Type::Path | Type::Label if is_input => builder.string(address, LONGEST_PATH),
             Type::Truncated(size) if is_input => builder.string(address, size),
             Type::Text if is_input => builder.string(address, limit),
-            Type::Pointer(direction, target) if self.is_due(direction) => {
+            Type::Extensible(direction, target, size) if self.needs(direction, target) => {
+                self.extensible(builder, address, target, size)
+            }
+            Type::Pointer(direction, target) if self.needs(direction, target) => {
                 builder.bytes(address, target.size(abi), UNLIMITED)
             }
             // Any of a poll's descriptors may be the ready one.

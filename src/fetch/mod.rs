@@ -8,6 +8,7 @@ mod arguments;
 mod builder;
 mod calls;
 mod executor;
+mod fields;
 mod filter;
 mod limits;
 mod pointees;

@@ -278,6 +278,8 @@ fn request<'a>(
             limit: args.string_limit,
             descriptors: args.describe > 0 || !args.paths.is_empty(),
             directory: !args.paths.is_empty(),
+            is_unabridged: false,
+            whole_data: false,
         },
         plan,
         copies_interpreters: !args.native_only,

@@ -51,7 +51,7 @@ fn events(plan: &Plan, records: Vec<(u32, Body<'_>)>) -> (Vec<Event>, Vec<String
         calls: &CallSelection::new(&[], &Terms::default(), true).unwrap(),
         probes: plan,
         signals: SignalSelection(u128::MAX),
-        decoding: Options { limit: 4, descriptors: Detail::Number },
+        decoding: Options { limit: 4, descriptors: Detail::Number, is_unabridged: false },
         paths: &[],
         excluded: &[],
         prints_formats: false,

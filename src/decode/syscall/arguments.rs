@@ -47,6 +47,16 @@ impl<'a> Decoder<'a> {
                     if kind.registers(self.abi) == 2 { self.registers[position + 1] } else { 0 };
                 self.number(bits | high << 32, width.size(self.abi), style, self.before)
             }
+            _ => self.follow(kind, bits),
+        }
+    }
+
+    /// What a pointer of this type leads to, whether it is an argument or a field.
+    pub(super) fn follow(&self, kind: &Type, bits: u64) -> Value {
+        match *kind {
+            Type::Extensible(direction, target, size) => {
+                self.directed(direction, bits, |memory| self.extensible(target, bits, size, memory))
+            }
             Type::Path => self.path(bits),
             Type::Label => self.before.string(bits, LONGEST_PATH),
             // A string that fills the room may go on, for all that the kernel knows.
@@ -56,8 +66,8 @@ impl<'a> Decoder<'a> {
             },
             Type::Text => self.before.string(bits, self.options.limit),
             Type::Pointer(direction, target) => self.directed(direction, bits, |memory| {
-                let value =
-                    self.stored(target, memory.exactly(bits, target.size(self.abi))?, memory);
+                let bytes = memory.exactly(bits, target.size(self.abi))?;
+                let value = self.stored(target, bytes, memory.at(bits));
                 Some(if matches!(target, Type::Int(..)) { value.pointed() } else { value })
             }),
             Type::List(direction, item, count) => self.directed(direction, bits, |memory| {
@@ -141,6 +151,7 @@ impl<'a> Decoder<'a> {
     pub(super) fn count(&self, count: Count) -> Option<usize> {
         Some(match count {
             Count::Fixed(count) => count,
+            Count::Field(_) => return None,
             Count::Argument(position) => self.registers[position] as u32 as usize,
             Count::Result(room) => self.success()?.min(self.registers[room]) as usize,
             Count::Pointed(position) => {
@@ -155,11 +166,19 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    fn list(&self, item: &Type, address: u64, count: usize, memory: Memory<'a>) -> Option<Value> {
+    pub(super) fn list(
+        &self,
+        item: &Type,
+        address: u64,
+        count: usize,
+        memory: Memory<'a>,
+    ) -> Option<Value> {
         let size = item.size(self.abi);
         let bytes = memory.up_to(address, count.min(self.options.limit).saturating_mul(size));
-        let items: Vec<_> =
-            bytes.chunks_exact(size).map(|one| self.stored(item, one, memory)).collect();
+        let stored = |(one, index)| {
+            self.stored(item, one, memory.at(address.wrapping_add(index * size as u64)))
+        };
+        let items: Vec<_> = bytes.chunks_exact(size).zip(0_u64..).map(stored).collect();
         let more = items.len() < count;
         (!items.is_empty() || count.min(self.options.limit) == 0)
             .then_some(Value::Array(items, more))

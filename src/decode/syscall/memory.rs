@@ -7,11 +7,17 @@ pub struct Memory<'a> {
     pub copied: Slots<'a>,
     /// What the call's exit added about this moment.
     pub later: Slots<'a>,
+    /// The address of the value that is being decoded.
+    pub address: u64,
 }
 
 impl<'a> Memory<'a> {
     pub fn new(copied: Slots<'a>, later: Slots<'a>) -> Self {
-        Self { copied, later }
+        Self { copied, later, address: 0 }
+    }
+
+    pub fn at(self, address: u64) -> Self {
+        Self { address, ..self }
     }
 
     /// As many of the `size` bytes at `address` as were copied.

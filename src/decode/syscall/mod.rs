@@ -5,6 +5,7 @@
 
 mod arguments;
 mod descriptor;
+mod fields;
 mod file;
 mod memory;
 mod message;
@@ -35,6 +36,8 @@ pub struct Options {
     /// The most bytes of a string, and items of an array, that are shown.
     pub limit: usize,
     pub descriptors: Detail,
+    /// Whether structures and environments are shown whole, as with strace's `-v`.
+    pub is_unabridged: bool,
 }
 
 /// All that was captured of one call.
@@ -97,8 +100,10 @@ pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
 /// number, or what the argument points to.
 pub fn lone_argument(abi: Abi, call: &str, position: usize, bytes: &[u8]) -> Option<Value> {
     let (_, call) = abi::calls(abi).find(|(_, found)| found.name == call)?;
-    let (memory, options) =
-        (Memory::default(), Options { limit: bytes.len(), descriptors: Detail::Number });
+    let (memory, options) = (
+        Memory::default(),
+        Options { limit: bytes.len(), descriptors: Detail::Number, is_unabridged: false },
+    );
     let (before, after) = (memory, memory);
     let decoder =
         Decoder { abi, registers: [0; 6], signature: None, before, after, result: None, options };

@@ -3,7 +3,7 @@
 use super::memory::{Memory, Raw, string};
 use super::{Decoder, file, process, socket};
 use crate::abi::names::{file as file_names, terminal};
-use crate::abi::{self, Member, Shape, Type};
+use crate::abi::{self, Shape, Type};
 use crate::model::{Abi, Field, Names, Value, little_endian};
 
 impl<'a> Decoder<'a> {
@@ -13,10 +13,12 @@ impl<'a> Decoder<'a> {
             Type::Int(width, style) => {
                 self.number(little_endian(bytes), width.size(self.abi), style, memory)
             }
-            Type::Struct(members) => self.structure(members, Raw(bytes), memory),
+            Type::Struct(members) => self.structure(members, bytes, memory),
             Type::Array(item, _) => self.repeated(item, bytes, memory),
             Type::Chars(_) => string(bytes, bytes.len()),
             Type::Custom(shape, ..) => self.custom(shape, Raw(bytes), memory),
+            Type::Wide(pointer) => self.follow(pointer, little_endian(bytes)),
+            _ if kind.is_followed() => self.follow(kind, little_endian(bytes)),
             _ => Value::Address(little_endian(bytes)),
         }
     }
@@ -25,27 +27,6 @@ impl<'a> Decoder<'a> {
         Value::list(
             bytes.chunks_exact(item.size(self.abi)).map(|one| self.stored(item, one, memory)),
         )
-    }
-
-    fn structure(&self, members: &[Member], raw: Raw<'_>, memory: Memory<'a>) -> Value {
-        let mut fields = Vec::with_capacity(members.len());
-        let mut abridged = false;
-        for (at, member) in abi::offsets(members, self.abi) {
-            let kind = match member.kind {
-                Type::When(word, mask, _) if raw.unsigned(word * 8, 8) & mask == 0 => continue,
-                Type::When(_, _, inner) => inner,
-                ref kind => kind,
-            };
-            match member.name {
-                "hidden" => {}
-                "omitted" => abridged = true,
-                name => {
-                    let value = self.stored(kind, raw.slice(at, kind.size(self.abi)), memory);
-                    fields.push(field(name, kind, value));
-                }
-            }
-        }
-        Value::Struct(fields, abridged)
     }
 
     fn custom(&self, shape: Shape, raw: Raw<'_>, memory: Memory<'a>) -> Value {

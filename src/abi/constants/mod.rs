@@ -1,0 +1,9 @@
+//! Tables of names that scripts/generate-constants.py makes from the `.list` files here and the
+//! kernel's headers. Only constants that are the same on both architectures belong here.
+#![allow(non_upper_case_globals)]
+
+pub mod calls;
+pub mod ioctl;
+pub mod net;
+pub mod netlink;
+pub mod uring;
