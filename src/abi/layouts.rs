@@ -1,6 +1,6 @@
 //! The structures that system calls pass, where a list of fields says all there is to say.
 
-use super::names::{file, memory, net, process, signal, system};
+use super::names::{file, memory, process, signal, system};
 use super::short::*;
 use crate::arch;
 
@@ -104,15 +104,5 @@ structs! {
         sq_thread_idle: UINT, features: flags(&system::URING_FEATURES), omitted: UINT,
     }
     USER_DESC { entry_number: INT, base_addr: HEX, limit: HEX, omitted: UINT }
-    LINGER { l_onoff: INT, l_linger: INT }
-    UCRED { pid: INT, uid: ID, gid: ID }
-    IP_MREQ { imr_multiaddr: IPV4, imr_interface: IPV4 }
-    IPV6_MREQ { ipv6mr_multiaddr: IPV6, ipv6mr_interface: INTERFACE }
-    IN_PKTINFO { ipi_ifindex: INTERFACE, ipi_spec_dst: IPV4, ipi_addr: IPV4 }
     IFCONF { ifc_len: INT, ifc_buf: ADDRESS }
-    SOCKADDR_PACKET {
-        hidden: U16, sll_protocol: special(Width::Short, Notation::EthernetProtocol), sll_ifindex: INTERFACE,
-        sll_hatype: enum_of(Width::Short, &net::HARDWARE),
-        sll_pkttype: enum_of(Width::Byte, &net::PACKET_TYPE), sll_halen: U8,
-    }
 }

@@ -87,8 +87,8 @@ const TABLE: Type = Type::Int(Width::Int, Style::NamedOrHex(&TABLES));
 const ORIGIN: Type = enum_of(Width::Byte, &ORIGINS);
 const ROUTE_KIND: Type = enum_of(Width::Byte, &ROUTE_KINDS);
 const STRING: Type = Chars(0);
-const IP: Type = Custom(Shape::IpAddress, 0, 0);
-const HARDWARE: Type = Custom(Shape::HardwareAddress, 0, 0);
+const IP: Type = Custom(Shape::Net(super::socket::NetShape::IpAddress), 0, 0);
+const HARDWARE: Type = Custom(Shape::Net(super::socket::NetShape::HardwareAddress), 0, 0);
 
 macro_rules! link_statistics {
     ($count:expr $(, $more:ident)?) => {
@@ -153,7 +153,7 @@ static LINK_ATTRIBUTES: Attributes = commands! {
     IFLA_STATS (payload: link_statistics!(UINT));
     IFLA_STATS64 (payload: link_statistics!(U64, rx_otherhost_dropped));
     IFLA_MAP (payload: LINK_MAP);
-    IFLA_LINKINFO (payload: Custom(Shape::LinkInfo, 0, 0));
+    IFLA_LINKINFO (payload: Custom(Shape::Net(super::socket::NetShape::LinkInfo), 0, 0));
     IFLA_PROTINFO | IFLA_AF_SPEC | IFLA_VFINFO_LIST | IFLA_XDP | IFLA_PROP_LIST | IFLA_PHYS_PORT_ID
         | IFLA_PHYS_SWITCH_ID | IFLA_EVENT | IFLA_WIRELESS ();
 };

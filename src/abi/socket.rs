@@ -7,6 +7,36 @@ use super::names::net as names;
 use super::short::*;
 use crate::model::Names;
 
+/// The network's numbers with a decoder of their own.
+#[derive(Clone, Copy, Debug)]
+pub enum NetNotation {
+    EthernetProtocol,
+    OptionName,
+    Protocol,
+}
+
+/// The network's structures with a decoder of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NetShape {
+    HardwareAddress,
+    IcmpFilter,
+    IpAddress,
+    LinkInfo,
+}
+
+structs! {
+    LINGER { l_onoff: INT, l_linger: INT }
+    UCRED { pid: INT, uid: ID, gid: ID }
+    IP_MREQ { imr_multiaddr: IPV4, imr_interface: IPV4 }
+    IPV6_MREQ { ipv6mr_multiaddr: IPV6, ipv6mr_interface: INTERFACE }
+    IN_PKTINFO { ipi_ifindex: INTERFACE, ipi_spec_dst: IPV4, ipi_addr: IPV4 }
+    SOCKADDR_PACKET {
+        hidden: U16, sll_protocol: special(Width::Short, Notation::Net(NetNotation::EthernetProtocol)), sll_ifindex: INTERFACE,
+        sll_hatype: enum_of(Width::Short, &names::HARDWARE),
+        sll_pkttype: enum_of(Width::Byte, &names::PACKET_TYPE), sll_halen: U8,
+    }
+}
+
 pub fn option_names(level: u32) -> Option<&'static Names> {
     Some(match level {
         SOL_SOCKET => &names::SOCKET_OPTION,
@@ -31,7 +61,7 @@ pub fn option_type(level: u32, option: u32) -> Option<&'static Type> {
         (SOL_SOCKET, SO_ATTACH_FILTER) => &FILTER_PROGRAM,
         (SOL_IP, IP_ADD_MEMBERSHIP | IP_DROP_MEMBERSHIP) => &IP_MREQ,
         (SOL_IPV6, IPV6_ADD_MEMBERSHIP | IPV6_DROP_MEMBERSHIP) => &IPV6_MREQ,
-        (SOL_RAW, ICMP_FILTER) => &Custom(Shape::IcmpFilter, 4, 4),
+        (SOL_RAW, ICMP_FILTER) => &Custom(Shape::Net(NetShape::IcmpFilter), 4, 4),
         _ => return None,
     })
 }

@@ -150,7 +150,6 @@ pub enum Style {
 pub enum Notation {
     CloneFlags,
     Errno,
-    EthernetProtocol,
     FutexOperation,
     FutexWakeOperation,
     /// The offset of `_llseek`.
@@ -160,10 +159,9 @@ pub enum Notation {
     IoPriority,
     Limit,
     MapFlags,
-    OptionName,
+    Net(super::socket::NetNotation),
     PageOffset,
     Personality,
-    Protocol,
     Seconds,
     WaitStatus,
 }
@@ -176,13 +174,9 @@ pub enum Shape {
     FileTimespec,
     FileTimeval,
     InterfaceRequest,
-    /// This and the next two are as long as their netlink attribute.
-    HardwareAddress,
-    IpAddress,
-    LinkInfo,
-    IcmpFilter,
     Ipv4,
     Ipv6,
+    Net(super::socket::NetShape),
     PollFd,
     SigAction,
     SigEvent,

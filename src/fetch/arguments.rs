@@ -7,18 +7,17 @@ use crate::arch;
 use crate::model::{Abi, SlotKind};
 
 const LONGEST_PATH: usize = 4095;
-const LONGEST_ADDRESS: usize = 128;
-const LONGEST_CONTROL: usize = 4096;
-const UNLIMITED: usize = u32::MAX as usize;
+pub(super) const LONGEST_ADDRESS: usize = 128;
+pub(super) const UNLIMITED: usize = u32::MAX as usize;
 /// The most strings or buffers copied for one list.
-const MOST_ITEMS: usize = 8192;
+pub(super) const MOST_ITEMS: usize = 8192;
 /// The most pointers read in search of a list's end.
 const MOST_POINTERS: usize = 16384;
 /// The most descriptors described for one `poll` or `select`.
 const MOST_WATCHED: usize = 1024;
 
 const RESULT: Number = Number::input(CallInput::Result as usize);
-const ALL: Number = Number::constant(u64::MAX);
+pub(super) const ALL: Number = Number::constant(u64::MAX);
 
 #[derive(Clone, Copy)]
 pub(super) struct Copier {
@@ -206,7 +205,7 @@ impl Copier {
                 self.data_limit
             }
             Content::SocketAddress | Content::CloneArguments => LONGEST_ADDRESS.into(),
-            Content::SocketOption => self.limit.max(64).into(),
+            Content::SocketOption => return self.socket_option(builder, address, direction, count),
             _ => UNLIMITED.into(),
         };
         if self.is_due(direction) {
@@ -264,7 +263,7 @@ impl Copier {
     }
 
     /// An iovec array, and the start of each buffer that holds some of the `total` bytes.
-    fn vector(&self, builder: &mut Builder, address: Number, count: Number, total: Number) {
+    pub fn vector(&self, builder: &mut Builder, address: Number, count: Number, total: Number) {
         let word = self.word;
         let count = builder.compute(Op::Smaller, count, self.limit.min(MOST_ITEMS));
         let size = builder.compute(Op::Multiply, count, 2 * word);
@@ -279,40 +278,6 @@ impl Copier {
             builder.bytes(item, size, self.data_limit);
             builder.set(left, Op::Subtract, left, size);
             builder.jump_if(Op::JumpIfEqual, left, 0, end);
-        });
-    }
-
-    /// A msghdr is seven words: name, its length, vector, its count, control, its length, flags.
-    fn message(&self, builder: &mut Builder, address: Number, total: Number) {
-        builder.bytes(address, 7 * self.word, UNLIMITED);
-        let (pointer, count) = (builder.variable(), builder.variable());
-        let load_pair = |builder: &mut Builder, index: usize, count_size| {
-            let first = address.plus((index * self.word) as u64);
-            builder.load_into(pointer, first, self.word);
-            builder.load_into(count, first.plus(self.word as u64), count_size);
-        };
-        load_pair(builder, 0, 4);
-        builder.bytes(pointer, count, LONGEST_ADDRESS);
-        load_pair(builder, 4, self.word);
-        builder.bytes(pointer, count, LONGEST_CONTROL);
-        load_pair(builder, 2, self.word);
-        self.vector(builder, pointer, count, total);
-    }
-
-    /// An mmsghdr adds an eighth word to a message's seven, which is its length.
-    fn messages(&self, builder: &mut Builder, address: Number, direction: Direction, at: usize) {
-        let is_received = direction == Direction::Out;
-        let count =
-            self.count(builder, if is_received { Count::Result(at) } else { Count::Argument(at) });
-        let word = self.word;
-        builder.set(count, Op::Smaller, count, self.limit.min(MOST_ITEMS));
-        let size = builder.compute(Op::Multiply, count, 8 * word);
-        builder.bytes(address, size, UNLIMITED);
-        builder.for_each(count, |builder, index, end| {
-            let header = builder.item(address, index, 8 * word);
-            let length = builder.load(header.plus(7 * word as u64), 4);
-            builder.jump_if(Op::JumpIfUnknown, length, 0, end);
-            self.message(builder, header, if is_received { length } else { ALL });
         });
     }
 

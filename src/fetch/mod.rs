@@ -11,6 +11,7 @@ mod executor;
 mod fields;
 mod filter;
 mod limits;
+mod messages;
 mod pointees;
 mod program;
 mod table;

@@ -4,12 +4,13 @@ use crate::abi::Call;
 use crate::abi::layouts::*;
 use crate::abi::names::net as names;
 use crate::abi::short::*;
+use crate::abi::socket::NetNotation;
 
 const FAMILY: Type = one_of(&names::FAMILY);
 const SOCKET_TYPE: Type = flags(&names::SOCKET_TYPE);
-const PROTOCOL: Type = special(Width::Int, Notation::Protocol);
+const PROTOCOL: Type = special(Width::Int, Notation::Net(NetNotation::Protocol));
 const LEVEL: Type = one_of(&names::LEVEL);
-const OPTION: Type = special(Width::Int, Notation::OptionName);
+const OPTION: Type = special(Width::Int, Notation::Net(NetNotation::OptionName));
 pub const FLAGS: Type = flags(&names::MESSAGE_FLAGS);
 const SIZE: Type = Pointer(InOut, &UINT);
 

@@ -7,7 +7,7 @@ use linux_raw_sys::general::{
 
 use super::memory::Memory;
 use super::{Decoder, file, process, signal, socket};
-use crate::abi::names::{memory, net, process as process_names};
+use crate::abi::names::{memory, process as process_names};
 use crate::abi::{self, Notation, Style};
 use crate::model::{Names, Value, sign_extend};
 
@@ -59,7 +59,6 @@ impl<'a> Decoder<'a> {
                 }
             },
             Notation::Errno => errno(signed),
-            Notation::EthernetProtocol => socket::ethernet_protocol(bits),
             Notation::FutexOperation => self.futex_operation(bits),
             Notation::FutexWakeOperation => futex_wake_operation(bits),
             Notation::HighWordFirst => Value::Int(bits.rotate_left(32) as i64),
@@ -80,21 +79,8 @@ impl<'a> Decoder<'a> {
                     flags_and(bits - (order << MAP_HUGE_SHIFT), &memory::MAP, size)
                 }
             },
-            Notation::OptionName => match abi::socket::option_names(self.registers[1] as u32) {
-                // The one named option of raw sockets does not start like its level.
-                Some(names) if self.registers[1] as i32 == libc::SOL_RAW => {
-                    Value::name_or(bits, names, Value::Hex(bits).commented("RAW_???".into()))
-                }
-                Some(names) => Value::constant(bits, names),
-                None => Value::Uint(bits),
-            },
+            Notation::Net(notation) => self.net_number(notation, bits),
             Notation::PageOffset => Value::Hex(bits << 12),
-            Notation::Protocol => match self.registers[0] as i32 {
-                libc::AF_INET | libc::AF_INET6 => Value::constant(bits, &net::IP_PROTOCOL),
-                libc::AF_NETLINK => Value::constant(bits, &net::NETLINK_PROTOCOL),
-                libc::AF_PACKET => socket::ethernet_protocol(bits),
-                _ => Value::Uint(bits),
-            },
             // All ones only asks for the current one.
             Notation::Personality if signed == -1 => Value::Hex(bits),
             Notation::Personality => Value::Flags(bits, &process_names::PERSONALITY),

@@ -7,14 +7,44 @@ use rustc_hash::FxHashMap;
 
 use super::Decoder;
 use super::memory::{Memory, Raw, string, unreadable};
+use crate::abi;
 use crate::abi::names::net as names;
-use crate::abi::{self, layouts};
+use crate::abi::socket::{NetNotation, NetShape};
 use crate::model::{ByteStyle, Field, Value, until_nul};
 
 /// The size of `sockaddr_storage`.
 const LONGEST_ADDRESS: usize = 128;
 
 impl<'a> Decoder<'a> {
+    pub(super) fn net_number(&self, notation: NetNotation, bits: u64) -> Value {
+        match notation {
+            NetNotation::OptionName => match abi::socket::option_names(self.registers[1] as u32) {
+                // The one named option of raw sockets does not start like its level.
+                Some(names) if self.registers[1] as i32 == libc::SOL_RAW => {
+                    Value::name_or(bits, names, Value::Hex(bits).commented("RAW_???".into()))
+                }
+                Some(names) => Value::constant(bits, names),
+                None => Value::Uint(bits),
+            },
+            NetNotation::Protocol => match self.registers[0] as i32 {
+                libc::AF_INET | libc::AF_INET6 => Value::constant(bits, &names::IP_PROTOCOL),
+                libc::AF_NETLINK => Value::constant(bits, &names::NETLINK_PROTOCOL),
+                libc::AF_PACKET => ethernet_protocol(bits),
+                _ => Value::Uint(bits),
+            },
+            NetNotation::EthernetProtocol => ethernet_protocol(bits),
+        }
+    }
+
+    pub(super) fn net_shape(&self, shape: NetShape, raw: Raw<'_>) -> Value {
+        match shape {
+            NetShape::HardwareAddress => hardware_address(raw.0),
+            NetShape::IcmpFilter => icmp_filter(raw.unsigned(0, 4) as u32),
+            NetShape::LinkInfo => self.attributes(raw.0, abi::netlink::LINK_INFO_ATTRIBUTES),
+            NetShape::IpAddress => ip_address(raw.0, None),
+        }
+    }
+
     pub(super) fn socket_address(&self, address: u64, size: usize, memory: Memory<'a>) -> Value {
         match memory.exactly(address, size.min(LONGEST_ADDRESS)) {
             _ if size < 2 => Value::Address(address),
@@ -61,7 +91,7 @@ impl<'a> Decoder<'a> {
             }
             libc::AF_PACKET if size >= 12 => {
                 if let Value::Struct(rest, _) =
-                    self.stored(&layouts::SOCKADDR_PACKET, raw.0, self.before)
+                    self.stored(&abi::socket::SOCKADDR_PACKET, raw.0, self.before)
                 {
                     fields.extend(rest);
                 }

@@ -36,11 +36,9 @@ impl<'a> Decoder<'a> {
             Shape::EpollEvent => epoll_event(raw),
             Shape::FileTimespec => file::time(raw, word, "tv_nsec", 9),
             Shape::FileTimeval => file::time(raw, word, "tv_usec", 6),
-            Shape::HardwareAddress => socket::hardware_address(raw.0),
-            Shape::IcmpFilter => socket::icmp_filter(raw.unsigned(0, 4) as u32),
             Shape::InterfaceRequest => self.interface_request(raw),
-            Shape::IpAddress | Shape::Ipv4 | Shape::Ipv6 => socket::ip_address(raw.0, None),
-            Shape::LinkInfo => self.attributes(raw.0, abi::netlink::LINK_INFO_ATTRIBUTES),
+            Shape::Ipv4 | Shape::Ipv6 => socket::ip_address(raw.0, None),
+            Shape::Net(shape) => self.net_shape(shape, raw),
             // The kernel skips a negative descriptor.
             Shape::PollFd if raw.signed(0, 4) < 0 => Value::record([("fd", raw.int(0))]),
             Shape::PollFd => Value::record([
