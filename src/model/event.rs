@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::{Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
+use super::{CallNotes, Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -45,6 +45,7 @@ pub struct Syscall {
     pub duration: Option<u64>,
     /// An `Unfinished` event came before this one.
     pub announced: bool,
+    pub notes: CallNotes,
 }
 
 #[derive(Clone, Debug, PartialEq)]

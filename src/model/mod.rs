@@ -1,5 +1,6 @@
 //! The types that the stages hand to each other. Depends on nothing else in the crate.
 
+mod call_notes;
 mod clock;
 mod cursor;
 mod event;
@@ -13,6 +14,7 @@ mod record;
 mod slots;
 mod value;
 
+pub use call_notes::*;
 pub use clock::*;
 pub use cursor::*;
 pub use event::*;

@@ -14,8 +14,10 @@ pub enum Value {
     Octal(u64),
     Address(u64),
     Float(f64),
-    /// A program's own constant, and its number.
+    /// A constant, and its number, which reads best in hexadecimal.
     Enumerated(Cow<'static, str>, i64),
+    /// The same where the number reads best in decimal, as a signal's does.
+    Numbered(Cow<'static, str>, i64),
     /// A number that no word holds, in decimal.
     Wide(String),
     Unknown(Reason),
@@ -118,12 +120,17 @@ impl Value {
     }
 
     pub fn constant(number: u64, names: &'static Names) -> Self {
-        names.find(number).map_or(Self::Unnamed(number, names), Self::name)
+        Self::name_or(number, names, Self::Unnamed(number, names))
     }
 
     /// For values that are often plain numbers, so that a missing name is no surprise.
     pub fn name_or(number: u64, names: &Names, otherwise: Self) -> Self {
-        names.find(number).map_or(otherwise, Self::name)
+        let Some(name) = names.find(number) else { return otherwise };
+        match otherwise {
+            Self::Int(number) => Self::Numbered(name.into(), number),
+            Self::Uint(_) => Self::Numbered(name.into(), number as i64),
+            _ => Self::Enumerated(name.into(), number as i64),
+        }
     }
 
     pub fn text(data: &[u8]) -> Self {

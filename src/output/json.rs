@@ -148,7 +148,9 @@ fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
             object.flag("unknown", true);
             string(object.key("reason"), reason.text());
         }),
-        Value::Name(name) | Value::Enumerated(name, _) => string(out, name),
+        Value::Name(name) | Value::Enumerated(name, _) | Value::Numbered(name, _) => {
+            string(out, name)
+        }
         Value::Flags(..) | Value::Union(_) => {
             let mut names = Vec::new();
             flatten_flags(shown, &mut names);

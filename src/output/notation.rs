@@ -49,7 +49,9 @@ impl Notation {
                 }
             }
             Value::Spelled(_, names) => self.value(out, names),
-            Value::Name(name) | Value::Enumerated(name, _) => escape::name(out, name.as_bytes()),
+            Value::Name(name) | Value::Enumerated(name, _) | Value::Numbered(name, _) => {
+                escape::name(out, name.as_bytes())
+            }
             Value::Unnamed(number, names) => self.unnamed(out, *number, names),
             Value::Flags(bits, names) => self.flags(out, *bits, names),
             Value::Union(parts) if parts.is_empty() => out.push(b'0'),

@@ -211,6 +211,7 @@ mod tests {
                 outcome,
                 duration,
                 announced: false,
+                notes: Default::default(),
             };
             summary.add(&Event::new(Kind::Syscall(call)));
         }

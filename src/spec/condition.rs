@@ -139,16 +139,17 @@ impl Comparison {
                 | Value::Flags(bits, _),
                 Literal::Number(other),
             ) => self.compare((*bits).into(), *other),
-            (Value::Enumerated(_, number), Literal::Number(other)) => {
+            (Value::Enumerated(_, number) | Value::Numbered(_, number), Literal::Number(other)) => {
                 self.compare((*number).into(), *other)
             }
             (Value::Flags(bits, names), Literal::Text(flag)) => self.compare(
                 (*bits).into(),
                 names.0.iter().find(|name| name.text == flag)?.value.into(),
             ),
-            (Value::Name(name) | Value::Enumerated(name, _), Literal::Text(text)) => {
-                self.compare_text(name.as_bytes(), text)
-            }
+            (
+                Value::Name(name) | Value::Enumerated(name, _) | Value::Numbered(name, _),
+                Literal::Text(text),
+            ) => self.compare_text(name.as_bytes(), text),
             (Value::Bytes(bytes), Literal::Text(text)) if bytes.truncated => {
                 self.compare_cut(&bytes.data, text)
             }

@@ -93,6 +93,7 @@ pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
         outcome: invocation.exit.map_or(Outcome::Pending, |exit| decoder.outcome(&exit)),
         duration: None,
         announced: false,
+        notes: Default::default(),
     }
 }
 

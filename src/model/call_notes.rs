@@ -1,0 +1,109 @@
+//! What is known of a system call beside its arguments and its result.
+
+use super::{Abi, Slot, SlotKind, Slots};
+
+/// The ptrace engine adds these to a call's slots, as values under tags that no probe reaches.
+/// Recordings store the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoteTag {
+    InstructionPointer = 0xff00,
+    Tampering,
+    SystemTime,
+    /// Its bytes name the namespaces that the call made or entered.
+    Namespaces,
+    /// Starts one of several messages, and holds how many buffers that has.
+    Message,
+    /// Starts one of several buffers, and holds its size.
+    Buffer,
+    /// Its bytes were read or written.
+    Data,
+    /// Holds how many more bytes were, which could not be copied.
+    MissingData,
+}
+
+impl NoteTag {
+    pub fn append(self, slots: &mut Vec<u8>, number: u64, bytes: &[u8]) {
+        Slot { tag: self as u16, ..Slot::new(SlotKind::Value, number, bytes) }.append_to(slots);
+    }
+}
+
+/// What `-e inject=` did to a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tampering(pub u8);
+
+impl Tampering {
+    pub const RESULT: u8 = 1;
+    pub const MEMORY: u8 = 2;
+    pub const DELAY: u8 = 4;
+    pub const SIGNAL: u8 = 8;
+
+    pub fn has(self, kinds: u8) -> bool {
+        self.0 & kinds != 0
+    }
+}
+
+/// A part of what `-e read=` and `-e write=` show.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DumpPart {
+    Message { buffers: u64 },
+    Buffer { size: u64 },
+    Data(Vec<u8>),
+    Missing { size: u64 },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CallNotes {
+    pub abi: Abi,
+    pub number: u32,
+    pub is_x32: bool,
+    pub tampering: Tampering,
+    /// A seccomp filter stopped it before it ran.
+    pub is_trapped: bool,
+    /// Absent unless an option has asked for some of it.
+    pub asked: Option<Box<AskedNotes>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct AskedNotes {
+    pub instruction_pointer: Option<u64>,
+    /// The CPU time that the kernel spent on it, in nanoseconds.
+    pub system_time: Option<u64>,
+    pub namespaces: Option<String>,
+    pub dump: Vec<DumpPart>,
+}
+
+impl CallNotes {
+    /// Takes in the notes among `slots`.
+    pub fn read(&mut self, slots: Slots<'_>) {
+        let is_note = |slot: &Slot<'_>| {
+            slot.kind == SlotKind::Value && slot.tag >= NoteTag::InstructionPointer as u16
+        };
+        for Slot { tag, address: number, data, .. } in slots.iter().filter(is_note) {
+            let is = |wanted: NoteTag| tag == wanted as u16;
+            if is(NoteTag::Tampering) {
+                self.tampering.0 |= number as u8;
+                continue;
+            }
+            let asked = self.asked.get_or_insert_default();
+            if is(NoteTag::InstructionPointer) {
+                asked.instruction_pointer = Some(number);
+            } else if is(NoteTag::SystemTime) {
+                asked.system_time = Some(number);
+            } else if is(NoteTag::Namespaces) {
+                asked.namespaces = Some(data.escape_ascii().to_string());
+            } else if is(NoteTag::Message) {
+                asked.dump.push(DumpPart::Message { buffers: number });
+            } else if is(NoteTag::Buffer) {
+                asked.dump.push(DumpPart::Buffer { size: number });
+            } else if is(NoteTag::Data) {
+                asked.dump.push(DumpPart::Data(data.to_vec()));
+            } else if is(NoteTag::MissingData) {
+                asked.dump.push(DumpPart::Missing { size: number });
+            }
+        }
+    }
+
+    pub fn instruction_pointer(&self) -> Option<u64> {
+        self.asked.as_ref()?.instruction_pointer
+    }
+}
