@@ -12,7 +12,7 @@ its headers with commas between them, and its items; it may go on in indented li
     -PATTERN      leaves these out
     NAME=NUMBER   a constant that no header exports
     ?PREFIX       what stands before ??? for a value without a name
-    @32           the values of i386
+    @32           only the values that differ on i386
 
 The name `const` makes constants and no table. A header may be a glob, where each is read alone.
 """
@@ -100,7 +100,10 @@ def select(include: Path, headers: tuple[str, ...], items: list[str], is_alone: 
             if not any(re.fullmatch(other, name) for other in excluded):
                 chosen.setdefault(name, (name, mask))
     wanted = {text for pair in chosen.values() for text in pair if text}
-    values = evaluate(compiler(include, "@32" in items), headers, sorted(wanted))
+    values = evaluate(compiler(include, False), headers, sorted(wanted))
+    if "@32" in items:
+        narrow = evaluate(compiler(include, True), headers, sorted(values))
+        values = {text: value for text, value in narrow.items() if value != values[text]}
     return ((name, values[text], values.get(mask)) for name, (text, mask) in chosen.items() if text in values)
 
 

@@ -14,10 +14,8 @@ pub const SIGACTION: Type = Custom(Shape::SigAction, 32, 20);
 pub const SIGINFO: Type = Custom(Shape::SigInfo, 48, 32);
 pub const SIGEVENT: Type = Custom(Shape::SigEvent, 32, 20);
 pub const POLLFD: Type = Custom(Shape::PollFd, 8, 8);
-pub const TERMIOS: Type = Custom(Shape::Termios, 16, 16);
 pub const EPOLL_EVENT: Type = Custom(Shape::EpollEvent, arch::EPOLL_EVENT_SIZE, 12);
 pub const CAPABILITIES: Type = Custom(Shape::Capabilities, 24, 24);
-pub const IFREQ: Type = Custom(Shape::InterfaceRequest, 40, 32);
 pub const FILE_TIMES: Type = Array(&Custom(Shape::FileTimespec, 16, 8), 2);
 pub const FILE_TIMEVALS: Type = Array(&Custom(Shape::FileTimeval, 16, 8), 2);
 pub const FD_PAIR: Type = Array(&FD, 2);
@@ -72,14 +70,8 @@ structs! {
         attr_clr: flags_of(Width::Quad, &file::MOUNT_ATTRIBUTES),
         propagation: flags_of(Width::Quad, &file::MOUNT), userns_fd: U64,
     }
-    CLONE_RANGE { src_fd: I64, src_offset: U64, src_length: U64, dest_offset: U64 }
-    FSXATTR {
-        fsx_xflags: flags(&file::INODE_XFLAGS), fsx_extsize: UINT, fsx_nextents: UINT,
-        fsx_projid: HEX, fsx_cowextsize: UINT,
-    }
     POLLFD_READY { fd: FD, hidden: SHORT, revents: flags_of(Width::Short, &file::POLL) }
     MASK_AND_SIZE { sigmask: ADDRESS, sigsetsize: ULONG }
-    WINSIZE { ws_row: U16, ws_col: U16, ws_xpixel: U16, ws_ypixel: U16 }
     SIGNAL_STACK { ss_sp: ADDRESS, ss_flags: flags(&signal::STACK_FLAGS), ss_size: ULONG }
     CAPABILITY_HEADER { version: one_of(&process::CAPABILITY_VERSION), pid: INT }
     SCHED_ATTR {
@@ -104,5 +96,4 @@ structs! {
         sq_thread_idle: UINT, features: flags(&system::URING_FEATURES), omitted: UINT,
     }
     USER_DESC { entry_number: INT, base_addr: HEX, limit: HEX, omitted: UINT }
-    IFCONF { ifc_len: INT, ifc_buf: ADDRESS }
 }

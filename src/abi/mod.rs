@@ -9,6 +9,7 @@ mod macros;
 mod class;
 pub mod constants;
 pub mod errno;
+pub mod ioctl;
 pub mod layouts;
 pub mod names;
 pub mod netlink;

@@ -97,6 +97,7 @@ pub enum Type {
     Buffer(Direction, Count, Content),
     Arguments,
     Environment,
+    Ioctl(super::ioctl::Argument),
     /// An iovec array whose length is at this position.
     Vector(Direction, usize),
     Message(Direction),
@@ -173,7 +174,6 @@ pub enum Shape {
     EpollEvent,
     FileTimespec,
     FileTimeval,
-    InterfaceRequest,
     Ipv4,
     Ipv6,
     Net(super::socket::NetShape),
@@ -187,7 +187,6 @@ pub enum Shape {
     Statfs,
     Statfs64,
     Statx,
-    Termios,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -357,6 +356,7 @@ impl Type {
             | Self::Vector(direction, _)
             | Self::Message(direction) => !matches!(direction, Direction::In | Direction::Updated),
             Self::Messages(..) => true,
+            Self::Ioctl(argument) => argument.is_output(),
             _ => false,
         }
     }

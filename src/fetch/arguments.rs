@@ -141,6 +141,7 @@ impl Copier {
         match *kind {
             Type::When(_, _, inner) | Type::Labelled(inner) => self.copy(builder, address, inner),
             Type::Path | Type::Label if is_input => builder.string(address, LONGEST_PATH),
+            Type::Ioctl(argument) => self.ioctl(builder, address, argument),
             Type::Truncated(size) if is_input => builder.string(address, size),
             Type::Text if is_input => builder.string(address, limit),
             Type::Extensible(direction, target, size) if self.needs(direction, target) => {

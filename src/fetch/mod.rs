@@ -10,6 +10,7 @@ mod calls;
 mod executor;
 mod fields;
 mod filter;
+mod ioctl;
 mod limits;
 mod messages;
 mod pointees;

@@ -39,9 +39,14 @@ fn keeper() -> Option<&'static Keeper> {
     KEEPER.get()?.as_ref()
 }
 
+/// What such a process must leave open.
+pub fn sender() -> Option<RawFd> {
+    keeper().map(|keeper| keeper.sender.as_raw_fd())
+}
+
 pub fn keep(file: &File) {
     let rights = [ControlMessage::ScmRights(&[file.as_raw_fd()])];
-    if let Some(sender) = keeper().map(|keeper| keeper.sender.as_raw_fd()) {
+    if let Some(sender) = sender() {
         let _ = sendmsg::<()>(sender, &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_DONTWAIT, None);
     }
 }

@@ -20,6 +20,7 @@ mod guest;
 mod guest_kernels;
 mod harm;
 mod hostile_files;
+mod ioctls;
 mod jit;
 mod kernel;
 mod known_values;

@@ -6,4 +6,5 @@ pub mod calls;
 pub mod ioctl;
 pub mod net;
 pub mod netlink;
+pub mod requests;
 pub mod uring;

@@ -1,7 +1,7 @@
 //! Calls on open descriptors: moving data, and waiting for it.
 
 use super::control::FCNTL;
-use super::ioctl::IOCTL;
+use super::ioctl::{IOCTL, UNLISTED};
 use crate::abi::Call;
 use crate::abi::layouts::*;
 use crate::abi::names::{file as names, system};
@@ -38,7 +38,7 @@ pub const CALLS: &[Call] = calls! {
     pipe [DESC] (pipefd: output(&FD_PAIR));
     pipe2 [DESC] (pipefd: output(&FD_PAIR), flags: NEW_FD_FLAGS);
     fcntl [DESC] (fd: FD, cmd: COMMAND, arg: HEX_LONG) => FCNTL;
-    ioctl [DESC] (fd: FD, request: special(Width::Int, Notation::IoctlRequest), arg: HEX_LONG) => IOCTL;
+    ioctl [DESC] (fd: FD, request: special(Width::Int, Notation::IoctlRequest), arg: UNLISTED) => IOCTL;
     flock [DESC] (fd: FD, operation: flags(&names::FLOCK));
 
     sync [] ();

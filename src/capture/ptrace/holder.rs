@@ -67,7 +67,9 @@ impl Control {
 
 /// For the child of a fork.
 pub fn run(setup: &Setup, line: UnixStream, records: PipeWriter) -> ! {
-    stand_apart(&[libc::STDERR_FILENO, line.as_raw_fd(), records.as_raw_fd()]);
+    let mut kept = vec![libc::STDERR_FILENO, line.as_raw_fd(), records.as_raw_fd()];
+    kept.extend(crate::os::unlinked::sender());
+    stand_apart(&kept);
     let (queue, stop, stopping, thread) = Default::default();
     let control = &Control { queue, stop, stopping, thread, line };
     std::thread::scope(|scope| {

@@ -84,6 +84,7 @@ impl<'a> Decoder<'a> {
             }),
             Type::Message(direction) => self.message_argument(direction, bits),
             Type::Messages(direction, count) => self.messages_argument(direction, bits, count),
+            Type::Ioctl(argument) => self.ioctl_argument(argument, bits),
             Type::SignalFrame => self.signal_frame(),
             Type::Indirect(direction, outer, index, inner) => {
                 self.directed(direction, bits, |memory| {

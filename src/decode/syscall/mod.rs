@@ -7,6 +7,7 @@ mod arguments;
 mod descriptor;
 mod fields;
 mod file;
+mod ioctl;
 mod memory;
 mod message;
 mod netlink;

@@ -63,7 +63,7 @@ impl<'a> Decoder<'a> {
             Notation::FutexWakeOperation => futex_wake_operation(bits),
             Notation::HighWordFirst => Value::Int(bits.rotate_left(32) as i64),
             Notation::Interface => socket::interface(bits as u32),
-            Notation::IoctlRequest => self.command().map_or_else(|| ioctl_parts(bits), ioctl_name),
+            Notation::IoctlRequest => self.ioctl_request(bits),
             Notation::IoPriority => {
                 let class = Value::constant(bits >> 13, &process_names::IO_PRIORITY_CLASS);
                 Value::Macro("IOPRIO_PRIO_VALUE", vec![class, Value::Uint(bits & 0x1fff)])
@@ -137,27 +137,4 @@ fn futex_wake_operation(bits: u64) -> Value {
     ];
     let first = by_shift.then(|| Value::name("FUTEX_OP_OPARG_SHIFT<<28"));
     Value::Union(first.into_iter().chain(parts).collect())
-}
-
-/// Some requests share their numbers with those of a driver or a filesystem.
-fn ioctl_name(name: &'static str) -> Value {
-    let shared = [
-        ("TCSETS", "SNDCTL_TMR_START"),
-        ("TCSETSW", "SNDCTL_TMR_STOP"),
-        ("TCSETSF", "SNDCTL_TMR_CONTINUE"),
-        ("FICLONE", "BTRFS_IOC_CLONE"),
-        ("FICLONERANGE", "BTRFS_IOC_CLONE_RANGE"),
-    ];
-    match shared.iter().find(|(usual, _)| *usual == name) {
-        Some((_, other)) => Value::name(name).written(format!("{other} or {name}")),
-        None => Value::name(name),
-    }
-}
-
-/// A request without a name still states its direction, family, number and size.
-fn ioctl_parts(bits: u64) -> Value {
-    let direction = ["_IOC_NONE", "_IOC_WRITE", "_IOC_READ", "_IOC_READ|_IOC_WRITE"];
-    let parts = [bits >> 8 & 0xff, bits & 0xff, bits >> 16 & 0x3fff].map(Value::Hex);
-    let direction = Value::name(direction[bits as usize >> 30 & 3]);
-    Value::Macro("_IOC", [direction].into_iter().chain(parts).collect())
 }

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use rustc_hash::FxHashMap;
 
 use super::Decoder;
-use super::memory::{Memory, Raw, string, unreadable};
+use super::memory::{Memory, Raw, unreadable};
 use crate::abi;
 use crate::abi::names::net as names;
 use crate::abi::socket::{NetNotation, NetShape};
@@ -127,41 +127,6 @@ impl<'a> Decoder<'a> {
             Some(if matches!(kind, abi::Type::Int(..)) { value.pointed() } else { value })
         });
         typed.unwrap_or_else(|| memory.bytes(address, size, self.options.limit, ByteStyle::Text))
-    }
-
-    /// An `ifreq`: a name, and a union whose member the request chooses.
-    pub(super) fn interface_request(&self, raw: Raw<'_>) -> Value {
-        let request = self.command().unwrap_or_default();
-        let name = ("ifr_name", string(raw.slice(0, 16), 16));
-        let (getting, filled) = (request.starts_with("SIOCG"), self.success().is_some());
-        let address = || self.stored_address(Raw(raw.slice(16, 16)));
-        let member = match request.get("SIOCGIF".len()..).unwrap_or_default() {
-            "NAME" if getting => {
-                return Value::record(
-                    [("ifr_ifindex", raw.int(16))].into_iter().chain(filled.then_some(name)),
-                );
-            }
-            _ if getting && !filled => return Value::record([name]),
-            "NAME" => ("ifr_newname", string(raw.slice(16, 16), 16)),
-            "INDEX" => ("ifr_ifindex", raw.int(16)),
-            "FLAGS" => ("ifr_flags", Value::Flags(raw.unsigned(16, 2), &names::INTERFACE_FLAGS)),
-            "ADDR" => ("ifr_addr", address()),
-            "DSTADDR" => ("ifr_dstaddr", address()),
-            "BRDADDR" => ("ifr_broadaddr", address()),
-            "NETMASK" => ("ifr_netmask", address()),
-            "METRIC" => ("ifr_metric", raw.int(16)),
-            "MTU" => ("ifr_mtu", raw.int(16)),
-            "TXQLEN" => ("ifr_qlen", raw.int(16)),
-            "HWADDR" => {
-                let family = ("sa_family", Value::constant(raw.unsigned(16, 2), &names::HARDWARE));
-                (
-                    "ifr_hwaddr",
-                    Value::record([family, ("sa_data", hardware_address(raw.slice(18, 6)))]),
-                )
-            }
-            _ => return Value::record([name]).abridged(),
-        };
-        Value::record([name, member])
     }
 }
 

@@ -2,9 +2,9 @@
 
 use super::memory::{Memory, Raw, string};
 use super::{Decoder, file, process, socket};
-use crate::abi::names::{file as file_names, terminal};
+use crate::abi::names::file as file_names;
 use crate::abi::{self, Shape, Type};
-use crate::model::{Abi, Field, Names, Value, little_endian};
+use crate::model::{Abi, Field, Value, little_endian};
 
 impl<'a> Decoder<'a> {
     /// Decodes `bytes`, which hold one `kind`.
@@ -36,7 +36,6 @@ impl<'a> Decoder<'a> {
             Shape::EpollEvent => epoll_event(raw),
             Shape::FileTimespec => file::time(raw, word, "tv_nsec", 9),
             Shape::FileTimeval => file::time(raw, word, "tv_usec", 6),
-            Shape::InterfaceRequest => self.interface_request(raw),
             Shape::Ipv4 | Shape::Ipv6 => socket::ip_address(raw.0, None),
             Shape::Net(shape) => self.net_shape(shape, raw),
             // The kernel skips a negative descriptor.
@@ -58,7 +57,6 @@ impl<'a> Decoder<'a> {
             Shape::Statfs => file::statfs(raw, word, word),
             Shape::Statfs64 => file::statfs(raw, word, 8),
             Shape::Statx => file::statx(raw),
-            Shape::Termios => termios(raw),
         }
     }
 }
@@ -83,23 +81,4 @@ fn epoll_event(raw: Raw<'_>) -> Value {
             Value::record([("u32", raw.uint(data)), ("u64", Value::Uint(raw.unsigned(data, 8)))]),
         ),
     ])
-}
-
-fn termios(raw: Raw<'_>) -> Value {
-    // Output and control modes start with fields that always have a value, then the flags proper.
-    let modes = |at: usize, names: &'static Names, fields: u64| {
-        let bits = raw.unsigned(at, 4);
-        let mut text = Vec::new();
-        let unnamed = names.split(bits, |name| text.push(name.to_owned()));
-        text.extend((unnamed != 0).then(|| format!("{unnamed:#x}")));
-        text.extend((bits & !fields == 0).then(String::new));
-        Value::Flags(bits, names).written(text.join("|"))
-    };
-    Value::record([
-        ("c_iflag", modes(0, &terminal::INPUT, 0)),
-        ("c_oflag", modes(4, &terminal::OUTPUT, 0xff00)),
-        ("c_cflag", modes(8, &terminal::CONTROL, 0x103f)),
-        ("c_lflag", modes(12, &terminal::LOCAL, 0)),
-    ])
-    .abridged()
 }

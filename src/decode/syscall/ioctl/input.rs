@@ -1,0 +1,112 @@
+//! The requests of input devices, whose numbers hold an axis, a kind of event or a size.
+
+use crate::abi::Direction;
+use crate::abi::constants::ioctl::*;
+use crate::abi::ioctl::Request;
+use crate::decode::syscall::Decoder;
+use crate::decode::syscall::memory::{Raw, set_bits};
+use crate::model::{Names, Value, until_nul};
+
+const AXIS_SIZE: usize = 24;
+
+pub fn request_name(request: Request) -> Option<Value> {
+    let axis = |first: u8| vec![Value::constant((request.number - first).into(), &ABSOLUTE)];
+    Some(match (request.family, request.direction, request.number) {
+        (Request::INPUT_FAMILY, Request::READS, 0x20..0x40) => {
+            let kind = u64::from(request.number - 0x20);
+            let kind = if kind == 0 { Value::Uint(0) } else { Value::constant(kind, &EVENTS) };
+            Value::Macro("EVIOCGBIT", vec![kind, Value::Uint(request.size as u64)])
+        }
+        (Request::INPUT_FAMILY, Request::READS, 0x40..0x80) => {
+            Value::Macro("EVIOCGABS", axis(0x40))
+        }
+        (Request::INPUT_FAMILY, Request::WRITES, 0xc0..) => Value::Macro("EVIOCSABS", axis(0xc0)),
+        _ => return None,
+    })
+}
+
+/// The names of the bits that a request reads.
+fn bit_names(number: u8) -> Option<&'static Names> {
+    Some(match number {
+        0x09 => &PROPERTIES,
+        0x18 | 0x21 => &KEYS,
+        0x19 | 0x31 => &LIGHTS,
+        0x1a | 0x32 => &SOUNDS,
+        0x1b | 0x25 => &SWITCHES,
+        0x20 => &EVENTS,
+        0x22 => &RELATIVE,
+        0x23 => &ABSOLUTE,
+        0x24 => &MISCELLANY,
+        0x34 => &REPEATS,
+        0x35 => &EFFECTS,
+        0x37 => &EFFECT_STATES,
+        _ => return None,
+    })
+}
+
+impl Decoder<'_> {
+    /// None for a request of another kind.
+    pub(super) fn input_argument(&self, request: Request, address: u64) -> Option<Value> {
+        let is_read = request.direction == Request::READS;
+        let decode: fn(&Self, Request, &[u8]) -> Option<Value> =
+            match (request.direction, request.number) {
+                _ if request.family != Request::INPUT_FAMILY => return None,
+                (Request::READS | Request::WRITES, 0x04) => Self::key_pair,
+                (Request::READS, 0x06..=0x08) => Self::device_text,
+                (Request::READS, 0x0a) => Self::touches,
+                (Request::READS, 0x40..0x80) | (Request::WRITES, 0xc0..) => Self::axis,
+                (Request::READS, number) if bit_names(number).is_some() => Self::bits,
+                _ => return None,
+            };
+        let direction = if is_read { Direction::Out } else { Direction::In };
+        Some(self.directed(direction, address, |memory| {
+            decode(self, request, memory.exactly(address, request.size)?)
+        }))
+    }
+
+    /// As much of `bytes` as the call says that it has filled.
+    fn filled<'b>(&self, bytes: &'b [u8]) -> Option<&'b [u8]> {
+        Some(Raw(bytes).slice(0, self.success()? as usize))
+    }
+
+    fn key_pair(&self, _: Request, bytes: &[u8]) -> Option<Value> {
+        Some(Value::list([Raw(bytes).uint(0), Value::constant(Raw(bytes).unsigned(4, 4), &KEYS)]))
+    }
+
+    fn device_text(&self, _: Request, bytes: &[u8]) -> Option<Value> {
+        Some(Value::text(until_nul(self.filled(bytes)?)))
+    }
+
+    fn touches(&self, _: Request, bytes: &[u8]) -> Option<Value> {
+        let values = bytes.get(4..)?.chunks_exact(4).map(|value| Raw(value).int(0));
+        let code = Value::constant(Raw(bytes).unsigned(0, 4), &TOUCHES);
+        Some(Value::record([("code", code), ("values", Value::list(values))]))
+    }
+
+    fn axis(&self, _: Request, bytes: &[u8]) -> Option<Value> {
+        const FIELDS: [&str; 6] = ["value", "minimum", "maximum", "fuzz", "flat", "resolution"];
+        bytes.get(..AXIS_SIZE - 4)?;
+        let fields = FIELDS.into_iter().zip(bytes.chunks_exact(4).map(|value| Raw(value).int(0)));
+        Some(if self.options.is_unabridged {
+            Value::record(fields)
+        } else {
+            Value::record(fields.take(2)).abridged()
+        })
+    }
+
+    fn bits(&self, request: Request, bytes: &[u8]) -> Option<Value> {
+        /// An abridged line names no more.
+        const MOST: usize = 3;
+        let (names, bytes) = (bit_names(request.number)?, self.filled(bytes)?);
+        if bytes.is_empty() {
+            return Some(Value::Address(self.registers[2]));
+        }
+        let mut members: Vec<_> =
+            set_bits(bytes).map(|bit| Value::constant(bit as u64, names)).collect();
+        if members.len() > MOST && !self.options.is_unabridged {
+            members.truncate(MOST);
+            members.push(Value::name("..."));
+        }
+        Some(Value::Set { members, inverted: false })
+    }
+}

@@ -1,0 +1,157 @@
+//! ioctl: the names of requests, and the arguments that a list of fields cannot describe.
+
+mod input;
+mod interface;
+mod mapper;
+mod terminal;
+
+use super::Decoder;
+use super::memory::{Memory, Raw, unreadable};
+use crate::abi::ioctl::{Argument, Request, request_names};
+use crate::abi::{Direction, Type};
+use crate::model::{ByteStyle, Field, Value};
+
+/// The requests whose names take a size: a family, a number and a name.
+const SIZED: [(u8, u8, &str); 20] = [
+    (b'E', 0x06, "EVIOCGNAME"),
+    (b'E', 0x07, "EVIOCGPHYS"),
+    (b'E', 0x08, "EVIOCGUNIQ"),
+    (b'E', 0x09, "EVIOCGPROP"),
+    (b'E', 0x0a, "EVIOCGMTSLOTS"),
+    (b'E', 0x18, "EVIOCGKEY"),
+    (b'E', 0x19, "EVIOCGLED"),
+    (b'E', 0x1a, "EVIOCGSND"),
+    (b'E', 0x1b, "EVIOCGSW"),
+    (b'H', 0x04, "HIDIOCGRAWNAME"),
+    (b'H', 0x05, "HIDIOCGRAWPHYS"),
+    (b'H', 0x08, "HIDIOCGRAWUNIQ"),
+    (b'H', 0x12, "HIDIOCGPHYS"),
+    (b'j', 0x13, "JSIOCGNAME"),
+    (b'U', 44, "UI_GET_SYSNAME"),
+    (b'H', 0x06, "HIDIOCGNAME"),
+    (b'H', 0x06, "HIDIOCSFEATURE"),
+    (b'H', 0x07, "HIDIOCGFEATURE"),
+    (b'H', 0x0a, "HIDIOCGINPUT"),
+    (b'k', 0x00, "SPI_IOC_MESSAGE"),
+];
+
+fn sized_name(request: Request) -> Option<Value> {
+    let direction = |name: &str| match name {
+        "SPI_IOC_MESSAGE" => Request::WRITES,
+        "HIDIOCSFEATURE" | "HIDIOCGFEATURE" | "HIDIOCGINPUT" => Request::READS | Request::WRITES,
+        _ => Request::READS,
+    };
+    let found = SIZED.iter().find(|&&(family, number, name)| {
+        (family, number, direction(name)) == (request.family, request.number, request.direction)
+    });
+    Some(Value::Macro(found?.2, vec![Value::Uint(request.size as u64)]))
+}
+
+/// A request without a name still states its direction, family, number and size.
+fn by_parts(request: Request) -> Value {
+    let directions = ["_IOC_NONE", "_IOC_WRITE", "_IOC_READ", "_IOC_READ|_IOC_WRITE"];
+    let parts = [request.family.into(), request.number.into(), request.size as u64].map(Value::Hex);
+    let direction = Value::name(directions[usize::from(request.direction)]);
+    Value::Macro("_IOC", [direction].into_iter().chain(parts).collect())
+}
+
+impl<'a> Decoder<'a> {
+    pub(super) fn ioctl_request(&self, bits: u64) -> Value {
+        let (request, names) = (Request::new(bits as u32), request_names(bits as u32, self.abi));
+        let named = |name: &'static str| Value::Enumerated(name.into(), bits as i64);
+        match names[..] {
+            [] => input::request_name(request)
+                .or_else(|| sized_name(request))
+                .unwrap_or_else(|| by_parts(request)),
+            [only] => named(only),
+            [first, ..] => named(self.command().unwrap_or(first)).written(names.join(" or ")),
+        }
+    }
+
+    pub(super) fn ioctl_argument(&self, argument: Argument, address: u64) -> Value {
+        let direction = |is_output| if is_output { Direction::Out } else { Direction::In };
+        match argument {
+            Argument::Sized => self.sized(address),
+            Argument::Exchange(given, filled) => {
+                let value = self.follow(&Type::Pointer(Direction::In, given), address);
+                let is_filled = self.success().is_some() && !matches!(filled, Type::Unused);
+                match value {
+                    Value::Struct(..) if is_filled => value
+                        .changed_to(self.follow(&Type::Pointer(Direction::Out, filled), address)),
+                    value => value,
+                }
+            }
+            Argument::Termios(is_output, size) => {
+                self.directed(direction(is_output), address, |memory| {
+                    terminal::modes(memory.up_to(address, size), size, self.options.is_unabridged)
+                })
+            }
+            Argument::Interface(is_output, member) => {
+                self.interface_request(address, is_output, member)
+            }
+            Argument::InterfaceList => self.interface_list(address),
+            Argument::Mapper => self.mapper_request(address),
+            Argument::KvmRegisters(is_output) => {
+                self.directed(direction(is_output), address, |memory| {
+                    Some(kvm_registers(
+                        Raw(memory.exactly(address, 18 * 8)?),
+                        self.options.is_unabridged,
+                    ))
+                })
+            }
+            Argument::Uuid => self.directed(Direction::Out, address, |memory| {
+                let (&length, uuid) = memory.exactly(address, 17)?.split_first()?;
+                let uuid =
+                    Value::bytes(Raw(uuid).slice(0, length.into()), false, ByteStyle::Binary);
+                Some(Value::record([("len", Value::Uint(length.into())), ("uuid", uuid)]))
+            }),
+            Argument::Entropy => self.directed(Direction::In, address, |memory| {
+                let (raw, start) = (Raw(memory.exactly(address, 8)?), address.wrapping_add(8));
+                let data = memory.bytes(
+                    start,
+                    raw.unsigned(4, 4) as usize,
+                    self.options.limit,
+                    ByteStyle::Text,
+                );
+                Some(Value::record([
+                    ("entropy_count", raw.int(0)),
+                    ("buf_size", raw.int(4)),
+                    ("buf", data),
+                ]))
+            }),
+        }
+    }
+
+    fn sized(&self, address: u64) -> Value {
+        let request = Request::new(self.registers[1] as u32);
+        if let Some(value) = self.input_argument(request, address) {
+            return value;
+        }
+        let bytes = |memory: Memory<'a>| {
+            memory.bytes(address, request.size, self.options.limit, ByteStyle::Binary)
+        };
+        match (request.direction, self.success()) {
+            _ if !self.options.is_unabridged || request.size == 0 => Value::Hex(address),
+            (Request::WRITES, _) | (3, None) => bytes(self.before),
+            (Request::READS, Some(_)) => bytes(self.after),
+            (3, Some(_)) if address == 0 => unreadable(address),
+            (3, Some(_)) => bytes(self.before).changed_to(bytes(self.after)),
+            _ => Value::Hex(address),
+        }
+    }
+}
+
+fn kvm_registers(raw: Raw<'_>, is_unabridged: bool) -> Value {
+    const NAMES: [&str; 18] = [
+        "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rsp", "rbp", "r8", "r9", "r10", "r11", "r12",
+        "r13", "r14", "r15", "rip", "rflags",
+    ];
+    let field = |(index, name): (usize, &'static str)| match name {
+        "rbx" | "r8" if !is_unabridged => Some(Field::positional("omitted", Value::name("..."))),
+        _ if is_unabridged || ["rax", "rsp", "rbp", "rip", "rflags"].contains(&name) => {
+            Some(Field::new(name, Value::Hex(raw.unsigned(8 * index, 8))))
+        }
+        _ => None,
+    };
+    Value::Struct(NAMES.into_iter().enumerate().filter_map(field).collect(), false)
+}
