@@ -17,6 +17,7 @@ pub mod signal;
 pub mod socket;
 mod table;
 mod types;
+pub mod uring;
 
 pub use class::Classes;
 pub use table::{NUMBERS, calls, lookup};

@@ -27,6 +27,7 @@ pub struct Needs {
     pub kprobes: bool,
     /// Kernel functions that may turn out to be lasting probes, which need no kprobe of ours.
     pub kernel_names: bool,
+    pub io_uring: bool,
     pub tracepoints: bool,
     pub counters: bool,
     pub hardware_counters: bool,
@@ -90,6 +91,7 @@ impl Engine {
             copying: Default::default(),
             plan: &Plan::default(),
             copies_interpreters: false,
+            names_uring: false,
             needs_mappings: false,
             ring_size: None,
             verbosity: 0,

@@ -24,6 +24,9 @@ use crate::probe::Plan;
 use crate::spec::CallSelection;
 use crate::target::{Order, Progress, Scope};
 
+const USES_URING: &str =
+    "the target uses io_uring, whose operations are no system calls; --io-uring shows them";
+
 pub struct Request<'a> {
     pub scope: &'a Scope,
     pub inherit: bool,
@@ -37,6 +40,8 @@ pub struct Request<'a> {
     pub plan: &'a Plan,
     /// Whether each stack comes with the frames of any interpreter.
     pub copies_interpreters: bool,
+    /// Whether a target that submits to a ring, unseen, earns a line that says so.
+    pub names_uring: bool,
     pub needs_mappings: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
@@ -45,8 +50,7 @@ pub struct Request<'a> {
 impl Request<'_> {
     /// Whether any system call or probe of our own has one.
     fn has_stacks(&self) -> bool {
-        self.calls.iter().any(|(.., config)| config.call_graph.is_some())
-            || self.plan.sites.iter().any(|site| site.call_graph.is_some())
+        self.calls.have_stacks() || self.plan.sites.iter().any(|site| site.call_graph.is_some())
     }
 
     /// The size of each of `count` rings, which together stay within a budget.

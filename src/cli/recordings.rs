@@ -69,6 +69,9 @@ pub struct RecordArgs {
     #[arg(long, help_heading = "Stacks")]
     native_only: bool,
 
+    /// Record the operations of io_uring too
+    #[arg(long, help_heading = "Capture")]
+    io_uring: bool,
     /// Copy at most this many bytes of a string and items of an array
     #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Capture")]
     string_limit: usize,
@@ -128,7 +131,8 @@ impl RecordArgs {
         };
         Ok(TraceArgs {
             command: self.command.clone(),
-            no_syscalls: !events.is_empty() && !has_calls,
+            no_syscalls: !events.is_empty() && !has_calls && !self.io_uring,
+            io_uring: self.io_uring,
             events,
             pids: self.pids.clone(),
             tids: self.tids.clone(),

@@ -35,6 +35,9 @@ pub struct TraceArgs {
     /// Show no system calls, only the other events
     #[arg(long, help_heading = "Events")]
     pub no_syscalls: bool,
+    /// Show the operations of io_uring too, as if they were system calls
+    #[arg(long, conflicts_with = "no_syscalls", help_heading = "Events")]
+    pub io_uring: bool,
 
     /// Also trace page faults: =maj (the default), =min or =all
     #[arg(long = "pf", value_name = "KIND", num_args = 0..=1, require_equals = true, default_missing_value = "maj", value_parser = FAULT_KINDS, hide_possible_values = true, help_heading = "Events")]

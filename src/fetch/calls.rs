@@ -7,7 +7,7 @@ use super::arguments::program;
 use super::{Code, INPUTS, Inputs, Limits};
 use crate::abi::{self, Signature};
 use crate::model::{Abi, CallEntry, shared_enum, shared_struct};
-use crate::spec::{CallGraph, CallSelection, MOST_FRAMES};
+use crate::spec::{CallGraph, CallSelection, EventConfig, MOST_FRAMES};
 
 /// What is copied for a system call, beside its registers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,15 +76,29 @@ pub struct CallPrograms {
 
 impl CallPrograms {
     pub fn new(calls: &CallSelection, copying: Copying) -> Self {
+        Self::of_rows(calls.iter(), 0, copying)
+    }
+
+    /// Those of io_uring, each under its code as a native call's number.
+    pub fn of_operations(calls: &CallSelection, copying: Copying) -> Self {
+        let rows = calls.operations().map(|(code, config)| (Abi::Native, code, config));
+        Self::of_rows(rows, abi::uring::FIRST_NUMBER, copying)
+    }
+
+    fn of_rows<'a>(
+        rows: impl Iterator<Item = (Abi, u32, &'a EventConfig)>,
+        first_number: u32,
+        copying: Copying,
+    ) -> Self {
         let mut all = Self {
             code: Code::default(),
             limits: Limits::for_calls(copying.limit),
             by_number: vec![CallFetch::zeroed(); 2 * abi::NUMBERS as usize],
             by_command: FxHashMap::default(),
         };
-        for (abi, number, config) in calls.iter() {
+        for (abi, number, config) in rows {
             let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
-            let call = abi::lookup(abi, number);
+            let call = abi::lookup(abi, first_number + number);
             if let Some(call) = call.filter(|_| copying.arguments) {
                 fetch.programs = all.add(call.general(), abi, copying);
                 for (command, signature) in call.specific() {

@@ -56,6 +56,8 @@ pub struct CallNotes {
     pub abi: Abi,
     pub number: u32,
     pub is_x32: bool,
+    /// It is an operation of io_uring, and no system call.
+    pub is_operation: bool,
     pub tampering: Tampering,
     /// A seccomp filter stopped it before it ran.
     pub is_trapped: bool,

@@ -212,6 +212,7 @@ impl Kind {
     /// What the JSON and CSV formats call it.
     pub fn label(&self) -> &'static str {
         match self {
+            Self::Syscall(call) if call.notes.is_operation => "uring",
             Self::Syscall(_) => "syscall",
             Self::Unfinished(_) => "unfinished",
             Self::Probe(Probe { class: ProbeClass::Tracepoint, .. }) => "tracepoint",

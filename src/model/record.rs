@@ -63,6 +63,33 @@ pub enum Body<'a> {
     /// It comes last because serde numbers the others without it. ptrace takes no samples.
     #[serde(skip)]
     Sample(Sample<'a>),
+    /// These two are of io_uring, which ptrace does not see either.
+    #[serde(skip)]
+    Submission(Submission<'a>),
+    #[serde(skip)]
+    Completion(Completion<'a>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Submission<'a> {
+    /// Tells it from the others that are in progress.
+    pub request: u64,
+    /// Its fields stand in for the registers.
+    pub entry: CallEntry<'a>,
+    /// Not where its queue entry could not be read, or is that of a 32-bit program.
+    pub has_arguments: bool,
+    pub flags: u8,
+    pub user_data: u64,
+    /// Not zero where its descriptor is one of the ring's own.
+    pub file_index: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Completion<'a> {
+    pub request: u64,
+    pub exit: CallExit<'a>,
+    pub flags: u32,
+    pub is_last: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

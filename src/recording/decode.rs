@@ -198,6 +198,8 @@ impl Decoder {
             }
             Some(Fact::JitNames(lines)) => emit(Body::JitNames(&lines)),
             Some(Fact::LostContext(count)) => emit(Body::LostContext(count)),
+            Some(Fact::Submission(stored)) => emit(Body::Submission(stored.read(comm))),
+            Some(Fact::Completion(stored)) => emit(Body::Completion(stored.read())),
             Some(Fact::End(end)) => self.ending = Some(end.warnings),
             None => {}
         }

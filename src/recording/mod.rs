@@ -15,6 +15,7 @@ mod inject;
 mod input;
 mod kinds;
 mod notes;
+mod operations;
 mod order;
 mod output;
 mod probe_format;

@@ -184,7 +184,7 @@ pub struct Note {
     #[prost(bytes = "vec", tag = "1")]
     pub comm: Vec<u8>,
     /// None for a kind that a later release added.
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
     pub fact: Option<Fact>,
 }
 
@@ -205,6 +205,10 @@ pub enum Fact {
     /// The last record of a recording that was finished.
     #[prost(message, tag = "7")]
     End(End),
+    #[prost(message, tag = "8")]
+    Submission(super::operations::StoredSubmission),
+    #[prost(message, tag = "9")]
+    Completion(super::operations::StoredCompletion),
 }
 
 #[derive(Message)]

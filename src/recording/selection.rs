@@ -74,7 +74,7 @@ struct Part {
 impl StoredSelection {
     pub fn new(calls: &CallSelection, signals: SignalSelection) -> Self {
         let (mut configs, mut groups) = (Vec::new(), Vec::new());
-        for (abi, number, config) in calls.iter() {
+        for (abi, number, config) in calls.with_operations() {
             let index = configs.iter().position(|known| *known == config).unwrap_or_else(|| {
                 configs.push(config);
                 groups.push(Group::new(config));
@@ -87,7 +87,7 @@ impl StoredSelection {
     }
 
     pub fn read(&self) -> Result<(CallSelection, SignalSelection)> {
-        let most = 2 * crate::abi::NUMBERS as usize;
+        let most = (2 * crate::abi::NUMBERS + crate::abi::uring::CODES) as usize;
         let count: usize =
             self.groups.iter().map(|group| group.native.len() + group.compat.len()).sum();
         ensure!(count <= most, "it selects more calls than there are");

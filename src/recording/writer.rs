@@ -1,6 +1,7 @@
 //! From records and probe events to perf's records.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use super::channels::{self, Channels};
 use super::encode::{self, Put};
 use super::header::{self, Header};
 use super::notes::{self, Extra, Fact, Manifest, Note, Request, Role};
+use super::operations::{StoredCompletion, StoredSubmission};
 use super::output::{Output, RecordingFile};
 use super::selection::StoredSelection;
 use super::stack_image::StackImage;
@@ -49,6 +51,8 @@ pub struct Writer {
     builds: BTreeSet<(Vec<u8>, Vec<u8>, bool)>,
     /// The fields of the sample being written.
     fields: Vec<u8>,
+    /// Hides the kernel's addresses that tell requests apart.
+    disguise: RandomState,
     totals: Totals,
 }
 
@@ -100,7 +104,16 @@ impl Writer {
         output.flush();
         let builds = Some(kernel).filter(|(_, id, _)| !id.is_empty()).into_iter().collect();
         let (calls, fields, totals) = Default::default();
-        Self { output, channels, clock, calls, builds, fields, totals }
+        Self {
+            output,
+            channels,
+            clock,
+            calls,
+            builds,
+            fields,
+            disguise: RandomState::new(),
+            totals,
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -167,6 +180,17 @@ impl Writer {
             Body::Gone => context(perf::PERF_RECORD_EXIT, 0, &|out| {
                 out.int(pid).int(pid).int(tid).int(tid).word(stamp.time.0)
             }),
+            Body::Submission(submission) => {
+                let stored =
+                    StoredSubmission::new(submission, self.disguise.hash_one(submission.request));
+                self.totals.events += 1;
+                self.note(&stamp, &submission.entry.comm, Fact::Submission(stored))
+            }
+            Body::Completion(completion) => {
+                let stored =
+                    StoredCompletion::new(completion, self.disguise.hash_one(completion.request));
+                self.note(&stamp, &Comm::default(), Fact::Completion(stored))
+            }
             Body::StrayTrap { .. } => {}
             Body::LostEvents(count) => {
                 context(perf::PERF_RECORD_LOST, 0, &|out| out.word(stamp.id).word(*count));

@@ -50,6 +50,7 @@ fn needs(args: &TraceArgs, specs: &[EventSpec]) -> Needs {
     let mut needs = Needs {
         system_calls: !args.no_syscalls,
         whole_machine: args.is_system_wide() || args.cpu.is_some(),
+        io_uring: super::selection::wants_operations(args, specs),
         attaches: args.attaches(),
         ..Needs::default()
     };

@@ -283,6 +283,7 @@ fn request<'a>(
         },
         plan,
         copies_interpreters: !args.native_only,
+        names_uring: !chosen.needs.io_uring && args.quiet == 0,
         needs_mappings: interest == Interest::Names || coverage.needs_mappings(),
         ring_size: args.ring_size,
         verbosity: args.verbosity,

@@ -169,9 +169,15 @@ impl Sink for Recorder<'_> {
                 });
                 self.keeper.keep(record.pid, &self.timeline);
             }
-            Body::CallExit(_) | Body::Signal { .. } | Body::Exec { .. } | Body::Death(_) => {
-                self.writer.record(record)
+            Body::Submission(_) => {
+                self.writer.record(record);
+                self.keeper.keep(record.pid, &self.timeline);
             }
+            Body::CallExit(_)
+            | Body::Completion(_)
+            | Body::Signal { .. }
+            | Body::Exec { .. }
+            | Body::Death(_) => self.writer.record(record),
             body => {
                 self.timeline.push(record, &mut drop);
                 self.keeper.processes.remove(&record.pid);

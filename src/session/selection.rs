@@ -48,8 +48,17 @@ pub fn parse(args: &TraceArgs) -> Result<Specs> {
         }
         _ => {}
     }
-    let calls = CallSelection::new(&specs, &args.global_terms(), !args.no_syscalls)?;
+    let mut calls = CallSelection::new(&specs, &args.global_terms(), !args.no_syscalls)?;
+    if wants_operations(args, &specs) {
+        calls.select_operations(&specs, &args.global_terms())?;
+    }
     Ok(Specs { signals: SignalSelection::new(&specs)?, calls, specs })
+}
+
+/// To name an operation of io_uring is to ask for them.
+pub fn wants_operations(args: &TraceArgs, specs: &[EventSpec]) -> bool {
+    let names_one = |spec: &EventSpec| matches!(&spec.selector, Selector::Calls { pattern, negated: false } if spec::is_operation(pattern));
+    args.io_uring || specs.iter().any(names_one)
 }
 
 impl Selection {
@@ -187,7 +196,7 @@ fn events<'a>(
     calls: &'a CallSelection,
     probes: &'a Plan,
 ) -> impl Iterator<Item = (String, &'a EventConfig)> {
-    let calls = calls.iter().map(|(abi, number, config)| {
+    let calls = calls.with_operations().map(|(abi, number, config)| {
         (config.name.clone().unwrap_or_else(|| syscall::name(abi, number).into()), config)
     });
     calls.chain(probes.events.iter().map(|event| (event.name.to_string(), &event.config)))

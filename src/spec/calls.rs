@@ -3,6 +3,7 @@
 use anyhow::Result;
 use wildmatch::WildMatch;
 
+use super::operations::{Operations, is_operation};
 use super::{EventConfig, EventSpec, Sampling, Selector, Terms};
 use crate::abi::{self, Call, Classes};
 use crate::error::suggestion;
@@ -16,7 +17,7 @@ const PROBE_MACHINERY: [&str; 2] = ["uprobe", "uretprobe"];
 /// The configuration of each selected call, by ABI and number. The last number stands for all
 /// greater ones.
 #[derive(Clone, Debug)]
-pub struct CallSelection([Vec<Option<EventConfig>>; 2]);
+pub struct CallSelection([Vec<Option<EventConfig>>; 2], pub(super) Operations);
 
 impl CallSelection {
     /// Where no spec names a call, or the first one to do so is negated, `default_all` decides.
@@ -31,6 +32,9 @@ impl CallSelection {
         let all = default_all && patterns.first().is_none_or(|(_, _, negated)| *negated);
         let mut chosen = ABIS.map(|_| vec![all.then(Terms::default); abi::NUMBERS as usize]);
         for (spec, pattern, negated) in patterns {
+            if is_operation(pattern) {
+                continue;
+            }
             let covers = matcher(spec, pattern)?;
             check_terms(spec, &covers)?;
             for abi in ABIS {
@@ -48,18 +52,21 @@ impl CallSelection {
             chosen[Abi::Native as usize][number as usize] = None;
         }
         let configure = |terms: Option<Terms>| Some(EventConfig::new(&terms?, global));
-        Ok(Self(chosen.map(|table| table.into_iter().map(configure).collect())))
+        Ok(Self(chosen.map(|table| table.into_iter().map(configure).collect()), Operations::new()))
     }
 
     /// Each call's ABI, number and configuration. Those that no ABI has are left out.
     pub fn of(calls: impl IntoIterator<Item = (Abi, u32, EventConfig)>) -> Self {
         let mut tables = ABIS.map(|_| vec![None; abi::NUMBERS as usize]);
+        let mut operations = Operations::new();
         for (abi, number, config) in calls {
-            if let Some(place) = tables[abi as usize].get_mut(number as usize) {
+            if let Some(code) = abi::uring::code_of(abi, number) {
+                operations.insert(code, config);
+            } else if let Some(place) = tables[abi as usize].get_mut(number as usize) {
                 *place = Some(config);
             }
         }
-        Self(tables)
+        Self(tables, operations)
     }
 
     /// Adds the calls that only `other` selects.
@@ -70,15 +77,18 @@ impl CallSelection {
     }
 
     pub fn get(&self, abi: Abi, number: u32) -> Option<&EventConfig> {
+        if let Some(code) = abi::uring::code_of(abi, number) {
+            return self.1.get(&code);
+        }
         self.0[abi as usize][number.min(abi::NUMBERS - 1) as usize].as_ref()
     }
 
     pub fn configs_mut(&mut self) -> impl Iterator<Item = &mut EventConfig> {
-        self.0.iter_mut().flatten().flatten()
+        self.0.iter_mut().flatten().flatten().chain(self.1.values_mut())
     }
 
     pub fn have_stacks(&self) -> bool {
-        self.iter().any(|(.., config)| config.call_graph.is_some())
+        self.with_operations().any(|(.., config)| config.call_graph.is_some())
     }
 
     /// Each selected call's ABI, number and configuration.
@@ -123,7 +133,7 @@ fn check_terms(spec: &EventSpec, covers: &Matcher) -> Result<()> {
     }
 }
 
-fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
+pub(super) fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
     // As in strace, a leading ? allows a name that this machine lacks.
     let (optional, pattern) =
         pattern.strip_prefix('?').map_or((false, pattern), |rest| (true, rest));

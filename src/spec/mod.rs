@@ -7,6 +7,7 @@ mod condition;
 mod config;
 mod counters;
 mod cursor;
+mod operations;
 mod parse;
 mod terms;
 
@@ -14,6 +15,7 @@ pub use calls::{CallSelection, SignalSelection};
 pub use condition::{Comparison, Condition, Literal, OPERATORS};
 pub use config::{CallGraph, EventConfig};
 pub use counters::{COUNTERS, Counter};
+pub use operations::is_operation;
 pub use parse::{EventSpec, FileRef, Selector, parse};
 pub use terms::{
     MOST_FRAMES, Sampling, StackMode, Terms, parse_call_graph, parse_deref, parse_max_stack,

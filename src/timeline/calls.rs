@@ -233,7 +233,17 @@ fn decode(
     exit: Option<CallExit<'_>>,
 ) -> Option<crate::model::Syscall> {
     let entry = CallEntry { copied: Slots(&thread.copied), ..call.entry };
-    let invocation = Invocation { entry, exit, interrupted: thread.interrupted };
+    let decoded = decode_entry(settings, entry, exit, thread.interrupted)?;
+    Some(crate::model::Syscall { announced: call.announced, ..decoded })
+}
+
+pub(super) fn decode_entry(
+    settings: &Settings<'_>,
+    entry: CallEntry<'_>,
+    exit: Option<CallExit<'_>>,
+    interrupted: Option<&'static str>,
+) -> Option<crate::model::Syscall> {
+    let invocation = Invocation { entry, exit, interrupted };
     let is_wanted = |path: &Vec<u8>| {
         settings.paths.iter().any(|wanted| components(wanted).eq(components(path)))
     };
@@ -241,7 +251,6 @@ fn decode(
         return None;
     }
     let mut decoded = syscall::decode(&invocation, settings.decoding);
-    decoded.announced = call.announced;
     let Some(config) = settings.calls.get(entry.abi, entry.number) else { return Some(decoded) };
     if let Some(filter) = &config.filter {
         let result = exit.map(|exit| {

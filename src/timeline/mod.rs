@@ -9,6 +9,7 @@ mod filter;
 mod frames;
 mod hits;
 mod occurrence;
+mod operations;
 mod prelude;
 mod repeats;
 mod samples;
@@ -59,6 +60,7 @@ impl<F: FnMut(Event, Slots<'_>)> Emit for F {}
 pub struct Timeline<'a> {
     settings: &'a Settings<'a>,
     calls: Calls<'a>,
+    operations: operations::Operations<'a>,
     hits: hits::Hits<'a>,
     samples: samples::Samples<'a>,
     unwinder: stacks::Unwinder,
@@ -72,6 +74,7 @@ impl<'a> Timeline<'a> {
         Self {
             settings,
             calls: Calls::new(settings),
+            operations: operations::Operations::new(settings),
             hits: hits::Hits::new(settings),
             samples: samples::Samples::new(settings),
             unwinder: stacks::Unwinder::new(&settings.environment),
@@ -163,6 +166,10 @@ impl<'a> Timeline<'a> {
         match &record.body {
             Body::CallEntry(entry) => {
                 let depth = entry.depth + self.hits.depth(record.tid, Some(entry.stack_pointer));
+                // A real call with an operation's number is unknown, as it is to the other ABI.
+                let is_bogus = abi::uring::code_of(entry.abi, entry.number).is_some();
+                let entry =
+                    &CallEntry { abi: if is_bogus { Abi::Compat } else { entry.abi }, ..*entry };
                 self.calls.enter(record, entry, depth, &self.processes);
             }
             Body::CallExit(exit) => self.calls.leave(record, exit, emit),
@@ -183,9 +190,14 @@ impl<'a> Timeline<'a> {
             Body::Hit(hit) => {
                 self.hits.push(record, hit, (&mut self.unwinder, &self.processes), emit_with_slots)
             }
+            Body::Submission(submission) => {
+                self.operations.submit(record, submission, &self.processes, emit)
+            }
+            Body::Completion(completion) => self.operations.complete(record, completion, emit),
             Body::StrayTrap { .. } => {}
             Body::LostEvents(count) => {
                 self.calls.note_loss(record.time);
+                self.operations.note_loss(record.time);
                 emit(event(record, Comm::default(), Kind::Lost(*count)));
             }
             Body::LostContext(count) => {
@@ -224,6 +236,7 @@ impl<'a> Timeline<'a> {
         const SHOWN: usize = 10;
         self.release_repeats(emit);
         self.calls.finish(emit);
+        self.operations.finish(emit);
         let count = self.lost_context;
         let lost = (count > 0).then(|| format!("{count} records of mappings and thread names were lost, so some frames have no name; ask for larger rings with -m"));
         let missed: BTreeSet<_> = self.processes.modules.missed().collect();

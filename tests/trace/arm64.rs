@@ -17,7 +17,8 @@ const BUILDS: [(&str, &str); 3] =
     [("plain", "-O2"), ("signed", "-O2 -mbranch-protection=standard"), ("unoptimised", "-O0")];
 
 /// Each a fixture, its argument, and the options to trace it with.
-const RUNS: [(&str, &str, &str); 11] = [
+const RUNS: [(&str, &str, &str); 12] = [
+    ("odd_stacks", "alternate", "-k -e getppid"),
     ("stacks", "plain", "-k -e probe_stacks:leaf,getppid"),
     ("stacks", "signal", "-k -e probe_stacks:leaf,getppid"),
     ("stacks", "thread", "-k -e probe_stacks:leaf,getppid"),
@@ -54,6 +55,11 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("patient", "patient 30 > said & until [ -s said ]; do sleep 1; done; rtrace --engine ptrace -q -o trace -p $!; tail -n 1 said; grep -c -m 1 recvmmsg trace"),
     ("record", "HOME=/tmp rtrace record -q --call-graph dwarf -e probe_stacks:leaf stacks-signed signal; HOME=/tmp rtrace script --format json"),
     ("kprobe", "rtrace --format json -k --no-syscalls -e 'kprobe:do_sys_openat2/return,args=path=$arg2:string/' storm open 1"),
+    ("python", "printf 'import os\\ndef call():\\n    os.getppid()\\nsorted([1], key=lambda _: call())' > calls.py
+                for engine in kernel ptrace; do rtrace --engine $engine -k --format json -o - -e getppid /usr/bin/python3.11 -S calls.py; done"),
+    ("bare", "rtrace -k --format json -e getppid stacks-bare deep"),
+    ("ring", "rtrace --io-uring --format json -o trace ring"),
+    ("ring-trace", "cat trace"),
     ("seccomp", "su guest -c 'rtrace -q --seccomp-bpf --format json -e getppid,probe_libc:strlen/nr=1/ storm getppid 3'"),
 ];
 
@@ -130,7 +136,7 @@ fn output(name: &str) -> &'static str {
         let cross =
             |fixture, flags, name: &str| compile("aarch64-linux-gnu-gcc", fixture, flags, name);
         let mut programs: Vec<_> =
-            ["zoo", "markers", "masks", "ignorer", "storm", "patching", "patient"]
+            ["zoo", "markers", "masks", "ignorer", "storm", "patching", "patient", "ring"]
                 .iter()
                 .map(|name| cross(name, "-O2", name))
                 .collect();
@@ -142,10 +148,13 @@ fn output(name: &str) -> &'static str {
                 "/target/arm64/root/bin/ping iputils-ping"
             )) + "/iputils-ping",
         );
+        let bare =
+            "-O2 -g0 -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables";
+        programs.push(cross("stacks", bare, "stacks-bare"));
         let mut scripts = Vec::new();
         for (build, flags) in BUILDS {
             programs.extend(
-                ["stacks", "functions", "throws", "stepping"]
+                ["stacks", "odd_stacks", "functions", "throws", "stepping"]
                     .map(|name| cross(name, flags, &format!("{name}-{build}"))),
             );
             for (engine, (index, (fixture, argument, options))) in ENGINES
@@ -380,4 +389,32 @@ fn values_are_those_of_x86_64() {
         trace.events = parse_lines(output(&format!("ptrace-written{index}")));
         assert_eq!(calls(&trace), here, "{source}");
     }
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn python_frames_code_without_unwind_data_and_io_uring_work() {
+    let events = parse_lines(output("python"));
+    let interpreted = |call: &&Value| {
+        let frames =
+            call["stack"].as_array().unwrap().iter().filter(|it| it["language"] == "python");
+        frames.map(|frame| json!([frame["symbol"], frame["line"]])).collect::<Value>()
+    };
+    let expected = json!([["call", 3], ["<lambda>", 4], ["<module>", 4]]);
+    let found: Vec<_> = select(&events, "syscall", "").iter().map(interpreted).collect();
+    assert_eq!(found, [expected.clone(), expected]);
+
+    let [bare, described] =
+        ["bare", &run_name("kernel", "plain", 4)].map(|name| parse_lines(output(name)));
+    let functions = |events: &[Value]| {
+        let frames = select(events, "syscall", "")[0]["stack"].as_array().unwrap().iter();
+        frames
+            .filter(|it| it["inlined"] == false)
+            .map(|it| it["symbol"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(functions(&bare), functions(&described));
+
+    let operations = parse_lines(output("ring-trace"));
+    assert_eq!(crate::uring::completions(&operations), parse_lines(output("ring")));
 }

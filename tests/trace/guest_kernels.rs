@@ -32,6 +32,8 @@ static PREEMPTIBLE: Guest = Guest::new(
                     rtrace --engine kernel -v --format json -o trace -k -e getppid,probe_libc:inet_pton,sched:sched_process_exec storm pton 5",
         ),
         ("locked-trace", "cat trace"),
+        ("ring", TRACE_RING),
+        ("ring-trace", "cat trace"),
         ("patching", "patching"),
     ],
 );
@@ -50,16 +52,20 @@ static REAL_TIME: Guest = Guest::new(
             "rtrace --format json -o trace --no-syscalls -k -e probe_libc:inet_pton storm pton 25 4",
         ),
         ("probe-trace", "cat trace"),
+        ("ring", TRACE_RING),
+        ("ring-trace", "cat trace"),
         ("patching", "patching"),
     ],
 );
 
 const TRACE_CALLS: &str = "rtrace --engine kernel --format json -e getppid storm getppid 3";
 
+const TRACE_RING: &str = "rtrace --io-uring -k -y --format json -o trace ring";
+
 fn programs() -> Vec<String> {
     // Under its own name, busybox's shell would run its own, which has no bounding set.
     let setpriv = build("cp \"$(command -v setpriv)\" without-lock") + "/without-lock";
-    let fixtures = ["storm", "patching", "family", "nesting"].map(|name| fixture(name, ""));
+    let fixtures = ["storm", "patching", "family", "nesting", "ring"].map(|name| fixture(name, ""));
     [&fixtures[..], &[setpriv]].concat()
 }
 
@@ -146,4 +152,13 @@ fn every_hit_is_shown_on_a_real_time_kernel() {
     let hits = select(&events, "probe", "");
     assert_eq!(hits.len(), 100, "{}", REAL_TIME.output("probe"));
     assert!(hits.iter().all(|hit| symbols(hit).contains(&"work")));
+}
+
+#[test]
+fn the_older_tracepoints_of_io_uring_give_the_same_operations() {
+    for guest in [&REAL_TIME, &PREEMPTIBLE].into_iter().filter(|guest| guest.is_available()) {
+        let events = parse_lines(guest.output("ring-trace"));
+        assert_eq!(crate::uring::completions(&events), parse_lines(guest.output("ring")));
+        assert_eq!(select(&events, "uring", "IORING_OP_READ")[0]["args"]["buf"], "ello");
+    }
 }

@@ -40,5 +40,6 @@ mod reports;
 mod returns;
 mod silence;
 mod stacks;
+mod uring;
 mod values;
 mod where_to_probe;

@@ -34,7 +34,8 @@ static FAMILIES: [&[Call]; 8] = [
 ];
 
 pub fn lookup(abi: Abi, number: u32) -> Option<&'static Call> {
-    by_number(abi).get(number as usize).copied().flatten()
+    let operation = || super::uring::lookup(super::uring::code_of(abi, number)?);
+    by_number(abi).get(number as usize).copied().flatten().or_else(operation)
 }
 
 /// Each call of an ABI, with its number.

@@ -139,6 +139,13 @@ impl KernelTypes {
         })
     }
 
+    /// Of a function that was asked for.
+    pub fn parameter_count(&self, name: &str) -> Option<usize> {
+        let start = |id: u32| self.starts.get((id as usize).checked_sub(1)?).map(|&at| at as usize);
+        let prototype = self.word(start(self.function_id(name)?)? + 8);
+        Some(kind_and_count(self.word(start(prototype)? + 4)).1)
+    }
+
     pub fn function_id(&self, name: &str) -> Option<u32> {
         self.functions.get(name.as_bytes()).copied()
     }

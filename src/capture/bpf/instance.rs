@@ -74,7 +74,7 @@ impl Instance {
                 "semaphore_requests" | "unlinked_programs" => {
                     MapSize::Entries(errands::ring_size() as u32)
                 }
-                "listed" | "commands" | "sites" | "places" => {
+                "listed" | "commands" | "sites" | "places" | "operations" => {
                     MapSize::Entries(given.unwrap_or(0).max(1) as u32)
                 }
                 _ => match name.strip_prefix("ring_").and_then(|index| index.parse::<usize>().ok())

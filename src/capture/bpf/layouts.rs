@@ -36,6 +36,8 @@ shared_enum! {
         Death = 5,
         Hit = 6,
         Trap = 7,
+        Submission = 8,
+        Completion = 9,
     }
 
     pub enum RecordFlag {
@@ -46,6 +48,8 @@ shared_enum! {
         LastThread = 16,
         FollowsLoss = 32,
         Debugged = 64,
+        /// Of a submission, that its arguments are known; of a completion, that more will follow.
+        More = 128,
     }
 
     /// What a site's hit does to a call that is paired with its return.
@@ -113,6 +117,7 @@ shared_struct! {
         pub probes_are_on: u64,
         pub has_frame_notes: u64,
         pub unraised_semaphores: u64,
+        pub has_used_uring: u64,
     }
 
     pub struct ListedKey {
@@ -183,6 +188,23 @@ shared_struct! {
         pub blind_losses: u64,
     }
 
+    pub struct SubmissionRecord {
+        pub header: Header,
+        pub comm: [u8; 16],
+        pub args: [u64; 6],
+        pub request: u64,
+        pub user_data: u64,
+        pub file_index: u32,
+        pub flags: u32,
+    }
+
+    pub struct CompletionRecord {
+        pub header: Header,
+        pub request: u64,
+        pub result: i32,
+        pub flags: u32,
+    }
+
     pub struct TrapRecord {
         pub header: Header,
         pub address: u64,
@@ -236,6 +258,7 @@ shared_struct! {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::abi::uring::OperationFields;
     use crate::capture::stacks::{LARGEST_SIGNAL_FRAME, LEAF_FRAMES, MOST_FRAME_RECORDS};
     use crate::fetch::{self, CallFetch, CallInput, Instruction, Moment, Op, StackCopying};
     use crate::model::in_c::{InC, constants};
@@ -268,7 +291,7 @@ mod tests {
             Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
             HitRecord, TrapRecord, SemaphoreRequest, SignalInfo, SignalRecord, TaskRecord,
-            BlockedThread
+            BlockedThread, OperationFields, SubmissionRecord, CompletionRecord
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

@@ -13,6 +13,7 @@ use super::layouts::{Settings, Status};
 use super::loader::{self, Kind};
 use super::sites::SiteTable;
 use super::{Tracer, errands, settings};
+use crate::abi;
 use crate::capture::Request;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::error::note;
@@ -26,6 +27,9 @@ const SCRATCH_BUDGET: u32 = 24 << 20;
 const MOST_SCRATCHES: u32 = 1024;
 /// Any other tracepoint's program has the name of its tracepoint.
 const ON_TRAP: &str = "on_trap";
+const ON_SUBMISSION: &str = "io_uring_submit";
+/// The most operations that can be in progress at once.
+const MOST_OPERATIONS: usize = 1 << 16;
 
 struct Builder<'a> {
     request: &'a Request<'a>,
@@ -85,13 +89,18 @@ impl Tracer {
             }
         }
 
+        let submissions = needs.io_uring.then(|| builder.add_operations()).transpose()?;
+
         let (mut tracepoints, mut probe_programs) = (Vec::new(), [None, None]);
         for (&(_, name, kind), program) in builder.programs.iter().zip(builder.load_programs()?) {
             match kind {
                 Kind::Uprobe => probe_programs[0] = Some(program),
                 Kind::Kprobe => probe_programs[1] = Some(program),
                 _ if name == ON_TRAP => tracepoints.push(("signal_deliver", program)),
-                _ => tracepoints.push((name, program)),
+                _ if name == ON_SUBMISSION => {
+                    tracepoints.push((submissions.unwrap_or(name), program))
+                }
+                _ => tracepoints.push((name.trim_end_matches("_by_fields"), program)),
             }
         }
         let first = builder.instances.first().context("there is nothing to load")?;
@@ -108,6 +117,7 @@ impl Tracer {
             hooks,
             links: Vec::new(),
             _errands,
+            names_uring: request.names_uring,
             reported_lost: 0,
         })
     }
@@ -213,6 +223,33 @@ impl Builder<'_> {
             self.programs.push((self.instances.len() - 1, ON_TRAP, Kind::Tracepoint));
         }
         Ok(())
+    }
+
+    /// Returns the name of the tracepoint for submissions.
+    fn add_operations(&mut self) -> Result<&'static str> {
+        let (request, [submissions, on_completion]) =
+            (self.request, loader::uring_hooks(&self.types)?);
+        let mut programs = CallPrograms::of_operations(request.calls, request.copying);
+        // An interrupt's completion can come within a submission, and that can be preempted.
+        let (scratches_per_cpu, describes) = (4, 1);
+        let scratch_count = scratches_per_cpu * self.cpu_count as u32;
+        let mut settings = Settings { scratches_per_cpu, scratch_count, describes, ..self.common };
+        let mut stacks =
+            request.calls.operations().filter_map(|(_, config)| config.call_graph).peekable();
+        if request.copies_interpreters && stacks.peek().is_some() {
+            settings = settings.with_interpreter(&mut programs.code);
+        }
+        let entries = &[("commands", programs.by_command.len()), ("operations", MOST_OPERATIONS)];
+        let blueprint =
+            Blueprint::new(settings.with_room(programs.limits, stacks), &programs.code, entries);
+        let instance = self.add(Some("io_uring"), blueprint)?;
+        instance.fill_array("calls", &programs.by_number)?;
+        instance.fill_array("operation_fields", &abi::uring::fields())?;
+        instance.fill_hash("commands", programs.by_command)?;
+        let index = self.instances.len() - 1;
+        let names = [on_completion, "io_uring_req_failed", ON_SUBMISSION];
+        self.programs.extend(names.map(|name| (index, name, Kind::Tracepoint)));
+        Ok(submissions)
     }
 
     /// Verifying them is most of rtrace's start, so two threads take every other one.

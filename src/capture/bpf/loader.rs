@@ -23,8 +23,8 @@ static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/aarch64.o"))
 #[cfg(not(target_arch = "aarch64"))]
 static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/x86_64.o"));
 
-/// Structures and fields that a kernel has only with IPv6 or Unix sockets built in.
-const OPTIONAL: [&str; 2] = ["unix_", "sock_common__skc_v6"];
+/// Structures and fields that a kernel has only with IPv6, Unix sockets or io_uring built in.
+const OPTIONAL: [&str; 3] = ["unix_", "sock_common__skc_v6", "io_"];
 /// Those that it has only with uprobes.
 const OF_UPROBES: [&str; 3] = ["uprobe_", "trace_uprobe", "task_struct__utask"];
 const MISSING: u32 = u32::MAX;
@@ -71,7 +71,30 @@ pub fn kernel_types() -> Result<Arc<KernelTypes>> {
     let symbols = offset_symbols()?;
     let structures: Vec<_> = symbols.iter().filter_map(|name| path_of(name).next()).collect();
     let functions = ["bpf_iter_task", "bpf_preempt_disable", "bpf_preempt_enable"];
-    KernelTypes::read(&structures, &functions).map(Arc::new)
+    KernelTypes::read(&structures, &[&functions[..], &URING_TRACEPOINTS].concat()).map(Arc::new)
+}
+
+/// The functions by which the kernel runs a program at them.
+const URING_TRACEPOINTS: [&str; 2] =
+    ["__bpf_trace_io_uring_submit_req", "__bpf_trace_io_uring_complete"];
+
+/// The tracepoint of submissions, and the program that fits that of completions.
+pub fn uring_hooks(kernel: &KernelTypes) -> Result<[&'static str; 2]> {
+    for symbol in offset_symbols()?.into_iter().filter(|symbol| is_among(symbol, &["io_"])) {
+        ensure!(
+            offset_of(kernel, symbol)? != MISSING,
+            "{}; --io-uring needs CONFIG_IO_URING",
+            lacks(symbol)
+        );
+    }
+    let [submission, completion] = URING_TRACEPOINTS.map(|name| kernel.parameter_count(name));
+    Ok([
+        if submission.is_some() { "io_uring_submit_req" } else { "io_uring_submit_sqe" },
+        match completion.context("this kernel has no tracepoint io_uring_complete")? {
+            ..=4 => "io_uring_complete",
+            _ => "io_uring_complete_by_fields",
+        },
+    ])
 }
 
 pub fn check_uprobe_fields(kernel: &KernelTypes) -> Result<()> {

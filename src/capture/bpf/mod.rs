@@ -47,6 +47,7 @@ pub struct Tracer {
     links: Vec<OwnedFd>,
     /// Keep the threads that run errands alive.
     _errands: Vec<std::io::PipeWriter>,
+    names_uring: bool,
     reported_lost: u64,
 }
 
@@ -115,6 +116,9 @@ impl Tracer {
 
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
+        if self.names_uring && self.count(offset_of!(Status, has_used_uring)) != 0 {
+            warnings.push(super::USES_URING.into());
+        }
         let untracked = self.count(offset_of!(Status, untracked_threads));
         if untracked > 0 {
             warnings.push(format!("{untracked} times a thread could not be followed; at most {MOST_THREADS} can be traced at once"));

@@ -3,13 +3,13 @@
 use bytemuck::{Pod, pod_read_unaligned};
 
 use super::layouts::{
-    BlockedThread, EntryRecord, ExitRecord, Header, HitRecord, RecordFlag, RecordKind,
-    SignalRecord, TaskRecord, TrapRecord,
+    BlockedThread, CompletionRecord, EntryRecord, ExitRecord, Header, HitRecord, RecordFlag,
+    RecordKind, SignalRecord, SubmissionRecord, TaskRecord, TrapRecord,
 };
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Comm, Death, Hit, Pid, ProcessAddress, Record, Slots, Tid,
-    Timestamp,
+    Abi, Body, CallEntry, CallExit, Comm, Completion, Death, Hit, Pid, ProcessAddress, Record,
+    Slots, Submission, Tid, Timestamp,
 };
 
 fn split<T: Pod>(bytes: &[u8]) -> Option<(T, Slots<'_>)> {
@@ -54,6 +54,34 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
                 blind_losses: hit.blind_losses,
                 copied,
             })
+        }
+        RecordKind::Submission => {
+            let (record, copied) = split::<SubmissionRecord>(bytes)?;
+            let entry = CallEntry {
+                abi: Abi::Native,
+                number: crate::abi::uring::FIRST_NUMBER + header.number,
+                registers: record.args,
+                stack_pointer: 0,
+                comm: Comm::new(&record.comm),
+                entered_earlier: false,
+                depth: 0,
+                copied,
+            };
+            let SubmissionRecord { request, user_data, file_index, .. } = record;
+            let (has_arguments, flags) = (has(RecordFlag::More), record.flags as u8);
+            Body::Submission(Submission {
+                request,
+                entry,
+                has_arguments,
+                flags,
+                user_data,
+                file_index,
+            })
+        }
+        RecordKind::Completion => {
+            let (CompletionRecord { request, result, flags, .. }, copied) = split(bytes)?;
+            let exit = CallExit { result: result.into(), killed: false, copied };
+            Body::Completion(Completion { request, exit, flags, is_last: !has(RecordFlag::More) })
         }
         RecordKind::Trap => Body::StrayTrap {
             address: ProcessAddress(split::<TrapRecord>(bytes)?.0.address),

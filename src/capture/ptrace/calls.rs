@@ -57,7 +57,18 @@ impl Tracer<'_> {
         }
     }
 
+    /// A ring with a polling thread is woken, and is given nothing to submit.
+    fn note_uring(&mut self, call: &CallEntry<'_>) {
+        const SQ_WAKEUP: u64 = 2;
+        let [_, count, _, flags, ..] = call.registers;
+        let is_enter = i64::from(call.number) == libc::SYS_io_uring_enter;
+        if self.setup.names_uring && is_enter && (count as u32 > 0 || flags & SQ_WAKEUP != 0) {
+            self.warn_once(crate::capture::USES_URING.into());
+        }
+    }
+
     fn enter(&mut self, tid: Tid, mut call: CallEntry<'static>) {
+        self.note_uring(&call);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         // The kernel now makes the call again that our attaching interrupted.
         if let Some((number, registers)) = thread.interrupted.take()

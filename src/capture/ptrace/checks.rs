@@ -14,6 +14,7 @@ use crate::os::procfs;
 pub fn never_does(needs: &Needs) -> Option<&'static str> {
     let beyond = [
         (needs.kprobes || needs.kernel_names, "kernel functions"),
+        (needs.io_uring, "the operations of io_uring"),
         (needs.tracepoints, "tracepoints"),
         (needs.counters, "software and hardware events"),
         (needs.whole_machine, "-a, --uid, --cgroup and --cpu"),

@@ -49,6 +49,7 @@ struct Setup<'a> {
     points: points::Points,
     follows_threads: bool,
     copies_interpreters: bool,
+    names_uring: bool,
     needs_mappings: bool,
     inherit: bool,
     /// Whether a seccomp filter picks the calls to stop at. It cannot be removed.
@@ -114,6 +115,7 @@ impl Ptrace {
             points: points::Points::new(request.plan)?,
             follows_threads: request.needs.system_calls,
             copies_interpreters: request.copies_interpreters,
+            names_uring: request.names_uring,
             needs_mappings: request.needs_mappings,
             inherit: request.inherit,
             is_filtered,

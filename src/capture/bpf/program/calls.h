@@ -65,11 +65,25 @@ GLOBAL int report_entry(u32 id, struct thread *thread, u32 flags) {
     return 0;
 }
 
+enum { IO_URING_SETUP = 425, IO_URING_ENTER = 426 };
+
+// A program with a polling thread submits without any call.
+INLINE void note_uring(u32 number, bool compat) {
+    enum { SETUP_FLAGS = 8, SETUP_SQPOLL = 2 };
+    u64 args[6];
+    u32 flags = 0;
+    read_arguments(args, user_registers(), compat);
+    if (number == IO_URING_SETUP) read_user(&flags, sizeof flags, args[1] + SETUP_FLAGS);
+    bool submits = number == IO_URING_ENTER ? (u32)args[1] : flags & SETUP_SQPOLL;
+    if (submits && traced_thread(0)) status.has_used_uring = 1;
+}
+
 // Entry and exit each have their own scratch space on each CPU, since one may preempt the other.
 SECTION("raw_tp/sys_enter")
 int sys_enter(u64 *context) {
     u32 number = context[1];
     bool compat = in_compat_call(current_typed_task());
+    if (number - IO_URING_SETUP < 2 && !status.has_used_uring) note_uring(number, compat);
     struct call_fetch *fetch = fetch_of(number, compat);
     if (!fetch || !fetch->is_selected) return 0;
     struct thread *thread = traced_thread(fetch->starts_program);

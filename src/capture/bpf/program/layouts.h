@@ -173,6 +173,8 @@ enum {
     RECORD_KIND_DEATH = 5,
     RECORD_KIND_HIT = 6,
     RECORD_KIND_TRAP = 7,
+    RECORD_KIND_SUBMISSION = 8,
+    RECORD_KIND_COMPLETION = 9,
 };
 
 enum {
@@ -183,6 +185,7 @@ enum {
     RECORD_FLAG_LAST_THREAD = 16,
     RECORD_FLAG_FOLLOWS_LOSS = 32,
     RECORD_FLAG_DEBUGGED = 64,
+    RECORD_FLAG_MORE = 128,
 };
 
 enum {
@@ -232,6 +235,7 @@ struct status {
     u64 probes_are_on;
     u64 has_frame_notes;
     u64 unraised_semaphores;
+    u64 has_used_uring;
 };
 
 struct listed_key {
@@ -333,4 +337,29 @@ struct blocked_thread {
     u32 is_compat;
     u64 thread_pointer;
     u64 args[6];
+};
+
+struct operation_fields {
+    u8 offsets[6];
+    u8 sizes[6];
+    u16 repeat_offset;
+    u16 may_be_direct;
+    u64 repeat_bits;
+};
+
+struct submission_record {
+    struct header header;
+    u8 comm[16];
+    u64 args[6];
+    u64 request;
+    u64 user_data;
+    u32 file_index;
+    u32 flags;
+};
+
+struct completion_record {
+    struct header header;
+    u64 request;
+    s32 result;
+    u32 flags;
 };

@@ -29,7 +29,7 @@ struct scratch {
     u8 met_missing_page;
     u8 stack_kind;
     // A record's fixed part ends where its slots start. This is the largest.
-    struct entry_record fixed;
+    struct submission_record fixed;
     u8 slots[];
 };
 _Static_assert(sizeof(struct scratch) <= SCRATCH_FIELDS, "the loader leaves no more room");

@@ -4,6 +4,7 @@
 #include "calls.h"
 #include "probes.h"
 #include "tasks.h"
+#include "uring.h"
 
 // The kernel offers its memory-reading helpers to GPL-compatible programs only.
 char program_license[] SECTION("license") = "Dual MIT/GPL";

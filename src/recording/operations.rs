@@ -1,0 +1,83 @@
+//! The operations of io_uring, as notes. perf would take them for system calls.
+
+use prost::Message;
+
+use crate::abi::uring::FIRST_NUMBER;
+use crate::model::{Abi, CallEntry, CallExit, Comm, Completion, Slots, Submission};
+
+#[derive(Message)]
+pub struct StoredSubmission {
+    #[prost(uint64, tag = "1")]
+    request: u64,
+    #[prost(uint32, tag = "2")]
+    code: u32,
+    /// Empty where they are not known.
+    #[prost(uint64, repeated, tag = "3")]
+    arguments: Vec<u64>,
+    #[prost(uint32, tag = "4")]
+    flags: u32,
+    #[prost(uint64, tag = "5")]
+    user_data: u64,
+    #[prost(uint32, tag = "6")]
+    file_index: u32,
+    #[prost(bytes = "vec", tag = "7")]
+    copied: Vec<u8>,
+}
+
+#[derive(Message)]
+pub struct StoredCompletion {
+    #[prost(uint64, tag = "1")]
+    request: u64,
+    #[prost(sint64, tag = "2")]
+    result: i64,
+    #[prost(uint32, tag = "3")]
+    flags: u32,
+    #[prost(bool, tag = "4")]
+    is_last: bool,
+    #[prost(bytes = "vec", tag = "5")]
+    copied: Vec<u8>,
+}
+
+impl StoredSubmission {
+    /// `request` stands in for the kernel's address, which is not for every reader to see.
+    pub fn new(submission: &Submission<'_>, request: u64) -> Self {
+        let &Submission { entry, has_arguments, flags, user_data, file_index, .. } = submission;
+        let arguments = if has_arguments { entry.registers.into() } else { Vec::new() };
+        let (code, copied) = (entry.number - FIRST_NUMBER, entry.copied.0.into());
+        Self { request, code, arguments, flags: flags.into(), user_data, file_index, copied }
+    }
+
+    pub fn read(&self, comm: Comm) -> Submission<'_> {
+        let registers = <[u64; 6]>::try_from(&self.arguments[..]);
+        let entry = CallEntry {
+            abi: Abi::Native,
+            number: FIRST_NUMBER + u32::from(self.code as u8),
+            registers: registers.unwrap_or_default(),
+            stack_pointer: 0,
+            comm,
+            entered_earlier: false,
+            depth: 0,
+            copied: Slots(&self.copied),
+        };
+        let &Self { request, user_data, file_index, .. } = self;
+        Submission {
+            request,
+            entry,
+            has_arguments: registers.is_ok(),
+            flags: self.flags as u8,
+            user_data,
+            file_index,
+        }
+    }
+}
+
+impl StoredCompletion {
+    pub fn new(&Completion { exit, flags, is_last, .. }: &Completion<'_>, request: u64) -> Self {
+        Self { request, result: exit.result, flags, is_last, copied: exit.copied.0.into() }
+    }
+
+    pub fn read(&self) -> Completion<'_> {
+        let exit = CallExit { result: self.result, killed: false, copied: Slots(&self.copied) };
+        Completion { request: self.request, exit, flags: self.flags, is_last: self.is_last }
+    }
+}
