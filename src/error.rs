@@ -61,7 +61,23 @@ pub fn suggestion<S: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = S>
 /// Writes one message of rtrace's own to standard error, which may be closed or full.
 pub fn note(message: impl fmt::Display) {
     use std::io::Write;
-    let _ = std::io::stderr().write_all(printable(&format!("rtrace: {message}\n")).as_bytes());
+    let _ = std::io::stderr().write_all(self::message(message).as_bytes());
+}
+
+/// The line that `note` writes.
+pub fn message(text: impl fmt::Display) -> String {
+    printable(&format!("{}: {text}\n", program_name()))
+}
+
+static OTHER_NAME: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+
+/// Has messages start with this name for the rest of this run.
+pub fn go_by(name: String) {
+    OTHER_NAME.get_or_init(|| name);
+}
+
+pub fn program_name() -> &'static str {
+    OTHER_NAME.get().map_or("rtrace", String::as_str)
 }
 
 /// Messages quote names from the target's files, which must not drive the terminal.

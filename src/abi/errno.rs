@@ -36,6 +36,13 @@ pub fn describe(number: u32) -> Errno {
     }
 }
 
+/// In any letter case.
+pub fn named(text: &str) -> Option<u32> {
+    const LAST_INTERNAL: u32 = 531;
+    let mut numbers = (1..=LAST_PUBLIC).chain(RESTARTS[0].0..=LAST_INTERNAL);
+    numbers.find(|&number| describe(number).name.eq_ignore_ascii_case(text.trim()))
+}
+
 fn meanings() -> &'static [String] {
     static MEANINGS: OnceLock<Vec<String>> = OnceLock::new();
     MEANINGS.get_or_init(|| {

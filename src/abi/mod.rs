@@ -18,6 +18,7 @@ pub mod socket;
 mod table;
 mod types;
 pub mod uring;
+pub mod x32;
 
 pub use class::Classes;
 pub use table::{NUMBERS, calls, lookup};

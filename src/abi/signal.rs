@@ -19,3 +19,10 @@ pub fn name(number: u32) -> Option<Cow<'static, str>> {
 pub fn name_or_number(number: u32) -> Cow<'static, str> {
     name(number).unwrap_or_else(|| Cow::Owned(number.to_string()))
 }
+
+/// In any letter case, with or without its `SIG`.
+pub fn named(text: &str) -> Option<u32> {
+    let text = text.trim().to_ascii_uppercase();
+    let short = text.strip_prefix("SIG").unwrap_or(&text);
+    (1..=LAST).find(|&number| name(number).is_some_and(|name| name[3..] == *short))
+}

@@ -161,11 +161,12 @@ impl Cache {
         let inside = parts.collect::<PathBuf>().join(&id);
         let folder = self.make_folder(&inside)?;
         // Whoever could not read the file may not read the copy.
-        let mode = path.metadata().map_or(0, |found| found.permissions().mode() & 0o044) | 0o600;
+        let original = path.metadata().map_or(0, |found| found.permissions().mode());
         // A copy, since a hard link would change along with a file that is rewritten in place.
         for (name, bytes) in files {
             let mut file = tempfile::NamedTempFile::new_in(folder.path())?;
             file.write_all(bytes)?;
+            let mode = original & if *name == "elf" { 0o155 } else { 0o044 } | 0o600;
             file.as_file().set_permissions(Permissions::from_mode(mode))?;
             file.persist(folder.path().join(name))?;
         }

@@ -81,6 +81,7 @@ impl Engine {
     pub fn try_out(self, needs: Needs) -> Result<(), Unsupported> {
         self.check(&needs)?;
         let calls = CallSelection::new(&[], &Terms::default(), needs.system_calls);
+        let qualifiers = Default::default();
         let request = Request {
             scope: &Scope::Listed { processes: Vec::new(), threads: Vec::new() },
             inherit: true,
@@ -95,6 +96,7 @@ impl Engine {
             needs_mappings: false,
             ring_size: None,
             verbosity: 0,
+            ptrace: ptrace::PtraceOptions::new(&qualifiers),
         };
         self.prepare(&request).map(drop)
     }

@@ -16,7 +16,7 @@ pub mod wire;
 use anyhow::Result;
 
 pub use engine::{Engine, Needs, Prepared, Unsupported};
-pub use ptrace::seccomp_filter;
+pub use ptrace::{PtraceOptions, seccomp_filter};
 
 use crate::fetch::Copying;
 use crate::model::{BlockedCall, Clock, Record, Timestamp};
@@ -45,6 +45,7 @@ pub struct Request<'a> {
     pub needs_mappings: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
+    pub ptrace: PtraceOptions<'a>,
 }
 
 impl Request<'_> {

@@ -3,6 +3,7 @@
 
 mod foreign;
 mod recordings;
+pub mod strace;
 mod tools;
 mod trace;
 mod values;
@@ -17,6 +18,7 @@ pub use values::Ids;
 const AFTER_HELP: &str = "\
 Events (-e EVENT[/TERM,.../][,EVENT...]):
   openat  open*  %file  !close      system calls, by name, glob, class or negation
+  /^open  read@32                   the same, by regular expression or for one ABI
   probe_libc:inet_pton              a function in the program or one of its libraries
   uprobe:PATH:FUNCTION              the same, by path; also a glob, FUNCTION+OFFSET, FILE:LINE or 0xADDRESS
   kprobe:schedule                   a kernel function
@@ -26,6 +28,8 @@ Events (-e EVENT[/TERM,.../][,EVENT...]):
 Terms, each overriding the global option for its event:
   call-graph=dwarf|fp|no  max-stack=N  stack-size=BYTES  name=NAME  nr=N
   return  args=\"n=%di:u64\"  after=\"*out\"  deref=N  filter=\"n > 10\"  period=N  freq=N
+
+Called as strace, or with --strace first, it takes strace's options and writes strace's output.
 
 Examples:
   rtrace -e %file -Z -- make                       which files does it fail to find?
@@ -160,8 +164,10 @@ pub enum Shell {
 
 /// Prints help or the version and exits, if that is what was asked for.
 pub fn parse() -> anyhow::Result<Cli> {
-    Cli::try_parse_from(in_claps_order(std::env::args_os().collect()))
-        .map_err(|error| foreign::explain(&error).unwrap_or_else(|| error.exit()))
+    let mut cli = Cli::try_parse_from(in_claps_order(std::env::args_os().collect()))
+        .map_err(|error| foreign::explain(&error).unwrap_or_else(|| error.exit()))?;
+    cli.trace.settle()?;
+    Ok(cli)
 }
 
 /// Accepts two of perf's spellings that clap cannot: `--buildid-dir DIR SUBCOMMAND` and `--pf KIND`.

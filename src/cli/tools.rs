@@ -42,6 +42,9 @@ pub struct ProbeArgs {
     /// List the variables that can be fetched at a function or line
     #[arg(short = 'V', long = "vars", value_name = "FUNCTION", requires = "file")]
     pub variables: Option<String>,
+    /// Add a probe whose name is taken, with a number after that name
+    #[arg(short, long)]
+    pub force: bool,
     /// Say nothing on success
     #[arg(short, long)]
     pub quiet: bool,

@@ -8,6 +8,7 @@ use clap::{ArgAction, Args, ValueEnum, ValueHint};
 use nix::unistd::User;
 
 use super::foreign::ALIGN_HINT;
+use super::strace::{self, StraceArgs};
 use super::values::{self, Cpus, Ids};
 use crate::decode::syscall::{self, Detail};
 use crate::error::Failure;
@@ -61,8 +62,8 @@ pub struct TraceArgs {
     /// Trace only on these CPUs, such as 0,2-5; alone, every process there
     #[arg(long, value_name = "LIST", value_parser = values::cpus, help_heading = "Target")]
     pub cpu: Option<Cpus>,
-    /// Follow children and threads, which is the default
-    #[arg(short, long = "follow-forks", action = ArgAction::Count, help_heading = "Target")]
+    /// Follow children and threads, which is the default; twice, with a file of -o for each
+    #[arg(short, short_alias = 'F', long = "follow-forks", action = ArgAction::Count, help_heading = "Target")]
     pub(super) follow: u8,
     /// Do not follow new children and threads
     #[arg(long, help_heading = "Target")]
@@ -87,7 +88,7 @@ pub struct TraceArgs {
     #[arg(long, value_name = "MODE[,BYTES]", value_parser = spec::parse_call_graph, help_heading = "Stacks")]
     pub(super) call_graph: Option<Terms>,
     /// Show at most this many frames
-    #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
+    #[arg(long, alias = "stack-trace-frame-limit", value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
     pub(super) max_stack: Option<usize>,
     /// Leave Python's frames out of stacks
     #[arg(long, help_heading = "Stacks")]
@@ -110,7 +111,7 @@ pub struct TraceArgs {
     #[arg(long, value_name = "EVENT", help_heading = "Filters")]
     pub switch_off: Option<String>,
 
-    /// Write the trace here, not to standard error; - is standard output
+    /// Write the trace here, not to standard error; - is standard output, and |COMMAND a command
     #[arg(short, long, value_name = "FILE", allow_hyphen_values = true, value_hint = ValueHint::FilePath, help_heading = "Output")]
     pub output: Option<PathBuf>,
     /// How events are written
@@ -129,10 +130,10 @@ pub struct TraceArgs {
     #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Output")]
     pub string_limit: usize,
     /// Show the path behind each descriptor; twice, also socket addresses and devices
-    #[arg(short = 'y', long = "decode-fds", action = ArgAction::Count, help_heading = "Output")]
+    #[arg(short = 'y', action = ArgAction::Count, help_heading = "Output")]
     pub describe: u8,
     /// Say nothing about attaching; twice, nothing about exits either
-    #[arg(short, long, action = ArgAction::Count, help_heading = "Output")]
+    #[arg(short, action = ArgAction::Count, help_heading = "Output")]
     pub quiet: u8,
 
     #[command(flatten)]
@@ -159,8 +160,11 @@ pub struct TraceArgs {
     #[arg(long = "seccomp-bpf", help_heading = "Capture")]
     pub seccomp: bool,
     /// Show the ring sizes; twice, also every perf event that is opened
-    #[arg(short, action = ArgAction::Count, help_heading = "Capture")]
+    #[arg(short, short_alias = 'd', action = ArgAction::Count, help_heading = "Capture")]
     pub verbosity: u8,
+
+    #[command(flatten)]
+    pub strace: StraceArgs,
 }
 
 /// The options that a replay has too.
@@ -196,17 +200,26 @@ pub struct ShowArgs {
     )]
     pub colour: Colour,
     /// Write strings with binary bytes in hexadecimal; twice, all strings
-    #[arg(short = 'x', long = "strings-in-hex", action = ArgAction::Count, help_heading = "Output")]
-    hex: u8,
+    #[arg(short = 'x', action = ArgAction::Count, help_heading = "Output")]
+    pub(super) hex: u8,
+    /// As -x; or which strings: none, non-ascii-chars, non-ascii or all
+    #[arg(long = "strings-in-hex", value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "non-ascii", value_parser = strace::values::hex_mode, help_heading = "Output")]
+    pub(super) hex_modes: Vec<HexMode>,
     /// Show the time of day; twice, with microseconds; three times, since the epoch
     #[arg(short = 't', action = ArgAction::Count, help_heading = "Output")]
-    time: u8,
+    pub(super) time: u8,
     /// Show the time since the previous event
-    #[arg(short, long = "relative-timestamps", conflicts_with = "time", help_heading = "Output")]
+    #[arg(short, conflicts_with = "time", help_heading = "Output")]
     relative: bool,
+    /// The same, to s, ms, us or ns
+    #[arg(long = "relative-timestamps", value_name = "UNIT", conflicts_with = "time", num_args = 0..=1, require_equals = true, default_missing_value = "us", value_parser = strace::values::precision, help_heading = "Output")]
+    pub(super) relative_decimals: Option<u32>,
     /// Show each call's duration in --format strace; the other formats always do
-    #[arg(short = 'T', long = "syscall-times", help_heading = "Output")]
-    pub durations: bool,
+    #[arg(short = 'T', help_heading = "Output")]
+    durations: bool,
+    /// The same, to s, ms, us or ns
+    #[arg(long = "syscall-times", value_name = "UNIT", num_args = 0..=1, require_equals = true, default_missing_value = "us", value_parser = strace::values::precision, help_heading = "Output")]
+    pub(super) duration_decimals: Option<u32>,
     /// Show only a summary, per thread and in total
     #[arg(long, help_heading = "Summaries")]
     summary: bool,
@@ -249,11 +262,16 @@ impl TraceArgs {
     pub fn decoding(&self) -> syscall::Options {
         let descriptors =
             [Detail::Number, Detail::Path, Detail::Endpoint][usize::from(self.describe.min(2))];
+        let descriptors = match self.strace.qualifiers.descriptor_details {
+            None => descriptors,
+            Some(chosen) if chosen.0 == 0 => Detail::Number,
+            Some(chosen) => Detail::Chosen(chosen),
+        };
         syscall::Options { limit: self.string_limit, descriptors, is_unabridged: false }
     }
 
     pub fn needs_wall_time(&self) -> bool {
-        self.show.time > 0
+        self.show.time > 0 || !self.strace.timestamps.is_empty()
     }
 
     /// Those of -e, then those that --pf stands for.
@@ -295,16 +313,43 @@ impl TraceArgs {
     }
 
     pub fn hex_mode(&self) -> HexMode {
-        [HexMode::None, HexMode::Binary, HexMode::All][usize::from(self.show.hex.min(2))]
+        // A bare --strings-in-hex counts as one -x.
+        let bare = self.show.hex_modes.iter().filter(|mode| **mode == HexMode::Binary).count();
+        let count = (usize::from(self.show.hex) + bare).min(2);
+        match self.show.hex_modes.last() {
+            None | Some(HexMode::Binary) => [HexMode::None, HexMode::Binary, HexMode::All][count],
+            Some(mode) => *mode,
+        }
     }
 
     pub fn time_style(&self) -> Option<TimeStyle> {
-        let styles = [
-            self.show.relative.then_some(TimeStyle::SincePrevious),
-            Some(TimeStyle::TimeOfDay),
-            Some(TimeStyle::PreciseTimeOfDay),
-        ];
-        styles.get(usize::from(self.show.time)).copied().unwrap_or(Some(TimeStyle::SinceEpoch))
+        self.wall_time_style().or(self.relative_decimals().map(TimeStyle::SincePrevious))
+    }
+
+    pub fn wall_time_style(&self) -> Option<TimeStyle> {
+        match self.show.time {
+            0 => strace::values::Timestamps::style(&self.strace.timestamps),
+            1 => Some(TimeStyle::TimeOfDay(0)),
+            2 => Some(TimeStyle::TimeOfDay(6)),
+            _ => Some(TimeStyle::SinceEpoch(6)),
+        }
+    }
+
+    pub fn relative_decimals(&self) -> Option<u32> {
+        self.show.relative_decimals.or(self.show.relative.then_some(6))
+    }
+
+    pub fn duration_decimals(&self) -> Option<u32> {
+        self.show.duration_decimals.or(self.show.durations.then_some(6))
+    }
+
+    /// What follows the `|` or the `!` of `-o`.
+    pub fn output_command(&self) -> Option<&std::ffi::OsStr> {
+        use std::os::unix::ffi::OsStrExt;
+        let [b'|' | b'!', command @ ..] = self.output.as_ref()?.as_os_str().as_bytes() else {
+            return None;
+        };
+        Some(OsStrExt::from_bytes(command))
     }
 
     pub fn summary(&self) -> Option<SummaryOptions> {
@@ -333,11 +378,6 @@ impl TraceArgs {
             .first()
             .and_then(|word| word.to_str())
             .is_some_and(|word| word.parse::<u32>().is_ok());
-        let to_command = self
-            .output
-            .as_ref()
-            .and_then(|path| path.to_str())
-            .is_some_and(|path| path.starts_with(['|', '!']));
         let faults = [
             (self.all && starts_with_number, ALIGN_HINT),
             (
@@ -352,13 +392,10 @@ impl TraceArgs {
                 !launches && (self.user.is_some() || !self.environment.is_empty()),
                 "-u and -E apply only to a command that rtrace launches",
             ),
-            (
-                self.follow > 1,
-                "rtrace does not have strace's -ff; each line has its thread's id, so split the one file by that",
-            ),
-            (to_command, "rtrace does not have strace's -o |COMMAND; use -o - and a pipe"),
         ];
-        first_fault(&faults).and_then(|()| self.check_output())
+        first_fault(&faults)?;
+        self.check_strace_options()?;
+        self.check_output()
     }
 
     pub(super) fn check_output(&self) -> Result<()> {
@@ -372,7 +409,7 @@ impl TraceArgs {
     }
 }
 
-fn first_fault(faults: &[(bool, &str)]) -> Result<()> {
+pub(super) fn first_fault(faults: &[(bool, &str)]) -> Result<()> {
     faults
         .iter()
         .find(|(found, _)| *found)

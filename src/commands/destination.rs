@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use crate::cli::{Colour, TraceArgs};
 use crate::error::Failure;
 use crate::model::Clock;
-use crate::output::Options;
+use crate::output::{Extras, Options};
 use crate::recording::Input;
 
 pub enum Destination<'a> {
@@ -68,14 +68,23 @@ impl fmt::Display for Destination<'_> {
     }
 }
 
-pub fn options(args: &TraceArgs, file: &File, clock: Clock) -> Options {
+pub fn options(args: &TraceArgs, file: Option<&File>, clock: Clock) -> Options {
     Options {
         format: args.format,
         perf: None,
         colour: wants_colour(args.show.colour, file),
         hex: args.hex_mode(),
         time: args.time_style(),
-        durations: args.show.durations,
+        duration_decimals: args.duration_decimals(),
+        result_column: args.strace.columns as usize,
+        constants: args.strace.constants,
+        extras: Extras {
+            number: args.strace.syscall_number,
+            instruction_pointer: args.strace.instruction_pointer,
+            argument_names: args.strace.arg_names,
+        },
+        exact: None,
+        table: args.strace_table(),
         columns: args.fields.clone(),
         show_events: args.shows_events(),
         summary: args.summary(),
@@ -83,9 +92,12 @@ pub fn options(args: &TraceArgs, file: &File, clock: Clock) -> Options {
     }
 }
 
-fn wants_colour(choice: Colour, file: &File) -> bool {
+fn wants_colour(choice: Colour, file: Option<&File>) -> bool {
     let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let incapable = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
     choice == Colour::Always
-        || (choice == Colour::Auto && file.is_terminal() && !declined && !incapable)
+        || (choice == Colour::Auto
+            && file.is_some_and(File::is_terminal)
+            && !declined
+            && !incapable)
 }

@@ -23,24 +23,27 @@ pub fn run(args: &ProbeArgs) -> Result<()> {
         (_, Some(glob), _) => return print(functions(file, glob)?),
         (.., Some(place)) => return print(variables(file, place)?),
         _ if !args.delete.is_empty() => delete(&args.delete)?,
-        _ if args.add.is_empty() => add(file, &[args.words.join(" ")])?,
-        _ => add(file, &args.add)?,
+        _ if args.add.is_empty() => add(file, &[args.words.join(" ")], args.force)?,
+        _ => add(file, &args.add, args.force)?,
     };
     print(said.into_iter().filter(|_| !args.quiet))
 }
 
 /// Defines all of them or none.
-fn add(file: Option<&Path>, texts: &[String]) -> Result<Vec<String>> {
+fn add(file: Option<&Path>, texts: &[String], renames: bool) -> Result<Vec<String>> {
     let mut events = lasting::Definitions::new();
     for text in texts {
         events.extend(lasting::definitions(file, text)?);
     }
     let tracefs = Tracefs::open()?;
+    if renames {
+        events = with_free_names(events, &tracefs);
+    }
     if let Some((group, name)) =
         events.keys().find(|(group, name)| tracefs.format(group, name).is_some())
     {
         bail!(
-            "{group}:{name} already exists; delete it with rtrace probe -d, or choose another name as NAME=FUNCTION"
+            "{group}:{name} already exists; delete it with rtrace probe -d, add -f, or choose another name as NAME=FUNCTION"
         );
     }
     if let Err(error) = events.values().flatten().try_for_each(|line| tracefs.define(line)) {
@@ -53,6 +56,26 @@ fn add(file: Option<&Path>, texts: &[String]) -> Result<Vec<String>> {
         );
     }
     Ok(events.keys().map(|(group, name)| format!("Added new event: {group}:{name}")).collect())
+}
+
+/// As in perf, a name that is taken becomes the first free one of `NAME_1`, `NAME_2` and so on.
+fn with_free_names(events: lasting::Definitions, tracefs: &Tracefs) -> lasting::Definitions {
+    let mut renamed = lasting::Definitions::new();
+    for ((group, name), lines) in events {
+        let is_taken = |name: &String| {
+            tracefs.format(&group, name).is_some()
+                || renamed.contains_key(&(group.clone(), name.clone()))
+        };
+        let (mut free, mut number) = (name.clone(), 0);
+        while is_taken(&free) {
+            number += 1;
+            free = format!("{name}_{number}");
+        }
+        let (old, new) = (format!(":{group}/{name} "), format!(":{group}/{free} "));
+        let lines = lines.iter().map(|line| line.replacen(&old, &new, 1)).collect();
+        renamed.insert((group, free), lines);
+    }
+    renamed
 }
 
 fn delete(globs: &[String]) -> Result<Vec<String>> {

@@ -42,7 +42,7 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
     };
     let options = crate::output::Options {
         perf: layout,
-        ..destination::options(&args, &file, catalog.clock)
+        ..destination::options(&args, Some(&file), catalog.clock)
     };
     let (mut output, is_live) = (Output::new(file, &options), input.size.is_none());
     let (warnings, read) = replay(input, catalog, (&mut args, &script.replay), &wanted, |event| {

@@ -1,24 +1,38 @@
 //! The main command.
 
 use std::cell::RefCell;
+use std::fs::OpenOptions;
+use std::os::fd::OwnedFd;
+use std::process::{Child, Command};
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
 
 use super::destination::{self, Destination};
+use crate::abi::signal;
 use crate::cli::TraceArgs;
-use crate::output::Output;
-use crate::session::{Display, Purpose, Session, Surroundings};
+use crate::output::{ExactLayout, Files, Options, Output, ThreadFiles};
+use crate::session::{Display, Purpose, Selection, Session, Surroundings};
 use crate::symbols::Mode;
 use crate::target::End;
 use crate::timeline::{Filter, Timeline};
 
 pub fn run(args: &TraceArgs) -> Result<End> {
     let destination = Destination::new(args.output.as_deref());
+    if args.output_command().is_some() && args.is_system_wide() {
+        return Err(crate::error::Failure::usage(
+            "the command of -o would trace its own reading; use -o - and a pipe",
+        ));
+    }
     let (selection, session) = Session::start(args, &destination.path(), Purpose::Show)?;
-    let file = destination.open()?;
-    let options = destination::options(args, &file, session.clock);
-    let output = Rc::new(RefCell::new(Output::new(file, &options)));
+    let (files, reader) = open(args, &destination)?;
+    let file = if let Files::One(file) = &files { Some(file) } else { None };
+    let options = Options {
+        exact: args.strace.is_drop_in.then(|| exact_layout(args, &selection, &session)),
+        ..destination::options(args, file, session.clock)
+    };
+    let output = Rc::new(RefCell::new(Output::to(files, &options)));
     let waiting = Rc::downgrade(&output);
     let before_waiting =
         Box::new(move || waiting.upgrade().iter().for_each(|output| output.borrow_mut().flush()));
@@ -26,5 +40,55 @@ pub fn run(args: &TraceArgs) -> Result<End> {
     let settings = surroundings.settings(args, &selection);
     let filter = Filter::new(selection.criteria(args, session.clock.now()));
     let (timeline, destination) = (Timeline::new(&settings), destination.to_string());
-    session.run(Display { timeline, filter, output, destination })
+    let end = session.run(Display { timeline, filter, output, destination });
+    if let Some(mut reader) = reader {
+        reader.wait().context("cannot wait for the command of -o")?;
+    }
+    end
+}
+
+/// Also returns the process that reads the trace, if `-o` names a command.
+fn open(args: &TraceArgs, destination: &Destination<'_>) -> Result<(Files, Option<Child>)> {
+    if let Some(command) = args.output_command() {
+        let (exit, entry) = std::io::pipe().context("cannot make a pipe")?;
+        let reader = Command::new("/bin/sh").arg("-c").arg(command).stdin(exit).spawn();
+        let reader = reader.context("cannot start the command of -o")?;
+        return Ok((Files::One(OwnedFd::from(entry).into()), Some(reader)));
+    }
+    let Destination::File(path) = destination else {
+        return Ok((Files::One(destination.open()?), None));
+    };
+    let appends = args.strace.appends;
+    if args.strace.output_separately {
+        return Ok((Files::PerThread(ThreadFiles::new(path.into(), appends)), None));
+    }
+    let file =
+        OpenOptions::new().create(true).write(true).truncate(!appends).append(appends).open(path);
+    let file = file.map_err(|error| match error.raw_os_error() {
+        Some(number) if args.strace.is_drop_in => {
+            anyhow!("Can't fopen '{destination}': {}", Errno::from_raw(number).desc())
+        }
+        _ => anyhow!(error).context(format!("cannot write the trace to {destination}")),
+    })?;
+    Ok((Files::One(file), None))
+}
+
+fn exact_layout(args: &TraceArgs, selection: &Selection, session: &Session<'_>) -> ExactLayout {
+    let (strace, first_threads) = (&args.strace, session.first_threads());
+    let is_to_stderr = args.output.is_none();
+    let is_file_per_thread = strace.output_separately && !is_to_stderr;
+    let shares_file =
+        !is_to_stderr && !is_file_per_thread && (!args.no_inherit || first_threads.len() > 1);
+    let hidden = (1..=signal::LAST).filter(|&number| !selection.signals.contains(number));
+    ExactLayout {
+        first_threads,
+        is_to_stderr,
+        is_file_per_thread,
+        always_shows_pid: strace.always_show_pid || shares_file,
+        names_pids: strace.qualifiers.names_pids,
+        also_relative: args.wall_time_style().and(args.relative_decimals()),
+        silenced: strace.qualifiers.silenced.unwrap_or_default(),
+        hidden_signals: hidden.map(|number| signal::name_or_number(number).into()).collect(),
+        most_calls: strace.syscall_limit,
+    }
 }

@@ -99,6 +99,8 @@ impl CallPrograms {
         for (abi, number, config) in rows {
             let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
             let call = abi::lookup(abi, first_number + number);
+            let is_unabridged = copying.is_unabridged || config.style.is_unabridged;
+            let copying = Copying { is_unabridged, ..copying };
             if let Some(call) = call.filter(|_| copying.arguments) {
                 fetch.programs = all.add(call.general(), abi, copying);
                 for (command, signature) in call.specific() {

@@ -1,6 +1,6 @@
 //! What is known of a system call beside its arguments and its result.
 
-use super::{Abi, Slot, SlotKind, Slots};
+use super::{Abi, Slot, SlotKind, Slots, Tampering};
 
 /// The ptrace engine adds these to a call's slots, as values under tags that no probe reaches.
 /// Recordings store the numbers.
@@ -24,21 +24,6 @@ pub enum NoteTag {
 impl NoteTag {
     pub fn append(self, slots: &mut Vec<u8>, number: u64, bytes: &[u8]) {
         Slot { tag: self as u16, ..Slot::new(SlotKind::Value, number, bytes) }.append_to(slots);
-    }
-}
-
-/// What `-e inject=` did to a call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tampering(pub u8);
-
-impl Tampering {
-    pub const RESULT: u8 = 1;
-    pub const MEMORY: u8 = 2;
-    pub const DELAY: u8 = 4;
-    pub const SIGNAL: u8 = 8;
-
-    pub fn has(self, kinds: u8) -> bool {
-        self.0 & kinds != 0
     }
 }
 

@@ -32,6 +32,24 @@ pub enum Kind {
     },
     Exit(Ending),
     Lost(u64),
+    /// Made only in strace mode.
+    Notice(Notice),
+}
+
+/// What strace's layout must know of a thread, beside its events.
+#[derive(Clone, Debug)]
+pub enum Notice {
+    Attached,
+    Detached,
+    Stopped {
+        signal: Cow<'static, str>,
+    },
+    /// Where it is as the signal that follows comes.
+    Located(ProcessAddress),
+    /// Its exec has given it the id of its process.
+    Renumbered {
+        to: Tid,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -222,6 +240,7 @@ impl Kind {
             Self::Signal { .. } => "signal",
             Self::Exit(_) => "exit",
             Self::Lost(_) => "lost",
+            Self::Notice(_) => "notice",
         }
     }
 }
@@ -238,7 +257,7 @@ impl Event {
             Kind::Syscall(call) | Kind::Unfinished(call) => &call.args,
             Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.args,
             Kind::Signal { info, .. } => info,
-            Kind::Exit(_) | Kind::Lost(_) => &[],
+            Kind::Exit(_) | Kind::Lost(_) | Kind::Notice(_) => &[],
         }
     }
 
@@ -284,6 +303,7 @@ impl Event {
             Kind::Signal { name, .. } => name,
             Kind::Exit(_) => "exit",
             Kind::Lost(_) => "lost",
+            Kind::Notice(_) => "notice",
         }
     }
 }

@@ -101,6 +101,24 @@ impl Comm {
     pub fn as_bytes(&self) -> &[u8] {
         until_nul(&self.0)
     }
+
+    /// As printable text that can stand between angle brackets.
+    pub fn bracketed(&self) -> String {
+        let (bytes, mut text) = (self.as_bytes(), String::new());
+        for (index, &byte) in bytes.iter().enumerate() {
+            match byte {
+                b'"' | b'\\' => text.extend(['\\', byte.into()]),
+                b'\t'..=b'\r' => text.extend(['\\', b"tnvfr"[usize::from(byte - b'\t')].into()]),
+                b' '..=b'~' if !b"<>".contains(&byte) => text.push(byte.into()),
+                // A short escape would swallow a digit that follows it.
+                _ if matches!(bytes.get(index + 1), Some(b'0'..=b'7')) => {
+                    text += &format!("\\{byte:03o}")
+                }
+                _ => text += &format!("\\{byte:o}"),
+            }
+        }
+        text
+    }
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {

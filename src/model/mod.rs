@@ -1,6 +1,7 @@
 //! The types that the stages hand to each other. Depends on nothing else in the crate.
 
 mod call_notes;
+mod choices;
 mod clock;
 mod cursor;
 mod event;
@@ -15,6 +16,7 @@ mod slots;
 mod value;
 
 pub use call_notes::*;
+pub use choices::*;
 pub use clock::*;
 pub use cursor::*;
 pub use event::*;

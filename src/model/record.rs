@@ -60,6 +60,18 @@ pub enum Body<'a> {
         /// The code around it, which is in the middle.
         code: &'a [u8],
     },
+    /// These four come only from ptrace, and only when an option needs them. Job control has stopped
+    /// the thread with this signal.
+    Stopped(u32),
+    /// The thread runs on untraced.
+    Detached,
+    /// Where the thread is as the signal that follows comes.
+    Located(ProcessAddress),
+    /// The thread's id in its own pid namespace, which is below ours.
+    InnerId {
+        namespace: u64,
+        id: u32,
+    },
     /// It comes last because serde numbers the others without it. ptrace takes no samples.
     #[serde(skip)]
     Sample(Sample<'a>),

@@ -102,6 +102,17 @@ impl Descriptor {
     pub const WHOLE_PATH: u16 = DescriptorFlag::WholePath as u16;
     pub const DELETED: u16 = DescriptorFlag::Deleted as u16;
     pub const UNMOUNTED: u16 = DescriptorFlag::Unmounted as u16;
+
+    /// An eventfd's count, a pidfd's process or a signalfd's mask. Such a file has no use for the
+    /// fields of a socket, so they hold this. An eventfd's id is its `device`, and whether it is a
+    /// semaphore its `protocol`.
+    pub fn anonymous_state(&self) -> Option<u64> {
+        (self.socket_type != 0).then_some(self.peer_inode)
+    }
+
+    pub fn set_anonymous_state(&mut self, state: u64) {
+        (self.socket_type, self.peer_inode) = (1, state);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

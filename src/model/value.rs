@@ -238,6 +238,25 @@ impl Value {
         }
     }
 
+    /// Calls `visit` for it, and then for each value within it that text shows.
+    pub fn walk(&mut self, visit: &mut impl FnMut(&mut Self)) {
+        visit(self);
+        match self {
+            Self::Union(items)
+            | Self::Array(items, _)
+            | Self::Set { members: items, .. }
+            | Self::Macro(_, items) => items.iter_mut().for_each(|item| item.walk(visit)),
+            Self::Struct(fields, _) => fields.iter_mut().for_each(|field| field.value.walk(visit)),
+            Self::Pointed(inner) | Self::Commented(inner, _) => inner.walk(visit),
+            Self::Described(described) => described.0.walk(visit),
+            Self::Changed(both) => {
+                both.0.walk(visit);
+                both.1.walk(visit);
+            }
+            _ => {}
+        }
+    }
+
     pub fn pointed(self) -> Self {
         Self::Pointed(Box::new(self))
     }

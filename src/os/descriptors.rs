@@ -53,6 +53,7 @@ pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
     let mut tail = Vec::new();
     if let Some(name) = path.strip_prefix(b"anon_inode:") {
         (file.filesystem, path) = (ANON_INODE_FS_MAGIC, name);
+        read_anonymous_state(tid, fd, name, &mut file);
     } else if !path.starts_with(b"/") {
         let kinds = [(&b"pipe:"[..], PIPEFS_MAGIC), (b"socket:", SOCKFS_MAGIC)];
         (file.filesystem, path) = (
@@ -68,6 +69,26 @@ pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
     let components = path.rsplit(|&byte| byte == b'/').filter(|name| !name.is_empty());
     tail.extend(components.flat_map(|name| [name, b"\0"].concat()));
     Some([bytemuck::bytes_of(&file), &tail].concat())
+}
+
+fn read_anonymous_state(tid: Tid, fd: i32, name: &[u8], file: &mut Descriptor) -> Option<()> {
+    let (key, radix) = match name {
+        b"[eventfd]" => ("eventfd-count:", 16),
+        b"[pidfd]" => ("Pid:", 10),
+        b"[signalfd]" => ("sigmask:", 16),
+        _ => return None,
+    };
+    let info = std::fs::read_to_string(format!("/proc/{tid}/fdinfo/{fd}")).ok()?;
+    let number = |key, radix| {
+        let digits = info.lines().find_map(|line| line.strip_prefix(key))?;
+        u64::from_str_radix(digits.trim(), radix).ok()
+    };
+    if name == b"[eventfd]" {
+        file.device = number("eventfd-id:", 10)? as u32;
+        file.protocol = number("eventfd-semaphore:", 10)? as u16;
+    }
+    file.set_anonymous_state(number(key, radix)?);
+    Some(())
 }
 
 /// A copy of a socket's descriptor. Closing it changes nothing for its owner.

@@ -1,7 +1,6 @@
 //! CSV as RFC 4180 has it, in which no text from the target can become a formula.
 
 use super::notation::Notation;
-use super::palette::Palette;
 use super::summary::Summary;
 use super::{Append, Formatter, Options, Totals, escape};
 use crate::model::{Event, Field, Kind, NO_CPU, Outcome, Return, Value};
@@ -44,7 +43,7 @@ impl Csv {
         } else {
             options.columns.clone()
         };
-        let notation = Notation { hex: options.hex, palette: Palette::default() };
+        let notation = Notation::new(options, false);
         Self {
             notation,
             columns,

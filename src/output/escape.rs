@@ -5,9 +5,12 @@ use super::Append;
 pub const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
 
 /// Which strings are written in hexadecimal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum HexMode {
+    #[default]
     None,
+    /// None, but a byte that needs an escape gets a hexadecimal one.
+    Escapes,
     /// Those with a byte that is neither printable nor white space.
     Binary,
     All,
@@ -32,6 +35,10 @@ pub fn c_string(out: &mut Vec<u8>, bytes: &[u8], mode: HexMode, reserved: &[u8])
             b'"' | b'\\' => out.extend([b'\\', byte]),
             b'\t'..=b'\r' => out.extend([b'\\', b"tnvfr"[usize::from(byte - b'\t')]]),
             b' '..=b'~' if !reserved.contains(&byte) => out.push(byte),
+            _ if mode == HexMode::Escapes => {
+                out.text("\\x");
+                hex_byte(out, byte);
+            }
             _ => {
                 // A short escape would swallow a digit that follows it.
                 let in_full = matches!(bytes.get(index + 1), Some(b'0'..=b'7'));

@@ -247,6 +247,16 @@ fn result(object: &mut Object<'_>, call: &Syscall) {
     object.optional("ret", number, Append::number);
     object.optional("errno", errno, string);
     object.optional("duration_ns", call.duration, Append::number);
+    if call.notes.tampering != Default::default() {
+        object.flag("injected", true);
+    }
+    if call.notes.is_trapped {
+        object.flag("trapped", true);
+    }
+    if let Some(asked) = &call.notes.asked {
+        asked.instruction_pointer.iter().for_each(|&at| address(object.key("ip"), at));
+        asked.namespaces.iter().for_each(|names| string(object.key("namespaces"), names));
+    }
     if let Outcome::Returned { value: returned, details, .. } = &call.outcome {
         if matches!(returned, Value::Described(_)) {
             value(object.key("ret_fd"), returned);

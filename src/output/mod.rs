@@ -1,7 +1,11 @@
 //! Writing events out, one file per format. Depends on `model` only.
 
+mod constants;
 mod csv;
+mod dump;
 mod escape;
+mod extras;
+mod files;
 mod json;
 mod notation;
 mod palette;
@@ -15,9 +19,13 @@ mod time;
 use std::fs::File;
 use std::io::{self, Write};
 
+pub use constants::ConstantStyle;
 pub use csv::Column;
 pub use escape::HexMode;
+pub use extras::Extras;
+pub use files::ThreadFiles;
 pub use perf::{Part, PerfLayout};
+pub use strace::{ExactLayout, TableColumn, TableOptions};
 pub use summary::SummaryOptions;
 pub use time::TimeStyle;
 
@@ -44,7 +52,15 @@ pub struct Options {
     pub colour: bool,
     pub hex: HexMode,
     pub time: Option<TimeStyle>,
-    pub durations: bool,
+    /// Of each call's duration in strace's lines, where that is shown.
+    pub duration_decimals: Option<u32>,
+    pub result_column: usize,
+    pub constants: ConstantStyle,
+    pub extras: Extras,
+    /// For strace mode, where it takes the place of the format.
+    pub exact: Option<ExactLayout>,
+    /// Takes the place of the summary.
+    pub table: Option<TableOptions>,
     pub columns: Vec<Column>,
     pub show_events: bool,
     pub summary: Option<SummaryOptions>,
@@ -61,6 +77,8 @@ pub struct Totals {
 trait Formatter {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event);
 
+    fn before_summary(&mut self, _out: &mut Vec<u8>) {}
+
     fn summary(&mut self, out: &mut Vec<u8>, summary: &summary::Summary) {
         summary.write_tables(out);
     }
@@ -68,12 +86,20 @@ trait Formatter {
     fn end(&mut self, _out: &mut Vec<u8>, _totals: Totals) {}
 }
 
+pub enum Files {
+    One(File),
+    PerThread(ThreadFiles),
+}
+
 pub struct Output {
-    file: File,
+    files: Files,
     buffer: Vec<u8>,
     formatter: Box<dyn Formatter>,
     show_events: bool,
+    /// Strace mode has messages even where no event is shown.
+    formats_all: bool,
     summary: Option<summary::Summary>,
+    table: Option<strace::Table>,
     totals: Totals,
     /// The first failure to write. Nothing is written after it.
     error: Option<io::Error>,
@@ -81,6 +107,10 @@ pub struct Output {
 
 impl Output {
     pub fn new(file: File, options: &Options) -> Self {
+        Self::to(Files::One(file), options)
+    }
+
+    pub fn to(files: Files, options: &Options) -> Self {
         let formatter: Box<dyn Formatter> = match options.format {
             Format::Text => Box::new(text::Text::new(options)),
             Format::Strace => Box::new(strace::Strace::new(options)),
@@ -89,13 +119,17 @@ impl Output {
         };
         let in_layout = |layout| Box::new(perf::Perf::new(options, layout)) as _;
         let formatter = options.perf.clone().map_or(formatter, in_layout);
-        let (summary, show_events) =
-            (options.summary.map(summary::Summary::new), options.show_events);
+        let exact = |layout| Box::new(strace::Exact::new(options, layout)) as _;
+        let formatter = options.exact.clone().map_or(formatter, exact);
+        let table = options.table.clone().map(strace::Table::new);
+        let summary = options.summary.filter(|_| table.is_none()).map(summary::Summary::new);
         Self {
-            file,
+            files,
+            table,
+            formats_all: options.exact.is_some(),
             buffer: Vec::new(),
             formatter,
-            show_events,
+            show_events: options.show_events,
             summary,
             totals: Totals::default(),
             error: None,
@@ -110,11 +144,27 @@ impl Output {
         if let Some(summary) = &mut self.summary {
             summary.add(event);
         }
-        if self.show_events {
+        if let Some(table) = &mut self.table {
+            table.add(event);
+        }
+        if matches!(&self.files, Files::PerThread(files) if files.current != Some(event.tid)) {
+            self.switch_file(event);
+        }
+        if self.show_events || self.formats_all {
             self.formatter.event(&mut self.buffer, event);
         }
         if self.buffer.len() >= FLUSH_SIZE {
             self.flush();
+        }
+    }
+
+    /// A loss belongs to no thread, and is told in the file that is being written.
+    fn switch_file(&mut self, event: &Event) {
+        if !matches!(event.kind, Kind::Lost(_)) {
+            self.flush();
+            if let Files::PerThread(files) = &mut self.files {
+                files.current = Some(event.tid);
+            }
         }
     }
 
@@ -124,12 +174,22 @@ impl Output {
 
     pub fn flush(&mut self) {
         if self.error.is_none() {
-            self.error = write_all(&mut self.file, &self.buffer).err();
+            let file = match &mut self.files {
+                Files::One(file) => Ok(Some(file)),
+                Files::PerThread(files) => files.current_file(),
+            };
+            let write =
+                |file: Option<&mut File>| file.map_or(Ok(()), |file| write_all(file, &self.buffer));
+            self.error = file.and_then(write).err();
         }
         self.buffer.clear();
     }
 
     pub fn finish(&mut self) -> io::Result<Totals> {
+        self.formatter.before_summary(&mut self.buffer);
+        if let Some(table) = &self.table {
+            table.write(&mut self.buffer);
+        }
         if let Some(summary) = &self.summary {
             self.formatter.summary(&mut self.buffer, summary);
         }

@@ -1,19 +1,28 @@
 //! Values as C would write them, which is the notation that strace's users know.
 
-use super::Append;
 use super::escape::{self, HexMode};
 use super::palette::{Palette, Role};
+use super::{Append, ConstantStyle, Options};
 use crate::model::{
     ByteStyle, Bytes, Description, Ending, Field, Names, Outcome, Return, Stack, StackEnd, Value,
 };
 
+#[derive(Clone, Default)]
 pub struct Notation {
     pub hex: HexMode,
     pub palette: Palette,
+    pub constants: ConstantStyle,
 }
 
 impl Notation {
+    pub fn new(options: &Options, colour: bool) -> Self {
+        Self { hex: options.hex, palette: Palette::new(colour), constants: options.constants }
+    }
+
     pub fn value(&self, out: &mut Vec<u8>, value: &Value) {
+        if self.constants != ConstantStyle::Abbrev && self.constant(out, value) {
+            return;
+        }
         match value {
             Value::Int(number) => out.number(*number),
             Value::Uint(number) => out.number(*number),
@@ -103,6 +112,15 @@ impl Notation {
         }
     }
 
+    /// Those of a system call.
+    pub fn arguments(&self, out: &mut Vec<u8>, fields: &[Field], names_all: bool) {
+        if !names_all {
+            return self.fields(out, fields, "=");
+        }
+        let labelled = |field: &Field| Field { labelled: true, ..field.clone() };
+        self.fields(out, &fields.iter().map(labelled).collect::<Vec<_>>(), "=");
+    }
+
     fn joined(&self, out: &mut Vec<u8>, values: &[Value], separator: &str) {
         for (index, value) in values.iter().enumerate() {
             if index > 0 {
@@ -176,7 +194,11 @@ impl Notation {
                 self.value(out, value);
                 if !details.is_empty() {
                     out.push(b' ');
-                    enclose(out, *b"()", false, |out| self.fields(out, details, " "));
+                    // What a result means is told by name, whatever the style.
+                    let by_name = (self.constants != ConstantStyle::Abbrev)
+                        .then(|| Self { constants: ConstantStyle::Abbrev, ..self.clone() });
+                    let notation = by_name.as_ref().unwrap_or(self);
+                    enclose(out, *b"()", false, |out| notation.fields(out, details, " "));
                 }
             }
             Outcome::Failed(errno) | Outcome::Interrupted(errno) => {

@@ -65,7 +65,7 @@ impl Perf {
             let usual = Parts::of(own) | Parts::of(&[Comm, Tid, Cpu, Time, Event]);
             Parts((usual | Parts::of(&layout.shown)) & !Parts::of(&layout.hidden))
         });
-        let notation = Notation { hex: options.hex, palette: Palette::new(options.colour) };
+        let notation = Notation::new(options, options.colour);
         Self { layout, parts, notation, clock: options.clock }
     }
 
@@ -142,7 +142,7 @@ impl Formatter for Perf {
         let is_sample = probe.is_some_and(|probe| probe.class == ProbeClass::Sample);
         let parts = self.parts[if is_sample { 0 } else { 1 + usize::from(event.stack.is_none()) }];
         match event.kind {
-            Kind::Unfinished(_) => return,
+            Kind::Unfinished(_) | Kind::Notice(_) => return,
             Kind::Lost(count) => {
                 return out.format(format_args!("PERF_RECORD_LOST lost {count}\n"));
             }

@@ -1,9 +1,9 @@
 //! The default format: time, duration, thread, then the event and its stack.
 
 use super::notation::{Notation, early_end};
-use super::palette::{Palette, Role};
+use super::palette::Role;
 use super::time::{self, Stamper};
-use super::{Append, Formatter, Options, escape};
+use super::{Append, Extras, Formatter, Options, dump, escape};
 use crate::model::{Event, Kind, Outcome, Place, Stack, Syscall, Timestamp};
 
 const DURATION_WIDTH: usize = "( 0.006 ms)".len();
@@ -14,15 +14,17 @@ pub struct Text {
     notation: Notation,
     stamper: Option<Stamper>,
     first: Option<Timestamp>,
+    extras: Extras,
 }
 
 impl Text {
     pub fn new(options: &Options) -> Self {
-        let notation = Notation { hex: options.hex, palette: Palette::new(options.colour) };
+        let notation = Notation::new(options, options.colour);
         Self {
             notation,
             stamper: options.time.map(|style| Stamper::new(style, options.clock)),
             first: None,
+            extras: options.extras,
         }
     }
 
@@ -30,7 +32,12 @@ impl Text {
         self.notation.palette.paint(out, Role::Faint, |out| {
             match &mut self.stamper {
                 Some(stamper) => stamper.write(out, event.time),
-                None => time::offset(out, event.time, *self.first.get_or_insert(event.time), 3, 10),
+                None => time::offset(
+                    out,
+                    event.time,
+                    *self.first.get_or_insert(event.time),
+                    |out, nanos| out.fixed(nanos / 1000, 3, 10),
+                ),
             }
             out.push(b' ');
             match event.duration() {
@@ -53,7 +60,7 @@ impl Text {
     fn call(&self, out: &mut Vec<u8>, call: &Syscall) {
         self.notation.palette.paint(out, Role::Call, |out| out.text(&call.name));
         out.push(b'(');
-        self.notation.fields(out, &call.args, "=");
+        self.notation.arguments(out, &call.args, self.extras.argument_names);
         out.push(b')');
     }
 
@@ -98,6 +105,7 @@ impl Formatter for Text {
         self.prefix(out, event);
         let indent = 2 * event.depth.min(DEEPEST_INDENT);
         out.pad_to(out.len() + indent);
+        self.extras.write_for(out, event);
         let notation = &self.notation;
         match &event.kind {
             Kind::Syscall(call) => {
@@ -107,6 +115,7 @@ impl Formatter for Text {
                 } else {
                     out.text(" = ");
                     notation.outcome(out, &call.outcome);
+                    dump::marks(out, &call.notes);
                 }
             }
             Kind::Unfinished(call) => {
@@ -127,8 +136,12 @@ impl Formatter for Text {
             Kind::Signal { name, info } => notation.signal(out, name, info),
             Kind::Exit(ending) => notation.ending(out, ending),
             Kind::Lost(count) => notation.loss(out, *count),
+            Kind::Notice(_) => {}
         }
         out.push(b'\n');
+        if let Kind::Syscall(call) = &event.kind {
+            dump::data(out, &call.notes);
+        }
         if let Some(stack) = event.stack.as_ref().filter(|_| !event.was_announced()) {
             self.stack(out, stack, FRAME_INDENT + indent);
         }

@@ -191,7 +191,11 @@ impl Writer {
                     StoredCompletion::new(completion, self.disguise.hash_one(completion.request));
                 self.note(&stamp, &Comm::default(), Fact::Completion(stored))
             }
-            Body::StrayTrap { .. } => {}
+            Body::StrayTrap { .. }
+            | Body::Stopped(_)
+            | Body::Detached
+            | Body::Located(_)
+            | Body::InnerId { .. } => {}
             Body::LostEvents(count) => {
                 context(perf::PERF_RECORD_LOST, 0, &|out| out.word(stamp.id).word(*count));
                 // perf warns of the first kind, but totals only this one.

@@ -30,7 +30,20 @@ pub struct Chosen {
 pub fn choose(args: &TraceArgs, specs: &[EventSpec]) -> Result<Chosen> {
     let (choice, needs) = (choice(args)?, needs(args, specs));
     let ptrace = Chosen { engine: Engine::Ptrace, needs, may_fall_back: false };
-    if choice == Choice::Ptrace {
+    let option = args.needs_ptrace();
+    if let Some(option) = option {
+        if args.engine == Choice::Kernel {
+            return Err(Failure::usage(format!("{option} needs the ptrace engine")));
+        }
+        if let Some(what) = Engine::Ptrace.never_does(&needs) {
+            return Err(Failure::usage(format!(
+                "{option} needs the ptrace engine, which cannot do {what}"
+            )));
+        }
+    }
+    // strace's lines tell of stops and of ignored signals, which only ptrace sees.
+    let must_be_exact = choice == Choice::Auto && args.strace.is_drop_in && args.shows_events();
+    if choice == Choice::Ptrace || option.is_some() || must_be_exact {
         if let Some(what) = Engine::Ptrace.never_does(&needs) {
             bail!(
                 "ptrace cannot do {what}; use --engine kernel, which needs CAP_BPF and CAP_PERFMON, and CAP_SYS_ADMIN for probes and tracepoints"
@@ -88,7 +101,7 @@ impl Chosen {
         } else if let Err(reason) = Engine::Ptrace.check(needs) {
             bail!("cannot use ptrace: {reason}; `rtrace doctor` says what the kernel engine needs");
         }
-        if args.quiet == 0 {
+        if args.quiet == 0 && !args.strace.is_drop_in {
             note(format_args!("using ptrace, which slows the target, since {}", reason.cause));
         }
         Ok(())

@@ -18,11 +18,12 @@ pub use recorder::Recorder;
 pub use selection::Selection;
 use subject::Subject;
 
-use crate::capture::{self, Capture, Engine, Needs, Prepared, Request};
+use crate::capture::{self, Capture, Engine, Needs, Prepared, PtraceOptions, Request};
 use crate::cli::TraceArgs;
+use crate::decode::syscall::{Detail, Invocation, SubjectFilter};
 use crate::error::{Failure, note};
 use crate::fetch::Copying;
-use crate::model::{BlockedCall, Body, Clock, Pid, Record, Timestamp};
+use crate::model::{BlockedCall, Body, CallEntry, Clock, Pid, Record, Tid, Timestamp};
 use crate::os::procfs;
 use crate::probe::Coverage;
 use crate::symbols::{Environment, Mode};
@@ -98,7 +99,7 @@ impl Interest {
 
 /// What a timeline's settings borrow, beside the selection.
 pub struct Surroundings {
-    paths: Vec<Vec<u8>>,
+    subjects: SubjectFilter,
     excluded: Vec<Pid>,
     environment: Rc<Environment>,
 }
@@ -111,7 +112,7 @@ impl Surroundings {
             Vec::new()
         };
         Self {
-            paths: selection::paths(args),
+            subjects: selection::subjects(args),
             excluded,
             environment: Rc::new(
                 Environment::new(mode, session.clock).with_interpreters(!args.native_only),
@@ -119,13 +120,14 @@ impl Surroundings {
         }
     }
 
-    pub fn settings<'a>(&'a self, args: &TraceArgs, selection: &'a Selection) -> Settings<'a> {
+    pub fn settings<'a>(&'a self, args: &'a TraceArgs, selection: &'a Selection) -> Settings<'a> {
         Settings {
             calls: &selection.calls,
             probes: &selection.probes,
             signals: selection.signals,
             decoding: args.decoding(),
-            paths: &self.paths,
+            subjects: &self.subjects,
+            presentation: selection::presentation(args),
             excluded: &self.excluded,
             prints_formats: false,
             merges_repeats: false,
@@ -167,14 +169,30 @@ impl<'a> Session<'a> {
         let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
 
         let coverage = Coverage::new(&selection.probes, args.is_system_wide());
-        let request = request(args, &selection, &scope, &chosen, interest, &coverage);
+        let subjects = selection::subjects(args);
+        let passes_filters = |entry: &CallEntry<'_>| {
+            subjects.passes(&Invocation { entry: *entry, exit: None, interrupted: None })
+        };
+        let also_launched =
+            launched.as_ref().filter(|_| args.traces_command_too()).map(|(_, child)| child.pid());
+        let request = Request {
+            ptrace: PtraceOptions {
+                passes_filters: &passes_filters,
+                also_launched,
+                ..ptrace_options(args)
+            },
+            ..request(args, &selection, &scope, &chosen, interest, &coverage)
+        };
         let (clock, prepared) = (request.clock, chosen.prepare(args, &request)?);
         let is_ptrace = matches!(prepared, Prepared::Ptrace);
         let is_filtered = is_ptrace && args.seccomp && !args.attaches();
         if is_ptrace && args.seccomp && !is_filtered {
             note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
         }
-        if is_filtered && procfs::own_property("Seccomp").is_some_and(|mode| mode == "2") {
+        if is_filtered
+            && !args.strace.is_drop_in
+            && procfs::own_property("Seccomp").is_some_and(|mode| mode == "2")
+        {
             note(
                 "rtrace runs under a seccomp filter, and with --seccomp-bpf the calls which that denies are not shown",
             );
@@ -204,6 +222,13 @@ impl<'a> Session<'a> {
         Ok((selection, session))
     }
 
+    /// Those that are traced before any event.
+    pub fn first_threads(&self) -> Vec<Tid> {
+        let launched = self.launched.iter().filter(|_| self.args.traces_command_too());
+        let listed = self.scope.threads().into_iter().map(|(_, tid)| tid);
+        listed.chain(launched.map(|(_, child)| child.pid().main_thread())).collect()
+    }
+
     /// Lets the target run, and feeds `sink` until the capture ends or it can use no more.
     pub fn run(mut self, mut sink: impl Sink) -> Result<End> {
         self.prelude.read(&self.scope, |record| sink.push(record));
@@ -213,21 +238,40 @@ impl<'a> Session<'a> {
             threads.into_iter().for_each(|(pid, tid)| self.coverage.inspect(pid, tid));
         }
         let in_progress = InProgress::new(self.blocked);
-        if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
+        if self.args.quiet == 0 && self.args.strace.is_drop_in {
+            subject::describe_as_strace(&self.scope).iter().for_each(note);
+        } else if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
             note(subject::describe(&self.scope));
         }
-        let exit = self.launched.as_ref().map(|(_, child)| child.handle()).transpose()?;
-        let watched = match (self.launched, self.attached) {
-            (Some((group_signals, child)), None) if !self.args.is_system_wide() => {
-                Watched::Child(child.release(self.is_filtered)?, group_signals)
-            }
-            (Some((group_signals, child)), _) => {
-                Watched::Timer(child.release(self.is_filtered)?, group_signals)
-            }
-            (None, Some(attached)) => Watched::Attached(attached),
-            (None, None) => Watched::Nothing,
-        };
-        let supervisor = Supervisor::start(watched, exit, &self.inherited, self.capture.remote())?;
+        let is_daemon = self.args.strace.daemonize.is_some();
+        let exit = self
+            .launched
+            .as_ref()
+            .filter(|_| !is_daemon)
+            .map(|(_, child)| child.handle())
+            .transpose()?;
+        let watched =
+            match (self.launched, self.attached.filter(|_| !self.args.traces_command_too())) {
+                // The command is no child of ours then, and the tracing ends with its last thread.
+                (Some((_, child)), _) if is_daemon => {
+                    child.release(self.is_filtered).map(|_| Watched::Nothing)?
+                }
+                (Some((group_signals, child)), None) if !self.args.is_system_wide() => {
+                    Watched::Child(child.release(self.is_filtered)?, group_signals)
+                }
+                (Some((group_signals, child)), _) => {
+                    Watched::Timer(child.release(self.is_filtered)?, group_signals)
+                }
+                (None, Some(attached)) => Watched::Attached(attached),
+                (None, None) => Watched::Nothing,
+            };
+        let supervisor = Supervisor::start(
+            watched,
+            exit,
+            &self.inherited,
+            self.args.strace.interruption,
+            self.capture.remote(),
+        )?;
 
         let pumped = pump(&mut self.capture, in_progress, &mut sink, |record| {
             self.coverage.observe(record);
@@ -266,6 +310,7 @@ fn request<'a>(
     coverage: &Coverage,
 ) -> Request<'a> {
     let plan = &selection.probes;
+    let has_subjects = !args.paths.is_empty() || args.strace.qualifiers.descriptors.is_some();
     Request {
         scope,
         inherit: !args.no_inherit,
@@ -274,19 +319,32 @@ fn request<'a>(
         calls: &selection.calls,
         needs: Needs { system_calls: selection.follows_threads, ..chosen.needs.of_plan(plan) },
         copying: Copying {
-            arguments: args.shows_events() || !args.paths.is_empty(),
+            arguments: args.shows_events() || has_subjects,
             limit: args.string_limit,
-            descriptors: args.describe > 0 || !args.paths.is_empty(),
-            directory: !args.paths.is_empty(),
+            descriptors: args.decoding().descriptors != Detail::Number || has_subjects,
+            directory: !args.paths.is_empty() && !args.strace.is_drop_in,
             is_unabridged: false,
             whole_data: false,
         },
         plan,
         copies_interpreters: !args.native_only,
-        names_uring: !chosen.needs.io_uring && args.quiet == 0,
+        names_uring: !chosen.needs.io_uring && args.quiet == 0 && !args.strace.is_drop_in,
         needs_mappings: interest == Interest::Names || coverage.needs_mappings(),
         ring_size: args.ring_size,
         verbosity: args.verbosity,
+        ptrace: ptrace_options(args),
+    }
+}
+
+fn ptrace_options(args: &TraceArgs) -> PtraceOptions<'_> {
+    let strace = &args.strace;
+    PtraceOptions {
+        reads_instruction_pointers: strace.instruction_pointer,
+        measures_system_time: args.strace_table().is_some_and(|table| !table.is_wall_clock),
+        detaches_at_exec: strace.detach_on.is_some(),
+        kills_on_exit: strace.kill_on_exit,
+        is_like_strace: strace.is_drop_in,
+        ..PtraceOptions::new(&strace.qualifiers)
     }
 }
 

@@ -8,12 +8,12 @@ use anyhow::Result;
 use crate::cli::TraceArgs;
 use crate::decode::syscall;
 use crate::error::Failure;
-use crate::model::Timestamp;
+use crate::model::{Messages, Timestamp};
 use crate::probe::{self, Plan, Program};
 use crate::spec::{
     self, CallGraph, CallSelection, EventConfig, EventSpec, Selector, SignalSelection,
 };
-use crate::timeline::{Criteria, OutcomeFilter};
+use crate::timeline::{Criteria, PidDetails, Presentation};
 
 /// What can be settled without looking at any file.
 pub struct Specs {
@@ -52,7 +52,11 @@ pub fn parse(args: &TraceArgs) -> Result<Specs> {
     if wants_operations(args, &specs) {
         calls.select_operations(&specs, &args.global_terms())?;
     }
-    Ok(Specs { signals: SignalSelection::new(&specs)?, calls, specs })
+    let asked = &args.strace.qualifiers;
+    asked.traced.iter().for_each(|traced| calls.narrow(traced));
+    calls.set_styles(asked, args.strace.needs_numbers());
+    let signals = asked.signals.map_or_else(|| SignalSelection::new(&specs), Ok)?;
+    Ok(Specs { signals, calls, specs })
 }
 
 /// To name an operation of io_uring is to ask for them.
@@ -159,12 +163,13 @@ impl Selection {
 
     pub fn criteria(&self, args: &TraceArgs, start: Timestamp) -> Criteria {
         let [switch_on, switch_off] = self.switches.clone();
+        // In strace mode the layout keeps track of threads by their ends, and hides them itself.
+        let hides = |message| {
+            !args.strace.is_drop_in
+                && (args.quiet > 1 || args.no_syscalls || args.strace.qualifiers.silences(message))
+        };
         Criteria {
-            outcome: args
-                .show
-                .succeeded
-                .then_some(OutcomeFilter::Succeeded)
-                .or(args.show.failed.then_some(OutcomeFilter::Failed)),
+            statuses: args.statuses(),
             least_duration: args.show.duration,
             least_frames: args.show.min_stack.unwrap_or(0),
             not_before: args.delay.map_or(Timestamp(0), |delay| Timestamp(start.0 + delay)),
@@ -187,7 +192,9 @@ impl Selection {
                 .collect(),
             most_events: args.show.max_events,
             explains: args.explains_unknowns(),
-            hide_exits: args.quiet > 1 || args.no_syscalls,
+            most_calls: args.strace.syscall_limit,
+            hide_exits: hides(Messages::EXIT),
+            hide_superseded: hides(Messages::SUPERSEDED),
         }
     }
 }
@@ -202,10 +209,27 @@ fn events<'a>(
     calls.chain(probes.events.iter().map(|event| (event.name.to_string(), &event.config)))
 }
 
-/// Each `-P` path as it was typed, made whole, and with its links followed.
-pub fn paths(args: &TraceArgs) -> Vec<Vec<u8>> {
+/// Has each `-P` path as it was typed, made whole, and with its links followed.
+pub fn subjects(args: &TraceArgs) -> syscall::SubjectFilter {
+    let is_literal = args.strace.is_drop_in;
     let forms = args.paths.iter().flat_map(|path| {
-        [Some(path.clone()), std::path::absolute(path).ok(), path.canonicalize().ok()]
+        let whole = std::path::absolute(path).ok().filter(|_| !is_literal);
+        [Some(path.clone()), whole, path.canonicalize().ok()]
     });
-    forms.flatten().map(|path| path.as_os_str().as_bytes().to_vec()).collect()
+    syscall::SubjectFilter {
+        paths: forms.flatten().map(|path| path.as_os_str().as_bytes().to_vec()).collect(),
+        descriptors: args.strace.qualifiers.descriptors.clone(),
+        is_literal,
+    }
+}
+
+pub fn presentation(args: &TraceArgs) -> Presentation<'_> {
+    let asked = &args.strace.qualifiers;
+    Presentation {
+        is_like_strace: args.strace.is_drop_in,
+        keeps_trapped_results: args.format == crate::output::Format::Strace,
+        needs_numbers: args.strace.needs_numbers(),
+        pids: PidDetails { names: asked.names_pids, translations: asked.translates_pids },
+        traced: asked.traced.as_ref(),
+    }
 }

@@ -19,7 +19,18 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(args: &TraceArgs) -> Result<Self> {
-        let command = || Command::new(&args.command, &args.environment, args.user.as_ref());
+        let command = || {
+            let strace = &args.strace;
+            let mut command = Command::new(
+                &args.command,
+                &args.environment,
+                args.user.as_ref(),
+                strace.is_drop_in,
+            )?;
+            strace.argv0.iter().for_each(|name| command.rename(name));
+            command.daemon = strace.daemonize;
+            anyhow::Ok(command)
+        };
         Ok(Self {
             attached: args
                 .attaches()
@@ -49,6 +60,11 @@ impl Subject {
         inherited: &Inherited,
     ) -> Result<Option<(GroupSignalDetector, Suspended)>> {
         let Some(command) = &self.command else { return Ok(None) };
+        if command.daemon.is_some() {
+            // The detector must not be left to the command as a child of its own.
+            let child = Suspended::fork(command, inherited)?;
+            return Ok(Some((GroupSignalDetector::fork()?, child)));
+        }
         Ok(Some((GroupSignalDetector::fork()?, Suspended::fork(command, inherited)?)))
     }
 
@@ -92,4 +108,14 @@ pub fn describe(scope: &Scope) -> String {
             threads => format!("attached to {} threads; Ctrl-C detaches", threads.len()),
         },
     }
+}
+
+/// The same in strace mode, for each process or thread that was asked for.
+pub fn describe_as_strace(scope: &Scope) -> Vec<String> {
+    let Scope::Listed { processes, threads } = scope else { return Vec::new() };
+    let whole = processes.iter().map(|&pid| match crate::os::procfs::threads(pid).len() {
+        0 | 1 => format!("Process {pid} attached"),
+        count => format!("Process {pid} attached with {count} threads"),
+    });
+    whole.chain(threads.iter().map(|(_, tid)| format!("Process {tid} attached"))).collect()
 }

@@ -4,7 +4,8 @@ use anyhow::Result;
 use wildmatch::WildMatch;
 
 use super::operations::{Operations, is_operation};
-use super::{EventConfig, EventSpec, Sampling, Selector, Terms};
+use super::regex::Regex;
+use super::{CallSet, CallStyle, EventConfig, EventSpec, Qualifiers, Sampling, Selector, Terms};
 use crate::abi::{self, Call, Classes};
 use crate::error::suggestion;
 use crate::model::Abi;
@@ -35,9 +36,17 @@ impl CallSelection {
             if is_operation(pattern) {
                 continue;
             }
+            let (pattern, abis) = match pattern.rsplit_once('@') {
+                None => (pattern, &ABIS[..]),
+                Some((pattern, "64")) => (pattern, &ABIS[..1]),
+                Some((pattern, "32")) => (pattern, &ABIS[1..]),
+                Some(_) => {
+                    return Err(spec.span.error("only @64 and @32 can follow a system call"));
+                }
+            };
             let covers = matcher(spec, pattern)?;
             check_terms(spec, &covers)?;
-            for abi in ABIS {
+            for &abi in abis {
                 for (number, terms) in (0..).zip(&mut chosen[abi as usize]) {
                     if covers(abi::lookup(abi, number)) {
                         *terms =
@@ -67,6 +76,29 @@ impl CallSelection {
             }
         }
         Self(tables, operations)
+    }
+
+    /// Keeps those in `set`. As in strace, a number that has no name is always kept.
+    pub fn narrow(&mut self, set: &CallSet) {
+        for abi in ABIS {
+            for (number, _) in abi::calls(abi).filter(|(number, _)| !set.contains(abi, *number)) {
+                self.0[abi as usize][number as usize] = None;
+            }
+        }
+    }
+
+    pub fn set_styles(&mut self, asked: &Qualifiers, needs_numbers: bool) {
+        for (abi, table) in ABIS.into_iter().zip(&mut self.0) {
+            for (number, config) in (0..).zip(table) {
+                let Some(config) = config else { continue };
+                config.style = CallStyle {
+                    is_unabridged: asked.unabridged.contains(abi, number),
+                    is_shallow: asked.shallow.contains(abi, number),
+                    is_raw: asked.raw.contains(abi, number),
+                    needs_numbers,
+                };
+            }
+        }
     }
 
     /// Adds the calls that only `other` selects.
@@ -147,7 +179,14 @@ pub(super) fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
         return Ok(Box::new(move |call| call.is_some_and(|call| call.classes.overlaps(class))));
     }
     let names = || ABIS.into_iter().flat_map(abi::calls).map(|(_, call)| call.name);
-    let glob = WildMatch::new(pattern);
+    if let Some(expression) = pattern.strip_prefix('/') {
+        let regex = Regex::new(expression).map_err(|reason| spec.span.error(reason))?;
+        if optional || names().any(|name| regex.matches(name)) {
+            return Ok(Box::new(move |call| call.is_some_and(|call| regex.matches(call.name))));
+        }
+    }
+    let numbered = pattern.parse().ok().and_then(|number| abi::lookup(Abi::Native, number));
+    let glob = WildMatch::new(numbered.map_or(pattern, |call| call.name));
     if optional || names().any(|name| glob.matches(name)) {
         return Ok(Box::new(move |call| call.is_some_and(|call| glob.matches(call.name))));
     }
@@ -176,7 +215,7 @@ impl SignalSelection {
             let name = format!("SIG{}", pattern.to_ascii_uppercase().trim_start_matches("SIG"));
             let names = || (1..=abi::signal::LAST).map(abi::signal::name_or_number);
             let bits = match (
-                pattern.as_str(),
+                pattern.to_ascii_lowercase().as_str(),
                 names().position(|known| known == name),
                 pattern.parse(),
             ) {

@@ -21,6 +21,18 @@ pub struct EventConfig {
     /// How deep pointers are followed. Without it, only references are, once.
     pub deref: Option<u8>,
     pub filter: Option<Condition>,
+    pub style: CallStyle,
+}
+
+/// How one system call's arguments are shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallStyle {
+    pub is_unabridged: bool,
+    /// Its structures are shown as addresses.
+    pub is_shallow: bool,
+    pub is_raw: bool,
+    /// Its constants are shown as numbers too.
+    pub needs_numbers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +54,8 @@ impl EventConfig {
             max_frames: terms.max_stack.unwrap_or(MOST_FRAMES),
         });
         let Terms { name, nr, sampling, returns, args, after, deref, filter, .. } = terms;
-        Self { call_graph, name, limit: nr, sampling, returns, args, after, deref, filter }
+        let style = CallStyle::default();
+        Self { call_graph, name, limit: nr, sampling, returns, args, after, deref, filter, style }
     }
 }
 

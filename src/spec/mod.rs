@@ -7,16 +7,23 @@ mod condition;
 mod config;
 mod counters;
 mod cursor;
+mod injection;
 mod operations;
 mod parse;
+mod qualifiers;
+mod regex;
+mod sets;
 mod terms;
 
 pub use calls::{CallSelection, SignalSelection};
 pub use condition::{Comparison, Condition, Literal, OPERATORS};
-pub use config::{CallGraph, EventConfig};
+pub use config::{CallGraph, CallStyle, EventConfig};
 pub use counters::{COUNTERS, Counter};
+pub use injection::{Injection, Interference, parse_time};
 pub use operations::is_operation;
 pub use parse::{EventSpec, FileRef, Selector, parse};
+pub use qualifiers::{Qualifiers, split_qualifier};
+pub use sets::{CallSet, DescriptorSet};
 pub use terms::{
     MOST_FRAMES, Sampling, StackMode, Terms, parse_call_graph, parse_deref, parse_max_stack,
     parse_size, term_names,

@@ -58,18 +58,6 @@ pub enum FileRef {
 
 const END_OF_EVENT: &[char] = &['/', ','];
 
-/// strace's other qualifiers, each with what to do instead.
-const FOREIGN_QUALIFIERS: [(&[&str], &str); 5] = [
-    (&["status"], "use -z for calls that succeed and -Z for those that fail"),
-    (&["read", "write", "r", "w"], "use -s with -x to see more of the data"),
-    (&["inject", "fault"], "it never changes what a program does"),
-    (&["decode-fds", "decode-fd"], "use -y or -yy"),
-    (
-        &["abbrev", "verbose", "raw", "quiet", "silent", "kvm", "decode-pids"],
-        "use --format json to pick fields",
-    ),
-];
-
 pub fn parse(text: &str) -> Result<Vec<EventSpec>> {
     let mut cursor = Cursor::new(text);
     let signals = parse_qualifier(&mut cursor)?;
@@ -105,29 +93,24 @@ fn parse_qualifier(cursor: &mut Cursor) -> Result<bool> {
     }
     *cursor = ahead;
     let name = word.as_str().to_ascii_lowercase();
-    match (
-        name.as_str(),
-        FOREIGN_QUALIFIERS.iter().find(|(names, _)| names.contains(&name.as_str())),
-    ) {
-        ("trace" | "t", _) => Ok(false),
-        ("signal" | "signals" | "s", _) => Ok(true),
-        (_, Some((_, remedy))) => {
-            Err(word.error(format!("rtrace does not have strace's {name}=; {remedy}")))
-        }
+    match name.as_str() {
+        "trace" | "t" => Ok(false),
+        "signal" | "signals" | "s" => Ok(true),
         _ => Err(word.error(format!(
-            "only trace= and signal= can start a list, and terms go between slashes{}",
+            "no list of events starts with {name}=, and terms go between slashes{}",
             suggestion(&name, ["trace", "signal"])
         ))),
     }
 }
 
 fn parse_selector(cursor: &mut Cursor, negated: bool) -> Result<Selector> {
+    if cursor.rest().trim_start().trim_start_matches('?').starts_with('/') {
+        return Ok(Selector::Calls { pattern: cursor.word(&[',']).as_str().into(), negated });
+    }
     let head = cursor.word(&[':', '/', ',']);
     let kind = head.as_str().to_ascii_lowercase();
     if kind.is_empty() {
-        let hint =
-            if cursor.rest().starts_with('/') { "; a pattern is a glob, as in open*" } else { "" };
-        return Err(cursor.here().error(format!("expected an event here{hint}")));
+        return Err(cursor.here().error("expected an event here"));
     }
     if !cursor.accept(":") {
         if kind.starts_with("probe_") {

@@ -21,6 +21,9 @@ pub struct Command {
     /// Its standard output goes there, because ours carries a recording.
     pub writes_to_stderr: bool,
     pub seccomp_filter: Option<Vec<libc::sock_filter>>,
+    pub daemon: Option<super::Daemon>,
+    /// A failed exec is told by the child, which then ends with status 1.
+    pub(super) is_like_strace: bool,
 }
 
 pub(super) struct Identity {
@@ -31,7 +34,13 @@ pub(super) struct Identity {
 
 impl Command {
     /// A change is `NAME=VALUE` to set a variable, or `NAME` to remove it.
-    pub fn new(arguments: &[OsString], changes: &[OsString], user: Option<&User>) -> Result<Self> {
+    pub fn new(
+        arguments: &[OsString],
+        changes: &[OsString],
+        user: Option<&User>,
+        is_like_strace: bool,
+    ) -> Result<Self> {
+        let find = if is_like_strace { find_as_strace } else { find_program };
         let name =
             |entry: &OsStr| entry.as_bytes().split(|&byte| byte == b'=').next().map(Vec::from);
         let inherited =
@@ -42,13 +51,20 @@ impl Command {
             environment.extend(change.as_bytes().contains(&b'=').then(|| change.clone()));
         }
         Ok(Self {
-            program: find_program(arguments.first().context("no command was given")?)?,
+            program: find(arguments.first().context("no command was given")?)?,
             arguments: arguments.to_vec(),
             environment,
             identity: user.map(identity).transpose()?,
             writes_to_stderr: false,
             seccomp_filter: None,
+            daemon: None,
+            is_like_strace,
         })
+    }
+
+    /// Gives it another name for itself.
+    pub fn rename(&mut self, name: &OsStr) {
+        self.arguments[0] = name.into();
     }
 
     /// The user and the group that it starts as.
@@ -66,7 +82,10 @@ impl Command {
 }
 
 fn identity(user: &User) -> Result<Identity> {
-    let groups = getgrouplist(&CString::new(user.name.as_str())?, user.gid);
+    let groups = match user.name.as_str() {
+        "" => Ok(Vec::new()),
+        name => getgrouplist(&CString::new(name)?, user.gid),
+    };
     Ok(Identity {
         uid: user.uid,
         gid: user.gid,
@@ -97,6 +116,19 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
             Err(Failure { status: Failure::NOT_FOUND, message }.into())
         }
         None => Err(cannot_run(name, Errno::EACCES)),
+    }
+}
+
+/// A path is taken even if it cannot be run, so that the trace shows its exec fail.
+fn find_as_strace(name: &OsStr) -> Result<PathBuf> {
+    if !name.as_bytes().contains(&b'/') {
+        return find_program(name)
+            .ok()
+            .with_context(|| format!("Cannot find executable '{}'", name.display()));
+    }
+    match nix::sys::stat::stat(name) {
+        Ok(_) => Ok(name.into()),
+        Err(errno) => anyhow::bail!("Cannot stat '{}': {}", name.display(), errno.desc()),
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Suspended {
     /// Carries a byte once the child is ready. Then it carries exec's errno, or closes when exec succeeds.
     report: File,
     running: bool,
+    /// Otherwise its end is what rtrace's caller sees, so it is left to end by itself.
+    is_our_child: bool,
 }
 
 impl Suspended {
@@ -44,7 +46,9 @@ impl Suspended {
         let (report, reporter) = unistd::pipe2(OFlag::O_CLOEXEC).context("cannot make a pipe")?;
 
         // SAFETY: this process has one thread, and the child leaves only by exec or _exit.
-        match unsafe { unistd::fork() }.context("cannot start a process")? {
+        let forked =
+            unsafe { command.daemon.map_or_else(|| unistd::fork(), |daemon| daemon.fork()) };
+        match forked.context("cannot start a process")? {
             ForkResult::Parent { child } => {
                 drop(reporter);
                 Self {
@@ -55,13 +59,15 @@ impl Suspended {
                     gate: Some(gate.into()),
                     report: report.into(),
                     running: false,
+                    is_our_child: command.daemon.is_none(),
                 }
                 .once_ready()
             }
             ForkResult::Child => {
                 drop(gate);
                 let (mut reporter, mut is_filtered) = (File::from(reporter), [0]);
-                admit_tracers_below(unistd::getppid().as_raw());
+                const ANYONE: i32 = -1;
+                admit_tracers_below(command.daemon.map_or(unistd::getppid().as_raw(), |_| ANYONE));
                 let _ = reporter.write_all(&[0]);
                 if File::from(gate_exit).read_exact(&mut is_filtered).is_ok() {
                     admit_tracers_below(0);
@@ -84,10 +90,14 @@ impl Suspended {
                             unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
                             Errno::last()
                         });
-                    let _ = reporter.write_all(&(errno as i32).to_ne_bytes());
+                    if command.is_like_strace {
+                        crate::error::note(format_args!("exec: {}", errno.desc()));
+                    } else {
+                        let _ = reporter.write_all(&(errno as i32).to_ne_bytes());
+                    }
                 }
                 // SAFETY: _exit runs none of the parent's clean-up.
-                unsafe { libc::_exit(127) }
+                unsafe { libc::_exit(if command.is_like_strace { 1 } else { 127 }) }
             }
         }
     }
@@ -126,7 +136,7 @@ impl Suspended {
 
 impl Drop for Suspended {
     fn drop(&mut self) {
-        if !self.running {
+        if !self.running && self.is_our_child {
             // SAFETY: the call is given no information to read.
             unsafe {
                 libc::syscall(

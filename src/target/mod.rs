@@ -2,6 +2,7 @@
 
 mod attach;
 mod command;
+mod daemon;
 mod group_signals;
 mod inherited;
 mod launch;
@@ -11,11 +12,12 @@ mod supervise;
 
 pub use attach::Attached;
 pub use command::Command;
+pub use daemon::Daemon;
 pub use group_signals::GroupSignalDetector;
 pub use inherited::Inherited;
 pub use launch::Suspended;
 pub use readers::readers_of;
-pub use supervise::{End, Order, Progress, Supervisor, Watched};
+pub use supervise::{End, Interruption, Order, Progress, Supervisor, Watched};
 
 use crate::model::{Pid, Tid};
 

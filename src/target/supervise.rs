@@ -35,6 +35,15 @@ pub enum Watched {
     Nothing,
 }
 
+/// What a fatal signal to rtrace does, where it is not just passed on to a launched command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interruption {
+    /// The command gets it too, and rtrace ends by it without waiting for the command.
+    Detach,
+    Ignore,
+    IgnoreStopsToo,
+}
+
 /// What the capture is told to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -69,12 +78,17 @@ impl Supervisor {
         watched: Watched,
         exit: Option<OwnedFd>,
         inherited: &Inherited,
+        interruption: Option<Interruption>,
         order: Box<dyn Fn(Order) -> Progress + Send>,
     ) -> Result<Self> {
         let signals = SignalFd::with_flags(
             &inherited.watched,
             SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
         )?;
+        if interruption == Some(Interruption::IgnoreStopsToo) {
+            // SAFETY: the disposition is no function.
+            unsafe { libc::signal(libc::SIGTSTP, libc::SIG_IGN) };
+        }
         let (tracing, written) = UnixStream::pair()?;
         let watch = Watch {
             watched,
@@ -82,6 +96,7 @@ impl Supervisor {
             exit,
             written: Some(written),
             order,
+            interruption,
             asked_to_stop: None,
             end: None,
             deadline: None,
@@ -106,6 +121,7 @@ struct Watch {
     exit: Option<OwnedFd>,
     written: Option<UnixStream>,
     order: Box<dyn Fn(Order) -> Progress + Send>,
+    interruption: Option<Interruption>,
     /// When the first signal came that was meant for rtrace itself.
     asked_to_stop: Option<Instant>,
     end: Option<End>,
@@ -148,7 +164,8 @@ impl Watch {
                     (self.order)(Order::Stop);
                 }
                 Some((_, Overdue::ExplainWait))
-                    if (self.order)(Order::StopWhenIdle) == Progress::Running =>
+                    if self.interruption.is_none()
+                        && (self.order)(Order::StopWhenIdle) == Progress::Running =>
                 {
                     note(
                         "the target has ended, but processes that it started are still traced; Ctrl-C stops",
@@ -176,6 +193,9 @@ impl Watch {
     }
 
     fn on_signal(&mut self, signal: Signal) {
+        if matches!(self.interruption, Some(Interruption::Ignore | Interruption::IgnoreStopsToo)) {
+            return;
+        }
         let (Watched::Child(pid, group_signals) | Watched::Timer(pid, group_signals), Some(_)) =
             (&self.watched, &self.exit)
         else {
@@ -186,8 +206,8 @@ impl Watch {
                 self.watch_for_stall(signal);
             }
             // Ctrl-C is the usual way to end a trace that has no end of its own.
-            self.end =
-                self.end.or((signal != Signal::SIGINT).then_some(End::Signal(signal as i32)));
+            let is_fatal = signal != Signal::SIGINT || self.interruption.is_some();
+            self.end = self.end.or(is_fatal.then_some(End::Signal(signal as i32)));
             return;
         };
         let child = unistd::Pid::from_raw(pid.0 as i32);
@@ -196,7 +216,10 @@ impl Watch {
         } else {
             let _ = kill(child, signal);
         }
-        if matches!(signal, Signal::SIGTERM | Signal::SIGHUP) && self.deadline.is_none() {
+        if self.interruption.is_some() {
+            (self.exit, self.end) = (None, Some(End::Signal(signal as i32)));
+            (self.order)(Order::Stop);
+        } else if matches!(signal, Signal::SIGTERM | Signal::SIGHUP) && self.deadline.is_none() {
             self.deadline = Some((Instant::now() + GRACE, Overdue::LeaveTarget(signal)));
         }
     }

@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Settings, event, stacks};
+use super::{Settings, event, stacks, trapped};
 use crate::abi::{self, errno};
 use crate::decode::syscall::{self, Invocation};
 use crate::model::{
-    CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Outcome, Pid, Record, SlotKind,
-    Slots, Stack, StackEnd, Tid, Timestamp, Value, little_endian,
+    Body, CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Notice, Outcome, Pid,
+    Record, SlotKind, Slots, Stack, StackEnd, Tid, Timestamp, Value, little_endian,
 };
 use crate::process::Processes;
 use crate::unwind::Origin;
@@ -23,6 +23,9 @@ struct Thread {
     copied: Vec<u8>,
     /// The call that `restart_syscall` would resume.
     interrupted: Option<&'static str>,
+    /// The last call that looked trapped. Its bytes are in `copied` until the next call.
+    doubted: Option<CallEntry<'static>>,
+    comm: Comm,
 }
 
 struct Pending {
@@ -44,6 +47,8 @@ pub struct Calls<'a> {
     /// A call from before this time may have lost its exit.
     last_loss: Timestamp,
     last_scan: Timestamp,
+    /// The thread that entered a call last.
+    latest: Option<Tid>,
     /// How many calls left something out for want of room.
     pub without_room: u64,
 }
@@ -51,7 +56,15 @@ pub struct Calls<'a> {
 impl<'a> Calls<'a> {
     pub fn new(settings: &'a Settings<'a>) -> Self {
         let (threads, ended_leaders, last_loss, last_scan) = Default::default();
-        Self { settings, threads, ended_leaders, last_loss, last_scan, without_room: 0 }
+        Self {
+            settings,
+            threads,
+            ended_leaders,
+            last_loss,
+            last_scan,
+            latest: None,
+            without_room: 0,
+        }
     }
 
     pub fn enter(
@@ -69,6 +82,7 @@ impl<'a> Calls<'a> {
             return;
         }
         let stack = stack_of(self.settings, record, entry, processes);
+        (self.latest, thread.comm) = (Some(record.tid), entry.comm);
         thread.copied.clear();
         thread.copied.extend_from_slice(entry.copied.0);
         let entry = CallEntry { copied: Slots::default(), ..*entry };
@@ -96,6 +110,9 @@ impl<'a> Calls<'a> {
         let name = || abi::lookup(call.entry.abi, call.entry.number).map(|call| call.name);
         let interrupted =
             (errno::of_result(exit.result) == Some(errno::RESTART_BLOCK)).then(name).flatten();
+        if trapped::looks_trapped(&call.entry, exit.result) {
+            thread.doubted = Some(call.entry);
+        }
         let duration = (!call.entry.entered_earlier && !exit.killed)
             .then(|| record.time.nanos_since(call.time));
         if let Some(mut decoded) = decode(self.settings, thread, &call, Some(*exit)) {
@@ -104,6 +121,52 @@ impl<'a> Calls<'a> {
         }
         thread.interrupted =
             interrupted.filter(|&name| name != "restart_syscall").or(thread.interrupted);
+    }
+
+    /// Whether the record ends a call with what a trapped one has as its result.
+    pub fn may_end_trapped(&self, record: &Record<'_>) -> bool {
+        let Body::CallExit(exit) = &record.body else { return false };
+        let call = self.threads.get(&record.tid).and_then(|thread| thread.call.as_ref());
+        !self.settings.presentation.keeps_trapped_results
+            && call.is_some_and(|call| trapped::looks_trapped(&call.entry, exit.result))
+    }
+
+    /// `next` is the record that follows the call in its thread.
+    pub fn correct_if_trapped(&self, event: &mut Event, next: &Record<'_>) {
+        let Kind::Syscall(call) = &mut event.kind else { return };
+        if trapped::confirms(next, call.notes.number)
+            && let Some(thread) = self.threads.get(&event.tid)
+            && let Some(entry) = thread.doubted
+        {
+            let entry = CallEntry { copied: Slots(&thread.copied), ..entry };
+            let invocation = Invocation { entry, exit: None, interrupted: None };
+            let style = self.settings.calls.get(entry.abi, entry.number).map(|config| config.style);
+            let unmade = syscall::decode_in_style(
+                &invocation,
+                self.settings.decoding,
+                style.unwrap_or_default(),
+            );
+            (call.args, call.inputs, call.duration) = (unmade.args, unmade.inputs, None);
+            (call.outcome, call.notes.is_trapped) = (Outcome::NeverReturned, true);
+        }
+    }
+
+    pub fn comm(&self, tid: Tid) -> Comm {
+        self.threads.get(&tid).map(|thread| thread.comm).unwrap_or_default()
+    }
+
+    /// The thread runs on untraced.
+    pub fn detach(&mut self, tid: Tid, emit: &mut impl FnMut(Event)) {
+        if let Some(thread) = self.threads.remove(&tid) {
+            self.cut_short(tid, thread, Outcome::Pending, emit);
+        }
+    }
+
+    /// Announces the call that was entered last, if `record` is of another thread.
+    pub fn announce_overtaken(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
+        if let Some(tid) = self.latest.take_if(|tid| *tid != record.tid) {
+            self.announce(tid, emit);
+        }
     }
 
     pub fn exec(
@@ -115,6 +178,10 @@ impl<'a> Calls<'a> {
     ) {
         if former_tid != record.tid {
             let thread = self.threads.remove(&former_tid).unwrap_or_default();
+            if self.settings.presentation.is_like_strace {
+                let notice = Kind::Notice(Notice::Renumbered { to: record.tid });
+                emit(Event { tid: former_tid, ..event(record, thread.comm, notice) });
+            }
             self.threads.insert(record.tid, thread);
             let leader = self.ended_leaders.remove(&record.pid).map_or(comm, |death| death.comm);
             emit(event(record, leader, Kind::Exit(Ending::Superseded { by: former_tid })));
@@ -122,7 +189,10 @@ impl<'a> Calls<'a> {
         if let Some(call) =
             self.threads.get_mut(&record.tid).and_then(|thread| thread.call.as_mut())
         {
-            call.entry.comm = comm;
+            // strace starts the call's line before the name changes.
+            if !self.settings.presentation.is_like_strace {
+                call.entry.comm = comm;
+            }
         }
     }
 
@@ -170,18 +240,20 @@ impl<'a> Calls<'a> {
             })
             .collect();
         due.sort();
-        for (_, tid) in due {
-            let Some(thread) = self.threads.get_mut(&tid) else { continue };
-            let Some(mut call) = thread.call.take() else { continue };
-            if let Some(decoded) = decode(self.settings, thread, &call, None) {
-                emit(
-                    Pending { stack: call.stack.clone(), ..call }
-                        .into_event(tid, Kind::Unfinished(decoded)),
-                );
-            }
-            call.announced = true;
-            thread.call = Some(call);
+        due.into_iter().for_each(|(_, tid)| self.announce(tid, emit));
+    }
+
+    fn announce(&mut self, tid: Tid, emit: &mut impl FnMut(Event)) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let Some(mut call) = thread.call.take_if(|call| !call.announced) else { return };
+        if let Some(decoded) = decode(self.settings, thread, &call, None) {
+            emit(
+                Pending { stack: call.stack.clone(), ..call }
+                    .into_event(tid, Kind::Unfinished(decoded)),
+            );
         }
+        call.announced = true;
+        thread.call = Some(call);
     }
 
     pub fn finish(&mut self, emit: &mut impl FnMut(Event)) {
@@ -225,7 +297,7 @@ impl Pending {
     }
 }
 
-/// None if the call touches none of the paths asked for.
+/// None for a call that a filter hides.
 fn decode(
     settings: &Settings<'_>,
     thread: &Thread,
@@ -244,14 +316,19 @@ pub(super) fn decode_entry(
     interrupted: Option<&'static str>,
 ) -> Option<crate::model::Syscall> {
     let invocation = Invocation { entry, exit, interrupted };
-    let is_wanted = |path: &Vec<u8>| {
-        settings.paths.iter().any(|wanted| components(wanted).eq(components(path)))
+    let is_hidden_x32 = |traced: &crate::spec::CallSet| {
+        abi::x32::call(entry.abi, entry.number).is_some()
+            && !traced.contains(entry.abi, entry.number)
     };
-    if !settings.paths.is_empty() && !syscall::touched_paths(&invocation).iter().any(is_wanted) {
+    if !settings.subjects.passes(&invocation)
+        || settings.presentation.traced.is_some_and(is_hidden_x32)
+    {
         return None;
     }
-    let mut decoded = syscall::decode(&invocation, settings.decoding);
-    let Some(config) = settings.calls.get(entry.abi, entry.number) else { return Some(decoded) };
+    let config = settings.calls.get(entry.abi, entry.number);
+    let style = config.map(|config| config.style).unwrap_or_default();
+    let mut decoded = syscall::decode_in_style(&invocation, settings.decoding, style);
+    let Some(config) = config else { return Some(decoded) };
     if let Some(filter) = &config.filter {
         let result = exit.map(|exit| {
             Field::new("ret", Value::Int(errno::of_result(exit.result).map_or(exit.result, |_| -1)))
@@ -264,13 +341,6 @@ pub(super) fn decode_entry(
         decoded.name = name.clone().into();
     }
     Some(decoded)
-}
-
-/// Without the `.` parts and the doubled or trailing slashes, which change nothing.
-fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let root = path.starts_with(b"/").then_some(&b"/"[..]);
-    root.into_iter()
-        .chain(path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.'])))
 }
 
 /// None before a launched target's exec, when the stack is still that of rtrace.

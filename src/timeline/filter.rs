@@ -3,17 +3,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::unknowns::Explained;
-use crate::model::{Event, Kind, Outcome, Timestamp};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OutcomeFilter {
-    Succeeded,
-    Failed,
-}
+use crate::model::{Ending, Event, Kind, Outcome, Statuses, Timestamp};
 
 #[derive(Default)]
 pub struct Criteria {
-    pub outcome: Option<OutcomeFilter>,
+    pub statuses: Option<Statuses>,
     pub least_duration: Option<u64>,
     pub least_frames: usize,
     pub not_before: Timestamp,
@@ -30,7 +24,10 @@ pub struct Criteria {
     /// The indices of the planned events whose returns are shown.
     pub with_returns: FxHashSet<usize>,
     pub most_events: Option<u64>,
+    /// How many more system calls may be shown.
+    pub most_calls: Option<u64>,
     pub hide_exits: bool,
+    pub hide_superseded: bool,
     /// Whether a `?` gets a note.
     pub explains: bool,
 }
@@ -38,7 +35,7 @@ pub struct Criteria {
 impl Criteria {
     /// Not where only a call's end can tell whether it is shown.
     fn shows_unfinished(&self) -> bool {
-        self.outcome.is_none()
+        self.statuses.is_none()
             && self.least_duration.is_none()
             && self.switch_on.is_none()
             && self.switch_off.is_none()
@@ -70,14 +67,19 @@ impl Filter {
     pub fn is_exhausted(&self) -> bool {
         let criteria = &self.criteria;
         criteria.most_events == Some(0)
+            || self.has_reached_call_limit()
             || (criteria.all_limited
                 && criteria.limits.values().all(|&left| left == 0)
                 && self.returns_due.values().all(Vec::is_empty))
     }
 
+    pub fn has_reached_call_limit(&self) -> bool {
+        self.criteria.most_calls == Some(0)
+    }
+
     /// Returns the event if it is to be shown.
     pub fn apply(&mut self, mut event: Event) -> Option<Event> {
-        if self.criteria.most_events == Some(0) {
+        if self.criteria.most_events == Some(0) || self.has_reached_call_limit() {
             return None;
         }
         if matches!(event.kind, Kind::Lost(_)) {
@@ -127,6 +129,7 @@ impl Filter {
         }
         criteria.most_events = criteria.most_events.map(|left| left - u64::from(is_final));
         if let Kind::Syscall(call) = &mut event.kind {
+            criteria.most_calls = criteria.most_calls.map(|left| left - 1);
             call.announced &= criteria.shows_unfinished();
         }
         if criteria.explains {
@@ -139,21 +142,24 @@ impl Filter {
         let criteria = &self.criteria;
         let fits_kind = match &event.kind {
             Kind::Syscall(call) => {
-                let outcome = match call.outcome {
-                    Outcome::Returned { .. } => Some(OutcomeFilter::Succeeded),
-                    Outcome::Failed(_) | Outcome::Interrupted(_) => Some(OutcomeFilter::Failed),
-                    Outcome::NeverReturned | Outcome::Pending => None,
+                let status = match call.outcome {
+                    Outcome::Returned { .. } => Statuses::SUCCESSFUL,
+                    Outcome::Failed(_) | Outcome::Interrupted(_) => Statuses::FAILED,
+                    Outcome::NeverReturned if call.notes.is_trapped => Statuses::FAILED,
+                    Outcome::NeverReturned => Statuses::UNFINISHED,
+                    Outcome::Pending => Statuses::DETACHED,
                 };
                 // A call that never ended has no duration, but it was long if it was seen blocked.
                 let is_long =
                     |least| call.duration.map_or(call.announced, |duration| duration >= least);
-                criteria.outcome.is_none_or(|wanted| Some(wanted) == outcome)
+                criteria.statuses.is_none_or(|wanted| wanted.has(status))
                     && criteria.least_duration.is_none_or(is_long)
             }
             Kind::Return(returned) => {
                 criteria.least_duration.is_none_or(|least| returned.duration >= Some(least))
             }
             Kind::Unfinished(_) => criteria.shows_unfinished(),
+            Kind::Exit(Ending::Superseded { .. }) => !criteria.hide_superseded,
             Kind::Exit(_) => !criteria.hide_exits,
             _ => true,
         };

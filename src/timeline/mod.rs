@@ -10,12 +10,14 @@ mod frames;
 mod hits;
 mod occurrence;
 mod operations;
+mod pids;
 mod prelude;
 mod repeats;
 mod samples;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod trapped;
 mod unknowns;
 
 use std::collections::BTreeSet;
@@ -23,17 +25,18 @@ use std::rc::Rc;
 
 use crate::process::Processes;
 use calls::Calls;
-pub use filter::{Criteria, Filter, OutcomeFilter};
+pub use filter::{Criteria, Filter};
+pub use pids::PidDetails;
 pub use prelude::{InProgress, Prelude};
 
 use crate::abi;
 use crate::decode::syscall;
 use crate::model::{
-    Abi, Body, CallEntry, Comm, Event, Kind, Pid, Record, Sample, Slots, Stack, Timestamp,
+    Abi, Body, CallEntry, Comm, Event, Kind, Notice, Pid, Record, Sample, Slots, Stack, Timestamp,
 };
 use crate::probe::Plan;
 use crate::process::AddressSpace;
-use crate::spec::{CallSelection, SignalSelection};
+use crate::spec::{CallSelection, CallSet, SignalSelection};
 use crate::symbols::{Environment, Mode};
 
 pub struct Settings<'a> {
@@ -41,8 +44,8 @@ pub struct Settings<'a> {
     pub probes: &'a Plan,
     pub signals: SignalSelection,
     pub decoding: syscall::Options,
-    /// Where any are given, only calls that touch one of them are shown.
-    pub paths: &'a [Vec<u8>],
+    pub subjects: &'a syscall::SubjectFilter,
+    pub presentation: Presentation<'a>,
     /// A tracepoint is shared with other tools, so it cannot be filtered for us in the kernel.
     pub excluded: &'a [Pid],
     /// Whether trace events are also to be printed as their formats say.
@@ -50,6 +53,19 @@ pub struct Settings<'a> {
     /// Whether samples that are alike may come as one event, and out of order.
     pub merges_repeats: bool,
     pub environment: Rc<Environment>,
+}
+
+/// What the way of showing events needs to be told.
+#[derive(Clone, Copy, Default)]
+pub struct Presentation<'a> {
+    /// A call is announced as soon as another thread has an event, and notices are made.
+    pub is_like_strace: bool,
+    /// A call that seccomp trapped keeps the result that its register held, as in strace.
+    pub keeps_trapped_results: bool,
+    pub needs_numbers: bool,
+    pub pids: PidDetails,
+    /// Decides for x32's calls, which the selection has no places for.
+    pub traced: Option<&'a CallSet>,
 }
 
 /// Takes an event, and for one of our own probes the slots that it was made from.
@@ -67,6 +83,8 @@ pub struct Timeline<'a> {
     processes: Processes,
     repeats: repeats::Repeats,
     lost_context: u64,
+    held: trapped::Held,
+    pids: Option<pids::Pids>,
 }
 
 impl<'a> Timeline<'a> {
@@ -81,6 +99,8 @@ impl<'a> Timeline<'a> {
             processes: Processes::new(&settings.environment),
             repeats: Default::default(),
             lost_context: 0,
+            held: Default::default(),
+            pids: pids::Pids::new(settings.presentation.pids),
         }
     }
 
@@ -110,7 +130,46 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn push(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
-        self.push_keeping_slots(record, &mut |event, _| emit(event));
+        if !self.held.is_empty() {
+            if let Some(event) = self.held.settled_by(record) {
+                self.calls.correct_if_trapped(event, record);
+            }
+            self.held.release(record.time, emit);
+        }
+        self.pids.iter_mut().for_each(|pids| pids.observe(record));
+        let doubt = self.calls.may_end_trapped(record).then_some(record.time);
+        self.in_order(doubt, emit, |timeline, mut emit| {
+            if timeline.settings.presentation.is_like_strace {
+                timeline.calls.announce_overtaken(record, &mut emit);
+            }
+            timeline.push_keeping_slots(record, &mut |event, _| emit(event));
+        });
+    }
+
+    /// Passes on the events that `make` gives, but none ahead of a call that may have been trapped.
+    /// With `doubt`, the call among them is one.
+    fn in_order(
+        &mut self,
+        doubt: Option<Timestamp>,
+        emit: &mut impl FnMut(Event),
+        make: impl FnOnce(&mut Self, &mut dyn FnMut(Event)),
+    ) {
+        if doubt.is_none() && self.held.is_empty() && self.pids.is_none() {
+            return make(self, emit);
+        }
+        let (mut held, pids) = (std::mem::take(&mut self.held), self.pids.take());
+        make(self, &mut |mut event| {
+            pids.iter().for_each(|pids| pids.annotate(&mut event));
+            let doubt = doubt.filter(|_| matches!(event.kind, Kind::Syscall(_)));
+            if doubt.is_none() && held.is_empty() { emit(event) } else { held.push(event, doubt) }
+        });
+        (self.held, self.pids) = (held, pids);
+    }
+
+    fn notice(&self, record: &Record<'_>, notice: Notice, emit: &mut impl FnMut(Event)) {
+        if self.settings.presentation.is_like_strace {
+            emit(event(record, self.calls.comm(record.tid), Kind::Notice(notice)));
+        }
     }
 
     pub fn push_keeping_slots(&mut self, record: &Record<'_>, emit: &mut impl Emit) {
@@ -178,10 +237,13 @@ impl<'a> Timeline<'a> {
             Body::Signal { comm, info } => {
                 let number = crate::model::little_endian(info.get(..4).unwrap_or_default()) as u32;
                 if self.settings.signals.contains(number) {
-                    let (name, info) = (
+                    let (name, mut info) = (
                         abi::signal::name_or_number(number),
                         syscall::signal_fields(info, Abi::Native),
                     );
+                    if self.settings.presentation.needs_numbers {
+                        syscall::add_numbers(&mut info);
+                    }
                     emit(event(record, *comm, Kind::Signal { name, info }));
                 }
             }
@@ -194,7 +256,21 @@ impl<'a> Timeline<'a> {
                 self.operations.submit(record, submission, &self.processes, emit)
             }
             Body::Completion(completion) => self.operations.complete(record, completion, emit),
-            Body::StrayTrap { .. } => {}
+            Body::StrayTrap { .. } | Body::InnerId { .. } => {}
+            Body::Stopped(signal) if !self.settings.signals.contains(*signal) => {}
+            Body::Stopped(signal) => {
+                let signal = abi::signal::name_or_number(*signal);
+                self.notice(record, Notice::Stopped { signal }, emit)
+            }
+            Body::Located(address) => self.notice(record, Notice::Located(*address), emit),
+            Body::Detached => {
+                self.calls.detach(record.tid, emit);
+                self.notice(record, Notice::Detached, emit)
+            }
+            Body::Forked { .. } => {
+                self.processes.update(record);
+                self.notice(record, Notice::Attached, emit)
+            }
             Body::LostEvents(count) => {
                 self.calls.note_loss(record.time);
                 self.operations.note_loss(record.time);
@@ -217,7 +293,7 @@ impl<'a> Timeline<'a> {
             Body::KernelCode { start, size, name } => {
                 self.unwinder.kernel.name_code(*start, *size, *name)
             }
-            Body::Mapping(_) | Body::JitNames(_) | Body::Renamed { .. } | Body::Forked { .. } => {
+            Body::Mapping(_) | Body::JitNames(_) | Body::Renamed { .. } => {
                 self.processes.update(record)
             }
         }
@@ -225,7 +301,10 @@ impl<'a> Timeline<'a> {
 
     /// Every record before `now` has been pushed.
     pub fn advance(&mut self, now: Timestamp, emit: &mut impl FnMut(Event)) {
-        self.calls.announce_blocked(now, emit);
+        self.held.release(now, emit);
+        self.in_order(None, emit, |timeline, mut emit| {
+            timeline.calls.announce_blocked(now, &mut emit)
+        });
         if matches!(self.settings.environment.mode, Mode::Live { .. }) {
             self.processes.jitted.values().for_each(|jitted| jitted.keep_up());
         }
@@ -234,8 +313,9 @@ impl<'a> Timeline<'a> {
     /// Shows the calls that are still in progress, and returns any warnings.
     pub fn finish(mut self, emit: &mut impl FnMut(Event)) -> Vec<String> {
         const SHOWN: usize = 10;
+        self.held.release(Timestamp(u64::MAX), emit);
         self.release_repeats(emit);
-        self.calls.finish(emit);
+        self.in_order(None, emit, |timeline, mut emit| timeline.calls.finish(&mut emit));
         self.operations.finish(emit);
         let count = self.lost_context;
         let lost = (count > 0).then(|| format!("{count} records of mappings and thread names were lost, so some frames have no name; ask for larger rings with -m"));

@@ -33,6 +33,7 @@ impl Tracer<'_> {
             | libc::PTRACE_O_TRACEEXEC
             | if follows || must_follow { forks } else { 0 }
             | if self.setup.is_filtered { filter } else { 0 }
+            | if self.setup.options.kills_on_exit { libc::PTRACE_O_EXITKILL } else { 0 }
     }
 
     pub fn attach(&mut self) -> Result<()> {
@@ -50,6 +51,10 @@ impl Tracer<'_> {
             Scope::System { .. } => bail!("ptrace cannot trace the whole system"),
         }
         self.await_blocked_calls();
+        if let Some(pid) = self.setup.options.also_launched {
+            (self.launched, self.is_launching) = (Some(pid), true);
+            self.hold(pid, |_| true)?;
+        }
         Ok(())
     }
 
@@ -71,6 +76,7 @@ impl Tracer<'_> {
                 if (has_probes || is_shown(tid)) && self.seize(tid)? {
                     self.add(tid, pid, space.clone(), is_shown(tid));
                     self.comm(tid, self.setup.clock.now());
+                    self.report_inner_id(tid);
                     self.interrupt(tid);
                     held.push(tid);
                 }

@@ -10,7 +10,7 @@ use super::trap_action::ACTIONS;
 use crate::abi;
 use crate::capture::memory::ThreadView;
 use crate::fetch::{self, Moment};
-use crate::model::{Body, CallEntry, CallExit, Pid, Slots, Tid, Timestamp};
+use crate::model::{Body, CallEntry, CallExit, Pid, Slots, Tampering, Tid, Timestamp};
 
 /// The calls that we must see even where they are not shown.
 pub const RENAMES: [&str; 1] = ["prctl"];
@@ -48,9 +48,12 @@ impl Tracer<'_> {
             }
             Some(Call::Exit(result)) => {
                 let result = current.map_or(result, |call| as_uninterrupted(tid, &call, result));
+                let (result, tampering) = current.map_or((result, Tampering::default()), |call| {
+                    self.inject_at_exit(tid, &call, result)
+                });
                 self.end_fork(tid);
                 self.end_action(tid, abi::errno::of_result(result).is_none());
-                self.leave(tid, result);
+                self.leave(tid, result, tampering);
                 self.lift_trap_block(tid, Some(result));
             }
             None => {}
@@ -69,6 +72,7 @@ impl Tracer<'_> {
 
     fn enter(&mut self, tid: Tid, mut call: CallEntry<'static>) {
         self.note_uring(&call);
+        let is_ours = self.is_ours(tid);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         // The kernel now makes the call again that our attaching interrupted.
         if let Some((number, registers)) = thread.interrupted.take()
@@ -80,16 +84,21 @@ impl Tracer<'_> {
         }
         let (fetch, pid) = (self.setup.calls.of(call.abi, call.number), thread.pid);
         let is_wanted = self.setup.follows_threads && thread.is_shown && !self.is_muted;
-        let is_reported = is_wanted
-            && fetch.is_selected != 0
-            && (!self.is_launching || fetch.starts_program != 0);
+        let is_reported =
+            is_wanted && fetch.is_selected != 0 && (!is_ours || fetch.starts_program != 0);
         thread.call = Some((call, is_reported));
         if !is_reported {
             return;
         }
+        let call_graph = fetch.call_graph();
         let mut copied = self.copy_arguments(pid, tid, &call, None);
+        let tampering = self.inject_at_entry(tid, &CallEntry { copied: Slots(&copied), ..call });
+        if tampering.has(Tampering::MEMORY) {
+            copied = self.copy_arguments(pid, tid, &call, None);
+        }
+        self.note_entry(&mut copied, tid, tampering);
         // Until a launched target's exec, the stack is that of rtrace.
-        if let Some(graph) = fetch.call_graph().filter(|_| !self.is_launching)
+        if let Some(graph) = call_graph.filter(|_| !is_ours)
             && let Some(saved) = sys::registers(tid)
         {
             self.copy_stack(&mut copied, tid, &saved, graph);
@@ -120,7 +129,8 @@ impl Tracer<'_> {
             .unwrap_or_default()
     }
 
-    pub fn leave(&mut self, tid: Tid, result: i64) {
+    fn leave(&mut self, tid: Tid, result: i64, tampering: Tampering) {
+        let was_skipped = tampering.has(Tampering::RESULT);
         let Some((pid, (call, is_reported))) =
             self.threads.get_mut(&tid).and_then(|thread| Some((thread.pid, thread.call.take()?)))
         else {
@@ -128,7 +138,8 @@ impl Tracer<'_> {
         };
         if is_reported {
             let now = self.setup.clock.now();
-            let copied = self.copy_arguments(pid, tid, &call, Some(result));
+            let mut copied = self.copy_arguments(pid, tid, &call, Some(result));
+            self.note_exit(&mut copied, tid, &call, (result, tampering));
             self.emit(
                 tid,
                 now,
@@ -139,7 +150,7 @@ impl Tracer<'_> {
         if found.name == PTRACE && result == -i64::from(libc::EPERM) {
             self.explain_refusal(&call);
         }
-        if abi::errno::of_result(result).is_some() {
+        if abi::errno::of_result(result).is_some() || was_skipped {
             return;
         }
         if RENAMES.contains(&found.name) {

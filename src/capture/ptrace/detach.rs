@@ -9,7 +9,7 @@ use super::sys::{self, Call, Stop};
 use super::tracer::Tracer;
 use super::trap_mask::TRAP;
 use crate::abi::errno;
-use crate::model::{Pid, Tid};
+use crate::model::{Body, Pid, Tid};
 use crate::os::procfs;
 
 /// A thread that is stuck in the kernel for longer is left to the kernel.
@@ -19,6 +19,7 @@ impl Tracer<'_> {
     pub fn detach(&mut self) {
         self.is_muted = true;
         self.restore_all();
+        self.end_delays();
         self.running().for_each(sys::interrupt);
         let deadline = Instant::now() + PATIENCE;
         while !self.threads.is_empty() || !self.backlog.is_empty() {
@@ -42,6 +43,15 @@ impl Tracer<'_> {
         if !self.setup.points.is_empty() && procfs::start_time(tid).is_some() {
             self.threads[&tid].space.borrow_mut().restore(tid, &self.setup.points);
         }
+    }
+
+    /// For `-b execve`. The thread is the only one of its process by now.
+    pub fn detach_at_exec(&mut self, tid: Tid) {
+        self.on_exec(tid);
+        self.emit_now(tid, Body::Detached);
+        self.restore(tid);
+        sys::detach(tid, 0);
+        self.remove(tid);
     }
 
     /// Lets go of one process, while the others stay traced.

@@ -108,6 +108,7 @@ impl<'a> Tracer<'a> {
         {
             self.add_child(child, pid, &parent);
             self.emit_now(child, Body::Forked { parent_pid: parent.pid, parent_tid: tid });
+            self.report_inner_id(child);
             self.backlog.extend(self.unclaimed.remove(&child).map(|stop| (child, stop)));
         }
         self.end_fork(tid);

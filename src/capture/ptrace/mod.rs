@@ -9,11 +9,14 @@ mod calls;
 mod checks;
 mod debuggers;
 mod detach;
+mod dumps;
 mod forks;
 mod hits;
 mod holder;
+mod injection;
 mod interruption;
 mod job_control;
+mod notes;
 mod points;
 mod queue;
 mod seccomp;
@@ -39,8 +42,40 @@ pub use seccomp::filter as seccomp_filter;
 
 use super::Request;
 use crate::fetch::CallPrograms;
-use crate::model::{Clock, Record, Timestamp};
+use crate::model::{CallEntry, Clock, Pid, Record, Timestamp};
+use crate::spec::Qualifiers;
 use crate::target::{Order, Progress, Scope};
+
+/// What only this engine can be asked for.
+#[derive(Clone, Copy)]
+pub struct PtraceOptions<'a> {
+    pub qualifiers: &'a Qualifiers,
+    /// A call that `-P` or `-e trace-fds=` hides is not tampered with.
+    pub passes_filters: &'a (dyn Fn(&CallEntry<'_>) -> bool + Sync),
+    pub reads_instruction_pointers: bool,
+    pub measures_system_time: bool,
+    pub detaches_at_exec: bool,
+    pub kills_on_exit: bool,
+    /// Stops are reported, and so is the end of a command that could not be started.
+    pub is_like_strace: bool,
+    /// A command that is traced beside the threads that are attached to.
+    pub also_launched: Option<Pid>,
+}
+
+impl<'a> PtraceOptions<'a> {
+    pub fn new(qualifiers: &'a Qualifiers) -> Self {
+        Self {
+            qualifiers,
+            passes_filters: &|_| true,
+            reads_instruction_pointers: false,
+            measures_system_time: false,
+            detaches_at_exec: false,
+            kills_on_exit: false,
+            is_like_strace: false,
+            also_launched: None,
+        }
+    }
+}
 
 /// What the tracing thread works by.
 struct Setup<'a> {
@@ -55,6 +90,7 @@ struct Setup<'a> {
     /// Whether a seccomp filter picks the calls to stop at. It cannot be removed.
     is_filtered: bool,
     clock: Clock,
+    options: PtraceOptions<'a>,
 }
 
 /// Our end of the line to the holder.
@@ -120,6 +156,7 @@ impl Ptrace {
             inherit: request.inherit,
             is_filtered,
             clock: request.clock,
+            options: request.ptrace,
         };
         job_control::hold_stops()?;
         let (line, far_end) = UnixStream::pair().context("cannot make a socket pair")?;

@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use crate::arch::{self, Saved};
-use crate::model::{Abi, Tid};
+use crate::model::{Abi, Pid, Tid};
 
 /// Interrupts the tracing thread's wait. By default it is ignored, so nobody relies on it.
 pub const WAKE_SIGNAL: Signal = Signal::SIGURG;
@@ -53,10 +53,24 @@ pub fn wake(tid: Tid) {
 
 /// Only of this thread's tracees. None where none is ready and `blocks` is not set.
 pub fn wait(blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
+    wait_into(blocks, None)
+}
+
+/// Also tells how much CPU time the kernel has spent on the thread's process, in nanoseconds.
+pub fn wait_timed(blocks: bool, system_time: &mut u64) -> nix::Result<Option<(Tid, Stop)>> {
+    // SAFETY: the structure holds only numbers.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    let found = wait_into(blocks, Some(&mut usage));
+    *system_time = (usage.ru_stime.tv_sec * 1_000_000 + usage.ru_stime.tv_usec) as u64 * 1000;
+    found
+}
+
+fn wait_into(blocks: bool, usage: Option<&mut libc::rusage>) -> nix::Result<Option<(Tid, Stop)>> {
+    let usage = usage.map_or(std::ptr::null_mut(), std::ptr::from_mut);
     let (mut status, flags) =
         (0, libc::__WALL | libc::__WNOTHREAD | if blocks { 0 } else { libc::WNOHANG });
-    // SAFETY: `status` is a live integer.
-    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, flags) })?;
+    // SAFETY: `status` is a live integer, and `usage` is live or null.
+    let tid = Errno::result(unsafe { libc::wait4(-1, &mut status, flags, usage) })?;
     let stop = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Stop::Ended(status),
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Call,
@@ -211,6 +225,29 @@ pub fn vector_word(tid: Tid, index: usize) -> Option<u64> {
 
 pub fn set_registers(tid: Tid, mut saved: Saved) {
     transfer(arch::REGISTER_REQUESTS[1], tid, &mut saved);
+}
+
+/// At a call's entry, makes it another one. With -1 none is made.
+#[cfg(target_arch = "x86_64")]
+pub fn set_call_number(tid: Tid, number: i32) {
+    if let Some(mut saved) = registers(tid) {
+        saved.0[libc::ORIG_RAX as usize] = i64::from(number) as u64;
+        set_registers(tid, saved);
+    }
+}
+
+/// At a call's entry, makes it another one. With -1 none is made.
+#[cfg(target_arch = "aarch64")]
+pub fn set_call_number(tid: Tid, mut number: i32) {
+    const NT_ARM_SYSTEM_CALL: usize = 0x404;
+    let set = libc::iovec { iov_base: (&raw mut number).cast(), iov_len: size_of_val(&number) };
+    // SAFETY: a request for a set keeps within the number.
+    unsafe { with(linux_raw_sys::ptrace::PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, set) };
+}
+
+pub fn send(pid: Pid, tid: Tid, signal: c_int) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid.0, tid.0, signal) };
 }
 
 fn transfer(request: c_uint, tid: Tid, saved: &mut Saved) -> Option<()> {

@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Setup;
 use super::forks::Fork;
 use super::holder::{Control, news};
+use super::injection::{Delayed, Injected};
 use super::space::Space;
 use super::sys::{self, Stop};
 use super::trap_action::ActionChange;
@@ -25,6 +26,9 @@ use crate::target::{Scope, privileged};
 
 /// A thread can be renamed from outside, so its name is read again after this long.
 const NAME_LIFE_NS: u64 = 20_000_000;
+
+/// A wait for a stop can have no time limit, so while a thread is delayed we ask this often.
+const DELAY_POLL: std::time::Duration = std::time::Duration::from_micros(100);
 
 #[derive(Clone)]
 pub struct Thread<'a> {
@@ -48,6 +52,9 @@ pub struct Thread<'a> {
     pub comm: Comm,
     /// When that was read.
     pub named: Timestamp,
+    pub injected: Injected<'a>,
+    /// That of its process at the entry of its call, where it is measured.
+    pub system_time: u64,
 }
 
 pub struct Tracer<'a> {
@@ -72,6 +79,9 @@ pub struct Tracer<'a> {
     pub trap_ignorers: FxHashSet<Pid>,
     /// By its helper, each process that we have let go of for now, and the threads that were shown.
     pub lent: FxHashMap<Tid, (Pid, Vec<Tid>)>,
+    pub delayed: Vec<Delayed>,
+    /// That of the process that stopped last, in nanoseconds, where it is measured.
+    pub system_time: Option<u64>,
     shown_count: usize,
     warned: Vec<String>,
 }
@@ -96,6 +106,8 @@ impl<'a> Tracer<'a> {
             hits,
             trap_ignorers,
             lent,
+            delayed: Vec::new(),
+            system_time: setup.options.measures_system_time.then_some(0),
             shown_count: 0,
             warned,
         }
@@ -122,11 +134,14 @@ impl<'a> Tracer<'a> {
             has_own_filter: false,
             comm: Comm::default(),
             named: Timestamp(0),
+            injected: Injected::default(),
+            system_time: 0,
         };
         self.threads.entry(tid).insert_entry(thread).into_mut()
     }
 
     pub fn remove(&mut self, tid: Tid) -> Option<Thread<'a>> {
+        self.forget_delay(tid);
         self.threads.remove(&tid).inspect(|thread| self.shown_count -= usize::from(thread.is_shown))
     }
 
@@ -136,7 +151,8 @@ impl<'a> Tracer<'a> {
                 && (self.shown_count == 0 || self.control.stop.load(Ordering::Acquire))
             {
                 self.control.stopping.store(true, Ordering::Release);
-                if !self.setup.is_filtered || self.threads.is_empty() {
+                let is_needed = self.setup.is_filtered && !self.setup.options.kills_on_exit;
+                if !is_needed || self.threads.is_empty() {
                     return;
                 }
                 // Without a tracer, the calls that the filter picks would fail.
@@ -148,16 +164,27 @@ impl<'a> Tracer<'a> {
                 self.control.stay_behind();
                 self.is_muted = true;
             }
-            match self.next_stop(true) {
+            match self.next_stop(self.delayed.is_empty()) {
                 Ok(Some((tid, stop))) => self.on_stop(tid, stop),
+                Ok(None) if !self.delayed.is_empty() => std::thread::sleep(DELAY_POLL),
                 Ok(None) | Err(Errno::EINTR) => {}
                 Err(_) => return,
             }
+            self.resume_delayed();
         }
     }
 
     pub fn next_stop(&mut self, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
-        self.backlog.pop_front().map_or_else(|| sys::wait(blocks), |found| Ok(Some(found)))
+        match (self.backlog.pop_front(), &mut self.system_time) {
+            (Some(found), _) => Ok(Some(found)),
+            (None, Some(system_time)) => sys::wait_timed(blocks, system_time),
+            (None, None) => sys::wait(blocks),
+        }
+    }
+
+    /// Whether it is the launched process before its exec.
+    pub fn is_ours(&self, tid: Tid) -> bool {
+        self.is_launching && self.launched.is_none_or(|pid| pid.main_thread() == tid)
     }
 
     pub fn emit(&self, tid: Tid, time: Timestamp, body: Body<'_>) {
@@ -229,12 +256,22 @@ impl<'a> Tracer<'a> {
     pub fn on_stop(&mut self, tid: Tid, stop: Stop) {
         match stop {
             Stop::Ended(status) => return self.on_end(tid, status),
+            Stop::Exec if self.setup.options.detaches_at_exec && !self.is_ours(tid) => {
+                return self.detach_at_exec(tid);
+            }
             Stop::Exec => self.on_exec(tid),
             _ if !self.threads.contains_key(&tid) => return self.unclaimed.extend([(tid, stop)]),
-            Stop::Call => self.on_call(tid),
+            Stop::Call => {
+                self.on_call(tid);
+                return self.resume_from_call(tid);
+            }
             Stop::Forked => self.on_fork(tid),
             Stop::Signal(signal) => return self.on_signal(tid, signal),
-            Stop::Group(_) => {
+            Stop::Group(signal) => {
+                if self.setup.options.is_like_strace {
+                    self.report_place(tid);
+                    self.emit_now(tid, Body::Stopped(signal as u32));
+                }
                 self.end_fork(tid);
                 if self.launched.is_some_and(|pid| pid.main_thread() == tid) {
                     self.control.tell(&[news::TARGET_STOPPED]);
@@ -260,12 +297,21 @@ impl<'a> Tracer<'a> {
         let is_forced =
             is_trap && !matches!(sys::signal_code(&info), i32::MIN..=0 | libc::TRAP_PERF);
         let is_delivered = self.prepare_delivery(tid, is_trap, is_forced);
-        if is_delivered && self.setup.follows_threads && !self.is_launching {
+        if is_delivered && self.setup.follows_threads && !self.is_ours(tid) {
             let comm = self.comm(tid, self.setup.clock.now());
+            self.report_place(tid);
             self.emit_now(tid, Body::Signal { comm, info: &info });
         }
         let is_dropped = is_delivered && is_trap && !is_forced && self.ignores_trap(tid);
         self.resume(tid, if is_dropped { 0 } else { signal });
+    }
+
+    fn report_place(&self, tid: Tid) {
+        if let Some(address) =
+            self.instruction_pointer(tid).filter(|_| self.setup.options.is_like_strace)
+        {
+            self.emit_now(tid, Body::Located(crate::model::ProcessAddress(address)));
+        }
     }
 
     /// The thread that called exec takes over the first one's id.
@@ -286,14 +332,18 @@ impl<'a> Tracer<'a> {
         );
         let comm = procfs::comm(tid).unwrap_or_default();
         thread.has_own_filter = old.as_ref().is_some_and(|old| old.has_own_filter);
+        if let Some(old) = &old {
+            (thread.injected, thread.system_time) = (old.injected.clone(), old.system_time);
+        }
         (thread.call, thread.comm) = (old.and_then(|old| old.call), comm);
         if self.setup.follows_threads {
             self.emit_now(tid, Body::Exec { comm, former_tid: former });
         }
         self.emit_now(tid, Body::Renamed { comm, by_exec: true });
-        self.is_launching = false;
-        for warning in privileged::under_ptrace(tid).into_iter().chain(self.leak_check_warning(tid))
-        {
+        self.is_launching &= !self.is_ours(tid);
+        let warnings =
+            privileged::under_ptrace(tid).into_iter().chain(self.leak_check_warning(tid));
+        for warning in warnings.filter(|_| !self.setup.options.is_like_strace) {
             self.warn_once(warning);
         }
         self.read_trap_action(tid);
@@ -320,7 +370,7 @@ impl<'a> Tracer<'a> {
     /// A first thread's end is reported after all the others', with the status of the process.
     pub fn on_end(&mut self, tid: Tid, status: i32) {
         let is_first = self.threads.get(&tid).is_some_and(|thread| thread.pid.main_thread() == tid);
-        if !self.is_launching {
+        if !self.is_ours(tid) || self.setup.options.is_like_strace {
             self.report_death(tid, status, is_first);
         }
         self.emit_now(tid, Body::Gone);
@@ -338,6 +388,9 @@ impl<'a> Tracer<'a> {
 impl Drop for Tracer<'_> {
     fn drop(&mut self) {
         self.control.stopping.store(true, Ordering::Release);
-        self.detach();
+        // The kernel kills what is still traced as this thread ends.
+        if !self.setup.options.kills_on_exit {
+            self.detach();
+        }
     }
 }

@@ -12,7 +12,9 @@ use super::socket::unix_name;
 use super::{Decoder, Invocation};
 use crate::abi::names::net;
 use crate::abi::{self, Style, Type};
-use crate::model::{Description, Descriptor, SlotKind, Slots, Value, little_endian};
+use crate::model::{
+    Description, Descriptor, DescriptorDetails, SlotKind, Slots, Value, little_endian,
+};
 
 /// How much is said about descriptors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +23,21 @@ pub enum Detail {
     Path,
     /// Also a socket's addresses and a device's numbers.
     Endpoint,
+    Chosen(DescriptorDetails),
+}
+
+impl Detail {
+    fn has(self, wanted: u8) -> bool {
+        let chosen = match self {
+            Self::Number => 0,
+            Self::Path => DescriptorDetails::PATH,
+            Self::Endpoint => {
+                DescriptorDetails::PATH | DescriptorDetails::SOCKET | DescriptorDetails::DEVICE
+            }
+            Self::Chosen(chosen) => chosen.0,
+        };
+        chosen & wanted != 0
+    }
 }
 
 impl<'a> Decoder<'a> {
@@ -47,7 +64,7 @@ impl<'a> Decoder<'a> {
 pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
     let entry = &invocation.entry;
     let exit = invocation.exit.map(|exit| exit.copied).unwrap_or_default();
-    let path_of = |(descriptor, tail)| Some(describe(&descriptor, tail, Detail::Path)?.target);
+    let path_of = |(descriptor, tail)| path_of(&descriptor, tail);
     let mut paths = Vec::new();
     let mut directories = Vec::new();
     let mut base = AT_FDCWD;
@@ -86,7 +103,11 @@ pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
     paths
 }
 
-fn descriptors(copied: Slots<'_>) -> impl Iterator<Item = (i32, Descriptor, &[u8])> {
+pub fn path_of(file: &Descriptor, tail: &[u8]) -> Option<Vec<u8>> {
+    Some(describe(file, tail, Detail::Path)?.target)
+}
+
+pub fn descriptors(copied: Slots<'_>) -> impl Iterator<Item = (i32, Descriptor, &[u8])> {
     copied.of_kind(SlotKind::Descriptor).filter_map(|(fd, data)| {
         let (fixed, tail) = data.split_at_checked(size_of::<Descriptor>())?;
         Some((fd as i32, bytemuck::pod_read_unaligned(fixed), tail))
@@ -112,9 +133,16 @@ fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Descriptio
         socket_name: None,
     };
     let unmounted = file.flags & Descriptor::UNMOUNTED != 0;
-    Some(match file.filesystem {
-        SOCKFS_MAGIC => match endpoint(file).filter(|_| detail == Detail::Endpoint) {
+    if file.filesystem == ANON_INODE_FS_MAGIC
+        && let Some(state) = anonymous_state(file, &path, detail)
+    {
+        return Some(plain(state.into_bytes()));
+    }
+    let mut is_detailed = false;
+    let description = match file.filesystem {
+        SOCKFS_MAGIC => match endpoint(file).filter(|_| detail.has(DescriptorDetails::SOCKET)) {
             Some(text) => {
+                is_detailed = true;
                 let socket_name = match unix_name(tail) {
                     Value::Bytes(name) if !tail.is_empty() => Some(name),
                     _ => None,
@@ -141,11 +169,37 @@ fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Descriptio
             Description {
                 is_path: true,
                 deleted: unmounted || file.flags & Descriptor::DELETED != 0,
-                device: kind.filter(|_| detail == Detail::Endpoint).map(device),
+                device: kind.filter(|_| detail.has(DescriptorDetails::DEVICE)).map(device),
                 ..plain(if path.is_empty() { b"/".to_vec() } else { path })
             }
         }
-    })
+    };
+    let is_wanted = is_detailed || description.device.is_some();
+    (is_wanted || detail.has(DescriptorDetails::PATH)).then_some(description)
+}
+
+/// What an eventfd, a pidfd or a signalfd holds, where that was read and is asked for.
+fn anonymous_state(file: &Descriptor, name: &[u8], detail: Detail) -> Option<String> {
+    let state = file.anonymous_state()?;
+    match name {
+        b"/[eventfd]" if detail.has(DescriptorDetails::EVENTFD) => {
+            let count = if state == 0 { "0".into() } else { format!("{state:#x}") };
+            let (id, is_semaphore) = (file.device, file.protocol);
+            Some(format!(
+                "{{eventfd-count={count}, eventfd-id={id}, eventfd-semaphore={is_semaphore}}}"
+            ))
+        }
+        b"/[pidfd]" if detail.has(DescriptorDetails::PIDFD) => Some(format!("pid:{state}")),
+        b"/[signalfd]" if detail.has(DescriptorDetails::SIGNALFD) => {
+            let is_inverted = state.count_ones() >= u64::BITS * 2 / 3;
+            let members = (1..=abi::signal::LAST)
+                .filter(|number| (state >> (number - 1) & 1 == 1) != is_inverted)
+                .map(|number| abi::signal::name_or_number(number)[3..].to_owned());
+            let members = members.collect::<Vec<_>>().join(" ");
+            Some(format!("signalfd:{}[{members}]", if is_inverted { "~" } else { "" }))
+        }
+        _ => None,
+    }
 }
 
 /// A socket's protocol, with its addresses where it has any and its inode otherwise.

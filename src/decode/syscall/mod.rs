@@ -17,15 +17,19 @@ mod result;
 mod signal;
 mod socket;
 mod structure;
+mod styles;
+mod subjects;
 
 use std::borrow::Cow;
 
 use rustc_hash::FxHashSet;
 
-pub use descriptor::{Detail, touched_paths};
+pub use descriptor::Detail;
 use memory::Memory;
 pub use result::ending;
 pub use signal::signal_fields;
+pub use styles::{add_numbers, decode_in_style};
+pub use subjects::SubjectFilter;
 
 use crate::abi::{self, Signature};
 use crate::model::{

@@ -137,7 +137,7 @@ impl Thread {
 
 impl Perfetto {
     pub fn new(clock: Clock) -> Self {
-        let notation = Notation { hex: HexMode::None, palette: Default::default() };
+        let notation = Notation::default();
         Self {
             clock,
             notation,
@@ -150,7 +150,7 @@ impl Perfetto {
     pub fn write(&mut self, out: &mut impl Write, event: &Event) -> io::Result<()> {
         let time = self.clock.shown(event.time);
         let span = match (&event.kind, event.duration()) {
-            (Kind::Unfinished(_), _) => return Ok(()),
+            (Kind::Unfinished(_) | Kind::Notice(_), _) => return Ok(()),
             (Kind::Return(_), Some(duration)) => Some((time.saturating_sub(duration), time)),
             (_, duration) => duration.map(|duration| (time, time.saturating_add(duration))),
         };

@@ -1,0 +1,161 @@
+//! The other ways to show a call that options ask for: raw, shallow, or with each name's number.
+
+use super::{Invocation, Options};
+use crate::abi::names::signal as signal_names;
+use crate::abi::{self, Content, Type};
+use crate::model::{CallEntry, Field, Outcome, Syscall, Value};
+use crate::spec::CallStyle;
+
+const RAW_NAMES: [&str; 6] = ["arg1", "arg2", "arg3", "arg4", "arg5", "arg6"];
+
+/// Decodes a call as `style` asks, and adds what its records note about it.
+pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: CallStyle) -> Syscall {
+    let x32 = abi::x32::call(invocation.entry.abi, invocation.entry.number);
+    let number = x32.as_ref().map_or(invocation.entry.number, |found| found.native_number);
+    let entry = CallEntry { number, ..invocation.entry };
+    let options =
+        Options { is_unabridged: options.is_unabridged || style.is_unabridged, ..options };
+    let mut call = super::decode(&Invocation { entry, ..*invocation }, options);
+    let is_64_bit_only = x32.as_ref().is_some_and(|found| found.is_64_bit_only);
+    if is_64_bit_only {
+        call.name = format!("{}#64", call.name).into();
+    }
+    if style.is_raw || is_64_bit_only {
+        make_raw(&mut call, &entry);
+    } else if x32.is_some() {
+        // Nothing is copied for these, since their structures have layouts of their own.
+        replace_arguments(&mut call, &entry, |kind, bits, _| {
+            (!matches!(kind, Type::Int(..))).then_some(Value::Address(bits))
+        });
+    } else if style.is_shallow {
+        replace_arguments(&mut call, &entry, |kind, bits, _| {
+            is_structured(kind).then_some(Value::Address(bits))
+        });
+    }
+    if style.needs_numbers && !style.is_raw {
+        replace_arguments(&mut call, &entry, |kind, bits, value| {
+            numbered(kind, bits, value, &entry)
+        });
+        add_numbers(&mut call.args);
+    }
+    let notes = &mut call.notes;
+    (notes.abi, notes.number, notes.is_x32) = (entry.abi, invocation.entry.number, x32.is_some());
+    notes.read(entry.copied);
+    invocation.exit.iter().for_each(|exit| notes.read(exit.copied));
+    call
+}
+
+fn make_raw(call: &mut Syscall, entry: &CallEntry<'_>) {
+    let Some(row) = abi::lookup(entry.abi, entry.number) else { return };
+    let ends =
+        row.general().args(entry.abi).filter(|(_, arg)| !matches!(arg.kind, Type::SignalFrame));
+    let count = ends.map(|(at, arg)| at + arg.kind.registers(entry.abi)).max().unwrap_or(0);
+    let raw = |(name, bits)| Field::positional(name, Value::Hex(bits));
+    call.args = RAW_NAMES.into_iter().zip(entry.registers).take(count).map(raw).collect();
+    call.inputs = call.args.len();
+    if let Outcome::Returned { number, value, details } = &mut call.outcome {
+        *value = Value::Hex(*number as u64 & u64::MAX >> (64 - 8 * entry.abi.word_size()));
+        details.clear();
+    }
+}
+
+/// `replacement` is given each argument's type, register and value.
+fn replace_arguments(
+    call: &mut Syscall,
+    entry: &CallEntry<'_>,
+    replacement: impl Fn(&Type, u64, &Value) -> Option<Value>,
+) {
+    let Some(row) = abi::lookup(entry.abi, entry.number) else { return };
+    for (position, member) in row.signature(&entry.registers).args(entry.abi) {
+        let mut kind = &member.kind;
+        while let Type::When(_, _, inner) | Type::Labelled(inner) = kind {
+            kind = inner;
+        }
+        if let Some(field) = call.args.iter_mut().find(|field| field.name == member.name)
+            && let Some(&bits) = entry.registers.get(position)
+            && let Some(value) = replacement(kind, bits, &field.value)
+        {
+            field.value = value;
+        }
+    }
+}
+
+/// Whether it is a pointer to anything but a string.
+fn is_structured(kind: &Type) -> bool {
+    !matches!(
+        kind,
+        Type::Int(..)
+            | Type::Path
+            | Type::Text
+            | Type::Label
+            | Type::Truncated(_)
+            | Type::SignalFrame
+            | Type::Buffer(
+                ..,
+                Content::Data | Content::Path | Content::Binary | Content::SocketData
+            )
+    )
+}
+
+/// A name that stands for a whole register has that as its number.
+fn numbered(kind: &Type, bits: u64, value: &Value, entry: &CallEntry<'_>) -> Option<Value> {
+    let Type::Int(width, _) = kind else { return None };
+    let is_bare = match value {
+        Value::Name(name) => number_of(name).is_none(),
+        Value::Written(inner, _) => matches!(**inner, Value::Name(_)),
+        Value::Macro(name, _) => *name == "_IOC",
+        Value::Union(parts) => parts.iter().all(|part| matches!(part, Value::Name(_))),
+        _ => false,
+    };
+    let bits = bits & u64::MAX >> (64 - 8 * width.size(entry.abi));
+    is_bare.then(|| Value::Spelled(bits as i64, Box::new(value.clone())))
+}
+
+/// Gives the names that decoders spell without a table their numbers.
+pub fn add_numbers(fields: &mut [Field]) {
+    for field in fields {
+        field.value.walk(&mut |value| match value {
+            Value::Name(name) => {
+                if let Some(numbered) = number_of(name) {
+                    *value = numbered;
+                }
+            }
+            // A member of a signal set.
+            Value::Written(inner, short) => {
+                if let Value::Name(name) | Value::Numbered(name, _) = &**inner
+                    && name.strip_prefix("SIG") == Some(short.as_str())
+                    && let Some(number) = abi::signal::named(name)
+                {
+                    *value = Value::Numbered(std::mem::take(short).into(), number.into());
+                }
+            }
+            _ => {}
+        });
+    }
+}
+
+fn number_of(name: &str) -> Option<Value> {
+    let decimal = |number| Some(Value::Numbered(name.to_owned().into(), number));
+    match name {
+        "AT_FDCWD" => decimal(libc::AT_FDCWD.into()),
+        _ if name.starts_with("SIG") => decimal(abi::signal::named(name)?.into()),
+        _ if name.starts_with('E') => decimal(abi::errno::named(name)?.into()),
+        _ if name.starts_with("-E") => decimal(-i64::from(abi::errno::named(&name[1..])?)),
+        _ => {
+            use signal_names::*;
+            let causes = [
+                &SENDER,
+                &CHILD_CAUSE,
+                &ILL_CAUSE,
+                &FPE_CAUSE,
+                &SEGV_CAUSE,
+                &BUS_CAUSE,
+                &TRAP_CAUSE,
+                &POLL_CAUSE,
+                &SYS_CAUSE,
+            ];
+            let found = causes.iter().flat_map(|names| names.0).find(|known| known.text == name)?;
+            Some(Value::Enumerated(found.text.into(), found.value as i64))
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Which files and descriptors a call works on, for `-P` and `-e trace-fds=`.
+
+use super::Invocation;
+use super::arguments::LONGEST_PATH;
+use super::descriptor::{descriptors, path_of, touched_paths};
+use super::memory::Memory;
+use crate::abi::{self, Member, Style, Type};
+use crate::model::{CallEntry, Value, until_nul};
+use crate::spec::DescriptorSet;
+
+/// A call passes if it works on any of the paths or any of the descriptors.
+#[derive(Clone, Debug, Default)]
+pub struct SubjectFilter {
+    pub paths: Vec<Vec<u8>>,
+    pub descriptors: Option<DescriptorSet>,
+    /// A path must be spelled as the call spells it, as in strace.
+    pub is_literal: bool,
+}
+
+impl SubjectFilter {
+    pub fn passes(&self, invocation: &Invocation<'_>) -> bool {
+        if self.paths.is_empty() && self.descriptors.is_none() {
+            return true;
+        }
+        let entry = &invocation.entry;
+        let uses = |wanted: &DescriptorSet| used_descriptors(entry).any(|fd| wanted.contains(fd));
+        if self.descriptors.as_ref().is_some_and(uses) {
+            return true;
+        }
+        if self.is_literal {
+            return named_paths(entry).any(|path| self.paths.contains(&path));
+        }
+        let is_wanted = |path: Vec<u8>| {
+            self.paths.iter().any(|wanted| components(wanted).eq(components(&path)))
+        };
+        touched_paths(invocation).into_iter().chain(socket_path(invocation)).any(is_wanted)
+    }
+}
+
+/// Each with its register.
+fn arguments(entry: &CallEntry<'_>) -> impl Iterator<Item = (u64, &'static Member)> {
+    let signature = abi::lookup(entry.abi, entry.number).map(|row| row.signature(&entry.registers));
+    let all = signature.into_iter().flat_map(|signature| signature.args(entry.abi));
+    all.filter_map(|(position, member)| Some((*entry.registers.get(position)?, member)))
+}
+
+/// Those in its registers, open or not, and those that were found in its lists.
+fn used_descriptors(entry: &CallEntry<'_>) -> impl Iterator<Item = i32> {
+    let given = arguments(entry)
+        .filter(|(_, member)| matches!(member.kind, Type::Int(_, Style::Fd | Style::DirFd)));
+    given.map(|(bits, _)| bits as i32).chain(descriptors(entry.copied).map(|(fd, ..)| fd))
+}
+
+fn named_paths(entry: &CallEntry<'_>) -> impl Iterator<Item = Vec<u8>> {
+    let memory = Memory::new(entry.copied, Default::default());
+    let paths = arguments(entry).filter(|(_, member)| matches!(member.kind, Type::Path));
+    let paths = paths.filter_map(move |(address, _)| match memory.string(address, LONGEST_PATH) {
+        Value::Bytes(path) => Some(path.data),
+        _ => None,
+    });
+    let open = descriptors(entry.copied).filter(|(fd, ..)| *fd >= 0);
+    paths.chain(open.filter_map(|(_, file, tail)| path_of(&file, tail)))
+}
+
+/// The path of the UNIX socket that `bind` or `connect` names.
+fn socket_path(invocation: &Invocation<'_>) -> Option<Vec<u8>> {
+    let entry = &invocation.entry;
+    abi::lookup(entry.abi, entry.number).filter(|row| matches!(row.name, "bind" | "connect"))?;
+    let later = invocation.exit.map(|exit| exit.copied).unwrap_or_default();
+    let [_, address, size, ..] = entry.registers;
+    let bytes = Memory::new(entry.copied, later).up_to(address, size as u32 as usize);
+    let path = until_nul(bytes.strip_prefix(&(libc::AF_UNIX as u16).to_le_bytes())?);
+    (!path.is_empty()).then(|| path.to_vec())
+}
+
+/// Without the `.` parts and the doubled or trailing slashes, which change nothing.
+fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let root = path.starts_with(b"/").then_some(&b"/"[..]);
+    root.into_iter()
+        .chain(path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.'])))
+}

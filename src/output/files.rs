@@ -1,0 +1,44 @@
+//! One file for each thread, for `-ff`.
+
+use std::ffi::OsString;
+use std::fs::{File, OpenOptions};
+use std::io;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::Tid;
+
+/// More threads than this may live at once, but their files are not all kept open.
+const MOST_OPEN: usize = 256;
+
+pub struct ThreadFiles {
+    stem: OsString,
+    appends: bool,
+    open: FxHashMap<Tid, File>,
+    begun: FxHashSet<Tid>,
+    /// Whose lines are being gathered.
+    pub(super) current: Option<Tid>,
+}
+
+impl ThreadFiles {
+    pub fn new(stem: OsString, appends: bool) -> Self {
+        let (open, begun, current) = Default::default();
+        Self { stem, appends, open, begun, current }
+    }
+
+    pub(super) fn current_file(&mut self) -> io::Result<Option<&mut File>> {
+        let Some(tid) = self.current else { return Ok(None) };
+        if !self.open.contains_key(&tid) {
+            if self.open.len() == MOST_OPEN {
+                self.open.clear();
+            }
+            let mut path = self.stem.clone();
+            path.push(format!(".{tid}"));
+            let is_new = self.begun.insert(tid) && !self.appends;
+            let mut options = OpenOptions::new();
+            options.create(true).write(true).truncate(is_new).append(!is_new);
+            self.open.insert(tid, options.open(path)?);
+        }
+        Ok(self.open.get_mut(&tid))
+    }
+}

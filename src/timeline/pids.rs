@@ -1,0 +1,128 @@
+//! Saying more about the process ids in a call, for `-e decode-pids=`.
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Body, Comm, Event, Field, Kind, Outcome, Record, Tid, Value};
+use crate::os::procfs;
+
+/// The arguments and fields that hold the id of a thread or a process.
+#[rustfmt::skip]
+const TASKS: [&str; 14] = [
+    "pid", "tid", "tgid", "pid1", "pid2", "si_pid", "l_pid", "parent_tid", "sigev_notify_thread_id",
+    "shm_cpid", "shm_lpid", "msg_lspid", "msg_lrpid", "upid",
+];
+#[rustfmt::skip]
+const RETURN_TASKS: [&str; 10] = [
+    "getpid", "getppid", "gettid", "set_tid_address", "fork", "vfork", "clone", "clone3", "wait4",
+    "waitpid",
+];
+/// A group or a session has a number like a process, but no name.
+const RETURN_GROUPS: [&str; 4] = ["getpgrp", "getpgid", "getsid", "setsid"];
+
+#[derive(Clone, Copy, Default)]
+pub struct PidDetails {
+    pub names: bool,
+    pub translations: bool,
+}
+
+#[derive(Default)]
+pub struct Pids {
+    details: PidDetails,
+    /// A thread may have ended by the time that it is shown.
+    names: FxHashMap<Tid, Comm>,
+    /// These two know only the traced threads in pid namespaces below ours.
+    namespaces: FxHashMap<Tid, u64>,
+    outer_ids: FxHashMap<(u64, u32), Tid>,
+}
+
+impl Pids {
+    pub fn new(details: PidDetails) -> Option<Self> {
+        (details.names || details.translations).then(|| Self { details, ..Self::default() })
+    }
+
+    pub fn observe(&mut self, record: &Record<'_>) {
+        match record.body {
+            Body::CallEntry(crate::model::CallEntry { comm, .. })
+            | Body::Renamed { comm, .. }
+            | Body::Exec { comm, .. } => _ = self.names.insert(record.tid, comm),
+            Body::Forked { parent_tid, .. } => {
+                self.namespaces.remove(&record.tid);
+                if let Some(&comm) = self.names.get(&parent_tid) {
+                    self.names.insert(record.tid, comm);
+                }
+            }
+            Body::InnerId { namespace, id } => {
+                self.namespaces.insert(record.tid, namespace);
+                self.outer_ids.insert((namespace, id), record.tid);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn annotate(&self, event: &mut Event) {
+        let viewer = event.tid;
+        match &mut event.kind {
+            Kind::Syscall(call) | Kind::Unfinished(call) => {
+                self.annotate_fields(viewer, &mut call.args);
+                let is_task = RETURN_TASKS.contains(&&*call.name);
+                if let Outcome::Returned { value, .. } = &mut call.outcome
+                    && (is_task || RETURN_GROUPS.contains(&&*call.name))
+                {
+                    self.annotate_id(viewer, value, is_task);
+                }
+            }
+            Kind::Signal { info, .. } => self.annotate_fields(viewer, info),
+            _ => {}
+        }
+    }
+
+    fn annotate_fields(&self, viewer: Tid, fields: &mut [Field]) {
+        for Field { name, value, .. } in fields {
+            if TASKS.contains(&&**name) || name == "pgid" {
+                self.annotate_id(viewer, value, name != "pgid");
+            } else {
+                self.annotate_within(viewer, value);
+            }
+        }
+    }
+
+    fn annotate_within(&self, viewer: Tid, value: &mut Value) {
+        match value {
+            Value::Struct(fields, _) => self.annotate_fields(viewer, fields),
+            Value::Array(items, _) => {
+                items.iter_mut().for_each(|item| self.annotate_within(viewer, item))
+            }
+            _ => {}
+        }
+    }
+
+    fn annotate_id(&self, viewer: Tid, value: &mut Value, is_task: bool) {
+        let id = match value {
+            Value::Pointed(inner) => return self.annotate_id(viewer, inner, is_task),
+            Value::Int(id) => *id,
+            Value::Uint(id) => *id as i64,
+            _ => return,
+        };
+        // A negative id stands for a group, but -1 for every process.
+        let Ok(number @ 1..) = u32::try_from(if id == -1 { 0 } else { id.unsigned_abs() }) else {
+            return;
+        };
+        let outer = match self.namespaces.get(&viewer) {
+            Some(&namespace) => self.outer_ids.get(&(namespace, number)).copied(),
+            None => Some(Tid(number)),
+        };
+        let Some(outer) = outer else { return };
+        let mut text = id.to_string();
+        if self.details.names
+            && is_task
+            && id > 0
+            && let Some(comm) = self.names.get(&outer).copied().or_else(|| procfs::comm(outer))
+        {
+            text += &format!("<{}>", comm.bracketed());
+        }
+        if self.details.translations && outer.0 != number {
+            text += &format!(" /* {outer} in strace's PID NS */");
+        }
+        *value = value.clone().written(text);
+    }
+}
