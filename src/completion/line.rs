@@ -108,7 +108,7 @@ impl<'a> Line<'a> {
                 program.mapped.extend(access.map(|access| Candidate { name: name.into(), access }));
             });
         } else if let Some(path) = self.path("command") {
-            let command = target::Command::new(&[path.into()], &[], None);
+            let command = target::Command::new(&[path.into()], &[], None, false);
             program.path = command.map(|command| command.program).unwrap_or_default();
         }
         program

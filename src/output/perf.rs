@@ -2,7 +2,6 @@
 
 use super::escape::{self, HEX_DIGITS};
 use super::notation::Notation;
-use super::palette::Palette;
 use super::{Append, Formatter, Options};
 use crate::model::{Clock, Event, Kind, NO_CPU, Place, ProbeClass, Value};
 

@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 
 use super::profile::escaped;
 use crate::model::{Clock, Comm, Event, Kind, Pid, Tid};
-use crate::output::HexMode;
 use crate::output::notation::Notation;
 
 const BEGIN: i32 = 1;
