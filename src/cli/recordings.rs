@@ -112,7 +112,12 @@ impl RecordArgs {
     pub fn as_trace(&self) -> Result<TraceArgs> {
         let sampling =
             self.frequency.map(Sampling::Frequency).or(self.period.map(Sampling::Period));
-        let mut events = self.events.clone();
+        let is_injection =
+            |text: &String| matches!(spec::split_qualifier(text), Some(("inject" | "fault", _)));
+        let (injections, mut events): (_, Vec<_>) =
+            self.events.iter().cloned().partition(is_injection);
+        let mut base = TraceArgs { events: injections, ..TraceArgs::defaults() };
+        base.settle()?;
         events.extend((events.is_empty() && sampling.is_some()).then(|| "cpu-clock".into()));
         let specs =
             events.iter().map(|text| spec::parse(text)).collect::<Result<Vec<_>>>()?.concat();
@@ -153,6 +158,7 @@ impl RecordArgs {
             seccomp: self.seccomp,
             quiet: self.quiet.into(),
             verbosity: self.verbosity,
+            strace: base.strace,
             ..TraceArgs::defaults()
         })
     }

@@ -343,6 +343,11 @@ fn ptrace_options(args: &TraceArgs) -> PtraceOptions<'_> {
         measures_system_time: args.strace_table().is_some_and(|table| !table.is_wall_clock),
         detaches_at_exec: strace.detach_on.is_some(),
         kills_on_exit: strace.kill_on_exit,
+        // Plain rtrace has more filters, which only the timeline can apply.
+        call_limit: strace
+            .syscall_limit
+            .filter(|_| strace.is_drop_in)
+            .map(|limit| (limit, args.statuses())),
         is_like_strace: strace.is_drop_in,
         ..PtraceOptions::new(&strace.qualifiers)
     }

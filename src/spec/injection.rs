@@ -13,6 +13,8 @@ pub struct Injection {
     pub calls: CallSet,
     /// The call is not made, and gets this raw result.
     pub result: Option<i64>,
+    /// A `retval` that the program will take for an error.
+    pub inadvertent_error: Option<i64>,
     /// A call without side effects that is made in its place.
     pub substitute: Option<&'static str>,
     pub signal: Option<i32>,
@@ -99,7 +101,11 @@ impl Injection {
                 let number = number.filter(|number| (1..=4095).contains(number))?;
                 set_once(&mut self.result, -i64::from(number))?
             }
-            "retval" => set_once(&mut self.result, parse_integer(value)? as i64)?,
+            "retval" => {
+                let result = parse_integer(value)? as i64;
+                self.inadvertent_error = abi::errno::of_result(result).map(|_| result);
+                set_once(&mut self.result, result)?
+            }
             "signal" => {
                 let number = value.parse().ok().or_else(|| abi::signal::named(value));
                 let number = number.filter(|number| (1..=abi::signal::LAST).contains(number))?;

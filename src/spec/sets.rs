@@ -125,7 +125,7 @@ impl CallSet {
 
     pub fn contains(&self, abi: Abi, number: u32) -> bool {
         let is_listed = match abi::x32::call(abi, number) {
-            Some(found) => self.x32_names.contains(found.row.name),
+            Some(found) => !found.is_64_bit_only && self.x32_names.contains(found.row.name),
             None => self.listed.contains(&(abi, number)),
         };
         is_listed != self.is_inverted

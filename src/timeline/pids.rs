@@ -64,7 +64,15 @@ impl Pids {
         match &mut event.kind {
             Kind::Syscall(call) | Kind::Unfinished(call) => {
                 self.annotate_fields(viewer, &mut call.args);
-                let is_task = RETURN_TASKS.contains(&&*call.name);
+                self.annotate_by_selector(viewer, &mut call.args);
+                let is_task = RETURN_TASKS.contains(&&*call.name)
+                    || call.args.get(1).and_then(|command| constant(&command.value))
+                        == Some("F_GETOWN");
+                if let Outcome::Returned { value: value @ Value::Described(_), .. } =
+                    &mut call.outcome
+                {
+                    self.annotate_within(viewer, value);
+                }
                 if let Outcome::Returned { value, .. } = &mut call.outcome
                     && (is_task || RETURN_GROUPS.contains(&&*call.name))
                 {
@@ -86,9 +94,36 @@ impl Pids {
         }
     }
 
+    /// An id whose kind the argument before it gives.
+    fn annotate_by_selector(&self, viewer: Tid, arguments: &mut [Field]) {
+        for index in 1..arguments.len() {
+            let is_task = match constant(&arguments[index - 1].value) {
+                Some("PRIO_PROCESS" | "IOPRIO_WHO_PROCESS" | "P_PID" | "F_SETOWN") => true,
+                Some("PRIO_PGRP" | "IOPRIO_WHO_PGRP" | "P_PGID") => false,
+                _ => continue,
+            };
+            self.annotate_id(viewer, &mut arguments[index].value, is_task);
+        }
+    }
+
+    fn name(&self, tid: Tid) -> Option<String> {
+        let comm = self
+            .details
+            .names
+            .then(|| self.names.get(&tid).copied().or_else(|| procfs::comm(tid)))??;
+        Some(format!("<{}>", comm.bracketed()))
+    }
+
     fn annotate_within(&self, viewer: Tid, value: &mut Value) {
         match value {
             Value::Struct(fields, _) => self.annotate_fields(viewer, fields),
+            Value::Described(described) => {
+                let target = &mut described.1.target;
+                let id = target
+                    .strip_prefix(b"pid:")
+                    .and_then(|id| str::from_utf8(id).ok()?.parse().ok());
+                target.extend(id.and_then(|id| self.name(Tid(id))).unwrap_or_default().bytes());
+            }
             Value::Array(items, _) => {
                 items.iter_mut().for_each(|item| self.annotate_within(viewer, item))
             }
@@ -113,16 +148,20 @@ impl Pids {
         };
         let Some(outer) = outer else { return };
         let mut text = id.to_string();
-        if self.details.names
-            && is_task
-            && id > 0
-            && let Some(comm) = self.names.get(&outer).copied().or_else(|| procfs::comm(outer))
-        {
-            text += &format!("<{}>", comm.bracketed());
+        if is_task && id > 0 {
+            text.extend(self.name(outer));
         }
         if self.details.translations && outer.0 != number {
             text += &format!(" /* {outer} in strace's PID NS */");
         }
         *value = value.clone().written(text);
+    }
+}
+
+fn constant(value: &Value) -> Option<&str> {
+    match value {
+        Value::Name(name) | Value::Enumerated(name, _) | Value::Numbered(name, _) => Some(name),
+        Value::Spelled(_, inner) => constant(inner),
+        _ => None,
     }
 }

@@ -79,3 +79,10 @@ fn functions_variables_and_events_are_listed() {
         "sched:sched_process_exec"
     );
 }
+
+#[test]
+fn a_forced_probe_gets_the_next_free_name() {
+    needs!();
+    let script = r#"for round in 1 2 3; do $R probe -f -x ./$APP factorial; done | cut -d: -f3"#;
+    assert_eq!(beside_perf(&program(""), script), "factorial\nfactorial_1\nfactorial_2\n");
+}

@@ -10,7 +10,7 @@ use super::trap_action::ACTIONS;
 use crate::abi;
 use crate::capture::memory::ThreadView;
 use crate::fetch::{self, Moment};
-use crate::model::{Body, CallEntry, CallExit, Pid, Slots, Tampering, Tid, Timestamp};
+use crate::model::{Body, CallEntry, CallExit, Pid, Slots, Statuses, Tampering, Tid, Timestamp};
 
 /// The calls that we must see even where they are not shown.
 pub const RENAMES: [&str; 1] = ["prctl"];
@@ -96,6 +96,11 @@ impl Tracer<'_> {
         if tampering.has(Tampering::MEMORY) {
             copied = self.copy_arguments(pid, tid, &call, None);
         }
+        if self.setup.options.call_limit.is_some() {
+            let passes =
+                (self.setup.options.passes_filters)(&CallEntry { copied: Slots(&copied), ..call });
+            self.threads.entry(tid).and_modify(|thread| thread.is_counted = passes);
+        }
         self.note_entry(&mut copied, tid, tampering);
         // Until a launched target's exec, the stack is that of rtrace.
         if let Some(graph) = call_graph.filter(|_| !is_ours)
@@ -145,6 +150,7 @@ impl Tracer<'_> {
                 now,
                 Body::CallExit(CallExit { result, killed: false, copied: Slots(&copied) }),
             );
+            self.count_toward_limit(tid, result);
         }
         let Some(found) = abi::lookup(call.abi, call.number) else { return };
         if found.name == PTRACE && result == -i64::from(libc::EPERM) {
@@ -161,6 +167,18 @@ impl Tracer<'_> {
             && self.changes_code(tid, found.name, &call, result as u64)
         {
             self.look(tid);
+        }
+    }
+
+    fn count_toward_limit(&mut self, tid: Tid, result: i64) {
+        let Some((limit, statuses)) = self.setup.options.call_limit else { return };
+        let status =
+            abi::errno::of_result(result).map_or(Statuses::SUCCESSFUL, |_| Statuses::FAILED);
+        let is_counted = self.threads.get(&tid).is_some_and(|thread| thread.is_counted);
+        self.counted_calls +=
+            u64::from(is_counted && statuses.is_none_or(|shown| shown.has(status)));
+        if self.counted_calls >= limit {
+            self.control.stop.store(true, std::sync::atomic::Ordering::Release);
         }
     }
 

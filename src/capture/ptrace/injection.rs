@@ -92,11 +92,19 @@ impl Tracer<'_> {
         self.threads.entry(tid).and_modify(|thread| thread.injected.delay = interference.delay);
         for (position, bytes) in &interference.pokes {
             let address = call.registers.get(*position);
-            if address.is_some_and(|&address| ThreadMemory(tid).write(address, bytes)) {
+            // The second way reaches memory that the thread itself may only read.
+            let write = |&address: &u64| {
+                ThreadMemory(tid).write(address, bytes)
+                    || self
+                        .threads
+                        .get(&tid)
+                        .is_some_and(|thread| thread.space.borrow().write(address, bytes))
+            };
+            if address.is_some_and(write) {
                 done |= Tampering::MEMORY;
             } else {
                 self.warn_once(format!(
-                    "cannot poke {tid}: its argument {} does not point to writable memory",
+                    "cannot poke {tid}: its argument {} does not point to memory",
                     position + 1
                 ));
             }

@@ -42,7 +42,7 @@ pub use seccomp::filter as seccomp_filter;
 
 use super::Request;
 use crate::fetch::CallPrograms;
-use crate::model::{CallEntry, Clock, Pid, Record, Timestamp};
+use crate::model::{CallEntry, Clock, Pid, Record, Statuses, Timestamp};
 use crate::spec::Qualifiers;
 use crate::target::{Order, Progress, Scope};
 
@@ -56,6 +56,8 @@ pub struct PtraceOptions<'a> {
     pub measures_system_time: bool,
     pub detaches_at_exec: bool,
     pub kills_on_exit: bool,
+    /// Tracing ends at once when so many calls have passed the filters, with one of these statuses.
+    pub call_limit: Option<(u64, Option<Statuses>)>,
     /// Stops are reported, and so is the end of a command that could not be started.
     pub is_like_strace: bool,
     /// A command that is traced beside the threads that are attached to.
@@ -71,6 +73,7 @@ impl<'a> PtraceOptions<'a> {
             measures_system_time: false,
             detaches_at_exec: false,
             kills_on_exit: false,
+            call_limit: None,
             is_like_strace: false,
             also_launched: None,
         }

@@ -55,6 +55,8 @@ pub struct Thread<'a> {
     pub injected: Injected<'a>,
     /// That of its process at the entry of its call, where it is measured.
     pub system_time: u64,
+    /// Whether its call may count toward a limit.
+    pub is_counted: bool,
 }
 
 pub struct Tracer<'a> {
@@ -80,6 +82,7 @@ pub struct Tracer<'a> {
     /// By its helper, each process that we have let go of for now, and the threads that were shown.
     pub lent: FxHashMap<Tid, (Pid, Vec<Tid>)>,
     pub delayed: Vec<Delayed>,
+    pub counted_calls: u64,
     /// That of the process that stopped last, in nanoseconds, where it is measured.
     pub system_time: Option<u64>,
     shown_count: usize,
@@ -107,6 +110,7 @@ impl<'a> Tracer<'a> {
             trap_ignorers,
             lent,
             delayed: Vec::new(),
+            counted_calls: 0,
             system_time: setup.options.measures_system_time.then_some(0),
             shown_count: 0,
             warned,
@@ -136,6 +140,7 @@ impl<'a> Tracer<'a> {
             named: Timestamp(0),
             injected: Injected::default(),
             system_time: 0,
+            is_counted: false,
         };
         self.threads.entry(tid).insert_entry(thread).into_mut()
     }
@@ -334,6 +339,7 @@ impl<'a> Tracer<'a> {
         thread.has_own_filter = old.as_ref().is_some_and(|old| old.has_own_filter);
         if let Some(old) = &old {
             (thread.injected, thread.system_time) = (old.injected.clone(), old.system_time);
+            thread.is_counted = old.is_counted;
         }
         (thread.call, thread.comm) = (old.and_then(|old| old.call), comm);
         if self.setup.follows_threads {

@@ -38,10 +38,8 @@ fn refuse_both_spellings(args: &TraceArgs) -> Result<()> {
         (args.show.time > 0 && !strace.timestamps.is_empty(), "-t and --absolute-timestamps"),
         (args.show.hex > 0 && !args.show.hex_modes.is_empty(), "-x and --strings-in-hex"),
         (strace.daemon_level > 0 && strace.daemonize.is_some(), "-D and --daemonize"),
-        (
-            args.follow > 0 && (!args.no_inherit || strace.output_separately),
-            "-f and --follow-forks/--output-separately",
-        ),
+        (args.follow > 0 && !args.no_inherit, "-f and --follow-forks"),
+        (args.follow > 1 && strace.output_separately, "-ff and --output-separately"),
     ];
     match pairs.into_iter().find(|(are_given, _)| *are_given) {
         Some((_, names)) => bail!("{names} cannot be provided simultaneously"),
@@ -138,6 +136,12 @@ fn warn_of_idle_options(args: &TraceArgs, given: &Given, is_separated_by_name: b
         note(
             "Only the last of -z/--successful-only/-Z/--failed-only options will take effect. See status qualifier for more complex filters.",
         );
+    }
+    for result in strace.qualifiers.injections.iter().filter_map(|found| found.inadvertent_error) {
+        note(format_args!(
+            "Inadvertent injection of error {} is possible for retval={}",
+            -result, result as u64
+        ));
     }
     if strace.qualifiers.asks_for_kvm {
         note("-e kvm= is not implemented, so no exit reason is shown");

@@ -38,7 +38,7 @@ const LONG: &[Long] = &[
     ("pidns-translation", Nothing, "pidns-translation"), ("quiet", OptionalValue, "=quiet"),
     ("raw", Value, "=raw"), ("read", Value, "=read"), ("relative-timestamps", OptionalValue, "r"),
     ("seccomp-bpf", Nothing, "seccomp-bpf"), ("signals", Value, "=signal"),
-    ("silence", OptionalValue, "=quiet"), ("silent", OptionalValue, "=quiet"),
+    ("secontext", OptionalValue, "secontext"), ("silence", OptionalValue, "=quiet"), ("silent", OptionalValue, "=quiet"),
     ("stack-trace", OptionalValue, "k"), ("stack-traces", OptionalValue, "k"),
     ("stack-trace-frame-limit", Value, "frame-limit"), ("status", Value, "=status"),
     ("string-limit", Value, "s"), ("strings-in-hex", OptionalValue, "strings-in-hex"),
@@ -176,6 +176,9 @@ fn apply(args: &mut TraceArgs, given: &mut Given, found: &Found) -> Result<()> {
         "kill-on-exit" => strace.kill_on_exit = true,
         "output-separately" => strace.output_separately = true,
         "pidns-translation" => strace.pidns_translation = true,
+        "secontext" => {
+            return Err(anyhow!("SELinux context printing (--secontext option) is not supported"));
+        }
         "seccomp-bpf" => args.seccomp = true,
         "strings-in-hex" => {
             let mode: HexMode = values::hex_mode(value.unwrap_or("all")).map_err(|_| invalid())?;

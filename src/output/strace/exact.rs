@@ -136,6 +136,14 @@ impl Exact {
 
     /// Writes the line up to the arguments that are known at entry, and returns where it starts.
     fn enter(&mut self, out: &mut Vec<u8>, event: &Event, call: &Syscall) -> usize {
+        self.tell_personality(out, event, call);
+        self.threads.entry(event.tid).or_default().last_call = (call.notes.abi, call.notes.number);
+        let start = self.begin(out, event, event.time, call.notes.instruction_pointer());
+        self.lines.opening(out, call);
+        start
+    }
+
+    fn tell_personality(&mut self, out: &mut Vec<u8>, event: &Event, call: &Syscall) {
         let (personality, at) = (Personality::of(&call.notes), call.notes.instruction_pointer());
         let thread = self.threads.entry(event.tid).or_default();
         if std::mem::replace(&mut thread.personality, personality) != personality
@@ -145,10 +153,6 @@ impl Exact {
             let (tid, name) = (event.tid, personality.name());
             out.format(format_args!("[ Process PID={tid} runs in {name} mode. ]\n"));
         }
-        self.threads.entry(event.tid).or_default().last_call = (call.notes.abi, call.notes.number);
-        let start = self.begin(out, event, event.time, at);
-        self.lines.opening(out, call);
-        start
     }
 
     fn call(&mut self, out: &mut Vec<u8>, event: &Event, call: &Syscall) {
@@ -233,6 +237,8 @@ impl Formatter for Exact {
         }
         if self.shows_events {
             self.line(out, event);
+        } else if let Kind::Syscall(call) = &event.kind {
+            self.tell_personality(out, event, call);
         }
         match event.kind {
             Kind::Syscall(_) => {
