@@ -15,6 +15,8 @@ const RESTARTS: [(u32, &str, &str); 4] = [
 ];
 pub const RESTART_BLOCK: u32 = 516;
 const LAST_PUBLIC: u32 = 133;
+/// Some of the kernel's own codes do reach programs.
+const LAST_INTERNAL: u32 = 531;
 
 /// The error in a call's raw result, if it is one.
 pub fn of_result(result: i64) -> Option<u32> {
@@ -38,7 +40,6 @@ pub fn describe(number: u32) -> Errno {
 
 /// In any letter case.
 pub fn named(text: &str) -> Option<u32> {
-    const LAST_INTERNAL: u32 = 531;
     let mut numbers = (1..=LAST_PUBLIC).chain(RESTARTS[0].0..=LAST_INTERNAL);
     numbers.find(|&number| describe(number).name.eq_ignore_ascii_case(text.trim()))
 }
@@ -52,6 +53,6 @@ fn meanings() -> &'static [String] {
             unsafe { libc::strerror_r(number as i32, text.as_mut_ptr().cast(), text.len()) };
             CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
         };
-        (0..=LAST_PUBLIC).map(meaning).collect()
+        (0..=LAST_INTERNAL).map(meaning).collect()
     })
 }

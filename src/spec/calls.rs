@@ -78,11 +78,13 @@ impl CallSelection {
         Self(tables, operations)
     }
 
-    /// Keeps those in `set`. As in strace, a number that has no name is always kept.
+    /// For a selection of all calls: keeps those in `set`. As in strace, a number that has no name
+    /// is always kept.
     pub fn narrow(&mut self, set: &CallSet) {
-        for abi in ABIS {
-            for (number, _) in abi::calls(abi).filter(|(number, _)| !set.contains(abi, *number)) {
-                self.0[abi as usize][number as usize] = None;
+        for (abi, table) in ABIS.into_iter().zip(&mut self.0) {
+            let config = table.last().cloned().flatten();
+            for (number, _) in abi::calls(abi) {
+                table[number as usize] = config.clone().filter(|_| set.contains(abi, number));
             }
         }
     }

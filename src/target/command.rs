@@ -47,8 +47,11 @@ impl Command {
             std::env::vars_os().map(|(name, value)| [name, value].join(OsStr::new("=")));
         let mut environment: Vec<_> = inherited.collect();
         for change in changes {
+            let place = environment.iter().position(|entry| name(entry) == name(change));
             environment.retain(|entry| name(entry) != name(change));
-            environment.extend(change.as_bytes().contains(&b'=').then(|| change.clone()));
+            if change.as_bytes().contains(&b'=') {
+                environment.insert(place.unwrap_or(environment.len()), change.clone());
+            }
         }
         Ok(Self {
             program: find(arguments.first().context("no command was given")?)?,

@@ -1,5 +1,7 @@
 //! `-e inject=`: the one way in which the target is changed on purpose.
 
+use std::fs::OpenOptions;
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -92,15 +94,7 @@ impl Tracer<'_> {
         self.threads.entry(tid).and_modify(|thread| thread.injected.delay = interference.delay);
         for (position, bytes) in &interference.pokes {
             let address = call.registers.get(*position);
-            // The second way reaches memory that the thread itself may only read.
-            let write = |&address: &u64| {
-                ThreadMemory(tid).write(address, bytes)
-                    || self
-                        .threads
-                        .get(&tid)
-                        .is_some_and(|thread| thread.space.borrow().write(address, bytes))
-            };
-            if address.is_some_and(write) {
+            if address.is_some_and(|&address| poke(tid, address, bytes)) {
                 done |= Tampering::MEMORY;
             } else {
                 self.warn_once(format!(
@@ -150,4 +144,11 @@ fn set_result(tid: Tid, result: i64) {
         registers.set_result(result);
         sys::set_registers(tid, registers);
     }
+}
+
+/// The second way reaches memory that the thread itself may only read, such as a string literal.
+fn poke(tid: Tid, address: u64, bytes: &[u8]) -> bool {
+    let memory = || OpenOptions::new().write(true).open(format!("/proc/{tid}/mem"));
+    ThreadMemory(tid).write(address, bytes)
+        || memory().and_then(|memory| memory.write_all_at(bytes, address)).is_ok()
 }
