@@ -290,7 +290,7 @@ impl Type {
             | Self::Unabridged(inner)
             | Self::Returned(inner) => inner.alignment(abi),
             Self::Switch(..) => self.cases().map(|case| case.alignment(abi)).max().unwrap_or(1),
-            Self::Chars(_) | Self::Unused => 1,
+            Self::Chars(_) | Self::Unused | Self::Custom(Shape::Net(_), ..) => 1,
             Self::Custom(..) => 4,
             _ => self.size(abi).min(arch::max_alignment(abi)),
         }

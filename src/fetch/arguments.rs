@@ -212,6 +212,9 @@ impl Copier {
         if self.is_due(direction) {
             let size = self.count(builder, count);
             builder.bytes(address, size, limit);
+            if content == Content::SocketData && direction == Direction::In {
+                self.readable_part(builder, address, size, limit);
+            }
         }
         if content == Content::CloneArguments && self.moment == Moment::Success {
             // The kernel has stored the new pidfd and the new thread's id through these.

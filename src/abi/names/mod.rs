@@ -4,7 +4,7 @@
 
 pub mod file;
 pub mod memory;
-pub mod net;
+pub use super::constants::net;
 pub mod process;
 pub mod signal;
 pub mod system;

@@ -4,13 +4,14 @@ use crate::abi::Call;
 use crate::abi::layouts::*;
 use crate::abi::names::net as names;
 use crate::abi::short::*;
-use crate::abi::socket::NetNotation;
+use crate::abi::socket::{NetNotation, notation};
 
 const FAMILY: Type = one_of(&names::FAMILY);
-const SOCKET_TYPE: Type = flags(&names::SOCKET_TYPE);
-const PROTOCOL: Type = special(Width::Int, Notation::Net(NetNotation::Protocol));
+const SOCKET_TYPE: Type = flags(&names::TYPE_AND_FLAGS);
+const PROTOCOL: Type = notation(Width::Int, NetNotation::Protocol);
 const LEVEL: Type = one_of(&names::LEVEL);
-const OPTION: Type = special(Width::Int, Notation::Net(NetNotation::OptionName));
+const SET_OPTION: Type = notation(Width::Int, NetNotation::SetOptionName);
+const GET_OPTION: Type = notation(Width::Int, NetNotation::GetOptionName);
 pub const FLAGS: Type = flags(&names::MESSAGE_FLAGS);
 const SIZE: Type = Pointer(InOut, &UINT);
 
@@ -29,7 +30,7 @@ pub const CALLS: &[Call] = calls! {
     connect [NET] (sockfd: FD, addr: address_in(2), addrlen: INT);
     listen [NET] (sockfd: FD, backlog: INT);
     accept [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE) -> NEW_FD;
-    accept4 [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE, flags: SOCKET_TYPE) -> NEW_FD;
+    accept4 [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE, flags: flags(&names::SOCKET_FLAGS)) -> NEW_FD;
     getsockname [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE);
     getpeername [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE);
     shutdown [NET] (sockfd: FD, how: one_of(&names::SHUTDOWN));
@@ -38,7 +39,7 @@ pub const CALLS: &[Call] = calls! {
     sendmsg [NET] (sockfd: FD, msg: Message(In), flags: FLAGS);
     recvmsg [NET] (sockfd: FD, msg: Message(Out), flags: FLAGS);
     sendmmsg [NET] (sockfd: FD, msgvec: Messages(In, 2), vlen: UINT, flags: FLAGS);
-    recvmmsg [NET] (sockfd: FD, msgvec: Messages(Out, 2), vlen: UINT, flags: FLAGS, timeout: input(&TIMESPEC));
-    setsockopt [NET] (sockfd: FD, level: LEVEL, optname: OPTION, optval: Buffer(In, Count::Argument(4), Content::SocketOption), optlen: INT);
-    getsockopt [NET] (sockfd: FD, level: LEVEL, optname: OPTION, optval: Buffer(Out, Count::Pointed(4), Content::SocketOption), optlen: SIZE);
+    recvmmsg [NET] (sockfd: FD, msgvec: Messages(Out, 2), vlen: UINT, flags: FLAGS, timeout: Pointer(Updated, &TIMESPEC)) -> Returns::Readiness;
+    setsockopt [NET] (sockfd: FD, level: LEVEL, optname: SET_OPTION, optval: Buffer(In, Count::Argument(4), Content::SocketOption), optlen: INT);
+    getsockopt [NET] (sockfd: FD, level: LEVEL, optname: GET_OPTION, optval: Buffer(Out, Count::Pointed(4), Content::SocketOption), optlen: SIZE);
 };

@@ -1,9 +1,9 @@
-//! iovec arrays, message headers and control messages.
+//! iovec arrays, message headers.
 
 use super::Decoder;
 use super::memory::{Memory, Raw, unreadable};
+use crate::abi::Direction;
 use crate::abi::names::net as names;
-use crate::abi::{self, Direction};
 use crate::model::{ByteStyle, Value};
 
 const HEADER_WORDS: usize = 7;
@@ -36,9 +36,8 @@ impl<'a> Decoder<'a> {
     }
 
     pub(super) fn socket_data(&self, address: u64, size: usize, memory: Memory<'a>) -> Value {
-        let messages = self.netlink_protocol().and_then(|protocol| {
-            self.netlink_messages(protocol, memory.up_to(address, size), size)
-        });
+        let protocol = self.netlink_protocol().filter(|_| address != 0);
+        let messages = protocol.and_then(|protocol| self.netlink(protocol, address, size, memory));
         messages.unwrap_or_else(|| memory.bytes(address, size, self.options.limit, ByteStyle::Text))
     }
 
@@ -114,41 +113,5 @@ impl<'a> Decoder<'a> {
             Some(("msg_flags", Value::Flags(raw.unsigned(6 * word, 4), &names::MESSAGE_FLAGS))),
         ];
         Some(Value::record(fields.into_iter().flatten()))
-    }
-
-    fn control(&self, address: u64, size: usize, memory: Memory<'a>) -> Value {
-        let word = self.word();
-        let header = word + 8;
-        let mut rest = memory.up_to(address, size);
-        let copied = rest.len();
-        let mut items = Vec::new();
-        while rest.len() >= header {
-            let raw = Raw(rest);
-            let length = (raw.unsigned(0, word) as usize).clamp(header, rest.len());
-            items.push(self.control_message(raw, raw.slice(header, length - header), memory));
-            rest = raw.from(length.next_multiple_of(word));
-        }
-        if items.is_empty() { unreadable(address) } else { Value::Array(items, copied < size) }
-    }
-
-    fn control_message(&self, raw: Raw<'_>, data: &[u8], memory: Memory<'a>) -> Value {
-        let word = self.word();
-        let (level, kind) = (raw.unsigned(word, 4), raw.unsigned(word + 4, 4));
-        let kind_names = abi::socket::control_names(level as u32);
-        let fields = [
-            ("cmsg_len", Value::Uint(raw.unsigned(0, word))),
-            ("cmsg_level", Value::constant(level, &names::LEVEL)),
-            (
-                "cmsg_type",
-                kind_names.map_or(Value::Hex(kind), |names| Value::constant(kind, names)),
-            ),
-        ];
-        let data = match abi::socket::control_type(level as u32, kind as u32) {
-            Some((item, _)) if data.len() < item.size(self.abi) => None,
-            Some((item, true)) => Some(self.repeated(item, data, memory)),
-            Some((item, false)) => Some(self.stored(item, data, memory)),
-            None => None,
-        };
-        Value::record(fields.into_iter().chain(data.map(|data| ("cmsg_data", data))))
     }
 }

@@ -1,0 +1,42 @@
+//! Sockets: their addresses, options, control messages and filters.
+
+mod address;
+mod control;
+mod filter;
+mod interface;
+mod number;
+mod option;
+mod shape;
+
+pub use address::{ip_address, ip_field, unix_name};
+pub use interface::interface;
+pub use shape::{hardware_address, indexed};
+
+use super::Decoder;
+use super::memory::Raw;
+use crate::abi::Type;
+use crate::model::{ByteStyle, Field, Value};
+
+impl Decoder<'_> {
+    /// One `kind` from the start of `bytes`, which may lack its later fields.
+    pub(super) fn leading(&self, kind: &Type, bytes: &[u8]) -> Value {
+        self.stored(kind, Raw(bytes).slice(0, kind.size(self.abi)), self.before)
+    }
+
+    /// The fields of such a structure, for a decoder that adds to them.
+    pub(super) fn leading_fields(&self, kind: &Type, bytes: &[u8]) -> Vec<Field> {
+        match self.leading(kind, bytes) {
+            Value::Struct(fields, _) => fields,
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn binary(bytes: &[u8]) -> Value {
+    Value::bytes(bytes, false, ByteStyle::Binary)
+}
+
+/// Stands in a list for the rest of it, which starts at `address` and could not be read.
+pub fn unread_rest(address: u64) -> Value {
+    Value::Unreadable(address).written(format!("... /* {address:#x} */"))
+}
