@@ -1,8 +1,10 @@
 //! Constants as numbers, for `-X raw` and `-X verbose`.
 
+use std::net::{Ipv4Addr, Ipv6Addr};
+
 use super::Append;
 use super::notation::Notation;
-use crate::model::{ByteStyle, Value};
+use crate::model::{ByteStyle, Name, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum ConstantStyle {
@@ -18,6 +20,10 @@ pub enum ConstantStyle {
 impl Notation {
     /// Returns false, having written nothing, for a value that is no constant.
     pub(super) fn constant(&self, out: &mut Vec<u8>, value: &Value) -> bool {
+        if let Some(parts) = split(value) {
+            self.value(out, &parts);
+            return true;
+        }
         let Some(number) = as_number(value) else { return false };
         let by_name = Self { constants: ConstantStyle::Abbrev, ..self.clone() };
         let start = out.len();
@@ -26,7 +32,14 @@ impl Notation {
             return true;
         }
         let mut name = Vec::new();
-        by_name.value(&mut name, value);
+        // The class within an I/O priority has a number and a comment of its own.
+        match value {
+            Value::Macro(macro_name @ "IOPRIO_PRIO_VALUE", arguments) => {
+                name.text(macro_name);
+                self.value(&mut name, &Value::Tuple(arguments.clone()));
+            }
+            _ => by_name.value(&mut name, value),
+        }
         // A number without a name has its comment already.
         if name.starts_with(&out[start..])
             && matches!(name.get(out.len() - start), None | Some(b' '))
@@ -42,12 +55,35 @@ impl Notation {
     }
 }
 
+/// A socket's type and statx's way of syncing stand apart from the flags in their word.
+fn split(value: &Value) -> Option<Value> {
+    let Value::Flags(bits, names) = *value else { return None };
+    let is_field = |name: &&Name| matches!(name.text, "SOCK_STREAM" | "AT_STATX_SYNC_AS_STAT");
+    let mask = names.0.iter().take(2).find(is_field)?.mask;
+    let (field, rest) = (Value::constant(bits & mask, names), bits & !mask);
+    let mut flags = Vec::new();
+    let unnamed = names.split(rest, |name| flags.push(Value::name(name)));
+    flags.retain(|flag| *flag != Value::name("AT_STATX_SYNC_AS_STAT"));
+    flags.extend((unnamed != 0).then_some(Value::Hex(unnamed)));
+    let flags = (rest != 0).then(|| Value::Spelled(rest as i64, Box::new(Value::Union(flags))));
+    Some(Value::Union([field].into_iter().chain(flags).collect()))
+}
+
 fn as_number(value: &Value) -> Option<Value> {
     Some(match value {
         Value::Numbered(_, number) => Value::Int(*number),
         Value::Enumerated(_, bits) | Value::Spelled(bits, _) => Value::Hex(*bits as u64),
         Value::Unnamed(bits, _) | Value::Flags(bits, _) => Value::Hex(*bits),
-        Value::Union(parts) => file_mode(parts)?,
+        Value::Union(parts) => file_mode(parts).or_else(|| one_word(parts))?,
+        Value::Written(inner, text) => match &**inner {
+            Value::Uint(_) if text.ends_with("*1024") => (**inner).clone(),
+            Value::Flags(bits, _) => Value::Hex(*bits),
+            Value::Bytes(address) if text.starts_with("inet_pton(") => {
+                let address: Ipv6Addr = str::from_utf8(&address.data).ok()?.parse().ok()?;
+                Value::bytes(&address.octets(), false, ByteStyle::Binary)
+            }
+            _ => return None,
+        },
         Value::Name(name) if name == "RLIM64_INFINITY" => Value::Uint(u64::MAX),
         Value::Name(name) if name == "RLIM_INFINITY" => Value::Uint(u32::MAX.into()),
         Value::Macro(name, arguments) => expansion(name, arguments)?,
@@ -67,14 +103,27 @@ fn file_mode(parts: &[Value]) -> Option<Value> {
     parts.iter().try_fold(0, bits).filter(|_| !parts.is_empty()).map(Value::Octal)
 }
 
+/// So do the flags of mmap, and a futex's operation with its clock.
+fn one_word(parts: &[Value]) -> Option<Value> {
+    let is_joined = match parts.first()? {
+        Value::Enumerated(name, _) => name.starts_with("MAP_") || name.starts_with("FUTEX_"),
+        Value::Unnamed(_, names) => names.prefix().starts_with("MAP_"),
+        _ => false,
+    };
+    let bits = parts.iter().try_fold(0, |all, part| Some(all | bits_of(part)?));
+    bits.filter(|_| is_joined).map(Value::Hex)
+}
+
 fn bits_of(value: &Value) -> Option<u64> {
     match *value {
         Value::Int(number) | Value::Enumerated(_, number) | Value::Numbered(_, number) => {
             Some(number as u64)
         }
-        Value::Uint(bits) | Value::Hex(bits) | Value::Octal(bits) | Value::Flags(bits, _) => {
-            Some(bits)
-        }
+        Value::Uint(bits)
+        | Value::Hex(bits)
+        | Value::Octal(bits)
+        | Value::Flags(bits, _)
+        | Value::Unnamed(bits, _) => Some(bits),
         _ => None,
     }
 }
@@ -88,8 +137,16 @@ fn expansion(name: &str, arguments: &[Value]) -> Option<Value> {
         }
         ("htons", [Value::Uint(port)]) => bytes(&(*port as u16).to_be_bytes()),
         ("htonl", [Value::Uint(number)]) => bytes(&(*number as u32).to_be_bytes()),
+        ("htobe64", [Value::Uint(number)]) => bytes(&number.to_be_bytes()),
+        ("IOPRIO_PRIO_VALUE", [class, level]) => {
+            Value::Uint(bits_of(class)? << 13 | bits_of(level)?)
+        }
+        ("QCMD", [command, kind]) => Value::Uint(bits_of(command)? << 8 | bits_of(kind)?),
+        ("if_nametoindex", [Value::Bytes(name)]) => {
+            Value::Uint(nix::net::if_::if_nametoindex(&name.data[..]).ok()?.into())
+        }
         ("inet_addr", [Value::Bytes(text)]) => {
-            bytes(&str::from_utf8(&text.data).ok()?.parse::<std::net::Ipv4Addr>().ok()?.octets())
+            bytes(&str::from_utf8(&text.data).ok()?.parse::<Ipv4Addr>().ok()?.octets())
         }
         _ => return None,
     })

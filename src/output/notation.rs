@@ -196,9 +196,11 @@ impl Notation {
                 self.value(out, value);
                 if !details.is_empty() {
                     out.push(b' ');
-                    // What a result means is told by name, whatever the style.
-                    let by_name = (self.constants != ConstantStyle::Abbrev)
-                        .then(|| Self { constants: ConstantStyle::Abbrev, ..self.clone() });
+                    // A file's flags are told by name here, whatever the style.
+                    let is_named = |detail: &Field| matches!(detail.value, Value::Flags(_, names) if names.prefix() == "O_");
+                    let by_name = (self.constants != ConstantStyle::Abbrev
+                        && details.iter().any(is_named))
+                    .then(|| Self { constants: ConstantStyle::Abbrev, ..self.clone() });
                     let notation = by_name.as_ref().unwrap_or(self);
                     enclose(out, *b"()", false, |out| notation.fields(out, details, " "));
                 }

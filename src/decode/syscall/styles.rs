@@ -104,7 +104,9 @@ fn numbered(kind: &Type, bits: u64, value: &Value, entry: &CallEntry<'_>) -> Opt
         Value::Name(name) => number_of(name).is_none(),
         Value::Written(inner, _) => matches!(**inner, Value::Name(_)),
         Value::Macro(name, _) => *name == "_IOC",
-        Value::Union(parts) => parts.iter().all(|part| matches!(part, Value::Name(_))),
+        Value::Union(parts) => {
+            !parts.is_empty() && parts.iter().all(|part| matches!(part, Value::Name(_)))
+        }
         _ => false,
     };
     let bits = bits & u64::MAX >> (64 - 8 * width.size(entry.abi));
@@ -120,6 +122,8 @@ pub fn add_numbers(fields: &mut [Field]) {
                     *value = numbered;
                 }
             }
+            Value::Union(members) => split_capabilities(members),
+            Value::Struct(fields, _) => fields.iter_mut().for_each(label_address),
             // A member of a signal set.
             Value::Written(inner, short) => {
                 if let Value::Name(name) | Value::Numbered(name, _) = &**inner
@@ -131,6 +135,28 @@ pub fn add_numbers(fields: &mut [Field]) {
             }
             _ => {}
         });
+    }
+}
+
+/// An address that `inet_pton` stands for needs its label once it is shown as bytes.
+fn label_address(field: &mut Field) {
+    field.labelled |=
+        matches!(&field.value, Value::Written(_, text) if text.starts_with("inet_pton("));
+}
+
+/// Leaves any other union as it is. A set of capabilities is two words.
+fn split_capabilities(members: &mut Vec<Value>) {
+    let bit = |member: &Value| {
+        let Value::Written(_, text) = member else { return None };
+        let name = text.strip_prefix("1<<")?;
+        Some(abi::names::process::CAPABILITY.0.iter().find(|known| known.text == name)?.value)
+    };
+    let Some(bits) = members.iter().map(bit).collect::<Option<Vec<_>>>() else { return };
+    let numbered: Vec<_> = bits.into_iter().zip(members.drain(..)).collect();
+    for word in numbered.chunk_by(|a, b| a.0 / 32 == b.0 / 32) {
+        let number = word.iter().fold(0, |all, (bit, _)| all | 1 << (bit % 32));
+        let names = word.iter().map(|(_, member)| member.clone()).collect();
+        members.push(Value::Spelled(number, Box::new(Value::Union(names))));
     }
 }
 
