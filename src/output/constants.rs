@@ -136,6 +136,9 @@ fn expansion(name: &str, arguments: &[Value]) -> Option<Value> {
             Value::Hex(libc::makedev(bits_of(major)? as u32, bits_of(minor)? as u32))
         }
         ("htons", [Value::Uint(port)]) => bytes(&(*port as u16).to_be_bytes()),
+        ("htons", [Value::Written(protocol, _)]) => {
+            bytes(&(bits_of(protocol)? as u16).to_be_bytes())
+        }
         ("htonl", [Value::Uint(number)]) => bytes(&(*number as u32).to_be_bytes()),
         ("htobe64", [Value::Uint(number)]) => bytes(&number.to_be_bytes()),
         ("IOPRIO_PRIO_VALUE", [class, level]) => {

@@ -196,8 +196,12 @@ impl Notation {
                 self.value(out, value);
                 if !details.is_empty() {
                     out.push(b' ');
-                    // A file's flags are told by name here, whatever the style.
-                    let is_named = |detail: &Field| matches!(detail.value, Value::Flags(_, names) if names.prefix() == "O_");
+                    // A file's flags and a lone meaning are told by name here, whatever the style.
+                    let is_named = |detail: &Field| match detail.value {
+                        Value::Flags(_, names) => names.prefix() == "O_",
+                        Value::Enumerated(..) | Value::Numbered(..) => true,
+                        _ => false,
+                    };
                     let by_name = (self.constants != ConstantStyle::Abbrev
                         && details.iter().any(is_named))
                     .then(|| Self { constants: ConstantStyle::Abbrev, ..self.clone() });

@@ -288,6 +288,7 @@ impl<'a> Session<'a> {
         });
         warnings.iter().for_each(note);
         self.coverage.finish();
+        let is_cut_short = pumped.as_ref().is_ok_and(|&is_cut_short| is_cut_short);
         let outcome = pumped.and(finished);
         match &outcome {
             Ok(0) => {}
@@ -295,6 +296,10 @@ impl<'a> Session<'a> {
                 "lost {lost} events; ask for larger rings with -m, or trace less"
             )),
             Err(error) => note(format_args!("{error:#}")),
+        }
+        // At its limit on calls, strace does not wait for the command.
+        if is_cut_short && outcome.is_ok() && self.args.strace.is_drop_in {
+            return Ok(End::Status(0));
         }
         let end = supervisor.finish();
         Ok(if outcome.is_ok() { end } else { End::Status(1) })
@@ -353,12 +358,13 @@ fn ptrace_options(args: &TraceArgs) -> PtraceOptions<'_> {
     }
 }
 
+/// Returns whether the sink ended it, and not the capture.
 fn pump(
     capture: &mut Capture,
     mut in_progress: InProgress,
     sink: &mut impl Sink,
     mut admits: impl FnMut(&Record<'_>) -> bool,
-) -> Result<()> {
+) -> Result<bool> {
     loop {
         let now = capture.advance(|record| {
             in_progress.observe(record);
@@ -368,10 +374,10 @@ fn pump(
         })?;
         in_progress.release(now, |record| sink.push(record));
         if now == Timestamp(u64::MAX) {
-            return Ok(());
+            return Ok(false);
         } else if !sink.advance(now) {
             capture.remote()(Order::Stop);
-            return Ok(());
+            return Ok(true);
         }
     }
 }

@@ -123,7 +123,7 @@ pub fn add_numbers(fields: &mut [Field]) {
                 }
             }
             Value::Union(members) => split_capabilities(members),
-            Value::Struct(fields, _) => fields.iter_mut().for_each(label_address),
+            Value::Struct(fields, _) => fields.iter_mut().for_each(prepare_network_field),
             // A member of a signal set.
             Value::Written(inner, short) => {
                 if let Value::Name(name) | Value::Numbered(name, _) = &**inner
@@ -138,10 +138,20 @@ pub fn add_numbers(fields: &mut [Field]) {
     }
 }
 
-/// An address that `inet_pton` stands for needs its label once it is shown as bytes.
-fn label_address(field: &mut Field) {
-    field.labelled |=
-        matches!(&field.value, Value::Written(_, text) if text.starts_with("inet_pton("));
+/// Within a structure, what is in network order is shown as its bytes, under its field's name.
+fn prepare_network_field(field: &mut Field) {
+    match &mut field.value {
+        Value::Written(_, text) if text.starts_with("inet_pton(") => {
+            *text = text.replace(&format!(", &{}", field.name), "");
+            field.labelled = true;
+        }
+        Value::Macro("htons", arguments) => {
+            if let [Value::Enumerated(name, bits)] = &arguments[..] {
+                arguments[0] = Value::Uint(*bits as u64).written(name.to_string());
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Leaves any other union as it is. A set of capabilities is two words.

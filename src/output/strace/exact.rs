@@ -34,6 +34,8 @@ pub struct ExactLayout {
 struct Thread {
     personality: Personality,
     last_call: (Abi, u32),
+    /// The arguments that were written when its call was announced.
+    announced: Vec<u8>,
     /// For the line of a signal.
     instruction_pointer: Option<u64>,
 }
@@ -176,17 +178,29 @@ impl Exact {
             Outcome::NeverReturned if call.inputs < call.args.len() => {
                 out.text(" <unfinished ...>")
             }
-            _ => {
-                if (1..call.args.len()).contains(&call.inputs) {
-                    out.text(", ");
-                }
-                self.lines.arguments(out, &call.args[call.inputs..]);
-            }
+            _ => self.remaining_arguments(out, event.tid, call),
         }
         self.lines.result(out, call, start, earlier_width);
         self.lines.duration(out, event);
         out.push(b'\n');
         dump::data(out, &call.notes);
+    }
+
+    /// The call's end can add to the last argument that was announced, as clone3's does.
+    fn remaining_arguments(&self, out: &mut Vec<u8>, tid: Tid, call: &Syscall) {
+        if call.announced
+            && let Some(thread) = self.threads.get(&tid)
+        {
+            let mut all = Vec::new();
+            self.lines.arguments(&mut all, &call.args);
+            if let Some(rest) = all.strip_prefix(&thread.announced[..]) {
+                return out.extend(rest);
+            }
+        }
+        if (1..call.args.len()).contains(&call.inputs) {
+            out.text(", ");
+        }
+        self.lines.arguments(out, &call.args[call.inputs..]);
     }
 
     fn shows(&self, ending: &Ending) -> bool {
@@ -207,6 +221,9 @@ impl Exact {
             Kind::Unfinished(call) => {
                 let start = self.enter(out, event, call);
                 self.open.insert(event.tid, self.lines.width(&out[start..]));
+                let announced = &mut self.threads.entry(event.tid).or_default().announced;
+                announced.clear();
+                self.lines.arguments(announced, &call.args[..call.inputs]);
                 return;
             }
             Kind::Exit(ending) if !self.shows(ending) => return,
