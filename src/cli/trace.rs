@@ -212,13 +212,13 @@ pub struct ShowArgs {
     #[arg(short, conflicts_with = "time", help_heading = "Output")]
     relative: bool,
     /// The same, to s, ms, us or ns
-    #[arg(long = "relative-timestamps", value_name = "UNIT", conflicts_with = "time", num_args = 0..=1, require_equals = true, default_missing_value = "us", value_parser = strace::values::precision, help_heading = "Output")]
+    #[arg(long = "relative-timestamps", value_name = "PRECISION", conflicts_with = "time", num_args = 0..=1, require_equals = true, default_missing_value = "us", value_parser = strace::values::precision, help_heading = "Output")]
     pub(super) relative_decimals: Option<u32>,
     /// Show each call's duration in --format strace; the other formats always do
     #[arg(short = 'T', help_heading = "Output")]
     durations: bool,
     /// The same, to s, ms, us or ns
-    #[arg(long = "syscall-times", value_name = "UNIT", num_args = 0..=1, require_equals = true, default_missing_value = "us", value_parser = strace::values::precision, help_heading = "Output")]
+    #[arg(long = "syscall-times", value_name = "PRECISION", num_args = 0..=1, require_equals = true, default_missing_value = "us", value_parser = strace::values::precision, help_heading = "Output")]
     pub(super) duration_decimals: Option<u32>,
     /// Show only a summary, per thread and in total
     #[arg(long, help_heading = "Summaries")]

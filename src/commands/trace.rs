@@ -26,7 +26,7 @@ pub fn run(args: &TraceArgs) -> Result<End> {
         ));
     }
     let (selection, session) = Session::start(args, &destination.path(), Purpose::Show)?;
-    let (files, reader) = open(args, &destination)?;
+    let (files, reader) = open(args, &session, &destination)?;
     let file = if let Files::One(file) = &files { Some(file) } else { None };
     let options = Options {
         exact: args.strace.is_drop_in.then(|| exact_layout(args, &selection, &session)),
@@ -48,7 +48,11 @@ pub fn run(args: &TraceArgs) -> Result<End> {
 }
 
 /// Also returns the process that reads the trace, if `-o` names a command.
-fn open(args: &TraceArgs, destination: &Destination<'_>) -> Result<(Files, Option<Child>)> {
+fn open(
+    args: &TraceArgs,
+    session: &Session<'_>,
+    destination: &Destination<'_>,
+) -> Result<(Files, Option<Child>)> {
     if let Some(command) = args.output_command() {
         let (exit, entry) = std::io::pipe().context("cannot make a pipe")?;
         let reader = Command::new("/bin/sh").arg("-c").arg(command).stdin(exit).spawn();
@@ -59,18 +63,24 @@ fn open(args: &TraceArgs, destination: &Destination<'_>) -> Result<(Files, Optio
         return Ok((Files::One(destination.open()?), None));
     };
     let appends = args.strace.appends;
+    let explain = |error: std::io::Error, name: String| match error.raw_os_error() {
+        Some(number) if args.strace.is_drop_in => {
+            anyhow!("Can't fopen '{name}': {}", Errno::from_raw(number).desc())
+        }
+        _ => anyhow!(error).context(format!("cannot write the trace to {name}")),
+    };
     if args.strace.output_separately {
-        return Ok((Files::PerThread(ThreadFiles::new(path.into(), appends)), None));
+        // Of a whole system's threads, most have no event.
+        let first = session.first_threads().first().copied().filter(|_| !args.is_system_wide());
+        let files = ThreadFiles::new(path.into(), appends, first);
+        let files = files.map_err(|error| {
+            explain(error, format!("{destination}.{}", first.unwrap_or_default()))
+        })?;
+        return Ok((Files::PerThread(files), None));
     }
     let file =
         OpenOptions::new().create(true).write(true).truncate(!appends).append(appends).open(path);
-    let file = file.map_err(|error| match error.raw_os_error() {
-        Some(number) if args.strace.is_drop_in => {
-            anyhow!("Can't fopen '{destination}': {}", Errno::from_raw(number).desc())
-        }
-        _ => anyhow!(error).context(format!("cannot write the trace to {destination}")),
-    })?;
-    Ok((Files::One(file), None))
+    Ok((Files::One(file.map_err(|error| explain(error, destination.to_string()))?), None))
 }
 
 fn exact_layout(args: &TraceArgs, selection: &Selection, session: &Session<'_>) -> ExactLayout {

@@ -6,11 +6,12 @@ use clap::{Arg, ValueEnum, ValueHint};
 
 use super::line::Line;
 use super::{Answer, Offer, after, described, events, kernel, offers};
+use crate::abi;
 use crate::cli::ListKind;
-use crate::model::Tid;
+use crate::model::{Abi, Tid};
 use crate::os::procfs;
 use crate::output::report::Key;
-use crate::output::{Column, Part};
+use crate::output::{Column, Part, TableColumn};
 use crate::probe::{lasting, names};
 
 pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
@@ -27,6 +28,14 @@ pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
         (_, "MODE[,BYTES]") => offers(events::STACK_MODES),
         (_, "ORDER[,PERCENT]") => offers(["caller", "callee", "none"]),
         (_, "CLOCK") => offers(["monotonic", "monotonic_raw", "boottime", "realtime", "tai"]),
+        (_, "CALLS" | "CALLS:ACTION" | "CALLS[:ACTION]") => {
+            after(head, offers(abi::calls(Abi::Native).map(|(_, call)| call.name)))
+        }
+        (_, "SIGNALS") => {
+            after(head, offers((1..=abi::signal::LAST).filter_map(abi::signal::name)))
+        }
+        (_, "PRECISION") => offers(["s", "ms", "us", "ns"]),
+        (_, "COLUMN" | "COLUMNS") => after(head, offers(TableColumn::names())),
         (_, "KEYS") => after(head, variants::<Key>()),
         (_, "KIND|GLOB") if line.value("words").is_none() => variants::<ListKind>(),
         (_, "GLOB") if option.get_id() != "functions" => offers(kernel::lasting_probes()),

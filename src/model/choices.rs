@@ -28,5 +28,5 @@ bit_sets! {
     DescriptorDetails { PATH = 1, SOCKET = 2, DEVICE = 4, EVENTFD = 8, PIDFD = 16, SIGNALFD = 32 }
 
     /// What `-e inject=` did to a call. Recordings store these numbers.
-    Tampering { RESULT = 1, MEMORY = 2, DELAY = 4, SIGNAL = 8 }
+    Tampering { RESULT = 1, MEMORY = 2, DELAY = 4, SIGNAL = 8, SUCCESS = 16 }
 }

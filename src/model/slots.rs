@@ -103,7 +103,8 @@ impl Descriptor {
     pub const DELETED: u16 = DescriptorFlag::Deleted as u16;
     pub const UNMOUNTED: u16 = DescriptorFlag::Unmounted as u16;
 
-    /// An eventfd's count, a pidfd's process or a signalfd's mask. Such a file has no use for the
+    /// An eventfd's count, a pidfd's process, a signalfd's mask, a namespace's inode or the number of
+    /// a terminal's other end. Such a file has no use for the
     /// fields of a socket, so they hold this. An eventfd's id is its `device`, and whether it is a
     /// semaphore its `protocol`.
     pub fn anonymous_state(&self) -> Option<u64> {

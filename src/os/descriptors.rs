@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
-use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
+use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, NSFS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
 use nix::sys::socket::{
     AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
 };
@@ -54,6 +54,13 @@ pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
     if let Some(name) = path.strip_prefix(b"anon_inode:") {
         (file.filesystem, path) = (ANON_INODE_FS_MAGIC, name);
         read_anonymous_state(tid, fd, name, &mut file);
+    } else if asked.is_some()
+        && let Some(kind) = namespace_kind(&link, path)
+    {
+        (file.filesystem, path) = (NSFS_MAGIC, kind);
+        file.set_anonymous_state(file.inode);
+    } else if matches!(path, b"/dev/ptmx" | b"/dev/pts/ptmx") {
+        read_anonymous_state(tid, fd, b"ptmx", &mut file);
     } else if !path.starts_with(b"/") {
         let kinds = [(&b"pipe:"[..], PIPEFS_MAGIC), (b"socket:", SOCKFS_MAGIC)];
         (file.filesystem, path) = (
@@ -71,9 +78,18 @@ pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
     Some([bytemuck::bytes_of(&file), &tail].concat())
 }
 
+/// The `net` of a link that reads `net:[4026531840]`.
+fn namespace_kind<'a>(link: &str, target: &'a [u8]) -> Option<&'a [u8]> {
+    let kind = &target[..target.iter().position(|&byte| byte == b':')?];
+    let is_namespace = !target.starts_with(b"/")
+        && nix::sys::statfs::statfs(link).ok()?.filesystem_type() == nix::sys::statfs::NSFS_MAGIC;
+    is_namespace.then_some(kind)
+}
+
 fn read_anonymous_state(tid: Tid, fd: i32, name: &[u8], file: &mut Descriptor) -> Option<()> {
     let (key, radix) = match name {
         b"[eventfd]" => ("eventfd-count:", 16),
+        b"ptmx" => ("tty-index:", 10),
         b"[pidfd]" => ("Pid:", 10),
         b"[signalfd]" => ("sigmask:", 16),
         _ => return None,

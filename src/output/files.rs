@@ -21,9 +21,12 @@ pub struct ThreadFiles {
 }
 
 impl ThreadFiles {
-    pub fn new(stem: OsString, appends: bool) -> Self {
-        let (open, begun, current) = Default::default();
-        Self { stem, appends, open, begun, current }
+    /// Opens the file of `first` at once, so that a bad path is known before the target runs.
+    pub fn new(stem: OsString, appends: bool, first: Option<Tid>) -> io::Result<Self> {
+        let (open, begun) = Default::default();
+        let mut files = Self { stem, appends, open, begun, current: first };
+        files.current_file()?;
+        Ok(files)
     }
 
     pub(super) fn current_file(&mut self) -> io::Result<Option<&mut File>> {

@@ -13,8 +13,8 @@ pub struct Injection {
     pub calls: CallSet,
     /// The call is not made, and gets this raw result.
     pub result: Option<i64>,
-    /// A `retval` that the program will take for an error.
-    pub inadvertent_error: Option<i64>,
+    /// The result is a `retval`, even if it has the number of an error.
+    pub is_success: bool,
     /// A call without side effects that is made in its place.
     pub substitute: Option<&'static str>,
     pub signal: Option<i32>,
@@ -69,9 +69,6 @@ impl Injection {
     pub fn parse(qualifier: &str, text: &str) -> Result<Self, String> {
         let invalid = || format!("invalid {qualifier} argument '{text}'");
         let (calls, actions) = text.split_once(':').unwrap_or((text, ""));
-        if calls.is_empty() {
-            return Err(invalid());
-        }
         let mut injection = Self { calls: CallSet::parse(calls)?, ..Self::default() };
         let is_fault = qualifier == "fault";
         for action in actions.split(':').map(str::trim).filter(|action| !action.is_empty()) {
@@ -102,9 +99,8 @@ impl Injection {
                 set_once(&mut self.result, -i64::from(number))?
             }
             "retval" => {
-                let result = parse_integer(value)? as i64;
-                self.inadvertent_error = abi::errno::of_result(result).map(|_| result);
-                set_once(&mut self.result, result)?
+                self.is_success = true;
+                set_once(&mut self.result, parse_integer(value)? as i64)?
             }
             "signal" => {
                 let number = value.parse().ok().or_else(|| abi::signal::named(value));

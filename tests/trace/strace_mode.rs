@@ -85,6 +85,7 @@ fn the_command_starts_and_ends_as_under_strace() {
         "strace -b execve -e execve -o log sh -c 'exec ./habits'; sed 's/[0-9]* vars//' log",
         "bash -c 'echo $$; exec strace -D -o /dev/null sh -c \"echo \\$\\$\"' | uniq -c | cut -c -7",
         "strace -e none -qq /etc/passwd",
+        "strace -y -e close sh -c 'exec 5</proc/self/ns/uts 5<&-' 2>&1 | grep -o '<uts.*' | uniq",
         "strace ./nonesuch 2>&1 | cut -d: -f3",
     ] {
         assert_alike(script);

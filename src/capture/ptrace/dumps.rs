@@ -93,7 +93,8 @@ impl Dump<'_> {
         let copied = bytes.len() as u64;
         self.room -= copied;
         NoteTag::Data.append(self.slots, address, &bytes);
-        if copied < size {
+        // Where none can be read, the call's own line shows that by an address.
+        if copied < size && (copied > 0 || self.room == 0) {
             NoteTag::MissingData.append(self.slots, size - copied, &[]);
         }
     }

@@ -84,7 +84,7 @@ impl Tracer<'_> {
         let mut done = self.interfere(tid, call, &injection.at_exit);
         if let Some(result) = injection.result {
             set_result(tid, result);
-            done |= Tampering::RESULT;
+            done |= Tampering::RESULT | if injection.is_success { Tampering::SUCCESS } else { 0 };
         }
         (injection.result.unwrap_or(result), Tampering(done))
     }

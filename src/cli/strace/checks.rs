@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::mode::{Given, with_advice};
+use crate::abi::errno;
 use crate::cli::{Ids, TraceArgs};
 use crate::error::note;
 use crate::model::{DescriptorDetails, Messages, Tid};
@@ -137,14 +138,24 @@ fn warn_of_idle_options(args: &TraceArgs, given: &Given, is_separated_by_name: b
             "Only the last of -z/--successful-only/-Z/--failed-only options will take effect. See status qualifier for more complex filters.",
         );
     }
-    for result in strace.qualifiers.injections.iter().filter_map(|found| found.inadvertent_error) {
-        note(format_args!(
-            "Inadvertent injection of error {} is possible for retval={}",
-            -result, result as u64
-        ));
-    }
+    let successes = strace.qualifiers.injections.iter().filter(|found| found.is_success);
+    successes.filter_map(|found| found.result).for_each(warn_of_result);
     if strace.qualifiers.asks_for_kvm {
         note("-e kvm= is not implemented, so no exit reason is shown");
+    }
+}
+
+fn warn_of_result(result: i64) {
+    let (whole, clipped) = (result as u64, result as u32);
+    let inadvertent = |error| format!("Inadvertent injection of error {error} is possible");
+    if let Some(error) = errno::of_result(result) {
+        note(format_args!("{} for retval={whole}", inadvertent(error)));
+    } else if let Some(error) = errno::of_result((clipped as i32).into()) {
+        note(format_args!("{} in compat personality for retval={whole}", inadvertent(error)));
+    } else if u64::from(clipped) != whole {
+        note(format_args!(
+            "Injected return value {whole} will be clipped to {clipped} in compat personality"
+        ));
     }
 }
 

@@ -10,7 +10,7 @@ use nix::unistd::{Gid, Uid, User};
 use super::getopt::Takes::{Nothing, OptionalValue, Value};
 use super::getopt::{Found, Long, Options};
 use super::values;
-use crate::cli::{Colour, Ids, TraceArgs};
+use crate::cli::{Colour, TraceArgs};
 use crate::error::{note, program_name};
 use crate::model::Statuses;
 use crate::output::{ConstantStyle, Format, HexMode};
@@ -134,7 +134,7 @@ fn apply(args: &mut TraceArgs, given: &mut Given, found: &Found) -> Result<()> {
         "o" if text == "-" => args.output = Some("./-".into()),
         "o" => args.output = Some(raw().into()),
         "O" => strace.overhead = Some(values::time(text).map_err(|_| invalid())?),
-        "p" => given.pids.extend(pids(text)?.0),
+        "p" => given.pids.extend(pids(text)?),
         "P" => args.paths.push(raw().into()),
         "q" => args.quiet = args.quiet.saturating_add(1),
         "r" => show.relative_decimals = Some(decimals()?),
@@ -212,8 +212,13 @@ fn print_and_exit(text: &str) -> ! {
     std::process::exit(std::io::stdout().write_all(text.as_bytes()).is_err().into())
 }
 
-fn pids(text: &str) -> Result<Ids> {
-    crate::cli::values::ids(text).map_err(|_| anyhow!("Invalid process id: '{text}'"))
+fn pids(text: &str) -> Result<Vec<u32>> {
+    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    let id = |word: &str| {
+        let id = word.parse().ok().filter(|id| (1..=i32::MAX as u32).contains(id));
+        id.ok_or_else(|| anyhow!("Invalid process id: '{word}'"))
+    };
+    words.map(id).collect()
 }
 
 /// A name, or `UID:GID`, which has no name and no other groups.

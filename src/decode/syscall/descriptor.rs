@@ -3,7 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 
 use linux_raw_sys::general::{
-    ANON_INODE_FS_MAGIC, AT_FDCWD, PID_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC, TMPFS_MAGIC,
+    ANON_INODE_FS_MAGIC, AT_FDCWD, NSFS_MAGIC, PID_FS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC,
+    TMPFS_MAGIC,
 };
 
 use super::arguments::LONGEST_PATH;
@@ -153,6 +154,9 @@ fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Descriptio
         },
         PIPEFS_MAGIC => plain(format!("pipe:[{}]", file.inode).into_bytes()),
         ANON_INODE_FS_MAGIC => plain([b"anon_inode:", path.get(1..)?].concat()),
+        NSFS_MAGIC if file.anonymous_state().is_some() => {
+            plain([path.get(1..)?, format!(":[{}]", file.inode).as_bytes()].concat())
+        }
         PID_FS_MAGIC => plain(b"anon_inode:[pidfd]".to_vec()),
         _ if file.flags & Descriptor::WHOLE_PATH == 0
             || (unmounted && file.filesystem != TMPFS_MAGIC) =>
@@ -165,7 +169,10 @@ fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Descriptio
                 libc::S_IFBLK => Some("block"),
                 _ => None,
             };
-            let device = |kind| format!("{kind} {}:{}", file.device >> 20, file.device & 0xf_ffff);
+            let terminal = file.anonymous_state().filter(|_| matches!(detail, Detail::Chosen(_)));
+            let terminal = terminal.map_or(String::new(), |index| format!(" @/dev/pts/{index}"));
+            let device =
+                |kind| format!("{kind} {}:{}{terminal}", file.device >> 20, file.device & 0xf_ffff);
             Description {
                 is_path: true,
                 deleted: unmounted || file.flags & Descriptor::DELETED != 0,

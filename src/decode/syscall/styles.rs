@@ -3,7 +3,7 @@
 use super::{Invocation, Options};
 use crate::abi::names::signal as signal_names;
 use crate::abi::{self, Content, Type};
-use crate::model::{CallEntry, Field, Outcome, Syscall, Value};
+use crate::model::{CallEntry, Field, Outcome, Syscall, Tampering, Value};
 use crate::spec::CallStyle;
 
 const RAW_NAMES: [&str; 6] = ["arg1", "arg2", "arg3", "arg4", "arg5", "arg6"];
@@ -42,6 +42,13 @@ pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: Cal
     (notes.abi, notes.number, notes.is_x32) = (entry.abi, invocation.entry.number, x32.is_some());
     notes.read(entry.copied);
     invocation.exit.iter().for_each(|exit| notes.read(exit.copied));
+    if let Some(exit) = invocation.exit
+        && notes.tampering.has(Tampering::SUCCESS)
+        && abi::errno::of_result(exit.result).is_some()
+    {
+        let value = Value::Uint(exit.result as u64 & u64::MAX >> (64 - 8 * entry.abi.word_size()));
+        call.outcome = Outcome::Returned { number: exit.result, value, details: Vec::new() };
+    }
     call
 }
 

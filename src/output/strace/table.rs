@@ -55,6 +55,10 @@ impl TableColumn {
         Self::Name,
     ];
 
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        COLUMNS.iter().map(|(.., names)| names[0])
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         let name = name.trim().to_ascii_lowercase().replace('_', "-");
         COLUMNS.iter().find(|(.., names)| names.contains(&name.as_str())).map(|found| found.0)
