@@ -47,16 +47,19 @@ pub fn interruption(text: &str) -> Result<Interruption, String> {
     one_of(text, &ways)
 }
 
+/// Gives the style for so many decimals. None shows no time.
+type TimeFormat = Option<fn(u32) -> TimeStyle>;
+
 /// What one or more `--timestamps` have said.
 #[derive(Clone, Copy, Default)]
 pub struct Timestamps {
-    style: Option<Option<fn(u32) -> TimeStyle>>,
+    style: Option<TimeFormat>,
     decimals: Option<u32>,
 }
 
 impl Timestamps {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let styles: [(_, Option<fn(u32) -> TimeStyle>); 3] = [
+        let styles: [(_, TimeFormat); 3] = [
             ("none", None),
             ("time", Some(TimeStyle::TimeOfDay)),
             ("unix", Some(TimeStyle::SinceEpoch)),
