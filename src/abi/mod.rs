@@ -21,5 +21,5 @@ pub mod uring;
 pub mod x32;
 
 pub use class::Classes;
-pub use table::{NUMBERS, calls, lookup};
+pub use table::{NUMBERS, calls, lookup, packed_call};
 pub use types::*;

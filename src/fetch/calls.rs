@@ -111,6 +111,15 @@ impl CallPrograms {
                     fetch.command_position = commands.position as u8;
                     fetch.command_mask = commands.mask;
                 }
+                if call.name == "socketcall" {
+                    fetch.command_mask = u32::MAX;
+                    for (command, programs) in super::socketcall::programs(copying) {
+                        all.by_command.insert(
+                            (index as u64) << 32 | command,
+                            programs.map(|it| all.code.add(&it)),
+                        );
+                    }
+                }
             }
             fetch.is_selected = 1;
             fetch.starts_program = call.is_some_and(|call| call.starts_program()).into();

@@ -15,6 +15,7 @@ mod limits;
 mod messages;
 mod pointees;
 mod program;
+mod socketcall;
 mod table;
 #[cfg(test)]
 pub mod testing;

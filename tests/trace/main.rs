@@ -30,6 +30,7 @@ mod launch;
 mod loss;
 mod manual;
 mod markers;
+mod network;
 mod odd_stacks;
 mod options;
 mod perf_files;

@@ -25,6 +25,8 @@ pub enum NetNotation {
     Protocol,
     /// A constant, where those without a name have a sign.
     SignedName(&'static Names),
+    /// A socket's type, and flags.
+    SocketType,
     /// Hundredths of a second.
     Ticks,
     Milliseconds,
@@ -123,7 +125,7 @@ pub fn protocol_type(family: i32) -> Type {
         libc::AF_NFC => &names::NFC_SOCKET_PROTOCOL,
         AF_KCM => &names::KCM_PROTOCOL,
         AF_SMC => &names::SMC_PROTOCOL,
-        _ => return UINT,
+        _ => return ULONG,
     })
 }
 

@@ -13,6 +13,8 @@ use crate::abi::short::*;
 use crate::model::Names;
 
 const ICMP_FILTER: u32 = 1;
+/// Its options go by the family's number.
+const VSOCK_LEVEL: u32 = 40;
 const TCP_AO_ADD_KEY: u32 = 38;
 const TIPC_IMPORTANCE: u32 = 127;
 const TIPC_GROUP_JOIN: u32 = 135;
@@ -77,6 +79,7 @@ pub fn option_names(level: u32, is_get: bool) -> &'static [&'static Names] {
         (SOL_KCM, _) => tables!(KCM_OPTION),
         (SOL_TLS, _) => tables!(TLS_OPTION),
         (SOL_XDP, _) => tables!(XDP_OPTION),
+        (VSOCK_LEVEL, _) => tables!(VSOCK_OPTION),
         _ => &[],
     }
 }

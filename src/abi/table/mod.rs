@@ -22,6 +22,8 @@ use crate::model::Abi;
 /// Every call's number is below this.
 pub const NUMBERS: u32 = 640;
 
+pub use net::packed_call;
+
 static FAMILIES: [&[Call]; 8] = [
     file::CALLS,
     io::CALLS,

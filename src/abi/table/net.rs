@@ -7,8 +7,8 @@ use crate::abi::short::*;
 use crate::abi::socket::{NetNotation, notation};
 
 const FAMILY: Type = one_of(&names::FAMILY);
-const SOCKET_TYPE: Type = flags(&names::TYPE_AND_FLAGS);
-const PROTOCOL: Type = notation(Width::Int, NetNotation::Protocol);
+const SOCKET_TYPE: Type = notation(Width::Int, NetNotation::SocketType);
+const PROTOCOL: Type = notation(Width::Long, NetNotation::Protocol);
 const LEVEL: Type = one_of(&names::LEVEL);
 const SET_OPTION: Type = notation(Width::Int, NetNotation::SetOptionName);
 const GET_OPTION: Type = notation(Width::Int, NetNotation::GetOptionName);
@@ -25,7 +25,7 @@ const fn address_out(size: usize) -> Type {
 
 pub const CALLS: &[Call] = calls! {
     socket [NET] (domain: FAMILY, r#type: SOCKET_TYPE, protocol: PROTOCOL) -> NEW_FD;
-    socketpair [NET] (domain: FAMILY, r#type: SOCKET_TYPE, protocol: PROTOCOL, sv: output(&FD_PAIR));
+    socketpair [NET] (domain: FAMILY, r#type: SOCKET_TYPE, protocol: ULONG, sv: output(&FD_PAIR));
     bind [NET] (sockfd: FD, addr: address_in(2), addrlen: INT);
     connect [NET] (sockfd: FD, addr: address_in(2), addrlen: INT);
     listen [NET] (sockfd: FD, backlog: INT);
@@ -43,3 +43,15 @@ pub const CALLS: &[Call] = calls! {
     setsockopt [NET] (sockfd: FD, level: LEVEL, optname: SET_OPTION, optval: Buffer(In, Count::Argument(4), Content::SocketOption), optlen: INT);
     getsockopt [NET] (sockfd: FD, level: LEVEL, optname: GET_OPTION, optval: Buffer(Out, Count::Pointed(4), Content::SocketOption), optlen: SIZE);
 };
+
+/// These exist only as cases of i386's `socketcall`.
+const PACKED_ONLY: &[Call] = calls! {
+    send [NET] (sockfd: FD, buf: Buffer(In, Count::Argument(2), Content::SocketData), len: ULONG, flags: FLAGS);
+    recv [NET] (sockfd: FD, buf: Buffer(Out, Count::Result(2), Content::SocketData), len: ULONG, flags: FLAGS);
+};
+
+/// The call that `socketcall` makes for this number, with its arguments packed in an array.
+pub fn packed_call(number: u64) -> Option<&'static Call> {
+    let name = names::SOCKET_CALL.find(number)?.strip_prefix("SYS_")?;
+    CALLS.iter().chain(PACKED_ONLY).find(|call| call.name.eq_ignore_ascii_case(name))
+}

@@ -59,6 +59,9 @@ impl<'a> Decoder<'a> {
         address: u64,
         count: usize,
     ) -> Value {
+        if address == 0 {
+            return Value::Address(0);
+        }
         let word = self.word();
         let done = self.success().unwrap_or(0) as usize;
         let (count, memory) = match direction {

@@ -79,8 +79,20 @@ impl Invocation<'_> {
 
 /// The outcome is `Pending` where there is no exit.
 pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
+    match socket::unpack(invocation) {
+        Some((call, unpacked)) => {
+            Syscall { name: call.name.into(), ..decode_as(Some(call), &unpacked, options) }
+        }
+        None => decode_as(
+            abi::lookup(invocation.entry.abi, invocation.entry.number),
+            invocation,
+            options,
+        ),
+    }
+}
+
+fn decode_as(call: Option<&abi::Call>, invocation: &Invocation<'_>, options: Options) -> Syscall {
     let entry = &invocation.entry;
-    let call = abi::lookup(entry.abi, entry.number);
     let signature = call.map(|call| call.signature(&entry.registers));
     let decoder = Decoder::new(invocation, signature, options);
     let (mut args, inputs) = match call {

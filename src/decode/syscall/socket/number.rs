@@ -2,6 +2,7 @@
 
 use super::Decoder;
 use crate::abi::Width;
+use crate::abi::names::net as names;
 use crate::abi::socket::{self as tables, NetNotation, Spelling};
 use crate::decode::syscall::number::errno;
 use crate::model::{Names, Value};
@@ -45,6 +46,7 @@ impl Decoder<'_> {
                     unnamed.commented(format!("{}???", names.prefix()))
                 }
             }
+            NetNotation::SocketType => socket_type(bits),
             NetNotation::Ticks | NetNotation::Milliseconds if bits == 0 => Value::Uint(0),
             NetNotation::Ticks => {
                 Value::Uint(bits).commented(format!("{}.{:02} s", bits / 100, bits % 100))
@@ -71,6 +73,19 @@ fn padded(bits: u64, width: usize) -> Value {
     } else {
         format!("{bits:#0width$x}")
     })
+}
+
+fn socket_type(bits: u64) -> Value {
+    const TYPE_BITS: u64 = 0xf;
+    let (kind, flags) = (bits & TYPE_BITS, bits & !TYPE_BITS);
+    let parts = match names::SOCKET_TYPE.find(kind) {
+        Some(_) => [Value::constant(kind, &names::SOCKET_TYPE)]
+            .into_iter()
+            .chain((flags != 0).then_some(Value::Flags(flags, &names::SOCKET_FLAGS)))
+            .collect(),
+        None => vec![Value::Flags(bits, &names::SOCKET_FLAGS)],
+    };
+    Value::Union(parts)
 }
 
 fn spelled(bits: u64, style: Spelling) -> Value {

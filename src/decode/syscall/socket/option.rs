@@ -41,7 +41,9 @@ impl<'a> Decoder<'a> {
                 whole(kind)
             }
             OptionValue::Number(_) if size > 0 || !is_get => bytes(ByteStyle::Binary),
-            OptionValue::Instructions => Some(self.socket_filter(address, size, memory)),
+            OptionValue::Instructions if size > 0 => {
+                Some(self.socket_filter(address, size, memory))
+            }
             _ if size == 0 || is_negative => return Value::Address(address),
             OptionValue::Partial(kind) => {
                 memory.exactly(address, size).map(|bytes| self.partial(&kind, bytes))
