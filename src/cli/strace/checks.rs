@@ -20,12 +20,12 @@ pub(super) fn complete(args: &mut TraceArgs, given: Given) -> Result<()> {
     } else if given.old_follow {
         note("deprecated option -F ignored");
     }
-    let is_separated_by_name = args.strace.output_separately;
+    let is_separated_alone = args.strace.output_separately && args.follow == 0 && args.no_inherit;
     args.no_inherit &= args.follow == 0;
     args.settle_shorthands();
     refuse_combinations(args, &given)?;
     drop_seccomp_if_unfit(args, &given);
-    warn_of_idle_options(args, &given, is_separated_by_name);
+    warn_of_idle_options(args, &given, is_separated_alone);
     set_defaults(args);
     resolve_paths(args);
     attach(args, &given.pids)
@@ -108,7 +108,7 @@ fn drop_seccomp_if_unfit(args: &mut TraceArgs, given: &Given) {
     args.strace.kill_on_exit |= args.seccomp;
 }
 
-fn warn_of_idle_options(args: &TraceArgs, given: &Given, is_separated_by_name: bool) {
+fn warn_of_idle_options(args: &TraceArgs, given: &Given, is_separated_alone: bool) {
     let (strace, show) = (&args.strace, &args.show);
     if strace.sort_key.is_some() && args.summary().is_none() {
         note(format_args!("-S/--summary-sort-by has no effect without {SUMMARIES}"));
@@ -125,10 +125,8 @@ fn warn_of_idle_options(args: &TraceArgs, given: &Given, is_separated_by_name: b
     for (_, name) in of_lines.into_iter().filter(|(is_given, _)| *is_given && args.summary_only) {
         note(format_args!("{name} has no effect with -c/--summary-only"));
     }
-    let of_files = [
-        (is_separated_by_name, "--output-separately"),
-        (strace.appends, "-A/--output-append-mode"),
-    ];
+    let of_files =
+        [(is_separated_alone, "--output-separately"), (strace.appends, "-A/--output-append-mode")];
     for (_, name) in of_files.into_iter().filter(|(is_given, _)| *is_given && args.output.is_none())
     {
         note(format_args!("{name} has no effect without -o/--output"));
