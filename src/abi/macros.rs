@@ -5,9 +5,13 @@
 /// the table's name is what stands before `???` for a value without a name.
 macro_rules! names {
     ($($table:ident $($label:literal)?: [$($name:ident $(= $value:literal)? $(in $mask:expr)?),* $(,)?];)*) => {$(
-        pub static $table: $crate::model::Names = $crate::model::Names(&[$($crate::model::Name::label($label),)? $(
-            names!(@name stringify!($name), names!(@value $name $($value)?) $(, $mask)?)
-        ),*]);
+        // A constant can be borrowed within other constants, and the static keeps its names in one place.
+        pub const $table: $crate::model::Names = {
+            static SHARED: $crate::model::Names = $crate::model::Names(&[$($crate::model::Name::label($label),)? $(
+                names!(@name stringify!($name), names!(@value $name $($value)?) $(, $mask)?)
+            ),*]);
+            $crate::model::Names(SHARED.0)
+        };
     )*};
     (@value $name:ident) => { $name as u32 as u64 };
     (@value $name:ident $value:literal) => { $value };

@@ -1,6 +1,6 @@
 //! The language that arguments and structures are described in.
 
-use super::Classes;
+use super::{Classes, Growth, Part, Selector};
 use crate::arch;
 use crate::model::{Abi, Names};
 
@@ -45,6 +45,10 @@ pub enum Returns {
     As(Style),
     /// The number, then what it means.
     Explained(&'static str, Style),
+    /// The same with the number in hexadecimal.
+    Hexadecimal(&'static str, Style),
+    /// The number, then the entry that `set_thread_area` took.
+    ThreadArea,
     /// Which descriptors `poll` or `select` found ready.
     Readiness,
     Time,
@@ -59,6 +63,17 @@ pub enum Type {
     Unused,
     /// Shown with its name.
     Labelled(&'static Type),
+    /// An argument in the register at this position, wherever it stands among the others.
+    At(usize, &'static Type),
+    /// A pointer to a structure whose fields are the real arguments.
+    Spread(&'static Type),
+    /// The case that the selector picks, or else the last type. In a structure it is a union, as
+    /// `Switch` is.
+    Choice(Selector, &'static [(u64, Type)], &'static Type),
+    /// The same with two cases: for a selector that is not zero, and for one that is.
+    Either(Selector, &'static Type, &'static Type),
+    /// The native type, then the 32-bit one.
+    PerAbi(&'static Type, &'static Type),
 
     Struct(&'static [Member]),
     Array(&'static Type, usize),
@@ -67,7 +82,10 @@ pub enum Type {
     /// A structure with a decoder of its own: its native size, then its 32-bit one.
     Custom(Shape, usize, usize),
 
-    /// This and the next six are only for fields. It is shown only if it is not zero.
+    /// A structure whose fields are shown in this order. Those that are not named come last.
+    Ordered(&'static Type, &'static [&'static str]),
+
+    /// The types from here to `Wide` are only for fields. This one is shown only if it is not zero.
     IfSet(&'static Type),
     /// Shown only with `abbrev=none`. Otherwise the structure ends in `...`.
     Unabridged(&'static Type),
@@ -78,6 +96,23 @@ pub enum Type {
     Switch(&'static str, &'static [(u64, Type)], &'static Type),
     /// Bit-fields from the lowest on, each with its name, its width and its style.
     Bits(Width, &'static [(&'static str, u32, Style)]),
+    /// The same, but a clear flag is shown only with `abbrev=none`.
+    SetBits(Width, &'static [(&'static str, u32, Style)]),
+    /// A field of a packed structure.
+    Unaligned(&'static Type),
+    /// Shown as given, and as the call left it if that differs.
+    Changing(&'static Type),
+    /// A number that is shown under this label, in a comment on the field before it.
+    Aside(&'static str, &'static Type),
+    /// Takes no room. The fields after it exist if the structure has more bytes than this, and any
+    /// that it ends before are zero.
+    Since(usize),
+    /// Takes no room, and heads the structure of an `Extensible`.
+    Grows(Growth),
+    /// What a pointer of this type would lead to, but at the structure's end and with no room in it.
+    Inline(&'static Type),
+    /// A pointer whose address is shown in a comment on what it leads to.
+    Located(&'static Type),
     /// An array that ends a structure, and takes no room in it.
     Tail(&'static Type, Count),
     /// One of the pointers below, in 64 bits whatever the ABI.
@@ -104,8 +139,6 @@ pub enum Type {
     Messages(Direction, usize),
     /// No argument, but the signal frame at the stack pointer.
     SignalFrame,
-    /// A pointer to a structure of this type, whose pointer at this word leads to a second type.
-    Indirect(Direction, &'static Type, usize, &'static Type),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,6 +163,9 @@ pub enum Style {
     FileMode,
     Fd,
     DirFd,
+    /// These two are the same, unless the number has one of these names.
+    FdOr(&'static Names),
+    DirFdOr(&'static Names),
     /// A user or group, where all ones means none.
     Id,
     Signal,
@@ -139,18 +175,30 @@ pub enum Style {
     MaybeEnum(&'static Names),
     NamedOrHex(&'static Names),
     Flags(&'static Names),
-    /// Flags above nine permission bits.
-    FlagsAndMode(&'static Names),
-    /// One of the call's [`Commands`].
-    Command,
+    /// Flags whose unknown bits need no comment.
+    BareFlags(&'static Names),
+    /// As `Enum`, but a number without a name is in decimal.
+    DecimalEnum(&'static Names),
+    NamedOrUnsigned(&'static Names),
+    /// A number of this style, with its name in a comment.
+    Noted(&'static Style, &'static Names),
+    /// A number in hexadecimal, with this comment.
+    Remarked(&'static str),
+    /// Hexadecimal with at least so many characters.
+    Padded(usize),
+    Parts(&'static [Part]),
     Special(Notation),
 }
 
 /// Numbers with a decoder of their own.
 #[derive(Clone, Copy, Debug)]
 pub enum Notation {
+    BpfCode,
     CloneFlags,
+    /// An error number where it is positive.
     Errno,
+    /// An error number where it is negative.
+    NegatedErrno,
     FutexOperation,
     FutexWakeOperation,
     /// The offset of `_llseek`.
@@ -158,21 +206,42 @@ pub enum Notation {
     Interface,
     IoctlRequest,
     IoPriority,
+    KernelVersion,
     Limit,
     MapFlags,
+    MemoryPolicy,
     Net(super::socket::NetNotation),
+    /// A position in a file, which is never negative.
+    Offset,
     PageOffset,
     Personality,
+    QuotaCommand,
+    Scheduler,
     Seconds,
+    SignalHandler,
+    SignalMask,
+    Skid,
+    StateComponents,
+    Ticks,
+    /// An offset in `struct user`.
+    UserOffset,
+    /// A descriptor in 64 bits, which is a plain number if it fits no `int`.
+    WideFd,
     WaitStatus,
 }
 
 /// Structures with a decoder of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
-    Capabilities,
+    /// An instruction of classic BPF.
+    SeccompFilter,
+    OldSigAction,
+    OldStat,
+    SchedParam,
+    StatxTime,
     EpollEvent,
     FileTimespec,
+    FileTimespec64,
     FileTimeval,
     Ipv4,
     Ipv6,
@@ -200,6 +269,8 @@ pub enum Direction {
     OutIfInterrupted,
     /// Shown as given, and as changed if it was.
     InOut,
+    /// Shown as given, and as a call that succeeds left it.
+    Exchanged,
     /// Shown as the kernel filled it in, or as given if the call failed.
     Completed,
     /// Shown as given; what the kernel leaves there is part of the result.
@@ -215,6 +286,18 @@ pub enum Count {
     Field(&'static str),
     /// The call's result, but no more than the argument at this position.
     Result(usize),
+    /// The size of the capability sets, by the version in the first argument's header.
+    Capabilities,
+    /// The call's result.
+    Results,
+    /// The argument at this position. Beyond the second number, the pointer is not followed.
+    AtMost(usize, usize),
+    /// The `int` at this offset in what the argument at this position points to.
+    Stored(usize, usize),
+    /// How many pages this argument's number of bytes takes.
+    Pages(usize),
+    /// How many words hold one bit fewer than this argument's number.
+    Nodes(usize),
     /// The `int` that the argument at this position points to.
     Pointed(usize),
     /// A bit for each of this argument's number, in whole words.
@@ -232,7 +315,22 @@ pub enum Content {
     SocketData,
     /// Names that each end in NUL, unless the call only asks for their size.
     NameList,
-    NodeMask,
+    /// Data without the NUL that may end it.
+    String,
+    /// A string in room of this size.
+    Terminated,
+    Capabilities,
+    FileHandle,
+    /// Those of extended BPF.
+    Instructions,
+    KeyFeatures,
+    MountStatus,
+    RingProbe,
+    RingWorkers,
+    SecurityContext,
+    SecurityContexts,
+    /// What `ptrace` tells of a system call.
+    SyscallInfo,
     SocketAddress,
     SocketOption,
     CloneArguments,
@@ -268,10 +366,19 @@ impl Type {
             Self::When(_, _, inner)
             | Self::IfSet(inner)
             | Self::Unabridged(inner)
+            | Self::Changing(inner)
+            | Self::Aside(_, inner)
+            | Self::Unaligned(inner)
+            | Self::Ordered(inner, _)
+            | Self::Located(inner)
             | Self::Returned(inner) => inner.size(abi),
-            Self::Switch(..) => self.cases().map(|case| case.size(abi)).max().unwrap_or(0),
-            Self::Bits(width, _) => width.size(abi),
-            Self::Tail(..) | Self::Unused => 0,
+            Self::PerAbi(native, _) if abi == Abi::Native => native.size(abi),
+            Self::PerAbi(_, compat) => compat.size(abi),
+            Self::Switch(..) | Self::Choice(..) | Self::Either(..) => {
+                self.cases().map(|case| case.size(abi)).max().unwrap_or(0)
+            }
+            Self::Bits(width, _) | Self::SetBits(width, _) => width.size(abi),
+            Self::Tail(..) | Self::Inline(_) | Self::Since(_) | Self::Grows(_) | Self::Unused => 0,
             Self::Wide(_) => 8,
             Self::Custom(_, native, _) if abi == Abi::Native => native,
             Self::Custom(_, _, compat) => compat,
@@ -288,20 +395,37 @@ impl Type {
             | Self::Tail(inner, _)
             | Self::IfSet(inner)
             | Self::Unabridged(inner)
+            | Self::Changing(inner)
+            | Self::Ordered(inner, _)
             | Self::Returned(inner) => inner.alignment(abi),
-            Self::Switch(..) => self.cases().map(|case| case.alignment(abi)).max().unwrap_or(1),
-            Self::Chars(_) | Self::Unused | Self::Custom(Shape::Net(_), ..) => 1,
+            Self::PerAbi(native, _) if abi == Abi::Native => native.alignment(abi),
+            Self::PerAbi(_, compat) => compat.alignment(abi),
+            Self::Switch(..) | Self::Choice(..) | Self::Either(..) => {
+                self.cases().map(|case| case.alignment(abi)).max().unwrap_or(1)
+            }
+            Self::Chars(_)
+            | Self::Unaligned(_)
+            | Self::Inline(_)
+            | Self::Since(_)
+            | Self::Grows(_)
+            | Self::Unused => 1,
+            Self::Custom(Shape::Net(_), ..) => 1,
             Self::Custom(..) => 4,
             _ => self.size(abi).min(arch::max_alignment(abi)),
         }
     }
 
-    fn cases(&self) -> impl Iterator<Item = &'static Type> {
-        let (cases, other) = match *self {
-            Self::Switch(_, cases, other) => (cases, Some(other)),
-            _ => (&[][..], None),
+    pub(super) fn cases(&self) -> impl Iterator<Item = &'static Type> {
+        let (cases, others) = match *self {
+            Self::Switch(_, cases, other) | Self::Choice(_, cases, other) => {
+                (cases, [Some(other), None])
+            }
+            Self::Either(_, first, second) | Self::PerAbi(first, second) => {
+                (&[][..], [Some(first), Some(second)])
+            }
+            _ => (&[][..], [None; 2]),
         };
-        cases.iter().map(|(_, case)| case).chain(other)
+        cases.iter().map(|(_, case)| case).chain(others.into_iter().flatten())
     }
 
     /// Whether any type that is stored within it passes `test`, itself included.
@@ -315,6 +439,13 @@ impl Type {
                 | Self::Unabridged(inner)
                 | Self::Returned(inner)
                 | Self::Tail(inner, _)
+                | Self::Changing(inner)
+                | Self::Ordered(inner, _)
+                | Self::Inline(inner)
+                | Self::Located(inner)
+                | Self::Unaligned(inner)
+                | Self::At(_, inner)
+                | Self::Spread(inner)
                 | Self::Wide(inner) => inner.holds(test),
                 _ => self.cases().any(|case| case.holds(test)),
             }
@@ -341,7 +472,10 @@ impl Type {
             Self::List(_, _, Count::Field(name))
             | Self::Buffer(_, Count::Field(name), _)
             | Self::Tail(_, Count::Field(name)) => Some(name),
-            Self::Wide(inner) => inner.counting_field(),
+            Self::Extensible(_, kind, Count::Field(name)) => {
+                kind.members().iter().all(|member| member.name != name).then_some(name)
+            }
+            Self::Wide(inner) | Self::Inline(inner) => inner.counting_field(),
             _ => None,
         }
     }
@@ -349,6 +483,12 @@ impl Type {
     /// Whether showing it must wait for the call's exit.
     pub fn is_output(&self) -> bool {
         match *self {
+            Self::Pointer(_, target) | Self::Extensible(_, target, _)
+                if target.waits_for_exit() =>
+            {
+                true
+            }
+            Self::Either(Selector::Success, ..) => true,
             Self::Pointer(direction, _)
             | Self::Extensible(direction, ..)
             | Self::List(direction, ..)
@@ -359,6 +499,11 @@ impl Type {
             Self::Ioctl(argument) => argument.is_output(),
             _ => false,
         }
+    }
+
+    /// Whether any of its fields, or what one leads to, is written by the call.
+    fn waits_for_exit(&self) -> bool {
+        self.holds(&|it| matches!(it, Self::Returned(_) | Self::Changing(_)) || it.is_output())
     }
 
     pub fn holds_socket_data(&self) -> bool {
@@ -372,6 +517,7 @@ impl Type {
     pub fn registers(&self, abi: Abi) -> usize {
         match self {
             Self::Int(Width::Quad, _) if abi == Abi::Compat => 2,
+            Self::At(..) => 0,
             _ => 1,
         }
     }
@@ -386,10 +532,16 @@ pub fn offsets(members: &[Member], abi: Abi) -> impl Iterator<Item = (usize, &Me
     })
 }
 
-/// The offset and the size of a structure's field.
+/// The offset and the size of a structure's field, which a case of a union may lend it.
 pub fn field_place(members: &[Member], name: &str, abi: Abi) -> Option<(usize, usize)> {
-    let (at, member) = offsets(members, abi).find(|(_, member)| member.name == name)?;
-    Some((at, member.kind.size(abi).min(8)))
+    let own = offsets(members, abi).find(|(_, member)| member.name == name);
+    own.map(|(at, member)| (at, member.kind.size(abi).min(8))).or_else(|| {
+        offsets(members, abi).find_map(|(start, union)| {
+            let (at, size) =
+                union.kind.cases().find_map(|case| field_place(case.members(), name, abi))?;
+            Some((start + at, size))
+        })
+    })
 }
 
 /// The arguments and result of a call, once its command is known.
@@ -405,10 +557,17 @@ impl Signature {
     /// Each argument with the position of its first register.
     pub fn args(&self, abi: Abi) -> impl Iterator<Item = (usize, &'static Member)> + use<> {
         self.shared.iter().chain(self.specific).scan(0, move |next, member| {
-            let position = *next;
+            let position = if let Type::At(position, _) = member.kind { position } else { *next };
             *next += member.kind.registers(abi);
             Some((position, member))
         })
+    }
+
+    /// A bit for each register that holds a number as wide as itself.
+    pub fn long_arguments(&self, abi: Abi) -> u8 {
+        let long =
+            self.args(abi).filter(|(_, member)| matches!(member.kind, Type::Int(Width::Long, _)));
+        long.fold(0, |bits, (position, _)| bits | 1 << position)
     }
 }
 
@@ -452,79 +611,11 @@ pub const fn member_name(identifier: &'static str) -> &'static str {
     }
 }
 
-/// Short names for the tables.
-#[allow(unused_imports)]
-pub mod short {
-    pub use super::Direction::{
-        Completed, In, InOut, Out, OutIfInterrupted, OutIfPositive, Updated,
-    };
-    pub use super::Type::{
-        Arguments, Array, Bits, Buffer, Chars, Custom, Environment, Extensible, IfSet, Indirect,
-        Label, Labelled, List, Message, Messages, Path, Pointer, Returned, SignalFrame, Struct,
-        Switch, Tail, Text, Truncated, Unabridged, Unused, Vector, When, Wide,
-    };
-    use super::Width::{Byte, Int, Long, Quad, Short};
-    pub use super::{Content, Count, Notation, Returns, Shape, Style, Type, Width};
-    use crate::model::Names;
-
-    pub const U8: Type = Type::Int(Byte, Style::Unsigned);
-    pub const SHORT: Type = Type::Int(Short, Style::Signed);
-    pub const U16: Type = Type::Int(Short, Style::Unsigned);
-    pub const INT: Type = Type::Int(Int, Style::Signed);
-    pub const UINT: Type = Type::Int(Int, Style::Unsigned);
-    pub const LONG: Type = Type::Int(Long, Style::Signed);
-    pub const ULONG: Type = Type::Int(Long, Style::Unsigned);
-    pub const I64: Type = Type::Int(Quad, Style::Signed);
-    pub const U64: Type = Type::Int(Quad, Style::Unsigned);
-    pub const HEX: Type = Type::Int(Int, Style::Hex);
-    pub const HEX_LONG: Type = Type::Int(Long, Style::Hex);
-    pub const HEX64: Type = Type::Int(Quad, Style::Hex);
-    pub const ADDRESS: Type = Type::Int(Long, Style::Address);
-    pub const FD: Type = Type::Int(Int, Style::Fd);
-    pub const DIRFD: Type = Type::Int(Int, Style::DirFd);
-    pub const MODE: Type = Type::Int(Short, Style::Mode);
-    pub const ID: Type = Type::Int(Int, Style::Id);
-    pub const SIGNO: Type = Type::Int(Int, Style::Signal);
-    pub const COMMAND: Type = Type::Int(Int, Style::Command);
-    pub const CLOCK_ID: Type = one_of(&crate::abi::names::system::CLOCKS);
-    pub const NEW_FD: Returns = Returns::As(Style::Fd);
-    pub const NEW_ADDRESS: Returns = Returns::As(Style::Hex);
-
-    pub const fn flags(names: &'static Names) -> Type {
-        Type::Int(Int, Style::Flags(names))
-    }
-
-    pub const fn flags_of(width: Width, names: &'static Names) -> Type {
-        Type::Int(width, Style::Flags(names))
-    }
-
-    pub const fn one_of(names: &'static Names) -> Type {
-        Type::Int(Int, Style::Enum(names))
-    }
-
-    pub const fn enum_of(width: Width, names: &'static Names) -> Type {
-        Type::Int(width, Style::Enum(names))
-    }
-
-    pub const fn special(width: Width, notation: Notation) -> Type {
-        Type::Int(width, Style::Special(notation))
-    }
-
-    pub const fn input(target: &'static Type) -> Type {
-        Pointer(In, target)
-    }
-
-    pub const fn output(target: &'static Type) -> Type {
-        Pointer(Out, target)
-    }
-
-    /// Bytes to the kernel, as many as the argument at `size` says.
-    pub const fn data_in(size: usize) -> Type {
-        Buffer(In, Count::Argument(size), Content::Data)
-    }
-
-    /// Bytes from the kernel, into room for as many as the argument at `size` says.
-    pub const fn data_out(size: usize) -> Type {
-        Buffer(Out, Count::Result(size), Content::Data)
-    }
+/// That of this machine, which `mincore` counts in.
+pub fn page_size() -> u64 {
+    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
+    size.ok().flatten().map_or(4096, |size| size as u64)
 }
+
+/// The versions of `capget` and `capset` with 64 capabilities. Any other has 32.
+pub const WIDE_CAPABILITIES: [u32; 2] = [0x2007_1026, 0x2008_0522];

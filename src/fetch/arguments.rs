@@ -2,11 +2,14 @@
 
 use super::calls::{CallInput, Copying, Moment};
 use super::{Builder, Limits, MOST_BYTES, Number, Op, Program};
-use crate::abi::{Content, Count, Direction, Returns, Signature, Style, Type};
+use crate::abi::{self, Content, Count, Direction, Returns, Selector, Signature, Style, Type};
 use crate::arch;
 use crate::model::{Abi, SlotKind};
 
 const LONGEST_PATH: usize = 4095;
+/// No page is smaller.
+const PAGE: usize = 4096;
+const STATMOUNT_SIZE: u64 = 512;
 pub(super) const LONGEST_ADDRESS: usize = 128;
 pub(super) const UNLIMITED: usize = u32::MAX as usize;
 /// The most strings or buffers copied for one list.
@@ -29,6 +32,10 @@ pub(super) struct Copier {
     pub field: Number,
     /// That of `-s`.
     pub limit: usize,
+    /// The most items of a list.
+    pub most_items: usize,
+    /// A bit for each argument that takes its whole register.
+    long_arguments: u8,
     /// The most bytes of a buffer, which depends on the descriptor that it is for.
     data_limit: Number,
 }
@@ -41,11 +48,16 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
     }
     let data_limit = if copying.whole_data { MOST_BYTES } else { limit }.into();
     let (word, field) = (abi.word_size(), Number::UNKNOWN);
-    let mut copier = Copier { abi, word, moment, copying, field, limit, data_limit };
+    let most_items = if copying.is_unabridged { limit.max(MOST_ITEMS) } else { limit };
+    let long_arguments = signature.long_arguments(abi);
+    let mut copier =
+        Copier { abi, word, moment, copying, field, limit, most_items, long_arguments, data_limit };
     let arguments = || signature.args(abi).map(|(at, member)| (Number::input(at), &member.kind));
     if copying.descriptors && moment == Moment::Entry {
         arguments()
-            .filter(|(_, kind)| matches!(kind, Type::Int(_, Style::Fd | Style::DirFd)))
+            .filter(|(_, kind)| {
+                matches!(kind, Type::Int(_, Style::Fd | Style::DirFd | Style::DirFdOr(_)))
+            })
             .for_each(|(fd, _)| builder.describe(fd));
     }
     if copying.descriptors
@@ -78,7 +90,7 @@ impl Copier {
             Direction::In => &[Moment::Entry, Moment::Retry],
             Direction::Out | Direction::OutIfPositive => &[Moment::Success],
             Direction::OutIfInterrupted => &[Moment::Failure],
-            Direction::InOut | Direction::Completed | Direction::Updated => {
+            Direction::InOut | Direction::Exchanged | Direction::Completed | Direction::Updated => {
                 &[Moment::Entry, Moment::Success]
             }
         };
@@ -103,7 +115,40 @@ impl Copier {
         match count {
             Count::Fixed(count) => count.into(),
             Count::Field(_) => self.field,
-            Count::Argument(at) => builder.compute(Op::And, Number::input(at), UNLIMITED),
+            Count::Argument(at) | Count::AtMost(at, _) if self.long_arguments >> at & 1 == 1 => {
+                builder.compute(Op::Smaller, Number::input(at), UNLIMITED)
+            }
+            Count::Capabilities => {
+                let (version, end) = (builder.load(Number::input(0), 4), builder.label());
+                let size = builder.compute(Op::Add, Number::ZERO, 24);
+                for wide in abi::WIDE_CAPABILITIES {
+                    builder.jump_if(Op::JumpIfEqual, version, wide as usize, end);
+                }
+                builder.set(size, Op::Add, Number::ZERO, 12);
+                builder.place(end);
+                size
+            }
+            Count::Results => builder.compute(Op::Smaller, RESULT, UNLIMITED),
+            Count::Stored(at, offset) => builder.load(Number::input(at).plus(offset as u64), 4),
+            Count::Pages(at) => {
+                let page = abi::page_size();
+                builder.compute(
+                    Op::ShiftRight,
+                    Number::input(at).plus(page - 1),
+                    page.ilog2() as usize,
+                )
+            }
+            Count::Nodes(at) => {
+                let bits = 8 * self.word;
+                builder.compute(
+                    Op::ShiftRight,
+                    Number::input(at).plus(bits as u64 - 2),
+                    bits.ilog2() as usize,
+                )
+            }
+            Count::Argument(at) | Count::AtMost(at, _) => {
+                builder.compute(Op::And, Number::input(at), UNLIMITED)
+            }
             // With MSG_TRUNC the result can exceed the buffer.
             Count::Result(at) => builder.compute(Op::Smaller, RESULT, Number::input(at)),
             Count::Pointed(at) => builder.load(Number::input(at), 4),
@@ -126,6 +171,21 @@ impl Copier {
         let count = self.count(builder, count);
         let size = builder.compute(Op::Multiply, count, item_size);
         builder.bytes(address, size, most_bytes);
+        Self::readable_start(builder, address, size, most_bytes);
+    }
+
+    /// A copy fails as a whole, so the part of an array that lies in its first page is also copied
+    /// by itself.
+    fn readable_start(builder: &mut Builder, address: Number, size: Number, most_bytes: usize) {
+        builder.scoped(|builder| {
+            let (left, is_within) = (builder.compute(Op::And, address, PAGE - 1), builder.label());
+            builder.set(left, Op::Subtract, PAGE.into(), left);
+            builder.jump_if(Op::JumpIfNotBelow, left, size, is_within);
+            builder.jump_if(Op::JumpIfUnknown, size, 0, is_within);
+            builder.jump_if(Op::JumpIfNotBelow, left, most_bytes, is_within);
+            builder.bytes(address, left, UNLIMITED);
+            builder.place(is_within);
+        });
     }
 
     /// What the pointer at `address` points to.
@@ -139,7 +199,26 @@ impl Copier {
         let is_input = self.is_due(Direction::In);
         builder.scoped(|builder| self.copy_beyond(builder, address, kind));
         match *kind {
-            Type::When(_, _, inner) | Type::Labelled(inner) => self.copy(builder, address, inner),
+            Type::When(_, _, inner)
+            | Type::Labelled(inner)
+            | Type::At(_, inner)
+            | Type::Spread(inner) => self.copy(builder, address, inner),
+            Type::Choice(..) | Type::Either(..) | Type::PerAbi(..) => {
+                let select = |builder: &mut Builder, selector| match selector {
+                    Selector::Argument(at, mask) => {
+                        builder.compute(Op::And, Number::input(at), Number::constant(mask))
+                    }
+                    _ => Number::UNKNOWN,
+                };
+                self.for_case(builder, kind, select, |builder, case| match *case {
+                    Type::Int(_, Style::Fd)
+                        if self.copying.descriptors && self.moment == Moment::Entry =>
+                    {
+                        builder.describe(address)
+                    }
+                    _ => self.copy(builder, address, case),
+                })
+            }
             Type::Path | Type::Label if is_input => builder.string(address, LONGEST_PATH),
             Type::Ioctl(argument) => self.ioctl(builder, address, argument),
             Type::Truncated(size) if is_input => builder.string(address, size),
@@ -154,18 +233,33 @@ impl Copier {
             Type::List(direction @ Direction::Updated, item, count) if self.is_due(direction) => {
                 self.array(builder, address, count, item.size(abi), UNLIMITED)
             }
-            Type::List(direction, item, count) if self.is_due(direction) => {
-                self.array(builder, address, count, item.size(abi), limit * item.size(abi))
-            }
+            Type::List(direction, item, count) if self.is_due(direction) => self.array(
+                builder,
+                address,
+                count,
+                item.size(abi),
+                self.most_items * item.size(abi),
+            ),
             Type::Buffer(direction, count, content) => {
                 self.buffer(builder, address, direction, count, content)
             }
             Type::Arguments if is_input => self.strings(builder, address),
             Type::Arguments if self.moment == Moment::Success => self.new_image(builder),
+            Type::Environment if is_input && self.copying.is_unabridged => {
+                self.strings(builder, address)
+            }
             Type::Environment if is_input => _ = self.pointers(builder, address),
             Type::Vector(direction, count) if self.is_due(direction) => {
                 self.vector(builder, address, Number::input(count), total(direction))
             }
+            Type::Vector(_, count) if self.moment == Moment::Failure && kind.is_output() => self
+                .array(
+                    builder,
+                    address,
+                    Count::Argument(count),
+                    2 * word,
+                    self.most_items * 2 * word,
+                ),
             Type::Message(direction) if self.is_due(direction) => {
                 self.message(builder, address, total(direction))
             }
@@ -185,10 +279,6 @@ impl Copier {
                 builder.kind = SlotKind::SignalMask;
                 builder.bytes(top.plus(arch::saved_signal_mask(abi)), 8, UNLIMITED);
             }
-            Type::Indirect(direction, outer, index, inner) if self.is_due(direction) => {
-                builder.bytes(address, outer.size(abi), UNLIMITED);
-                self.indirect(builder, address.plus((index * word) as u64), inner.size(abi));
-            }
             _ => {}
         }
     }
@@ -205,7 +295,30 @@ impl Copier {
             Content::Data | Content::NameList | Content::Binary | Content::SocketData => {
                 self.data_limit
             }
-            Content::SocketAddress | Content::CloneArguments => LONGEST_ADDRESS.into(),
+            Content::String => (self.limit + 1).into(),
+            Content::SocketAddress | Content::FileHandle => LONGEST_ADDRESS.into(),
+            Content::CloneArguments => return self.clone_arguments(builder, address, count),
+            Content::MountStatus if self.moment == Moment::Success => {
+                // The room may be far larger than what the kernel says it has used.
+                builder.load(address, 4).plus(STATMOUNT_SIZE)
+            }
+            Content::Terminated if self.is_due(direction) => {
+                return builder.string(address, self.limit);
+            }
+            Content::RingProbe => {
+                if self.is_due(direction) {
+                    let count = self.count(builder, count);
+                    let size = builder.compute(Op::Multiply, count.plus(2), 8);
+                    builder.bytes(address, size, (2 + 256) * 8);
+                }
+                return;
+            }
+            Content::RingWorkers => {
+                if self.is_due(direction) {
+                    self.array(builder, address, count, 4, 4 * self.most_items);
+                }
+                return;
+            }
             Content::SocketOption => return self.socket_option(builder, address, direction, count),
             _ => UNLIMITED.into(),
         };
@@ -216,10 +329,24 @@ impl Copier {
                 self.readable_part(builder, address, size, limit);
             }
         }
-        if content == Content::CloneArguments && self.moment == Moment::Success {
+    }
+
+    fn clone_arguments(&self, builder: &mut Builder, address: Number, size: Count) {
+        if self.is_due(Direction::InOut) {
+            self.extensible(builder, address, &abi::layouts::CLONE_ARGS, size);
+        }
+        builder.scoped(|builder| {
+            self.copy_beyond(
+                builder,
+                address,
+                &Type::Pointer(Direction::In, &abi::layouts::CLONE_ARGS),
+            )
+        });
+        if self.moment == Moment::Success {
             // The kernel has stored the new pidfd and the new thread's id through these.
-            self.indirect(builder, address.plus(8), 4);
             self.indirect(builder, address.plus(24), 4);
+            let pidfd = builder.load(address.plus(8), 8);
+            self.copy(builder, pidfd, &Type::Pointer(Direction::Out, &abi::short::FD));
         }
     }
 
@@ -241,7 +368,7 @@ impl Copier {
     fn strings(&self, builder: &mut Builder, list: Number) {
         let (word, limit, size) = (self.word, self.limit, self.pointers(builder, list));
         let count = builder.compute(Op::ShiftRight, size, word.ilog2() as usize);
-        builder.set(count, Op::Smaller, count, limit.min(MOST_ITEMS));
+        builder.set(count, Op::Smaller, count, self.most_items.min(MOST_ITEMS));
         builder.for_each(count, |builder, index, _| {
             let pointer = builder.item(list, index, word);
             builder.load_into(pointer, pointer, word);
@@ -269,9 +396,10 @@ impl Copier {
     /// An iovec array, and the start of each buffer that holds some of the `total` bytes.
     pub fn vector(&self, builder: &mut Builder, address: Number, count: Number, total: Number) {
         let word = self.word;
-        let count = builder.compute(Op::Smaller, count, self.limit.min(MOST_ITEMS));
+        let count = builder.compute(Op::Smaller, count, self.most_items.min(MOST_ITEMS));
         let size = builder.compute(Op::Multiply, count, 2 * word);
         builder.bytes(address, size, UNLIMITED);
+        Self::readable_start(builder, address, size, UNLIMITED);
         let left = builder.compute(Op::Add, total, 0);
         builder.for_each(count, |builder, index, end| {
             let item = builder.item(address, index, 2 * word);
@@ -287,10 +415,6 @@ impl Copier {
 
     fn describe_listed(&self, builder: &mut Builder, list: Number, kind: &Type) {
         let (count, item_size) = match (self.moment, kind) {
-            (
-                Moment::Success,
-                Type::Pointer(Direction::Out, Type::Array(Type::Int(_, Style::Fd), count)),
-            ) => (Count::Fixed(*count), 4),
             (Moment::Entry, Type::List(Direction::Updated, item, count)) => {
                 (*count, item.size(self.abi))
             }

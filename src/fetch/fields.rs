@@ -3,7 +3,8 @@
 
 use super::arguments::Copier;
 use super::{Builder, Moment, Number, Op};
-use crate::abi::{self, Count, Direction, Member, Style, Type};
+use crate::abi::{self, Count, Direction, Member, Selector, Style, Type};
+use crate::model::Abi;
 
 const LARGEST_EXTENSIBLE: usize = 4096;
 /// The most items of one list whose own fields are followed.
@@ -22,9 +23,14 @@ struct Stored<'a> {
 impl Copier {
     /// Whether what a pointer leads to is copied at this moment.
     pub(super) fn needs(&self, direction: Direction, target: &Type) -> bool {
-        self.is_due(direction)
-            || (self.moment == Moment::Success
-                && target.holds(&|it| matches!(it, Type::Returned(_))))
+        let is_read_again = |it: &Type| match self.moment {
+            Moment::Success => {
+                matches!(it, Type::Returned(_) | Type::Changing(_)) || it.is_output()
+            }
+            Moment::Failure => matches!(it, Type::Changing(_)),
+            Moment::Entry | Moment::Retry => false,
+        };
+        self.is_due(direction) || target.holds(&is_read_again)
     }
 
     /// The known part is copied by itself too, since the rest may be unreadable.
@@ -35,16 +41,37 @@ impl Copier {
         kind: &Type,
         size: Count,
     ) {
-        let size = match (size, kind) {
+        let own_size = match (size, kind) {
             (Count::Field(name), Type::Struct(members)) => {
-                let Some((at, size)) = abi::field_place(members, name, self.abi) else { return };
+                abi::field_place(members, name, self.abi)
+            }
+            _ => None,
+        };
+        let size = match (size, own_size) {
+            (Count::Field(_), Some((at, size))) => {
                 builder.bytes(address, at + size, at + size);
-                builder.load(address.plus(at as u64), size)
+                let (size, is_stated) =
+                    (builder.load(address.plus(at as u64), size), builder.label());
+                if kind.growth().has_default {
+                    builder.jump_if(Op::JumpIfDifferent, size, 0, is_stated);
+                    builder.set(size, Op::Add, size, kind.growth().least);
+                }
+                builder.place(is_stated);
+                size
             }
             _ => self.count(builder, size),
         };
         let (known, is_whole) = (kind.size(self.abi), builder.label());
         builder.bytes(address, size, known);
+        let may_lack_fd = kind.holds(&Type::has_versions)
+            && kind.holds(&|it| matches!(it, Type::Int(_, Style::Fd)));
+        if self.copying.descriptors && self.moment == Moment::Entry && may_lack_fd {
+            // A descriptor that lies past the structure's end counts as zero.
+            let is_complete = builder.label();
+            builder.jump_if(Op::JumpIfNotBelow, size, known, is_complete);
+            builder.describe(Number::ZERO);
+            builder.place(is_complete);
+        }
         builder.jump_if(Op::JumpIfBelow, size, known + 1, is_whole);
         builder.bytes(address, size, LARGEST_EXTENSIBLE);
         builder.place(is_whole);
@@ -52,7 +79,8 @@ impl Copier {
 
     fn leads_further(&self, kind: &Type) -> bool {
         kind.holds(&|it| match it {
-            Type::Int(_, Style::Fd | Style::DirFd) => self.copying.descriptors,
+            Type::Int(_, Style::Fd | Style::DirFd | Style::FdOr(_)) => self.copying.descriptors,
+            Type::Int(_, Style::Special(abi::Notation::WideFd)) => self.copying.descriptors,
             _ => it.is_followed() || matches!(it, Type::Tail(..)),
         })
     }
@@ -74,7 +102,7 @@ impl Copier {
     }
 
     fn visit_items(&self, builder: &mut Builder, first: Stored<'_>, item: &Type, count: Number) {
-        let count = builder.compute(Op::Smaller, count, self.limit.min(MOST_FOLLOWED));
+        let count = builder.compute(Op::Smaller, count, self.most_items.min(MOST_FOLLOWED));
         builder.for_each(count, |builder, index, _| {
             let address = builder.item(first.address, index, item.size(self.abi));
             self.visit(builder, Stored { address, ..first }, item);
@@ -95,7 +123,10 @@ impl Copier {
     }
 
     fn visit(&self, builder: &mut Builder, stored: Stored<'_>, kind: &Type) {
-        if !self.leads_further(kind) {
+        // Nothing is copied before the call for a value that only the call writes.
+        if !self.leads_further(kind)
+            || (stored.direction == Direction::Out && self.moment != Moment::Success)
+        {
             return;
         }
         let Stored { address, direction, .. } = stored;
@@ -115,15 +146,25 @@ impl Copier {
             ),
             Type::Array(item, count) => self.visit_items(builder, stored, item, count.into()),
             Type::Unabridged(_) if !self.copying.is_unabridged => {}
-            Type::When(_, _, inner) | Type::IfSet(inner) | Type::Unabridged(inner) => {
-                self.visit(builder, stored, inner)
-            }
+            Type::When(_, _, inner)
+            | Type::IfSet(inner)
+            | Type::Unabridged(inner)
+            | Type::Changing(inner)
+            | Type::Ordered(inner, _)
+            | Type::Located(inner)
+            | Type::Unaligned(inner) => self.visit(builder, stored, inner),
             Type::Returned(inner) => {
                 self.visit(builder, Stored { direction: Direction::Out, ..stored }, inner)
             }
-            Type::Switch(selector, cases, other) => {
-                self.visit_case(builder, stored, selector, cases, other)
+            Type::Switch(..) | Type::Choice(..) | Type::Either(..) | Type::PerAbi(..) => {
+                let select =
+                    |builder: &mut Builder, selector| self.select(builder, stored, selector);
+                self.for_case(builder, kind, select, |builder, case| match case {
+                    Type::Struct(members) => self.visit_members(builder, stored, members),
+                    _ => self.visit(builder, stored, case),
+                })
             }
+            Type::Inline(pointer) => counting.copy(builder, address, pointer),
             Type::Tail(item, count) => {
                 counting.copy(builder, address, &Type::List(direction, item, count))
             }
@@ -144,27 +185,61 @@ impl Copier {
         self
     }
 
-    fn visit_case(
+    fn select(&self, builder: &mut Builder, stored: Stored<'_>, selector: Selector) -> Number {
+        let (bits, mask) = match selector {
+            Selector::Argument(at, mask) => (Number::input(at), mask),
+            Selector::Field(name, mask) => (self.sibling(builder, stored, name), mask),
+            Selector::Inode(name, _) if self.moment == Moment::Entry => {
+                let fd = self.sibling(builder, stored, name);
+                builder.describe(fd);
+                return Number::UNKNOWN;
+            }
+            _ => return Number::UNKNOWN,
+        };
+        builder.compute(Op::And, bits, Number::constant(mask))
+    }
+
+    /// Has `copy` write the code for each case of a union, of which the program runs the one that
+    /// applies. It runs both where only the decoder can tell.
+    pub(super) fn for_case(
         &self,
         builder: &mut Builder,
-        stored: Stored<'_>,
-        selector: &str,
-        cases: &[(u64, Type)],
-        other: &Type,
+        kind: &Type,
+        select: impl Fn(&mut Builder, Selector) -> Number,
+        copy: impl Fn(&mut Builder, &Type),
     ) {
-        let (selector, end) = (self.sibling(builder, stored, selector), builder.label());
-        let visit = |builder: &mut Builder, case: &Type| match case {
-            Type::Struct(members) => self.visit_members(builder, stored, members),
-            _ => builder.scoped(|builder| self.visit(builder, stored, case)),
+        let copy =
+            |builder: &mut Builder, case: &Type| builder.scoped(|builder| copy(builder, case));
+        let clear;
+        let (selector, cases, other) = match *kind {
+            Type::PerAbi(native, _) if self.abi == Abi::Native => return copy(builder, native),
+            Type::PerAbi(_, compat) => return copy(builder, compat),
+            Type::Either(Selector::Unabridged, whole, abridged) => {
+                return copy(builder, if self.copying.is_unabridged { whole } else { abridged });
+            }
+            Type::Either(selector @ (Selector::Success | Selector::Inode(..)), first, second) => {
+                builder.scoped(|builder| _ = select(builder, selector));
+                copy(builder, first);
+                return copy(builder, second);
+            }
+            Type::Either(selector, set, &if_clear) => {
+                clear = [(0, if_clear)];
+                (selector, &clear[..], set)
+            }
+            Type::Choice(selector, cases, other) => (selector, cases, other),
+            Type::Switch(name, cases, other) => (Selector::Field(name, u64::MAX), cases, other),
+            _ => return,
         };
+        let (selector, end) = (select(builder, selector), builder.label());
+        builder.jump_if(Op::JumpIfUnknown, selector, 0, end);
         for (value, case) in cases {
             let is_another = builder.label();
             builder.jump_if(Op::JumpIfDifferent, selector, Number::constant(*value), is_another);
-            visit(builder, case);
+            copy(builder, case);
             builder.jump(end);
             builder.place(is_another);
         }
-        visit(builder, other);
+        copy(builder, other);
         builder.place(end);
     }
 }

@@ -41,6 +41,12 @@ impl Names {
         bits & !named
     }
 
+    /// What stands for a value without a name. A label may place its question marks itself.
+    pub fn unknown(&self) -> String {
+        let prefix = self.prefix();
+        if prefix.contains('?') { prefix.to_owned() } else { format!("{prefix}???") }
+    }
+
     /// What the names start with, such as `AF_`.
     pub fn prefix(&self) -> &'static str {
         let (Some(first), Some(last)) = (self.0.first(), self.0.last()) else { return "" };

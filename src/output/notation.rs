@@ -132,9 +132,7 @@ impl Notation {
 
     fn unnamed(&self, out: &mut Vec<u8>, number: u64, names: &Names) {
         self.value(out, &Value::Hex(number));
-        // A label may say itself where the unknown part goes.
-        let unknown = if names.prefix().contains('?') { "" } else { "???" };
-        out.format(format_args!(" /* {}{unknown} */", names.prefix()));
+        out.format(format_args!(" /* {} */", names.unknown()));
     }
 
     fn flags(&self, out: &mut Vec<u8>, bits: u64, names: &Names) {

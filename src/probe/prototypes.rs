@@ -201,7 +201,7 @@ fn special(codes: &[&str], position: usize, abi: Abi) -> Option<(Argument, bool)
         let (index, (_, found)) =
             (index.parse().ok()?, abi::calls(abi).find(|(_, found)| found.name == call)?);
         let like = |size| Type::OfCall { abi, call: call.into(), position: index, size };
-        return match found.args.get(index).map(|member| member.kind) {
+        return match found.args.get(index).map(|member| member.kind.usual()) {
             // A 32-bit library's structures are not the kernel's.
             Some(abi::Type::Pointer(direction, kind)) => (abi == Abi::Native).then(|| {
                 let is_output = !matches!(direction, Direction::In);

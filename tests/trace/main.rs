@@ -11,6 +11,7 @@ mod bad_input;
 mod completions;
 mod containers;
 mod counts;
+mod crafted_calls;
 mod debuginfod;
 mod decoding;
 mod fetch;

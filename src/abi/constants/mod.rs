@@ -2,9 +2,13 @@
 //! kernel's headers. Only constants that are the same on both architectures belong here.
 #![allow(non_upper_case_globals)]
 
-pub mod calls;
+pub mod bpf;
+pub mod file;
 pub mod ioctl;
+pub mod memory;
 pub mod net;
 pub mod netlink;
+pub mod process;
 pub mod requests;
+pub mod system;
 pub mod uring;

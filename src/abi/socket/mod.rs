@@ -97,9 +97,7 @@ pub const fn mac(size: usize) -> Type {
     shape(NetShape::HardwareAddress, size)
 }
 
-pub const HEX8: Type = Type::Int(Width::Byte, Style::Hex);
 pub const OCTET: Type = notation(Width::Byte, NetNotation::Padded(2));
-pub const HEX16: Type = Type::Int(Width::Short, Style::Hex);
 pub const PORT: Type = big_endian(Width::Short, Spelling::Unsigned);
 pub const FLOW: Type = big_endian(Width::Int, Spelling::Unsigned);
 pub const BIG_HEX: Type = big_endian(Width::Int, Spelling::Hex);

@@ -1,13 +1,14 @@
 //! The i386 calls that x86-64 lacks, and those whose arguments differ there.
 
-use super::control::{FCNTL, FUTEX_TIME64};
+use super::control::{FCNTL, FCNTL_COMMAND, FUTEX_TIME64};
 use super::file::AT_FLAGS;
 use super::io::{ADVICE, FD_SET, POLL_FDS, SELECT_MASK, WHENCE};
-use super::memory::{MAP_FLAGS, OPERATIONS, PROTECTION};
+use super::ipc::{MULTIPLEXED, OPERATIONS};
+use super::memory::{MAP_FLAGS, PROTECTION};
 use super::process::{
     CHILD_TID, CLONE_FLAGS, FUTEX_OPERATION, PARENT_TID, RESOURCE, TLS, WAIT_OPTIONS, WAIT_STATUS,
 };
-use super::signal::{MASK_CHANGE, TAKEN_SIGNAL, TIMER_FLAGS, TIMERFD_FLAGS};
+use super::signal::{CLOCK_STATE, MASK_CHANGE, TAKEN_SIGNAL, TIMER_FLAGS, TIMERFD_FLAGS};
 use crate::abi::Call;
 use crate::abi::layouts::*;
 use crate::abi::names::{file, net};
@@ -15,10 +16,21 @@ use crate::abi::short::*;
 
 const ID16: Type = Type::Int(Width::Short, Style::Id);
 const OLD_SIGSET: Type = Custom(Shape::SigSet, 4, 4);
+const OLD_SIGACTION: Type = Custom(Shape::OldSigAction, 16, 16);
+const IPC_CALL: Type = parts(
+    Width::Int,
+    &[Part::Shifted(0xffff_0000, Style::Unsigned, "16"), Part::Always(0xffff, Style::Unsigned)],
+);
+const MASK: Style = Style::Special(Notation::SignalMask);
+const HANDLER: Style = Style::Special(Notation::SignalHandler);
+
+structs! {
+    MAPPING { addr: ADDRESS, length: ULONG, prot: PROTECTION, flags: MAP_FLAGS, fd: FD, offset: HEX_LONG }
+}
 
 pub const DIFFERENT: &[Call] = calls! {
     clone [PROCESS] (flags: CLONE_FLAGS, child_stack: Labelled(&ADDRESS), parent_tid: PARENT_TID, tls: TLS, child_tidptr: CHILD_TID);
-    mmap [DESC MEMORY] (args: input(&Array(&HEX, 6))) -> NEW_ADDRESS;
+    mmap [DESC MEMORY] (args: Spread(&input(&MAPPING))) -> NEW_ADDRESS;
     select [DESC] (args: input(&Array(&HEX, 5)));
     preadv2 [DESC] (fd: FD, iov: Vector(Out, 2), iovcnt: ULONG, offset: I64, flags: flags(&file::READ_WRITE));
     pwritev2 [DESC] (fd: FD, iov: Vector(In, 2), iovcnt: ULONG, offset: I64, flags: flags(&file::READ_WRITE));
@@ -43,7 +55,7 @@ pub const ONLY: &[Call] = calls! {
     _llseek [DESC] (fd: FD, offset: special(Width::Quad, Notation::HighWordFirst), result: output(&U64), whence: WHENCE);
     _newselect [DESC] (nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: Pointer(Updated, &TIMEVAL)) -> Returns::Readiness;
     mmap2 [DESC MEMORY] (addr: ADDRESS, length: ULONG, prot: PROTECTION, flags: MAP_FLAGS, fd: FD, offset: special(Width::Long, Notation::PageOffset)) -> NEW_ADDRESS;
-    fcntl64 [DESC] (fd: FD, cmd: COMMAND, arg: HEX_LONG) => FCNTL;
+    fcntl64 [DESC] (fd: FD, cmd: FCNTL_COMMAND, arg: HEX_LONG) => FCNTL;
     truncate64 [FILE] (path: Path, length: U64);
     ftruncate64 [DESC] (fd: FD, length: U64);
     fadvise64_64 [DESC] (fd: FD, offset: I64, len: I64, advice: ADVICE);
@@ -53,28 +65,28 @@ pub const ONLY: &[Call] = calls! {
     fstatat64 [FILE DESC FSTAT] (dirfd: DIRFD, path: Path, statbuf: output(&STAT64), flags: AT_FLAGS);
     statfs64 [FILE STATFS] (path: Path, size: ULONG, buf: output(&STATFS64));
     fstatfs64 [DESC FSTATFS] (fd: FD, size: ULONG, buf: output(&STATFS64));
-    oldstat [FILE STAT] (path: Path, statbuf: ADDRESS);
-    oldlstat [FILE LSTAT] (path: Path, statbuf: ADDRESS);
-    oldfstat [DESC FSTAT] (fd: FD, statbuf: ADDRESS);
-    readdir [DESC] (fd: FD, dirp: ADDRESS, count: UINT);
+    oldstat [FILE STAT] (path: Path, statbuf: output(&Custom(Shape::OldStat, 32, 32)));
+    oldlstat [FILE LSTAT] (path: Path, statbuf: output(&Custom(Shape::OldStat, 32, 32)));
+    oldfstat [DESC FSTAT] (fd: FD, statbuf: output(&Custom(Shape::OldStat, 32, 32)));
+    readdir [DESC] (fd: FD, dirp: Pointer(OutIfPositive, &OLD_DIRENT), count: Choice(Selector::Argument(2, LOW), &[(1, Unused)], &UINT));
     umount [FILE] (target: Path);
     waitpid [PROCESS] (pid: INT, wstatus: WAIT_STATUS, options: WAIT_OPTIONS);
     ugetrlimit [] (resource: RESOURCE, rlim: output(&RLIMIT));
     nice [] (inc: INT);
-    stime [CLOCK] (t: input(&LONG));
-    olduname [] (buf: output(&UTSNAME));
-    oldolduname [] (buf: ADDRESS);
+    stime [CLOCK] (t: input(&special(Width::Long, Notation::Seconds)));
+    olduname [] (buf: output(&OLD_UTSNAME));
+    oldolduname [] (buf: output(&OLDEST_UTSNAME));
     socketcall [DESC NET] (call: one_of(&net::SOCKET_CALL), args: ADDRESS);
-    ipc [IPC] (call: UINT, first: INT, second: HEX_LONG, third: HEX_LONG, ptr: ADDRESS, fifth: LONG);
+    ipc [IPC] (call: IPC_CALL, first: HEX_LONG, second: HEX_LONG, third: HEX_LONG, ptr: HEX_LONG, fifth: HEX_LONG) => MULTIPLEXED;
 
-    signal [SIGNAL] (signum: SIGNO, handler: ADDRESS) -> NEW_ADDRESS;
-    sigaction [SIGNAL] (signum: SIGNO, act: ADDRESS, oldact: ADDRESS);
+    signal [SIGNAL] (signum: SIGNO, handler: Type::Int(Width::Long, HANDLER)) -> Returns::Hexadecimal("", HANDLER);
+    sigaction [SIGNAL] (signum: SIGNO, act: input(&OLD_SIGACTION), oldact: output(&OLD_SIGACTION));
     sigprocmask [SIGNAL] (how: MASK_CHANGE, set: input(&OLD_SIGSET), oldset: output(&OLD_SIGSET));
     sigpending [SIGNAL] (set: output(&OLD_SIGSET));
-    sigsuspend [SIGNAL] (first: Unused, second: Unused, mask: HEX);
+    sigsuspend [SIGNAL] (first: Unused, second: Unused, mask: Type::Int(Width::Int, MASK));
     sigreturn [SIGNAL] ();
-    sgetmask [SIGNAL] () -> NEW_ADDRESS;
-    ssetmask [SIGNAL] (mask: HEX) -> NEW_ADDRESS;
+    sgetmask [SIGNAL] () -> Returns::Hexadecimal("mask", MASK);
+    ssetmask [SIGNAL] (mask: Type::Int(Width::Int, MASK)) -> Returns::Hexadecimal("old mask", MASK);
 
     getuid32 [CREDS PURE] ();
     geteuid32 [CREDS PURE] ();
@@ -98,21 +110,21 @@ pub const ONLY: &[Call] = calls! {
 
     clock_gettime64 [CLOCK] (clockid: CLOCK_ID, tp: output(&TIMESPEC64));
     clock_settime64 [CLOCK] (clockid: CLOCK_ID, tp: input(&TIMESPEC64));
-    clock_adjtime64 [CLOCK] (clockid: CLOCK_ID, buf: ADDRESS);
+    clock_adjtime64 [CLOCK] (clockid: CLOCK_ID, buf: output(&TIMEX64)) -> CLOCK_STATE;
     clock_getres_time64 [CLOCK] (clockid: CLOCK_ID, res: output(&TIMESPEC64));
     clock_nanosleep_time64 [] (clockid: CLOCK_ID, flags: TIMER_FLAGS, req: input(&TIMESPEC64), rem: Pointer(OutIfInterrupted, &TIMESPEC64));
     timer_gettime64 [] (timerid: INT, curr_value: output(&ITIMERSPEC64));
     timer_settime64 [] (timerid: INT, flags: TIMER_FLAGS, new_value: input(&ITIMERSPEC64), old_value: output(&ITIMERSPEC64));
     timerfd_gettime64 [DESC] (fd: FD, curr_value: output(&ITIMERSPEC64));
     timerfd_settime64 [DESC] (fd: FD, flags: TIMERFD_FLAGS, new_value: input(&ITIMERSPEC64), old_value: output(&ITIMERSPEC64));
-    utimensat_time64 [FILE DESC] (dirfd: DIRFD, path: Path, times: input(&Array(&PADDED_TIMESPEC, 2)), flags: AT_FLAGS);
+    utimensat_time64 [FILE DESC] (dirfd: DIRFD, path: Path, times: input(&Array(&Custom(Shape::FileTimespec64, 16, 16), 2)), flags: AT_FLAGS);
     pselect6_time64 [DESC] (nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: Pointer(Updated, &TIMESPEC64), sigmask: SELECT_MASK) -> Returns::Readiness;
-    ppoll_time64 [DESC] (fds: POLL_FDS, nfds: UINT, timeout: Pointer(Updated, &TIMESPEC64), sigmask: input(&SIGSET), sigsetsize: ULONG) -> Returns::Readiness;
+    ppoll_time64 [DESC] (fds: POLL_FDS, nfds: UINT, timeout: Pointer(Updated, &TIMESPEC64), sigmask: mask_in(4), sigsetsize: ULONG) -> Returns::Readiness;
     recvmmsg_time64 [NET] (sockfd: FD, msgvec: Messages(Out, 2), vlen: UINT, flags: super::net::FLAGS, timeout: input(&TIMESPEC64));
     mq_timedsend_time64 [DESC] (mqdes: FD, msg: data_in(2), length: ULONG, priority: UINT, timeout: input(&TIMESPEC64));
     mq_timedreceive_time64 [DESC] (mqdes: FD, msg: data_out(2), length: ULONG, priority: output(&UINT), timeout: input(&TIMESPEC64));
     semtimedop_time64 [IPC] (semid: INT, sops: OPERATIONS, nsops: UINT, timeout: input(&TIMESPEC64));
-    rt_sigtimedwait_time64 [SIGNAL] (set: input(&SIGSET), info: output(&SIGINFO), timeout: input(&TIMESPEC64), sigsetsize: ULONG) -> TAKEN_SIGNAL;
+    rt_sigtimedwait_time64 [SIGNAL] (set: mask_in(3), info: output(&SIGINFO), timeout: input(&TIMESPEC64), sigsetsize: ULONG) -> TAKEN_SIGNAL;
     futex_time64 [] (uaddr: ADDRESS, op: FUTEX_OPERATION, val: UINT, timeout: ADDRESS, uaddr2: ADDRESS, val3: HEX) => FUTEX_TIME64;
     sched_rr_get_interval_time64 [] (pid: INT, tp: output(&TIMESPEC64));
 

@@ -1,22 +1,30 @@
 //! Calls on open descriptors: moving data, and waiting for it.
 
-use super::control::FCNTL;
+use super::control::{FCNTL, FCNTL_COMMAND};
 use super::ioctl::{IOCTL, UNLISTED};
 use crate::abi::Call;
 use crate::abi::layouts::*;
-use crate::abi::names::{file as names, system};
+use crate::abi::names::file as names;
 use crate::abi::short::*;
 
 pub const FD_SET: Type = Buffer(Updated, Count::Bits(0), Content::FdSet);
 pub const POLL_FDS: Type = List(Updated, &POLLFD, Count::Argument(1));
-pub const SELECT_MASK: Type = Indirect(In, &MASK_AND_SIZE, 0, &SIGSET);
+pub const SELECT_MASK: Type = input(&MASK_AND_SIZE);
 pub const WHENCE: Type = one_of(&names::WHENCE);
 pub const ADVICE: Type = one_of(&names::FILE_ADVICE);
 const READY_EVENTS: Type = List(Out, &EPOLL_EVENT, Count::Result(2));
+const WAIT_MASK: Type = Either(Selector::Success, &mask_in(5), &ADDRESS);
 const NEW_FD_FLAGS: Type = flags(&names::NEW_FD_FLAGS);
 const SPLICE_FLAGS: Type = flags(&names::SPLICE);
-const OFFSET: Type = Pointer(InOut, &I64);
-const IO_EVENTS: Type = List(Out, &IO_EVENT, Count::Result(2));
+const OFFSET_STYLE: Style = Style::Special(Notation::Offset);
+const OFFSET: Type = Pointer(InOut, &Type::Int(Width::Quad, OFFSET_STYLE));
+const MEMFD_FLAGS: Type = parts(
+    Width::Int,
+    &[
+        Part::IfSet(0x3ff_ffff, Style::Flags(&names::MEMFD)),
+        Part::Shifted(0xfc00_0000, Style::Unsigned, "MFD_HUGE_SHIFT"),
+    ],
+);
 
 pub const CALLS: &[Call] = calls! {
     read [DESC] (fd: FD, buf: data_out(2), count: ULONG);
@@ -37,7 +45,7 @@ pub const CALLS: &[Call] = calls! {
     dup3 [DESC] (oldfd: FD, newfd: FD, flags: NEW_FD_FLAGS) -> NEW_FD;
     pipe [DESC] (pipefd: output(&FD_PAIR));
     pipe2 [DESC] (pipefd: output(&FD_PAIR), flags: NEW_FD_FLAGS);
-    fcntl [DESC] (fd: FD, cmd: COMMAND, arg: HEX_LONG) => FCNTL;
+    fcntl [DESC] (fd: FD, cmd: FCNTL_COMMAND, arg: HEX_LONG) => FCNTL;
     ioctl [DESC] (fd: FD, request: special(Width::Int, Notation::IoctlRequest), arg: UNLISTED) => IOCTL;
     flock [DESC] (fd: FD, operation: flags(&names::FLOCK));
 
@@ -49,9 +57,9 @@ pub const CALLS: &[Call] = calls! {
     fallocate [DESC] (fd: FD, mode: flags(&names::FALLOCATE), offset: I64, len: I64);
     fadvise64 [DESC] (fd: FD, offset: I64, len: ULONG, advice: ADVICE);
     readahead [DESC] (fd: FD, offset: I64, count: ULONG);
-    cachestat [DESC] (fd: FD, range: input(&Array(&U64, 2)), cstat: output(&Array(&U64, 5)), flags: HEX);
+    cachestat [DESC] (fd: FD, range: input(&CACHE_RANGE), cstat: output(&CACHE_STATUS), flags: HEX);
 
-    sendfile [DESC NET] (out_fd: FD, in_fd: FD, offset: Pointer(InOut, &LONG), count: ULONG);
+    sendfile [DESC NET] (out_fd: FD, in_fd: FD, offset: Pointer(InOut, &Type::Int(Width::Long, OFFSET_STYLE)), count: ULONG);
     splice [DESC] (fd_in: FD, off_in: input(&I64), fd_out: FD, off_out: input(&I64), len: ULONG, flags: SPLICE_FLAGS);
     tee [DESC] (fd_in: FD, fd_out: FD, len: ULONG, flags: SPLICE_FLAGS);
     vmsplice [DESC] (fd: FD, iov: Vector(In, 2), nr_segs: ULONG, flags: SPLICE_FLAGS);
@@ -59,28 +67,17 @@ pub const CALLS: &[Call] = calls! {
     sendfile64 [DESC NET] (out_fd: FD, in_fd: FD, offset: OFFSET, count: ULONG);
 
     poll [DESC] (fds: POLL_FDS, nfds: UINT, timeout: INT) -> Returns::Readiness;
-    ppoll [DESC] (fds: POLL_FDS, nfds: UINT, timeout: Pointer(Updated, &TIMESPEC), sigmask: input(&SIGSET), sigsetsize: ULONG) -> Returns::Readiness;
+    ppoll [DESC] (fds: POLL_FDS, nfds: UINT, timeout: Pointer(Updated, &TIMESPEC), sigmask: mask_in(4), sigsetsize: ULONG) -> Returns::Readiness;
     select [DESC] (nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: Pointer(Updated, &TIMEVAL)) -> Returns::Readiness;
     pselect6 [DESC] (nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: Pointer(Updated, &TIMESPEC), sigmask: SELECT_MASK) -> Returns::Readiness;
     epoll_create [DESC] (size: INT) -> NEW_FD;
     epoll_create1 [DESC] (flags: flags(&names::EPOLL_FLAGS)) -> NEW_FD;
-    epoll_ctl [DESC] (epfd: FD, op: COMMAND, fd: FD, event: ADDRESS) => super::control::EPOLL_CTL;
+    epoll_ctl [DESC] (epfd: FD, op: one_of(&names::EPOLL_OPERATION), fd: FD, event: input(&EPOLL_EVENT)) => super::control::EPOLL_CTL;
     epoll_wait [DESC] (epfd: FD, events: READY_EVENTS, maxevents: INT, timeout: INT);
-    epoll_pwait [DESC] (epfd: FD, events: READY_EVENTS, maxevents: INT, timeout: INT, sigmask: input(&SIGSET), sigsetsize: ULONG);
-    epoll_pwait2 [DESC] (epfd: FD, events: READY_EVENTS, maxevents: INT, timeout: input(&TIMESPEC64), sigmask: input(&SIGSET), sigsetsize: ULONG);
+    epoll_pwait [DESC] (epfd: FD, events: READY_EVENTS, maxevents: INT, timeout: INT, sigmask: WAIT_MASK, sigsetsize: ULONG);
+    epoll_pwait2 [DESC] (epfd: FD, events: READY_EVENTS, maxevents: INT, timeout: Either(Selector::Success, &input(&TIMESPEC64), &ADDRESS), sigmask: WAIT_MASK, sigsetsize: ULONG);
     eventfd [DESC] (initval: UINT) -> NEW_FD;
     eventfd2 [DESC] (initval: UINT, flags: flags(&names::EVENTFD)) -> NEW_FD;
-    memfd_create [DESC] (name: Label, flags: flags(&names::MEMFD)) -> NEW_FD;
-    memfd_secret [DESC] (flags: NEW_FD_FLAGS) -> NEW_FD;
-
-    io_setup [MEMORY] (nr_events: UINT, ctx_id: output(&HEX_LONG));
-    io_destroy [MEMORY] (ctx_id: HEX_LONG);
-    io_submit [] (ctx_id: HEX_LONG, nr: LONG, iocbpp: List(In, &ADDRESS, Count::Argument(1)));
-    io_cancel [] (ctx_id: HEX_LONG, iocb: ADDRESS, result: output(&IO_EVENT));
-    io_getevents [] (ctx_id: HEX_LONG, min_nr: LONG, nr: LONG, events: IO_EVENTS, timeout: input(&TIMESPEC));
-    io_pgetevents [] (ctx_id: HEX_LONG, min_nr: LONG, nr: LONG, events: IO_EVENTS, timeout: input(&TIMESPEC), usig: SELECT_MASK);
-    io_pgetevents_time64 [] (ctx_id: HEX_LONG, min_nr: LONG, nr: LONG, events: IO_EVENTS, timeout: input(&TIMESPEC64), usig: SELECT_MASK);
-    io_uring_setup [DESC] (entries: UINT, params: output(&URING_PARAMS)) -> NEW_FD;
-    io_uring_enter [DESC SIGNAL] (fd: FD, to_submit: UINT, min_complete: UINT, flags: flags(&system::URING_ENTER), arg: ADDRESS, argsz: ULONG);
-    io_uring_register [DESC MEMORY] (fd: FD, opcode: one_of(&system::URING_REGISTER), arg: ADDRESS, nr_args: UINT);
+    memfd_create [DESC] (name: Text, flags: MEMFD_FLAGS) -> NEW_FD;
+    memfd_secret [DESC] (flags: Type::Int(Width::Int, Style::BareFlags(&names::CLOSE_ON_EXEC))) -> NEW_FD;
 };

@@ -1,13 +1,21 @@
 //! The rows, by family. A call's number comes from `arch`, by its name.
 
+mod bpf;
 mod compat;
 mod control;
 mod file;
 mod io;
 mod ioctl;
+mod ipc;
+mod keys;
 mod memory;
+mod mount;
 mod net;
+mod perf;
+mod prctl;
 mod process;
+mod ptrace;
+mod rings;
 mod signal;
 mod system;
 
@@ -24,10 +32,13 @@ pub const NUMBERS: u32 = 640;
 
 pub use net::packed_call;
 
-static FAMILIES: [&[Call]; 8] = [
+static FAMILIES: [&[Call]; 11] = [
     file::CALLS,
     io::CALLS,
+    ipc::CALLS,
     memory::CALLS,
+    mount::CALLS,
+    rings::CALLS,
     net::CALLS,
     process::CALLS,
     signal::CALLS,

@@ -2,7 +2,7 @@
 
 use crate::abi::Call;
 use crate::abi::layouts::*;
-use crate::abi::names::{file, signal as names, system};
+use crate::abi::names::{file, process, signal as names, system};
 use crate::abi::short::*;
 
 pub const TIMER_FLAGS: Type = flags(&system::TIMER_FLAGS);
@@ -10,14 +10,14 @@ pub const TIMERFD_FLAGS: Type = flags(&file::TIMERFD);
 pub const MASK_CHANGE: Type = one_of(&names::MASK_CHANGE);
 pub const TAKEN_SIGNAL: Returns = Returns::Explained("", Style::Signal);
 const INTERVAL_TIMER: Type = one_of(&system::INTERVAL_TIMER);
-const CLOCK_STATE: Returns = Returns::Explained("", Style::Enum(&system::CLOCK_STATE));
+pub const CLOCK_STATE: Returns = Returns::Explained("", Style::Enum(&system::CLOCK_STATE));
 
 pub const CALLS: &[Call] = calls! {
     rt_sigaction [SIGNAL] (signum: SIGNO, act: input(&SIGACTION), oldact: output(&SIGACTION), sigsetsize: ULONG);
-    rt_sigprocmask [SIGNAL] (how: MASK_CHANGE, set: input(&SIGSET), oldset: output(&SIGSET), sigsetsize: ULONG);
-    rt_sigpending [SIGNAL] (set: output(&SIGSET), sigsetsize: ULONG);
-    rt_sigsuspend [SIGNAL] (mask: input(&SIGSET), sigsetsize: ULONG);
-    rt_sigtimedwait [SIGNAL] (set: input(&SIGSET), info: output(&SIGINFO), timeout: input(&TIMESPEC), sigsetsize: ULONG) -> TAKEN_SIGNAL;
+    rt_sigprocmask [SIGNAL] (how: MASK_CHANGE, set: mask_in(3), oldset: Choice(Selector::Argument(3, WHOLE), &[(8, output(&SIGSET))], &ADDRESS), sigsetsize: ULONG);
+    rt_sigpending [SIGNAL] (set: Choice(Selector::Argument(1, WHOLE), &[(8, output(&SIGSET)), (4, output(&Custom(Shape::SigSet, 4, 4)))], &ADDRESS), sigsetsize: ULONG);
+    rt_sigsuspend [SIGNAL] (mask: mask_in(1), sigsetsize: ULONG);
+    rt_sigtimedwait [SIGNAL] (set: mask_in(3), info: output(&SIGINFO), timeout: input(&TIMESPEC), sigsetsize: ULONG) -> TAKEN_SIGNAL;
     rt_sigqueueinfo [SIGNAL PROCESS] (tgid: INT, sig: SIGNO, info: input(&SIGINFO));
     rt_tgsigqueueinfo [SIGNAL PROCESS] (tgid: INT, tid: INT, sig: SIGNO, info: input(&SIGINFO));
     rt_sigreturn [SIGNAL] (frame: SignalFrame);
@@ -25,9 +25,9 @@ pub const CALLS: &[Call] = calls! {
     kill [SIGNAL PROCESS] (pid: INT, sig: SIGNO);
     tkill [SIGNAL PROCESS] (tid: INT, sig: SIGNO);
     tgkill [SIGNAL PROCESS] (tgid: INT, tid: INT, sig: SIGNO);
-    pidfd_send_signal [DESC SIGNAL PROCESS] (pidfd: FD, sig: SIGNO, info: input(&SIGINFO), flags: HEX);
-    signalfd [DESC SIGNAL] (fd: FD, mask: input(&SIGSET), sigsetsize: ULONG) -> NEW_FD;
-    signalfd4 [DESC SIGNAL] (fd: FD, mask: input(&SIGSET), sigsetsize: ULONG, flags: flags(&file::SIGNALFD)) -> NEW_FD;
+    pidfd_send_signal [DESC SIGNAL PROCESS] (pidfd: FD, sig: SIGNO, info: input(&SIGINFO), flags: flags(&process::PIDFD_SIGNAL));
+    signalfd [DESC SIGNAL] (fd: FD, mask: mask_in(2), sigsetsize: ULONG) -> NEW_FD;
+    signalfd4 [DESC SIGNAL] (fd: FD, mask: mask_in(2), sigsetsize: ULONG, flags: flags(&file::SIGNALFD)) -> NEW_FD;
     pause [SIGNAL] ();
     restart_syscall [] ();
 

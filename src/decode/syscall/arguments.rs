@@ -1,12 +1,14 @@
 //! From the table's types to values: numbers in registers, and what pointers lead to.
 
 use super::Decoder;
-use super::memory::{Memory, Raw, set_bits, string, unreadable};
+use super::memory::{Memory, Raw, cut_short, set_bits, string, unreadable};
 use crate::abi::{self, Call, Content, Count, Direction, Type};
-use crate::model::{ByteStyle, Field, SlotKind, Value, little_endian, until_nul};
+use crate::model::{Field, SlotKind, Value, little_endian};
 
 /// The kernel refuses a longer path, so none that works is ever cut.
 pub const LONGEST_PATH: usize = 4095;
+/// No longer list of pointers is searched for its end, in either ABI.
+const MOST_POINTERS: usize = 8192;
 
 /// `clone` is conventionally written in the order of the C library's wrapper.
 const CLONE_ORDER: [&str; 5] = ["child_stack", "flags", "parent_tid", "tls", "child_tidptr"];
@@ -18,16 +20,22 @@ impl<'a> Decoder<'a> {
         let mut inputs = None;
         for (position, member) in self.signature.iter().flat_map(|found| found.args(self.abi)) {
             let (mut kind, mut labelled) = (&member.kind, false);
-            if let Type::When(other, mask, inner) = kind {
-                kind = if self.registers[*other] & mask == 0 { &Type::Unused } else { inner };
+            while let Some(case) = self.case_of_argument(kind) {
+                kind = case;
             }
             if let Type::Labelled(inner) = kind {
                 (kind, labelled) = (inner, true);
             }
-            if kind.is_output() {
+            if kind.is_output() || member.kind.is_output() {
                 inputs.get_or_insert(fields.len());
             }
-            if !matches!(kind, Type::Unused) {
+            if let Type::Spread(pointer) = kind {
+                match self.argument(pointer, position) {
+                    Value::Struct(spread, _) => fields
+                        .extend(spread.into_iter().map(|field| Field { labelled: false, ..field })),
+                    address => fields.push(Field::positional(member.name, address)),
+                }
+            } else if !matches!(kind, Type::Unused) {
                 let value = self.argument(kind, position);
                 fields.push(Field { name: member.name.into(), value, labelled });
             }
@@ -37,6 +45,14 @@ impl<'a> Decoder<'a> {
         }
         let inputs = inputs.unwrap_or(fields.len());
         (fields, inputs)
+    }
+
+    fn case_of_argument(&self, kind: &Type) -> Option<&'static Type> {
+        match *kind {
+            Type::When(other, mask, _) if self.registers[other] & mask == 0 => Some(&Type::Unused),
+            Type::When(_, _, inner) | Type::At(_, inner) => Some(inner),
+            _ => self.case(kind, &[], Raw(&[])),
+        }
     }
 
     fn argument(&self, kind: &Type, position: usize) -> Value {
@@ -66,40 +82,55 @@ impl<'a> Decoder<'a> {
             },
             Type::Text => self.before.string(bits, self.options.limit),
             Type::Pointer(direction, target) => self.directed(direction, bits, |memory| {
-                let bytes = memory.exactly(bits, target.size(self.abi))?;
+                let Some(bytes) = memory.exactly(bits, target.size(self.abi)) else {
+                    return self.recorded_start(target, bits, memory);
+                };
                 let value = self.stored(target, bytes, memory.at(bits));
                 Some(if matches!(target, Type::Int(..)) { value.pointed() } else { value })
             }),
+            Type::List(
+                _,
+                _,
+                count
+                @ (Count::Argument(_) | Count::AtMost(..) | Count::Pages(_) | Count::Nodes(_)),
+            ) if bits != 0 && self.count(count) == Some(0) => Value::list([]),
             Type::List(direction, item, count) => self.directed(direction, bits, |memory| {
                 self.list(item, bits, self.count(count)?, memory)
             }),
             Type::Buffer(_, count, Content::CloneArguments) => self.clone_arguments(bits, count),
+            Type::Buffer(_, count, Content::RingWorkers)
+                if bits != 0 && self.result.is_some() && self.success().is_none() =>
+            {
+                match self
+                    .count(count)
+                    .and_then(|count| self.ring_workers(bits, count, self.before))
+                {
+                    Some(given) => given.changed_to(Value::Address(bits)),
+                    None => unreadable(bits),
+                }
+            }
+            Type::Buffer(_, count, Content::RingProbe) => self.ring_probe(bits, count),
+            Type::Buffer(Direction::Completed, count, Content::SecurityContexts) => {
+                self.contexts_of_module(bits, count)
+            }
             Type::Buffer(direction, count, content) => self.directed(direction, bits, |memory| {
                 self.buffer(content, bits, self.count(count)?, memory)
             }),
             Type::Arguments => self.argument_strings(bits),
+            Type::Environment if self.options.is_unabridged => self.strings(bits, &[]),
             Type::Environment => self.environment(bits),
+            Type::Vector(Direction::Out, count) if self.success().is_none() => {
+                let count = self.registers[count] as usize;
+                let places = self.list(&abi::layouts::IOVEC, bits, count, self.after);
+                places.filter(|_| bits != 0).unwrap_or(Value::Address(bits))
+            }
             Type::Vector(direction, count) => self.directed(direction, bits, |memory| {
-                self.vector(bits, self.registers[count] as usize, self.moved(direction), memory)
+                self.buffers(bits, self.registers[count] as usize, self.moved(direction), memory)
             }),
             Type::Message(direction) => self.message_argument(direction, bits),
             Type::Messages(direction, count) => self.messages_argument(direction, bits, count),
             Type::Ioctl(argument) => self.ioctl_argument(argument, bits),
             Type::SignalFrame => self.signal_frame(),
-            Type::Indirect(direction, outer, index, inner) => {
-                self.directed(direction, bits, |memory| {
-                    let mut value =
-                        self.stored(outer, memory.exactly(bits, outer.size(self.abi))?, memory);
-                    if let Value::Struct(fields, _) = &mut value
-                        && let Some(Field { value: field, .. }) = fields.get_mut(index)
-                        && let Value::Address(address) = *field
-                        && let Some(bytes) = memory.exactly(address, inner.size(self.abi))
-                    {
-                        *field = self.stored(inner, bytes, memory);
-                    }
-                    Some(value)
-                })
-            }
             _ => Value::Hex(bits),
         }
     }
@@ -113,7 +144,9 @@ impl<'a> Decoder<'a> {
     ) -> Value {
         let written = match direction {
             Direction::In | Direction::Updated => false,
-            Direction::Out | Direction::InOut | Direction::Completed => self.success().is_some(),
+            Direction::Out | Direction::InOut | Direction::Exchanged | Direction::Completed => {
+                self.success().is_some()
+            }
             Direction::OutIfPositive => self.success().is_some_and(|result| result > 0),
             Direction::OutIfInterrupted => {
                 self.result.and_then(abi::errno::of_result) == Some(abi::errno::RESTART_BLOCK)
@@ -132,6 +165,8 @@ impl<'a> Decoder<'a> {
                 (None, Some(new)) => Some(unreadable(address).changed_to(new)),
                 (old, _) => old,
             },
+            Direction::Exchanged if written => read(self.before)
+                .map(|old| old.changed_to(read(self.after).unwrap_or_else(|| unreadable(address)))),
             _ if written => read(self.after),
             Direction::Out | Direction::OutIfPositive | Direction::OutIfInterrupted => {
                 Some(Value::Address(address))
@@ -153,7 +188,31 @@ impl<'a> Decoder<'a> {
         Some(match count {
             Count::Fixed(count) => count,
             Count::Field(_) => return None,
-            Count::Argument(position) => self.registers[position] as u32 as usize,
+            Count::Argument(position) => match self.registers[position] {
+                low if low >> 32 == 0 => low as usize,
+                all if self.signature?.long_arguments(self.abi) >> position & 1 == 1 => {
+                    all as usize
+                }
+                low => low as u32 as usize,
+            },
+            Count::AtMost(position, most) => {
+                self.count(Count::Argument(position)).filter(|&count| count <= most)?
+            }
+            Count::Capabilities
+                if abi::WIDE_CAPABILITIES.contains(&self.before.int(self.registers[0])?) =>
+            {
+                24
+            }
+            Count::Capabilities => 12,
+            Count::Results => self.success()? as usize,
+            Count::Stored(position, offset) => {
+                self.before.int(self.registers[position].wrapping_add(offset as u64))? as usize
+            }
+            Count::Pages(position) => self.registers[position].div_ceil(abi::page_size()) as usize,
+            Count::Nodes(position) => match self.registers[position] as usize {
+                1 => return None,
+                count => count.saturating_sub(1).div_ceil(8 * self.word()),
+            },
             Count::Result(room) => self.success()?.min(self.registers[room]) as usize,
             Count::Pointed(position) => {
                 // The kernel stores the full length even where it had room for less.
@@ -175,59 +234,55 @@ impl<'a> Decoder<'a> {
         memory: Memory<'a>,
     ) -> Option<Value> {
         let size = item.size(self.abi);
-        let bytes = memory.up_to(address, count.min(self.options.limit).saturating_mul(size));
+        let shown = count.min(self.most_items());
+        let bytes = memory.up_to(address, shown.saturating_mul(size));
         let stored = |(one, index)| {
             self.stored(item, one, memory.at(address.wrapping_add(index * size as u64)))
         };
-        let items: Vec<_> = bytes.chunks_exact(size).zip(0_u64..).map(stored).collect();
-        let more = items.len() < count;
-        (!items.is_empty() || count.min(self.options.limit) == 0)
-            .then_some(Value::Array(items, more))
+        let items = bytes.chunks_exact(size).zip(0_u64..).map(stored).collect();
+        array(items, count, shown, address, size)
     }
 
-    fn buffer(
+    /// An iovec array with its buffers, which hold `total` bytes.
+    fn buffers(
         &self,
-        content: Content,
         address: u64,
-        size: usize,
+        count: usize,
+        mut total: usize,
         memory: Memory<'a>,
     ) -> Option<Value> {
-        let limit = self.options.limit;
-        Some(match content {
-            Content::NameList if self.registers.windows(2).any(|pair| pair == [address, 0]) => {
-                Value::Address(address)
+        let (word, shown) = (self.word(), count.min(self.most_items()));
+        let buffer = |item| {
+            let (base, size) = (Raw(item).unsigned(0, word), Raw(item).unsigned(word, word));
+            let filled = total.min(size as usize);
+            total -= filled;
+            Value::record([
+                ("iov_base", self.socket_data(base, filled, memory)),
+                ("iov_len", Value::Uint(size)),
+            ])
+        };
+        let items = memory.up_to(address, shown.saturating_mul(2 * word)).chunks_exact(2 * word);
+        array(items.map(buffer).collect(), count, shown, address, 2 * word)
+    }
+
+    /// Older recordings hold only the start of some structures.
+    fn recorded_start(&self, kind: &Type, address: u64, memory: Memory<'a>) -> Option<Value> {
+        const LEAST_RECORDED: usize = 16;
+        let (_, bytes) =
+            memory.copied.of_kind(SlotKind::Memory).find(|&(start, _)| start == address)?;
+        match kind {
+            _ if bytes.len() < LEAST_RECORDED => None,
+            Type::Struct(members) => {
+                Some(self.structure(members, bytes, memory.at(address)).abridged())
             }
-            Content::NodeMask => {
-                let word = |bytes| match little_endian(bytes) {
-                    0 => Value::Hex(0).written("0".repeat(2 * self.word())),
-                    bits => Value::Hex(bits)
-                        .written(format!("{bits:#0width$x}", width = 2 * self.word())),
-                };
-                Value::list(memory.exactly(address, size)?.chunks_exact(self.word()).map(word))
-            }
-            Content::Data | Content::NameList | Content::CloneArguments => {
-                memory.bytes(address, size, limit, ByteStyle::Text)
-            }
-            Content::Binary => memory.bytes(address, size, limit, ByteStyle::Binary),
-            Content::Path => Value::text(until_nul(memory.exactly(address, size)?)),
-            Content::SocketData => self.socket_data(address, size, memory),
-            Content::SocketAddress => self.socket_address(address, size, memory),
-            Content::SocketOption => self.socket_option(address, size, memory),
-            Content::CpuSet => {
-                let members =
-                    set_bits(memory.exactly(address, size)?).map(|cpu| Value::Uint(cpu as u64));
-                Value::Set { members: members.collect(), inverted: false }
-            }
-            Content::FdSet => {
-                Value::Set { members: self.fd_set(address, memory)?, inverted: false }
-            }
-            Content::Directory => directory(address, size, 2 * self.word(), memory),
-            Content::Directory64 => directory(address, size, 16, memory),
-        })
+            Type::Custom(abi::Shape::SigInfo, ..) => Some(self.stored(kind, bytes, memory)),
+            _ => None,
+        }
     }
 
     pub(super) fn fd_set(&self, address: u64, memory: Memory<'a>) -> Option<Vec<Value>> {
-        let bytes = memory.exactly(address, self.count(Count::Bits(0))?)?;
+        let bytes =
+            memory.exactly(address, self.count(Count::Bits(0)).filter(|&size| size > 0)?)?;
         let watched = set_bits(bytes).take_while(|&fd| fd < self.registers[0] as u32 as usize);
         Some(watched.map(|fd| self.described(Value::Int(fd as i64), fd as i32, memory)).collect())
     }
@@ -254,49 +309,63 @@ impl<'a> Decoder<'a> {
     }
 
     fn argument_strings(&self, address: u64) -> Value {
-        let limit = self.options.limit;
+        let new_stack = self.after.copied.of_kind(SlotKind::NewArguments).next();
+        let copies =
+            new_stack.iter().flat_map(|(_, strings)| strings.split_inclusive(|&byte| byte == 0));
+        self.strings(address, &copies.collect::<Vec<_>>())
+    }
+
+    /// `copies` are those on the new program's stack, for strings that could not be read.
+    fn strings(&self, address: u64, copies: &[&[u8]]) -> Value {
+        let (limit, most) = (self.options.limit, self.most_items());
         let (pointers, whole) = self.pointers(address);
         if pointers.is_empty() && !whole {
             return unreadable(address);
         }
-        let new_stack = self.after.copied.of_kind(SlotKind::NewArguments).next();
-        let copies: Vec<_> = match new_stack {
-            Some((_, strings)) if whole => strings.split_inclusive(|&byte| byte == 0).collect(),
-            _ => Vec::new(),
-        };
         // A script's interpreter replaces the first argument and adds more, so count from the end.
         let copy_of = |index: usize| {
-            let added = copies.len().checked_sub(pointers.len())?;
+            let added = copies.len().checked_sub(pointers.len()).filter(|_| whole)?;
             (index > 0 || added == 0).then(|| string(copies[index + added], limit))
         };
         let item = |(index, &pointer)| match self.before.string(pointer, limit) {
             missing @ Value::Unreadable(_) => copy_of(index).unwrap_or(missing),
             value => value,
         };
-        let items = pointers.iter().take(limit).enumerate().map(item).collect();
-        Value::Array(items, pointers.len() > limit || !whole)
+        let mut items: Vec<_> = pointers.iter().take(most).enumerate().map(item).collect();
+        if !whole && pointers.len() <= most {
+            items.push(cut_short(address.wrapping_add((pointers.len() * self.word()) as u64)));
+        }
+        Value::Array(items, pointers.len() > most)
     }
 
     fn environment(&self, address: u64) -> Value {
-        match self.pointers(address) {
-            (pointers, true) if pointers.len() == 1 => {
-                Value::Address(address).commented("1 var".into())
-            }
-            (pointers, true) => {
-                Value::Address(address).commented(format!("{} vars", pointers.len()))
+        let (pointers, whole) = self.pointers(address);
+        let count = format!("{} var{}", pointers.len(), if pointers.len() == 1 { "" } else { "s" });
+        let end = address.wrapping_add((pointers.len() * self.word()) as u64);
+        match (pointers.len(), whole) {
+            (_, true) => Value::Address(address).commented(count),
+            // Only the end of a page can have stopped the search.
+            (1..MOST_POINTERS, _) if end % 4096 < 8 => {
+                Value::Address(address).commented(format!("{count}, unterminated"))
             }
             _ => Value::Address(address),
         }
     }
 }
 
-/// A directory listing is summed up by its number of entries, each of which states its length.
-fn directory(address: u64, size: usize, length_offset: usize, memory: Memory<'_>) -> Value {
-    let Some(listing) = memory.exactly(address, size) else { return Value::Address(address) };
-    let next = |&at: &usize| {
-        let length = Raw(listing).unsigned(at + length_offset, 2) as usize;
-        (length > 0).then_some(at + length)
-    };
-    let entries = std::iter::successors(Some(0), next).take_while(|&at| at < size).count();
-    Value::Address(address).commented(format!("{entries} entries"))
+/// The `items` that were read of an array of `count`, of which `shown` were wanted.
+fn array(
+    mut items: Vec<Value>,
+    count: usize,
+    shown: usize,
+    address: u64,
+    size: usize,
+) -> Option<Value> {
+    if items.len() == shown {
+        return Some(Value::Array(items, shown < count));
+    } else if items.is_empty() {
+        return None;
+    }
+    items.push(cut_short(address.wrapping_add((items.len() * size) as u64)));
+    Some(Value::Array(items, false))
 }

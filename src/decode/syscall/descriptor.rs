@@ -74,7 +74,7 @@ pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
     for (position, member) in signature.iter().flat_map(|signature| signature.args(entry.abi)) {
         let bits = entry.registers[position];
         match member.kind {
-            Type::Int(_, Style::DirFd) => base = bits as i32,
+            Type::Int(_, Style::DirFd | Style::DirFdOr(_)) => base = bits as i32,
             Type::Path => {
                 let Value::Bytes(path) = Memory::new(entry.copied, exit).string(bits, LONGEST_PATH)
                 else {
@@ -112,6 +112,13 @@ pub fn descriptors(copied: Slots<'_>) -> impl Iterator<Item = (i32, Descriptor, 
     copied.of_kind(SlotKind::Descriptor).filter_map(|(fd, data)| {
         let (fixed, tail) = data.split_at_checked(size_of::<Descriptor>())?;
         Some((fd as i32, bytemuck::pod_read_unaligned(fixed), tail))
+    })
+}
+
+/// Whether a descriptor is an anonymous inode of this name.
+pub fn is_anonymous(copied: Slots<'_>, fd: i32, name: &str) -> bool {
+    find(copied, fd).is_some_and(|(file, tail)| {
+        file.filesystem == ANON_INODE_FS_MAGIC && tail.strip_suffix(&[0]) == Some(name.as_bytes())
     })
 }
 

@@ -1,144 +1,211 @@
 //! Structures, field by field: their unions, their pointers, and what only some calls fill in.
 
-use super::Decoder;
 use super::memory::{Memory, Raw};
 use super::structure::field;
-use crate::abi::{self, Count, Member, Type};
-use crate::model::{ByteStyle, Field, Value};
-
-/// The kernel takes no larger structure of those that grow.
-const LARGEST_EXTENSIBLE: usize = 4096;
+use super::{Decoder, descriptor};
+use crate::abi::{self, Count, Member, Selector, Style, Type};
+use crate::model::{Abi, Field, Value};
 
 /// A structure that is being decoded.
 struct Partial<'a, 'b> {
     members: &'b [Member],
     raw: Raw<'b>,
+    /// How many of those bytes the target has. Any others complete its last version.
+    given: usize,
     memory: Memory<'a>,
     fields: Vec<Field>,
     is_abridged: bool,
 }
 
 impl<'a> Decoder<'a> {
-    /// Fields that start past the end of `bytes` are left out.
+    /// Fields that lie past the end of `bytes` are left out.
     pub(super) fn structure(&self, members: &[Member], bytes: &[u8], memory: Memory<'a>) -> Value {
+        let (given, mut completed) = (bytes.len(), Vec::new());
+        if abi::has_versions(members) {
+            let ends =
+                abi::offsets(members, self.abi).map(|(at, member)| at + member.kind.size(self.abi));
+            completed = bytes.to_vec();
+            completed.resize(ends.last().unwrap_or(0).max(given), 0);
+        }
+        let raw = Raw(if completed.is_empty() { bytes } else { &completed });
         let fields = Vec::with_capacity(members.len());
-        let mut partial = Partial { members, raw: Raw(bytes), memory, fields, is_abridged: false };
+        let mut partial = Partial { members, raw, given, memory, fields, is_abridged: false };
         self.add_members(&mut partial, members, 0);
         Value::Struct(partial.fields, partial.is_abridged)
     }
 
     fn add_members(&self, partial: &mut Partial<'a, '_>, members: &[Member], start: usize) {
         for (at, member) in abi::offsets(members, self.abi) {
-            match member.name {
-                _ if start + at >= partial.raw.0.len() && member.kind.size(self.abi) > 0 => break,
-                "hidden" => {}
-                "omitted" => partial.is_abridged = true,
-                name => self.add_field(partial, name, &member.kind, start + at),
+            match (member.name, member.kind) {
+                (_, Type::Since(size)) if partial.given <= size => break,
+                (_, kind) if start + at + kind.least_size(self.abi) > partial.raw.0.len() => break,
+                ("hidden", _) => {}
+                ("omitted", _) => partial.is_abridged = true,
+                (name, kind) => self.add_field(partial, name, &kind, start + at),
             }
         }
     }
 
-    fn sibling(&self, partial: &Partial<'a, '_>, name: &str) -> u64 {
-        let place = abi::field_place(partial.members, name, self.abi);
-        place.map_or(0, |(at, size)| partial.raw.unsigned(at, size))
+    /// The case that applies, if `kind` is a union. `raw` is the structure of `siblings`.
+    pub(super) fn case(
+        &self,
+        kind: &Type,
+        siblings: &[Member],
+        raw: Raw<'_>,
+    ) -> Option<&'static Type> {
+        let sibling = |name| {
+            abi::field_place(siblings, name, self.abi)
+                .map_or(0, |(at, size)| raw.unsigned(at, size))
+        };
+        let select = |selector| match selector {
+            Selector::Argument(position, mask) => self.registers[position] & mask,
+            Selector::Field(name, mask) => sibling(name) & mask,
+            Selector::Inode(field, name) => {
+                descriptor::is_anonymous(self.before.copied, sibling(field) as i32, name).into()
+            }
+            Selector::Success => self.success().is_some().into(),
+            Selector::Unabridged => self.options.is_unabridged.into(),
+        };
+        let among = |cases: &'static [(u64, Type)], selected| {
+            cases.iter().find(|(value, _)| *value == selected).map(|(_, case)| case)
+        };
+        Some(match *kind {
+            Type::Switch(name, cases, other) => among(cases, sibling(name)).unwrap_or(other),
+            Type::Choice(selector, cases, other) => among(cases, select(selector)).unwrap_or(other),
+            Type::Either(selector, set, _) if select(selector) != 0 => set,
+            Type::PerAbi(native, _) if self.abi == Abi::Native => native,
+            Type::Either(_, _, second) | Type::PerAbi(_, second) => second,
+            _ => return None,
+        })
     }
 
     fn add_field(&self, partial: &mut Partial<'a, '_>, name: &'static str, kind: &Type, at: usize) {
+        match self.case(kind, partial.members, partial.raw) {
+            Some(Type::Struct(members)) if !matches!(kind, Type::PerAbi(..)) => {
+                return self.add_members(partial, members, at);
+            }
+            Some(case) => return self.add_field(partial, name, case, at),
+            None => {}
+        }
         let (raw, size) = (partial.raw, kind.size(self.abi));
         let memory = partial.memory.at(partial.memory.address.wrapping_add(at as u64));
-        let counted = kind.counting_field().map(|name| self.sibling(partial, name) as usize);
-        let value = match (*kind, counted) {
-            (Type::Unused, _) => return,
-            (Type::When(word, mask, _), _) if raw.unsigned(word * 8, 8) & mask == 0 => return,
-            (Type::IfSet(_), _) if raw.slice(at, size).iter().all(|&byte| byte == 0) => return,
-            (Type::Unabridged(_), _) if !self.options.is_unabridged => {
+        let value = match *kind {
+            Type::Unused => return,
+            Type::When(word, mask, _) if raw.unsigned(word * 8, 8) & mask == 0 => return,
+            Type::IfSet(_) if raw.slice(at, size).iter().all(|&byte| byte == 0) => return,
+            Type::Unabridged(_) if !self.options.is_unabridged => {
                 return partial.is_abridged = true;
             }
-            (Type::When(_, _, inner) | Type::IfSet(inner) | Type::Unabridged(inner), _) => {
+            Type::When(_, _, inner)
+            | Type::IfSet(inner)
+            | Type::Unabridged(inner)
+            | Type::Unaligned(inner) => {
                 return self.add_field(partial, name, inner, at);
             }
-            (Type::Returned(inner), _) => {
+            Type::Returned(inner) => {
                 let bytes = self.success().and_then(|_| self.after.exactly(memory.address, size));
                 let Some(bytes) = bytes else { return };
                 self.stored(inner, bytes, self.after.at(memory.address))
             }
-            (Type::Switch(selector, cases, other), _) => {
-                let selector = self.sibling(partial, selector);
-                let case = cases.iter().find(|(value, _)| *value == selector);
-                return match case.map_or(other, |(_, case)| case) {
-                    Type::Struct(members) => self.add_members(partial, members, at),
-                    case => self.add_field(partial, name, case, at),
-                };
-            }
-            (Type::Bits(_, parts), _) => {
-                let mut bits = raw.unsigned(at, size);
-                for &(name, width, style) in parts {
-                    let value = self.number(bits & (u64::MAX >> (64 - width)), 8, style, memory);
-                    partial.fields.extend((name != "hidden").then(|| Field::new(name, value)));
-                    bits = bits.unbounded_shr(width);
+            Type::Changing(inner) => {
+                let given =
+                    self.before.exactly(memory.address, size).unwrap_or(raw.slice(at, size));
+                let value = self.stored(inner, given, memory);
+                match self.after.exactly(memory.address, size) {
+                    Some(left) if left != given => {
+                        value.changed_to(self.stored(inner, left, self.after))
+                    }
+                    _ => value,
                 }
-                return;
             }
-            (Type::Tail(item, count), _) => {
-                let count = counted.or_else(|| self.count(count)).unwrap_or(0);
+            Type::Bits(_, parts) => {
+                return self.add_bits(partial, parts, raw.unsigned(at, size), true);
+            }
+            Type::SetBits(_, parts) => {
+                return self.add_bits(
+                    partial,
+                    parts,
+                    raw.unsigned(at, size),
+                    self.options.is_unabridged,
+                );
+            }
+            Type::Aside(label, _) => {
+                let number = raw.unsigned(at, size);
+                let text = if number == 0 {
+                    format!("{label}: 0")
+                } else {
+                    format!("{label}: {number:#x}")
+                };
+                let last = partial.fields.pop();
+                return partial
+                    .fields
+                    .extend(last.map(|last| Field { value: last.value.commented(text), ..last }));
+            }
+            Type::Tail(item, count) => {
+                let count = self.counted(partial, kind).or_else(|| self.count(count)).unwrap_or(0);
                 self.list(item, memory.address, count, memory)
                     .unwrap_or(Value::Unreadable(memory.address))
             }
-            (Type::Wide(&pointer) | pointer, Some(count)) => {
-                let pointer = match pointer {
-                    Type::List(direction, item, _) => {
-                        Type::List(direction, item, Count::Fixed(count))
-                    }
-                    Type::Buffer(direction, _, content) => {
-                        Type::Buffer(direction, Count::Fixed(count), content)
-                    }
-                    other => other,
-                };
-                self.follow(&pointer, raw.unsigned(at, size))
+            Type::Inline(pointer) => {
+                self.follow(&self.with_count(partial, pointer), memory.address)
+            }
+            Type::Located(pointer) => match self.stored(pointer, raw.slice(at, size), memory) {
+                found @ Value::Struct(..) => {
+                    found.commented(format!("{:#x}", raw.unsigned(at, size)))
+                }
+                address => address,
+            },
+            Type::Wide(pointer) => {
+                self.follow(&self.with_count(partial, pointer), raw.unsigned(at, size))
+            }
+            _ if kind.is_followed() => {
+                self.follow(&self.with_count(partial, kind), raw.unsigned(at, size))
+            }
+            _ if kind.has_versions() => {
+                self.stored(kind, raw.slice(at, size.min(partial.given.saturating_sub(at))), memory)
             }
             _ => self.stored(kind, raw.slice(at, size), memory),
         };
         partial.fields.push(field(name, kind, value));
     }
 
-    /// Any bytes past the known fields are shown too, unless they are all zero.
-    pub(super) fn extensible(
+    /// Reserved bits, whose names start with two underscores, are shown only if any is set.
+    fn add_bits(
         &self,
-        kind: &Type,
-        address: u64,
-        size: Count,
-        memory: Memory<'a>,
-    ) -> Option<Value> {
-        let Type::Struct(members) = kind else { return None };
-        let size = match size {
-            Count::Field(name) => {
-                let (at, size) = abi::field_place(members, name, self.abi)?;
-                Raw(memory.exactly(address, at + size)?).unsigned(at, size) as usize
+        partial: &mut Partial<'a, '_>,
+        parts: &[(&'static str, u32, Style)],
+        mut bits: u64,
+        shows_clear: bool,
+    ) {
+        for &(name, width, style) in parts {
+            let part = bits & (u64::MAX >> (64 - width));
+            let is_shown = part != 0 || (!name.starts_with("__") && (shows_clear || width > 1));
+            if is_shown && name != "hidden" {
+                partial.fields.push(Field::new(name, self.number(part, 8, style, partial.memory)));
             }
-            size => self.count(size)?,
-        };
-        let known = kind.size(self.abi);
-        let bytes = memory
-            .exactly(address, size.min(LARGEST_EXTENSIBLE))
-            .or_else(|| memory.exactly(address, size.min(known)));
-        let bytes = bytes.filter(|bytes| !bytes.is_empty())?;
-        let mut value =
-            self.structure(members, &bytes[..bytes.len().min(known)], memory.at(address));
-        let rest = Raw(bytes).from(known);
-        if let (Value::Struct(fields, _), true) = (&mut value, rest.iter().any(|&byte| byte != 0)) {
-            let shown = &rest[..rest.len().min(self.options.limit)];
-            let is_cut = shown.len() < rest.len();
-            let digits: String = shown.iter().map(|byte| format!("\\x{byte:02x}")).collect();
-            let text = format!(
-                "/* bytes {known}..{} */ \"{digits}\"{}",
-                bytes.len() - 1,
-                if is_cut { "..." } else { "" }
-            );
-            fields.push(Field::positional(
-                "rest",
-                Value::bytes(shown, is_cut, ByteStyle::Binary).written(text),
-            ));
+            bits = bits.unbounded_shr(width);
         }
-        Some(value)
+    }
+
+    /// The value of the field that gives the length of `kind`. The kernel may store a greater length
+    /// than it had room for.
+    fn counted(&self, partial: &Partial<'a, '_>, kind: &Type) -> Option<usize> {
+        let (at, size) = abi::field_place(partial.members, kind.counting_field()?, self.abi)?;
+        let own = partial.raw.unsigned(at, size);
+        let address = partial.memory.address.wrapping_add(at as u64);
+        let seen = |memory: Memory<'_>| {
+            memory.exactly(address, size).map_or(own, |it| Raw(it).unsigned(0, size))
+        };
+        Some(if kind.is_output() { seen(self.before).min(seen(self.after)) } else { own } as usize)
+    }
+
+    fn with_count(&self, partial: &Partial<'a, '_>, pointer: &Type) -> Type {
+        let Some(count) = self.counted(partial, pointer).map(Count::Fixed) else { return *pointer };
+        match *pointer {
+            Type::List(direction, item, _) => Type::List(direction, item, count),
+            Type::Buffer(direction, _, content) => Type::Buffer(direction, count, content),
+            Type::Extensible(direction, kind, _) => Type::Extensible(direction, kind, count),
+            other => other,
+        }
     }
 }

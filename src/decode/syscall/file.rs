@@ -3,10 +3,14 @@
 use super::memory::Raw;
 use super::number::flags_and;
 use crate::abi::names::file as names;
-use crate::model::{LocalTime, Value};
+use crate::model::{Field, LocalTime, Value};
 
 pub fn mode(bits: u64) -> Value {
-    flags_and(bits & !0o777, &names::FILE_MODE, Value::Octal(bits & 0o777))
+    let kind = bits & u64::from(libc::S_IFMT);
+    if kind != 0 && names::FILE_MODE.find(kind).is_none() {
+        return Value::Octal(bits);
+    }
+    flags_and(bits & 0o177_000, &names::FILE_MODE, Value::Octal(bits & !0o177_000))
 }
 
 pub fn device(number: u64) -> Value {
@@ -29,6 +33,24 @@ pub fn stat(
     Value::record([("st_mode", mode(read(mode_at))), second]).abridged()
 }
 
+/// Dates the times of a whole `struct stat`, each of which may be followed by its nanoseconds.
+pub fn with_dates(mut stat: Value) -> Value {
+    let Value::Struct(fields, _) = &mut stat else { return stat };
+    for index in 0..fields.len() {
+        let fraction = match fields.get(index + 1) {
+            Some(Field { name, value: Value::Uint(fraction), .. }) if name.ends_with("_nsec") => {
+                *fraction
+            }
+            _ => 0,
+        };
+        // Times are its only signed fields.
+        if let Value::Int(seconds) = fields[index].value {
+            fields[index].value = dated(Value::Int(seconds), seconds, fraction, 9);
+        }
+    }
+    stat
+}
+
 pub fn statx(raw: Raw<'_>) -> Value {
     let mask = raw.unsigned(0, 4);
     let has = |bits: u32| mask & u64::from(bits) != 0;
@@ -41,6 +63,13 @@ pub fn statx(raw: Raw<'_>) -> Value {
     Value::record(fields.into_iter().flatten()).abridged()
 }
 
+pub fn statx_time(raw: Raw<'_>) -> Value {
+    let (seconds, fraction) = (raw.signed(0, 8), raw.unsigned(8, 4));
+    let value =
+        Value::record([("tv_sec", Value::Int(seconds)), ("tv_nsec", Value::Uint(fraction))]);
+    dated(value, seconds, fraction, 9)
+}
+
 /// The five counts are `count_size` wide, and the other fields a word.
 pub fn statfs(raw: Raw<'_>, word: usize, count_size: usize) -> Value {
     const VALID: u64 = 0x20;
@@ -48,7 +77,7 @@ pub fn statfs(raw: Raw<'_>, word: usize, count_size: usize) -> Value {
     let id_at = 2 * word + 5 * count_size;
     let after_id = |index: usize| raw.unsigned(id_at + 8 + index * word, word);
     let id = Value::list([id_at, id_at + 4].map(|at| Value::Hex(raw.unsigned(at, 4))));
-    let magic = raw.unsigned(0, 4);
+    let magic = raw.unsigned(0, word);
     let fields = [
         ("f_type", Value::name_or(magic, &names::FILESYSTEMS, Value::Hex(magic))),
         ("f_bsize", Value::Uint(raw.unsigned(word, word))),
@@ -71,7 +100,8 @@ pub fn time(raw: Raw<'_>, word: usize, fraction_name: &'static str, digits: usiz
     let (seconds, fraction) = (raw.signed(0, word), raw.unsigned(word, word));
     let value =
         Value::record([("tv_sec", Value::Int(seconds)), (fraction_name, Value::Uint(fraction))]);
-    Value::name_or(fraction, &names::FILE_TIME, dated(value, seconds, fraction, digits))
+    let value = dated(value, seconds, fraction, digits);
+    if digits == 9 { Value::name_or(fraction, &names::FILE_TIME, value) } else { value }
 }
 
 /// Adds the date that a time since the epoch stands for.

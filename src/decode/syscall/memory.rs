@@ -73,6 +73,11 @@ pub fn unreadable(address: u64) -> Value {
     if address == 0 { Value::Address(0) } else { Value::Unreadable(address) }
 }
 
+/// Ends an array whose next item, at this address, could not be read.
+pub fn cut_short(address: u64) -> Value {
+    Value::Unreadable(address).written(format!("... /* {address:#x} */"))
+}
+
 /// Reads the fields of a structure by offset. What lies past the end reads as zero.
 #[derive(Clone, Copy)]
 pub struct Raw<'a>(pub &'a [u8]);

@@ -4,16 +4,24 @@
 //! and `abi`.
 
 mod arguments;
+mod buffers;
 mod descriptor;
+mod directory;
+mod extensible;
 mod fields;
 mod file;
+mod filter;
 mod ioctl;
 mod memory;
 mod message;
+mod mount;
 mod netlink;
 mod number;
 mod process;
+mod ptrace;
 mod result;
+mod rings;
+mod security;
 mod signal;
 mod socket;
 mod structure;
@@ -104,7 +112,8 @@ fn decode_as(call: Option<&abi::Call>, invocation: &Invocation<'_>, options: Opt
         args.iter_mut().for_each(|field| invocation.mark_without_room(&mut field.value));
     }
     Syscall {
-        name: name(entry.abi, entry.number),
+        name: multiplexed(call, signature)
+            .map_or_else(|| name(entry.abi, entry.number), Cow::Borrowed),
         args,
         inputs,
         outcome: invocation.exit.map_or(Outcome::Pending, |exit| decoder.outcome(&exit)),
@@ -125,7 +134,7 @@ pub fn lone_argument(abi: Abi, call: &str, position: usize, bytes: &[u8]) -> Opt
     let (before, after) = (memory, memory);
     let decoder =
         Decoder { abi, registers: [0; 6], signature: None, before, after, result: None, options };
-    match &call.args.get(position)?.kind {
+    match &call.args.get(position)?.kind.usual() {
         abi::Type::Int(_, style) if (1..=8).contains(&bytes.len()) => {
             Some(decoder.number(little_endian(bytes), bytes.len(), *style, memory))
         }
@@ -144,6 +153,11 @@ pub fn name(abi: Abi, number: u32) -> Cow<'static, str> {
         Some(call) => Cow::Borrowed(call.name),
         None => Cow::Owned(format!("syscall_{:#x}", i64::from(number as i32))),
     }
+}
+
+/// i386's `ipc` goes by the name of the call that it stands for.
+fn multiplexed(call: Option<&abi::Call>, signature: Option<Signature>) -> Option<&'static str> {
+    if call?.name == "ipc" { signature?.command } else { None }
 }
 
 fn raw_arguments(registers: &[u64; 6]) -> (Vec<Field>, usize) {
@@ -187,6 +201,11 @@ impl<'a> Decoder<'a> {
     /// The result of a call that succeeded.
     fn success(&self) -> Option<u64> {
         self.result.filter(|&result| abi::errno::of_result(result).is_none()).map(|n| n as u64)
+    }
+
+    /// The most items of an array that are shown.
+    fn most_items(&self) -> usize {
+        if self.options.is_unabridged { usize::MAX } else { self.options.limit }
     }
 
     fn word(&self) -> usize {

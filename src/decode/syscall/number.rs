@@ -1,15 +1,17 @@
 //! Numbers, in each of the table's styles.
 
 use linux_raw_sys::general::{
-    AT_FDCWD, CSIGNAL, FUTEX_CLOCK_REALTIME, FUTEX_OP_OPARG_SHIFT, FUTEX_PRIVATE_FLAG,
-    MAP_HUGE_MASK, MAP_HUGE_SHIFT,
+    AT_FDCWD, CSIGNAL, FUTEX_CLOCK_REALTIME, FUTEX_OP_OPARG_SHIFT, MAP_HUGE_MASK, MAP_HUGE_SHIFT,
+    MAP_TYPE,
 };
 
 use super::memory::Memory;
-use super::{Decoder, file, process, signal, socket};
-use crate::abi::names::{memory, process as process_names};
-use crate::abi::{self, Notation, Style};
-use crate::model::{Names, Value, sign_extend};
+use super::{Decoder, file, filter, process, ptrace, signal, socket};
+use crate::abi::names::{
+    file as file_names, memory, process as process_names, signal as signal_names,
+};
+use crate::abi::{self, Notation, Part, Style};
+use crate::model::{Field, Names, Value, sign_extend};
 
 impl<'a> Decoder<'a> {
     /// The low `size` bytes of `bits`. Descriptors are described as `memory` has them.
@@ -25,25 +27,98 @@ impl<'a> Decoder<'a> {
             Style::Mode => Value::Octal(bits),
             Style::FileMode => file::mode(bits),
             Style::DirFd if signed == i64::from(AT_FDCWD) => {
-                self.described(Value::name("AT_FDCWD"), AT_FDCWD, memory)
+                self.described(Value::Numbered("AT_FDCWD".into(), signed), AT_FDCWD, memory)
             }
             Style::Fd | Style::DirFd if signed < 0 => Value::Int(signed),
             Style::Fd | Style::DirFd => self.described(Value::Int(signed), signed as i32, memory),
+            Style::Signal if size == 8 && signed < 0 => Value::Uint(bits),
             Style::Signal => signal::number(signed),
+            Style::DirFdOr(names) => {
+                Value::name_or(bits, names, self.number(bits, size, Style::DirFd, memory))
+            }
+            Style::FdOr(names) => {
+                Value::name_or(bits, names, self.number(bits, size, Style::Fd, memory))
+            }
             Style::Device => file::device(bits),
             Style::Enum(names) => Value::constant(bits, names),
             Style::MaybeEnum(names) => Value::name_or(bits, names, Value::Int(signed)),
             Style::NamedOrHex(names) => Value::name_or(bits, names, Value::Hex(bits)),
             Style::Flags(names) => Value::Flags(bits, names),
-            Style::FlagsAndMode(names) => {
-                flags_and(bits & !0o777, names, Value::Octal(bits & 0o777))
+            Style::BareFlags(names) if names.split(bits, |_| {}) == bits => Value::Hex(bits),
+            Style::BareFlags(names) => Value::Flags(bits, names),
+            Style::DecimalEnum(names) if names.find(bits).is_none() => {
+                self.number(bits, size.max(4), Style::Signed, memory).commented(names.unknown())
             }
-            Style::Command => self.command().map_or(Value::Hex(bits), Value::name),
+            Style::DecimalEnum(names) | Style::NamedOrUnsigned(names) => {
+                Value::name_or(bits, names, Value::Uint(bits))
+            }
+            Style::Noted(style, names) => {
+                let number = self.number(bits, size, *style, memory);
+                let note = names.find(bits).map_or_else(|| names.unknown(), String::from);
+                let text = match number {
+                    Value::Hex(1..) => format!("{bits:#x} /* {note} */"),
+                    Value::Int(_) => format!("{signed} /* {note} */"),
+                    _ => format!("{bits} /* {note} */"),
+                };
+                Value::name_or(bits, names, number).written(text)
+            }
+            Style::Remarked(remark) => Value::Hex(bits).commented(remark.into()),
+            Style::Padded(width) if bits == 0 => Value::Hex(0).written("0".repeat(width)),
+            Style::Padded(width) => Value::Hex(bits).written(format!("{bits:#0width$x}")),
+            Style::Parts(parts) => self.parts(bits, parts, memory),
+            Style::Special(Notation::WideFd) if bits <= i32::MAX as u64 => {
+                self.described(Value::Uint(bits), bits as i32, memory)
+            }
             Style::Special(Notation::Limit) if bits == all_ones => {
-                Value::name(if size == 8 { "RLIM64_INFINITY" } else { "RLIM_INFINITY" })
+                let name = if size == 8 { "RLIM64_INFINITY" } else { "RLIM_INFINITY" };
+                Value::Enumerated(name.into(), bits as i64)
             }
             Style::Special(notation) => self.special(bits, signed, notation),
         }
+    }
+
+    fn parts(&self, bits: u64, parts: &[Part], memory: Memory<'a>) -> Value {
+        let part = |part: &Part| match *part {
+            Part::IfSet(mask, _) | Part::Shifted(mask, Style::Hex | Style::Unsigned, _)
+                if bits & mask == 0 =>
+            {
+                None
+            }
+            Part::Always(mask, style) | Part::IfSet(mask, style) => {
+                Some(self.number(bits & mask, 8, style, memory))
+            }
+            Part::Shifted(mask, style, shift) => {
+                let number = self.number((bits & mask) >> mask.trailing_zeros(), 8, style, memory);
+                Some(shifted(number, shift, bits & mask))
+            }
+            Part::Negatable(names) => names.0.first().map(|flag| match bits & flag.mask {
+                0 => Value::Enumerated(format!("!{}", flag.text).into(), 0),
+                set => Value::Flags(set, names),
+            }),
+        };
+        let mut parts: Vec<_> = parts.iter().filter_map(part).collect();
+        match parts[..] {
+            [Value::Hex(_) | Value::Uint(_) | Value::Enumerated(..) | Value::Unnamed(..)] => {
+                parts.remove(0)
+            }
+            _ => Value::Union(parts),
+        }
+    }
+
+    /// A result in hexadecimal, and what it means if that says more.
+    pub(super) fn hexadecimal_result(
+        &self,
+        bits: u64,
+        label: &'static str,
+        style: Style,
+    ) -> (Value, Vec<Field>) {
+        let meaning = match self.number(bits, 8, style, self.after) {
+            Value::Hex(0) | Value::Flags(0, _) => None,
+            Value::Hex(_) | Value::Address(_) | Value::Unnamed(..) if label.is_empty() => None,
+            meaning if label.is_empty() => Some(Field::positional("meaning", meaning)),
+            meaning => Some(Field::new(label, meaning)),
+        };
+        (Value::Hex(bits), meaning.into_iter().collect())
     }
 
     pub(super) fn command(&self) -> Option<&'static str> {
@@ -58,8 +133,59 @@ impl<'a> Decoder<'a> {
                     flags_and(bits - on_exit, &process_names::CLONE, signal::number(on_exit as i64))
                 }
             },
-            Notation::Errno => errno(signed),
-            Notation::FutexOperation => self.futex_operation(bits),
+            Notation::BpfCode => filter::code(bits, true),
+            Notation::Errno if signed < 0 => Value::Uint(bits),
+            Notation::NegatedErrno if signed > 0 => Value::Int(signed),
+            Notation::Errno | Notation::NegatedErrno => errno(signed),
+            Notation::KernelVersion => Value::Macro(
+                "KERNEL_VERSION",
+                [bits >> 16, bits >> 8 & 0xff, bits & 0xff].map(Value::Uint).into(),
+            ),
+            Notation::MemoryPolicy => {
+                const FLAGS: u64 = 0xe000;
+                let mode = Value::constant(bits & !FLAGS, &memory::POLICY);
+                match (mode, bits & FLAGS) {
+                    (mode @ Value::Unnamed(..), 0) => mode,
+                    (Value::Unnamed(..), _) => Value::Flags(bits, &memory::POLICY_FLAGS),
+                    (mode, 0) => Value::Union(vec![mode]),
+                    (mode, flags) => {
+                        Value::Union(vec![mode, Value::Flags(flags, &memory::POLICY_FLAGS)])
+                    }
+                }
+            }
+            Notation::Scheduler => {
+                const RESETS: u64 = 0x4000_0000;
+                match Value::constant(bits & !RESETS, &process_names::SCHEDULER) {
+                    Value::Unnamed(_, names) => Value::Unnamed(bits, names),
+                    policy => flags_and(bits & RESETS, &process_names::SCHEDULER_RESET, policy),
+                }
+            }
+            Notation::QuotaCommand => {
+                let command = Value::constant(bits >> 8, &file_names::QUOTA_COMMAND);
+                Value::Macro(
+                    "QCMD",
+                    vec![command, Value::constant(bits & 0xff, &file_names::QUOTA_TYPE)],
+                )
+            }
+            Notation::SignalHandler => {
+                Value::name_or(signed as u64, &signal_names::HANDLER, Value::Address(bits))
+            }
+            Notation::SignalMask => signal::set(&(bits as u32).to_le_bytes()),
+            Notation::Skid => {
+                let meanings = [
+                    "arbitrary skid",
+                    "constant skid",
+                    "requested to have 0 skid",
+                    "must have 0 skid",
+                ];
+                Value::Uint(bits).commented(meanings[bits as usize % 4].into())
+            }
+            Notation::StateComponents => process::state_components(bits),
+            Notation::Ticks => signal::ticks(bits),
+            Notation::UserOffset => ptrace::user_offset(bits, self.abi),
+            Notation::Offset if signed >= 0 => Value::Int(signed),
+            Notation::Offset | Notation::WideFd => Value::Uint(bits),
+            Notation::FutexOperation => futex_operation(bits),
             Notation::FutexWakeOperation => futex_wake_operation(bits),
             Notation::HighWordFirst => Value::Int(bits.rotate_left(32) as i64),
             Notation::Interface => socket::interface(bits as u32),
@@ -72,36 +198,67 @@ impl<'a> Decoder<'a> {
                 Value::Uint(bits).written(format!("{}*1024", bits / 1024))
             }
             Notation::Limit => Value::Uint(bits),
-            Notation::MapFlags => match bits >> MAP_HUGE_SHIFT & u64::from(MAP_HUGE_MASK) {
-                0 => Value::Flags(bits, &memory::MAP),
-                order => {
-                    let size = Value::Name(format!("{order}<<MAP_HUGE_SHIFT").into());
-                    flags_and(bits - (order << MAP_HUGE_SHIFT), &memory::MAP, size)
-                }
-            },
+            Notation::MapFlags
+                if bits >> MAP_HUGE_SHIFT == 0
+                    && memory::MAP_TYPE.find(bits & u64::from(MAP_TYPE)).is_some() =>
+            {
+                Value::Flags(bits, &memory::MAP)
+            }
+            Notation::MapFlags => {
+                const HUGE: u64 = (MAP_HUGE_MASK as u64) << MAP_HUGE_SHIFT;
+                static PARTS: [Part; 3] = [
+                    Part::Always(MAP_TYPE as u64, Style::Enum(&memory::MAP_TYPE)),
+                    Part::IfSet(!HUGE & !(MAP_TYPE as u64), Style::BareFlags(&memory::MAP_OPTIONS)),
+                    Part::Shifted(HUGE, Style::Unsigned, "MAP_HUGE_SHIFT"),
+                ];
+                self.parts(bits, &PARTS, self.before)
+            }
             Notation::Net(notation) => self.net_number(notation, bits),
             Notation::PageOffset => Value::Hex(bits << 12),
             // All ones only asks for the current one.
             Notation::Personality if signed == -1 => Value::Hex(bits),
-            Notation::Personality => Value::Flags(bits, &process_names::PERSONALITY),
+            Notation::Personality => {
+                static PARTS: [Part; 2] = [
+                    Part::Always(0xff, Style::Enum(&process_names::PERSONALITY)),
+                    Part::IfSet(!0xff, Style::BareFlags(&process_names::PERSONALITY_FLAGS)),
+                ];
+                match self.parts(bits, &PARTS, self.before) {
+                    several @ Value::Union(_) => several,
+                    one => Value::Union(vec![one]),
+                }
+            }
             Notation::Seconds => file::dated(Value::Int(signed), signed, 0, 0),
             Notation::WaitStatus => process::wait_status(bits as u32),
         }
     }
+}
 
-    fn futex_operation(&self, bits: u64) -> Value {
-        let Some(command) = self.command() else { return Value::Hex(bits) };
-        let private = bits & u64::from(FUTEX_PRIVATE_FLAG) != 0;
-        let name = if private {
-            Value::Name(format!("{command}_PRIVATE").into())
-        } else {
-            Value::name(command)
-        };
-        if bits & u64::from(FUTEX_CLOCK_REALTIME) == 0 {
-            return name;
-        }
-        Value::Union(vec![name, Value::name("FUTEX_CLOCK_REALTIME")])
+/// Only the operations that take a timeout may name its clock.
+fn futex_operation(bits: u64) -> Value {
+    const PRIVATE_FD: u64 = 0x82;
+    const WITH_CLOCK: [u64; 3] = [0, 9, 11];
+    let (clock, names) = (u64::from(FUTEX_CLOCK_REALTIME), &process_names::FUTEX_OPERATION);
+    if bits == PRIVATE_FD {
+        let flag = Value::Enumerated("FUTEX_PRIVATE_FLAG".into(), 0x80);
+        return Value::Union(vec![Value::constant(bits - 0x80, names), flag]);
     }
+    if bits & clock == 0 || !WITH_CLOCK.contains(&(bits & !clock & !0x80)) {
+        return Value::constant(bits, names);
+    }
+    let flag = Value::Enumerated("FUTEX_CLOCK_REALTIME".into(), clock as i64);
+    Value::Union(vec![Value::constant(bits - clock, names), flag])
+}
+
+/// `bits` are those of the word, in their place.
+fn shifted(part: Value, shift: &str, bits: u64) -> Value {
+    let text = match part {
+        Value::Enumerated(name, _) | Value::Numbered(name, _) => name.into_owned(),
+        Value::Unnamed(number, names) => format!("{number:#x} /* {} */", names.unknown()),
+        Value::Hex(number) => format!("{number:#x}"),
+        Value::Uint(number) => number.to_string(),
+        _ => return Value::Hex(bits),
+    };
+    Value::Enumerated(format!("{text}<<{shift}").into(), bits as i64)
 }
 
 /// Flags, if there are any, and then a value that shares their word.
@@ -115,16 +272,21 @@ pub fn flags_and(bits: u64, names: &'static Names, last: Value) -> Value {
 pub fn errno(number: i64) -> Value {
     let name = abi::errno::describe(number.unsigned_abs() as u32).name;
     match number {
-        _ if number == 0 || !name.starts_with('E') => Value::Int(number),
-        ..0 => Value::Name(format!("-{name}").into()),
-        _ => Value::Name(name),
+        _ if number == 0 || number.unsigned_abs() > 4095 || !name.starts_with('E') => {
+            Value::Int(number)
+        }
+        ..0 => Value::Numbered(format!("-{name}").into(), number),
+        _ => Value::Numbered(name, number),
     }
 }
 
 fn futex_wake_operation(bits: u64) -> Value {
     let shifted = |value: u64, names: &Names, shift: u32| {
-        let part = names.find(value).map_or_else(|| format!("{value:#x}"), String::from);
-        Value::Name(format!("{part}<<{shift}").into())
+        let text = match names.find(value) {
+            Some(name) => format!("{name}<<{shift}"),
+            None => format!("{value:#x}<<{shift} /* {} */", names.unknown()),
+        };
+        Value::Name(text.into())
     };
     let by_shift = bits >> 28 & u64::from(FUTEX_OP_OPARG_SHIFT) != 0;
     let operand = bits >> 12 & 0xfff;

@@ -1,19 +1,22 @@
 //! Wait statuses, capabilities and the arguments of clone3.
 
-use linux_raw_sys::general::{
-    CLONE_CHILD_CLEARTID, CLONE_CHILD_SETTID, CLONE_INTO_CGROUP, CLONE_PARENT_SETTID, CLONE_PIDFD,
-    CLONE_SETTLS,
-};
+use linux_raw_sys::general::{CLONE_PARENT_SETTID, CLONE_PIDFD};
 
+use super::Decoder;
 use super::memory::{Raw, unreadable};
-use super::{Decoder, signal};
 use crate::abi::names::process as names;
-use crate::abi::{self, Count};
-use crate::model::Value;
+use crate::abi::short::{FD, INT};
+use crate::abi::{self, Count, Direction, Type, layouts};
+use crate::model::{Field, Value};
 
 pub fn wait_status(status: u32) -> Value {
     let low = status as i32 & 0xffff;
     let name = |number: i32| abi::signal::name_or_number(number as u32);
+    if low & 0x7f == 0x7f && !libc::WIFSTOPPED(low) && !libc::WIFCONTINUED(low)
+        || (low == 0xffff && status >> 16 != 0)
+    {
+        return Value::Hex(status.into());
+    }
     let (value, test) = if libc::WIFEXITED(low) {
         let code = libc::WEXITSTATUS(low);
         (
@@ -36,57 +39,89 @@ pub fn wait_status(status: u32) -> Value {
         (Value::record([("killed", Value::Name(signal)), ("core_dumped", dumped)]), test)
     };
     let event = u64::from(status >> 16);
-    match names::PTRACE_EVENT.find(event) {
-        _ if event == 0 => value.written(format!("{{{test}}}")),
-        Some(name) => value.written(format!("{{{test}}}|{name}<<16")),
-        None => value.written(format!("{{{test}}}|{:#x}", event << 16)),
+    let event = match names::PTRACE_EVENT.find(event) {
+        _ if event == 0 => String::new(),
+        Some(name) => format!("|{name}<<16"),
+        None => format!("|{event:#x} /* PTRACE_EVENT_??? */<<16"),
+    };
+    let unused = if libc::WIFEXITED(low) {
+        low & 0x80
+    } else if libc::WIFSIGNALED(low) {
+        low & 0xff00
+    } else {
+        0
+    };
+    let unused = if unused == 0 { String::new() } else { format!("|{unused:#x}") };
+    value.written(format!("{{{test}}}{event}{unused}"))
+}
+
+/// The parts of x86's extended state.
+pub fn state_components(bits: u64) -> Value {
+    let mut parts = Vec::new();
+    let unnamed = names::STATE_COMPONENTS.split(bits, |name| parts.push(name.to_owned()));
+    if parts.is_empty() {
+        return Value::Hex(bits);
     }
+    parts.extend((unnamed != 0).then(|| format!("{unnamed:#x}")));
+    Value::Hex(bits).commented(parts.join("|"))
 }
 
 /// The three sets, whose upper halves follow all the lower ones.
 pub fn capabilities(raw: Raw<'_>) -> Value {
     let set = |at: usize| {
         let bits = raw.unsigned(at, 4) | raw.unsigned(at + 12, 4) << 32;
-        let member = |bit: u64| match names::CAPABILITY.find(bit) {
-            Some(name) => Value::name(name).written(format!("1<<{name}")),
-            None => Value::Hex(1 << bit),
-        };
-        Value::Union((0..64).filter(|bit| bits >> bit & 1 == 1).map(member).collect())
+        let named = (0..64)
+            .filter(|bit| bits >> bit & 1 == 1)
+            .filter_map(|bit| names::CAPABILITY.find(bit));
+        let mut members: Vec<_> =
+            named.map(|name| Value::name(name).written(format!("1<<{name}"))).collect();
+        let known = names::CAPABILITY.0.len();
+        let unnamed = bits >> known << known >> 32;
+        members.extend((unnamed != 0).then(|| {
+            if bits >> 32 == unnamed {
+                Value::Hex(unnamed).commented("CAP_???".into())
+            } else {
+                Value::Hex(unnamed)
+            }
+        }));
+        Value::Union(members)
     };
     Value::record([("effective", set(0)), ("permitted", set(4)), ("inheritable", set(8))])
 }
 
 impl Decoder<'_> {
     pub(super) fn clone_arguments(&self, address: u64, size: Count) -> Value {
-        const FIRST_VERSION: usize = 64;
-        let raw = Raw(self.before.up_to(address, self.count(size).unwrap_or(0)));
-        if raw.0.len() < FIRST_VERSION {
+        let Some(given) = self.extensible(&layouts::CLONE_ARGS, address, size, self.before) else {
             return unreadable(address);
-        }
-        let word = |index: usize| raw.unsigned(index * 8, 8);
-        let has = |flags: u32| word(0) & u64::from(flags) != 0;
-        let pointer = |name, index, shown: bool| shown.then(|| (name, Value::Address(word(index))));
-        let fields = [
-            Some(("flags", Value::Flags(word(0), &names::CLONE))),
-            pointer("pidfd", 1, has(CLONE_PIDFD)),
-            pointer("child_tid", 2, has(CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)),
-            pointer("parent_tid", 3, has(CLONE_PARENT_SETTID)),
-            Some(("exit_signal", signal::number(word(4) as i64))),
-            pointer("stack", 5, true),
-            Some(("stack_size", Value::Hex(word(6)))),
-            pointer("tls", 7, has(CLONE_SETTLS)),
-            pointer("set_tid", 8, word(8) != 0),
-            (word(9) != 0).then(|| ("set_tid_size", Value::Uint(word(9)))),
-            (word(0) & CLONE_INTO_CGROUP != 0).then(|| ("cgroup", Value::Uint(word(10)))),
-        ];
-        let given = Value::record(fields.into_iter().flatten());
-        let stored = |name, index, flag| {
-            let number = self.after.int(word(index)).filter(|_| has(flag))?;
-            Some((name, Value::Int(i64::from(number as i32)).pointed()))
         };
-        match [stored("pidfd", 1, CLONE_PIDFD), stored("parent_tid", 3, CLONE_PARENT_SETTID)] {
-            [None, None] => given,
-            outputs => given.changed_to(Value::record(outputs.into_iter().flatten())),
+        let word = |index: usize| Raw(self.before.up_to(address, 32)).unsigned(index * 8, 8);
+        let stored = |name, index, flag: u32, kind| {
+            let is_stored = word(0) & u64::from(flag) != 0;
+            is_stored.then(|| {
+                Field::new(name, self.follow(&Type::Pointer(Direction::Out, kind), word(index)))
+            })
+        };
+        let outputs = [
+            stored("pidfd", 1, CLONE_PIDFD, &FD),
+            stored("parent_tid", 3, CLONE_PARENT_SETTID, &INT),
+            self.unknown_bytes(
+                address,
+                layouts::CLONE_ARGS.size(self.abi),
+                self.count(size).unwrap_or(0),
+                self.after,
+            ),
+        ];
+        let outputs: Vec<_> = outputs.into_iter().flatten().collect();
+        if outputs.is_empty() || self.success().is_none() {
+            return given;
         }
+        given.changed_to(Value::Struct(outputs, false))
+    }
+
+    /// The entry that `set_thread_area` took, which it stores in its argument.
+    pub(super) fn thread_area_entry(&self) -> Vec<Field> {
+        let entry = |entry: u32| Value::Uint(entry.into()).written(format!("entry_number={entry}"));
+        let stored = self.after.int(self.registers[0]).map(entry);
+        stored.map(|entry| Field::positional("entry_number", entry)).into_iter().collect()
     }
 }

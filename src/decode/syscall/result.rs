@@ -37,6 +37,10 @@ impl Decoder<'_> {
                     detail.into_iter().collect(),
                 )
             }
+            Returns::Hexadecimal(label, style) => {
+                self.hexadecimal_result(number as u64, label, style)
+            }
+            Returns::ThreadArea => (Value::Int(number), self.thread_area_entry()),
             Returns::Time => {
                 let date = file::date(number, 0, 0)
                     .map(|date| Field::positional("meaning", Value::Name(date.into())));

@@ -1,7 +1,7 @@
 //! Signal sets, actions and the information that comes with a signal.
 
 use libc::{SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGIO, SIGSEGV, SIGSYS, SIGTRAP};
-use linux_raw_sys::general::{SA_RESTORER, SI_KERNEL};
+use linux_raw_sys::general::SA_RESTORER;
 
 use super::Decoder;
 use super::memory::Raw;
@@ -12,7 +12,7 @@ use crate::model::{Abi, Field, Names, SlotKind, Value, little_endian};
 
 pub fn number(number: i64) -> Value {
     let name = u32::try_from(number).ok().and_then(abi::signal::name);
-    name.map_or(Value::Int(number), Value::Name)
+    name.map_or(Value::Int(number), |name| Value::Numbered(name, number))
 }
 
 /// A set that is more than two thirds full is shown by what it lacks.
@@ -29,39 +29,41 @@ pub fn set(bytes: &[u8]) -> Value {
     Value::Set { members, inverted }
 }
 
-impl Decoder<'_> {
-    pub(super) fn signal_action(&self, raw: Raw<'_>) -> Value {
-        let word = self.word();
-        let (handler, flags) = (raw.signed(0, word), raw.unsigned(word, word));
-        let restorer = flags & u64::from(SA_RESTORER) != 0;
-        let fields = [
-            (
-                "sa_handler",
-                Value::name_or(
-                    handler as u64,
-                    &names::HANDLER,
-                    Value::Address(raw.unsigned(0, word)),
-                ),
-            ),
-            ("sa_mask", set(raw.from(3 * word))),
-            ("sa_flags", Value::Flags(flags, &names::ACTION)),
-        ];
-        let restorer =
-            restorer.then(|| ("sa_restorer", Value::Address(raw.unsigned(2 * word, word))));
-        Value::record(fields.into_iter().chain(restorer))
-    }
+/// A handler of `word` bytes, with its flags and its restorer at these offsets.
+pub fn action(
+    raw: Raw<'_>,
+    word: usize,
+    [flags_at, restorer_at]: [usize; 2],
+    mask: &[u8],
+) -> Value {
+    let (handler, flags) = (Value::Address(raw.unsigned(0, word)), raw.unsigned(flags_at, word));
+    let fields = [
+        ("sa_handler", Value::name_or(raw.signed(0, word) as u64, &names::HANDLER, handler)),
+        ("sa_mask", set(mask)),
+        ("sa_flags", Value::Flags(flags, &names::ACTION)),
+    ];
+    let restorer = (flags & u64::from(SA_RESTORER) != 0)
+        .then(|| ("sa_restorer", Value::Address(raw.unsigned(restorer_at, word))));
+    Value::record(fields.into_iter().chain(restorer))
+}
 
+impl Decoder<'_> {
     pub(super) fn signal_event(&self, raw: Raw<'_>) -> Value {
         let word = self.word();
         let (value, notify) = (raw.unsigned(0, word), raw.unsigned(word + 4, 4));
         let payload =
             || Value::record([("sival_int", raw.int(0)), ("sival_ptr", Value::Address(value))]);
+        let runs = notify == libc::SIGEV_THREAD as u64;
+        let sends = runs || matches!(notify as i32, libc::SIGEV_SIGNAL | libc::SIGEV_THREAD_ID);
+        let pointer = |name, at| runs.then(|| (name, Value::Address(raw.unsigned(at, word))));
         let fields = [
             (value != 0).then(|| ("sigev_value", payload())),
-            Some(("sigev_signo", number(raw.signed(word, 4)))),
+            Some(("sigev_signo", if sends { number(raw.signed(word, 4)) } else { raw.uint(word) })),
             Some(("sigev_notify", Value::constant(notify, &names::NOTIFICATION))),
             (notify == libc::SIGEV_THREAD_ID as u64)
                 .then(|| ("sigev_notify_thread_id", raw.int(word + 8))),
+            pointer("sigev_notify_function", word + 8),
+            pointer("sigev_notify_attributes", 2 * word + 8),
         ];
         Value::record(fields.into_iter().flatten())
     }
@@ -82,13 +84,16 @@ pub fn signal_fields(bytes: &[u8], abi: Abi) -> Vec<Field> {
     if signal == 0 {
         return Vec::new();
     }
-    let cause =
-        names::SENDER.find(u64::from(code as u32)).or_else(|| causes(signal)?.find(code as u64));
+    let bits = u64::from(code as u32);
+    let own = causes(signal)
+        .map_or(Value::Hex(bits), |names| Value::name_or(bits, names, Value::Hex(bits)));
     let mut fields = vec![
         ("si_signo", number(signal.into())),
-        ("si_code", cause.map_or(Value::Hex(u64::from(code as u32)), Value::name)),
+        ("si_code", Value::name_or(bits, &names::SENDER, own)),
     ];
-    fields.extend((error != 0).then(|| ("si_errno", errno(error))));
+    fields.extend(
+        (error != 0).then(|| ("si_errno", if error < 0 { raw.uint(4) } else { errno(error) })),
+    );
     let word = abi.word_size();
     fields.extend(details(signal, code, Raw(raw.from(12_usize.next_multiple_of(word))), word));
     fields.into_iter().map(|(name, value)| Field::new(name, value)).collect()
@@ -110,7 +115,12 @@ fn causes(signal: i32) -> Option<&'static Names> {
 
 /// `raw` is the union at the end of the structure.
 fn details(signal: i32, code: i32, raw: Raw<'_>, word: usize) -> Vec<(&'static str, Value)> {
-    let sender = || vec![("si_pid", raw.int(0)), ("si_uid", raw.uint(4))];
+    let sender = || {
+        vec![
+            ("si_pid", raw.int(0)),
+            ("si_uid", if raw.signed(4, 4) == -1 { raw.int(4) } else { raw.uint(4) }),
+        ]
+    };
     let payload =
         || vec![("si_int", raw.int(8)), ("si_ptr", Value::Address(raw.unsigned(8, word)))];
     let has_payload = raw.unsigned(8, word) != 0;
@@ -136,23 +146,22 @@ fn details(signal: i32, code: i32, raw: Raw<'_>, word: usize) -> Vec<(&'static s
                 .concat()
         }
         (_, SIGILL | SIGFPE | SIGSEGV | SIGBUS | SIGTRAP) => vec![("si_addr", address)],
-        (_, SIGIO) if code != SI_KERNEL as i32 => {
+        (7.., SIGIO) => Vec::new(),
+        (_, SIGIO) => {
             vec![("si_band", Value::Int(raw.signed(0, word))), ("si_fd", raw.int(word))]
         }
         (_, SIGSYS) => {
-            const WIDE_ARCH: u64 = 1 << 31;
-            let (call, arch) = (raw.unsigned(word, 4) as u32, raw.unsigned(word + 4, 4));
-            let abi = if arch & WIDE_ARCH == 0 { Abi::Compat } else { Abi::Native };
-            let name = abi::lookup(abi, call)
-                .map(|call| Value::Name(format!("__NR_{}", call.name).into()));
+            let (call, arch) = (raw.unsigned(word, 4), raw.unsigned(word + 4, 4));
             vec![
                 ("si_call_addr", address),
-                ("si_syscall", name.unwrap_or(Value::Uint(call.into()))),
-                ("si_arch", Value::constant(arch, &names::AUDIT_ARCH)),
+                ("si_syscall", super::ptrace::call_number(call, arch, word)),
+                ("si_arch", Value::constant(arch, &abi::names::process::AUDIT_ARCH)),
             ]
         }
-        _ if raw.unsigned(0, 8) != 0 => sender(),
-        _ => Vec::new(),
+        _ => {
+            let sender = if raw.unsigned(0, 8) == 0 { Vec::new() } else { sender() };
+            [sender, if has_payload { payload() } else { Vec::new() }].concat()
+        }
     }
 }
 

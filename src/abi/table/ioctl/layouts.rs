@@ -5,8 +5,6 @@ use crate::abi::names::file;
 use crate::abi::short::*;
 use crate::model::{Name, Names};
 
-const HEX8: Type = Type::Int(Width::Byte, Style::Hex);
-const HEX16: Type = Type::Int(Width::Short, Style::Hex);
 const DEVICE: Type = Type::Int(Width::Quad, Style::Device);
 const OLD_DEVICE: Type = Type::Int(Width::Long, Style::Device);
 

@@ -1,0 +1,105 @@
+//! Calls with crafted arguments, which never run, against the release of strace that is the aim.
+
+use crate::decoding::lines_of;
+use crate::support::*;
+
+const STRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/strace/bin/strace");
+const FAMILIES: &str =
+    "files waiting mounts processes prctls tracing filters signals memory machine rings bpf old";
+
+/// The fixture's calls, as its first thread makes them. The other one only answers.
+fn calls(tracer: &str, flags: &str, families: &str) -> Vec<String> {
+    let program = fixture("crafted", flags);
+    let log = shell_output(&format!(
+        "{tracer} -f -e '!ioctl' -o log {program} {families} </dev/null >/dev/null 2>&1; cat log"
+    ));
+    let lines = lines_of(&log);
+    let start = lines
+        .iter()
+        .position(|line| line.contains(" chdir(\"pretending\""))
+        .expect("the fixture's first call");
+    let thread = lines[start].split_inclusive(' ').next().unwrap();
+    let mut calls: Vec<_> = lines[start..]
+        .iter()
+        .filter_map(|line| line.strip_prefix(thread))
+        .map(String::from)
+        .collect();
+    let end = calls
+        .iter()
+        .rposition(|line| line.starts_with("getppid("))
+        .expect("the fixture's last call");
+    calls.truncate(end);
+    calls
+}
+
+/// Each pair of lines that differ, strace's first.
+fn differences(theirs: &str, ours: &str, families: &str) -> Vec<(String, String)> {
+    let theirs = calls(&format!("{STRACE} {theirs}"), "", families);
+    let ours = calls(&format!("$R --format strace {ours}"), "", families);
+    assert!(
+        theirs.len() > 100 && theirs.len() == ours.len(),
+        "{} and {} calls",
+        theirs.len(),
+        ours.len()
+    );
+    theirs.into_iter().zip(ours).filter(|(theirs, ours)| theirs != ours).collect()
+}
+
+fn assert_none(differences: &[(String, String)]) {
+    assert!(
+        differences.is_empty(),
+        "{} differ: {:#?}",
+        differences.len(),
+        &differences[..differences.len().min(9)]
+    );
+}
+
+#[test]
+fn crafted_structures_decode_as_in_strace() {
+    needs!("micromamba");
+    assert_none(&differences("", "", FAMILIES));
+}
+
+#[test]
+fn unabridged_structures_decode_as_in_strace() {
+    needs!("micromamba");
+    assert_none(&differences("-v", "--no-abbrev", FAMILIES));
+}
+
+#[test]
+fn descriptors_inside_structures_are_described_as_in_strace() {
+    needs!("micromamba");
+    let mut differences = differences("-y", "-y", "mounts processes filters rings bpf");
+    // strace takes the zero that this command returns for a descriptor.
+    differences.retain(|(theirs, ours)| {
+        !(ours.starts_with("bpf(BPF_OBJ_PIN") && theirs.starts_with(ours.as_str()))
+    });
+    assert_none(&differences);
+}
+
+#[test]
+fn every_calls_numbers_decode_as_in_strace() {
+    needs!("micromamba");
+    let mut differences = differences("", "", "sweep");
+    // strace runs unknown flags and the mode together here, into another number.
+    differences.retain(|(_, ours)| {
+        !(["semget(", "msgget("].iter().any(|call| ours.starts_with(call))
+            && ours.contains("0x8000|000"))
+    });
+    assert_none(&differences);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_calls_behind_i386s_ipc_and_old_mmap_go_by_their_own_arguments() {
+    needs!("/usr/lib32/libc.so.6");
+    let calls = calls("$R --format strace", "-m32 -idirafter /usr/include/x86_64-linux-gnu", "old");
+    for expected in [
+        "semget(0x1, 2, 002) = 0",
+        "shmctl(1, IPC_64|IPC_STAT, {shm_perm={uid=2, gid=3, mode=006, key=1, cuid=4, cgid=5}, shm_segsz=10, ",
+        "mmap(0x1, 2, PROT_READ|PROT_WRITE, 0x4 /* MAP_??? */, 5, 0x6) = 0",
+        "ssetmask([INT QUIT]) = 0x6 (old mask [INT QUIT])",
+    ] {
+        assert!(calls.iter().any(|call| call.starts_with(expected)), "{expected}");
+    }
+}
