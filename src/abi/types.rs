@@ -65,6 +65,8 @@ pub enum Type {
     Labelled(&'static Type),
     /// An argument in the register at this position, wherever it stands among the others.
     At(usize, &'static Type),
+    /// A pointer to a structure, whose changes are shown after it and not within it.
+    ChangesApart(&'static Type),
     /// A pointer to a structure whose fields are the real arguments.
     Spread(&'static Type),
     /// The case that the selector picks, or else the last type. In a structure it is a union, as
@@ -239,6 +241,8 @@ pub enum Shape {
     OldStat,
     SchedParam,
     StatxTime,
+    /// Bytes that are no text.
+    Binary,
     EpollEvent,
     FileTimespec,
     FileTimespec64,
@@ -269,6 +273,8 @@ pub enum Direction {
     OutIfInterrupted,
     /// Shown as given, and as changed if it was.
     InOut,
+    /// Shown as the call left it, even if it failed.
+    Left,
     /// Shown as given, and as a call that succeeds left it.
     Exchanged,
     /// Shown as the kernel filled it in, or as given if the call failed.
@@ -446,6 +452,7 @@ impl Type {
                 | Self::Unaligned(inner)
                 | Self::At(_, inner)
                 | Self::Spread(inner)
+                | Self::ChangesApart(inner)
                 | Self::Wide(inner) => inner.holds(test),
                 _ => self.cases().any(|case| case.holds(test)),
             }
@@ -488,7 +495,7 @@ impl Type {
             {
                 true
             }
-            Self::Either(Selector::Success, ..) => true,
+            Self::Either(Selector::Success, ..) | Self::ChangesApart(_) => true,
             Self::Pointer(direction, _)
             | Self::Extensible(direction, ..)
             | Self::List(direction, ..)

@@ -89,6 +89,7 @@ impl Copier {
         let moments: &[_] = match direction {
             Direction::In => &[Moment::Entry, Moment::Retry],
             Direction::Out | Direction::OutIfPositive => &[Moment::Success],
+            Direction::Left => &[Moment::Entry, Moment::Success, Moment::Failure],
             Direction::OutIfInterrupted => &[Moment::Failure],
             Direction::InOut | Direction::Exchanged | Direction::Completed | Direction::Updated => {
                 &[Moment::Entry, Moment::Success]
@@ -202,7 +203,8 @@ impl Copier {
             Type::When(_, _, inner)
             | Type::Labelled(inner)
             | Type::At(_, inner)
-            | Type::Spread(inner) => self.copy(builder, address, inner),
+            | Type::Spread(inner)
+            | Type::ChangesApart(inner) => self.copy(builder, address, inner),
             Type::Choice(..) | Type::Either(..) | Type::PerAbi(..) => {
                 let select = |builder: &mut Builder, selector| match selector {
                     Selector::Argument(at, mask) => {

@@ -89,6 +89,9 @@ impl Copier {
     pub(super) fn copy_beyond(&self, builder: &mut Builder, address: Number, pointer: &Type) {
         let stored = |direction| Stored { address, direction, siblings: (&[], address) };
         match *pointer {
+            Type::Extensible(Direction::Left, target, _) => {
+                self.visit(builder, stored(Direction::Left), target)
+            }
             _ if self.moment == Moment::Failure => {}
             Type::Pointer(direction, target) | Type::Extensible(direction, target, _) => {
                 self.visit(builder, stored(direction), target)
@@ -231,7 +234,8 @@ impl Copier {
             _ => return,
         };
         let (selector, end) = (select(builder, selector), builder.label());
-        builder.jump_if(Op::JumpIfUnknown, selector, 0, end);
+        let is_unknown = builder.label();
+        builder.jump_if(Op::JumpIfUnknown, selector, 0, is_unknown);
         for (value, case) in cases {
             let is_another = builder.label();
             builder.jump_if(Op::JumpIfDifferent, selector, Number::constant(*value), is_another);
@@ -239,6 +243,7 @@ impl Copier {
             builder.jump(end);
             builder.place(is_another);
         }
+        builder.place(is_unknown);
         copy(builder, other);
         builder.place(end);
     }

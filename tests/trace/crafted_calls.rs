@@ -11,7 +11,7 @@ const FAMILIES: &str =
 fn calls(tracer: &str, flags: &str, families: &str) -> Vec<String> {
     let program = fixture("crafted", flags);
     let log = shell_output(&format!(
-        "{tracer} -f -e '!ioctl' -o log {program} {families} </dev/null >/dev/null 2>&1; cat log"
+        "log=$PWD/log; cd /; {tracer} -f -e '!ioctl' -o $log {program} {families} </dev/null >/dev/null 2>&1; cat $log"
     ));
     let lines = lines_of(&log);
     let start = lines

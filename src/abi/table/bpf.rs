@@ -8,9 +8,10 @@ use crate::abi::short::*;
 
 /// The attributes, as the second and third argument.
 macro_rules! attr {
-    ($($fields:tt)*) => {
-        sized_in(&Struct(fields!(hidden: grows(1, Rest::ExtraData), hidden: Since(0), $($fields)*)), 2)
+    ($direction:ident; $($fields:tt)*) => {
+        Extensible($direction, &Struct(fields!(hidden: grows(1, Rest::ExtraData), hidden: Since(0), $($fields)*)), Count::Argument(2))
     };
+    ($($fields:tt)*) => { attr!(In; $($fields)*) };
 }
 
 /// A structure within them, whose first version is always whole.
@@ -26,13 +27,6 @@ macro_rules! named {
 macro_rules! list {
     ($direction:expr, $item:expr, $count:literal) => {
         Wide(&List($direction, &$item, Count::Field($count)))
-    };
-}
-
-/// A field that the kernel fills in.
-macro_rules! filled {
-    ($kind:expr) => {
-        Either(Selector::Success, &Returned(&$kind), &$kind)
     };
 }
 
@@ -74,26 +68,28 @@ const TARGET: Type = Switch(
 structs! {
     MAP_INFO {
         hidden: grows(1, Rest::Ignored), r#type: one_of(&MAP_TYPE), id: UINT, key_size: UINT,
-        value_size: UINT, max_entries: UINT, map_flags: flags(&MAP_FLAGS), name: NAME, ifindex: INTERFACE,
-        btf_vmlinux_value_type_id: UINT, netns_dev: DEVICE, netns_ino: U64, btf_id: UINT,
-        btf_key_type_id: UINT, btf_value_type_id: UINT, btf_vmlinux_id: UINT, map_extra: EXTRA,
-        hash: HEX64, hash_size: UINT,
+        value_size: UINT, max_entries: UINT, map_flags: flags(&MAP_FLAGS), hidden: Since(24), name: NAME,
+        hidden: Since(40), ifindex: INTERFACE, btf_vmlinux_value_type_id: UINT, netns_dev: DEVICE, netns_ino: U64,
+        hidden: Since(64), btf_id: UINT, btf_key_type_id: UINT, btf_value_type_id: UINT,
+        hidden: Since(76), btf_vmlinux_id: UINT, hidden: Since(80), map_extra: EXTRA,
+        hidden: Since(88), hash: HEX64, hash_size: UINT,
     }
     PROGRAM_INFO {
-        hidden: grows(1, Rest::Ignored), r#type: one_of(&PROGRAM_TYPE), id: UINT,
-        tag: Inline(&Buffer(Out, Count::Fixed(8), Content::FileHandle)), hidden: U64,
+        hidden: grows(1, Rest::Ignored), r#type: one_of(&PROGRAM_TYPE), id: UINT, tag: Custom(Shape::Binary, 8, 8),
         jited_prog_len: Changing(&UINT), xlated_prog_len: Changing(&UINT), jited_prog_insns: POINTER,
         xlated_prog_insns: Wide(&Buffer(Out, Count::Field("xlated_prog_len"), Content::Instructions)),
-        load_time: U64, created_by_uid: ID, nr_map_ids: Changing(&UINT),
-        map_ids: list!(Out, UINT, "nr_map_ids"), name: NAME, ifindex: INTERFACE,
-        licence: Bits(Width::Int, &[("gpl_compatible", 1, Style::Unsigned)]), netns_dev: DEVICE,
-        netns_ino: U64, nr_jited_ksyms: Changing(&UINT), nr_jited_func_lens: Changing(&UINT),
-        jited_ksyms: POINTER, jited_func_lens: POINTER, btf_id: UINT, func_info_rec_size: Changing(&UINT),
-        func_info: POINTER, nr_func_info: Changing(&UINT), nr_line_info: Changing(&UINT),
-        line_info: POINTER, jited_line_info: POINTER, nr_jited_line_info: Changing(&UINT),
-        line_info_rec_size: Changing(&UINT), jited_line_info_rec_size: Changing(&UINT),
-        nr_prog_tags: Changing(&UINT), prog_tags: POINTER, run_time_ns: U64, run_cnt: U64,
-        recursion_misses: U64, verified_insns: UINT, attach_btf_obj_id: UINT, attach_btf_id: UINT,
+        hidden: Since(40), load_time: U64, created_by_uid: ID, nr_map_ids: Changing(&UINT),
+        map_ids: list!(Out, UINT, "nr_map_ids"), name: NAME,
+        hidden: Since(80), ifindex: INTERFACE, licence: Bits(Width::Int, &[("gpl_compatible", 1, Style::Unsigned)]),
+        netns_dev: DEVICE, netns_ino: U64,
+        hidden: Since(104), nr_jited_ksyms: Changing(&UINT), nr_jited_func_lens: Changing(&UINT),
+        jited_ksyms: POINTER, jited_func_lens: POINTER,
+        hidden: Since(128), btf_id: UINT, func_info_rec_size: Changing(&UINT), func_info: POINTER,
+        nr_func_info: Changing(&UINT), nr_line_info: Changing(&UINT), line_info: POINTER,
+        jited_line_info: POINTER, nr_jited_line_info: Changing(&UINT), line_info_rec_size: Changing(&UINT),
+        jited_line_info_rec_size: Changing(&UINT), nr_prog_tags: Changing(&UINT), prog_tags: POINTER,
+        hidden: Since(192), run_time_ns: U64, run_cnt: U64, hidden: Since(208), recursion_misses: U64,
+        hidden: Since(216), verified_insns: UINT, hidden: Since(220), attach_btf_obj_id: UINT, attach_btf_id: UINT,
     }
 }
 
@@ -169,7 +165,7 @@ const LINK_DETAILS: &[(u64, Type)] = link_details! {
 
 macro_rules! batch {
     ($flags:expr, $($fields:tt)*) => {
-        attr!(batch: group!($($fields)*, count: Changing(&UINT), map_fd: FD, elem_flags: flags64(&$flags), flags: HEX64))
+        ChangesApart(&attr!(batch: group!($($fields)*, count: Changing(&UINT), map_fd: FD, elem_flags: flags64(&$flags), flags: HEX64)))
     };
 }
 
@@ -199,10 +195,11 @@ pub static BPF: Commands = at(
         BPF_MAP_UPDATE_BATCH (attr: batch!(UPDATE_FLAGS, hidden: Array(&U64, 2), keys: POINTER, values: POINTER), size: UINT);
         BPF_MAP_DELETE_BATCH (attr: batch!(LOOKUP_FLAGS, hidden: Array(&U64, 2), keys: POINTER, hidden: U64), size: UINT);
         BPF_PROG_LOAD (attr: attr! {
+            Left;
             prog_type: one_of(&PROGRAM_TYPE), insn_cnt: UINT,
             insns: Either(Selector::Unabridged, &list!(In, BPF_INSTRUCTION, "insn_cnt"), &POINTER), license: Wide(&Text),
             hidden: Since(24), log_level: UINT, log_size: UINT,
-            log_buf: Wide(&Buffer(In, Count::Field("log_size"), Content::Terminated)),
+            log_buf: Wide(&Buffer(Left, Count::Field("log_size"), Content::Terminated)),
             hidden: Since(40), kern_version: special(Width::Int, Notation::KernelVersion),
             hidden: Since(44), prog_flags: flags(&PROGRAM_FLAGS), hidden: Since(48), prog_name: NAME,
             hidden: Since(64), prog_ifindex: INTERFACE, hidden: Since(68), expected_attach_type: ATTACHMENT,
@@ -230,7 +227,7 @@ pub static BPF: Commands = at(
             hidden: Since(64), flags: flags(&TEST_FLAGS), cpu: UINT, hidden: Since(72), batch_size: UINT,
         }), size: UINT);
         BPF_PROG_GET_NEXT_ID | BPF_MAP_GET_NEXT_ID | BPF_BTF_GET_NEXT_ID | BPF_LINK_GET_NEXT_ID
-            (attr: attr!(start_id: UINT, next_id: filled!(UINT)), size: UINT);
+            (attr: attr!(Completed; start_id: UINT, next_id: UINT), size: UINT);
         BPF_PROG_GET_FD_BY_ID (attr: attr!(prog_id: UINT), size: UINT) -> NEW_FD;
         BPF_LINK_GET_FD_BY_ID (attr: attr!(link_id: UINT), size: UINT) -> NEW_FD;
         BPF_MAP_GET_FD_BY_ID (attr: attr!(map_id: UINT, hidden: UINT, hidden: Since(8), open_flags: flags(&ACCESS_FLAGS)), size: UINT) -> NEW_FD;
@@ -243,20 +240,21 @@ pub static BPF: Commands = at(
             prog_ids: list!(Out, UINT, "prog_cnt"), prog_cnt: Changing(&UINT), hidden: UINT,
             hidden: Since(32), prog_attach_flags: list!(Out, ATTACH_OPTIONS, "prog_cnt"),
             hidden: Since(40), link_ids: list!(Out, UINT, "prog_cnt"),
-            link_attach_flags: list!(Out, ATTACH_OPTIONS, "prog_cnt"), revision: filled!(HEX64),
+            link_attach_flags: list!(Out, ATTACH_OPTIONS, "prog_cnt"), revision: Changing(&HEX64),
         }), size: UINT);
         BPF_RAW_TRACEPOINT_OPEN (attr: attr!(raw_tracepoint: group! {
             name: Wide(&Text), prog_fd: FD, hidden: UINT, hidden: Since(23), cookie: HEX64,
         }), size: UINT) -> NEW_FD;
         BPF_BTF_LOAD (attr: attr! {
+            Left;
             btf: Wide(&Buffer(In, Count::Field("btf_size"), Content::Data)), btf_log_buf: POINTER, btf_size: UINT,
             btf_log_size: UINT, btf_log_level: UINT, hidden: Since(28), btf_log_true_size: UINT,
             hidden: Since(32), btf_flags: flags(&FILE_FLAGS), btf_token_fd: FD,
         }, size: UINT) -> NEW_FD;
-        BPF_TASK_FD_QUERY (attr: attr!(task_fd_query: group! {
+        BPF_TASK_FD_QUERY (attr: attr!(Completed; task_fd_query: group! {
             pid: INT, fd: FD, flags: UINT, buf_len: Changing(&UINT),
-            buf: Wide(&Buffer(Completed, Count::Field("buf_len"), Content::Terminated)), prog_id: filled!(UINT),
-            fd_type: filled!(one_of(&PROBE_TYPE)), probe_offset: filled!(HEX64), probe_addr: filled!(HEX64),
+            buf: Wide(&Buffer(Completed, Count::Field("buf_len"), Content::Terminated)), prog_id: UINT,
+            fd_type: one_of(&PROBE_TYPE), probe_offset: HEX64, probe_addr: HEX64,
         }), size: UINT);
         BPF_LINK_CREATE (attr: attr!(link_create: group! {
             prog_fd: FD, target_fd: TARGET, attach_type: ATTACHMENT, flags: ATTACH_OPTIONS,

@@ -85,9 +85,9 @@ pub const CALLS: &[Call] = calls! {
     landlock_create_ruleset [DESC] (attr: sized_in(&RULESET, 1), size: ULONG, flags: flags(&names::LANDLOCK_FLAGS)) => NEW_RULESET;
     landlock_add_rule [DESC] (ruleset_fd: FD, rule_type: one_of(&names::LANDLOCK_RULE), rule_attr: RULE, flags: flags(&names::LANDLOCK_RULE_FLAGS));
     landlock_restrict_self [DESC] (ruleset_fd: FD, flags: HEX);
-    lsm_get_self_attr [] (attr: SECURITY_ATTRIBUTE, ctx: CONTEXTS, size: Pointer(InOut, &UINT), flags: flags(&names::SECURITY_FLAGS));
+    lsm_get_self_attr [] (attr: SECURITY_ATTRIBUTE, ctx: CONTEXTS, size: input(&Changing(&UINT)), flags: flags(&names::SECURITY_FLAGS));
     lsm_set_self_attr [] (attr: SECURITY_ATTRIBUTE, ctx: Buffer(In, Count::Argument(2), Content::SecurityContext), size: UINT, flags: HEX);
-    lsm_list_modules [] (ids: List(Out, &enum_of(Width::Quad, &names::SECURITY_MODULE), Count::Results), size: Pointer(InOut, &UINT), flags: HEX);
+    lsm_list_modules [] (ids: List(Out, &enum_of(Width::Quad, &names::SECURITY_MODULE), Count::Results), size: input(&Changing(&UINT)), flags: HEX);
 
     _sysctl [] (args: ADDRESS);
     create_module [] (name: X, size: X);

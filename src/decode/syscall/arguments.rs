@@ -73,6 +73,7 @@ impl<'a> Decoder<'a> {
             Type::Extensible(direction, target, size) => {
                 self.directed(direction, bits, |memory| self.extensible(target, bits, size, memory))
             }
+            Type::ChangesApart(pointer) => super::fields::changes_apart(self.follow(pointer, bits)),
             Type::Path => self.path(bits),
             Type::Label => self.before.string(bits, LONGEST_PATH),
             // A string that fills the room may go on, for all that the kernel knows.
@@ -86,7 +87,11 @@ impl<'a> Decoder<'a> {
                     return self.recorded_start(target, bits, memory);
                 };
                 let value = self.stored(target, bytes, memory.at(bits));
-                Some(if matches!(target, Type::Int(..)) { value.pointed() } else { value })
+                Some(if matches!(target, Type::Int(..) | Type::Changing(_)) {
+                    value.pointed()
+                } else {
+                    value
+                })
             }),
             Type::List(
                 _,
@@ -147,6 +152,8 @@ impl<'a> Decoder<'a> {
             Direction::Out | Direction::InOut | Direction::Exchanged | Direction::Completed => {
                 self.success().is_some()
             }
+            // A thread that is killed leaves nothing, and neither do older recordings.
+            Direction::Left => !self.after.up_to(address, 1).is_empty(),
             Direction::OutIfPositive => self.success().is_some_and(|result| result > 0),
             Direction::OutIfInterrupted => {
                 self.result.and_then(abi::errno::of_result) == Some(abi::errno::RESTART_BLOCK)

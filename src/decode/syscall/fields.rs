@@ -107,17 +107,6 @@ impl<'a> Decoder<'a> {
                 let Some(bytes) = bytes else { return };
                 self.stored(inner, bytes, self.after.at(memory.address))
             }
-            Type::Changing(inner) => {
-                let given =
-                    self.before.exactly(memory.address, size).unwrap_or(raw.slice(at, size));
-                let value = self.stored(inner, given, memory);
-                match self.after.exactly(memory.address, size) {
-                    Some(left) if left != given => {
-                        value.changed_to(self.stored(inner, left, self.after))
-                    }
-                    _ => value,
-                }
-            }
             Type::Bits(_, parts) => {
                 return self.add_bits(partial, parts, raw.unsigned(at, size), true);
             }
@@ -169,6 +158,16 @@ impl<'a> Decoder<'a> {
         partial.fields.push(field(name, kind, value));
     }
 
+    /// A number at `memory`'s address as it was given, and as the call left it if that differs.
+    pub(super) fn changing(&self, kind: &Type, bytes: &[u8], memory: Memory<'a>) -> Value {
+        let given = self.before.exactly(memory.address, bytes.len()).unwrap_or(bytes);
+        let value = self.stored(kind, given, memory);
+        match self.after.exactly(memory.address, bytes.len()) {
+            Some(left) if left != given => value.changed_to(self.stored(kind, left, self.after)),
+            _ => value,
+        }
+    }
+
     /// Reserved bits, whose names start with two underscores, are shown only if any is set.
     fn add_bits(
         &self,
@@ -207,5 +206,35 @@ impl<'a> Decoder<'a> {
             Type::Extensible(direction, kind, _) => Type::Extensible(direction, kind, count),
             other => other,
         }
+    }
+}
+
+/// A structure as it was given, and then one with only the fields that changed.
+pub fn changes_apart(mut value: Value) -> Value {
+    match take_changes(&mut value) {
+        Some(changes) => value.changed_to(changes),
+        None => value,
+    }
+}
+
+fn take_changes(value: &mut Value) -> Option<Value> {
+    match value {
+        Value::Changed(both) => {
+            let (given, left) = (**both).clone();
+            *value = given;
+            Some(left)
+        }
+        Value::Struct(fields, _) => {
+            let changed = |field: &mut Field| {
+                take_changes(&mut field.value).map(|value| Field {
+                    name: field.name.clone(),
+                    value,
+                    labelled: true,
+                })
+            };
+            let changes: Vec<_> = fields.iter_mut().filter_map(changed).collect();
+            (!changes.is_empty()).then_some(Value::Struct(changes, false))
+        }
+        _ => None,
     }
 }

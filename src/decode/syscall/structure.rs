@@ -4,7 +4,7 @@ use super::memory::{Memory, Raw, string};
 use super::{Decoder, file, filter, socket};
 use crate::abi::names::file as file_names;
 use crate::abi::{self, Shape, Type};
-use crate::model::{Abi, Field, Value, little_endian};
+use crate::model::{Abi, ByteStyle, Field, Value, little_endian};
 
 impl<'a> Decoder<'a> {
     /// Decodes `bytes`, which hold one `kind`.
@@ -21,6 +21,7 @@ impl<'a> Decoder<'a> {
                 if shown.len() < bytes.len() { items.abridged() } else { items }
             }
             Type::Array(item, _) => self.repeated(item, bytes, memory),
+            Type::Changing(inner) => self.changing(inner, bytes, memory),
             Type::Ordered(inner, order) => {
                 let mut value = self.stored(inner, bytes, memory);
                 if let Value::Struct(fields, _) = &mut value {
@@ -64,6 +65,7 @@ impl<'a> Decoder<'a> {
                 ))
             }
             Shape::OldStat => file::stat(raw, (4, 2), (12, 2), (16, 4)),
+            Shape::Binary => Value::bytes(raw.0, false, ByteStyle::Binary),
             Shape::EpollEvent => epoll_event(raw),
             Shape::FileTimespec => file::time(raw, word, "tv_nsec", 9),
             Shape::FileTimespec64 => file::time(Raw(raw.slice(0, 12)), 8, "tv_nsec", 9),
