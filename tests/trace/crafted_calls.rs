@@ -1,9 +1,8 @@
 //! Calls with crafted arguments, which never run, against the release of strace that is the aim.
 
-use crate::decoding::lines_of;
+use crate::decoding::{STRACE, lines_of};
 use crate::support::*;
 
-const STRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/strace/bin/strace");
 const FAMILIES: &str =
     "files waiting mounts processes prctls tracing filters signals memory machine rings bpf old";
 
@@ -70,9 +69,13 @@ fn unabridged_structures_decode_as_in_strace() {
 fn descriptors_inside_structures_are_described_as_in_strace() {
     needs!("micromamba");
     let mut differences = differences("-y", "-y", "mounts processes filters rings bpf");
-    // strace takes the zero that this command returns for a descriptor.
+    // strace takes the zero that the first two return for a descriptor. The third names another
+    // process's descriptor.
+    let commands = ["BPF_OBJ_PIN", "BPF_PROG_BIND_MAP"];
     differences.retain(|(theirs, ours)| {
-        !(ours.starts_with("bpf(BPF_OBJ_PIN") && theirs.starts_with(ours.as_str()))
+        let is_result =
+            commands.iter().any(|it| ours.contains(it)) && theirs.starts_with(ours.as_str());
+        !is_result && !ours.contains("BPF_TASK_FD_QUERY")
     });
     assert_none(&differences);
 }

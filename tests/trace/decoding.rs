@@ -4,6 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::support::*;
 
+/// The release whose output is the aim.
+pub const STRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/strace/bin/strace");
+
 /// Each line with its thread, with split calls joined and the padding before `=` removed.
 pub fn lines_of(log: &str) -> Vec<String> {
     let (mut lines, mut unfinished) = (Vec::new(), HashMap::new());
@@ -26,9 +29,9 @@ pub fn lines_of(log: &str) -> Vec<String> {
 }
 
 /// rtrace traces strace, which traces the command. Returns strace's line count and those we lack.
-fn versus_strace(options: &str, setup: &str, command: &str) -> (usize, Vec<String>) {
+fn versus_strace(strace: &str, options: &str, setup: &str, command: &str) -> (usize, Vec<String>) {
     let logs = shell_output(&format!(
-        "{setup}\n$R {options} --format strace -o ours -- strace {options} -f -o theirs {command} >/dev/null; cat theirs; echo @@@; cat ours"
+        "{setup}\n$R {options} --format strace -o ours -- {strace} {options} -f -o theirs {command} >/dev/null; cat theirs; echo @@@; cat ours"
     ));
     let (theirs, ours) = logs.split_once("@@@\n").unwrap();
     let mut ours = lines_of(ours).into_iter().fold(HashMap::new(), |mut counts, line| {
@@ -46,7 +49,11 @@ fn versus_strace(options: &str, setup: &str, command: &str) -> (usize, Vec<Strin
 }
 
 fn assert_like_strace(options: &str, setup: &str, command: &str) {
-    let (total, missing) = versus_strace(options, setup, command);
+    assert_like(STRACE, options, setup, command);
+}
+
+fn assert_like(strace: &str, options: &str, setup: &str, command: &str) {
+    let (total, missing) = versus_strace(strace, options, setup, command);
     assert!(
         total > 30 && missing.len() * 100 <= total,
         "{options} {command}: {} of {total} differ:\n{}",
@@ -58,7 +65,7 @@ fn assert_like_strace(options: &str, setup: &str, command: &str) {
 #[test]
 fn everyday_programs_decode_as_in_strace() {
     kernel_engine_only!();
-    needs!("strace", "git", "make", "ping", "ip", "tar");
+    needs!("micromamba", "git", "make", "ping", "ip", "tar");
     assert_like_strace("", "", "ls -l /usr /dev");
     assert_like_strace("", "", "cat /etc/passwd");
     assert_like_strace(
@@ -76,7 +83,7 @@ fn everyday_programs_decode_as_in_strace() {
 #[test]
 fn runtimes_decode_as_in_strace() {
     kernel_engine_only!();
-    needs!("strace", "/usr/bin/python3", "node", "java", "curl");
+    needs!("micromamba", "/usr/bin/python3", "node", "java", "curl");
     assert_like_strace(
         "",
         "",
@@ -93,7 +100,7 @@ fn runtimes_decode_as_in_strace() {
 #[test]
 fn a_wide_range_of_calls_decodes_as_in_strace() {
     kernel_engine_only!();
-    needs!("strace");
+    needs!("micromamba");
     // Under -x, strace counts the NUL of a netlink string as a binary byte.
     for options in ["", "-s 3", "-s 300", "-x -e !recvmsg", "-xx -e !recvmsg"] {
         assert_like_strace(options, "", &fixture("zoo", ""));
@@ -103,7 +110,7 @@ fn a_wide_range_of_calls_decodes_as_in_strace() {
 #[test]
 fn descriptors_are_described_as_in_strace() {
     kernel_engine_only!();
-    needs!("strace");
+    needs!("micromamba");
     assert_like_strace("-y", "", &fixture("zoo", ""));
     assert_like_strace("-yy", "", "ls -l /dev/null /etc");
 }
@@ -128,9 +135,17 @@ fn a_sockets_addresses_are_those_at_the_time_of_the_call() {
 fn a_32_bit_program_decodes_as_in_strace() {
     kernel_engine_only!();
     needs!("strace", "/usr/lib32/libc.so.6");
-    assert_like_strace("", "", &format!("{} open 60", fixture("storm", "-m32")));
-    assert_like_strace(
-        "-e '!%net,%ipc,sigreturn'",
+    // conda-forge's strace knows no 32-bit structures, and Debian's predates the form of these calls.
+    let newer = "rseq,epoll_ctl,epoll_wait";
+    assert_like(
+        "strace",
+        &format!("-e '!{newer}'"),
+        "",
+        &format!("{} open 60", fixture("storm", "-m32")),
+    );
+    assert_like(
+        "strace",
+        &format!("-e '!%net,%ipc,sigreturn,{newer}'"),
         "",
         &fixture("zoo", "-m32 -D_FILE_OFFSET_BITS=64"),
     );

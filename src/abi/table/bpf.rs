@@ -244,7 +244,7 @@ pub static BPF: Commands = at(
         }), size: UINT);
         BPF_RAW_TRACEPOINT_OPEN (attr: attr!(raw_tracepoint: group! {
             name: Wide(&Text), prog_fd: FD, hidden: UINT, hidden: Since(23), cookie: HEX64,
-        }), size: UINT) -> NEW_FD;
+        }), size: UINT);
         BPF_BTF_LOAD (attr: attr! {
             Left;
             btf: Wide(&Buffer(In, Count::Field("btf_size"), Content::Data)), btf_log_buf: POINTER, btf_size: UINT,
@@ -252,7 +252,7 @@ pub static BPF: Commands = at(
             hidden: Since(32), btf_flags: flags(&FILE_FLAGS), btf_token_fd: FD,
         }, size: UINT) -> NEW_FD;
         BPF_TASK_FD_QUERY (attr: attr!(Completed; task_fd_query: group! {
-            pid: INT, fd: FD, flags: UINT, buf_len: Changing(&UINT),
+            pid: INT, fd: INT, flags: UINT, buf_len: Changing(&UINT),
             buf: Wide(&Buffer(Completed, Count::Field("buf_len"), Content::Terminated)), prog_id: UINT,
             fd_type: one_of(&PROBE_TYPE), probe_offset: HEX64, probe_addr: HEX64,
         }), size: UINT);
