@@ -57,6 +57,8 @@ pub enum Value {
     /// A value, and how to write it where no other form fits. Never holds unescaped target text.
     Written(Box<Value>, String),
     Commented(Box<Value>, String),
+    /// A value as `-X` has it: raw, by name and verbose.
+    ByStyle(Box<[Value; 3]>),
     /// What the kernel was given, and what it left in the same place.
     Changed(Box<(Value, Value)>),
     /// A descriptor, and what it referred to.

@@ -179,6 +179,7 @@ fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
         Value::Pointed(inner) | Value::Written(inner, _) | Value::Commented(inner, _) => {
             value(out, inner)
         }
+        Value::ByStyle(forms) => value(out, &forms[1]),
         Value::Changed(change) => object(out, |object| {
             value(object.key("before"), &change.0);
             value(object.key("after"), &change.1);

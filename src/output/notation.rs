@@ -82,6 +82,7 @@ impl Notation {
                 enclose(out, *b"()", false, |out| self.joined(out, arguments, ", "));
             }
             Value::Written(_, text) => out.text(text),
+            Value::ByStyle(forms) => self.value(out, &forms[self.constants as usize]),
             Value::Commented(inner, comment) => {
                 self.value(out, inner);
                 out.format(format_args!(" /* {comment} */"));

@@ -25,7 +25,7 @@ structs! {
     }
     X25 { hidden: U16, sx25_addr: Struct(fields! { x25_addr: name(16) }) }
     PACKET {
-        hidden: U16, sll_protocol: ETHERNET_PROTOCOL, sll_ifindex: INTERFACE,
+        hidden: U16, sll_protocol: notation(Short, NetNotation::PacketProtocol), sll_ifindex: INTERFACE,
         sll_hatype: enum_of(Short, &names::HARDWARE), sll_pkttype: enum_of(Byte, &names::PACKET_TYPE),
         sll_halen: U8,
     }

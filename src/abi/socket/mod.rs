@@ -20,6 +20,10 @@ pub enum NetNotation {
     Error,
     GetOptionName,
     SetOptionName,
+    /// The kernel refuses a negative one.
+    Length,
+    /// An Ethernet protocol in an address, which `-X` shows as bytes.
+    PacketProtocol,
     /// Two ports in one word.
     PortRange,
     Protocol,

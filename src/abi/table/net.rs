@@ -13,7 +13,7 @@ const LEVEL: Type = one_of(&names::LEVEL);
 const SET_OPTION: Type = notation(Width::Int, NetNotation::SetOptionName);
 const GET_OPTION: Type = notation(Width::Int, NetNotation::GetOptionName);
 pub const FLAGS: Type = flags(&names::MESSAGE_FLAGS);
-const SIZE: Type = Pointer(InOut, &UINT);
+const SIZE: Type = Pointer(InOut, &notation(Width::Int, NetNotation::Length));
 
 const fn address_in(size: usize) -> Type {
     Buffer(In, Count::Argument(size), Content::SocketAddress)

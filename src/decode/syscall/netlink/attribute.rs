@@ -4,7 +4,6 @@ use super::span::Span;
 use super::{ATTRIBUTE_HEADER, Decoder, headed};
 use crate::abi::constants::netlink as names;
 use crate::abi::netlink::Attributes;
-use crate::decode::syscall::number::flags_and;
 use crate::model::Value;
 
 const TYPE_BITS: u64 = 0x3fff;
@@ -38,8 +37,9 @@ impl Decoder<'_> {
         Some(self.sequence(span, ATTRIBUTE_HEADER, 2, |raw, payload| {
             let (kind, flags) = (raw.unsigned(2, 2) & TYPE_BITS, raw.unsigned(2, 2) & !TYPE_BITS);
             let name = known.names.map_or(Value::Hex(kind), |names| Value::constant(kind, names));
-            let name =
-                if flags == 0 { name } else { flags_and(flags, &names::ATTRIBUTE_FLAGS, name) };
+            let set = [0x8000, 0x4000].into_iter().filter(|flag| flags & flag != 0);
+            let set = set.map(|flag| Value::constant(flag, &names::ATTRIBUTE_FLAGS));
+            let name = if flags == 0 { name } else { Value::Union(set.chain([name]).collect()) };
             let header =
                 Value::record([("nla_len", Value::Uint(raw.unsigned(0, 2))), ("nla_type", name)]);
             if payload.size == 0 {

@@ -13,7 +13,7 @@ use linux_raw_sys::netlink::{
 use super::Decoder;
 use super::memory::{Memory, Raw};
 use super::number::errno;
-use super::socket::unread_rest;
+use super::socket::{around_constant, explained, unread_rest};
 use crate::abi::constants::{net, netlink as names};
 use crate::abi::netlink::{self as tables, Body, families};
 use crate::model::{ByteStyle, Field, Value};
@@ -207,7 +207,7 @@ impl<'a> Decoder<'a> {
         let resource = match (u64::from(kind >> 8), stored, swapped) {
             (NFTABLES, NFTABLES, _) => subsystem(),
             (NFTABLES, _, NFTABLES) => Value::Macro("htons", vec![subsystem()]),
-            _ => Value::Macro("htons", vec![Value::Uint(swapped)]),
+            _ => Value::Uint(swapped).written(format!("htons({swapped})")),
         };
         let header = Value::record([
             ("nfgen_family", Value::constant(raw.unsigned(0, 1), &net::FAMILY)),
@@ -227,20 +227,17 @@ fn message_type(protocol: u32, kind: u32) -> Value {
     match protocol {
         NETLINK_GENERIC if kind >= NLMSG_MIN_TYPE => match generic::family_name(number) {
             Some(name) => Value::Enumerated(name.into(), kind.into()),
-            None => Value::Hex(number).commented("GENERIC_FAMILY_???".into()),
+            None => explained(Value::Hex(number), "GENERIC_FAMILY_???".into()),
         },
         NETLINK_NETFILTER if names::BATCH_TYPES.find(number).is_some() => {
             Value::constant(number, &names::BATCH_TYPES)
         }
         NETLINK_NETFILTER if kind >= NLMSG_MIN_TYPE => {
             let (subsystem, operation) = (number >> 8, number & 0xff);
-            let subsystem = match names::SUBSYSTEMS.find(subsystem) {
-                Some(name) => {
-                    Value::Enumerated(format!("{name}<<8").into(), (subsystem << 8) as i64)
-                }
-                None => Value::Hex(subsystem << 8)
-                    .written(format!("{subsystem:#x} /* NFNL_SUBSYS_??? */<<8")),
-            };
+            let name = names::SUBSYSTEMS.find(subsystem).ok_or(names::SUBSYSTEMS.prefix());
+            let digits = if subsystem == 0 { "0".into() } else { format!("{subsystem:#x}") };
+            let plain = name.map_or(Value::Hex(subsystem << 8), Value::name);
+            let subsystem = around_constant(plain, &digits, name, |it| format!("{it}<<8"));
             let names = families::netfilter_types(kind >> 8);
             Value::Union(vec![
                 subsystem,

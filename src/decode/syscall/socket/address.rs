@@ -189,14 +189,22 @@ pub fn call_sign(bytes: &[u8]) -> Value {
     let is_padded = characters[name.len()..].iter().all(|&character| character == b' ');
     let is_even = bytes.iter().take(6).all(|byte| byte & 1 == 0);
     let text = match name {
-        [] => "*".into(),
+        [] if station == 0 => "*".into(),
         _ => format!("{}-{station}", String::from_utf8_lossy(name)),
     };
     let as_bytes = Value::record([("ax25_call", binary(bytes))]);
-    if !is_padded || !characters.iter().all(|&it| it.is_ascii_graphic() || it == b' ') {
+    let fits_in_comment = |it: &u8| (b' '..=b'~').contains(it) && !b"*/".contains(it);
+    if !is_padded || !characters.iter().all(fits_in_comment) {
         as_bytes
-    } else if is_even && name.iter().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit()) {
-        Value::Name(text.into())
+    } else if is_even
+        && (station == 0 || !name.is_empty())
+        && name.iter().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+    {
+        Value::ByStyle(Box::new([
+            as_bytes.clone(),
+            Value::Name(text.clone().into()),
+            as_bytes.commented(text),
+        ]))
     } else {
         as_bytes.commented(text)
     }

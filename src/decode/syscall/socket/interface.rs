@@ -10,9 +10,10 @@ use crate::model::Value;
 /// Interfaces come, go and are renamed, so a name is soon asked for again.
 const REMEMBERED_FOR: Duration = Duration::from_millis(5);
 
+type NamesByIndex = FxHashMap<u32, Option<Vec<u8>>>;
+
 thread_local! {
-    static NAMES: RefCell<(Instant, FxHashMap<u32, Option<Vec<u8>>>)> =
-        RefCell::new((Instant::now(), FxHashMap::default()));
+    static NAMES: RefCell<(Instant, NamesByIndex)> = RefCell::new((Instant::now(), NamesByIndex::default()));
 }
 
 /// An interface's index, with the name that it has in rtrace's own network namespace.

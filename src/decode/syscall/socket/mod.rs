@@ -34,6 +34,27 @@ impl Decoder<'_> {
     }
 }
 
+/// A number with a comment that `-X raw` leaves out.
+pub fn explained(number: Value, comment: String) -> Value {
+    let commented = number.clone().commented(comment);
+    Value::ByStyle(Box::new([number, commented.clone(), commented]))
+}
+
+/// A value that is written with a constant within it. `text` is given that in each style of `-X`.
+pub fn around_constant(
+    value: Value,
+    number: &str,
+    name: Result<&str, &str>,
+    text: impl Fn(&str) -> String,
+) -> Value {
+    let verbose = match name {
+        Ok(name) => format!("{number} /* {name} */"),
+        Err(prefix) => format!("{number} /* {prefix}??? */"),
+    };
+    let forms = [number, name.unwrap_or(&verbose), &verbose];
+    Value::ByStyle(Box::new(forms.map(|form| value.clone().written(text(form)))))
+}
+
 fn binary(bytes: &[u8]) -> Value {
     Value::bytes(bytes, false, ByteStyle::Binary)
 }

@@ -1,6 +1,6 @@
 //! The network's numbers.
 
-use super::Decoder;
+use super::{Decoder, binary, explained};
 use crate::abi::Width;
 use crate::abi::names::net as names;
 use crate::abi::socket::{self as tables, NetNotation, Spelling};
@@ -29,11 +29,10 @@ impl Decoder<'_> {
             }
             NetNotation::PortRange => {
                 let bound = |port| if port == 0 { String::new() } else { format!("{port}") };
-                Value::Hex(bits).commented(format!(
-                    "{}..{}",
-                    bound(bits & 0xffff),
-                    bound(bits >> 16)
-                ))
+                explained(
+                    Value::Hex(bits),
+                    format!("{}..{}", bound(bits & 0xffff), bound(bits >> 16)),
+                )
             }
             NetNotation::Protocol => {
                 self.leading(&tables::protocol_type(self.registers[0] as i32), &bits.to_le_bytes())
@@ -43,16 +42,19 @@ impl Decoder<'_> {
                 if names.find(bits).is_some() {
                     Value::name_or(bits, names, unnamed)
                 } else {
-                    unnamed.commented(format!("{}???", names.prefix()))
+                    explained(unnamed, format!("{}???", names.prefix()))
                 }
             }
+            NetNotation::Length if (bits as i32) < 0 => Value::Int((bits as i32).into()),
+            NetNotation::Length => Value::Uint(bits),
+            NetNotation::PacketProtocol => packet_protocol(bits as u16),
             NetNotation::SocketType => socket_type(bits),
             NetNotation::Ticks | NetNotation::Milliseconds if bits == 0 => Value::Uint(0),
             NetNotation::Ticks => {
-                Value::Uint(bits).commented(format!("{}.{:02} s", bits / 100, bits % 100))
+                explained(Value::Uint(bits), format!("{}.{:02} s", bits / 100, bits % 100))
             }
             NetNotation::Milliseconds => {
-                Value::Uint(bits).commented(format!("{}.{:03} s", bits / 1000, bits % 1000))
+                explained(Value::Uint(bits), format!("{}.{:03} s", bits / 1000, bits % 1000))
             }
             NetNotation::WholeWord => padded(bits, 2 * self.word()),
             NetNotation::Padded(width) => padded(bits, width),
@@ -73,6 +75,17 @@ fn padded(bits: u64, width: usize) -> Value {
     } else {
         format!("{bits:#0width$x}")
     })
+}
+
+fn packet_protocol(stored: u16) -> Value {
+    let (number, bytes) = (u64::from(stored.swap_bytes()), binary(&stored.to_le_bytes()));
+    let name = match names::ETHERNET_PROTOCOL.find(number) {
+        Some(name) => name.into(),
+        None if number == 0 => "0 /* ETH_P_??? */".into(),
+        None => format!("{number:#x} /* ETH_P_??? */"),
+    };
+    let named = Value::Macro("htons", vec![Value::constant(number, &names::ETHERNET_PROTOCOL)]);
+    Value::ByStyle(Box::new([bytes.clone(), named, bytes.commented(format!("htons({name})"))]))
 }
 
 fn socket_type(bits: u64) -> Value {
@@ -118,14 +131,17 @@ fn commented(bits: u64, style: Spelling) -> Value {
         }
         _ => String::new(),
     };
-    if comment.is_empty() { Value::Hex(bits) } else { Value::Hex(bits).commented(comment) }
+    if comment.is_empty() { Value::Hex(bits) } else { explained(Value::Hex(bits), comment) }
 }
 
 fn dynamic_port(port: u64, names: &'static Names, ranges: &[(u64, u64)]) -> Value {
     let range = ranges.iter().find(|(first, last)| (*first..=*last).contains(&port));
     match range.and_then(|&(first, _)| Some((names.find(first)?, port - first))) {
         Some((first, offset)) if names.find(port).is_none() => {
-            Value::Enumerated(format!("{first}+{offset}").into(), port as i64)
+            let named = Value::Name(format!("{first}+{offset}").into());
+            let verbose =
+                Value::Hex(port).commented(format!("{:#x} /* {first} */+{offset}", port - offset));
+            Value::ByStyle(Box::new([Value::Hex(port), named, verbose]))
         }
         _ => Value::constant(port, names),
     }

@@ -1,7 +1,7 @@
 //! The network's structures that a list of fields cannot describe.
 
 use super::address::{call_sign, ip_field};
-use super::{Decoder, binary, interface};
+use super::{Decoder, around_constant, binary, interface};
 use crate::abi::names::net as names;
 use crate::abi::socket::NetShape;
 use crate::decode::syscall::file;
@@ -73,11 +73,13 @@ impl Decoder<'_> {
             NetShape::SocketAddress => self.stored_address(raw),
             NetShape::SocketFlags => {
                 let bits = raw.unsigned(0, 2);
-                let set = SOCKET_FLAGS.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
+                let flags =
+                    SOCKET_FLAGS.iter().enumerate().map(|(bit, name)| (*name, bits >> bit & 1));
+                let shown = flags.filter(|(_, bit)| *bit == 1 || self.options.is_unabridged);
                 let unused = bits >> SOCKET_FLAGS.len();
                 let unused = (unused != 0)
                     .then(|| ("unused", Value::Hex(unused).commented("bits 3..8".into())));
-                Value::record(set.map(|(_, name)| (*name, Value::Uint(1))).chain(unused))
+                Value::record(shown.map(|(name, bit)| (name, Value::Uint(bit))).chain(unused))
             }
             NetShape::UnalignedHex => Value::Hex(raw.unsigned(0, 8)),
             NetShape::UnixFile => Value::record([
@@ -108,19 +110,22 @@ impl Decoder<'_> {
 }
 
 pub fn hardware_address(bytes: &[u8]) -> Value {
-    Value::Name(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":").into())
+    let text = bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":");
+    let verbose = binary(bytes).commented(text.clone());
+    Value::ByStyle(Box::new([binary(bytes), Value::Name(text.into()), verbose]))
 }
 
 /// A number in an array, after the name of its index. The names count from `first`.
 pub fn indexed(index: u64, names: &Names, first: u64, item: Value) -> Value {
-    let index = match names.find(index + first) {
-        Some(name) if first == 0 => name.into(),
-        Some(name) => format!("{name}-{first}"),
-        None => format!("{index} /* {}??? */", names.prefix()),
+    let number = match item {
+        Value::Int(number) => number.to_string(),
+        Value::Uint(number) => number.to_string(),
+        _ => return item,
     };
-    match item {
-        Value::Int(number) => item.written(format!("[{index}]={number}")),
-        Value::Uint(number) => item.written(format!("[{index}]={number}")),
-        _ => item,
-    }
+    let name = names
+        .find(index + first)
+        .map(|name| if first == 0 { name.into() } else { format!("{name}-{first}") });
+    around_constant(item, &index.to_string(), name.as_deref().ok_or(names.prefix()), |index| {
+        format!("[{index}]={number}")
+    })
 }
