@@ -49,7 +49,7 @@ impl Copier {
         let count =
             self.count(builder, if is_received { Count::Result(at) } else { Count::Argument(at) });
         let word = self.abi.word_size();
-        builder.set(count, Op::Smaller, count, self.limit.min(MOST_ITEMS));
+        builder.set(count, Op::Smaller, count, self.most_items.min(MOST_ITEMS));
         let size = builder.compute(Op::Multiply, count, 8 * word);
         builder.bytes(address, size, UNLIMITED);
         builder.for_each(count, |builder, index, end| {
@@ -71,7 +71,7 @@ impl Copier {
             return;
         }
         let (size, end) = (self.count(builder, count), builder.label());
-        builder.bytes(address, size, LONGEST_OPTION.max(4 * self.limit));
+        builder.bytes(address, size, LONGEST_OPTION.max(4 * self.most_items));
         let number = builder.compute(Op::And, Number::input(1), UNLIMITED);
         builder.jump_if(Op::JumpIfDifferent, number, SOL_SOCKET as usize, end);
         builder.set(number, Op::And, Number::input(2), UNLIMITED);

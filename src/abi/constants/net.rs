@@ -490,29 +490,4 @@ names! {
     NFC_ACCESS_POINT: [
         LLCP_SAP_SDP=1, LLCP_SAP_IP=2, LLCP_SAP_OBEX=3, LLCP_SAP_SNEP=4, LLCP_SAP_MAX=255,
     ];
-    FILTER_CLASS "BPF_": [
-        BPF_LD=0, BPF_LDX=1, BPF_ST=2, BPF_STX=3, BPF_ALU=4, BPF_JMP=5, BPF_RET=6, BPF_MISC=7,
-    ];
-    FILTER_SIZE "BPF_": [
-        BPF_W=0, BPF_H=8, BPF_B=16, BPF_DW=24,
-    ];
-    FILTER_MODE "BPF_": [
-        BPF_IMM=0, BPF_ABS=32, BPF_IND=64, BPF_MEM=96, BPF_LEN=128, BPF_MSH=160,
-    ];
-    FILTER_SOURCE "BPF_": [
-        BPF_K=0, BPF_X=8,
-    ];
-    FILTER_ARITHMETIC "BPF_": [
-        BPF_ADD=0, BPF_SUB=16, BPF_MUL=32, BPF_DIV=48, BPF_OR=64, BPF_AND=80, BPF_LSH=96,
-        BPF_RSH=112, BPF_NEG=128, BPF_MOD=144, BPF_XOR=160,
-    ];
-    FILTER_JUMP "BPF_": [
-        BPF_JA=0, BPF_JEQ=16, BPF_JGT=32, BPF_JGE=48, BPF_JSET=64,
-    ];
-    FILTER_RESULT "BPF_": [
-        BPF_K=0, BPF_X=8, BPF_A=16,
-    ];
-    FILTER_TRANSFER "BPF_": [
-        BPF_TAX=0, BPF_TXA=128,
-    ];
 }

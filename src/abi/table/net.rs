@@ -23,19 +23,24 @@ const fn address_out(size: usize) -> Type {
     Buffer(Out, Count::Pointed(size), Content::SocketAddress)
 }
 
+/// Without an address at this position, the kernel does not look at its length.
+const fn room_for(address: usize) -> Type {
+    Either(Selector::Argument(address, u64::MAX), const { &SIZE }, &ADDRESS)
+}
+
 pub const CALLS: &[Call] = calls! {
     socket [NET] (domain: FAMILY, r#type: SOCKET_TYPE, protocol: PROTOCOL) -> NEW_FD;
     socketpair [NET] (domain: FAMILY, r#type: SOCKET_TYPE, protocol: ULONG, sv: output(&FD_PAIR));
     bind [NET] (sockfd: FD, addr: address_in(2), addrlen: INT);
     connect [NET] (sockfd: FD, addr: address_in(2), addrlen: INT);
     listen [NET] (sockfd: FD, backlog: INT);
-    accept [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE) -> NEW_FD;
-    accept4 [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE, flags: flags(&names::SOCKET_FLAGS)) -> NEW_FD;
-    getsockname [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE);
-    getpeername [NET] (sockfd: FD, addr: address_out(2), addrlen: SIZE);
+    accept [NET] (sockfd: FD, addr: address_out(2), addrlen: room_for(1)) -> NEW_FD;
+    accept4 [NET] (sockfd: FD, addr: address_out(2), addrlen: room_for(1), flags: flags(&names::SOCKET_FLAGS)) -> NEW_FD;
+    getsockname [NET] (sockfd: FD, addr: address_out(2), addrlen: room_for(1));
+    getpeername [NET] (sockfd: FD, addr: address_out(2), addrlen: room_for(1));
     shutdown [NET] (sockfd: FD, how: one_of(&names::SHUTDOWN));
     sendto [NET] (sockfd: FD, buf: Buffer(In, Count::Argument(2), Content::SocketData), len: ULONG, flags: FLAGS, dest_addr: address_in(5), addrlen: INT);
-    recvfrom [NET] (sockfd: FD, buf: Buffer(Out, Count::Result(2), Content::SocketData), len: ULONG, flags: FLAGS, src_addr: address_out(5), addrlen: SIZE);
+    recvfrom [NET] (sockfd: FD, buf: Buffer(Out, Count::Result(2), Content::SocketData), len: ULONG, flags: FLAGS, src_addr: address_out(5), addrlen: room_for(4));
     sendmsg [NET] (sockfd: FD, msg: Message(In), flags: FLAGS);
     recvmsg [NET] (sockfd: FD, msg: Message(Out), flags: FLAGS);
     sendmmsg [NET] (sockfd: FD, msgvec: Messages(In, 2), vlen: UINT, flags: FLAGS);

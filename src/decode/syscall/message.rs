@@ -1,7 +1,7 @@
-//! iovec arrays, message headers.
+//! iovec arrays and message headers.
 
 use super::Decoder;
-use super::memory::{Memory, Raw, unreadable};
+use super::memory::{Memory, Raw, cut_short, unreadable};
 use crate::abi::Direction;
 use crate::abi::names::net as names;
 use crate::model::{ByteStyle, Value};
@@ -18,7 +18,7 @@ impl<'a> Decoder<'a> {
         memory: Memory<'a>,
     ) -> Option<Value> {
         let word = self.word();
-        let shown = count.min(self.options.limit);
+        let shown = count.min(self.most_items());
         let items = memory.up_to(address, shown.saturating_mul(2 * word)).chunks_exact(2 * word);
         let items: Vec<_> = items
             .map(|item| {
@@ -31,8 +31,7 @@ impl<'a> Decoder<'a> {
                 ])
             })
             .collect();
-        let more = items.len() < count;
-        (!items.is_empty() || shown == 0).then_some(Value::Array(items, more))
+        listed(items, address, 2 * word, shown, count)
     }
 
     pub(super) fn socket_data(&self, address: u64, size: usize, memory: Memory<'a>) -> Value {
@@ -82,9 +81,10 @@ impl<'a> Decoder<'a> {
                 [("msg_hdr", self.message(header, total, memory)?)].into_iter().chain(length),
             ))
         };
-        let items: Vec<_> = (0..count.min(self.options.limit)).map_while(item).collect();
-        let more = items.len() < count;
-        if items.is_empty() && more { unreadable(address) } else { Value::Array(items, more) }
+        let shown = count.min(self.most_items());
+        let items = (0..shown).map_while(item).collect();
+        listed(items, address, (HEADER_WORDS + 1) * word, shown, count)
+            .unwrap_or_else(|| unreadable(address))
     }
 
     /// How much room the caller gave for the peer's address.
@@ -117,4 +117,21 @@ impl<'a> Decoder<'a> {
         ];
         Some(Value::record(fields.into_iter().flatten()))
     }
+}
+
+/// The items that could be read of the `shown` that were wanted. None if that is none of them.
+fn listed(
+    mut items: Vec<Value>,
+    address: u64,
+    item_size: usize,
+    shown: usize,
+    count: usize,
+) -> Option<Value> {
+    if items.len() == shown {
+        return Some(Value::Array(items, shown < count));
+    } else if items.is_empty() {
+        return None;
+    }
+    items.push(cut_short(address.wrapping_add((items.len() * item_size) as u64)));
+    Some(Value::list(items))
 }

@@ -11,9 +11,9 @@ use linux_raw_sys::netlink::{
 };
 
 use super::Decoder;
-use super::memory::{Memory, Raw};
+use super::memory::{Memory, Raw, cut_short};
 use super::number::errno;
-use super::socket::{around_constant, explained, unread_rest};
+use super::socket::{around_constant, explained};
 use crate::abi::constants::{net, netlink as names};
 use crate::abi::netlink::{self as tables, Body, families};
 use crate::model::{ByteStyle, Field, Value};
@@ -80,11 +80,11 @@ impl<'a> Decoder<'a> {
                 Ok(header) => header,
                 Err(lack) if items.is_empty() => return lack,
                 Err(_) => {
-                    items.push(unread_rest(rest.address));
+                    items.push(cut_short(rest.address));
                     break;
                 }
             };
-            if items.len() == self.options.limit && !self.options.is_unabridged {
+            if items.len() == self.most_items() {
                 return Value::Array(items, true);
             }
             let length = header.unsigned(0, length_size) as usize;
@@ -158,7 +158,12 @@ impl<'a> Decoder<'a> {
             quote.take(size).skip(MESSAGE_HEADER),
             depth + 1,
         );
-        let fields = [("error", errno(start.signed(0, 4))), ("msg", quoted)];
+        // Only a negative number is an error.
+        let error = match start.signed(0, 4) {
+            number @ ..0 => errno(number),
+            number => Value::Int(number),
+        };
+        let fields = [("error", error), ("msg", quoted)];
         let rest = quote.skip(size.next_multiple_of(4));
         let details = self.attributes(rest, &tables::ERROR, &mut Context::default());
         Ok(vec![headed(Value::record(fields), Ok(details.into_iter().collect()))])

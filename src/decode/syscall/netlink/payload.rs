@@ -7,10 +7,8 @@ use crate::abi::Type;
 use crate::abi::names::net;
 use crate::abi::netlink::{KindOf, Payload, diagnostics, route};
 use crate::abi::socket::options::INSTRUCTION;
-use crate::decode::syscall::memory::{Raw, string};
-use crate::decode::syscall::socket::{
-    hardware_address, indexed, ip_address, ip_field, unread_rest,
-};
+use crate::decode::syscall::memory::{Raw, cut_short, string};
+use crate::decode::syscall::socket::{hardware_address, indexed, ip_address, ip_field};
 use crate::model::{ByteStyle, Field, Value, until_nul};
 
 const LONGEST_HARDWARE_ADDRESS: usize = 32;
@@ -150,10 +148,10 @@ impl Decoder<'_> {
         for index in 0..span.size / size {
             let rest = span.skip(index * size);
             let Ok(raw) = rest.read(size) else {
-                items.push(unread_rest(rest.address));
+                items.push(cut_short(rest.address));
                 break;
             };
-            if index == self.options.limit && !self.options.is_unabridged {
+            if index == self.most_items() {
                 return Ok(Value::Array(items, true));
             }
             items.push(label(index as u64, self.leading(item, raw.0)));

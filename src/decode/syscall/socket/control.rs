@@ -1,9 +1,9 @@
 //! Control messages, as in cmsg(3).
 
-use super::{Decoder, binary, unread_rest};
+use super::{Decoder, binary, explained};
 use crate::abi::names::net as names;
 use crate::abi::socket::options::{self, ControlData};
-use crate::decode::syscall::memory::{Memory, Raw, unreadable};
+use crate::decode::syscall::memory::{Memory, Raw, cut_short, unreadable};
 use crate::model::{Field, Value};
 
 impl<'a> Decoder<'a> {
@@ -35,7 +35,7 @@ impl<'a> Decoder<'a> {
             }
         }
         if at < size {
-            items.push(unread_rest(address.wrapping_add(at as u64)));
+            items.push(cut_short(address.wrapping_add(at as u64)));
         }
         Value::list(items)
     }
@@ -46,7 +46,14 @@ impl<'a> Decoder<'a> {
         let kind_names = options::control_names(level as u32);
         let fields = [
             ("cmsg_len", Value::Uint(raw.unsigned(0, word))),
-            ("cmsg_level", Value::constant(level, &names::LEVEL)),
+            (
+                "cmsg_level",
+                Value::name_or(
+                    level,
+                    &names::LEVEL,
+                    explained(Value::Hex(level), "SOL_???".into()),
+                ),
+            ),
             (
                 "cmsg_type",
                 kind_names.map_or(Value::Hex(kind), |names| Value::constant(kind, names)),
@@ -72,7 +79,7 @@ impl<'a> Decoder<'a> {
             ControlData::Time(_) => binary(data).written("???".into()),
             ControlData::List(item) if data.len() >= item.size(self.abi) => {
                 let items = data.chunks_exact(item.size(self.abi));
-                let most = if self.options.is_unabridged { usize::MAX } else { self.options.limit };
+                let most = self.most_items();
                 let more = items.len() > most;
                 let shown = items.take(most).map(|one| self.stored(&item, one, memory));
                 Value::Array(shown.collect(), more)

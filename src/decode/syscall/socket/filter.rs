@@ -1,12 +1,11 @@
 //! Socket filters, written with the macros of linux/filter.h.
 
-use super::{Decoder, unread_rest};
+use super::Decoder;
 use crate::abi::names::net as names;
 use crate::abi::socket::options::{INSTRUCTION, MOST_INSTRUCTIONS};
-use crate::decode::syscall::memory::{Memory, Raw, unreadable};
-use crate::model::{Names, Value};
-
-const CLASS_BITS: u64 = 7;
+use crate::decode::syscall::filter;
+use crate::decode::syscall::memory::{Memory, Raw, cut_short, unreadable};
+use crate::model::Value;
 
 impl<'a> Decoder<'a> {
     pub(in crate::decode::syscall) fn socket_filter(
@@ -24,7 +23,7 @@ impl<'a> Decoder<'a> {
         if address == 0 || (items.is_empty() && shown > 0) {
             return unreadable(address);
         } else if items.len() < shown {
-            items.push(unread_rest(address.wrapping_add((items.len() * INSTRUCTION) as u64)));
+            items.push(cut_short(address.wrapping_add((items.len() * INSTRUCTION) as u64)));
             return Value::list(items);
         }
         Value::Array(items, shown < count)
@@ -36,30 +35,19 @@ fn instruction(raw: Raw<'_>) -> Value {
     let (code, operand) = (raw.unsigned(0, 2), raw.unsigned(4, 4));
     match [raw.unsigned(2, 1), raw.unsigned(3, 1)] {
         [0, 0] if code & 0xe7 == LOAD_ABSOLUTE => {
-            Value::Macro("BPF_STMT", vec![opcode(code), offset(operand)])
+            Value::Macro("BPF_STMT", vec![filter::code(code, false), offset(operand)])
         }
-        [0, 0] => Value::Macro("BPF_STMT", vec![opcode(code), Value::Hex(operand)]),
+        [0, 0] => Value::Macro("BPF_STMT", vec![filter::code(code, false), Value::Hex(operand)]),
         [taken, other] => Value::Macro(
             "BPF_JUMP",
-            vec![opcode(code), Value::Hex(operand), Value::Hex(taken), Value::Hex(other)],
+            vec![
+                filter::code(code, false),
+                Value::Hex(operand),
+                Value::Hex(taken),
+                Value::Hex(other),
+            ],
         ),
     }
-}
-
-fn opcode(code: u64) -> Value {
-    let parts: &[(u64, &'static Names)] = match code & CLASS_BITS {
-        0 | 1 => &[(0x18, &names::FILTER_SIZE), (0xe0, &names::FILTER_MODE)],
-        2 | 3 => &[],
-        4 => &[(8, &names::FILTER_SOURCE), (0xf0, &names::FILTER_ARITHMETIC)],
-        5 => &[(8, &names::FILTER_SOURCE), (0xf0, &names::FILTER_JUMP)],
-        6 => &[(0x18, &names::FILTER_RESULT)],
-        _ => &[(0xf8, &names::FILTER_TRANSFER)],
-    };
-    let mut values = vec![Value::constant(code & CLASS_BITS, &names::FILTER_CLASS)];
-    values.extend(parts.iter().map(|(mask, names)| Value::constant(code & mask, names)));
-    let rest = parts.iter().fold(code & !CLASS_BITS, |rest, (mask, _)| rest & !mask);
-    values.extend((rest != 0).then_some(Value::Unnamed(rest, &names::FILTER_CLASS)));
-    Value::Union(values)
 }
 
 /// Negative offsets lead to a packet's headers, and to facts about it.

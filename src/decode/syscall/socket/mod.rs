@@ -58,8 +58,3 @@ pub fn around_constant(
 fn binary(bytes: &[u8]) -> Value {
     Value::bytes(bytes, false, ByteStyle::Binary)
 }
-
-/// Stands in a list for the rest of it, which starts at `address` and could not be read.
-pub fn unread_rest(address: u64) -> Value {
-    Value::Unreadable(address).written(format!("... /* {address:#x} */"))
-}
