@@ -41,6 +41,8 @@ fn versus_strace(strace: &str, options: &str, setup: &str, command: &str) -> (us
     let mut theirs = lines_of(theirs);
     // These depend on the timing: CPU times, and the end of an exec that began under another id.
     theirs.retain(|line| !line.contains(" s */") && !line.ends_with(" ) = 0"));
+    // strace names these counters in an order that newer kernels have left.
+    theirs.retain(|line| !line.contains("IPSTATS_MIB_"));
     let total = theirs.len();
     theirs.retain(|line| {
         ours.get_mut(line).filter(|count| **count > 0).map(|count| *count -= 1).is_none()

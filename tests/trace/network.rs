@@ -14,7 +14,7 @@ const UNTRUE: &[&str] = &[
     "01:00:00:00:01:00:00]",
     "ff:fe:fd:fc:fb:fa:f9]",
     r#"\1\0\0\0\1\0\0"]"#,
-    // It takes the counters of any kernel to be in the order of Linux 6.5.
+    // It takes the counters of any kernel to be in the order of Linux 6.1.
     "nla_len=304, nla_type=IFLA_INET6_STATS}",
     // It shows bytes of an earlier address, a negative byte, and two values without a comma.
     "mr_alen=0,",
