@@ -213,8 +213,6 @@ pub enum Notation {
     MapFlags,
     MemoryPolicy,
     Net(super::socket::NetNotation),
-    /// A position in a file, which is never negative.
-    Offset,
     PageOffset,
     Personality,
     QuotaCommand,

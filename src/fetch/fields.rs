@@ -138,7 +138,9 @@ impl Copier {
         match *kind {
             Type::Int(..) if self.is_due(direction) && self.moment != Moment::Retry => {
                 let (fd, is_negative) = (builder.load(address, 4), builder.label());
-                builder.jump_if(Op::JumpIfNotBelow, fd, 1 << 31, is_negative);
+                if !matches!(kind, Type::Int(_, Style::DirFd)) {
+                    builder.jump_if(Op::JumpIfNotBelow, fd, 1 << 31, is_negative);
+                }
                 builder.describe(fd);
                 builder.place(is_negative);
             }

@@ -16,8 +16,7 @@ const READY_EVENTS: Type = List(Out, &EPOLL_EVENT, Count::Result(2));
 const WAIT_MASK: Type = Either(Selector::Success, &mask_in(5), &ADDRESS);
 const NEW_FD_FLAGS: Type = flags(&names::NEW_FD_FLAGS);
 const SPLICE_FLAGS: Type = flags(&names::SPLICE);
-const OFFSET_STYLE: Style = Style::Special(Notation::Offset);
-const OFFSET: Type = Pointer(InOut, &Type::Int(Width::Quad, OFFSET_STYLE));
+const OFFSET: Type = Pointer(InOut, &U64);
 const MEMFD_FLAGS: Type = parts(
     Width::Int,
     &[
@@ -59,7 +58,7 @@ pub const CALLS: &[Call] = calls! {
     readahead [DESC] (fd: FD, offset: I64, count: ULONG);
     cachestat [DESC] (fd: FD, range: input(&CACHE_RANGE), cstat: output(&CACHE_STATUS), flags: HEX);
 
-    sendfile [DESC NET] (out_fd: FD, in_fd: FD, offset: Pointer(InOut, &Type::Int(Width::Long, OFFSET_STYLE)), count: ULONG);
+    sendfile [DESC NET] (out_fd: FD, in_fd: FD, offset: Pointer(InOut, &ULONG), count: ULONG);
     splice [DESC] (fd_in: FD, off_in: input(&I64), fd_out: FD, off_out: input(&I64), len: ULONG, flags: SPLICE_FLAGS);
     tee [DESC] (fd_in: FD, fd_out: FD, len: ULONG, flags: SPLICE_FLAGS);
     vmsplice [DESC] (fd: FD, iov: Vector(In, 2), nr_segs: ULONG, flags: SPLICE_FLAGS);

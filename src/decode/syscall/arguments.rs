@@ -162,7 +162,7 @@ impl<'a> Decoder<'a> {
         let value = match direction {
             _ if address == 0 => None,
             Direction::InOut if written => match (read(self.before), read(self.after)) {
-                // A length is written as one value that changed, an offset as two.
+                // A number that changed stays within one pair of brackets.
                 (Some(Value::Pointed(old)), Some(Value::Pointed(new)))
                     if old != new && matches!(*old, Value::Uint(_)) =>
                 {

@@ -49,9 +49,10 @@ impl<'a> Decoder<'a> {
             Style::DecimalEnum(names) if names.find(bits).is_none() => {
                 self.number(bits, size.max(4), Style::Signed, memory).commented(names.unknown())
             }
-            Style::DecimalEnum(names) | Style::NamedOrUnsigned(names) => {
-                Value::name_or(bits, names, Value::Uint(bits))
-            }
+            Style::DecimalEnum(names) | Style::NamedOrUnsigned(names) => match names.find(bits) {
+                Some(name) if size == 4 => Value::Numbered(name.into(), signed),
+                _ => Value::name_or(bits, names, Value::Uint(bits)),
+            },
             Style::Noted(style, names) => {
                 let number = self.number(bits, size, *style, memory);
                 let note = names.find(bits).map_or_else(|| names.unknown(), String::from);
@@ -71,7 +72,7 @@ impl<'a> Decoder<'a> {
             }
             Style::Special(Notation::Limit) if bits == all_ones => {
                 let name = if size == 8 { "RLIM64_INFINITY" } else { "RLIM_INFINITY" };
-                Value::Enumerated(name.into(), bits as i64)
+                Value::name(name)
             }
             Style::Special(notation) => self.special(bits, signed, notation),
         }
@@ -183,8 +184,7 @@ impl<'a> Decoder<'a> {
             Notation::StateComponents => process::state_components(bits),
             Notation::Ticks => signal::ticks(bits),
             Notation::UserOffset => ptrace::user_offset(bits, self.abi),
-            Notation::Offset if signed >= 0 => Value::Int(signed),
-            Notation::Offset | Notation::WideFd => Value::Uint(bits),
+            Notation::WideFd => Value::Uint(bits),
             Notation::FutexOperation => futex_operation(bits),
             Notation::FutexWakeOperation => futex_wake_operation(bits),
             Notation::HighWordFirst => Value::Int(bits.rotate_left(32) as i64),
