@@ -333,6 +333,7 @@ pub enum Content {
     RingWorkers,
     SecurityContext,
     SecurityContexts,
+    SignalSet,
     /// What `ptrace` tells of a system call.
     SyscallInfo,
     SocketAddress,

@@ -410,8 +410,10 @@ impl Copier {
             builder.jump_if(Op::JumpIfUnknown, size, 0, end);
             builder.load_into(item, item, word);
             builder.bytes(item, size, self.data_limit);
-            builder.set(left, Op::Subtract, left, size);
-            builder.jump_if(Op::JumpIfEqual, left, 0, end);
+            if total != ALL {
+                builder.set(left, Op::Subtract, left, size);
+                builder.jump_if(Op::JumpIfEqual, left, 0, end);
+            }
         });
     }
 

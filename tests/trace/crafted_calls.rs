@@ -83,7 +83,9 @@ fn descriptors_inside_structures_are_described_as_in_strace() {
 #[test]
 fn every_calls_numbers_decode_as_in_strace() {
     needs!("micromamba");
-    let mut differences = differences("", "", "sweep");
+    let mut differences = differences("", "", "sweep junk");
+    // strace reads all of the register that holds a protocol, of which the kernel takes an int.
+    differences.retain(|(theirs, _)| !theirs.starts_with("socket(AF_AX25, SOCK_RAW, 1346"));
     // strace runs unknown flags and the mode together here, into another number.
     differences.retain(|(_, ours)| {
         !(["semget(", "msgget("].iter().any(|call| ours.starts_with(call))

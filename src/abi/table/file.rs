@@ -13,8 +13,9 @@ pub const AT_FLAGS: Type = flags(&names::AT);
 const FILE_MODE: Type = Type::Int(Width::Short, Style::FileMode);
 const DEVICE: Type = Type::Int(Width::Int, Style::Device);
 const OF_DEVICES: &[(u64, Type)] = &[(0o020_000, DEVICE), (0o060_000, DEVICE)];
+const ATTR_SIZE: Count = Count::AtMost(3, 4096);
 const PATH_FLAGS: Type = flags(&names::PATH_AT);
-const VALUE: Type = Buffer(In, Count::Argument(3), Content::String);
+const VALUE: Type = Buffer(In, Count::AtMost(3, 65536), Content::String);
 const VALUE_OUT: Type =
     Either(Selector::Argument(3, WHOLE), &Buffer(Out, Count::Result(3), Content::String), &ADDRESS);
 const FANOTIFY_FLAGS: Type = parts(
@@ -56,8 +57,8 @@ pub const CALLS: &[Call] = calls! {
     faccessat2 [FILE DESC] (dirfd: DIRFD, path: Path, mode: flags(&names::ACCESS), flags: flags(&names::ACCESS_AT));
     readlink [FILE] (path: Path, buf: data_out(2), size: ULONG);
     readlinkat [FILE DESC] (dirfd: DIRFD, path: Path, buf: data_out(3), size: ULONG);
-    file_getattr [FILE DESC] (dirfd: DIRFD, path: Path, attr: Extensible(Out, &FILE_ATTR, Count::Argument(3)), size: ULONG, flags: PATH_FLAGS);
-    file_setattr [FILE DESC] (dirfd: DIRFD, path: Path, attr: sized_in(&NEW_FILE_ATTR, 3), size: ULONG, flags: PATH_FLAGS);
+    file_getattr [FILE DESC] (dirfd: DIRFD, path: Path, attr: Extensible(Out, &FILE_ATTR, ATTR_SIZE), size: ULONG, flags: PATH_FLAGS);
+    file_setattr [FILE DESC] (dirfd: DIRFD, path: Path, attr: Extensible(In, &NEW_FILE_ATTR, ATTR_SIZE), size: ULONG, flags: PATH_FLAGS);
 
     getcwd [FILE] (buf: path_out(1), size: ULONG);
     chdir [FILE] (path: Path);

@@ -29,8 +29,8 @@ const ENTRY_FLAGS: Type = flags_of(Width::Byte, &URING_ENTRY_FLAGS);
 const TAGS: Type = Wide(&List(In, &HEX64, Count::Field("nr")));
 
 /// With this flag, a ring is given by its index among the registered ones, which is no descriptor.
-const fn ring(flags: usize, is_registered: u64) -> Type {
-    Either(Selector::Argument(flags, is_registered), &INT, &FD)
+const fn ring(flags: usize, is_registered: u64, index: &'static Type) -> Type {
+    Either(Selector::Argument(flags, is_registered), index, &FD)
 }
 
 /// A structure that is read only where the last argument has this value.
@@ -183,6 +183,6 @@ pub const CALLS: &[Call] = calls! {
     io_pgetevents [] (ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC), usig: SELECT_MASK);
     io_pgetevents_time64 [] (ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC64), usig: SELECT_MASK);
     io_uring_setup [DESC] (entries: UINT, params: input(&URING_PARAMS)) -> NEW_FD;
-    io_uring_enter [DESC SIGNAL] (fd: ring(3, 0x10), to_submit: UINT, min_complete: UINT, flags: flags(&URING_ENTER), arg: WAIT_ARGUMENT, argsz: ULONG);
-    io_uring_register [DESC MEMORY] (fd: ring(1, 0x8000_0000), opcode: OPCODE, arg: ADDRESS, nr_args: UINT) => REGISTER;
+    io_uring_enter [DESC SIGNAL] (fd: ring(3, 0x10, &INT), to_submit: UINT, min_complete: UINT, flags: flags(&URING_ENTER), arg: WAIT_ARGUMENT, argsz: ULONG);
+    io_uring_register [DESC MEMORY] (fd: ring(1, 0x8000_0000, &UINT), opcode: OPCODE, arg: ADDRESS, nr_args: UINT) => REGISTER;
 };

@@ -15,7 +15,7 @@ pub const CLOCK_STATE: Returns = Returns::Explained("", Style::Enum(&system::CLO
 pub const CALLS: &[Call] = calls! {
     rt_sigaction [SIGNAL] (signum: SIGNO, act: input(&SIGACTION), oldact: output(&SIGACTION), sigsetsize: ULONG);
     rt_sigprocmask [SIGNAL] (how: MASK_CHANGE, set: mask_in(3), oldset: Choice(Selector::Argument(3, WHOLE), &[(8, output(&SIGSET))], &ADDRESS), sigsetsize: ULONG);
-    rt_sigpending [SIGNAL] (set: Choice(Selector::Argument(1, WHOLE), &[(8, output(&SIGSET)), (4, output(&Custom(Shape::SigSet, 4, 4)))], &ADDRESS), sigsetsize: ULONG);
+    rt_sigpending [SIGNAL] (set: Buffer(Out, Count::AtMost(1, 8), Content::SignalSet), sigsetsize: ULONG);
     rt_sigsuspend [SIGNAL] (mask: mask_in(1), sigsetsize: ULONG);
     rt_sigtimedwait [SIGNAL] (set: mask_in(3), info: output(&SIGINFO), timeout: input(&TIMESPEC), sigsetsize: ULONG) -> TAKEN_SIGNAL;
     rt_sigqueueinfo [SIGNAL PROCESS] (tgid: INT, sig: SIGNO, info: input(&SIGINFO));

@@ -34,6 +34,7 @@ const CONTEXTS: Type = Either(
 );
 
 structs! {
+    SYSCTL { name: ADDRESS, nlen: INT, oldval: ADDRESS, oldlenp: ADDRESS, newval: ADDRESS, newlen: ULONG, hidden: Array(&ULONG, 4) }
     SEGMENT { buf: ADDRESS, bufsz: ULONG, mem: ADDRESS, memsz: ULONG }
     RULESET {
         hidden: grows(8, Rest::Ellipsis), handled_access_fs: FILE_ACCESS, handled_access_net: NETWORK_ACCESS,
@@ -89,7 +90,7 @@ pub const CALLS: &[Call] = calls! {
     lsm_set_self_attr [] (attr: SECURITY_ATTRIBUTE, ctx: Buffer(In, Count::Argument(2), Content::SecurityContext), size: UINT, flags: HEX);
     lsm_list_modules [] (ids: List(Out, &enum_of(Width::Quad, &names::SECURITY_MODULE), Count::Results), size: input(&Changing(&UINT)), flags: HEX);
 
-    _sysctl [] (args: ADDRESS);
+    _sysctl [] (args: input(&SYSCTL));
     create_module [] (name: X, size: X);
     get_kernel_syms [] (table: X);
     query_module [] (name: X, which: X, buf: X, bufsize: X, ret: X);

@@ -241,6 +241,8 @@ impl<'a> Decoder<'a> {
         memory: Memory<'a>,
     ) -> Option<Value> {
         let size = item.size(self.abi);
+        // No memory holds an array whose size overflows.
+        count.checked_mul(size)?;
         let shown = count.min(self.most_items());
         let bytes = memory.up_to(address, shown.saturating_mul(size));
         let stored = |(one, index)| {
@@ -259,10 +261,13 @@ impl<'a> Decoder<'a> {
         memory: Memory<'a>,
     ) -> Option<Value> {
         let (word, shown) = (self.word(), count.min(self.most_items()));
+        count.checked_mul(2 * word)?;
         let buffer = |item| {
             let (base, size) = (Raw(item).unsigned(0, word), Raw(item).unsigned(word, word));
             let filled = total.min(size as usize);
-            total -= filled;
+            if total != usize::MAX {
+                total -= filled;
+            }
             Value::record([
                 ("iov_base", self.socket_data(base, filled, memory)),
                 ("iov_len", Value::Uint(size)),

@@ -17,7 +17,14 @@ impl<'a> Decoder<'a> {
         size: usize,
         memory: Memory<'a>,
     ) -> Value {
-        let Some(listing) = memory.exactly(address, size) else { return Value::Address(address) };
+        let Some(listing) = memory.exactly(address, size) else {
+            let address = Value::Address(address);
+            return if self.options.is_unabridged {
+                address
+            } else {
+                address.commented("0+ entries".into())
+            };
+        };
         let is_wide = content == Content::Directory64;
         let word = if is_wide { 8 } else { self.word() };
         let name_at = 2 * word + 2 + usize::from(is_wide);
