@@ -34,6 +34,8 @@ pub enum Value {
     /// A constant that its table has no name for.
     Unnamed(u64, &'static Names),
     Flags(u64, &'static Names),
+    /// A number or a name, and how far it is shifted left.
+    Shifted(Box<(Value, Value)>),
     /// Values joined by `|`, where not all are bits of one table.
     Union(Vec<Value>),
     Bytes(Bytes),

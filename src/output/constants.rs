@@ -103,10 +103,15 @@ fn file_mode(parts: &[Value]) -> Option<Value> {
     parts.iter().try_fold(0, bits).filter(|_| !parts.is_empty()).map(Value::Octal)
 }
 
-/// So do the flags of mmap, and a futex's operation with its clock.
+/// So do the flags of mmap and memfd_create, a policy with its flags, and a futex's operation with its clock.
 fn one_word(parts: &[Value]) -> Option<Value> {
     let is_joined = match parts.first()? {
-        Value::Enumerated(name, _) => name.starts_with("MAP_") || name.starts_with("FUTEX_"),
+        Value::Enumerated(name, _) => {
+            ["MAP_", "FUTEX_", "MPOL_"].iter().any(|prefix| name.starts_with(prefix))
+        }
+        Value::Flags(_, names) => {
+            ["SCHED_RESET_", "MFD_"].iter().any(|it| names.prefix().starts_with(it))
+        }
         Value::Unnamed(_, names) => names.prefix().starts_with("MAP_"),
         _ => false,
     };
@@ -124,6 +129,7 @@ fn bits_of(value: &Value) -> Option<u64> {
         | Value::Octal(bits)
         | Value::Flags(bits, _)
         | Value::Unnamed(bits, _) => Some(bits),
+        Value::Shifted(ref both) => bits_of(&both.0)?.checked_shl(bits_of(&both.1)? as u32),
         _ => None,
     }
 }

@@ -126,6 +126,7 @@ fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
     let value = |out: &mut Vec<u8>, part: &Value| value_as(out, part, follows);
     match shown {
         Value::Int(number) | Value::Spelled(number, _) => out.number(*number),
+        Value::Shifted(both) => string(out, &format!("{}<<{}", operand(&both.0), operand(&both.1))),
         Value::Wide(digits) => out.text(digits),
         Value::Followed(_, pointee) if follows => value(out, pointee),
         Value::Followed(pointer, _) => address(out, *pointer),
@@ -188,6 +189,16 @@ fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
             value(object.key("fd"), &described.0);
             description(object, &described.1);
         }),
+    }
+}
+
+/// One side of a shift, as C would write it.
+fn operand(value: &Value) -> String {
+    match value {
+        Value::Enumerated(name, _) | Value::Numbered(name, _) => name.to_string(),
+        Value::Uint(number) => number.to_string(),
+        Value::Hex(number @ 1..) | Value::Unnamed(number @ 1.., _) => format!("{number:#x}"),
+        _ => "0".into(),
     }
 }
 

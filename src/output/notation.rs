@@ -63,6 +63,11 @@ impl Notation {
             }
             Value::Unnamed(number, names) => self.unnamed(out, *number, names),
             Value::Flags(bits, names) => self.flags(out, *bits, names),
+            Value::Shifted(both) => {
+                self.value(out, &both.0);
+                out.text("<<");
+                self.value(out, &both.1);
+            }
             Value::Union(parts) if parts.is_empty() => out.push(b'0'),
             Value::Union(parts) => self.joined(out, parts, "|"),
             Value::Bytes(bytes) => self.bytes(out, bytes),

@@ -90,7 +90,14 @@ impl<'a> Decoder<'a> {
             }
             Part::Shifted(mask, style, shift) => {
                 let number = self.number((bits & mask) >> mask.trailing_zeros(), 8, style, memory);
-                Some(shifted(number, shift, bits & mask))
+                let count = i64::from(mask.trailing_zeros());
+                let is_number = shift.starts_with(|first: char| first.is_ascii_digit());
+                let count = if is_number {
+                    Value::Uint(count as u64)
+                } else {
+                    Value::Numbered(shift.into(), count)
+                };
+                Some(Value::Shifted(Box::new((number, count))))
             }
             Part::Negatable(names) => names.0.first().map(|flag| match bits & flag.mask {
                 0 => Value::Enumerated(format!("!{}", flag.text).into(), 0),
@@ -249,18 +256,6 @@ fn futex_operation(bits: u64) -> Value {
     Value::Union(vec![Value::constant(bits - clock, names), flag])
 }
 
-/// `bits` are those of the word, in their place.
-fn shifted(part: Value, shift: &str, bits: u64) -> Value {
-    let text = match part {
-        Value::Enumerated(name, _) | Value::Numbered(name, _) => name.into_owned(),
-        Value::Unnamed(number, names) => format!("{number:#x} /* {} */", names.unknown()),
-        Value::Hex(number) => format!("{number:#x}"),
-        Value::Uint(number) => number.to_string(),
-        _ => return Value::Hex(bits),
-    };
-    Value::Enumerated(format!("{text}<<{shift}").into(), bits as i64)
-}
-
 /// Flags, if there are any, and then a value that shares their word.
 pub fn flags_and(bits: u64, names: &'static Names, last: Value) -> Value {
     Value::Union(
@@ -281,22 +276,19 @@ pub fn errno(number: i64) -> Value {
 }
 
 fn futex_wake_operation(bits: u64) -> Value {
-    let shifted = |value: u64, names: &Names, shift: u32| {
-        let text = match names.find(value) {
-            Some(name) => format!("{name}<<{shift}"),
-            None => format!("{value:#x}<<{shift} /* {} */", names.unknown()),
-        };
-        Value::Name(text.into())
+    let shifted = |value, count| Value::Shifted(Box::new((value, Value::Uint(count))));
+    let named = |number: u64, names: &'static Names, count| match Value::constant(number, names) {
+        Value::Unnamed(..) => shifted(Value::Hex(number), count).commented(names.unknown()),
+        name => shifted(name, count),
     };
-    let by_shift = bits >> 28 & u64::from(FUTEX_OP_OPARG_SHIFT) != 0;
-    let operand = bits >> 12 & 0xfff;
-    let operand = if operand == 0 { "0<<12".into() } else { format!("{operand:#x}<<12") };
+    let by_shift = bits >> 28 & u64::from(FUTEX_OP_OPARG_SHIFT);
+    let first = (by_shift != 0)
+        .then(|| shifted(Value::Enumerated("FUTEX_OP_OPARG_SHIFT".into(), by_shift as i64), 28));
     let parts = [
-        shifted(bits >> 28 & 7, &process_names::FUTEX_CHANGE, 28),
-        Value::Name(operand.into()),
-        shifted(bits >> 24 & 0xf, &process_names::FUTEX_COMPARISON, 24),
+        named(bits >> 28 & 7, &process_names::FUTEX_CHANGE, 28),
+        shifted(Value::Hex(bits >> 12 & 0xfff), 12),
+        named(bits >> 24 & 0xf, &process_names::FUTEX_COMPARISON, 24),
         Value::Hex(bits & 0xfff),
     ];
-    let first = by_shift.then(|| Value::name("FUTEX_OP_OPARG_SHIFT<<28"));
     Value::Union(first.into_iter().chain(parts).collect())
 }
