@@ -189,6 +189,8 @@ pub enum Style {
     /// Hexadecimal with at least so many characters.
     Padded(usize),
     Parts(&'static [Part]),
+    /// As this style, but one number wherever constants are shown as numbers.
+    OneWord(&'static Style),
     Special(Notation),
 }
 

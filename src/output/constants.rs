@@ -150,6 +150,9 @@ fn expansion(name: &str, arguments: &[Value]) -> Option<Value> {
         ("IOPRIO_PRIO_VALUE", [class, level]) => {
             Value::Uint(bits_of(class)? << 13 | bits_of(level)?)
         }
+        ("KERNEL_VERSION", [major, minor, patch]) => {
+            Value::Hex(bits_of(major)? << 16 | bits_of(minor)? << 8 | bits_of(patch)?)
+        }
         ("QCMD", [command, kind]) => Value::Uint(bits_of(command)? << 8 | bits_of(kind)?),
         ("if_nametoindex", [Value::Bytes(name)]) => {
             Value::Uint(nix::net::if_::if_nametoindex(&name.data[..]).ok()?.into())

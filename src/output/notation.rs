@@ -198,12 +198,14 @@ impl Notation {
         match outcome {
             Outcome::Returned { value, details, .. } => {
                 self.value(out, value);
-                if !details.is_empty() {
+                // The names of a word's parts are all that such a detail adds to the number.
+                let is_spelled = matches!(details[..], [Field { value: Value::Spelled(..), .. }]);
+                if !(details.is_empty() || (is_spelled && self.constants == ConstantStyle::Raw)) {
                     out.push(b' ');
                     // A file's flags and a lone meaning are told by name here, whatever the style.
                     let is_named = |detail: &Field| match detail.value {
                         Value::Flags(_, names) => names.prefix() == "O_",
-                        Value::Enumerated(..) | Value::Numbered(..) => true,
+                        Value::Enumerated(..) | Value::Numbered(..) | Value::Spelled(..) => true,
                         _ => false,
                     };
                     let by_name = (self.constants != ConstantStyle::Abbrev

@@ -44,8 +44,8 @@ const fn long(style: Style) -> Type {
     Type::Int(Width::Long, style)
 }
 
-const fn meaning(style: Style) -> Returns {
-    Returns::Hexadecimal("", style)
+const fn meaning(style: &'static Style) -> Returns {
+    Returns::Hexadecimal("", Style::OneWord(style))
 }
 
 pub static PRCTL: Commands = at(
@@ -72,7 +72,7 @@ pub static PRCTL: Commands = at(
             arg4: SECCOMP_UNUSED, arg5: SECCOMP_UNUSED,
         );
         PR_CAPBSET_READ | PR_CAPBSET_DROP (capability: CAPABILITY_NAME);
-        PR_GET_SECUREBITS () -> meaning(Style::Flags(&SECURE_BITS));
+        PR_GET_SECUREBITS () -> meaning(&Style::Flags(&SECURE_BITS));
         PR_SET_SECUREBITS (bits: long_flags(&SECURE_BITS));
         PR_MCE_KILL (
             arg2: long_enum(&MACHINE_CHECK), arg3: Choice(SECOND, &[(1, long_enum(&MACHINE_CHECK_POLICY))], &X), arg4: X, arg5: X,
@@ -82,33 +82,33 @@ pub static PRCTL: Commands = at(
         PR_SET_PTRACER (pid: Type::Int(Width::Int, Style::MaybeEnum(&TRACER)));
         PR_SET_NO_NEW_PRIVS | PR_SET_THP_DISABLE | PR_SET_IO_FLUSHER (value: ULONG, arg3: X, arg4: X, arg5: X);
         PR_SET_FP_MODE (mode: flags(&FLOAT_MODE));
-        PR_GET_FP_MODE () -> meaning(Style::Flags(&FLOAT_MODE));
+        PR_GET_FP_MODE () -> meaning(&Style::Flags(&FLOAT_MODE));
         PR_CAP_AMBIENT (
             operation: long_enum(&AMBIENT),
             capability: Choice(SECOND, &[(1, CAPABILITY_NAME), (2, CAPABILITY_NAME), (3, CAPABILITY_NAME)], &X), arg4: X, arg5: X,
         );
-        PR_SVE_SET_VL (length: long(SVE_LENGTH)) -> meaning(SVE_LENGTH);
-        PR_SVE_GET_VL () -> meaning(SVE_LENGTH);
-        PR_SME_SET_VL (length: long(SME_LENGTH)) -> meaning(SME_LENGTH);
-        PR_SME_GET_VL () -> meaning(SME_LENGTH);
-        PR_GET_SPECULATION_CTRL (feature: FEATURE) -> Returns::Explained("", STATE);
+        PR_SVE_SET_VL (length: long(Style::OneWord(&SVE_LENGTH))) -> meaning(&SVE_LENGTH);
+        PR_SVE_GET_VL () -> meaning(&SVE_LENGTH);
+        PR_SME_SET_VL (length: long(Style::OneWord(&SME_LENGTH))) -> meaning(&SME_LENGTH);
+        PR_SME_GET_VL () -> meaning(&SME_LENGTH);
+        PR_GET_SPECULATION_CTRL (feature: FEATURE) -> meaning(&STATE);
         PR_SET_SPECULATION_CTRL (feature: FEATURE, state: Choice(SECOND, &[(0, STATE_CHANGE), (1, STATE_CHANGE), (2, STATE_CHANGE)], &X));
         PR_PAC_RESET_KEYS (keys: long_flags(&POINTER_KEYS), arg3: X, arg4: X, arg5: X);
         PR_PAC_SET_ENABLED_KEYS (keys: KEYS, enabled: KEYS, arg4: X, arg5: X);
-        PR_PAC_GET_ENABLED_KEYS (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(Style::Flags(&ENABLED_POINTER_KEYS));
-        PR_SET_TAGGED_ADDR_CTRL (arg2: long(TAGGING), arg3: X, arg4: X, arg5: X);
-        PR_GET_TAGGED_ADDR_CTRL (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(TAGGING);
+        PR_PAC_GET_ENABLED_KEYS (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(&Style::Flags(&ENABLED_POINTER_KEYS));
+        PR_SET_TAGGED_ADDR_CTRL (arg2: long(Style::OneWord(&TAGGING)), arg3: X, arg4: X, arg5: X);
+        PR_GET_TAGGED_ADDR_CTRL (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(&TAGGING);
         PR_SET_SYSCALL_USER_DISPATCH (arg2: long_enum(&DISPATCH), arg3: X, arg4: X, arg5: ADDRESS);
         PR_SCHED_CORE (
             arg2: one_of(&CORE_SCHEDULING), arg3: INT, arg4: Type::Int(Width::Int, Style::Noted(&Style::Hex, &PID_TYPE)),
             arg5: Either(Selector::Argument(1, LOW), &X, &output(&HEX64)),
         );
         PR_SET_MDWE (value: flags(&WRITE_EXECUTE), arg3: X, arg4: X, arg5: X);
-        PR_GET_MDWE (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(Style::Flags(&WRITE_EXECUTE));
-        PR_RISCV_V_SET_CONTROL (control: long(VECTORS));
-        PR_RISCV_V_GET_CONTROL () -> meaning(VECTORS);
+        PR_GET_MDWE (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(&Style::Flags(&WRITE_EXECUTE));
+        PR_RISCV_V_SET_CONTROL (control: long(Style::OneWord(&VECTORS)));
+        PR_RISCV_V_GET_CONTROL () -> meaning(&VECTORS);
         PR_RISCV_SET_ICACHE_FLUSH_CTX (context: long_enum(&CACHE_FLUSH_CONTEXT), scope: long_enum(&CACHE_FLUSH_SCOPE));
-        PR_PPC_GET_DEXCR (aspect: long_enum(&EXECUTION_ASPECT), arg3: X, arg4: X, arg5: X) -> meaning(Style::Flags(&EXECUTION_CONTROL));
+        PR_PPC_GET_DEXCR (aspect: long_enum(&EXECUTION_ASPECT), arg3: X, arg4: X, arg5: X) -> meaning(&Style::Flags(&EXECUTION_CONTROL));
         PR_PPC_SET_DEXCR (aspect: long_enum(&EXECUTION_ASPECT), control: long_flags(&EXECUTION_CONTROL), arg4: X, arg5: X);
         PR_SET_VMA (
             attribute: long_enum(&VMA_ATTRIBUTE), addr: Either(SECOND, &X, &ADDRESS), size: Either(SECOND, &X, &ULONG),
@@ -125,6 +125,6 @@ pub static ARCH_PRCTL: Commands = at(
         ARCH_GET_XCOMP_SUPP = 0x1021 | ARCH_GET_XCOMP_PERM = 0x1022 | ARCH_GET_XCOMP_GUEST_PERM = 0x1024
             (features: output(&special(Width::Quad, Notation::StateComponents)));
         ARCH_REQ_XCOMP_PERM = 0x1023 | ARCH_REQ_XCOMP_GUEST_PERM = 0x1025
-            (addr: long(Style::Noted(&Style::Hex, &STATE_COMPONENT))) -> meaning(Style::Flags(&STATE_COMPONENTS));
+            (addr: long(Style::Noted(&Style::Hex, &STATE_COMPONENT))) -> meaning(&Style::Flags(&STATE_COMPONENTS));
     },
 );

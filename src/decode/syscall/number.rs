@@ -66,6 +66,10 @@ impl<'a> Decoder<'a> {
             Style::Remarked(remark) => Value::Hex(bits).commented(remark.into()),
             Style::Padded(width) if bits == 0 => Value::Hex(0).written("0".repeat(width)),
             Style::Padded(width) => Value::Hex(bits).written(format!("{bits:#0width$x}")),
+            Style::OneWord(style) => match self.number(bits, size, *style, memory) {
+                plain @ (Value::Hex(_) | Value::Flags(0, _)) => plain,
+                names => Value::Spelled(bits as i64, Box::new(names)),
+            },
             Style::Parts(parts) => self.parts(bits, parts, memory),
             Style::Special(Notation::WideFd) if bits <= i32::MAX as u64 => {
                 self.described(Value::Uint(bits), bits as i32, memory)
