@@ -16,6 +16,8 @@ pub mod names;
 pub mod netlink;
 pub mod short;
 pub mod signal;
+mod signature;
+mod sizes;
 pub mod socket;
 mod table;
 mod types;
@@ -24,5 +26,7 @@ pub mod x32;
 
 pub use class::Classes;
 pub use forms::*;
+pub use signature::Signature;
+pub use sizes::{field_place, offsets};
 pub use table::{NUMBERS, calls, lookup, packed_call};
 pub use types::*;

@@ -1,7 +1,6 @@
 //! The language that arguments and structures are described in.
 
 use super::{Classes, Growth, Part, Selector};
-use crate::arch;
 use crate::model::{Abi, Names};
 
 #[derive(Debug)]
@@ -347,81 +346,7 @@ pub enum Content {
     FdSet,
 }
 
-impl Width {
-    pub const fn size(self, abi: Abi) -> usize {
-        match self {
-            Self::Byte => 1,
-            Self::Short => 2,
-            Self::Int => 4,
-            Self::Long => abi.word_size(),
-            Self::Quad => 8,
-        }
-    }
-}
-
 impl Type {
-    /// The room that it takes in memory.
-    pub fn size(&self, abi: Abi) -> usize {
-        match *self {
-            Self::Int(width, _) => width.size(abi),
-            Self::Struct(members) => {
-                let end = offsets(members, abi).last().map(|(at, last)| at + last.kind.size(abi));
-                end.unwrap_or(0).next_multiple_of(self.alignment(abi))
-            }
-            Self::Array(item, count) => item.size(abi) * count,
-            Self::Chars(size) => size,
-            Self::When(_, _, inner)
-            | Self::IfSet(inner)
-            | Self::Unabridged(inner)
-            | Self::Changing(inner)
-            | Self::Aside(_, inner)
-            | Self::Unaligned(inner)
-            | Self::Ordered(inner, _)
-            | Self::Located(inner)
-            | Self::Returned(inner) => inner.size(abi),
-            Self::PerAbi(native, _) if abi == Abi::Native => native.size(abi),
-            Self::PerAbi(_, compat) => compat.size(abi),
-            Self::Switch(..) | Self::Choice(..) | Self::Either(..) => {
-                self.cases().map(|case| case.size(abi)).max().unwrap_or(0)
-            }
-            Self::Bits(width, _) | Self::SetBits(width, _) => width.size(abi),
-            Self::Tail(..) | Self::Inline(_) | Self::Since(_) | Self::Grows(_) | Self::Unused => 0,
-            Self::Wide(_) => 8,
-            Self::Custom(_, native, _) if abi == Abi::Native => native,
-            Self::Custom(_, _, compat) => compat,
-            _ => abi.word_size(),
-        }
-    }
-
-    fn alignment(&self, abi: Abi) -> usize {
-        match *self {
-            Self::Struct(members) => {
-                members.iter().map(|member| member.kind.alignment(abi)).max().unwrap_or(1)
-            }
-            Self::Array(inner, _)
-            | Self::Tail(inner, _)
-            | Self::IfSet(inner)
-            | Self::Unabridged(inner)
-            | Self::Changing(inner)
-            | Self::Ordered(inner, _)
-            | Self::Returned(inner) => inner.alignment(abi),
-            Self::PerAbi(native, _) if abi == Abi::Native => native.alignment(abi),
-            Self::PerAbi(_, compat) => compat.alignment(abi),
-            Self::Switch(..) | Self::Choice(..) | Self::Either(..) => {
-                self.cases().map(|case| case.alignment(abi)).max().unwrap_or(1)
-            }
-            Self::Chars(_)
-            | Self::Unaligned(_)
-            | Self::Inline(_)
-            | Self::Since(_)
-            | Self::Grows(_)
-            | Self::Unused => 1,
-            Self::Custom(Shape::Net(_), ..) => 1,
-            Self::Custom(..) => 4,
-            _ => self.size(abi).min(arch::max_alignment(abi)),
-        }
-    }
-
     pub(super) fn cases(&self) -> impl Iterator<Item = &'static Type> {
         let (cases, others) = match *self {
             Self::Switch(_, cases, other) | Self::Choice(_, cases, other) => {
@@ -528,86 +453,6 @@ impl Type {
             Self::At(..) => 0,
             _ => 1,
         }
-    }
-}
-
-/// Each member of a structure with its offset.
-pub fn offsets(members: &[Member], abi: Abi) -> impl Iterator<Item = (usize, &Member)> {
-    members.iter().scan(0_usize, move |end, member| {
-        let at = end.next_multiple_of(member.kind.alignment(abi));
-        *end = at + member.kind.size(abi);
-        Some((at, member))
-    })
-}
-
-/// The offset and the size of a structure's field, which a case of a union may lend it.
-pub fn field_place(members: &[Member], name: &str, abi: Abi) -> Option<(usize, usize)> {
-    let own = offsets(members, abi).find(|(_, member)| member.name == name);
-    own.map(|(at, member)| (at, member.kind.size(abi).min(8))).or_else(|| {
-        offsets(members, abi).find_map(|(start, union)| {
-            let (at, size) =
-                union.kind.cases().find_map(|case| field_place(case.members(), name, abi))?;
-            Some((start + at, size))
-        })
-    })
-}
-
-/// The arguments and result of a call, once its command is known.
-#[derive(Clone, Copy, Debug)]
-pub struct Signature {
-    shared: &'static [Member],
-    specific: &'static [Member],
-    pub result: Returns,
-    pub command: Option<&'static str>,
-}
-
-impl Signature {
-    /// Each argument with the position of its first register.
-    pub fn args(&self, abi: Abi) -> impl Iterator<Item = (usize, &'static Member)> + use<> {
-        self.shared.iter().chain(self.specific).scan(0, move |next, member| {
-            let position = if let Type::At(position, _) = member.kind { position } else { *next };
-            *next += member.kind.registers(abi);
-            Some((position, member))
-        })
-    }
-
-    /// A bit for each register that holds a number as wide as itself.
-    pub fn long_arguments(&self, abi: Abi) -> u8 {
-        let long =
-            self.args(abi).filter(|(_, member)| matches!(member.kind, Type::Int(Width::Long, _)));
-        long.fold(0, |bits, (position, _)| bits | 1 << position)
-    }
-}
-
-impl Call {
-    /// For a command that the table does not list, or a call that has none.
-    pub fn general(&self) -> Signature {
-        Signature { shared: self.args, specific: &[], result: self.result, command: None }
-    }
-
-    /// Each listed command's number and signature.
-    pub fn specific(&self) -> impl Iterator<Item = (u64, Signature)> {
-        self.commands.into_iter().flat_map(move |commands| {
-            let shared = &self.args[..commands.shared];
-            commands.list.iter().flat_map(move |Command { names, args, result }| {
-                names.0.iter().map(move |name| {
-                    let command = Some(name.text);
-                    (name.value, Signature { shared, specific: args, result: *result, command })
-                })
-            })
-        })
-    }
-
-    pub fn signature(&self, registers: &[u64; 6]) -> Signature {
-        let found = self.commands.and_then(|commands| {
-            let command = registers[commands.position] & u64::from(commands.mask);
-            self.specific().find(|(number, _)| *number == command)
-        });
-        found.map_or_else(|| self.general(), |(_, signature)| signature)
-    }
-
-    pub fn starts_program(&self) -> bool {
-        matches!(self.name, "execve" | "execveat")
     }
 }
 

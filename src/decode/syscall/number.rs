@@ -67,7 +67,8 @@ impl<'a> Decoder<'a> {
             Style::Padded(width) if bits == 0 => Value::Hex(0).written("0".repeat(width)),
             Style::Padded(width) => Value::Hex(bits).written(format!("{bits:#0width$x}")),
             Style::OneWord(style) => match self.number(bits, size, *style, memory) {
-                plain @ (Value::Hex(_) | Value::Flags(0, _)) => plain,
+                plain @ Value::Hex(_) => plain,
+                Value::Flags(0, names) if names.find(0).is_none() => Value::Hex(0),
                 names => Value::Spelled(bits as i64, Box::new(names)),
             },
             Style::Parts(parts) => self.parts(bits, parts, memory),

@@ -1,0 +1,63 @@
+//! The arguments of a call, which may depend on its command.
+
+use super::{Call, Command, Member, Returns, Type, Width};
+use crate::model::Abi;
+
+/// The arguments and result of a call, once its command is known.
+#[derive(Clone, Copy, Debug)]
+pub struct Signature {
+    shared: &'static [Member],
+    specific: &'static [Member],
+    pub result: Returns,
+    pub command: Option<&'static str>,
+}
+
+impl Signature {
+    /// Each argument with the position of its first register.
+    pub fn args(&self, abi: Abi) -> impl Iterator<Item = (usize, &'static Member)> + use<> {
+        self.shared.iter().chain(self.specific).scan(0, move |next, member| {
+            let position = if let Type::At(position, _) = member.kind { position } else { *next };
+            *next += member.kind.registers(abi);
+            Some((position, member))
+        })
+    }
+
+    /// A bit for each register that holds a number as wide as itself.
+    pub fn long_arguments(&self, abi: Abi) -> u8 {
+        let long =
+            self.args(abi).filter(|(_, member)| matches!(member.kind, Type::Int(Width::Long, _)));
+        long.fold(0, |bits, (position, _)| bits | 1 << position)
+    }
+}
+
+impl Call {
+    /// For a command that the table does not list, or a call that has none.
+    pub fn general(&self) -> Signature {
+        Signature { shared: self.args, specific: &[], result: self.result, command: None }
+    }
+
+    /// Each listed command's number and signature.
+    pub fn specific(&self) -> impl Iterator<Item = (u64, Signature)> {
+        self.commands.into_iter().flat_map(move |commands| {
+            let shared = &self.args[..commands.shared];
+            commands.list.iter().flat_map(move |Command { names, args, result }| {
+                names.0.iter().map(move |name| {
+                    let command = Some(name.text);
+                    (name.value, Signature { shared, specific: args, result: *result, command })
+                })
+            })
+        })
+    }
+
+    pub fn signature(&self, registers: &[u64; 6]) -> Signature {
+        let found = self.commands.and_then(|commands| {
+            let command = registers[commands.position] & u64::from(commands.mask);
+            self.specific().find(|(number, _)| *number == command)
+        });
+        found.map_or_else(|| self.general(), |(_, signature)| signature)
+    }
+
+    pub fn starts_program(&self) -> bool {
+        matches!(self.name, "execve" | "execveat")
+    }
+}

@@ -1,0 +1,102 @@
+//! The sizes of types and the offsets of fields, by C's rules.
+
+use super::{Member, Shape, Type, Width};
+use crate::arch;
+use crate::model::Abi;
+
+impl Width {
+    pub const fn size(self, abi: Abi) -> usize {
+        match self {
+            Self::Byte => 1,
+            Self::Short => 2,
+            Self::Int => 4,
+            Self::Long => abi.word_size(),
+            Self::Quad => 8,
+        }
+    }
+}
+
+impl Type {
+    /// The room that it takes in memory.
+    pub fn size(&self, abi: Abi) -> usize {
+        match *self {
+            Self::Int(width, _) => width.size(abi),
+            Self::Struct(members) => {
+                let end = offsets(members, abi).last().map(|(at, last)| at + last.kind.size(abi));
+                end.unwrap_or(0).next_multiple_of(self.alignment(abi))
+            }
+            Self::Array(item, count) => item.size(abi) * count,
+            Self::Chars(size) => size,
+            Self::When(_, _, inner)
+            | Self::IfSet(inner)
+            | Self::Unabridged(inner)
+            | Self::Changing(inner)
+            | Self::Aside(_, inner)
+            | Self::Unaligned(inner)
+            | Self::Ordered(inner, _)
+            | Self::Located(inner)
+            | Self::Returned(inner) => inner.size(abi),
+            Self::PerAbi(native, _) if abi == Abi::Native => native.size(abi),
+            Self::PerAbi(_, compat) => compat.size(abi),
+            Self::Switch(..) | Self::Choice(..) | Self::Either(..) => {
+                self.cases().map(|case| case.size(abi)).max().unwrap_or(0)
+            }
+            Self::Bits(width, _) | Self::SetBits(width, _) => width.size(abi),
+            Self::Tail(..) | Self::Inline(_) | Self::Since(_) | Self::Grows(_) | Self::Unused => 0,
+            Self::Wide(_) => 8,
+            Self::Custom(_, native, _) if abi == Abi::Native => native,
+            Self::Custom(_, _, compat) => compat,
+            _ => abi.word_size(),
+        }
+    }
+
+    fn alignment(&self, abi: Abi) -> usize {
+        match *self {
+            Self::Struct(members) => {
+                members.iter().map(|member| member.kind.alignment(abi)).max().unwrap_or(1)
+            }
+            Self::Array(inner, _)
+            | Self::Tail(inner, _)
+            | Self::IfSet(inner)
+            | Self::Unabridged(inner)
+            | Self::Changing(inner)
+            | Self::Ordered(inner, _)
+            | Self::Returned(inner) => inner.alignment(abi),
+            Self::PerAbi(native, _) if abi == Abi::Native => native.alignment(abi),
+            Self::PerAbi(_, compat) => compat.alignment(abi),
+            Self::Switch(..) | Self::Choice(..) | Self::Either(..) => {
+                self.cases().map(|case| case.alignment(abi)).max().unwrap_or(1)
+            }
+            Self::Chars(_)
+            | Self::Unaligned(_)
+            | Self::Inline(_)
+            | Self::Since(_)
+            | Self::Grows(_)
+            | Self::Unused => 1,
+            Self::Custom(Shape::Net(_), ..) => 1,
+            Self::Custom(..) => 4,
+            _ => self.size(abi).min(arch::max_alignment(abi)),
+        }
+    }
+}
+
+/// Each member of a structure with its offset.
+pub fn offsets(members: &[Member], abi: Abi) -> impl Iterator<Item = (usize, &Member)> {
+    members.iter().scan(0_usize, move |end, member| {
+        let at = end.next_multiple_of(member.kind.alignment(abi));
+        *end = at + member.kind.size(abi);
+        Some((at, member))
+    })
+}
+
+/// The offset and the size of a structure's field, which a case of a union may lend it.
+pub fn field_place(members: &[Member], name: &str, abi: Abi) -> Option<(usize, usize)> {
+    let own = offsets(members, abi).find(|(_, member)| member.name == name);
+    own.map(|(at, member)| (at, member.kind.size(abi).min(8))).or_else(|| {
+        offsets(members, abi).find_map(|(start, union)| {
+            let (at, size) =
+                union.kind.cases().find_map(|case| field_place(case.members(), name, abi))?;
+            Some((start + at, size))
+        })
+    })
+}
