@@ -39,6 +39,30 @@ pub enum JumpTarget {
     Computed(Operand),
 }
 
+/// A call or a jump.
+pub struct Branch {
+    pub address: FileAddress,
+    /// Where a call returns to. None for a jump.
+    pub comes_back: Option<FileAddress>,
+    pub condition: Option<Condition>,
+    pub to: Destination,
+}
+
+pub enum Destination {
+    Fixed(FileAddress),
+    /// Wherever the word at this address points.
+    Stored(FileAddress),
+    Computed(Operand),
+}
+
+/// An instruction that may read a word of the global offset table.
+pub struct TableLoad {
+    pub address: FileAddress,
+    pub slot: FileAddress,
+    /// What then holds the word.
+    pub holder: Operand,
+}
+
 /// The memory of a thread whose instruction is being emulated.
 pub trait EmulatedMemory {
     fn read(&self, address: u64, size: usize) -> Option<u64>;

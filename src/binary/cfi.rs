@@ -13,6 +13,7 @@ use crate::arch;
 use crate::model::FileAddress;
 
 type Entry<'a> = FrameDescriptionEntry<Reader<'a>>;
+type Index<'a> = gimli::ParsedEhFrameHdr<Reader<'a>>;
 
 /// The rules in force at one address.
 pub struct Row<'a> {
@@ -22,6 +23,7 @@ pub struct Row<'a> {
     pub cie: gimli::CommonInformationEntry<Reader<'a>>,
     /// The section that the row's expressions point into.
     pub section: &'a [u8],
+    pub exception_table: Option<FileAddress>,
 }
 
 /// Each entry's first address and its offset, for a section that comes without such an index.
@@ -37,7 +39,7 @@ pub(super) struct Cfi {
 }
 
 impl Cfi {
-    pub fn eh_frame_row<'a>(&self, elf: &'a Elf, address: FileAddress) -> Option<Row<'a>> {
+    fn eh_frame(elf: &Elf) -> Option<(Table<'_, EhFrame<Reader<'_>>>, Option<Index<'_>>)> {
         let word = elf.abi.word_size() as u8;
         let header = elf.segment(object::elf::PT_GNU_EH_FRAME);
         let bases =
@@ -50,7 +52,17 @@ impl Cfi {
         };
         let by_name = || elf.section(".eh_frame").map(|section| (section.address, section.data));
         let (start, data) = by_index().or_else(by_name)?;
-        let table = Table::of_eh_frame(data, word, bases.set_eh_frame(start.0));
+        Some((Table::of_eh_frame(data, word, bases.set_eh_frame(start.0)), index))
+    }
+
+    /// Of the functions, and the parts of functions, that `.eh_frame` describes.
+    pub fn starts(&self, elf: &Elf) -> Vec<FileAddress> {
+        let all = Self::eh_frame(elf).map_or(&[][..], |(table, _)| table.starts(&self.eh_frame));
+        all.iter().map(|(start, _)| FileAddress(*start)).collect()
+    }
+
+    pub fn eh_frame_row<'a>(&self, elf: &'a Elf, address: FileAddress) -> Option<Row<'a>> {
+        let (table, index) = Self::eh_frame(elf)?;
         let entry = match index.as_ref().and_then(|index| index.table()) {
             Some(index) => index
                 .fde_for_address(&table.section, &table.bases, address.0, EhFrame::cie_from_offset)
@@ -106,11 +118,10 @@ impl<'a> Table<'a, EhFrame<Reader<'a>>> {
 }
 
 impl<'a, S: UnwindSection<Reader<'a>>> Table<'a, S> {
-    fn search(&self, starts: &Starts, address: FileAddress) -> Option<Entry<'a>> {
-        let bases = &self.bases;
-        let starts = starts.get_or_init(|| {
+    fn starts<'s>(&self, starts: &'s Starts) -> &'s [(u64, usize)] {
+        starts.get_or_init(|| {
             let mut starts = Vec::new();
-            let mut entries = self.section.entries(bases);
+            let mut entries = self.section.entries(&self.bases);
             while let Ok(Some(entry)) = entries.next() {
                 // Linkers leave the entries of discarded functions at address zero.
                 if let CieOrFde::Fde(partial) = entry
@@ -122,7 +133,11 @@ impl<'a, S: UnwindSection<Reader<'a>>> Table<'a, S> {
             }
             starts.sort_unstable();
             starts
-        });
+        })
+    }
+
+    fn search(&self, starts: &Starts, address: FileAddress) -> Option<Entry<'a>> {
+        let (bases, starts) = (&self.bases, self.starts(starts));
         let (_, offset) =
             starts[..starts.partition_point(|(start, _)| *start <= address.0)].last()?;
         let entry =
@@ -140,6 +155,7 @@ impl<'a, S: UnwindSection<Reader<'a>>> Table<'a, S> {
             function: entry.initial_address()..entry.end_address(),
             cie: entry.cie().clone(),
             section: self.data,
+            exception_table: entry.lsda().and_then(|at| at.direct().ok()).map(FileAddress),
         })
     }
 }

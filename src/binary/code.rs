@@ -30,6 +30,28 @@ impl Binary {
         self.bounded_code_around(address).or_else(unbounded)
     }
 
+    /// All of the code, cut wherever a function is known to start, and by address. Each piece comes
+    /// with whether it is part of a PLT.
+    pub fn pieces_of_code(&self) -> Vec<(Function<'_>, bool)> {
+        let mut starts = self.cfi.starts(&self.elf);
+        let functions = self.symbols().all().iter().filter(|symbol| symbol.is_function);
+        starts.extend(functions.map(|symbol| symbol.address));
+        let mut sections = self.elf.code_sections();
+        sections.sort_by_key(|(section, _)| section.address);
+        starts.extend(sections.iter().map(|(section, _)| section.address));
+        starts.sort();
+        starts.dedup();
+        let piece = |(index, &start): (usize, &FileAddress)| {
+            let before = &sections[..sections.partition_point(|(found, _)| found.address <= start)];
+            let (section, is_plt) = before.last()?;
+            let rest = section.data.get((start.0 - section.address.0) as usize..)?;
+            let size = starts.get(index + 1).map_or(usize::MAX, |next| (next.0 - start.0) as usize);
+            let code = &rest[..rest.len().min(size)];
+            Some((Function { abi: self.elf.abi, start, code }, *is_plt))
+        };
+        starts.iter().enumerate().filter_map(piece).collect()
+    }
+
     /// Up to the end of the segment.
     pub fn code_from(&self, start: FileAddress) -> Option<Function<'_>> {
         Some(Function {

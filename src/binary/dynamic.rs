@@ -27,7 +27,7 @@ pub(super) struct Export<'a> {
     pub is_weak: bool,
 }
 
-fn values(file: &Elf, tag: i64) -> impl Iterator<Item = u64> {
+pub(super) fn values(file: &Elf, tag: i64) -> impl Iterator<Item = u64> {
     let word = file.abi.word_size();
     let table = file.segment(elf::PT_DYNAMIC).map_or(&[][..], |segment| segment.data);
     let entries = table
@@ -38,7 +38,7 @@ fn values(file: &Elf, tag: i64) -> impl Iterator<Item = u64> {
 }
 
 /// From the table that an entry points to, to the end of its segment.
-fn table(file: &Elf, tag: i64) -> Option<&[u8]> {
+pub(super) fn table(file: &Elf, tag: i64) -> Option<&[u8]> {
     file.bytes_at(FileAddress(values(file, tag).next()?))
 }
 

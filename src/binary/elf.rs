@@ -248,6 +248,27 @@ impl Elf {
         Some(Section { address: FileAddress(section.address()), data })
     }
 
+    /// Each with whether it is a PLT. Without sections, the executable segments.
+    pub fn code_sections(&self) -> Vec<(Section<'_>, bool)> {
+        let all = self.sections().into_iter().flat_map(|file| file.sections());
+        let read = |found: object::Section<'_, '_>| {
+            let address = FileAddress(found.address());
+            let data = self.bytes_at(address)?.get(..found.size() as usize)?;
+            let is_plt = found.name().is_ok_and(|name| name.starts_with(".plt"));
+            (found.kind() == object::SectionKind::Text && self.is_code(address))
+                .then_some((Section { address, data }, is_plt))
+        };
+        let found: Vec<_> = all.filter_map(read).collect();
+        let whole = |segment: &Segment| {
+            let address = FileAddress(segment.address);
+            Some((Section { address, data: self.contents(segment)? }, false))
+        };
+        match found.is_empty() {
+            true => self.loaded().filter(|found| found.executable).filter_map(whole).collect(),
+            false => found,
+        }
+    }
+
     /// The first segment of one kind.
     pub fn segment(&self, kind: u32) -> Option<Section<'_>> {
         let segment = self.segments.iter().find(|segment| segment.kind == kind)?;

@@ -18,6 +18,8 @@ mod dwarf;
 mod dynamic;
 mod elf;
 mod go_table;
+mod imports;
+mod landing_pads;
 mod markers;
 #[cfg(test)]
 pub mod sample;
@@ -42,6 +44,7 @@ pub use dwarf::SourceFrame;
 pub use dynamic::Dynamic;
 pub use elf::Elf;
 pub use go_table::GoTable;
+pub use imports::Imports;
 pub use markers::{Marker, markers};
 pub use symbols::{Symbol, Symbols, split_version};
 pub use units::{DieId, Units};

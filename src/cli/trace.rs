@@ -187,6 +187,9 @@ pub struct ShowArgs {
     /// Show only calls that take at least this long
     #[arg(long, value_name = "MS", value_parser = values::duration, help_heading = "Filters")]
     pub duration: Option<u64>,
+    /// Show only this many levels of nested calls
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Filters")]
+    pub max_depth: Option<u32>,
     /// Stop tracing after this many events
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Filters")]
     pub max_events: Option<u64>,

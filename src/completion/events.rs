@@ -81,6 +81,7 @@ fn event_names(program: &Program, typed: &str, is_first: bool) -> Vec<String> {
     let Some((kind, rest)) = typed.split_once(':') else { return starts(program, typed, is_first) };
     let mut found = match (kind, kind.strip_prefix("probe_")) {
         ("uprobe" | "usdt", _) => by_path(program, kind, rest),
+        ("libcall", _) => names::imports(program),
         ("probe" | "kprobe" | "kretprobe", _) => kernel::functions(rest),
         (_, Some(file)) => functions(program, &FileRef::Short(file.into()), rest),
         _ => return kernel::events(),
@@ -95,7 +96,9 @@ fn starts(program: &Program, typed: &str, is_first: bool) -> Vec<String> {
     let mut found: Vec<_> = abi::calls(Abi::Native).map(|(_, call)| call.name.into()).collect();
     found.extend(Classes::NAMED.map(|(name, _)| format!("%{name}")));
     found.extend(COUNTERS.map(|counter| counter.names[0].into()));
-    found.extend(["all", "none", "uprobe:", "usdt:", "kprobe:", "probe:"].map(String::from));
+    found.extend(
+        ["all", "none", "libcall:", "uprobe:", "usdt:", "kprobe:", "probe:"].map(String::from),
+    );
     found.extend(["trace=", "signal="].map(String::from).into_iter().filter(|_| is_first));
     found.extend(groups(kernel::events()));
     // Files and providers are many and slow to find, so they wait until their prefix is in sight.

@@ -14,6 +14,7 @@ pub fn decode(declared: &Type, slots: Slots<'_>, tag: u16, most_items: usize) ->
     let composer = || Composer::new(slots, tag, most_items);
     match (kind, slots.tagged(SlotKind::Value, tag)) {
         (Type::Unknown(reason), _) => Value::Unknown(*reason),
+        (Type::Formatted, _) => super::formatted::decode(slots, tag),
         (Type::Scattered { spans, whole }, _) => composer().of_spans(whole, spans),
         (_, None) if slots.lacked_room() => Value::Unknown(Reason::OverLimit),
         (Type::Indirect(_), None) => Value::Unknown(Reason::Convention),

@@ -10,6 +10,7 @@ mod calls;
 mod executor;
 mod fields;
 mod filter;
+pub mod formatted;
 mod ioctl;
 mod limits;
 mod messages;

@@ -5,6 +5,8 @@
 //! a failed load spoils all that depends on it and nothing else. No jump is taken on an operand
 //! that is unknown, and nothing is copied from one.
 
+use rustc_hash::FxHashMap;
+
 use crate::model::{shared_enum, shared_struct};
 
 pub const VARIABLES: usize = 64;
@@ -53,6 +55,7 @@ shared_enum! {
         JumpIfNotBelow = 17,
         JumpIfUnknown = 18,
         /// `a` and `b` tell this call of a function from all others in progress in the process.
+        /// With all bits of `b` set, BPF tells it from all others in the thread.
         Frame = 19,
         /// Stores `a` under `tag`, for a later program in the same frame.
         Keep = 20,
@@ -86,11 +89,15 @@ pub struct Program(pub Vec<Instruction>);
 
 /// Programs laid end to end, each known by where it starts. The one at zero does nothing.
 #[derive(Clone)]
-pub struct Code(Vec<Instruction>);
+pub struct Code {
+    instructions: Vec<Instruction>,
+    /// Many sites have the same program, which is then stored once.
+    starts: FxHashMap<Box<[u8]>, u32>,
+}
 
 impl Default for Code {
     fn default() -> Self {
-        Self(vec![bytemuck::Zeroable::zeroed()])
+        Self { instructions: vec![bytemuck::Zeroable::zeroed()], starts: FxHashMap::default() }
     }
 }
 
@@ -99,15 +106,21 @@ impl Code {
         if program.0.len() <= 1 {
             return 0;
         }
-        self.0.extend(&program.0);
-        (self.0.len() - program.0.len()) as u32
+        let bytes: &[u8] = bytemuck::cast_slice(&program.0);
+        if let Some(&start) = self.starts.get(bytes) {
+            return start;
+        }
+        let start = self.instructions.len() as u32;
+        self.instructions.extend(&program.0);
+        self.starts.insert(bytes.into(), start);
+        start
     }
 
     pub fn has(&self, op: Op) -> bool {
-        self.0.iter().any(|instruction| instruction.op == op as u8)
+        self.instructions.iter().any(|instruction| instruction.op == op as u8)
     }
 
     pub fn instructions(&self) -> &[Instruction] {
-        &self.0
+        &self.instructions
     }
 }

@@ -53,6 +53,7 @@ enum Class {
     OfCall = 22,
     Indirect = 23,
     Scattered = 24,
+    Formatted = 25,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
@@ -92,6 +93,7 @@ impl TypeIndex {
             Type::Pointer(_) => Class::Pointer,
             Type::Text(_) => Class::Text,
             Type::Bool => Class::Bool,
+            Type::Formatted => Class::Formatted,
             Type::Buffer { is_text: false, .. } => Class::Bytes,
             Type::Buffer { is_text: true, .. } => Class::CountedText,
             Type::Chars(_) => Class::Chars,
@@ -214,6 +216,7 @@ impl StoredType {
             Class::Pointer => Type::Pointer(size),
             Class::Text => Type::Text(size),
             Class::Bool => Type::Bool,
+            Class::Formatted => Type::Formatted,
             class @ (Class::SignedEnum | Class::UnsignedEnum) => {
                 let names = self.numbers.iter().copied().zip(self.names.iter().cloned());
                 Type::Enum { size, signed: class == Class::SignedEnum, names: names.collect() }

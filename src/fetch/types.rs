@@ -77,6 +77,9 @@ pub enum Type {
         size: usize,
     },
 
+    /// The arguments that a printf format asks for. Its word is the address of the format.
+    Formatted,
+
     /// Only a whole value has one of these two. Its word is the address of the value.
     Indirect(Rc<Type>),
     /// It has a word for each span.
@@ -147,7 +150,7 @@ impl Type {
                 *size
             }
             Self::Bool => 1,
-            Self::Unknown(_) => 0,
+            Self::Unknown(_) | Self::Formatted => 0,
             Self::BitField { shift, width, .. } => shift.saturating_add(*width).div_ceil(8),
             Self::Array { stride, count, .. } => stride.saturating_mul(*count),
             Self::Variants(variants) => variants.size,

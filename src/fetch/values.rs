@@ -15,6 +15,8 @@ pub const POSITION: u16 = 0;
 pub const RETURN_ADDRESS: u16 = 1;
 pub const GOROUTINE: u16 = 2;
 pub const RESULT: u16 = 3;
+/// Its presence says that a return was asked for, and that this place has none to show.
+pub const NO_RETURN: u16 = 4;
 /// The tags of a probe's arguments count from here, in twos: the second is for a buffer's length.
 pub const FIRST_ARGUMENT: u16 = 8;
 /// No more pieces of a value are kept from an entry for its return.
@@ -89,6 +91,16 @@ impl Argument {
             (Type::Scattered { .. }, _) => Home::of_pieces(self.pieces.clone()),
             (kind, operand) => Home::of_word(operand.clone(), kind.size()),
         }
+    }
+
+    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+        let length = self.length.as_mut().map(|length| match length {
+            Length::Given(operand, _) | Length::Result(operand) | Length::Stored(operand, _) => {
+                operand
+            }
+        });
+        let pieces = self.pieces.iter_mut().map(|piece| &mut piece.operand);
+        [&mut self.operand].into_iter().chain(length).chain(pieces)
     }
 
     /// How many tags it takes where it is kept for a return.
@@ -317,6 +329,8 @@ impl Fetcher {
             return self.follow(whole, &Home::of_pieces(pieces.to_vec()), allowance);
         } else if matches!(kind, Type::Unknown(_)) {
             return;
+        } else if matches!(kind, Type::Formatted) {
+            return self.fetch_formatted(value, pieces, tag, allowance.limit);
         }
         self.builder.value(value, tag);
         let pointee = if let Type::Followed { target, .. } = kind { target } else { kind };

@@ -108,6 +108,25 @@ pub struct Probe {
     pub place: Option<Rc<Place>>,
     /// The arguments as a trace event's own format prints them, where that is wanted.
     pub printed: Option<Vec<u8>>,
+    pub timing: Timing,
+    /// Go's calls nest within this, whichever thread runs them.
+    pub goroutine: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// No return was asked for.
+    Instant,
+    Paired,
+    /// A return was asked for, but this place has none, as an inlined copy has not.
+    Unpaired,
+}
+
+/// What makes one stack of calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Strand {
+    Thread(Tid),
+    Goroutine(Pid, u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +146,8 @@ pub struct Return {
     /// None where the function left by a tail call whose return cannot be seen.
     pub duration: Option<u64>,
     pub entry_shown: bool,
+    /// How much of the duration went to the timed events directly within it.
+    pub time_within: u64,
     /// What was read at the return, through pointers taken at the entry.
     pub after: Vec<Field>,
 }
@@ -275,6 +296,24 @@ impl Event {
             Kind::Return(returned) => returned.duration,
             _ => None,
         }
+    }
+
+    pub fn strand(&self) -> Strand {
+        let goroutine = self.probe().and_then(|probe| probe.goroutine);
+        goroutine.map_or(Strand::Thread(self.tid), |id| Strand::Goroutine(self.pid, id))
+    }
+
+    /// Whether it is the entry of a call whose return is to follow.
+    pub fn opens_call(&self) -> bool {
+        matches!(&self.kind, Kind::Probe(probe) if probe.timing == Timing::Paired)
+    }
+
+    /// Whether it is part of its thread's nesting of calls.
+    pub fn is_nested(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Syscall(_) | Kind::Unfinished(_) | Kind::Probe(_) | Kind::Return(_)
+        )
     }
 
     /// Whether it counts as one call or hit of what it is named after.

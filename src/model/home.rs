@@ -64,6 +64,15 @@ impl Home {
         Self::of_pieces([Piece { offset: 0, size: size.min(8), operand }])
     }
 
+    pub fn without_vectors(self) -> Self {
+        match &self {
+            Self::Pieces(pieces) if pieces.iter().any(|piece| piece.operand.is_in_vector()) => {
+                Self::Nowhere(Reason::ProbeMoved)
+            }
+            _ => self,
+        }
+    }
+
     pub fn of_pieces(pieces: impl IntoIterator<Item = Piece>) -> Self {
         let known: Vec<_> =
             pieces.into_iter().filter(|piece| piece.operand != Operand::Unknown).collect();

@@ -89,6 +89,21 @@ impl Operand {
         }
     }
 
+    /// With what `replace` gives in place of any part for which it gives something.
+    pub fn substituted(&self, replace: &impl Fn(&Self) -> Option<Self>) -> Self {
+        replace(self).unwrap_or_else(|| match self {
+            Self::Sum(base, offset) => base.substituted(replace).plus(*offset),
+            Self::Indexed(base, index, scale) => {
+                Self::Indexed(Box::new(base.substituted(replace)), *index, *scale)
+            }
+            Self::Computed(operation, both) => {
+                both[0].substituted(replace).compute(*operation, both[1].substituted(replace))
+            }
+            Self::Load { address, size } => address.substituted(replace).load((*size).into()),
+            other => other.clone(),
+        })
+    }
+
     /// The operand without any constant added to it, and that constant.
     pub fn split(&self) -> (&Self, i64) {
         match self {

@@ -165,8 +165,12 @@ impl Formatter for Csv {
             write_cell(out, &cell);
             out.push(b',');
         };
-        out.text("tid,comm,event,calls,errors,total,min,mean,p99,max\n");
-        for table in summary.tables() {
+        let tables = summary.tables();
+        let has_functions =
+            tables.iter().flat_map(|table| &table.rows).any(|row| row.self_time.is_some());
+        out.text("tid,comm,event,calls,errors,total,min,mean,p99,max");
+        out.text(if has_functions { ",self\n" } else { "\n" });
+        for table in tables {
             for row in &table.rows {
                 name(
                     out,
@@ -178,6 +182,10 @@ impl Formatter for Csv {
                 for index in 0..5 {
                     out.push(b',');
                     row.times.into_iter().for_each(|times| out.fixed(times[index], 9, 0));
+                }
+                if has_functions {
+                    out.push(b',');
+                    row.self_time.into_iter().for_each(|nanos| out.fixed(nanos, 9, 0));
                 }
                 out.push(b'\n');
             }

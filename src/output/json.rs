@@ -383,6 +383,7 @@ impl Formatter for Json {
                 {
                     object.optional(key, row.times.map(|times| times[index]), Append::number);
                 }
+                row.self_time.into_iter().for_each(|nanos| object.key("self_ns").number(nanos));
                 self::object(object.key("errnos"), |errnos| {
                     row.errnos.iter().for_each(|(name, count)| errnos.key(name).number(*count))
                 });

@@ -15,6 +15,7 @@ mod strace;
 mod summary;
 mod text;
 mod time;
+mod tree;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -29,7 +30,7 @@ pub use strace::{ExactLayout, TableColumn, TableOptions};
 pub use summary::SummaryOptions;
 pub use time::TimeStyle;
 
-use crate::model::{Clock, Event, Kind};
+use crate::model::{Clock, Event, Kind, Timestamp};
 
 const FLUSH_SIZE: usize = 128 << 10;
 
@@ -43,6 +44,8 @@ pub enum Format {
     Json,
     /// A header, then one row per event
     Csv,
+    /// Each thread's calls, nested in braces, with their durations
+    Tree,
 }
 
 pub struct Options {
@@ -76,6 +79,9 @@ pub struct Totals {
 /// Appends to a buffer, which cannot fail.
 trait Formatter {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event);
+
+    /// Every event before `now` has been given.
+    fn advance(&mut self, _out: &mut Vec<u8>, _now: Timestamp) {}
 
     fn before_summary(&mut self, _out: &mut Vec<u8>) {}
 
@@ -113,6 +119,7 @@ impl Output {
     pub fn to(files: Files, options: &Options) -> Self {
         let formatter: Box<dyn Formatter> = match options.format {
             Format::Text => Box::new(text::Text::new(options)),
+            Format::Tree => Box::new(tree::Tree::new(options)),
             Format::Strace => Box::new(strace::Strace::new(options)),
             Format::Json => Box::new(json::Json(options.clock)),
             Format::Csv => Box::new(csv::Csv::new(options)),
@@ -166,6 +173,12 @@ impl Output {
                 files.current = Some(event.tid);
             }
         }
+    }
+
+    /// Writes all that is due by `now`.
+    pub fn advance(&mut self, now: Timestamp) {
+        self.formatter.advance(&mut self.buffer, now);
+        self.flush();
     }
 
     pub fn has_failed(&self) -> bool {

@@ -21,6 +21,8 @@ struct Tally {
     calls: u64,
     errnos: BTreeMap<String, u64>,
     total: u64,
+    /// The part of that which was in no timed event within. None for what has no returns.
+    own: Option<u64>,
     shortest: Option<u64>,
     longest: u64,
     /// How many durations were rounded up to each value.
@@ -47,6 +49,8 @@ pub struct Row<'a> {
     pub errors: u64,
     /// In nanoseconds: total, least, mean, 99th percentile and most. None if nothing was timed.
     pub times: Option<[u64; 5]>,
+    /// The total without the time of the timed events within. Only functions and spans have one.
+    pub self_time: Option<u64>,
     pub errnos: &'a BTreeMap<String, u64>,
 }
 
@@ -60,6 +64,10 @@ impl Tally {
         }
         if let Some(duration) = event.duration() {
             self.total = self.total.saturating_add(duration);
+            if let Kind::Return(returned) = &event.kind {
+                let own = duration.saturating_sub(returned.time_within);
+                self.own = Some(own.saturating_add(self.own.unwrap_or(0)));
+            }
             self.shortest = Some(self.shortest.map_or(duration, |shortest| shortest.min(duration)));
             self.longest = self.longest.max(duration);
             let dropped = (u64::BITS - duration.leading_zeros()).saturating_sub(PRECISION_BITS);
@@ -155,13 +163,18 @@ impl Summary {
             out.fixed(nanos / 100, 4, TIME_WIDTH);
         };
         counts(out, "event", &"calls", &"errors");
-        ["total ms", "min ms", "mean ms", "p99 ms", "max ms"]
+        let has_functions = rows.iter().any(|row| row.self_time.is_some());
+        ["total ms", "self ms", "min ms", "mean ms", "p99 ms", "max ms"]
             .iter()
+            .filter(|title| has_functions || **title != "self ms")
             .for_each(|title| out.format(format_args!(" {title:>TIME_WIDTH$}")));
         out.push(b'\n');
         for row in rows {
             counts(out, row.name, &row.calls, &row.errors);
-            row.times.into_iter().flatten().for_each(|nanos| time(out, nanos));
+            if let Some([total, rest @ ..]) = row.times {
+                let own = has_functions.then(|| row.self_time.unwrap_or(total));
+                [total].into_iter().chain(own).chain(rest).for_each(|nanos| time(out, nanos));
+            }
             out.push(b'\n');
             for (name, count) in row.errnos.iter().filter(|_| self.options.errnos) {
                 counts(out, &format!("  {name}"), &"", count);
@@ -175,6 +188,10 @@ impl Summary {
             &rows.iter().map(|row| row.errors).sum::<u64>(),
         );
         time(out, rows.iter().filter_map(|row| Some(row.times?[0])).fold(0, u64::saturating_add));
+        if has_functions {
+            let own = |row: &Row<'_>| Some(row.self_time.unwrap_or(row.times?[0]));
+            time(out, rows.iter().filter_map(own).fold(0, u64::saturating_add));
+        }
         out.push(b'\n');
     }
 }
@@ -187,6 +204,7 @@ fn rows(tallies: &Tallies) -> Vec<Row<'_>> {
             calls: tally.calls,
             errors: tally.errnos.values().sum(),
             times: tally.times(),
+            self_time: tally.own,
             errnos: &tally.errnos,
         })
         .collect();

@@ -11,8 +11,8 @@ const FRAME_INDENT: usize = 35;
 const DEEPEST_INDENT: usize = 40;
 
 pub struct Text {
-    notation: Notation,
-    stamper: Option<Stamper>,
+    pub(super) notation: Notation,
+    pub(super) stamper: Option<Stamper>,
     first: Option<Timestamp>,
     extras: Extras,
 }
@@ -64,7 +64,48 @@ impl Text {
         out.push(b')');
     }
 
-    fn stack(&self, out: &mut Vec<u8>, stack: &Stack, indent: usize) {
+    /// The rest of the line, from the event's name on.
+    pub(super) fn body(&self, out: &mut Vec<u8>, event: &Event) {
+        self.extras.write_for(out, event);
+        let notation = &self.notation;
+        match &event.kind {
+            Kind::Syscall(call) => {
+                self.call(out, call);
+                if call.outcome == Outcome::Pending {
+                    out.text(" <detached ...>");
+                } else {
+                    out.text(" = ");
+                    notation.outcome(out, &call.outcome);
+                    dump::marks(out, &call.notes);
+                }
+            }
+            Kind::Unfinished(call) => {
+                self.call(out, call);
+                out.text(" <unfinished ...>");
+            }
+            Kind::Probe(probe) | Kind::Return(crate::model::Return { call: probe, .. }) => {
+                notation
+                    .palette
+                    .paint(out, Role::Probe, |out| escape::name(out, probe.name.as_bytes()));
+                out.push(b'(');
+                notation.fields(out, &probe.args, ": ");
+                out.push(b')');
+                if let Kind::Return(returned) = &event.kind {
+                    notation.returned(out, returned);
+                }
+            }
+            Kind::Signal { name, info } => notation.signal(out, name, info),
+            Kind::Exit(ending) => notation.ending(out, ending),
+            Kind::Lost(count) => notation.loss(out, *count),
+            Kind::Notice(_) => {}
+        }
+        out.push(b'\n');
+        if let Kind::Syscall(call) = &event.kind {
+            dump::data(out, &call.notes);
+        }
+    }
+
+    pub(super) fn stack(&self, out: &mut Vec<u8>, stack: &Stack, indent: usize) {
         for frame in &stack.frames {
             out.pad_to(out.len() + indent);
             self.place(out, &frame.place);
@@ -105,43 +146,7 @@ impl Formatter for Text {
         self.prefix(out, event);
         let indent = 2 * event.depth.min(DEEPEST_INDENT);
         out.pad_to(out.len() + indent);
-        self.extras.write_for(out, event);
-        let notation = &self.notation;
-        match &event.kind {
-            Kind::Syscall(call) => {
-                self.call(out, call);
-                if call.outcome == Outcome::Pending {
-                    out.text(" <detached ...>");
-                } else {
-                    out.text(" = ");
-                    notation.outcome(out, &call.outcome);
-                    dump::marks(out, &call.notes);
-                }
-            }
-            Kind::Unfinished(call) => {
-                self.call(out, call);
-                out.text(" <unfinished ...>");
-            }
-            Kind::Probe(probe) | Kind::Return(crate::model::Return { call: probe, .. }) => {
-                notation
-                    .palette
-                    .paint(out, Role::Probe, |out| escape::name(out, probe.name.as_bytes()));
-                out.push(b'(');
-                notation.fields(out, &probe.args, ": ");
-                out.push(b')');
-                if let Kind::Return(returned) = &event.kind {
-                    notation.returned(out, returned);
-                }
-            }
-            Kind::Signal { name, info } => notation.signal(out, name, info),
-            Kind::Exit(ending) => notation.ending(out, ending),
-            Kind::Lost(count) => notation.loss(out, *count),
-            Kind::Notice(_) => {}
-        }
-        out.push(b'\n');
-        if let Kind::Syscall(call) = &event.kind {
-            dump::data(out, &call.notes);
-        }
+        self.body(out, event);
         if let Some(stack) = event.stack.as_ref().filter(|_| !event.was_announced()) {
             self.stack(out, stack, FRAME_INDENT + indent);
         }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
+use super::left_out::LeftOut;
 use super::library::{Files, ProbeFile};
 use super::pattern::{Form, Pattern};
 use super::point::{CodePoint, Linkage, Role};
@@ -37,10 +38,11 @@ pub(super) fn find(
     files: &mut Files<'_>,
     reference: &FileRef,
     text: &str,
+    left_out: &mut LeftOut,
 ) -> Result<Vec<(String, Target)>> {
     let candidates = files.find(reference)?;
-    let search = |file: &Rc<ProbeFile>, named: &ProbeFile| -> Result<Vec<_>> {
-        let found = points(file, text)?.into_iter();
+    let mut search = |file: &Rc<ProbeFile>, named: &ProbeFile| -> Result<Vec<_>> {
+        let found = points(file, text, left_out)?.into_iter();
         Ok(found
             .map(|(label, point)| {
                 (format!("{}:{label}", named.group(reference)), Target::Code(point))
@@ -122,7 +124,11 @@ fn missing(file: &ProbeFile, form: &Form<'_>) -> String {
 }
 
 /// Each with the part of its event's name that follows the colon.
-fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> {
+fn points(
+    file: &Rc<ProbeFile>,
+    text: &str,
+    left_out: &mut LeftOut,
+) -> Result<Vec<(String, CodePoint)>> {
     let binary = &file.binary;
     // A function can really be called x__return.
     let is_literal = text.ends_with("__return")
@@ -139,7 +145,7 @@ fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> 
             .map(|address| at_address(binary, address))
             .collect(),
         (_, Some(address)) => vec![at_given_address(binary, address)?],
-        _ => by_name(file, &form, &pattern)?,
+        _ => by_name(file, &form, &pattern, left_out)?,
     };
     check_count(places.len())?;
 
@@ -162,16 +168,18 @@ fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> 
                         role,
                         folded,
                         moved: (address != wanted).then_some(keeps_registers),
+                        is_optional: pattern.is_glob(),
                     },
                 ));
+            }
+            None if matches!(role, Role::Inlined(_)) && pattern.is_glob() => {
+                left_out.inlined_copies += 1
             }
             None if matches!(role, Role::Inlined(_)) => note(format_args!(
                 "leaving out the inlined copy of {function} at {:#x}: it cannot be probed safely",
                 wanted.0
             )),
-            None if pattern.is_glob() => note(format_args!(
-                "leaving out {function}: its first instruction cannot be probed safely"
-            )),
+            None if pattern.is_glob() => left_out.add(&function),
             None if binary.elf.bytes_at(wanted).is_some_and(arch::is_syscall) => bail!(
                 "the instruction at {:#x} makes a system call, and a probe on it would crash the target; trace that call with -k, or probe the instruction before it",
                 wanted.0
@@ -182,11 +190,22 @@ fn points(file: &Rc<ProbeFile>, text: &str) -> Result<Vec<(String, CodePoint)>> 
     Ok(points)
 }
 
-fn by_name(file: &ProbeFile, form: &Form<'_>, pattern: &Pattern) -> Result<Vec<Place>> {
+fn by_name(
+    file: &ProbeFile,
+    form: &Form<'_>,
+    pattern: &Pattern,
+    left_out: &mut LeftOut,
+) -> Result<Vec<Place>> {
     /// A glob can match many that are folded.
     const MOST_NOTES: usize = 10;
-    let (symbols, mut places, mut notes) =
+    /// A glob that has more inlined copies than this does without them.
+    const MOST_COPIES: usize = 4096;
+    let (mut symbols, mut places, mut notes) =
         (matching_symbols(&file.binary, pattern, form), Vec::new(), 0..MOST_NOTES);
+    symbols.retain(|address, _| {
+        let aliases = file.binary.symbols().at(*address);
+        !aliases.iter().any(|alias| left_out.excludes(Some(file), alias.name))
+    });
     check_count(symbols.len())?;
     for (symbol, name) in symbols.into_values() {
         let folded = folding::find(file, symbol);
@@ -204,14 +223,19 @@ fn by_name(file: &ProbeFile, form: &Form<'_>, pattern: &Pattern) -> Result<Vec<P
         let folded = folded.map(|found| found.own);
         match symbol_places(&file.binary, symbol, name, form) {
             Ok(found) => places.extend(found.into_iter().map(|place| Place { folded, ..place })),
-            Err(error) if pattern.is_glob() => {
-                note(format_args!("leaving out {}: {error}", String::from_utf8_lossy(symbol.name)))
+            Err(_) if pattern.is_glob() => {
+                left_out.add(&String::from_utf8_lossy(&demangle(symbol.name)))
             }
             Err(error) => return Err(error),
         }
     }
     if form.offset == 0 && form.version.is_none() {
-        let copies = debug::inlined_copies(file, pattern, 16 * MOST_PLACES).into_iter();
+        let mut copies = debug::inlined_copies(file, pattern, 64 * MOST_PLACES);
+        copies.retain(|(_, name, _)| !left_out.excludes(Some(file), name.as_bytes()));
+        if pattern.is_glob() && copies.len() > MOST_COPIES {
+            left_out.inlined_copies += std::mem::take(&mut copies).len();
+        }
+        let copies = copies.into_iter();
         places.extend(
             copies.map(|(address, name, copy)| Place::new(address, name, Role::Inlined(copy))),
         );

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use wildmatch::WildMatch;
 
 use super::debug::{Index, TypeCache};
 use super::program::{Candidate, Program};
@@ -27,6 +28,8 @@ pub struct ProbeFile {
     index: OnceCell<Index>,
     pub(super) types: TypeCache,
     id: OnceCell<Option<FileId>>,
+    is_libc: OnceCell<bool>,
+    pub(super) cold_parts: OnceCell<super::returns::ColdParts>,
     /// Never read. A suspended target inherits it, so an instruction that the kernel cannot probe
     /// fails when its event is opened, and not silently at exec.
     private_mapping: memmap2::Mmap,
@@ -43,6 +46,12 @@ impl ProbeFile {
 
     pub(super) fn function_at(&self, address: FileAddress) -> Option<Die<'_>> {
         self.entry(self.index().function_at(address)?)
+    }
+
+    /// Whether it is the C library, or has that linked in.
+    pub(super) fn is_libc(&self) -> bool {
+        let mut symbols = self.binary.symbols().all().iter();
+        *self.is_libc.get_or_init(|| symbols.any(|symbol| symbol.name == b"__libc_start_main"))
     }
 
     /// What tells it in any process's mappings.
@@ -119,6 +128,46 @@ impl<'a> Files<'a> {
         Ok(found)
     }
 
+    /// The files that `from=` names, or without it the programs.
+    pub(super) fn callers(&mut self, glob: Option<&str>) -> Result<Vec<Rc<ProbeFile>>> {
+        let programs = self.programs;
+        let of_all = |list: &dyn Fn(&Program) -> Vec<Candidate>| -> Vec<_> {
+            let of =
+                |program: &'a Program| list(program).into_iter().map(|file| (file, &program.root));
+            programs.iter().flat_map(of).collect()
+        };
+        let Some(glob) = glob else {
+            let found = self.open_all(of_all(&|program| vec![program.main_file()]).into_iter());
+            if found.is_empty() {
+                bail!("no program is known to make them; name the calling files with from=GLOB");
+            }
+            return Ok(found);
+        };
+        let (folder, name) = glob.rsplit_once('/').map_or((None, glob), |(folder, name)| {
+            (Some(Path::new(if folder.is_empty() { "/" } else { folder })), name)
+        });
+        let (name_glob, whole_glob) = (WildMatch::new(name), WildMatch::new(glob));
+        let has_name = |(file, _): &(Candidate, &Root)| {
+            name_glob.matches(&file.name.file_name().unwrap_or_default().to_string_lossy())
+                || goes_by(&file.name, name)
+        };
+        let mut loaded = self.loaded();
+        loaded.retain(|(file, _)| {
+            folder.is_none() || whole_glob.matches(&file.name.to_string_lossy())
+        });
+        let tiers: [&dyn Fn() -> Vec<_>; 3] =
+            [&|| loaded.clone(), &|| of_all(&|program| program.plug_ins(folder)), &|| {
+                if folder.is_none() { of_all(&Program::loadable) } else { Vec::new() }
+            }];
+        for tier in tiers {
+            let found = self.open_all(tier().into_iter().filter(has_name));
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        bail!("no program or library matches {glob}; give a plug-in's path, as from=\"PATH\"")
+    }
+
     /// The programs and every library that they load at their start.
     pub fn loaded(&mut self) -> Vec<(Candidate, &'a Root)> {
         let of =
@@ -191,6 +240,8 @@ impl<'a> Files<'a> {
             index: OnceCell::new(),
             types: TypeCache::default(),
             id: OnceCell::new(),
+            is_libc: OnceCell::new(),
+            cold_parts: OnceCell::new(),
         });
         self.opened.insert(identity, file.clone());
         Ok(file)

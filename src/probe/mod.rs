@@ -2,13 +2,17 @@
 //!
 //! Depends on `model`, `arch`, `binary`, `os`, `spec` and `fetch`.
 
+mod call_sites;
 mod coverage;
 mod debug;
+mod exits;
 mod fingerprints;
 mod folding;
 mod function;
 mod kernel;
 pub mod lasting;
+mod left_out;
+mod libcall;
 mod library;
 mod loader_cache;
 mod marker;
@@ -21,13 +25,16 @@ mod planner;
 mod point;
 mod program;
 mod programs;
+mod prototype_table;
 mod prototypes;
 mod replacement;
 mod returns;
 mod site;
 mod target;
 
-use anyhow::Result;
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail};
 
 pub use coverage::Coverage;
 pub use debug::variables_at;
@@ -41,6 +48,7 @@ pub use returns::{Exit, ExitKind};
 pub use site::{Location, Meaning, Site};
 pub use target::{Target, find};
 
+use crate::error::Failure;
 use crate::fetch::values::Argument;
 use crate::spec::{EventSpec, Terms};
 
@@ -52,11 +60,31 @@ pub fn resolve(
     string_limit: usize,
 ) -> Result<Plan> {
     let mut files = Files::new(programs);
-    let mut wanted = Vec::new();
-    for spec in specs {
-        for found in target::find_defined(spec)?.map_or_else(|| find(spec, &mut files), Ok)? {
+    let (mut left_out, specs) = left_out::LeftOut::split(specs, &mut files)?;
+    let (mut wanted, mut span_ends) = (Vec::new(), HashMap::new());
+    for spec in &specs {
+        let found = target::find_defined(spec)?;
+        for found in
+            found.map_or_else(|| target::find_noting(spec, &mut files, &mut left_out), Ok)?
+        {
             wanted.extend(replacement::if_it_fetches_strings(found, &mut files)?);
         }
+        if let Some(text) = &spec.terms.until {
+            let ends = span_end(text, &mut files)
+                .with_context(|| format!("bad value for until: {text}"))?;
+            span_ends.insert(text.clone(), ends);
+        }
     }
-    planner::plan(wanted, global, string_limit)
+    planner::plan(wanted, span_ends, left_out, global, string_limit)
+}
+
+fn span_end(text: &str, files: &mut Files<'_>) -> Result<Vec<Target>> {
+    let mut ends = Vec::new();
+    for spec in crate::spec::parse(text)? {
+        ends.extend(find(&spec, files)?.into_iter().map(|found| found.target));
+    }
+    if ends.is_empty() || ends.iter().any(|end| end.location().is_none()) {
+        bail!(Failure::usage("it must be a marker or a function"));
+    }
+    Ok(ends)
 }

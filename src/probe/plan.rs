@@ -48,6 +48,16 @@ pub struct TrackedCall {
     pub result: Option<Parameter>,
     /// What is read at the return.
     pub after: Vec<Parameter>,
+    /// It ends with another event of its thread, wherever the stack then is.
+    pub is_span: bool,
+    /// For a tail call into a library, the return addresses at which a probe waits.
+    pub seen_returns: Option<Vec<FileAddress>>,
+}
+
+impl TrackedCall {
+    pub fn new(owner: FileAddress, result: Option<Parameter>, after: Vec<Parameter>) -> Self {
+        Self { owner, result, after, is_span: false, seen_returns: None }
+    }
 }
 
 /// What one perf event delivers, and how it is sampled.

@@ -5,11 +5,14 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
+use super::left_out::LeftOut;
 use super::point::{Ending, Role};
 use super::programs::{self, EntryFetch, ReadAtReturn};
 use super::returns::{self, Exit, ExitKind};
 use super::target::{Target, Wanted, check_count};
-use super::{Feed, Location, Meaning, Parameter, Plan, ProbeEvent, Site, Source, TrackedCall};
+use super::{
+    Feed, Location, Meaning, Parameter, Plan, ProbeEvent, ProbeFile, Site, Source, TrackedCall,
+};
 use crate::arch::{self, Returned};
 use crate::error::{Failure, note, suggestion};
 use crate::fetch::Type;
@@ -29,10 +32,16 @@ struct Planner {
     string_limit: usize,
     /// Whether any event's returns are wanted.
     tracks_calls: bool,
-    exits: Vec<(Location, Exit, ReadAtReturn)>,
-    /// They come after all entries, since a loop can be one instruction.
-    loop_backs: Vec<Site>,
+    /// They come after the entries of functions, since one instruction can be both.
+    exits: super::exits::Exits,
+    /// Jumps back to an entry, and library calls. What else is at their instruction is over first.
+    last_sites: Vec<Site>,
     next_tag_at_return: u16,
+    /// The calls that a file makes to one function share their tags.
+    tags_of_imports: HashMap<(*const ProbeFile, FileAddress), u16>,
+    /// Each value of `until`, with what it stands for.
+    span_ends: Vec<(String, Rc<[Target]>)>,
+    left_out: LeftOut,
     /// The first site of each name that is sampled.
     counting_sites: HashMap<(Rc<str>, Sampling), usize>,
     /// The functions whose returns are wanted, but that have only inlined copies or some.
@@ -40,7 +49,13 @@ struct Planner {
 }
 
 /// Where two specs cover one event, the later one's terms win.
-pub fn plan(wanted: Vec<Wanted>, global: &Terms, string_limit: usize) -> Result<Plan> {
+pub(super) fn plan(
+    wanted: Vec<Wanted>,
+    span_ends: HashMap<String, Vec<Target>>,
+    left_out: LeftOut,
+    global: &Terms,
+    string_limit: usize,
+) -> Result<Plan> {
     let (mut merged, mut positions) = (Vec::<Wanted>::new(), HashMap::new());
     for later in wanted {
         let position = *positions.entry(later.target.identity()).or_insert(merged.len());
@@ -54,8 +69,11 @@ pub fn plan(wanted: Vec<Wanted>, global: &Terms, string_limit: usize) -> Result<
         plan: Plan::default(),
         string_limit,
         tracks_calls: merged.iter().any(|found| found.terms.returns || found.target.only_return()),
-        exits: Vec::new(),
-        loop_backs: Vec::new(),
+        exits: Default::default(),
+        last_sites: Vec::new(),
+        tags_of_imports: HashMap::new(),
+        span_ends: span_ends.into_iter().map(|(text, ends)| (text, ends.into())).collect(),
+        left_out,
         next_tag_at_return: FIRST_AT_RETURN,
         counting_sites: HashMap::new(),
         inlined: BTreeSet::new(),
@@ -72,24 +90,77 @@ pub fn plan(wanted: Vec<Wanted>, global: &Terms, string_limit: usize) -> Result<
         };
         note(format_args!("the inlined copies of {first}{others} have no return to show"));
     }
-    planner.add_exits();
-    planner.plan.sites.append(&mut planner.loop_backs);
-    Ok(planner.plan)
+    planner.left_out.report();
+    let Planner { mut plan, exits, last_sites, .. } = planner;
+    let exits = exits.into_sites(&plan.sites, &plan.events, string_limit);
+    plan.sites.extend(exits.into_iter().chain(last_sites));
+    Ok(plan)
 }
 
 impl Planner {
     fn add(&mut self, wanted: &Wanted, config: EventConfig) -> Result<()> {
         let (target, name) = (&wanted.target, config.name.clone());
-        let event = ProbeEvent {
+        let mut event = ProbeEvent {
             function: target.function().map(Rc::from),
             shows_entry: !target.only_return(),
             is_lasting: matches!(target, Target::Lasting(_)),
             ..ProbeEvent::new(name.as_ref().unwrap_or(&wanted.name), ProbeClass::Probe, config)
         };
-        match target.location() {
-            Some(location) => self.add_entry(target, location, event),
-            None => self.add_ready_made(target, event),
+        let Some(location) = target.location() else { return self.add_ready_made(target, event) };
+        if event.is_lasting {
+            check_not_for_functions(&event.config)?;
         }
+        let at_return = match &wanted.terms.until {
+            Some(until) => Some(self.track_span(target, until, &mut event)?),
+            None if !event.config.returns && !target.only_return() => None,
+            None => match (self.find_exits(target), target) {
+                (Err(_), Target::Code(point)) if point.is_optional => {
+                    self.left_out.add(&point.function);
+                    return Ok(());
+                }
+                (exits, _) => {
+                    exits?.map(|exits| self.track(target, exits, &mut event)).transpose()?
+                }
+            },
+        };
+        self.add_entry(target, location, event, at_return)
+    }
+
+    fn track_span(
+        &mut self,
+        target: &Target,
+        until: &str,
+        event: &mut ProbeEvent,
+    ) -> Result<ReadAtReturn> {
+        if event.config.after.is_some() || target.only_return() {
+            bail!(Failure::usage("until cannot be combined with after or %return"));
+        }
+        let position = self.span_ends.iter().position(|(text, _)| text == until);
+        let position = position.context("until is a term of one event")?;
+        // No code is at such an address.
+        let owner = FileAddress(u64::MAX - position as u64);
+        for end in self.span_ends[position].1.clone().iter() {
+            if end.identity() == target.identity() {
+                bail!(Failure::usage("until must name another event"));
+            }
+            let locations: Vec<_> = if end.only_return() {
+                let exits = self.find_exits(end)?.into_iter().flat_map(|(_, exits)| exits);
+                let returns = exits.filter(|(_, exit)| matches!(exit.kind, ExitKind::Return));
+                returns.map(|(location, _)| location).collect()
+            } else {
+                end.location().into_iter().collect()
+            };
+            for location in locations {
+                self.exits.add(
+                    location,
+                    Exit { kind: ExitKind::SpanEnd, owners: vec![owner] },
+                    None,
+                );
+            }
+        }
+        event.call =
+            Some(TrackedCall { is_span: true, ..TrackedCall::new(owner, None, Vec::new()) });
+        Ok(ReadAtReturn { span: Some(owner), ..ReadAtReturn::default() })
     }
 
     /// The owner of the target's calls, and where they end. None for an inlined copy.
@@ -97,7 +168,7 @@ impl Planner {
         match target {
             Target::Code(point) => match point.role {
                 Role::Entry { start, .. } => {
-                    let exits = returns::exits(&point.file.binary, start)?.into_iter();
+                    let exits = returns::exits(&point.file, start)?.into_iter();
                     let locate = |(address, exit)| (Location::in_file(&point.file, address), exit);
                     Ok(Some((start, exits.map(locate).collect())))
                 }
@@ -109,6 +180,20 @@ impl Planner {
                     bail!(Failure::usage("only a whole function returns, not a line or an offset"))
                 }
             },
+            Target::Call(call) => {
+                let locate =
+                    |(at, exit): &(_, Exit)| (Location::in_file(&call.file, *at), exit.clone());
+                if self.tags_of_imports.keys().all(|(file, _)| *file != Rc::as_ptr(&call.file)) {
+                    call.landings
+                        .iter()
+                        .map(locate)
+                        .for_each(|(at, exit)| self.exits.add(at, exit, None));
+                }
+                Ok(call
+                    .exits
+                    .as_ref()
+                    .map(|exits| (call.site.slot, exits.iter().map(locate).collect())))
+            }
             Target::Kernel(point) if point.is_entry => {
                 let owner = FileAddress(self.plan.events.len() as u64);
                 let exit = Exit { kind: ExitKind::Return, owners: vec![owner] };
@@ -117,7 +202,9 @@ impl Planner {
             Target::Kernel(_) => {
                 bail!(Failure::usage("only a whole function returns, not an offset"))
             }
-            _ => bail!(Failure::usage("a marker does not return")),
+            _ => bail!(Failure::usage(
+                "a marker does not return; name the event that ends it with until="
+            )),
         }
     }
 
@@ -131,11 +218,21 @@ impl Planner {
     }
 
     /// Plans the sites at which the event's calls end, and says what is read there.
-    fn track(&mut self, target: &Target, event: &mut ProbeEvent) -> Result<Option<ReadAtReturn>> {
-        let Some((owner, exits)) = self.find_exits(target)? else { return Ok(None) };
+    fn track(
+        &mut self,
+        target: &Target,
+        (owner, exits): Exits,
+        event: &mut ProbeEvent,
+    ) -> Result<ReadAtReturn> {
+        let first_free_tag = self.next_tag_at_return;
+        if let Target::Call(call) = target {
+            let shared = self.tags_of_imports.entry((Rc::as_ptr(&call.file), owner));
+            self.next_tag_at_return = *shared.or_insert(first_free_tag);
+        }
         let EventConfig { args, after, deref, .. } = &event.config;
         let Ending { result, outputs } = match target {
             Target::Code(point) => point.ending(*deref),
+            Target::Call(call) => call.ending(*deref),
             _ => Ending {
                 result: Some((Type::Hex(8), Returned::At(Home::of_word(arch::RESULT, 8)))),
                 outputs: Vec::new(),
@@ -146,7 +243,7 @@ impl Planner {
             None if args.is_none() => outputs,
             None => Vec::new(),
         };
-        let mut read = ReadAtReturn { arguments: Vec::new(), result: None, hidden_pointer: None };
+        let mut read = ReadAtReturn::default();
         for argument in arguments {
             let tag = self.take_tags(argument.tag_count())?;
             read.arguments.push(tagged(argument, tag));
@@ -173,13 +270,18 @@ impl Planner {
             read.result = Some(tagged(argument, tag));
         }
         let after = read.arguments.iter().map(|(_, parameter)| parameter.clone()).collect();
-        event.call = Some(TrackedCall {
-            owner,
-            result: read.result.clone().map(|(_, result)| result),
-            after,
+        self.next_tag_at_return = self.next_tag_at_return.max(first_free_tag);
+        let is_tail_call = matches!(target, Target::Call(call) if call.site.comes_back.is_none());
+        let return_addresses = exits.iter().filter_map(|(_, exit)| match exit.kind {
+            ExitKind::AfterCall { comes_back, .. } => Some(comes_back),
+            _ => None,
         });
-        self.exits.extend(exits.into_iter().map(|(location, exit)| (location, exit, read.clone())));
-        Ok(Some(read))
+        event.call = Some(TrackedCall {
+            seen_returns: is_tail_call.then(|| return_addresses.collect()),
+            ..TrackedCall::new(owner, read.result.clone().map(|(_, result)| result), after)
+        });
+        exits.into_iter().for_each(|(location, exit)| self.exits.add(location, exit, Some(&read)));
+        Ok(read)
     }
 
     fn add_entry(
@@ -187,12 +289,8 @@ impl Planner {
         target: &Target,
         location: Location,
         mut event: ProbeEvent,
+        at_return: Option<ReadAtReturn>,
     ) -> Result<()> {
-        if event.is_lasting {
-            check_not_for_functions(&event.config)?;
-        }
-        let wants_return = event.config.returns || target.only_return();
-        let at_return = if wants_return { self.track(target, &mut event)? } else { None };
         let config = &mut event.config;
         let mut arguments = target.arguments(config.args.as_deref(), config.deref)?;
         let hidden = only_for_filter(target, config, &arguments, event.is_lasting)?;
@@ -207,9 +305,12 @@ impl Planner {
             if let Target::Code(point) = target { point.loop_backs() } else { Vec::new() };
         let loop_tag = (!loop_backs.is_empty()).then(|| self.take_tags(1)).transpose()?;
 
+        let call = if let Target::Call(call) = target { Some(&call.site) } else { None };
+
         // Otherwise the hits are picked after they have been filtered and paired.
         let sampling = config.sampling.take_if(|sampling| {
             at_return.is_none()
+                && call.is_none()
                 && config.filter.is_none()
                 && (loop_tag.is_none() || matches!(sampling, Sampling::Frequency(_)))
         });
@@ -226,11 +327,14 @@ impl Planner {
             at_return: at_return.as_ref(),
             needs_frame: self.tracks_calls,
             loop_tag,
+            call,
+            lacks_return: config.returns && at_return.is_none(),
             string_limit: self.string_limit,
         };
         // An inlined copy has no return, and so nothing to show if only that is wanted.
         if event.shows_entry || at_return.is_some() {
-            self.plan.sites.push(Site {
+            let sites = if call.is_some() { &mut self.last_sites } else { &mut self.plan.sites };
+            sites.push(Site {
                 program: programs::entry(&location, &wanted),
                 location,
                 meaning: Meaning::Entry(self.plan.events.len()),
@@ -242,7 +346,7 @@ impl Planner {
             for (address, condition) in loop_backs {
                 let location = Location::in_file(&point.file, address);
                 let program = programs::loop_back(&location, condition, tag);
-                self.loop_backs.push(Site {
+                self.last_sites.push(Site {
                     location,
                     program,
                     meaning: Meaning::LoopBack,
@@ -303,53 +407,6 @@ impl Planner {
         });
         self.plan.events.push(event);
         Ok(())
-    }
-
-    /// They come after all entries, since one instruction can be both. Each has one site, however
-    /// many events' calls end there.
-    fn add_exits(&mut self) {
-        let mut merged = Vec::<(Location, Exit, Vec<ReadAtReturn>)>::new();
-        let mut positions = HashMap::new();
-        for (location, exit, read) in std::mem::take(&mut self.exits) {
-            let position = match &location {
-                Location::User { file, address, .. } => {
-                    *positions.entry((Rc::as_ptr(file), *address)).or_insert(merged.len())
-                }
-                Location::Kernel { .. } => merged.len(),
-            };
-            match merged.get_mut(position) {
-                Some((_, known, reads)) => {
-                    known.owners.extend(exit.owners);
-                    reads.push(read);
-                }
-                None => merged.push((location, exit, vec![read])),
-            }
-        }
-        let file = |location: &Location| match location {
-            Location::User { file, .. } => Some(Rc::as_ptr(file)),
-            Location::Kernel { .. } => None,
-        };
-        let mut tracked = HashMap::<_, usize>::new();
-        for site in &self.plan.sites {
-            if let Meaning::Entry(event) = site.meaning
-                && let Some(call) = &self.plan.events[event].call
-            {
-                *tracked.entry((file(&site.location), call.owner)).or_default() += 1;
-            }
-        }
-        for (location, mut exit, reads) in merged {
-            exit.owners.sort();
-            exit.owners.dedup();
-            let calls_of = |owner: &FileAddress| tracked.get(&(file(&location), *owner));
-            let own_calls = exit.owners.iter().filter_map(calls_of).sum();
-            self.plan.sites.push(Site {
-                program: programs::exit(&location, &exit.kind, &reads, self.string_limit),
-                location,
-                meaning: Meaning::Exit { exit, own_calls },
-                call_graph: None,
-                sampling: None,
-            });
-        }
     }
 }
 

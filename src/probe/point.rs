@@ -21,6 +21,8 @@ pub struct CodePoint {
     pub(super) folded: Option<Option<DieId>>,
     /// Set where the probe had to move on, with whether the general registers are still the same.
     pub(super) moved: Option<bool>,
+    /// Whether a glob has matched it, and so can do without it.
+    pub(super) is_optional: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -66,13 +68,9 @@ impl CodePoint {
     /// A probe moves past vector instructions, which may change what a function was given.
     pub(super) fn still_there(&self, home: Home) -> Home {
         let is_entry = matches!(self.role, Role::Entry { .. });
-        match (self.moved, &home) {
-            (Some(false), _) => Home::Nowhere(Reason::ProbeMoved),
-            (Some(true), Home::Pieces(pieces))
-                if is_entry && pieces.iter().any(|piece| piece.operand.is_in_vector()) =>
-            {
-                Home::Nowhere(Reason::ProbeMoved)
-            }
+        match self.moved {
+            Some(false) => Home::Nowhere(Reason::ProbeMoved),
+            Some(true) if is_entry => home.without_vectors(),
             _ => home,
         }
     }
@@ -117,10 +115,9 @@ impl CodePoint {
         let binary = &self.file.binary;
         let found = prototypes::find(&self.function, binary.elf.abi, declared, deref != Some(0));
         // A program's own function called `read` need not be like the C library's.
-        let is_libc =
-            || binary.symbols().all().iter().any(|symbol| symbol.name == b"__libc_start_main");
         found.filter(|_| {
-            self.is_at_entry() && (prototypes::is_distinctive(&self.function) || is_libc())
+            self.is_at_entry()
+                && (prototypes::is_distinctive(&self.function) || self.file.is_libc())
         })
     }
 

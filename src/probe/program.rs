@@ -111,6 +111,21 @@ impl Program {
         }
     }
 
+    pub(super) fn main_file(&self) -> Candidate {
+        // The path of a program that has been deleted has a remark at its end.
+        let path = self.path.as_os_str().as_bytes();
+        let own = as_path(path.strip_suffix(b" (deleted)").unwrap_or(path));
+        let mapped = self.mapped.iter().find(|file| file.name == own);
+        mapped.cloned().unwrap_or_else(|| self.executable())
+    }
+
+    /// What lies in a folder, beside the program, or in the working directory.
+    pub(super) fn plug_ins(&self, folder: Option<&Path>) -> Vec<Candidate> {
+        let nearby = self.path.parent().into_iter().chain([Path::new(".")]);
+        let folders: Vec<_> = folder.map_or_else(|| nearby.collect(), |folder| vec![folder]);
+        folders.into_iter().flat_map(|folder| self.listing(folder)).collect()
+    }
+
     /// Breadth first, as the loader goes.
     pub(super) fn loaded(&self) -> Vec<Candidate> {
         if !self.mapped.is_empty() {

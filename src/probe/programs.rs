@@ -1,6 +1,7 @@
 //! The fetch program of each kind of site.
 
-use super::returns::ExitKind;
+use super::call_sites::CallSite;
+use super::returns::{Exit, ExitKind};
 use super::{Location, Parameter};
 use crate::arch::{self, Condition};
 use crate::fetch::values::{self, Argument, Fetcher};
@@ -9,15 +10,17 @@ use crate::model::{FileAddress, Operand, Reason};
 use crate::spec;
 
 /// The values that one event reads at its return.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ReadAtReturn {
     pub arguments: Vec<(Argument, Parameter)>,
     pub result: Option<(Argument, Parameter)>,
     /// Where the function gets the pointer to its result, if it has one.
     pub hidden_pointer: Option<arch::HiddenPointer>,
+    /// Set where another event stands for the return, to the owner that both have.
+    pub span: Option<FileAddress>,
 }
 
-pub struct EntryFetch<'a> {
+pub(super) struct EntryFetch<'a> {
     pub arguments: &'a [(Argument, Parameter)],
     pub filter: Option<&'a spec::Condition>,
     /// Set where the call is paired with its return.
@@ -26,6 +29,10 @@ pub struct EntryFetch<'a> {
     pub needs_frame: bool,
     /// That under which a loop notes that it is coming back here.
     pub loop_tag: Option<u16>,
+    /// Set where the probe is on a call into a library.
+    pub call: Option<&'a CallSite>,
+    /// Whether a return was asked for that this place does not have.
+    pub lacks_return: bool,
     pub string_limit: usize,
 }
 
@@ -34,11 +41,14 @@ fn fetcher(location: &Location) -> Fetcher {
     Fetcher::new(*address)
 }
 
-pub fn entry(location: &Location, wanted: &EntryFetch<'_>) -> Program {
+pub(super) fn entry(location: &Location, wanted: &EntryFetch<'_>) -> Program {
     let mut fetcher = fetcher(location);
+    if let Some(call) = wanted.call {
+        fetcher.scoped(|fetcher| discard_unless_made(fetcher, location, call));
+    }
     if let Some(tag) = wanted.loop_tag {
         fetcher.scoped(|fetcher| {
-            let identity = frame(fetcher, location).identity;
+            let identity = frame(fetcher, location, None).identity;
             fetcher.builder.frame(identity);
             let (mark, is_call) = (fetcher.builder.recall(tag), fetcher.builder.label());
             fetcher.builder.jump_if(Op::JumpIfUnknown, mark, 0, is_call);
@@ -52,7 +62,16 @@ pub fn entry(location: &Location, wanted: &EntryFetch<'_>) -> Program {
         fetch::discard_unless(&mut fetcher, filter, &arguments);
     }
     if wanted.needs_frame {
-        fetcher.scoped(|fetcher| report_frame(fetcher, location, wanted.at_return.is_some()));
+        let comes_back = wanted.call.and_then(|call| call.comes_back);
+        fetcher.scoped(|fetcher| {
+            report_frame(fetcher, location, comes_back, wanted.at_return.is_some())
+        });
+    }
+    if let Some(owner) = wanted.at_return.and_then(|read| read.span) {
+        fetcher.builder.frame(span_identity(owner));
+    }
+    if wanted.lacks_return {
+        fetcher.builder.value(Number::ZERO, values::NO_RETURN);
     }
     for (argument, parameter) in wanted.arguments {
         let judged =
@@ -70,6 +89,44 @@ pub fn entry(location: &Location, wanted: &EntryFetch<'_>) -> Program {
     fetcher.builder.finish()
 }
 
+fn span_identity(owner: FileAddress) -> [Number; 2] {
+    [owner.0, u64::MAX].map(Number::constant)
+}
+
+/// A jump may not be taken, and a call through a register may go elsewhere.
+fn discard_unless_made(fetcher: &mut Fetcher, location: &Location, call: &CallSite) {
+    let (made, not_made) = (fetcher.builder.label(), fetcher.builder.label());
+    if let Some((target, likelier)) = &call.computed {
+        let target = fetcher.evaluate(target);
+        let slots = likelier.iter().map(|slot| (*slot, not_made)).chain([(call.slot, made)]);
+        for (slot, label) in slots {
+            fetcher.scoped(|fetcher| {
+                let function =
+                    fetcher.evaluate(&Operand::Static(slot).load(location.abi().word_size()));
+                fetcher.builder.jump_if(Op::JumpIfEqual, target, function, label);
+            });
+        }
+    } else if let Some(condition) = call.condition {
+        jump_if_taken(fetcher, condition, made);
+    } else {
+        return;
+    }
+    fetcher.builder.place(not_made);
+    fetcher.builder.discard();
+    fetcher.builder.place(made);
+}
+
+/// A jump can lead to the instruction after a call too, but it leaves no return address behind.
+fn discard_unless_returned(fetcher: &mut Fetcher, location: &Location, comes_back: FileAddress) {
+    let mask = arch::without_signature(u64::MAX);
+    let spent = fetcher.evaluate(&arch::spent_return_address(location.abi()).masked(mask));
+    let (expected, fine) =
+        (fetcher.evaluate(&Operand::Static(comes_back)), fetcher.builder.label());
+    fetcher.builder.jump_if(Op::JumpIfEqual, spent, expected, fine);
+    fetcher.builder.discard();
+    fetcher.builder.place(fine);
+}
+
 /// For a jump back to a function's entry. It reports nothing.
 pub fn loop_back(location: &Location, condition: Option<Condition>, tag: u16) -> Program {
     let mut fetcher = fetcher(location);
@@ -79,7 +136,7 @@ pub fn loop_back(location: &Location, condition: Option<Condition>, tag: u16) ->
         fetcher.builder.discard();
     }
     fetcher.builder.place(taken);
-    let identity = frame(&mut fetcher, location).identity;
+    let identity = frame(&mut fetcher, location, None).identity;
     fetcher.builder.frame(identity);
     fetcher.builder.keep(Number::ZERO, tag);
     fetcher.builder.discard();
@@ -89,7 +146,7 @@ pub fn loop_back(location: &Location, condition: Option<Condition>, tag: u16) ->
 /// `events` are those whose calls can end there.
 pub fn exit(
     location: &Location,
-    kind: &ExitKind,
+    Exit { kind, owners }: &Exit,
     events: &[ReadAtReturn],
     string_limit: usize,
 ) -> Program {
@@ -116,8 +173,21 @@ pub fn exit(
         fetcher.builder.discard();
         fetcher.builder.place(leaves);
     }
-    fetcher.scoped(|fetcher| report_frame(fetcher, location, true));
-    if matches!(kind, ExitKind::Return) {
+    let comes_back = match *kind {
+        ExitKind::SpanEnd => {
+            fetcher.builder.frame(span_identity(owners[0]));
+            return fetcher.builder.finish();
+        }
+        ExitKind::AfterCall { comes_back, is_landing } => {
+            if !is_landing {
+                fetcher.scoped(|fetcher| discard_unless_returned(fetcher, location, comes_back));
+            }
+            Some(comes_back)
+        }
+        _ => None,
+    };
+    fetcher.scoped(|fetcher| report_frame(fetcher, location, comes_back, true));
+    if !matches!(kind, ExitKind::TailCall { .. }) {
         let is_text = |event: &ReadAtReturn| {
             matches!(
                 &event.result,
@@ -177,8 +247,13 @@ struct Frame {
     identity: [Number; 2],
 }
 
-fn report_frame(fetcher: &mut Fetcher, location: &Location, is_paired: bool) {
-    let Frame { position, goroutine, identity } = frame(fetcher, location);
+fn report_frame(
+    fetcher: &mut Fetcher,
+    location: &Location,
+    comes_back: Option<FileAddress>,
+    is_paired: bool,
+) {
+    let Frame { position, goroutine, identity } = frame(fetcher, location, comes_back);
     goroutine.into_iter().for_each(|goroutine| fetcher.builder.value(goroutine, values::GOROUTINE));
     fetcher.builder.value(position, values::POSITION);
     fetcher.builder.value(identity[1], values::RETURN_ADDRESS);
@@ -187,15 +262,18 @@ fn report_frame(fetcher: &mut Fetcher, location: &Location, is_paired: bool) {
     }
 }
 
-fn frame(fetcher: &mut Fetcher, location: &Location) -> Frame {
+/// `comes_back` is the return address, for a probe in the caller.
+fn frame(fetcher: &mut Fetcher, location: &Location, comes_back: Option<FileAddress>) -> Frame {
     let (abi, mut position) = (location.abi(), fetcher.evaluate(&arch::STACK_POINTER));
-    if location.is_on_return() {
-        // By then the return address has been popped.
+    if location.is_on_return() || comes_back.is_some() {
+        // The return address is not on the stack there.
         position = position.plus((arch::pushed_by_call(abi) as u64).wrapping_neg());
     }
     // A kretprobe replaces the return address.
     let return_address = if location.is_in_kernel() {
         Number::ZERO
+    } else if let Some(address) = comes_back {
+        fetcher.evaluate(&Operand::Static(address))
     } else {
         let signed = fetcher.evaluate(&arch::return_address(abi));
         fetcher.builder.compute(

@@ -2,132 +2,17 @@
 //!
 //! They need no debug info, and say what that cannot: which pointer is a buffer, and how long.
 
+use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use super::Argument;
+use super::prototype_table::PROTOTYPES;
 use crate::abi::{self, Direction};
 use crate::arch;
-use crate::fetch::Type;
 use crate::fetch::values::Length;
-use crate::model::{Abi, Arithmetic, Operand};
-
-/// Names, parameters and result. `i` is an int, `u` an unsigned one, `l` a long, `z` a size, `p`
-/// a pointer and `s` a string; `v` is no result.
-///
-/// `b2` is a buffer whose length is at position 2, and `b12` one whose length is the product of two.
-/// `r` is one that the call fills as far as its result says, `r1` that times position 1, and `R3` one
-/// whose length it stores through position 3. `openat.2` is like that argument of the system call.
-const PROTOTYPES: &[(&str, &str, char)] = &[
-    ("malloc valloc", "z:size", 'p'),
-    ("calloc", "z:nmemb z:size", 'p'),
-    ("realloc", "p:ptr z:size", 'p'),
-    ("reallocarray", "p:ptr z:nmemb z:size", 'p'),
-    ("aligned_alloc memalign", "z:alignment z:size", 'p'),
-    ("posix_memalign", "p:memptr z:alignment z:size", 'i'),
-    ("free", "p:ptr", 'v'),
-    ("memcpy memmove mempcpy", "p:dest b2:src z:n", 'p'),
-    ("memset", "p:s i:c z:n", 'p'),
-    ("memcmp bcmp", "b2:s1 b2:s2 z:n", 'i'),
-    ("memchr memrchr", "p:s i:c z:n", 'p'),
-    ("strlen", "s:s", 'z'),
-    ("strnlen", "s:s z:maxlen", 'z'),
-    ("strcmp strcasecmp strcoll", "s:s1 s:s2", 'i'),
-    ("strncmp strncasecmp", "s:s1 s:s2 z:n", 'i'),
-    ("strcpy stpcpy strcat", "p:dest s:src", 'p'),
-    ("strncpy stpncpy strncat", "p:dest s:src z:n", 'p'),
-    ("strdup", "s:s", 's'),
-    ("strndup", "s:s z:n", 's'),
-    ("strchr strrchr strchrnul", "s:s i:c", 's'),
-    ("strstr strcasestr", "s:haystack s:needle", 's'),
-    ("strspn strcspn", "s:s s:set", 'z'),
-    ("strtok", "s:str s:delim", 's'),
-    ("strerror", "i:errnum", 's'),
-    ("atoi", "s:nptr", 'i'),
-    ("atol", "s:nptr", 'l'),
-    ("strtol", "s:nptr p:endptr i:base", 'l'),
-    ("strtoul", "s:nptr p:endptr i:base", 'z'),
-    ("getenv secure_getenv", "s:name", 's'),
-    ("setenv", "s:name s:value i:overwrite", 'i'),
-    ("unsetenv", "s:name", 'i'),
-    ("setlocale", "i:category s:locale", 's'),
-    ("puts", "s:s", 'i'),
-    ("perror", "s:s", 'v'),
-    ("printf", "s:format", 'i'),
-    ("fprintf", "p:stream s:format", 'i'),
-    ("sprintf", "p:str s:format", 'i'),
-    ("snprintf", "p:str z:size s:format", 'i'),
-    ("sscanf", "s:str s:format", 'i'),
-    ("syslog", "i:priority s:format", 'v'),
-    ("fopen fopen64", "s:path s:mode", 'p'),
-    ("popen", "s:command s:type", 'p'),
-    ("fdopen", "i:fd s:mode", 'p'),
-    ("fclose pclose fflush", "p:stream", 'i'),
-    ("fread fread_unlocked", "r1:ptr z:size z:nmemb p:stream", 'z'),
-    ("fwrite fwrite_unlocked", "b12:ptr z:size z:nmemb p:stream", 'z'),
-    ("fgets", "p:s i:size p:stream", 's'),
-    ("fputs", "s:s p:stream", 'i'),
-    ("open open64", "s:path openat.2:flags", 'i'),
-    ("openat openat64", "openat.0:dirfd s:path openat.2:flags", 'i'),
-    ("close fsync dup isatty", "i:fd", 'i'),
-    ("read", "i:fd r:buf z:count", 'l'),
-    ("write", "i:fd b2:buf z:count", 'l'),
-    ("readlink", "s:path r:buf z:bufsiz", 'l'),
-    ("getrandom", "r:buf z:size getrandom.2:flags", 'l'),
-    ("pipe", "pipe2.0:fds", 'i'),
-    ("pipe2", "pipe2.0:fds pipe2.1:flags", 'i'),
-    ("nanosleep", "nanosleep.0:req p:rem", 'i'),
-    ("clock_gettime", "clock_gettime.0:clockid clock_gettime.1:tp", 'i'),
-    ("uname", "uname.0:buf", 'i'),
-    ("access", "s:path access.1:mode", 'i'),
-    ("stat stat64 lstat lstat64", "s:path fstat.1:statbuf", 'i'),
-    ("fstat fstat64", "i:fd fstat.1:statbuf", 'i'),
-    ("unlink rmdir chdir remove", "s:path", 'i'),
-    ("mkdir chmod", "s:path mkdirat.2:mode", 'i'),
-    ("rename", "s:oldpath s:newpath", 'i'),
-    ("realpath", "s:path p:resolved_path", 's'),
-    ("opendir", "s:name", 'p'),
-    ("mmap", "p:addr z:length mprotect.2:prot mmap.3:flags i:fd l:offset", 'p'),
-    ("mprotect", "p:addr z:length mprotect.2:prot", 'i'),
-    ("munmap", "p:addr z:length", 'i'),
-    ("socket", "socket.0:domain socket.1:type i:protocol", 'i'),
-    ("connect bind", "i:sockfd connect.1:addr u:addrlen", 'i'),
-    ("send", "i:sockfd b2:buf z:len sendto.3:flags", 'l'),
-    ("recv", "i:sockfd r:buf z:len sendto.3:flags", 'l'),
-    ("sendto", "i:sockfd b2:buf z:len sendto.3:flags connect.1:dest_addr u:addrlen", 'l'),
-    ("recvfrom", "i:sockfd r:buf z:len sendto.3:flags p:src_addr p:addrlen", 'l'),
-    ("poll", "p:fds z:nfds i:timeout", 'i'),
-    ("inet_pton", "i:af s:src p:dst", 'i'),
-    ("inet_ntop", "i:af p:src p:dst u:size", 's'),
-    ("getaddrinfo", "s:node s:service p:hints p:res", 'i'),
-    ("gethostbyname getpwnam getgrnam", "s:name", 'p'),
-    ("getpwuid", "u:uid", 'p'),
-    ("dlopen", "s:filename i:flags", 'p'),
-    ("dlsym", "p:handle s:symbol", 'p'),
-    ("dlclose", "p:handle", 'i'),
-    ("pthread_create", "p:thread p:attr p:start_routine p:arg", 'i'),
-    ("pthread_join", "p:thread p:retval", 'i'),
-    ("pthread_mutex_lock pthread_mutex_trylock pthread_mutex_unlock", "p:mutex", 'i'),
-    ("pthread_cond_wait", "p:cond p:mutex", 'i'),
-    ("pthread_cond_signal pthread_cond_broadcast", "p:cond", 'i'),
-    ("fork vfork getpid getppid rand", "", 'i'),
-    ("execve", "s:path p:argv p:envp", 'i'),
-    ("execv execvp", "s:path p:argv", 'i'),
-    ("system", "s:command", 'i'),
-    ("waitpid", "i:pid p:wstatus i:options", 'i'),
-    ("kill", "i:pid kill.1:sig", 'i'),
-    ("raise", "kill.1:sig", 'i'),
-    ("exit _exit", "i:status", 'v'),
-    ("sleep", "u:seconds", 'u'),
-    ("usleep", "u:usec", 'i'),
-    ("qsort", "p:base z:nmemb z:size p:compar", 'v'),
-    ("SSL_read SSL_peek", "p:ssl r:buf i:num", 'i'),
-    ("SSL_read_ex SSL_peek_ex", "p:ssl R3:buf z:num p:readbytes", 'i'),
-    ("SSL_write", "p:ssl b2:buf i:num", 'i'),
-    ("SSL_write_ex SSL_write_early_data", "p:ssl b2:buf z:num p:written", 'i'),
-    ("SSL_write_ex2", "p:ssl b2:buf z:num z:flags p:written", 'i'),
-    ("gnutls_record_recv", "p:session r:data z:data_size", 'l'),
-    ("gnutls_record_send", "p:session b2:data z:data_size", 'l'),
-];
+use crate::fetch::{Type, formatted};
+use crate::model::{Abi, Arithmetic, Operand, Piece, Reason};
 
 pub struct Prototype {
     pub parameters: Vec<Argument>,
@@ -148,15 +33,39 @@ fn plain(letter: char, word: usize) -> Option<Type> {
         'l' => Some(Type::Signed(word)),
         'z' => Some(Type::Unsigned(word)),
         'p' => Some(Type::Pointer(word)),
-        's' => Some(Type::Text(word)),
+        'x' => Some(Type::Hex(word)),
+        // 32-bit code returns these in two registers.
+        'q' | 'Q' if word < 8 => Some(Type::Unknown(Reason::Convention)),
+        'q' => Some(Type::Signed(8)),
+        'Q' => Some(Type::Unsigned(8)),
+        's' | 'f' => Some(Type::Text(word)),
         _ => None,
     }
 }
 
+/// The parameters and the result.
+fn row(function: &str) -> Option<(&'static str, char)> {
+    static ROWS: LazyLock<HashMap<&str, (&str, char)>> = LazyLock::new(|| {
+        let rows = |&(names, listed, result): &(&'static str, _, _)| {
+            names.split(' ').map(move |name| (name, (listed, result)))
+        };
+        PROTOTYPES.iter().flat_map(rows).collect()
+    });
+    ROWS.get(function).copied()
+}
+
+/// What follows the format of a function like printf. In 32-bit code, floats lie among the words.
+pub fn formatted(function: &str, abi: Abi) -> Option<Argument> {
+    let mut listed = row(function).filter(|_| abi == Abi::Native)?.0.split(' ');
+    let position = listed.position(|parameter| parameter.starts_with("f:"))?;
+    let word = |index| Piece { offset: 0, size: 8, operand: arch::argument(abi, position + index) };
+    let format = Argument::new("...".into(), word(0).operand, Type::Formatted);
+    Some(Argument { pieces: (1..=formatted::MOST_WORDS).map(word).collect(), ..format })
+}
+
 /// `declared` are the parameters that debug info has, whose names and plain types are kept.
 pub fn find(function: &str, abi: Abi, declared: &[Argument], follows: bool) -> Option<Prototype> {
-    let (_, listed, result) =
-        PROTOTYPES.iter().find(|(names, ..)| names.split(' ').any(|name| name == function))?;
+    let (listed, result) = row(function)?;
     let listed: Vec<_> =
         listed.split_whitespace().filter_map(|text| text.split_once(':')).collect();
     if !declared.is_empty() && declared.len() != listed.len() {
@@ -164,7 +73,7 @@ pub fn find(function: &str, abi: Abi, declared: &[Argument], follows: bool) -> O
     }
     let (word, codes) = (abi.word_size(), Vec::from_iter(listed.iter().map(|(code, _)| *code)));
     let mut found =
-        Prototype { parameters: Vec::new(), outputs: Vec::new(), result: plain(*result, word) };
+        Prototype { parameters: Vec::new(), outputs: Vec::new(), result: plain(result, word) };
     for (position, (code, name)) in listed.iter().enumerate() {
         let kind =
             code.parse().ok().and_then(|letter| plain(letter, word)).unwrap_or(Type::Pointer(word));

@@ -3,11 +3,12 @@
 //! The kernel's return probes swap the return address on the stack, which aborts a C++ exception,
 //! crashes Go and breaks stacks. Probes on the function's own last instructions do none of that.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 
+use super::library::ProbeFile;
 use crate::arch::{self, Condition, JumpTarget};
 use crate::binary::Binary;
 use crate::model::{FileAddress, Operand};
@@ -25,6 +26,14 @@ pub struct Exit {
 #[derive(Clone)]
 pub enum ExitKind {
     Return,
+    /// The instruction that a call returns to, or one soon after it.
+    AfterCall {
+        comes_back: FileAddress,
+        /// `longjmp` comes there too, and ends the calls that are in progress.
+        is_landing: bool,
+    },
+    /// The event that `until=` names.
+    SpanEnd,
     TailCall {
         /// Whether the returns of the function called have probes too.
         followed: bool,
@@ -35,11 +44,12 @@ pub enum ExitKind {
 }
 
 /// Each instruction by which the function at `start`, or one that it ends by jumping to, leaves.
-pub(super) fn exits(binary: &Binary, start: FileAddress) -> Result<Vec<(FileAddress, Exit)>> {
+pub(super) fn exits(file: &ProbeFile, start: FileAddress) -> Result<Vec<(FileAddress, Exit)>> {
+    let binary = &file.binary;
     let (mut found, mut functions, mut next) = (Vec::new(), vec![start], 0);
     while let Some(&owner) = functions.get(next) {
         next += 1;
-        let mut parts: Vec<_> = [owner].into_iter().chain(cold_parts(binary, owner)).collect();
+        let mut parts: Vec<_> = [owner].into_iter().chain(cold_parts(file, owner)).collect();
         let (mut ranges, mut seen, mut ways) = (Vec::new(), HashSet::new(), Vec::new());
         while let Some(part) = parts.pop() {
             let code = binary
@@ -93,19 +103,22 @@ pub(super) fn exits(binary: &Binary, start: FileAddress) -> Result<Vec<(FileAddr
     Ok(found)
 }
 
+/// By the name of their function.
+pub(super) type ColdParts = HashMap<Vec<u8>, Vec<FileAddress>>;
+
 /// A catch block there is reached by no jump, and may return.
-fn cold_parts(binary: &Binary, function: FileAddress) -> Vec<FileAddress> {
-    let symbols = binary.symbols().all();
-    let names: Vec<_> = symbols[symbols.partition_point(|symbol| symbol.address < function)..]
-        .iter()
-        .take_while(|symbol| symbol.address == function)
-        .collect();
-    let is_its_own = |name: &[u8]| {
-        names
-            .iter()
-            .any(|own| name.strip_prefix(own.name).is_some_and(|rest| rest.starts_with(b".cold")))
-    };
-    symbols.iter().filter(|symbol| is_its_own(symbol.name)).map(|symbol| symbol.address).collect()
+fn cold_parts(file: &ProbeFile, function: FileAddress) -> Vec<FileAddress> {
+    let symbols = file.binary.symbols();
+    let all = file.cold_parts.get_or_init(|| {
+        let mut all = ColdParts::new();
+        for symbol in symbols.all() {
+            if let Some(end) = symbol.name.windows(5).position(|part| part == b".cold") {
+                all.entry(symbol.name[..end].into()).or_default().push(symbol.address);
+            }
+        }
+        all
+    });
+    symbols.at(function).iter().filter_map(|own| all.get(own.name)).flatten().copied().collect()
 }
 
 fn is_entry(binary: &Binary, address: FileAddress) -> bool {

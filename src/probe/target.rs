@@ -6,6 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use super::Argument;
 use super::kernel::{self, KernelPoint};
+use super::left_out::LeftOut;
+use super::libcall::{self, LibraryCall};
 use super::library::{Files, ProbeFile};
 use super::point::CodePoint;
 use super::replacement::LastingPoint;
@@ -15,7 +17,7 @@ use crate::model::{Abi, FileAddress};
 use crate::os::tracefs::{Format, Tracefs};
 use crate::spec::{Counter, EventSpec, FileRef, Selector, Terms};
 
-pub const MOST_PLACES: usize = 4096;
+pub const MOST_PLACES: usize = 100_000;
 
 pub struct Wanted {
     /// As it is shown, unless a term renames it.
@@ -26,6 +28,7 @@ pub struct Wanted {
 
 pub enum Target {
     Code(CodePoint),
+    Call(LibraryCall),
     Marker(Rc<ProbeFile>, Marker),
     Kernel(KernelPoint),
     /// A tracepoint, or a probe that someone has defined.
@@ -53,6 +56,10 @@ impl Target {
                 point.is_inlined().then(|| point.function.clone()),
                 point.only_return,
             ),
+            Self::Call(call) => {
+                let name = Some(format!("libcall:{}", call.callee.name));
+                Identity::User(Rc::as_ptr(&call.file), call.site.address, name, false)
+            }
             Self::Marker(file, marker) => {
                 Identity::User(Rc::as_ptr(file), marker.address, Some(marker.event_name()), false)
             }
@@ -67,6 +74,7 @@ impl Target {
     pub fn location(&self) -> Option<Location> {
         match self {
             Self::Code(point) => Some(Location::in_file(&point.file, point.address)),
+            Self::Call(call) => Some(Location::in_file(&call.file, call.site.address)),
             Self::Marker(file, marker) => Some(Location::User {
                 file: file.clone(),
                 address: marker.address,
@@ -82,6 +90,7 @@ impl Target {
     pub fn function(&self) -> Option<&str> {
         match self {
             Self::Code(point) => Some(&point.function),
+            Self::Call(call) => Some(&call.callee.name),
             Self::Kernel(point) => Some(&point.function),
             Self::Lasting(point) => point.function.as_deref(),
             _ => None,
@@ -99,6 +108,7 @@ impl Target {
     fn context(&self, deref: Option<u8>) -> notation::Context<'_> {
         match self {
             Self::Code(point) => point.context(deref),
+            Self::Call(call) => call.context(deref),
             Self::Marker(file, marker) => notation::Context {
                 parameters: marker::arguments(&file.binary, marker),
                 binary: Some(&file.binary),
@@ -116,7 +126,14 @@ impl Target {
     /// Those that `asked` names, or else those that it is known to have.
     pub fn arguments(&self, asked: Option<&str>, deref: Option<u8>) -> Result<Vec<Argument>> {
         let context = self.context(deref);
-        asked.map_or(Ok(context.parameters.clone()), |text| notation::parse(text, &context))
+        let found =
+            asked.map_or(Ok(context.parameters.clone()), |text| notation::parse(text, &context));
+        found.map(|found| self.at_probe(found))
+    }
+
+    fn at_probe(&self, arguments: Vec<Argument>) -> Vec<Argument> {
+        let Self::Call(call) = self else { return arguments };
+        arguments.into_iter().map(|argument| call.before_call(argument)).collect()
     }
 
     /// What `after=` names.
@@ -126,7 +143,8 @@ impl Target {
         deref: Option<u8>,
         has_result: bool,
     ) -> Result<Vec<Argument>> {
-        notation::parse(asked, &notation::Context { has_result, ..self.context(deref) })
+        let context = notation::Context { has_result, ..self.context(deref) };
+        notation::parse(asked, &context).map(|found| self.at_probe(found))
     }
 }
 
@@ -154,9 +172,28 @@ pub(super) fn find_defined(spec: &EventSpec) -> Result<Option<Vec<Wanted>>> {
 }
 
 pub fn find(spec: &EventSpec, files: &mut Files<'_>) -> Result<Vec<Wanted>> {
+    let mut left_out = LeftOut::default();
+    find_noting(spec, files, &mut left_out).inspect(|_| left_out.report())
+}
+
+pub(super) fn find_noting(
+    spec: &EventSpec,
+    files: &mut Files<'_>,
+    left_out: &mut LeftOut,
+) -> Result<Vec<Wanted>> {
+    let (mut terms, is_call) =
+        (spec.terms.clone(), matches!(spec.selector, Selector::LibraryCall { .. }));
+    if terms.from.is_some() && !is_call {
+        return Err(spec.span.error("from is only for libcall events"));
+    }
+    terms.returns |= is_call;
     let found = match &spec.selector {
+        Selector::LibraryCall { function } => {
+            libcall::find(files, function, terms.from.as_deref(), left_out)
+                .with_context(|| format!("cannot trace calls to {function}"))?
+        }
         Selector::Calls { .. } | Selector::Signals { .. } => Vec::new(),
-        Selector::Function { file, function } => function::find(files, file, function)
+        Selector::Function { file, function } => function::find(files, file, function, left_out)
             .with_context(|| format!("cannot probe {function}"))?,
         Selector::Kernel { function, .. } => {
             kernel::functions(function).with_context(|| format!("cannot probe {function}"))?
@@ -170,13 +207,15 @@ pub fn find(spec: &EventSpec, files: &mut Files<'_>) -> Result<Vec<Wanted>> {
     check_count(found.len()).with_context(|| format!("cannot probe {}", spec.span.as_str()))?;
     Ok(found
         .into_iter()
-        .map(|(name, target)| Wanted { name, target, terms: spec.terms.clone() })
+        .map(|(name, target)| Wanted { name, target, terms: terms.clone() })
         .collect())
 }
 
 pub(super) fn check_count(places: usize) -> Result<()> {
     if places > MOST_PLACES {
-        bail!("that is {places} places, and the limit is {MOST_PLACES}");
+        bail!(
+            "that is {places} places, and the limit is {MOST_PLACES}; narrow the glob, or leave some out with !"
+        );
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! From a recording's header to the events that it holds, as if they had just been planned.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
@@ -106,6 +106,11 @@ impl Catalog {
         let formats: HashMap<_, _> =
             formats.into_iter().map(|(group, found)| (found.id, (group, Rc::new(found)))).collect();
         let titles = input.header.names().unwrap_or_default();
+        let is_return = |found: &&Channel| {
+            matches!(found.content(), notes::Content::Return | notes::Content::LoneReturn)
+        };
+        let returning: HashSet<_> =
+            self.channels.iter().filter(is_return).map(|found| &found.name).collect();
         for (index, attr) in self.attrs.iter().enumerate() {
             let channel = self.channels.get(index);
             let (name, feed) = if attr.kind == perf::PERF_TYPE_TRACEPOINT {
@@ -138,6 +143,7 @@ impl Catalog {
             let mut event = ProbeEvent::new(name, class, EventConfig::default());
             if let Some(channel) = channel {
                 describe_values(&mut event, channel, self.version, types);
+                event.call.take_if(|_| !returning.contains(name));
             }
             self.plan.events.push(event);
             let is_copied = attr.layout.has(perf::PERF_SAMPLE_REGS_USER)
@@ -182,8 +188,7 @@ fn describe_values(event: &mut ProbeEvent, channel: &Channel, version: u32, type
     let tag = channel.result_tag.map_or(RESULT, |tag| tag as u16);
     let result =
         channel.result.map(|place| Parameter { name: String::new(), kind: kind(place), tag });
-    event.call =
-        Some(TrackedCall { owner: FileAddress(0), result, after: parameters(&channel.after) });
+    event.call = Some(TrackedCall::new(FileAddress(0), result, parameters(&channel.after)));
 }
 
 fn counter(attr: &Attr) -> (String, Counter) {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::Sink;
-use crate::model::{Record, Timestamp};
+use crate::model::{Event, Record, Timestamp};
 use crate::output::Output;
 use crate::timeline::{Filter, Timeline};
 
@@ -18,8 +18,12 @@ pub struct Display<'a> {
     pub destination: String,
 }
 
-fn show(filter: &mut Filter, output: &RefCell<Output>) -> impl FnMut(crate::model::Event) {
-    |event| filter.apply(event).iter().for_each(|event| output.borrow_mut().push(event))
+fn write(output: &RefCell<Output>) -> impl FnMut(Event) {
+    |event| output.borrow_mut().push(&event)
+}
+
+fn show(filter: &mut Filter, output: &RefCell<Output>) -> impl FnMut(Event) {
+    |event| filter.push(event, &mut write(output))
 }
 
 impl Sink for Display<'_> {
@@ -29,8 +33,9 @@ impl Sink for Display<'_> {
 
     fn advance(&mut self, now: Timestamp) -> bool {
         self.timeline.advance(now, &mut show(&mut self.filter, &self.output));
+        self.filter.advance(now, &mut write(&self.output));
         let mut output = self.output.borrow_mut();
-        output.flush();
+        output.advance(now);
         !output.has_failed() && !self.filter.is_exhausted()
     }
 
@@ -39,6 +44,7 @@ impl Sink for Display<'_> {
             .finish(&mut show(&mut self.filter, &self.output))
             .iter()
             .for_each(crate::error::note);
+        self.filter.finish(&mut write(&self.output));
         let written = self.output.borrow_mut().finish();
         end_capture();
         let failed =

@@ -69,7 +69,9 @@ fn needs(args: &TraceArgs, specs: &[EventSpec]) -> Needs {
     };
     for spec in specs {
         match spec.selector {
-            Selector::Function { .. } | Selector::Marker { .. } => needs.uprobes = true,
+            Selector::Function { .. } | Selector::LibraryCall { .. } | Selector::Marker { .. } => {
+                needs.uprobes = true
+            }
             Selector::Kernel { may_be_defined: false, .. } => needs.kprobes = true,
             Selector::Kernel { .. } => needs.kernel_names = true,
             Selector::Tracepoint { .. } => needs.tracepoints = true,

@@ -105,7 +105,7 @@ pub fn replay(
     mut catalog: Catalog,
     (args, only): (&mut TraceArgs, &ReplayArgs),
     wanted: &Wanted,
-    mut show: impl FnMut(Option<&Event>) -> bool,
+    show: impl FnMut(Option<&Event>) -> bool,
 ) -> (Vec<String>, Result<()>) {
     let selection = match select(&mut catalog, args, only, wanted) {
         Ok(selection) => selection,
@@ -142,16 +142,15 @@ pub fn replay(
     let (mut timeline, mut filter) = (Timeline::new(&settings), Filter::new(criteria));
     let progress = Progress::new(&input, wanted.progress);
     let mut reader = Reader::new(input, &catalog, !wanted.only_counts);
-    let mut emit = |event: Option<Event>| {
-        let shown = event.map(|event| {
-            Some(event).filter(|event| only.admits(event)).and_then(|event| filter.apply(event))
-        });
-        shown.as_ref().is_some_and(Option::is_none)
-            || (show(shown.flatten().as_ref()) && !filter.is_exhausted())
+    let show = std::cell::RefCell::new(show);
+    let push = |event: Event, filter: &mut Filter| {
+        if only.admits(&event) {
+            filter.push(event, &mut |event| _ = show.borrow_mut()(Some(&event)));
+        }
     };
     let has_calls = selection.follows_threads;
     let read = loop {
-        let mut emit_one = |event| _ = emit(Some(event));
+        let mut emit_one = |event| push(event, &mut filter);
         let more = reader.advance(|record| {
             if has_calls {
                 timeline.advance(record.time, &mut emit_one);
@@ -160,12 +159,13 @@ pub fn replay(
         });
         progress.reach(reader.offset());
         match more {
-            Ok(true) if emit(None) => {}
+            Ok(true) if show.borrow_mut()(None) && !filter.is_exhausted() => {}
             Ok(true) => return (Vec::new(), Ok(())),
             more => break more,
         }
     };
-    let mut warnings = timeline.finish(&mut |event| _ = emit(Some(event)));
+    let mut warnings = timeline.finish(&mut |event| push(event, &mut filter));
+    filter.finish(&mut |event| _ = show.borrow_mut()(Some(&event)));
     warnings.extend(reader.warnings().into_iter().filter(|_| read.is_ok()));
     (warnings, read.map(drop))
 }

@@ -171,6 +171,7 @@ impl Selection {
         Criteria {
             statuses: args.statuses(),
             least_duration: args.show.duration,
+            most_levels: args.show.max_depth.map(|levels| levels as usize),
             least_frames: args.show.min_stack.unwrap_or(0),
             not_before: args.delay.map_or(Timestamp(0), |delay| Timestamp(start.0 + delay)),
             switch_on,

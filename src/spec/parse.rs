@@ -15,6 +15,8 @@ pub struct EventSpec {
     pub terms: Terms,
     /// The event as typed, without its terms.
     pub span: Span,
+    /// Set for functions that are to be left out of what the other events match.
+    pub is_exclusion: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +32,10 @@ pub enum Selector {
     },
     Function {
         file: FileRef,
+        function: String,
+    },
+    /// The calls that a file makes to a function of another.
+    LibraryCall {
         function: String,
     },
     /// `probe:NAME` can also be a probe that someone has defined.
@@ -49,6 +55,16 @@ pub enum Selector {
     Counter(Counter),
 }
 
+impl Selector {
+    /// The name or glob, for the functions of a program or a library.
+    pub fn function_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Function { function, .. } | Self::LibraryCall { function } => Some(function),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FileRef {
     /// What follows `probe_`.
@@ -64,9 +80,10 @@ pub fn parse(text: &str) -> Result<Vec<EventSpec>> {
     let mut negated = false;
     let mut specs = Vec::new();
     loop {
-        negated |= cursor.accept("!") || cursor.accept("\\!");
+        let has_mark = cursor.accept("!") || cursor.accept("\\!");
+        negated |= has_mark;
         let start = cursor.here();
-        let selector = match parse_selector(&mut cursor, negated)? {
+        let mut selector = match parse_selector(&mut cursor, negated)? {
             Selector::Calls { pattern, negated } if signals => {
                 Selector::Signals { pattern, negated }
             }
@@ -74,7 +91,12 @@ pub fn parse(text: &str) -> Result<Vec<EventSpec>> {
         };
         let span = cursor.since(&start);
         let terms = if cursor.accept("/") { terms::parse(&mut cursor)? } else { Terms::default() };
-        specs.push(EventSpec { selector, terms, span });
+        let is_exclusion = selector.function_mut().is_some_and(|name| {
+            let rest =
+                name.trim_start_matches('\\').strip_prefix('!').map(|rest| rest.trim().into());
+            rest.map(|rest| *name = rest).is_some() || has_mark
+        });
+        specs.push(EventSpec { selector, terms, span, is_exclusion });
         if cursor.is_done() {
             return Ok(specs);
         }
@@ -135,6 +157,7 @@ fn parse_selector(cursor: &mut Cursor, negated: bool) -> Result<Selector> {
             file: FileRef::Path(part(cursor, "a path")?.into()),
             function: name(cursor)?,
         },
+        ("libcall", ..) => Selector::LibraryCall { function: name(cursor)? },
         ("usdt", ..) => Selector::Marker {
             file: Some(part(cursor, "a path")?.into()),
             provider: part(cursor, "a provider")?,

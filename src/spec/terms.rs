@@ -46,6 +46,10 @@ pub struct Terms {
     pub after: Option<String>,
     pub deref: Option<u8>,
     pub filter: Option<Condition>,
+    /// A glob for the files whose library calls are meant.
+    pub from: Option<String>,
+    /// The event that stands for this one's return.
+    pub until: Option<String>,
 }
 
 impl Terms {
@@ -63,6 +67,8 @@ impl Terms {
             after: self.after.clone().or_else(|| weaker.after.clone()),
             deref: self.deref.or(weaker.deref),
             filter: self.filter.clone().or_else(|| weaker.filter.clone()),
+            from: self.from.clone().or_else(|| weaker.from.clone()),
+            until: self.until.clone().or_else(|| weaker.until.clone()),
         }
     }
 }
@@ -96,6 +102,10 @@ const TERMS: &[(&str, &str, Setter)] = &[
     ("after", "\"buf:bytes[$retval]\"", |terms, text| {
         (terms.after, terms.returns) = (Some(text.into()), true);
         Ok(())
+    }),
+    ("from", "libssl*", |terms, text| parse_name(text).map(|glob| terms.from = Some(glob))),
+    ("until", "sdt_python:gc__done", |terms, text| {
+        parse_name(text).map(|event| (terms.until, terms.returns) = (Some(event), true))
     }),
     ("deref", "2", |terms, text| parse_deref(text).map(|depth| terms.deref = Some(depth))),
     ("filter", "\"n > 10\"", |terms, text| {

@@ -2,14 +2,18 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::self_time::SelfTime;
+use super::slow_calls::SlowCalls;
 use super::unknowns::Explained;
-use crate::model::{Ending, Event, Kind, Outcome, Statuses, Timestamp};
+use crate::model::{Ending, Event, Kind, Outcome, Statuses, Timestamp, Timing};
 
 #[derive(Default)]
 pub struct Criteria {
     pub statuses: Option<Statuses>,
     pub least_duration: Option<u64>,
     pub least_frames: usize,
+    /// How many levels of calls are shown.
+    pub most_levels: Option<usize>,
     pub not_before: Timestamp,
     pub switch_on: Option<String>,
     pub switch_off: Option<String>,
@@ -46,6 +50,8 @@ pub struct Filter {
     criteria: Criteria,
     is_on: bool,
     explained: Explained,
+    self_time: SelfTime,
+    slow_calls: Option<SlowCalls>,
     /// How often each sampled call has been made.
     made: FxHashMap<String, u64>,
     /// For each event with a limit, the thread and depth of its shown calls that are in progress.
@@ -56,6 +62,8 @@ impl Filter {
     pub fn new(criteria: Criteria) -> Self {
         Self {
             is_on: criteria.switch_on.is_none(),
+            self_time: SelfTime::default(),
+            slow_calls: criteria.least_duration.map(SlowCalls::new),
             criteria,
             explained: Explained::default(),
             made: FxHashMap::default(),
@@ -77,13 +85,40 @@ impl Filter {
         self.criteria.most_calls == Some(0)
     }
 
-    /// Returns the event if it is to be shown.
-    pub fn apply(&mut self, mut event: Event) -> Option<Event> {
-        if self.criteria.most_events == Some(0) || self.has_reached_call_limit() {
-            return None;
+    /// Passes on what is to be shown, which may include earlier events that were held back.
+    pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(Event)) {
+        self.self_time.observe(&mut event);
+        let is_wanted = self.wants(&event);
+        if self.slow_calls.is_some() {
+            self.with_held(show, |held, mut pass| held.push(event, is_wanted, &mut pass));
+        } else if is_wanted {
+            self.count(event).into_iter().for_each(show);
         }
+    }
+
+    /// Every event before `now` has been pushed.
+    pub fn advance(&mut self, now: Timestamp, show: &mut impl FnMut(Event)) {
+        self.with_held(show, |held, mut pass| held.advance(now, &mut pass));
+    }
+
+    pub fn finish(&mut self, show: &mut impl FnMut(Event)) {
+        self.with_held(show, |held, mut pass| held.finish(&mut pass));
+    }
+
+    fn with_held(
+        &mut self,
+        show: &mut impl FnMut(Event),
+        work: impl FnOnce(&mut SlowCalls, &mut dyn FnMut(Event)),
+    ) {
+        if let Some(mut held) = self.slow_calls.take() {
+            work(&mut held, &mut |event| self.count(event).into_iter().for_each(&mut *show));
+            self.slow_calls = Some(held);
+        }
+    }
+
+    fn wants(&mut self, event: &Event) -> bool {
         if matches!(event.kind, Kind::Lost(_)) {
-            return Some(event);
+            return true;
         }
         let is_final = !matches!(event.kind, Kind::Unfinished(_));
         let named = |name: &Option<String>| is_final && name.as_deref() == Some(event.name());
@@ -93,9 +128,18 @@ impl Filter {
         } else {
             named(&self.criteria.switch_on)
         };
-        if !(was_on || self.is_on) || !self.matches(&event) {
+        (was_on || self.is_on) && self.matches(event)
+    }
+
+    /// Returns the event unless a limit or a period leaves it out.
+    fn count(&mut self, mut event: Event) -> Option<Event> {
+        if self.criteria.most_events == Some(0) || self.has_reached_call_limit() {
             return None;
         }
+        if matches!(event.kind, Kind::Lost(_)) {
+            return Some(event);
+        }
+        let is_final = !matches!(event.kind, Kind::Unfinished(_));
         let criteria = &mut self.criteria;
         if let Some(&period) = criteria.periods.get(event.name()) {
             let made = self.made.entry(event.name().into()).or_default();
@@ -158,6 +202,9 @@ impl Filter {
             Kind::Return(returned) => {
                 criteria.least_duration.is_none_or(|least| returned.duration >= Some(least))
             }
+            Kind::Probe(probe) => {
+                probe.timing != Timing::Unpaired || criteria.least_duration.is_none()
+            }
             Kind::Unfinished(_) => criteria.shows_unfinished(),
             Kind::Exit(Ending::Superseded { .. }) => !criteria.hide_superseded,
             Kind::Exit(_) => !criteria.hide_exits,
@@ -166,6 +213,7 @@ impl Filter {
         let is_deep =
             event.stack.as_ref().is_none_or(|stack| stack.frames.len() >= criteria.least_frames);
         let is_hidden = !criteria.hidden.is_empty() && criteria.hidden.contains(event.name());
-        fits_kind && is_deep && !is_hidden && event.time >= criteria.not_before
+        let is_shallow = criteria.most_levels.is_none_or(|most| event.depth < most);
+        fits_kind && is_deep && is_shallow && !is_hidden && event.time >= criteria.not_before
     }
 }

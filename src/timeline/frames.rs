@@ -27,7 +27,10 @@ pub struct OpenCall {
     pub copied: Option<Vec<u8>>,
     /// For a call whose entry is not shown.
     pub stack: Option<Stack>,
+    /// Among the calls of its own kind.
     pub depth: usize,
+    /// How many calls and spans of other kinds were around it at its entry.
+    pub outer_depth: usize,
     /// Whether the events within it are indented.
     pub indents: bool,
     /// It has jumped to another function, whose return is its own.
@@ -100,5 +103,30 @@ impl Frames {
             ended.extend(self.suspended.remove(index));
         }
         ended
+    }
+}
+
+/// The spans that a thread is inside of, outermost first. They need not nest as calls do.
+#[derive(Default)]
+pub struct Spans(Vec<OpenCall>);
+
+impl Spans {
+    pub fn depth(&self) -> usize {
+        self.0.last().map_or(0, |span| span.depth + usize::from(span.indents))
+    }
+
+    pub fn open(&mut self, span: OpenCall) {
+        if self.0.len() < DEEPEST {
+            self.0.push(span);
+        }
+    }
+
+    /// The latest that `owner` ends.
+    pub fn close(&mut self, owner: FileAddress) -> Option<OpenCall> {
+        Some(self.0.remove(self.0.iter().rposition(|span| span.owner == owner)?))
+    }
+
+    pub fn discard(&mut self, owner: FileAddress) {
+        self.0.retain(|span| span.owner != owner);
     }
 }

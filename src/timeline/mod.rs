@@ -14,6 +14,8 @@ mod pids;
 mod prelude;
 mod repeats;
 mod samples;
+mod self_time;
+mod slow_calls;
 mod stacks;
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,8 @@
 //! From one occurrence of a planned event, live or recorded, to what is shown of it.
 
 use crate::decode::value;
-use crate::fetch::values::RESULT;
-use crate::model::{Field, Kind, Probe, ProcessAddress, Return, Slots, Value};
+use crate::fetch::values::{GOROUTINE, NO_RETURN, RESULT};
+use crate::model::{Field, Kind, Probe, ProcessAddress, Return, Slots, Timing, Value};
 use crate::probe::{Parameter, Plan};
 use crate::spec::Sampling;
 
@@ -44,6 +44,12 @@ impl Occurrence<'_> {
             repeats: 0,
             place: None,
             printed: None,
+            timing: match event.call {
+                _ if self.copied.word(NO_RETURN).is_some() => Timing::Unpaired,
+                Some(_) => Timing::Paired,
+                None => Timing::Instant,
+            },
+            goroutine: self.copied.word(GOROUTINE),
         }
     }
 
@@ -68,6 +74,7 @@ impl Occurrence<'_> {
             number: result.and_then(|(kind, tag)| value::number(kind, self.copied, tag)),
             duration,
             entry_shown: event.shows_entry,
+            time_within: 0,
             after,
         })
     }

@@ -33,11 +33,11 @@ fn plan(config: EventConfig, kind: Type) -> Plan {
     let jump = ExitKind::TailCall { followed: true, condition: None, target: None };
     let event = ProbeEvent {
         parameters: vec![Parameter { name: "n".into(), kind, tag: FIRST_ARGUMENT }],
-        call: Some(TrackedCall {
+        call: Some(TrackedCall::new(
             owner,
-            result: Some(Parameter { name: String::new(), kind: Type::Signed(4), tag: RESULT }),
-            after: Vec::new(),
-        }),
+            Some(Parameter { name: String::new(), kind: Type::Signed(4), tag: RESULT }),
+            Vec::new(),
+        )),
         ..ProbeEvent::new("f", ProbeClass::Probe, config)
     };
     let sites = vec![site(Meaning::Entry(0)), exit(ExitKind::Return), exit(jump)];

@@ -1,5 +1,6 @@
 //! arm64. Its 32-bit form, AArch32, is not decoded: those calls are shown by their numbers.
 
+mod branches;
 mod code;
 mod convention;
 mod instructions;
@@ -9,6 +10,7 @@ mod registers;
 mod stepping;
 mod steps;
 
+pub use branches::*;
 pub use code::*;
 pub use convention::*;
 pub use instructions::*;

@@ -181,7 +181,7 @@ impl<'a> Function<'a> {
         Some(found)
     }
 
-    fn jump_target(&self, jump: &Instruction) -> Operand {
+    pub(super) fn jump_target(&self, jump: &Instruction) -> Operand {
         let register = |register: Register| {
             register_named(&format!("{register:?}")).unwrap_or(Operand::Unknown)
         };

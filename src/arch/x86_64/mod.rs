@@ -1,5 +1,6 @@
 //! x86-64, with i386 as its 32-bit form.
 
+mod branches;
 mod code;
 mod convention;
 mod instructions;
@@ -9,6 +10,7 @@ mod registers;
 mod stepping;
 mod steps;
 
+pub use branches::*;
 pub use code::*;
 pub use convention::*;
 pub use instructions::*;

@@ -161,7 +161,7 @@ GLOBAL int step(u32 id, u32 index) {
     case OP_JUMP_IF_NOT_BELOW: return jump_if(s, i, known && a >= b);
     case OP_JUMP_IF_UNKNOWN: return jump_if(s, i, !known);
     case OP_FRAME:
-        s->frame = (struct frame_key){{a, b}, current_pid_tgid() >> 32};
+        s->frame = (struct frame_key){{a, b}, current_pid_tgid() >> (~b ? 32 : 0)};
         s->has_frame = known;
         return 0;
     case OP_KEEP: return keep(s, i, a, known);

@@ -1,0 +1,90 @@
+//! What a glob does without: the functions that are excluded, and those that cannot be probed.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::library::{Files, ProbeFile};
+use super::pattern::Pattern;
+use crate::error::note;
+use crate::spec::{EventSpec, Selector};
+
+#[derive(Default)]
+pub struct LeftOut {
+    /// Each with the files that it is for. None is for library calls.
+    exclusions: Vec<(Option<Vec<Rc<ProbeFile>>>, Pattern)>,
+    unsafe_functions: BTreeSet<String>,
+    pub(super) inlined_copies: usize,
+}
+
+impl LeftOut {
+    /// Also returns the specs to look for. Exclusions that are alone stand for all but themselves.
+    pub(super) fn split(
+        specs: &[EventSpec],
+        files: &mut Files<'_>,
+    ) -> Result<(Self, Vec<EventSpec>)> {
+        let (exclusions, mut wanted): (Vec<_>, Vec<_>) =
+            specs.iter().cloned().partition(|spec| spec.is_exclusion);
+        let mut left_out = Self::default();
+        let mut owners = |spec: &EventSpec| match &spec.selector {
+            Selector::Function { file, .. } => files.find(file).map(|found| Some(Some(found))),
+            Selector::LibraryCall { .. } => Ok(Some(None)),
+            _ => Ok(None),
+        };
+        let place =
+            |found: &Option<Vec<Rc<ProbeFile>>>| found.as_ref().map(|all| Rc::as_ptr(&all[0]));
+        let mut covered = BTreeSet::new();
+        for spec in wanted.iter().filter(|_| !exclusions.is_empty()) {
+            covered.extend(owners(spec)?.as_ref().map(place));
+        }
+        for mut spec in exclusions {
+            let (Some(owners), Some(name)) = (owners(&spec)?, spec.selector.function_mut()) else {
+                continue;
+            };
+            let pattern = Pattern::new(&std::mem::replace(name, "*".into()));
+            if covered.insert(place(&owners)) {
+                wanted.push(EventSpec { is_exclusion: false, ..spec });
+            }
+            left_out.exclusions.push((owners, pattern));
+        }
+        Ok((left_out, wanted))
+    }
+
+    /// Whether a symbol of `file`, or without one a library call, is excluded.
+    pub(super) fn excludes(&self, file: Option<&ProbeFile>, symbol: &[u8]) -> bool {
+        self.exclusions.iter().any(|(owners, pattern)| {
+            let is_for_it = match (owners, file) {
+                (Some(owners), Some(file)) => owners.iter().any(|own| std::ptr::eq(&**own, file)),
+                (owners, file) => owners.is_none() && file.is_none(),
+            };
+            is_for_it && pattern.matches(symbol).is_some()
+        })
+    }
+
+    pub(super) fn add(&mut self, function: &str) {
+        self.unsafe_functions.insert(function.into());
+    }
+
+    /// In one line.
+    pub fn report(&self) {
+        const MOST_NAMED: usize = 5;
+        let names: Vec<_> =
+            self.unsafe_functions.iter().take(MOST_NAMED).map(String::as_str).collect();
+        let (count, copies) = (self.unsafe_functions.len(), self.inlined_copies);
+        let functions = (count > 0).then(|| {
+            let (plural, more) =
+                (if count > 1 { "s" } else { "" }, if count > MOST_NAMED { ", ..." } else { "" });
+            format!(
+                "{count} function{plural} that cannot be probed safely ({}{more})",
+                names.join(", ")
+            )
+        });
+        let copies = (copies > 0)
+            .then(|| format!("{copies} inlined cop{}", if copies > 1 { "ies" } else { "y" }));
+        let parts: Vec<_> = functions.into_iter().chain(copies).collect();
+        if !parts.is_empty() {
+            note(format_args!("leaving out {}", parts.join(" and ")));
+        }
+    }
+}
