@@ -165,7 +165,7 @@ impl<'a> Files<'a> {
                 return Ok(found);
             }
         }
-        bail!("no program or library matches {glob}; give a plug-in's path, as from=\"PATH\"")
+        bail!("no program or library matches {glob}; give a plug-in's path, as from=PATH")
     }
 
     /// The programs and every library that they load at their start.

@@ -23,6 +23,7 @@ mod pattern;
 mod plan;
 mod planner;
 mod point;
+mod process_starts;
 mod program;
 mod programs;
 mod prototype_table;
@@ -75,7 +76,8 @@ pub fn resolve(
             span_ends.insert(text.clone(), ends);
         }
     }
-    planner::plan(wanted, span_ends, left_out, global, string_limit)
+    let plan = planner::plan(wanted, span_ends, left_out, global, string_limit)?;
+    Ok(Plan { process_starts: process_starts::find(&plan, &mut files), ..plan })
 }
 
 fn span_end(text: &str, files: &mut Files<'_>) -> Result<Vec<Target>> {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::Site;
+use super::{Location, Site};
 use crate::fetch::Type;
 use crate::model::{FileAddress, ProbeClass};
 use crate::os::tracefs::Format;
@@ -15,6 +15,8 @@ pub struct Plan {
     pub sites: Vec<Site>,
     /// What the kernel has ready-made, and perf samples.
     pub sources: Vec<Source>,
+    /// For a plan with very many sites, the first instructions that a new process runs.
+    pub process_starts: Vec<Location>,
 }
 
 pub struct ProbeEvent {

@@ -3,6 +3,7 @@
 
 mod display;
 mod engine;
+mod patience;
 mod recorder;
 pub mod replay;
 mod selection;
@@ -148,7 +149,9 @@ impl<'a> Session<'a> {
         procfs::check_own()?;
         let mut subject = Subject::new(args)?;
         let chosen = engine::choose(args, &specs.specs)?;
-        let selection = Selection::resolve(args, specs, &subject.programs())?;
+        let selection = patience::with_progress("finding the places to probe", || {
+            Selection::resolve(args, specs, &subject.programs())
+        })?;
         check_machine(args, &selection, chosen.engine)?;
         if args.verbosity > 1 {
             selection.describe_stacks().iter().for_each(note);
@@ -203,7 +206,16 @@ impl<'a> Session<'a> {
         {
             note(warning);
         }
-        let (capture, blocked) = Capture::start(&request, prepared, is_filtered)?;
+        let start = || Capture::start(&request, prepared, is_filtered);
+        // The ptrace engine forks, which must be done with no other thread.
+        let (capture, blocked) = if is_ptrace {
+            start()
+        } else {
+            patience::with_progress(
+                &format!("placing {} probes", selection.probes.sites.len()),
+                start,
+            )
+        }?;
         let prelude = interest.prelude(&scope, purpose);
         let session = Self {
             clock,

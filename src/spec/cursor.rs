@@ -84,6 +84,18 @@ impl Cursor {
         self.since(&start)
     }
 
+    /// A value that may hold slashes, and so runs up to a comma, less any slash at its end.
+    pub fn value_with_slashes(&mut self) -> anyhow::Result<(String, Span)> {
+        if self.rest().starts_with('"') {
+            return self.value(&[]);
+        }
+        let start = self.here();
+        let whole = self.rest().split(',').next().unwrap_or_default().trim_end();
+        self.at += whole.strip_suffix('/').unwrap_or(whole).len();
+        let span = self.since(&start);
+        Ok((span.as_str().to_owned(), span))
+    }
+
     /// The text up to the closing `quote`, which it moves past.
     pub fn rest_of_quote(&mut self, quote: char) -> Option<String> {
         let (inside, _) = self.text[self.at..].split_once(quote)?;

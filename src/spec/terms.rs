@@ -138,6 +138,7 @@ pub fn parse(cursor: &mut Cursor) -> Result<Terms> {
             return Err(key.error(format!("no term is called \"{}\"{help}", key.as_str())));
         };
         let (value, span) = match cursor.accept("=") {
+            true if matches!(*name, "from" | "until") => cursor.value_with_slashes()?,
             true => cursor.value(&[',', '/'])?,
             false if example.is_empty() => (String::new(), key),
             false => return Err(key.error(format!("{name} needs a value, as in {name}={example}"))),

@@ -41,7 +41,7 @@ fn plan(config: EventConfig, kind: Type) -> Plan {
         ..ProbeEvent::new("f", ProbeClass::Probe, config)
     };
     let sites = vec![site(Meaning::Entry(0)), exit(ExitKind::Return), exit(jump)];
-    Plan { events: vec![event], sites, sources: Vec::new() }
+    Plan { events: vec![event], sites, ..Plan::default() }
 }
 
 /// A record's time is ten times its place in `records`, each of which has its thread's id.

@@ -256,10 +256,4 @@ fn many_probes_share_one_kernel_event_and_too_many_are_refused() {
         run.stdout.lines().count(),
         run.stderr
     );
-    let run = rtrace(&["-e", &format!("uprobe:{RTRACE}:*"), "true"]);
-    assert!(
-        run.status.code() == Some(1) && run.stderr.contains("places, and the limit is 4096"),
-        "{}",
-        run.stderr
-    );
 }

@@ -20,6 +20,20 @@ impl Function<'_> {
         start.branches(table).1.first().map(|load| load.slot).filter(|_| self.is_stub())
     }
 
+    /// The instruction after each system call, with whether that call may make a process.
+    pub fn after_syscalls(&self) -> Vec<(FileAddress, bool)> {
+        let (mut may_fork, mut found) = (false, Vec::new());
+        for (at, word, _) in self.instructions() {
+            // `mov xN, #NUMBER` or the same for wN, with that of clone or clone3
+            may_fork |=
+                word & 0x7fe0_0000 == 0x5280_0000 && [220, 435].contains(&(word >> 5 & 0xffff));
+            if super::is_syscall(&word.to_le_bytes()) {
+                found.push((FileAddress(at.wrapping_add(4)), may_fork));
+            }
+        }
+        found
+    }
+
     pub fn branches(&self, _table: FileAddress) -> (Vec<Branch>, Vec<TableLoad>) {
         let (mut branches, mut loads, mut pages) = (Vec::new(), Vec::new(), [None; 32]);
         for (at, word, found) in self.instructions() {

@@ -46,6 +46,21 @@ impl Function<'_> {
         self.slot_of(&jump, table).filter(|_| jump.flow_control() == FlowControl::IndirectBranch)
     }
 
+    /// The instruction after each system call, with whether that call may make a process.
+    pub fn after_syscalls(&self) -> Vec<(FileAddress, bool)> {
+        let forks: &[u64] =
+            if self.abi == Abi::Native { &[56, 57, 58, 435] } else { &[2, 120, 190, 435] };
+        let (mut may_fork, mut found) = (false, Vec::new());
+        for instruction in self.instructions() {
+            if matches!(instruction.code(), Code::Mov_r32_imm32 | Code::Mov_rm64_imm32) {
+                may_fork |= forks.contains(&instruction.immediate(1));
+            } else if matches!(instruction.code(), Code::Syscall | Code::Int_imm8) {
+                found.push((FileAddress(instruction.next_ip()), may_fork));
+            }
+        }
+        found
+    }
+
     pub fn branches(&self, table: FileAddress) -> (Vec<Branch>, Vec<TableLoad>) {
         let (mut branches, mut loads) = (Vec::new(), Vec::new());
         for found in self.instructions() {

@@ -71,7 +71,9 @@ impl Instance {
                 "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
                 "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,
                 "unlinked_programs" if settings.keeps_programs == 0 => MapSize::Unused,
-                "semaphore_requests" | "unlinked_programs" => {
+                "link_requests" | "linked" if settings.links_in_bulk == 0 => MapSize::Unused,
+                "linked" => MapSize::Entries(MOST_THREADS),
+                "semaphore_requests" | "unlinked_programs" | "link_requests" => {
                     MapSize::Entries(errands::ring_size() as u32)
                 }
                 "listed" | "commands" | "sites" | "places" | "operations" => {

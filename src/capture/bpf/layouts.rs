@@ -102,6 +102,7 @@ shared_struct! {
         pub keeps_ended_threads: u8,
         pub filter_cpus: u8,
         pub raises_semaphores: u8,
+        pub links_in_bulk: u64,
         /// A bit for each traced CPU.
         pub cpus: [u8; 1024],
     }
@@ -117,6 +118,7 @@ shared_struct! {
         pub probes_are_on: u64,
         pub has_frame_notes: u64,
         pub unraised_semaphores: u64,
+        pub unlinked_processes: u64,
         pub has_used_uring: u64,
     }
 
@@ -151,6 +153,8 @@ shared_struct! {
         pub interval: u64,
         /// Where this is not zero, the site only raises the semaphore that is so far from it.
         pub semaphore_distance: u64,
+        /// Where this is not zero, the site only holds a new process until its probes are attached.
+        pub awaits_links: u64,
         /// The program keeps these two.
         pub hits: u64,
         pub next_time: u64,
@@ -210,6 +214,12 @@ shared_struct! {
         pub address: u64,
         /// The breakpoint starts in the middle.
         pub code: [u8; 2 * REACH],
+    }
+
+    pub struct LinkRequest {
+        pub pid: u64,
+        /// Its first thread, which another replaces if that calls exec.
+        pub leader: u64,
     }
 
     pub struct SemaphoreRequest {
@@ -290,7 +300,7 @@ mod tests {
             SlotKind, SlotStatus, SlotHeader, DescriptorFlag, Descriptor, Op, Instruction, Limits,
             Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
-            HitRecord, TrapRecord, SemaphoreRequest, SignalInfo, SignalRecord, TaskRecord,
+            HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, SignalRecord, TaskRecord,
             BlockedThread, OperationFields, SubmissionRecord, CompletionRecord
         };
         let start =

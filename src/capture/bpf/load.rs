@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use anyhow::{Context, Result, anyhow};
 
 use super::btf::KernelTypes;
+use super::bulk::{Attaching, Linker};
 use super::instance::{Blueprint, Instance};
 use super::layouts::{Settings, Status};
 use super::loader::{self, Kind};
@@ -66,14 +67,15 @@ impl Tracer {
         if follows_threads {
             builder.add_threads(needs.system_calls, check_threads[1], calls)?;
         }
-        let (mut hooks, mut _errands) = (Vec::new(), Vec::new());
+        let (mut hooks, mut _errands, mut bulk) = (Vec::new(), Vec::new(), Vec::new());
+        let attaching = Attaching::choose(request, &builder.types);
         if let Some(threads) = builder.instances.first().filter(|_| keeps_programs) {
             let requests = threads.loader.map("unlinked_programs")?;
             _errands.push(errands::serve(requests, errands::keep_program)?);
         }
         for (is_in_kernel, is_needed) in [(false, needs.uprobes), (true, needs.kprobes)] {
             if is_needed {
-                let table = SiteTable::new(request.plan, is_in_kernel)?;
+                let table = SiteTable::new(request.plan, is_in_kernel, attaching)?;
                 builder.add_probes(
                     &table,
                     is_in_kernel,
@@ -86,15 +88,24 @@ impl Tracer {
                     _errands.push(errands::serve(requests, errands::raise_semaphore)?);
                 }
                 hooks.extend(table.hooks);
+                bulk.extend(table.bulk);
             }
         }
 
         let submissions = needs.io_uring.then(|| builder.add_operations()).transpose()?;
 
         let (mut tracepoints, mut probe_programs) = (Vec::new(), [None, None]);
-        for (&(_, name, kind), program) in builder.programs.iter().zip(builder.load_programs()?) {
+        let mut bulk_links = None;
+        for (&(instance, name, kind), program) in
+            builder.programs.iter().zip(builder.load_programs()?)
+        {
             match kind {
                 Kind::Uprobe => probe_programs[0] = Some(program),
+                Kind::Uprobes => {
+                    let loader = &builder.instances[instance].loader;
+                    let linker = Linker::new(program, std::mem::take(&mut bulk), loader)?;
+                    bulk_links = Some(linker.start(request.scope, loader)?);
+                }
                 Kind::Kprobe => probe_programs[1] = Some(program),
                 _ if name == ON_TRAP => tracepoints.push(("signal_deliver", program)),
                 _ if name == ON_SUBMISSION => {
@@ -117,6 +128,7 @@ impl Tracer {
             hooks,
             links: Vec::new(),
             _errands,
+            _bulk_links: bulk_links,
             names_uring: request.names_uring,
             reported_lost: 0,
         })
@@ -192,6 +204,7 @@ impl Builder<'_> {
             may_sleep: (!is_in_kernel).into(),
             is_in_kernel: is_in_kernel.into(),
             checks_threads: checks_threads.into(),
+            links_in_bulk: (!table.bulk.is_empty()).into(),
             raises_semaphores: table.raises_semaphores().into(),
             ..self.common
         };
@@ -219,6 +232,9 @@ impl Builder<'_> {
         instance.fill_array("sites", &table.sites)?;
         instance.fill_hash("places", table.places.iter().copied())?;
         self.programs.push((self.instances.len() - 1, name, kind));
+        if !table.bulk.is_empty() {
+            self.programs.push((self.instances.len() - 1, "on_uprobes", Kind::Uprobes));
+        }
         if !is_in_kernel {
             self.programs.push((self.instances.len() - 1, ON_TRAP, Kind::Tracepoint));
         }

@@ -34,6 +34,8 @@ pub enum Kind {
     Tracepoint,
     /// It may sleep.
     Uprobe,
+    /// The same, for those that are attached in bulk.
+    Uprobes,
     Kprobe,
     /// Over all tasks.
     Iterator,
@@ -70,7 +72,12 @@ fn offset_symbols() -> Result<Vec<&'static str>> {
 pub fn kernel_types() -> Result<Arc<KernelTypes>> {
     let symbols = offset_symbols()?;
     let structures: Vec<_> = symbols.iter().filter_map(|name| path_of(name).next()).collect();
-    let functions = ["bpf_iter_task", "bpf_preempt_disable", "bpf_preempt_enable"];
+    let functions = [
+        "bpf_iter_task",
+        "bpf_preempt_disable",
+        "bpf_preempt_enable",
+        super::bulk::SIGN_OF_SOUND_LINKS,
+    ];
     KernelTypes::read(&structures, &[&functions[..], &URING_TRACEPOINTS].concat()).map(Arc::new)
 }
 
@@ -187,13 +194,14 @@ impl Loader {
             instructions: function.instructions.clone(),
             kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
             may_sleep: false,
+            is_for_bulk: matches!(kind, Kind::Uprobes),
             license: &self.object.license,
             btf: self.btf.as_fd(),
             iterator: None,
         };
         match kind {
             Kind::Tracepoint => program.kind = bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
-            Kind::Uprobe => program.may_sleep = true,
+            Kind::Uprobe | Kind::Uprobes => program.may_sleep = true,
             Kind::Kprobe => {}
             Kind::Iterator => {
                 let iterator = self.kernel.function_id("bpf_iter_task");

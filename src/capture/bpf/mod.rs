@@ -1,6 +1,7 @@
 //! System calls, probe hits, signals and exits, from the BPF program in `program/`.
 
 mod btf;
+mod bulk;
 mod errands;
 #[cfg(test)]
 mod executor_tests;
@@ -47,6 +48,7 @@ pub struct Tracer {
     links: Vec<OwnedFd>,
     /// Keep the threads that run errands alive.
     _errands: Vec<std::io::PipeWriter>,
+    _bulk_links: Option<bulk::Links>,
     names_uring: bool,
     reported_lost: u64,
 }
@@ -132,6 +134,10 @@ impl Tracer {
         let unraised = self.count(offset_of!(Status, unraised_semaphores));
         if unraised > 0 {
             warnings.push(format!("{unraised} times a marker's semaphore could not be raised, so it did not fire in that process; use --engine ptrace"));
+        }
+        let unlinked = self.count(offset_of!(Status, unlinked_processes));
+        if unlinked > 0 {
+            warnings.push(format!("{unlinked} new processes could not wait until their probes were in place, so their first hits are missing; probe fewer functions"));
         }
         let blind = self.count(offset_of!(Status, blind_losses));
         if blind > 0 {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 
+use super::bulk::{Attaching, Bulk};
 use super::layouts::{PATH_PREFIX, Pairing, PlaceKey, Site};
 use super::settings::PIECE;
 use crate::capture::transport::shared_memory::page_size;
@@ -33,6 +34,8 @@ pub struct SiteTable {
     pub sites: Vec<Site>,
     pub places: Vec<(PlaceKey, u32)>,
     pub hooks: Vec<Hook>,
+    /// The places that are attached in bulk, and not by a hook.
+    pub bulk: Vec<Bulk>,
 }
 
 /// An instruction, and the numbers of its sites.
@@ -42,10 +45,10 @@ struct Place<'a> {
 }
 
 impl SiteTable {
-    pub fn new(plan: &Plan, is_in_kernel: bool) -> Result<Self> {
-        let (code, places, hooks) = Default::default();
+    pub fn new(plan: &Plan, is_in_kernel: bool, attaching: Attaching) -> Result<Self> {
+        let (code, places, hooks, bulk) = Default::default();
         let sites = vec![Site::zeroed(); plan.sites.len() + 1];
-        let mut table = Self { code, sites, places, hooks };
+        let mut table = Self { code, sites, places, hooks, bulk };
         let (mut places, mut positions) = (Vec::<Place<'_>>::new(), HashMap::new());
         let mut located = Vec::new();
         for (site, number) in plan.sites.iter().zip(1..) {
@@ -72,6 +75,25 @@ impl SiteTable {
             }
         }
         places.iter().for_each(|place| table.link(&place.sites));
+        if attaching != Attaching::ByHooks && !is_in_kernel {
+            places.retain(|place| !table.add_to_bulk(place));
+            for location in
+                plan.process_starts.iter().filter(|_| attaching == Attaching::ToEachProcess)
+            {
+                let number = table.sites.len();
+                table.sites.push(Site { awaits_links: 1, ..Site::zeroed() });
+                let spot = key(location)?;
+                match places
+                    .iter()
+                    .find(|place| key(place.location).is_ok_and(|known| known == spot))
+                {
+                    Some(place) => {
+                        table.sites[place.sites[place.sites.len() - 1]].next = number as u32
+                    }
+                    None => places.push(Place { location, sites: vec![number] }),
+                }
+            }
+        }
         table.add_hooks(&places)?;
         Ok(table)
     }
@@ -102,6 +124,21 @@ impl SiteTable {
                 self.sites.push(Site { semaphore_distance, ..Site::zeroed() });
             }
         }
+    }
+
+    /// Returns false for a marker with a semaphore, and for one of the kernel's return probes.
+    fn add_to_bulk(&mut self, Place { location, sites }: &Place<'_>) -> bool {
+        let Location::User { file, address, semaphore: None, on_return: false } = location else {
+            return false;
+        };
+        let path = format!("{PATH_PREFIX}{}", file.handle.as_raw_fd());
+        let position = self.bulk.iter().position(|known| known.path == path).unwrap_or_else(|| {
+            self.bulk.push(Bulk { path, offsets: Vec::new(), cookies: Vec::new() });
+            self.bulk.len() - 1
+        });
+        self.bulk[position].offsets.push(address.0.wrapping_add(location.file_shift()));
+        self.bulk[position].cookies.push(sites[0] as u64);
+        true
     }
 
     pub fn raises_semaphores(&self) -> bool {

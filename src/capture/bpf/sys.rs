@@ -70,6 +70,17 @@ pub fn update<K: Pod, V: ?Sized>(map: BorrowedFd<'_>, key: &K, value: &V) -> Res
     .map(drop)
 }
 
+/// The key must have the map's size.
+pub fn delete<K: Pod>(map: BorrowedFd<'_>, key: &K) {
+    // SAFETY: the kernel only reads through the pointer, and fails if it cannot.
+    let _ = unsafe {
+        bpf(bpf_cmd::BPF_MAP_DELETE_ELEM, |attr| {
+            let attr = &mut attr.__bindgen_anon_2;
+            (attr.map_fd, attr.key) = (raw(map), std::ptr::from_ref(key) as u64);
+        })
+    };
+}
+
 /// The verifier then treats the map's contents as constants.
 pub fn freeze(map: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: no pointer is passed.
@@ -95,6 +106,7 @@ pub struct Program<'a> {
     pub instructions: Vec<bpf_insn>,
     pub kind: bpf_prog_type,
     pub may_sleep: bool,
+    pub is_for_bulk: bool,
     pub license: &'a CString,
     pub btf: BorrowedFd<'a>,
     /// The kernel's type id for the iterator that it implements.
@@ -123,6 +135,9 @@ pub fn load_program(program: &Program<'_>) -> Result<OwnedFd> {
                 if let Some(id) = program.iterator {
                     (attr.attach_btf_id, attr.expected_attach_type) =
                         (id, bpf_attach_type::BPF_TRACE_ITER as u32);
+                }
+                if program.is_for_bulk {
+                    attr.expected_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
                 }
                 if !log.is_empty() {
                     (attr.log_level, attr.log_buf, attr.log_size) =
@@ -169,6 +184,27 @@ pub fn attach_to_event(
                 (raw(program), raw(event));
             (attr.attach_type, attr.__bindgen_anon_3.perf_event.bpf_cookie) =
                 (bpf_attach_type::BPF_PERF_EVENT as u32, cookie);
+        })
+    })
+}
+
+/// Puts a uprobe at each offset of a file, with its cookie. With `pid` zero, in every process.
+pub fn attach_to_offsets(
+    program: BorrowedFd<'_>,
+    path: &str,
+    (offsets, cookies): (&[u64], &[u64]),
+    pid: u32,
+) -> Result<OwnedFd> {
+    let (path, count) = (CString::new(path)?, offsets.len().min(cookies.len()));
+    // SAFETY: the path and both lists outlive the call, and have at least `count` items.
+    explained(unsafe {
+        create(bpf_cmd::BPF_LINK_CREATE, |attr| {
+            let attr = &mut attr.link_create;
+            attr.__bindgen_anon_1.prog_fd = raw(program);
+            attr.attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+            let attr = &mut attr.__bindgen_anon_3.uprobe_multi;
+            (attr.path, attr.cnt, attr.pid) = (path.as_ptr() as u64, count as u32, pid);
+            (attr.offsets, attr.cookies) = (offsets.as_ptr() as u64, cookies.as_ptr() as u64);
         })
     })
 }

@@ -223,6 +223,7 @@ struct settings {
     u8 keeps_ended_threads;
     u8 filter_cpus;
     u8 raises_semaphores;
+    u64 links_in_bulk;
     u8 cpus[1024];
 };
 
@@ -235,6 +236,7 @@ struct status {
     u64 probes_are_on;
     u64 has_frame_notes;
     u64 unraised_semaphores;
+    u64 unlinked_processes;
     u64 has_used_uring;
 };
 
@@ -262,6 +264,7 @@ struct site {
     u64 period;
     u64 interval;
     u64 semaphore_distance;
+    u64 awaits_links;
     u64 hits;
     u64 next_time;
 };
@@ -300,6 +303,11 @@ struct trap_record {
     struct header header;
     u64 address;
     u8 code[128];
+};
+
+struct link_request {
+    u64 pid;
+    u64 leader;
 };
 
 struct semaphore_request {

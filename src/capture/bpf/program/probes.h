@@ -132,6 +132,40 @@ GLOBAL int raise_semaphore(u64 address, u32 tid) {
     return 0;
 }
 
+// The processes that have the probes which are attached in bulk. Each has its first thread, or 0.
+struct map linked SECTION("maps") = {MAP_HASH, sizeof(u32), sizeof(u64), 0, 0};
+struct map link_requests SECTION("maps") = {MAP_RINGBUF};
+
+struct link_wait {
+    u64 leader, address;
+    u32 pid;
+};
+
+INLINE bool is_linked(struct link_wait *wait) {
+    u64 *leader = map_lookup(&linked, &wait->pid);
+    if (leader && !*leader) *leader = wait->leader;
+    return leader && *leader == wait->leader;
+}
+
+static long check_links(u32 index, struct link_wait *wait) {
+    if (index % 64 == 0) semaphore_at(wait->address);
+    return is_linked(wait) || !status.probes_are_on;
+}
+
+// Has bulk.rs attach them, before the process runs any further.
+GLOBAL int await_links(u32 pid, u64 address) {
+    enum { MOST_REPEATS = 1 << 23, ROUNDS = 32 };
+    if (!settings.links_in_bulk) return 0;
+    struct link_wait wait = {POINTER(current_task(), task_struct__group_leader), address, pid};
+    if (is_linked(&wait)) return 0;
+    struct link_request request = {pid, wait.leader};
+    bool is_asked = !ring_output(&link_requests, &request, sizeof request, FORCE_WAKEUP);
+    for (u32 round = 0; is_asked && round < ROUNDS; round++)
+        if (repeat(MOST_REPEATS, check_links, &wait, 0) < MOST_REPEATS) return 0;
+    __sync_fetch_and_add(&status.unlinked_processes, 1);
+    return 0;
+}
+
 enum { HIT_INPUTS = (1ull << sizeof(struct registers) / 8) - 1 | 1ull << PROBED_ADDRESS };
 
 static long visit_site(u32 index, struct visit *visit) {
@@ -142,6 +176,10 @@ static long visit_site(u32 index, struct visit *visit) {
     visit->site = site->next;
     if (settings.raises_semaphores && site->semaphore_distance) {
         raise_semaphore(visit->address + site->semaphore_distance, visit->tid);
+        return visit->site ? 0 : 1;
+    }
+    if (settings.links_in_bulk && site->awaits_links) {
+        await_links(visit->pid, visit->address);
         return visit->site ? 0 : 1;
     }
     struct hit_record *record = FIXED_PART(hit_record, s);
@@ -193,6 +231,14 @@ int on_uprobe(struct registers *registers) {
         read_kernel_string(place.file, sizeof place.file, POINTER(probe, trace_uprobe__filename) + PATH_PREFIX);
     }
     return report_hit(&visit, &place);
+}
+
+SECTION("kprobe/on_uprobes")
+int on_uprobes(struct registers *registers) {
+    struct visit visit = {.context = registers, .site = attach_cookie(registers)};
+    if (!is_hit_wanted(&visit)) return 0;
+    visit.address = probed_function(registers);
+    return report_hit(&visit, &(struct place_key){});
 }
 
 SECTION("kprobe/on_kprobe")
