@@ -67,6 +67,13 @@ const ROWS: &[Row] = &[
         ],
     },
     Row {
+        name: "library calls",
+        load: "./storm free 200000",
+        expected: Some(("libcall:free(", 400_000)),
+        options: "--no-syscalls -e libcall:*",
+        peers: &[("ltrace", "ltrace -o out")],
+    },
+    Row {
         name: "hits with stacks",
         load: "./storm pton 25000 8",
         expected: Some(("probe_libc:inet_pton(", 200_000)),
@@ -309,6 +316,20 @@ fn measure_large_program(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// A short run of a program in which every function has probes on its entry and its returns.
+fn measure_many_functions(folder: &Path) -> Result<()> {
+    const BUILD: &str = r"
+        { seq 20000 | sed 's/.*/int f&(int n) { return n + &; }/'
+          echo 'int main(void) { return f1(0) + f20000(0) != 20001; }'; } | cc -g -xc - -o many";
+    let built = Command::new("bash").args(["-ec", BUILD]).current_dir(folder).status()?;
+    ensure!(built.success(), "cannot build a program with many functions");
+    let options = "--no-syscalls -e 'probe_many:*/return/' -o out";
+    let whole = time(folder, &format!("{} {options} ./many", env!("CARGO_BIN_EXE_rtrace")))?;
+    ensure!(count_lines(folder, "f20000(n: 0) = 20000")? == 1, "rtrace did not show the return");
+    println!("many functions: rtrace {whole:.3} s");
+    Ok(())
+}
+
 /// Reads one recording of perf's with both tools, and then one with a tenth of its samples.
 fn measure_reading(folder: &Path) -> Result<()> {
     let record = |count: u32| {
@@ -371,6 +392,9 @@ fn main() -> Result<()> {
     }
     if is_wanted("large program") {
         measure_large_program(folder.path())?;
+    }
+    if is_wanted("many functions") {
+        measure_many_functions(folder.path())?;
     }
     if is_wanted("reading") {
         measure_reading(folder.path())?;

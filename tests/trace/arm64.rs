@@ -57,6 +57,9 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("kprobe", "rtrace --format json -k --no-syscalls -e 'kprobe:do_sys_openat2/return,args=path=$arg2:string/' storm open 1"),
     ("python", "printf 'import os\\ndef call():\\n    os.getppid()\\nsorted([1], key=lambda _: call())' > calls.py
                 for engine in kernel ptrace; do rtrace --engine $engine -k --format json -o - -e getppid /usr/bin/python3.11 -S calls.py; done"),
+    ("imports", "for engine in kernel ptrace; do for program in imports imports-direct; do
+                     rtrace --engine $engine --format json -o trace --no-syscalls -e 'libcall:*' $program > /dev/null; cat trace
+                 done; done"),
     ("bare", "rtrace -k --format json -e getppid stacks-bare deep"),
     ("ring", "rtrace --io-uring --format json -o trace ring"),
     ("ring-trace", "cat trace"),
@@ -151,6 +154,8 @@ fn output(name: &str) -> &'static str {
         let bare =
             "-O2 -g0 -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables";
         programs.push(cross("stacks", bare, "stacks-bare"));
+        programs.push(cross("imports", "-O2 -fno-builtin", "imports"));
+        programs.push(cross("imports", "-O2 -fno-builtin -fno-plt", "imports-direct"));
         let mut scripts = Vec::new();
         for (build, flags) in BUILDS {
             programs.extend(
@@ -417,4 +422,15 @@ fn python_frames_code_without_unwind_data_and_io_uring_work() {
 
     let operations = parse_lines(output("ring-trace"));
     assert_eq!(crate::uring::completions(&operations), parse_lines(output("ring")));
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn library_calls_are_shown_with_and_without_a_plt() {
+    let events = parse_lines(output("imports"));
+    let runs: Vec<_> = events.split_inclusive(|event| event["type"] == "end").collect();
+    assert_eq!(runs.len(), 4);
+    for (index, run) in runs.into_iter().enumerate() {
+        crate::library_calls::assert_all_calls(run, &format!("run {index}"));
+    }
 }

@@ -60,7 +60,7 @@ static REAL_TIME: Guest = Guest::new(
 
 const TRACE_CALLS: &str = "rtrace --engine kernel --format json -e getppid storm getppid 3";
 
-const TRACE_RING: &str = "rtrace -v --io-uring -k -y --format json -o trace ring";
+const TRACE_RING: &str = "rtrace --io-uring -k -y --format json -o trace ring";
 
 fn programs() -> Vec<String> {
     // Under its own name, busybox's shell would run its own, which has no bounding set.

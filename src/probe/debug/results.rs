@@ -39,6 +39,12 @@ impl Entry<'_> {
             && !self.linkage.is_global
         {
             let origin = self.origin_of(pointer.operand.clone());
+            // Where the pointer has a register of its own, LLVM may make it the first argument instead.
+            let first = self.origin_of(arch::argument(abi, 0));
+            if !arch::RETURNS_HIDDEN_POINTER && !self.prologue.reads(origin) && !self.claims(first)
+            {
+                return unknown(Reason::Convention);
+            }
             let is_certain =
                 !self.claims(origin) && (size_of(kind) > Some(16) || self.prologue.reads(origin));
             pointer.is_returned &= !is_certain;

@@ -37,6 +37,8 @@ struct operation {
     u8 known;    // a bit for each argument that may be followed
     u8 repeats;
     u8 copies_results;
+    u8 has_arguments;
+    u32 file_index, flags;
 };
 
 struct map operation_fields SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct operation_fields), 256, MMAPABLE};
@@ -75,7 +77,9 @@ INLINE u64 entry_word(struct queue_entry *entry, u32 offset) {
 
 GLOBAL int take_arguments(struct operation *operation, struct queue_entry *entry) {
     if (!operation || !entry) return 0;
-    struct operation_fields *fields = map_lookup(&operation_fields, &operation->thread.number);
+    // Linux 6.1 takes a key only from the stack or from a map.
+    u32 code = operation->thread.number;
+    struct operation_fields *fields = map_lookup(&operation_fields, &code);
     if (!fields) return 0;
     if (!fields->may_be_direct) entry->file_index = 0;
     // Such a number is an index into the ring's own table, and no descriptor.
@@ -93,9 +97,8 @@ GLOBAL int take_arguments(struct operation *operation, struct queue_entry *entry
 }
 
 // Returns whether it was sent.
-GLOBAL int send_submission(u32 id, struct operation *operation, struct queue_entry *entry, u32 has_arguments) {
+INLINE int send_submission(u32 id, struct operation *operation) {
     SCRATCH(s, id);
-    if (!operation || !entry) return 0;
     struct call_fetch *fetch = fetch_of(operation->thread.number, 0);
     if (!fetch) return 0;
     struct submission_record *record = FIXED_PART(submission_record, s);
@@ -103,14 +106,14 @@ GLOBAL int send_submission(u32 id, struct operation *operation, struct queue_ent
     __builtin_memcpy(s->variables, operation->thread.args, sizeof record->args);
     current_comm(record->comm, sizeof record->comm);
     record->request = operation->request, record->user_data = operation->user_data;
-    record->file_index = entry->file_index, record->flags = entry->flags;
+    record->file_index = operation->file_index, record->flags = operation->flags;
     s->used = 0;
     run_program(s, id, program_of(fetch, &operation->thread, MOMENT_ENTRY), operation->known);
     if (fetch->stack_copying && !is_polling_thread()) {
         copy_interpreted_frames(s, id);
         copy_stack(id, fetch->stack_copying, fetch->stack_size);
     }
-    u8 flags = has_arguments ? RECORD_FLAG_MORE : 0;
+    u8 flags = operation->has_arguments ? RECORD_FLAG_MORE : 0;
     record->header = header_of(&operation->thread, RECORD_KIND_SUBMISSION, flags, operation->thread.number);
     return submit(&record->header, sizeof *record + size_of_slots(s));
 }
@@ -127,28 +130,37 @@ GLOBAL int release_scratch(u32 id) {
     return __sync_lock_test_and_set(&s->is_claimed, 0);
 }
 
+// Returns whether it is selected. The entry is not on the stack while values are copied, for which
+// Linux 6.1 would have no room.
+GLOBAL int read_operation(struct operation *operation, u64 ring, u64 address) {
+    if (!operation) return 0;
+    struct queue_entry entry = {};
+    u8 code = FIELD(u8, operation->request, io_kiocb__opcode);
+    read_kernel(&entry, ENTRY_SIZE, address ?: taken_entry(ring, 1));
+    // The kernel clears a code that it does not know, and a long entry can take two places.
+    if (address) code = entry.code;
+    else if (entry.code != code || entry.user_data != operation->user_data) read_kernel(&entry, ENTRY_SIZE, taken_entry(ring, 2));
+    struct call_fetch *fetch = fetch_of(code, 0);
+    if (!fetch || !fetch->is_selected) return 0;
+
+    operation->thread.pid = visible_pid(current_task()), operation->thread.tid = visible_id(current_task());
+    operation->thread.number = code, operation->process = current_pid_tgid() >> 32;
+    bool is_read = entry.code == code && entry.user_data == operation->user_data && !is_compat_code(user_registers());
+    operation->has_arguments = is_read && take_arguments(operation, &entry);
+    operation->file_index = entry.file_index, operation->flags = entry.flags;
+    return 1;
+}
+
 // `address` is that of its queue entry, or zero where the tracepoint does not give it.
 INLINE int report_submission(u64 request, u64 address) {
     struct operation_key key = {POINTER(request, io_kiocb__ctx), request};
     if (!is_submitter_traced()) return 0;
     map_delete(&operations, &key);
     struct operation operation = {.request = request, .user_data = POINTER(request, io_kiocb__cqe__user_data)};
-    struct queue_entry entry = {};
-    u8 code = FIELD(u8, request, io_kiocb__opcode);
-    read_kernel(&entry, ENTRY_SIZE, address ?: taken_entry(key.ring, 1));
-    // The kernel clears a code that it does not know, and a long entry can take two places.
-    if (address) code = entry.code;
-    else if (entry.code != code || entry.user_data != operation.user_data) read_kernel(&entry, ENTRY_SIZE, taken_entry(key.ring, 2));
-    struct call_fetch *fetch = fetch_of(code, 0);
-    if (!fetch || !fetch->is_selected) return 0;
-
-    operation.thread.pid = visible_pid(current_task()), operation.thread.tid = visible_id(current_task());
-    operation.thread.number = code, operation.process = current_pid_tgid() >> 32;
-    bool is_read = entry.code == code && entry.user_data == operation.user_data && !is_compat_code(user_registers());
-    u32 has_arguments = is_read && take_arguments(&operation, &entry);
+    if (!read_operation(&operation, key.ring, address)) return 0;
     s32 id = claim_or_lose();
     if (id < 0) return 0;
-    if (send_submission(id, &operation, &entry, has_arguments)) {
+    if (send_submission(id, &operation)) {
         map_update(&operations, &key, &operation, 0);
         key.value = operation.user_data, key.is_user_data = 1;
         if (operation.repeats) map_update(&operations, &key, &operation, 0);
