@@ -3,6 +3,7 @@
 //! The folders are the stages of one pipeline, which docs/architecture.md describes.
 
 mod abi;
+mod answers;
 mod arch;
 mod binary;
 mod capture;
@@ -66,6 +67,7 @@ fn run() -> anyhow::Result<End> {
         Some(Action::List(args)) => commands::list::run(&args)?,
         Some(Action::BuildidCache(args)) => commands::cache::run(&args)?,
         Some(Action::Doctor) => return commands::doctor::run(),
+        None if cli.trace.waits => return commands::waits::run(cli.trace),
         None => return commands::trace::run(&cli.trace),
         Some(Action::Completions(args)) => commands::completions::run(&args)?,
         Some(Action::Manual) => commands::manual::run()?,

@@ -150,6 +150,11 @@ impl Binary {
         [&self.elf, self.debug_elf()].into_iter().find_map(|elf| symbols::variable(elf, name))
     }
 
+    /// The name of the variable that holds an address, and how far into it that is.
+    pub fn variable_at(&self, address: FileAddress) -> Option<(&[u8], u64)> {
+        self.symbol_files().find_map(|elf| symbols::variable_at(elf, address))
+    }
+
     pub fn units(&self) -> Option<&Units> {
         self.units.get_or_init(|| self.dwarf().map(Units::new)).as_ref()
     }

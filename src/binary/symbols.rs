@@ -239,3 +239,12 @@ pub(super) fn variable(elf: &Elf, name: &str) -> Option<FileAddress> {
         named.map(|symbol| FileAddress(symbol.address())).collect();
     addresses.first().copied().filter(|_| addresses.len() == 1)
 }
+
+pub(super) fn variable_at(elf: &Elf, address: FileAddress) -> Option<(&[u8], u64)> {
+    let file = elf.sections()?;
+    file.symbols().chain(file.dynamic_symbols()).find_map(|symbol| {
+        let offset = address.0.wrapping_sub(symbol.address());
+        let holds_it = symbol.kind() == object::SymbolKind::Data && offset < symbol.size();
+        holds_it.then_some((split_version(symbol.name_bytes().ok()?).0, offset))
+    })
+}

@@ -1,6 +1,7 @@
-//! The command line, as clap defines it. Depends on `spec`, `output` and `target` for the types
+//! The command line, as clap defines it. Depends on `spec`, `answers`, `output` and `target` for the types
 //! of option values.
 
+mod answers;
 mod foreign;
 mod recordings;
 pub mod strace;
@@ -33,7 +34,8 @@ Called as strace, or with --strace first, it takes strace's options and writes s
 
 Examples:
   rtrace -e %file -Z -- make                       which files does it fail to find?
-  rtrace -k -p 1234                                what is it stuck on?
+  rtrace --waits -p 1234                           what is it stuck on, and who has that?
+  rtrace --no-syscalls --process-tree -- make      which process took the time?
   rtrace -e probe_libc:getenv/return/ -- date      arguments and results
   rtrace -e probe_libc:inet_pton/max-stack=3/ -- ping -c 1 ::1
   rtrace record -F 99 -g -- make                   sample its stacks into perf.data

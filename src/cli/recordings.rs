@@ -40,6 +40,9 @@ pub struct RecordArgs {
     /// Attach to single threads
     #[arg(short, long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Target")]
     tids: Vec<Ids>,
+    /// With -p, also attach to the children that already run, and to theirs
+    #[arg(long, help_heading = "Target")]
+    descendants: bool,
     /// Record every process
     #[arg(short, long = "all-cpus", help_heading = "Target")]
     all: bool,
@@ -141,6 +144,7 @@ impl RecordArgs {
             events,
             pids: self.pids.clone(),
             tids: self.tids.clone(),
+            descendants: self.descendants,
             all: self.all,
             cgroup: self.cgroup.clone(),
             uid: self.uid,
@@ -221,6 +225,9 @@ pub struct ScriptArgs {
     /// Dump every record as it is stored
     #[arg(short = 'D', long = "dump-raw-trace", conflicts_with_all = ["format", "fields"], help_heading = "Output")]
     pub dump: bool,
+    /// Show no system calls, signals or exits, only the other events and any answer
+    #[arg(long, help_heading = "Filters")]
+    pub no_syscalls: bool,
     /// Show no stacks
     #[arg(short = 'G', long = "hide-call-graph", help_heading = "Output")]
     pub hide_stacks: bool,

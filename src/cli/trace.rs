@@ -50,6 +50,9 @@ pub struct TraceArgs {
     /// Attach to single threads
     #[arg(long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Target")]
     pub(super) tids: Vec<Ids>,
+    /// With -p, also attach to the children that already run, and to theirs
+    #[arg(long, help_heading = "Target")]
+    pub descendants: bool,
     /// Trace every process but rtrace and those that read its output
     #[arg(short, long = "all-cpus", help_heading = "Target")]
     pub all: bool,
@@ -146,6 +149,10 @@ pub struct TraceArgs {
     #[arg(short = 'C', help_heading = "Summaries")]
     pub(super) trace_and_totals: bool,
 
+    /// With -p, show what each thread waits for and who has it, and exit
+    #[arg(long, help_heading = "Answers")]
+    pub waits: bool,
+
     /// The size of every ring, in pages or with a unit such as 16M
     #[arg(short = 'm', long = "mmap-pages", value_name = "PAGES", value_parser = values::ring_size, help_heading = "Capture")]
     pub ring_size: Option<usize>,
@@ -232,6 +239,8 @@ pub struct ShowArgs {
     /// Count each error by name in the summary
     #[arg(long, help_heading = "Summaries")]
     errno_summary: bool,
+    #[command(flatten)]
+    pub(super) answers: super::answers::AnswerArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -402,6 +411,7 @@ impl TraceArgs {
     }
 
     pub(super) fn check_output(&self) -> Result<()> {
+        self.check_answers()?;
         first_fault(&[
             (!self.fields.is_empty() && self.format != Format::Csv, "--fields needs --format csv"),
             (

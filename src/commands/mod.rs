@@ -12,6 +12,7 @@ pub mod record;
 pub mod report;
 pub mod script;
 pub mod trace;
+pub mod waits;
 
 use std::io::{self, Write};
 

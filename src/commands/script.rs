@@ -5,8 +5,10 @@ use std::io::{BufWriter, IsTerminal, Write};
 use anyhow::{Result, bail};
 
 use super::destination::{self, Destination};
+use crate::answers::Answers;
 use crate::cli::ScriptArgs;
 use crate::error::note;
+use crate::model::{Event, Kind};
 use crate::output::{Output, Part};
 use crate::recording::{self, Catalog};
 use crate::session::replay::{self, Wanted, replay, written};
@@ -45,16 +47,24 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
         ..destination::options(&args, Some(&file), catalog.clock)
     };
     let (mut output, is_live) = (Output::new(file, &options), input.size.is_none());
-    let (warnings, read) = replay(input, catalog, (&mut args, &script.replay), &wanted, |event| {
-        match event {
-            Some(event) => output.push(event),
-            None if is_live => output.flush(),
-            None => {}
-        }
-        !output.has_failed()
-    });
+    let mut answers = Answers::new(args.questions());
+    let (warnings, read) =
+        replay(input, catalog, (&mut args, &script.replay), &wanted, &mut answers, |event| {
+            match event {
+                Some(event) if script.no_syscalls && !is_probe_or_loss(event) => {}
+                Some(event) => output.push(event),
+                None if is_live => output.flush(),
+                None => {}
+            }
+            !output.has_failed()
+        });
+    output.answer(answers.finish());
     let totals = written(output.finish(), &destination)?;
     warnings.iter().for_each(note);
     replay::note_loss(totals.map_or(0, |totals| totals.lost));
     read
+}
+
+fn is_probe_or_loss(event: &Event) -> bool {
+    event.probe().is_some() || matches!(event.kind, Kind::Lost(_))
 }

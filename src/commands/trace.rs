@@ -11,6 +11,7 @@ use nix::errno::Errno;
 
 use super::destination::{self, Destination};
 use crate::abi::signal;
+use crate::answers::Answers;
 use crate::cli::TraceArgs;
 use crate::output::{ExactLayout, Files, Options, Output, ThreadFiles};
 use crate::session::{Display, Purpose, Selection, Session, Surroundings};
@@ -40,7 +41,9 @@ pub fn run(args: &TraceArgs) -> Result<End> {
     let settings = surroundings.settings(args, &selection);
     let filter = Filter::new(selection.criteria(args, session.clock.now()));
     let (timeline, destination) = (Timeline::new(&settings), destination.to_string());
-    let end = session.run(Display { timeline, filter, output, destination });
+    let (mut answers, captured) = (Answers::new(args.questions()), selection.captured());
+    session.attached_processes().into_iter().for_each(|running| answers.adopt(running));
+    let end = session.run(Display { timeline, filter, answers, captured, output, destination });
     if let Some(mut reader) = reader {
         reader.wait().context("cannot wait for the command of -o")?;
     }

@@ -100,7 +100,11 @@ impl CallPrograms {
             let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
             let call = abi::lookup(abi, first_number + number);
             let is_unabridged = copying.is_unabridged || config.style.is_unabridged;
-            let copying = Copying { is_unabridged, ..copying };
+            let copying = Copying {
+                is_unabridged,
+                limit: copying.limit.max(config.style.least_copied),
+                ..copying
+            };
             if let Some(call) = call.filter(|_| copying.arguments) {
                 fetch.programs = all.add(call.general(), abi, copying);
                 for (command, signature) in call.specific() {

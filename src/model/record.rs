@@ -149,6 +149,8 @@ pub struct Death {
     pub last_thread: bool,
     /// It died inside the last call reported for it.
     pub in_call: bool,
+    /// In nanoseconds. The sum over the threads of a process is its CPU time.
+    pub cpu_time: Option<u64>,
 }
 
 /// What perf made of a tracepoint, a lasting probe or a counter, or what a recording holds.

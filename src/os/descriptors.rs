@@ -158,7 +158,7 @@ fn describe_socket(socket: &OwnedFd, file: &mut Descriptor) -> Vec<u8> {
 }
 
 /// The inode at the other end, for a socket of our own network namespace (sock_diag(7)).
-fn unix_peer(inode: u64) -> Option<u64> {
+pub fn unix_peer(inode: u64) -> Option<u64> {
     const BY_FAMILY: u32 = 20;
     const SHOW_PEER: u32 = 4;
     /// An attribute's size and its kind, which is that of the peer.

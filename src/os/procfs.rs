@@ -60,6 +60,31 @@ pub fn parent(tid: Tid) -> Option<Pid> {
     statistic(tid, 4).map(|id| Pid(id as u32))
 }
 
+/// Those that have not ended.
+pub fn children(pid: Pid) -> Vec<Pid> {
+    let listed = |tid: Tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).ok();
+    let is_child = |other: &Pid| threads(*other).first().and_then(|&tid| parent(tid)) == Some(pid);
+    // Not every kernel has those lists.
+    match threads(pid).into_iter().map(listed).collect::<Option<String>>() {
+        Some(ids) => {
+            let all = ids.split_whitespace().filter_map(|id| id.parse().ok().map(Pid));
+            all.filter(is_child).collect()
+        }
+        None => processes().filter(is_child).collect(),
+    }
+}
+
+pub fn command_line(pid: Pid) -> Vec<Vec<u8>> {
+    let mut line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    // A program that has written a title there fills the rest with zeros.
+    line.truncate(line.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1));
+    if line.is_empty() {
+        Vec::new()
+    } else {
+        line.split(|&byte| byte == 0).map(Vec::from).collect()
+    }
+}
+
 /// A field of a live thread's `stat`, numbered as in proc(5).
 fn statistic(tid: Tid, number: usize) -> Option<u64> {
     let stat = fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?;

@@ -10,24 +10,29 @@ use crate::model::{
 pub struct Json(pub crate::model::Clock);
 
 /// Writes one object's keys, with the commas between them.
-struct Object<'a> {
+pub(super) struct Object<'a> {
     out: &'a mut Vec<u8>,
     is_empty: bool,
 }
 
 impl Object<'_> {
-    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+    pub(super) fn key(&mut self, key: &str) -> &mut Vec<u8> {
         self.out.extend((!std::mem::take(&mut self.is_empty)).then_some(b','));
         string(self.out, key);
         self.out.push(b':');
         self.out
     }
 
-    fn flag(&mut self, key: &str, value: bool) {
+    pub(super) fn flag(&mut self, key: &str, value: bool) {
         self.key(key).text(if value { "true" } else { "false" });
     }
 
-    fn optional<T>(&mut self, key: &str, value: Option<T>, write: impl FnOnce(&mut Vec<u8>, T)) {
+    pub(super) fn optional<T>(
+        &mut self,
+        key: &str,
+        value: Option<T>,
+        write: impl FnOnce(&mut Vec<u8>, T),
+    ) {
         match value {
             Some(value) => write(self.key(key), value),
             None => self.key(key).text("null"),
@@ -35,13 +40,13 @@ impl Object<'_> {
     }
 }
 
-fn object(out: &mut Vec<u8>, write: impl FnOnce(&mut Object<'_>)) {
+pub(super) fn object(out: &mut Vec<u8>, write: impl FnOnce(&mut Object<'_>)) {
     out.push(b'{');
     write(&mut Object { out, is_empty: true });
     out.push(b'}');
 }
 
-fn array<T>(
+pub(super) fn array<T>(
     out: &mut Vec<u8>,
     items: impl IntoIterator<Item = T>,
     mut write: impl FnMut(&mut Vec<u8>, T),
@@ -55,7 +60,7 @@ fn array<T>(
 }
 
 /// Escapes more than JSON asks for, since these lines are also read in terminals.
-fn string(out: &mut Vec<u8>, text: &str) {
+pub(super) fn string(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
         out.text(text);
@@ -84,7 +89,7 @@ fn address(out: &mut Vec<u8>, address: u64) {
     out.push(b'"');
 }
 
-fn text(out: &mut Vec<u8>, data: &[u8]) {
+pub(super) fn text(out: &mut Vec<u8>, data: &[u8]) {
     marked_bytes(out, data, false, ByteStyle::Text);
 }
 
@@ -117,7 +122,7 @@ fn bytes(out: &mut Vec<u8>, bytes: &Bytes) {
 }
 
 /// Its pointers are addresses.
-fn value(out: &mut Vec<u8>, shown: &Value) {
+pub(super) fn value(out: &mut Vec<u8>, shown: &Value) {
     value_as(out, shown, false)
 }
 
@@ -227,7 +232,7 @@ fn description(object: &mut Object<'_>, description: &Description) {
     }
 }
 
-fn fields(out: &mut Vec<u8>, fields: &[Field]) {
+pub(super) fn fields(out: &mut Vec<u8>, fields: &[Field]) {
     object(out, |object| {
         fields.iter().for_each(|field| value(object.key(&field.name), &field.value))
     });
@@ -304,7 +309,7 @@ fn frame(out: &mut Vec<u8>, Frame { address: at, place, .. }: &Frame) {
     });
 }
 
-fn stack(object: &mut Object<'_>, stack: &Stack) {
+pub(super) fn stack(object: &mut Object<'_>, stack: &Stack) {
     array(object.key("stack"), &stack.frames, frame);
     string(
         object.key("stack_end"),

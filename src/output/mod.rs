@@ -1,5 +1,6 @@
 //! Writing events out, one file per format. Depends on `model` only.
 
+mod answers;
 mod constants;
 mod csv;
 mod dump;
@@ -30,7 +31,7 @@ pub use strace::{ExactLayout, TableColumn, TableOptions};
 pub use summary::SummaryOptions;
 pub use time::TimeStyle;
 
-use crate::model::{Clock, Event, Kind, Timestamp};
+use crate::model::{Answer, Clock, Event, Kind, Timestamp};
 
 const FLUSH_SIZE: usize = 128 << 10;
 
@@ -106,6 +107,8 @@ pub struct Output {
     formats_all: bool,
     summary: Option<summary::Summary>,
     table: Option<strace::Table>,
+    answers: Vec<Answer>,
+    answer_writer: answers::AnswerWriter,
     totals: Totals,
     /// The first failure to write. Nothing is written after it.
     error: Option<io::Error>,
@@ -138,6 +141,8 @@ impl Output {
             formatter,
             show_events: options.show_events,
             summary,
+            answers: Vec::new(),
+            answer_writer: answers::AnswerWriter::new(options),
             totals: Totals::default(),
             error: None,
         }
@@ -181,6 +186,11 @@ impl Output {
         self.flush();
     }
 
+    /// They are written at the end, after any summary.
+    pub fn answer(&mut self, answers: Vec<Answer>) {
+        self.answers.extend(answers);
+    }
+
     pub fn has_failed(&self) -> bool {
         self.error.is_some()
     }
@@ -206,6 +216,7 @@ impl Output {
         if let Some(summary) = &self.summary {
             self.formatter.summary(&mut self.buffer, summary);
         }
+        self.answers.iter().for_each(|answer| self.answer_writer.write(&mut self.buffer, answer));
         self.formatter.end(&mut self.buffer, self.totals);
         self.flush();
         self.error.take().map_or(Ok(self.totals), Err)

@@ -57,7 +57,7 @@ impl Text {
         });
     }
 
-    fn call(&self, out: &mut Vec<u8>, call: &Syscall) {
+    pub(super) fn call(&self, out: &mut Vec<u8>, call: &Syscall) {
         self.notation.palette.paint(out, Role::Call, |out| out.text(&call.name));
         out.push(b'(');
         self.notation.arguments(out, &call.args, self.extras.argument_names);

@@ -193,9 +193,20 @@ impl Decoder {
         match note.fact {
             Some(Fact::Signal(info)) => emit(Body::Signal { comm, info: &info }),
             Some(Fact::Exec(former)) => emit(Body::Exec { comm, former_tid: Tid(former) }),
-            Some(Fact::Death(notes::Death { status, process_status, last_thread, in_call })) => {
-                emit(Body::Death(Death { comm, status, process_status, last_thread, in_call }))
-            }
+            Some(Fact::Death(notes::Death {
+                status,
+                process_status,
+                last_thread,
+                in_call,
+                cpu_time,
+            })) => emit(Body::Death(Death {
+                comm,
+                status,
+                process_status,
+                last_thread,
+                in_call,
+                cpu_time,
+            })),
             Some(Fact::JitNames(lines)) => emit(Body::JitNames(&lines)),
             Some(Fact::LostContext(count)) => emit(Body::LostContext(count)),
             Some(Fact::Submission(stored)) => emit(Body::Submission(stored.read(comm))),

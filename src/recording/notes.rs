@@ -221,6 +221,8 @@ pub struct Death {
     pub last_thread: bool,
     #[prost(bool, tag = "4")]
     pub in_call: bool,
+    #[prost(uint64, optional, tag = "5")]
+    pub cpu_time: Option<u64>,
 }
 
 #[derive(Message)]

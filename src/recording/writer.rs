@@ -147,12 +147,24 @@ impl Writer {
             }
             Body::Death(death) => {
                 self.calls.remove(&record.tid);
-                let &crate::model::Death { comm, status, process_status, last_thread, in_call } =
-                    death;
+                let &crate::model::Death {
+                    comm,
+                    status,
+                    process_status,
+                    last_thread,
+                    in_call,
+                    cpu_time,
+                } = death;
                 self.note(
                     &stamp,
                     &comm,
-                    Fact::Death(notes::Death { status, process_status, last_thread, in_call }),
+                    Fact::Death(notes::Death {
+                        status,
+                        process_status,
+                        last_thread,
+                        in_call,
+                        cpu_time,
+                    }),
                 );
             }
             Body::JitNames([]) => {}

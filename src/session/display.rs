@@ -6,13 +6,18 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::Sink;
+use crate::answers::Answers;
 use crate::model::{Event, Record, Timestamp};
 use crate::output::Output;
+use crate::spec::CallSelection;
 use crate::timeline::{Filter, Timeline};
 
 pub struct Display<'a> {
     pub timeline: Timeline<'a>,
     pub filter: Filter,
+    pub answers: Answers,
+    /// The calls that are captured, which say what stacks the answers get.
+    pub captured: &'a CallSelection,
     pub output: Rc<RefCell<Output>>,
     /// What the output is called in messages.
     pub destination: String,
@@ -28,10 +33,15 @@ fn show(filter: &mut Filter, output: &RefCell<Output>) -> impl FnMut(Event) {
 
 impl Sink for Display<'_> {
     fn push(&mut self, record: &Record<'_>) {
+        self.answers.push(record, |entry| {
+            let graph = self.captured.get(entry.abi, entry.number)?.call_graph?;
+            self.timeline.stack(record, entry, graph)
+        });
         self.timeline.push(record, &mut show(&mut self.filter, &self.output));
     }
 
     fn advance(&mut self, now: Timestamp) -> bool {
+        self.answers.advance(now);
         self.timeline.advance(now, &mut show(&mut self.filter, &self.output));
         self.filter.advance(now, &mut write(&self.output));
         let mut output = self.output.borrow_mut();
@@ -45,6 +55,7 @@ impl Sink for Display<'_> {
             .iter()
             .for_each(crate::error::note);
         self.filter.finish(&mut write(&self.output));
+        self.output.borrow_mut().answer(self.answers.finish());
         let written = self.output.borrow_mut().finish();
         end_capture();
         let failed =

@@ -61,7 +61,7 @@ pub fn choose(args: &TraceArgs, specs: &[EventSpec]) -> Result<Chosen> {
 
 fn needs(args: &TraceArgs, specs: &[EventSpec]) -> Needs {
     let mut needs = Needs {
-        system_calls: !args.no_syscalls,
+        system_calls: !args.no_syscalls || args.questions().any(),
         whole_machine: args.is_system_wide() || args.cpu.is_some(),
         io_uring: super::selection::wants_operations(args, specs),
         attaches: args.attaches(),

@@ -7,6 +7,7 @@ mod patience;
 mod recorder;
 pub mod replay;
 mod selection;
+mod snapshot;
 mod subject;
 
 use std::path::Path;
@@ -17,6 +18,7 @@ use anyhow::{Result, bail};
 pub use display::Display;
 pub use recorder::Recorder;
 pub use selection::Selection;
+pub use snapshot::Snapshot;
 use subject::Subject;
 
 use crate::capture::{self, Capture, Engine, Needs, Prepared, PtraceOptions, Request};
@@ -163,7 +165,7 @@ impl<'a> Session<'a> {
             command.seccomp_filter = (args.seccomp && !args.attaches()).then(|| {
                 let (follows_code, has_probes) =
                     (interest > Interest::None, !selection.probes.is_empty());
-                capture::seccomp_filter(&selection.calls, follows_code, has_probes)
+                capture::seccomp_filter(selection.captured(), follows_code, has_probes)
             });
         }
         let inherited = Inherited::take_over()?;
@@ -241,6 +243,15 @@ impl<'a> Session<'a> {
         listed.chain(launched.map(|(_, child)| child.pid().main_thread())).collect()
     }
 
+    /// None for a launched command. In a trace of the whole system, none is known beforehand.
+    pub fn attached_processes(&self) -> Option<&[Pid]> {
+        match &self.scope {
+            Scope::Launched(_) => None,
+            Scope::Listed { processes, .. } => Some(processes),
+            Scope::System { .. } => Some(&[]),
+        }
+    }
+
     /// Lets the target run, and feeds `sink` until the capture ends or it can use no more.
     pub fn run(mut self, mut sink: impl Sink) -> Result<End> {
         self.prelude.read(&self.scope, |record| sink.push(record));
@@ -253,6 +264,8 @@ impl<'a> Session<'a> {
         if self.args.quiet == 0 && self.args.strace.is_drop_in {
             subject::describe_as_strace(&self.scope).iter().for_each(note);
         } else if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
+            let attached = self.attached.as_ref().filter(|_| !self.args.descendants);
+            attached.and_then(subject::untraced_children).iter().for_each(note);
             note(subject::describe(&self.scope));
         }
         let is_daemon = self.args.strace.daemonize.is_some();
@@ -333,12 +346,14 @@ fn request<'a>(
         inherit: !args.no_inherit,
         cpus: args.cpu.as_ref().map(|cpus| &cpus.0[..]),
         clock: Clock::new(args.clock, chosen.engine == Engine::Kernel && !plan.sites.is_empty()),
-        calls: &selection.calls,
+        calls: selection.captured(),
         needs: Needs { system_calls: selection.follows_threads, ..chosen.needs.of_plan(plan) },
         copying: Copying {
-            arguments: args.shows_events() || has_subjects,
+            arguments: args.shows_events() || args.questions().any() || has_subjects,
             limit: args.string_limit,
-            descriptors: args.decoding().descriptors != Detail::Number || has_subjects,
+            descriptors: args.decoding().descriptors != Detail::Number
+                || args.questions().leaks
+                || has_subjects,
             directory: !args.paths.is_empty() && !args.strace.is_drop_in,
             is_unabridged: false,
             whole_data: false,
@@ -346,7 +361,10 @@ fn request<'a>(
         plan,
         copies_interpreters: !args.native_only,
         names_uring: !chosen.needs.io_uring && args.quiet == 0 && !args.strace.is_drop_in,
-        needs_mappings: interest == Interest::Names || coverage.needs_mappings(),
+        // The kernel engine hears of forks with the mappings.
+        needs_mappings: (args.questions().any() && chosen.engine == Engine::Kernel)
+            || interest == Interest::Names
+            || coverage.needs_mappings(),
         ring_size: args.ring_size,
         verbosity: args.verbosity,
         ptrace: ptrace_options(args),
@@ -358,6 +376,7 @@ fn ptrace_options(args: &TraceArgs) -> PtraceOptions<'_> {
     PtraceOptions {
         reads_instruction_pointers: strace.instruction_pointer,
         measures_system_time: args.strace_table().is_some_and(|table| !table.is_wall_clock),
+        measures_cpu_time: args.questions().process_tree,
         detaches_at_exec: strace.detach_on.is_some(),
         kills_on_exit: strace.kill_on_exit,
         // Plain rtrace has more filters, which only the timeline can apply.

@@ -13,6 +13,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Selection;
+use crate::answers::Answers;
 use crate::cli::{ReplayArgs, TraceArgs};
 use crate::error::{note, suggestion};
 use crate::model::{Event, Kind, Timestamp};
@@ -105,6 +106,7 @@ pub fn replay(
     mut catalog: Catalog,
     (args, only): (&mut TraceArgs, &ReplayArgs),
     wanted: &Wanted,
+    answers: &mut Answers,
     show: impl FnMut(Option<&Event>) -> bool,
 ) -> (Vec<String>, Result<()>) {
     let selection = match select(&mut catalog, args, only, wanted) {
@@ -155,6 +157,10 @@ pub fn replay(
             if has_calls {
                 timeline.advance(record.time, &mut emit_one);
             }
+            answers.push(record, |entry| {
+                let graph = selection.calls.get(entry.abi, entry.number)?.call_graph?;
+                timeline.stack(record, entry, graph)
+            });
             timeline.push(record, &mut emit_one);
         });
         progress.reach(reader.offset());
@@ -178,6 +184,11 @@ fn select(
     wanted: &Wanted,
 ) -> Result<Selection> {
     let request = catalog.request.clone().unwrap_or_default();
+    if let Some(call) = args.questions().missing_from(&catalog.calls) {
+        anyhow::bail!("the answer needs {call}, which was not recorded; record all system calls");
+    } else if args.questions().leaks && (request.descriptors == 0 || !catalog.calls.have_stacks()) {
+        note("leaks have paths if recorded with -y, and stacks if with --call-graph dwarf");
+    }
     // What was not copied cannot be shown.
     args.string_limit = args.string_limit.min(request.string_limit as usize);
     if request.has_calls && u32::from(args.describe) > request.descriptors.min(1) * 2 {

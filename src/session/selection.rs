@@ -24,6 +24,8 @@ pub struct Specs {
 
 pub struct Selection {
     pub calls: CallSelection,
+    /// Where an answer needs more calls than are shown.
+    captured: Option<CallSelection>,
     pub signals: SignalSelection,
     pub probes: Plan,
     pub follows_threads: bool,
@@ -41,7 +43,7 @@ pub fn parse(args: &TraceArgs) -> Result<Specs> {
         Some(spec) if args.no_syscalls => {
             return Err(spec.span.error("--no-syscalls rules out this event"));
         }
-        None if args.no_syscalls && others.is_empty() => {
+        None if args.no_syscalls && others.is_empty() && !args.questions().any() => {
             return Err(Failure::usage(
                 "--no-syscalls leaves nothing to trace; name an event with -e",
             ));
@@ -69,7 +71,7 @@ impl Selection {
     /// The system calls and signals of a recording. Its other events need no resolving.
     pub fn recorded(calls: CallSelection, signals: SignalSelection, follows_threads: bool) -> Self {
         let (probes, switches, hidden) = Default::default();
-        Self { calls, signals, probes, follows_threads, switches, hidden }
+        Self { calls, captured: None, signals, probes, follows_threads, switches, hidden }
     }
 
     pub fn resolve(
@@ -83,6 +85,7 @@ impl Selection {
         let probes = plan(&specs)?;
         let mut selection = Self {
             calls,
+            captured: None,
             signals,
             probes,
             follows_threads: !args.no_syscalls,
@@ -115,7 +118,18 @@ impl Selection {
             }
             selection.switches[index] = Some(name.clone());
         }
+        if args.questions().any() {
+            let captured = args.questions().captured(&selection.calls, args.answer_call_graph());
+            (selection.captured, selection.follows_threads) = (Some(captured), true);
+            if args.no_syscalls {
+                selection.signals = SignalSelection(0);
+            }
+        }
         Ok(selection)
+    }
+
+    pub fn captured(&self) -> &CallSelection {
+        self.captured.as_ref().unwrap_or(&self.calls)
     }
 
     /// Each event's name as it is shown, and its configuration.
@@ -124,7 +138,7 @@ impl Selection {
     }
 
     pub fn needs_mappings(&self) -> bool {
-        self.calls.have_stacks() || self.probes.needs_mappings()
+        self.captured().have_stacks() || self.probes.needs_mappings()
     }
 
     /// For `-vv`: the stack that each event gets. Long lists of system calls are summed up.
@@ -232,5 +246,6 @@ pub fn presentation(args: &TraceArgs) -> Presentation<'_> {
         needs_numbers: args.strace.needs_numbers(),
         pids: PidDetails { names: asked.names_pids, translations: asked.translates_pids },
         traced: asked.traced.as_ref(),
+        hides_unselected: args.questions().any(),
     }
 }

@@ -34,7 +34,7 @@ impl Subject {
         Ok(Self {
             attached: args
                 .attaches()
-                .then(|| Attached::new(&args.pids(), &args.tids()))
+                .then(|| Attached::new(&args.pids(), &args.tids(), args.descendants))
                 .transpose()?,
             cgroup: args.cgroup.as_deref().map(Cgroup::open).transpose()?,
             command: (!args.command.is_empty()).then(command).transpose()?,
@@ -118,4 +118,14 @@ pub fn describe_as_strace(scope: &Scope) -> Vec<String> {
         count => format!("Process {pid} attached with {count} threads"),
     });
     whole.chain(threads.iter().map(|(_, tid)| format!("Process {tid} attached"))).collect()
+}
+
+/// For a target whose workers would go unseen without a word.
+pub fn untraced_children(attached: &Attached) -> Option<String> {
+    let what = match attached.untraced_children() {
+        0 => return None,
+        1 => "1 child that already runs is".into(),
+        count => format!("{count} children that already run are"),
+    };
+    Some(format!("{what} not traced; add --descendants"))
 }

@@ -98,6 +98,7 @@ impl CallSelection {
                     is_shallow: asked.shallow.contains(abi, number),
                     is_raw: asked.raw.contains(abi, number),
                     needs_numbers,
+                    least_copied: 0,
                 };
             }
         }

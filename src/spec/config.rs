@@ -33,6 +33,8 @@ pub struct CallStyle {
     pub is_raw: bool,
     /// Its constants are shown as numbers too.
     pub needs_numbers: bool,
+    /// So many bytes of a string and items of an array are copied even where fewer are shown.
+    pub least_copied: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

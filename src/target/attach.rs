@@ -21,13 +21,16 @@ pub struct Attached {
 
 impl Attached {
     /// A thread's id among `pids` stands for its process.
-    pub fn new(pids: &[u32], tids: &[u32]) -> Result<Self> {
+    pub fn new(pids: &[u32], tids: &[u32], with_descendants: bool) -> Result<Self> {
         let mut attached = Self::default();
         for &id in pids {
             attached.processes.push(process_of(id, "process")?);
         }
         for &id in tids {
             attached.threads.push((process_of(id, "thread")?, Tid(id)));
+        }
+        if with_descendants {
+            attached.add_descendants();
         }
         attached.processes.sort();
         attached.processes.dedup();
@@ -42,6 +45,27 @@ impl Attached {
         Ok(attached)
     }
 
+    fn add_descendants(&mut self) {
+        let mut known: std::collections::HashSet<_> = self.processes.iter().copied().collect();
+        let mut next = 0;
+        while let Some(&parent) = self.processes.get(next) {
+            next += 1;
+            for child in other_children(parent).filter(|&child| known.insert(child)) {
+                match process_of(child.0, "process") {
+                    Ok(_) => self.processes.push(child),
+                    Err(_) if procfs::threads(child).is_empty() => {}
+                    Err(error) => crate::error::note(error),
+                }
+            }
+        }
+    }
+
+    /// How many children of the processes run already, and are not among them.
+    pub fn untraced_children(&self) -> usize {
+        let children = self.processes.iter().copied().flat_map(other_children);
+        children.filter(|child| self.processes.binary_search(child).is_err()).count()
+    }
+
     pub fn scope(&self) -> Scope {
         Scope::Listed { processes: self.processes.clone(), threads: self.threads.clone() }
     }
@@ -50,6 +74,18 @@ impl Attached {
     pub(super) fn are_gone(&self) -> bool {
         self.watched.iter().all(|&(tid, started)| procfs::start_time(tid) != Some(started))
     }
+}
+
+/// Without rtrace, which may be tracing the shell that it was started from, and without the readers
+/// of its output, each of whose reads would make more to read.
+fn other_children(parent: Pid) -> impl Iterator<Item = Pid> {
+    let mut ours = vec![Pid(std::process::id())];
+    let children = procfs::children(parent);
+    if children.contains(&ours[0]) {
+        let streams = ["/proc/self/fd/1", "/proc/self/fd/2"];
+        ours.extend(streams.into_iter().flat_map(|path| super::readers_of(Path::new(path))));
+    }
+    children.into_iter().filter(move |child| !ours.contains(child))
 }
 
 fn process_of(id: u32, kind: &str) -> Result<Pid> {

@@ -326,6 +326,9 @@ pub(super) fn decode_entry(
         return None;
     }
     let config = settings.calls.get(entry.abi, entry.number);
+    if config.is_none() && settings.presentation.hides_unselected {
+        return None;
+    }
     let style = config.map(|config| config.style).unwrap_or_default();
     let mut decoded = syscall::decode_in_style(&invocation, settings.decoding, style);
     let Some(config) = config else { return Some(decoded) };
@@ -351,6 +354,16 @@ pub fn stack_of(
     processes: &Processes,
 ) -> Option<Stack> {
     let graph = settings.calls.get(entry.abi, entry.number)?.call_graph?;
+    stack_with(settings, record, entry, processes, graph)
+}
+
+pub fn stack_with(
+    settings: &Settings<'_>,
+    record: &Record<'_>,
+    entry: &CallEntry<'_>,
+    processes: &Processes,
+    graph: crate::spec::CallGraph,
+) -> Option<Stack> {
     let (space, environment) = (processes.view(record), &*settings.environment);
     let naming = stacks::Naming { space, graph, environment, copied: entry.copied };
     if let Some((end, words)) = entry.copied.of_kind(SlotKind::Chain).next() {

@@ -68,6 +68,8 @@ pub struct Presentation<'a> {
     pub pids: PidDetails,
     /// Decides for x32's calls, which the selection has no places for.
     pub traced: Option<&'a CallSet>,
+    /// More calls are captured than are selected.
+    pub hides_unselected: bool,
 }
 
 /// Takes an event, and for one of our own probes the slots that it was made from.
@@ -119,6 +121,16 @@ impl<'a> Timeline<'a> {
         self.processes.recover(record);
         let depth = self.hits.depth(record.tid, Some(entry.stack_pointer));
         (depth, calls::stack_of(self.settings, record, entry, &self.processes))
+    }
+
+    /// The stack of a call of the record's thread, for one who keeps its entry.
+    pub fn stack(
+        &self,
+        record: &Record<'_>,
+        entry: &CallEntry<'_>,
+        graph: crate::spec::CallGraph,
+    ) -> Option<Stack> {
+        calls::stack_with(self.settings, record, entry, &self.processes, graph)
     }
 
     /// Passes on the lines that JIT compilers have added to their maps, as records.

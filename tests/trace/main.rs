@@ -5,6 +5,7 @@
 #[macro_use]
 mod support;
 
+mod answers;
 mod arm64;
 mod attach;
 mod bad_input;

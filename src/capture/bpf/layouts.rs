@@ -252,6 +252,8 @@ shared_struct! {
         /// All ones unless the whole process is ending.
         pub process_status: u32,
         pub padding: u32,
+        /// Of a thread that ends, as of the scheduler's last look at it.
+        pub cpu_time: u64,
     }
 
     /// The kernel's `pt_regs` follow.

@@ -103,6 +103,7 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
                 process_status: Some(task.process_status).filter(|&status| status != u32::MAX),
                 last_thread: has(RecordFlag::LastThread),
                 in_call: has(RecordFlag::InCall),
+                cpu_time: Some(task.cpu_time),
             })
         }
     };

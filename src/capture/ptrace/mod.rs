@@ -54,6 +54,8 @@ pub struct PtraceOptions<'a> {
     pub passes_filters: &'a (dyn Fn(&CallEntry<'_>) -> bool + Sync),
     pub reads_instruction_pointers: bool,
     pub measures_system_time: bool,
+    /// Whether the end of each process comes with its CPU time.
+    pub measures_cpu_time: bool,
     pub detaches_at_exec: bool,
     pub kills_on_exit: bool,
     /// Tracing ends at once when so many calls have passed the filters, with one of these statuses.
@@ -71,6 +73,7 @@ impl<'a> PtraceOptions<'a> {
             passes_filters: &|_| true,
             reads_instruction_pointers: false,
             measures_system_time: false,
+            measures_cpu_time: false,
             detaches_at_exec: false,
             kills_on_exit: false,
             call_limit: None,

@@ -53,24 +53,50 @@ pub fn wake(tid: Tid) {
 
 /// Only of this thread's tracees. None where none is ready and `blocks` is not set.
 pub fn wait(blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
-    wait_into(blocks, None)
+    wait_into(-1, blocks, None)
 }
 
 /// Also tells how much CPU time the kernel has spent on the thread's process, in nanoseconds.
 pub fn wait_timed(blocks: bool, system_time: &mut u64) -> nix::Result<Option<(Tid, Stop)>> {
     // SAFETY: the structure holds only numbers.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
-    let found = wait_into(blocks, Some(&mut usage));
+    let found = wait_into(-1, blocks, Some(&mut usage));
     *system_time = (usage.ru_stime.tv_sec * 1_000_000 + usage.ru_stime.tv_usec) as u64 * 1000;
     found
 }
 
-fn wait_into(blocks: bool, usage: Option<&mut libc::rusage>) -> nix::Result<Option<(Tid, Stop)>> {
+/// Whose report is next, and if that is of a process's end, its CPU time in nanoseconds. That can be
+/// read only until the report is taken, and what `wait4` tells includes the children's.
+pub fn peek(blocks: bool) -> nix::Result<Option<(Tid, Option<u64>)>> {
+    let flags = libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
+    let flags = flags | if blocks { 0 } else { libc::WNOHANG };
+    // SAFETY: the structure holds only numbers, and the call fills in the id or leaves it zero.
+    let (code, id) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        Errno::result(libc::waitid(libc::P_ALL, 0, &mut info, flags))?;
+        (info.si_code, info.si_pid())
+    };
+    let has_ended = [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&code);
+    let clock = || nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(id)).ok()?.now().ok();
+    let time = has_ended.then(clock).flatten().map(std::time::Duration::from);
+    Ok((id != 0).then_some((Tid(id as u32), time.map(|time| time.as_nanos() as u64))))
+}
+
+/// Takes the report that `peek` has found, unless the thread has been killed or renumbered since.
+pub fn take(tid: Tid) -> Option<(Tid, Stop)> {
+    wait_into(tid.0 as i32, false, None).ok()?
+}
+
+fn wait_into(
+    whom: i32,
+    blocks: bool,
+    usage: Option<&mut libc::rusage>,
+) -> nix::Result<Option<(Tid, Stop)>> {
     let usage = usage.map_or(std::ptr::null_mut(), std::ptr::from_mut);
     let (mut status, flags) =
         (0, libc::__WALL | libc::__WNOTHREAD | if blocks { 0 } else { libc::WNOHANG });
     // SAFETY: `status` is a live integer, and `usage` is live or null.
-    let tid = Errno::result(unsafe { libc::wait4(-1, &mut status, flags, usage) })?;
+    let tid = Errno::result(unsafe { libc::wait4(whom, &mut status, flags, usage) })?;
     let stop = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Stop::Ended(status),
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Call,

@@ -85,6 +85,8 @@ pub struct Tracer<'a> {
     pub counted_calls: u64,
     /// That of the process that stopped last, in nanoseconds, where it is measured.
     pub system_time: Option<u64>,
+    /// That of the process whose end is being reported, where it is measured.
+    cpu_time: Option<u64>,
     shown_count: usize,
     warned: Vec<String>,
 }
@@ -112,6 +114,7 @@ impl<'a> Tracer<'a> {
             delayed: Vec::new(),
             counted_calls: 0,
             system_time: setup.options.measures_system_time.then_some(0),
+            cpu_time: None,
             shown_count: 0,
             warned,
         }
@@ -180,6 +183,15 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn next_stop(&mut self, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
+        self.cpu_time = None;
+        if self.setup.options.measures_cpu_time
+            && self.backlog.is_empty()
+            && self.system_time.is_none()
+        {
+            let Some((tid, time)) = sys::peek(blocks)? else { return Ok(None) };
+            self.cpu_time = time;
+            return Ok(sys::take(tid));
+        }
         match (self.backlog.pop_front(), &mut self.system_time) {
             (Some(found), _) => Ok(Some(found)),
             (None, Some(system_time)) => sys::wait_timed(blocks, system_time),
@@ -369,6 +381,7 @@ impl<'a> Tracer<'a> {
                 process_status: None,
                 last_thread,
                 in_call,
+                cpu_time: if last_thread { self.cpu_time } else { Some(0) },
             }),
         );
     }

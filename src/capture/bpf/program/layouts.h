@@ -336,6 +336,7 @@ struct task_record {
     u8 comm[16];
     u32 process_status;
     u32 padding;
+    u64 cpu_time;
 };
 
 struct blocked_thread {

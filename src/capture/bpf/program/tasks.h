@@ -7,6 +7,7 @@ OFFSET(mm_struct__exe_file);
 OFFSET(inode__i_nlink);
 OFFSET(task_struct__signal);
 OFFSET(task_struct__exit_code);
+OFFSET(task_struct__se__sum_exec_runtime);
 OFFSET(signal_struct__live);
 OFFSET(signal_struct__flags);
 OFFSET(signal_struct__group_exit_code);
@@ -63,6 +64,7 @@ int sched_process_exit(u64 *context) {
     u32 code = FIELD(u32, task, task_struct__exit_code);
     struct task_record record = {header_of(thread, RECORD_KIND_DEATH, flags, code)};
     record.process_status = MISSING;
+    record.cpu_time = FIELD(u64, task, task_struct__se__sum_exec_runtime);
     if (is_group_exiting(signals))
         record.process_status = FIELD(u32, signals, signal_struct__group_exit_code);
     // The call that the thread died in goes missing with this record.

@@ -1,0 +1,104 @@
+//! The open files of every process that we may look at.
+
+use std::ffi::CString;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStringExt;
+
+use linux_raw_sys::general::{AT_STATX_DONT_SYNC, STATX_BASIC_STATS, statx};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::threads::process_holder;
+use crate::model::{Holder, Pid, Tid};
+use crate::os::procfs;
+
+/// The device and the inode.
+pub type FileKey = (u32, u32, u64);
+
+#[derive(Clone, Copy)]
+pub struct OpenFile {
+    pub pid: Pid,
+    /// A live thread, through which /proc shows it.
+    pub tid: Tid,
+    pub fd: i32,
+    pub key: FileKey,
+    pub size: u64,
+    mode: u32,
+}
+
+impl OpenFile {
+    /// It asks no file system, since the thread that serves one may be among those that hang.
+    pub fn new(pid: Pid, tid: Tid, fd: i32) -> Option<Self> {
+        let path = CString::new(format!("/proc/{tid}/fd/{fd}")).ok()?;
+        // SAFETY: the structure holds only numbers, and the kernel writes nothing but it.
+        let found = unsafe {
+            let mut found: statx = std::mem::zeroed();
+            let (flags, wanted) = (AT_STATX_DONT_SYNC, STATX_BASIC_STATS);
+            let result =
+                libc::syscall(libc::SYS_statx, 0, path.as_ptr(), flags, wanted, &raw mut found);
+            (result == 0).then_some(found)?
+        };
+        let key = (found.stx_dev_major, found.stx_dev_minor, found.stx_ino);
+        Some(Self { pid, tid, fd, key, size: found.stx_size, mode: found.stx_mode.into() })
+    }
+
+    pub fn kind(&self) -> u32 {
+        self.mode & libc::S_IFMT
+    }
+
+    pub fn path(&self) -> Vec<u8> {
+        let link = fs::read_link(format!("/proc/{}/fd/{}", self.tid, self.fd));
+        link.map_or_else(|_| b"?".into(), |path| path.into_os_string().into_vec())
+    }
+
+    /// What follows `key` in each line of its fdinfo that starts with that.
+    pub fn facts(&self, key: &str) -> Vec<String> {
+        let text = fs::read_to_string(format!("/proc/{}/fdinfo/{}", self.tid, self.fd));
+        let text = text.unwrap_or_default();
+        text.lines().filter_map(|line| Some(line.strip_prefix(key)?.trim().into())).collect()
+    }
+
+    /// O_RDONLY, O_WRONLY or O_RDWR.
+    pub fn access(&self) -> Option<i32> {
+        let flags = i32::from_str_radix(self.facts("flags:").first()?, 8).ok()?;
+        (flags & libc::O_PATH == 0).then_some(flags & libc::O_ACCMODE)
+    }
+}
+
+pub struct OpenFiles {
+    by_key: FxHashMap<FileKey, Vec<OpenFile>>,
+    /// Not if a process that we may look at has a child that we may not, which could have
+    /// inherited anything.
+    pub is_complete: bool,
+}
+
+impl OpenFiles {
+    pub fn read() -> Self {
+        let mut by_key = FxHashMap::<_, Vec<_>>::default();
+        let (mut open, mut closed) = (FxHashSet::default(), Vec::new());
+        for pid in procfs::processes() {
+            let Some(&tid) = procfs::threads(pid).first() else { continue };
+            let listing = fs::read_link(format!("/proc/{tid}/cwd"));
+            if listing.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+                closed.push(tid);
+                continue;
+            }
+            open.insert(pid);
+            let descriptors = procfs::descriptors(Pid(tid.0));
+            for file in descriptors.filter_map(|fd| OpenFile::new(pid, tid, fd as i32)) {
+                by_key.entry(file.key).or_default().push(file);
+            }
+        }
+        let is_complete =
+            !closed.into_iter().filter_map(procfs::parent).any(|parent| open.contains(&parent));
+        Self { by_key, is_complete }
+    }
+
+    /// The processes that have the file open in a way that passes the test.
+    pub fn holders(&self, key: FileKey, test: impl Fn(&OpenFile) -> bool) -> Vec<Holder> {
+        let files = self.by_key.get(&key).into_iter().flatten();
+        let mut pids: Vec<_> = files.filter(|file| test(file)).map(|file| file.pid).collect();
+        pids.dedup();
+        pids.into_iter().filter_map(process_holder).collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! From the call that a thread is asleep in to what it waits for.
+
+use std::cell::OnceCell;
+
+use super::files::{OpenFile, OpenFiles};
+use super::futex::{self, Callers, Globals};
+use super::sockets::Sockets;
+use super::threads::process_holder;
+use super::{Awaited, Thread, file_locks};
+use crate::model::{Pid, Resource, little_endian};
+use crate::os::procfs;
+
+/// No more descriptors of one call are looked at.
+const MOST_WATCHED: usize = 4096;
+
+#[derive(Default)]
+pub struct Finder {
+    files: OnceCell<OpenFiles>,
+    sockets: Sockets,
+    globals: Globals,
+}
+
+impl Finder {
+    /// Forgets who had which file.
+    pub fn afresh(self) -> Self {
+        Self { globals: self.globals, ..Self::default() }
+    }
+
+    fn files(&self) -> &OpenFiles {
+        self.files.get_or_init(OpenFiles::read)
+    }
+
+    /// None for a call that waits for nothing that has a name, as a sleep does.
+    pub fn awaited(&self, thread: &Thread, callers: Callers<'_>) -> Option<Awaited> {
+        let [first, second, third, fourth, fifth, _] = thread.call?.registers;
+        match thread.call_name()? {
+            "futex" | "futex_time64" => futex::awaited(thread, callers, &self.globals),
+            "flock" | "fcntl" | "fcntl64" => file_locks::awaited(thread, self.files()),
+            "read" | "readv" | "preadv2" | "recvfrom" | "recvmsg" | "write" | "writev"
+            | "pwritev2" | "sendto" | "sendmsg" | "sendmmsg" | "accept" | "accept4" => {
+                self.descriptor(thread, first as i32)
+            }
+            "wait4" | "waitpid" => Some(children(thread, first as i32)),
+            "waitid" => match first as u32 {
+                libc::P_ALL => Some(children(thread, -1)),
+                libc::P_PID => Some(children(thread, second as i32)),
+                libc::P_PGID => Some(children(thread, (second as i32).wrapping_neg())),
+                _ => self.descriptor(thread, second as i32),
+            },
+            "poll" => {
+                self.watched(thread, "poll", polled(thread, first, second)?, third as i32 >= 0)
+            }
+            "ppoll" | "ppoll_time64" => {
+                self.watched(thread, "poll", polled(thread, first, second)?, third != 0)
+            }
+            "select" | "_newselect" | "pselect6" | "pselect6_time64" => {
+                let fds = selected(thread, first as u32 as usize, [second, third, fourth]);
+                self.watched(thread, "poll", fds, fifth != 0)
+            }
+            "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => self.epoll(thread, first as i32),
+            _ => None,
+        }
+    }
+
+    fn descriptor(&self, thread: &Thread, fd: i32) -> Option<Awaited> {
+        let file = OpenFile::new(thread.pid, thread.tid, fd)?;
+        let path = file.path();
+        let (resource, is_private) = match file.kind() {
+            libc::S_IFIFO => {
+                // Anyone may open a FIFO, and so end the wait.
+                let (is_pipe, own) = (path.starts_with(b"pipe:"), file.access());
+                let is_other_end = |theirs: &OpenFile| {
+                    let access = theirs.access();
+                    access.is_some() && (access != own || own == Some(libc::O_RDWR))
+                };
+                let kind = if is_pipe { "pipe" } else { "fifo" };
+                let reason = "no process that you may look at has its other end";
+                let holders = self.files().holders(file.key, is_other_end);
+                (Resource::unheld(kind, path, reason).held_by(holders), is_pipe)
+            }
+            libc::S_IFSOCK => (self.sockets.resource(&file, self.files()), true),
+            _ if path == b"anon_inode:[pidfd]" => {
+                let pid = file.facts("Pid:").first().and_then(|id| id.parse().ok()).map(Pid);
+                let holders = Vec::from_iter(pid.and_then(process_holder));
+                (Resource::unheld("process", path, "it has ended").held_by(holders), true)
+            }
+            _ => (Resource::unheld("file", path, "it has no other end"), false),
+        };
+        Some(Awaited { resource, needs_holder: is_private && self.files().is_complete })
+    }
+
+    fn epoll(&self, thread: &Thread, fd: i32) -> Option<Awaited> {
+        let (pid, tid) = (thread.pid, thread.tid);
+        // An item outlives its descriptor where the file has another, so the number may mislead.
+        let still_meant = |line: &String| {
+            let mut words = line.split_whitespace();
+            let fd = words.next()?.parse().ok()?;
+            let inode = u64::from_str_radix(words.find_map(|it| it.strip_prefix("ino:"))?, 16);
+            (OpenFile::new(pid, tid, fd)?.key.2 == inode.ok()?).then_some(fd)
+        };
+        let items = OpenFile::new(pid, tid, fd)?.facts("tfd:");
+        let mut fds: Vec<_> = items.iter().filter_map(still_meant).collect();
+        fds.sort_unstable();
+        // Another thread can add an item at any time, so this is never a part of a deadlock.
+        self.watched(thread, "epoll", fds, true)
+    }
+
+    fn watched(
+        &self,
+        thread: &Thread,
+        kind: &'static str,
+        fds: Vec<i32>,
+        may_end_alone: bool,
+    ) -> Option<Awaited> {
+        let name = format!("{} descriptor{}", fds.len(), if fds.len() == 1 { "" } else { "s" });
+        let mut resource = Resource::unheld(kind, name, "nobody is known to have an other end");
+        let (mut holders, mut needs_holder) = (Vec::new(), !may_end_alone);
+        for &fd in fds.iter().take(MOST_WATCHED) {
+            let Some(found) = self.descriptor(thread, fd) else { continue };
+            needs_holder &= found.needs_holder && found.resource.holders.is_ok();
+            for holder in found.resource.holders.iter().flatten() {
+                holders.extend(Some(*holder).filter(|holder| !holders.contains(holder)));
+            }
+            resource.watched.push((fd, found.resource));
+        }
+        needs_holder &= resource.watched.len() == fds.len();
+        (!fds.is_empty()).then(|| Awaited { resource: resource.held_by(holders), needs_holder })
+    }
+}
+
+fn polled(thread: &Thread, address: u64, count: u64) -> Option<Vec<i32>> {
+    const MOST_POLLED: usize = 1 << 20;
+    let size = size_of::<libc::pollfd>();
+    let list = thread.bytes(address, (count as u32 as usize).min(MOST_POLLED) * size)?;
+    let fds = list.chunks_exact(size).map(|item| little_endian(&item[..4]) as i32);
+    Some(fds.filter(|&fd| fd >= 0).collect())
+}
+
+fn selected(thread: &Thread, count: usize, sets: [u64; 3]) -> Vec<i32> {
+    let count = count.min(libc::FD_SETSIZE * 1024);
+    let sets = sets.map(|address| thread.bytes(address, count.div_ceil(8)).unwrap_or_default());
+    let has = |set: &Vec<u8>, fd: usize| set.get(fd / 8).is_some_and(|it| it >> (fd % 8) & 1 == 1);
+    (0..count).filter(|&fd| sets.iter().any(|set| has(set, fd))).map(|fd| fd as i32).collect()
+}
+
+/// `which` is as `wait4` takes it.
+fn children(thread: &Thread, which: i32) -> Awaited {
+    // Each of these lines has an id for every namespace, from ours down to the process's.
+    let ids = |pid: Pid, key| {
+        let line = procfs::property(pid.main_thread(), "status", key).unwrap_or_default();
+        line.split_whitespace().filter_map(|id| id.parse().ok()).collect::<Vec<i32>>()
+    };
+    let own_groups = ids(thread.pid, "NSpgid");
+    let level = own_groups.len().saturating_sub(1);
+    let is_meant = |child: &Pid| match which {
+        -1 => true,
+        0 => ids(*child, "NSpgid").first() == own_groups.first(),
+        1.. => ids(*child, "NStgid").get(level) == Some(&which),
+        _ => ids(*child, "NSpgid").get(level) == Some(&which.wrapping_neg()),
+    };
+    let found = procfs::children(thread.pid).into_iter().filter(is_meant);
+    let name = match which {
+        -1 => "any".into(),
+        0 => "any of its own group".into(),
+        1.. => which.to_string(),
+        _ => format!("any of group {}", which.unsigned_abs()),
+    };
+    let resource = Resource::unheld("child", name, "no such child is running");
+    Awaited {
+        resource: resource.held_by(found.filter_map(process_holder).collect()),
+        needs_holder: true,
+    }
+}
