@@ -8,7 +8,7 @@ use clap::Args;
 use super::trace::first_fault;
 use super::{Ids, TraceArgs};
 use crate::answers::Questions;
-use crate::output::Format;
+use crate::output::{BreakdownOptions, Format, SummaryKey};
 use crate::spec::{CallGraph, EventConfig, StackMode, Terms};
 
 /// Those that a replay has too.
@@ -20,9 +20,43 @@ pub struct AnswerArgs {
     /// End with the descriptors that were opened and left open, by the stack that opened them
     #[arg(long, help_heading = "Answers")]
     leaks: bool,
+    /// Show only a summary, by path, peer, errno, comm, stack or the name of an argument
+    #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', value_parser = SummaryKey::parse, help_heading = "Summaries")]
+    summary_by: Vec<SummaryKey>,
+    /// Show only a summary, with the spread of durations under each row
+    #[arg(long, help_heading = "Summaries")]
+    histogram: bool,
+    /// Show only a summary, of each period of this length as it ends
+    #[arg(long, value_name = "SECONDS", value_parser = interval, help_heading = "Summaries")]
+    interval: Option<u64>,
+}
+
+fn interval(text: &str) -> Result<u64, String> {
+    let seconds = text.trim().trim_end_matches('s').parse::<f64>().ok();
+    let seconds = seconds.filter(|seconds| (0.01..1e9).contains(seconds));
+    Ok((seconds.ok_or("it must be a number of seconds, from 0.01 up")? * 1e9) as u64)
 }
 
 impl TraceArgs {
+    pub fn summary_keys(&self) -> &[SummaryKey] {
+        &self.show.answers.summary_by
+    }
+
+    pub fn breakdown(&self) -> Option<BreakdownOptions> {
+        let AnswerArgs { summary_by, histogram, interval, .. } = &self.show.answers;
+        (!summary_by.is_empty() || *histogram || interval.is_some()).then(|| BreakdownOptions {
+            keys: summary_by.clone(),
+            has_histograms: *histogram,
+            interval: *interval,
+        })
+    }
+
+    /// How many times the keys of the summary imply `-y`.
+    pub(super) fn implied_detail(&self) -> u8 {
+        let has = |key| u8::from(self.summary_keys().contains(&key));
+        has(SummaryKey::Path).max(2 * has(SummaryKey::Peer))
+    }
+
     pub fn questions(&self) -> Questions {
         let AnswerArgs { process_tree, leaks, .. } = self.show.answers;
         Questions { process_tree, leaks }
@@ -52,7 +86,21 @@ impl TraceArgs {
     pub(super) fn check_answers(&self) -> Result<()> {
         let (at_end, is_csv) = (self.questions().any(), self.format == Format::Csv);
         let traces = at_end || self.summary().is_some() || self.event_texts().next().is_some();
+        let (keys, is_by_thread) =
+            (self.summary_keys(), self.summary().is_some_and(|it| it.per_thread));
         first_fault(&[
+            (
+                self.breakdown().is_some() && (is_by_thread || self.strace_table().is_some()),
+                "--summary-by, --histogram and --interval rule out tables per thread, and strace's; try --summary-by comm",
+            ),
+            (
+                (1..keys.len()).any(|at| keys[..at].contains(&keys[at])),
+                "--summary-by names a key twice",
+            ),
+            (
+                is_csv && self.show.answers.histogram,
+                "--histogram has no CSV form; use --format json",
+            ),
             (self.waits && !self.attaches(), "--waits needs a running process; name it with -p"),
             (
                 self.waits && (traces || self.no_syscalls || !self.command.is_empty()),

@@ -272,8 +272,8 @@ impl TraceArgs {
     }
 
     pub fn decoding(&self) -> syscall::Options {
-        let descriptors =
-            [Detail::Number, Detail::Path, Detail::Endpoint][usize::from(self.describe.min(2))];
+        let descriptors = [Detail::Number, Detail::Path, Detail::Endpoint]
+            [usize::from(self.describe.max(self.implied_detail()).min(2))];
         let descriptors = match self.strace.qualifiers.descriptor_details {
             None => descriptors,
             Some(chosen) if chosen.0 == 0 => Detail::Number,
@@ -315,7 +315,10 @@ impl TraceArgs {
 
     /// What applies to every event that has no term of its own.
     pub fn global_terms(&self) -> Terms {
-        let call_graph = (self.stacks || self.show.min_stack.is_some()).then_some(StackMode::Dwarf);
+        let call_graph = (self.stacks
+            || self.summary_keys().contains(&crate::output::SummaryKey::Stack)
+            || self.show.min_stack.is_some())
+        .then_some(StackMode::Dwarf);
         self.call_graph.clone().unwrap_or_default().over(&Terms {
             call_graph,
             max_stack: self.max_stack,
@@ -366,8 +369,11 @@ impl TraceArgs {
 
     pub fn summary(&self) -> Option<SummaryOptions> {
         let per_thread = self.show.summary || self.show.with_summary;
-        let wanted =
-            per_thread || self.summary_only || self.trace_and_totals || self.show.errno_summary;
+        let wanted = per_thread
+            || self.breakdown().is_some()
+            || self.summary_only
+            || self.trace_and_totals
+            || self.show.errno_summary;
         wanted.then_some(SummaryOptions { per_thread, errnos: self.show.errno_summary })
     }
 

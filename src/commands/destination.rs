@@ -88,6 +88,7 @@ pub fn options(args: &TraceArgs, file: Option<&File>, clock: Clock) -> Options {
         columns: args.fields.clone(),
         show_events: args.shows_events(),
         summary: args.summary(),
+        breakdown: args.breakdown(),
         clock,
     }
 }

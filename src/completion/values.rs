@@ -10,6 +10,7 @@ use crate::abi;
 use crate::cli::ListKind;
 use crate::model::{Abi, Tid};
 use crate::os::procfs;
+use crate::output::SummaryKey;
 use crate::output::report::Key;
 use crate::output::{Column, Part, TableColumn};
 use crate::probe::{lasting, names};
@@ -36,6 +37,7 @@ pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
         }
         (_, "PRECISION") => offers(["s", "ms", "us", "ns"]),
         (_, "COLUMN" | "COLUMNS") => after(head, offers(TableColumn::names())),
+        (_, "KEY[,KEY]") => after(head, offers(SummaryKey::NAMED.iter().map(SummaryKey::name))),
         (_, "KEYS") => after(head, variants::<Key>()),
         (_, "KIND|GLOB") if line.value("words").is_none() => variants::<ListKind>(),
         (_, "GLOB") if option.get_id() != "functions" => offers(kernel::lasting_probes()),

@@ -129,7 +129,7 @@ impl Csv {
 }
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-fn write_cell(out: &mut Vec<u8>, cell: &[u8]) {
+pub(super) fn write_cell(out: &mut Vec<u8>, cell: &[u8]) {
     let is_number = cell
         .strip_prefix(b"-")
         .is_some_and(|digits| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));

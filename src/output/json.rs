@@ -1,10 +1,10 @@
 //! JSON Lines: valid whatever bytes the target used, and with none of them lost.
 
-use super::summary::Summary;
+use super::summary::{Row, Summary};
 use super::{Append, Formatter, Totals, escape};
 use crate::model::{
-    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Stack,
-    StackEnd, Syscall, Value,
+    ByteStyle, Bytes, Comm, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Stack,
+    StackEnd, Syscall, Tid, Value,
 };
 
 pub struct Json(pub crate::model::Clock);
@@ -322,6 +322,24 @@ pub(super) fn stack(object: &mut Object<'_>, stack: &Stack) {
     );
 }
 
+pub(super) fn summary_row(object: &mut Object<'_>, thread: Option<(Tid, Comm)>, row: &Row<'_>) {
+    string(object.key("type"), "summary");
+    object.optional("tid", thread.map(|(tid, _)| tid.0), Append::number);
+    object.optional("comm", thread, |out, (_, comm)| text(out, comm.as_bytes()));
+    string(object.key("name"), row.name);
+    object.key("calls").number(row.calls);
+    object.key("errors").number(row.errors);
+    for (index, key) in
+        ["total_ns", "min_ns", "mean_ns", "p99_ns", "max_ns"].into_iter().enumerate()
+    {
+        object.optional(key, row.times.map(|times| times[index]), Append::number);
+    }
+    row.self_time.into_iter().for_each(|nanos| object.key("self_ns").number(nanos));
+    self::object(object.key("errnos"), |errnos| {
+        row.errnos.iter().for_each(|(name, count)| errnos.key(name).number(*count))
+    });
+}
+
 impl Formatter for Json {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
         object(out, |object| {
@@ -376,23 +394,7 @@ impl Formatter for Json {
             .flat_map(|table| table.rows.iter().map(move |row| (table.thread, row)))
         {
             let (thread, row) = row;
-            object(out, |object| {
-                string(object.key("type"), "summary");
-                object.optional("tid", thread.map(|(tid, _)| tid.0), Append::number);
-                object.optional("comm", thread, |out, (_, comm)| text(out, comm.as_bytes()));
-                string(object.key("name"), row.name);
-                object.key("calls").number(row.calls);
-                object.key("errors").number(row.errors);
-                for (index, key) in
-                    ["total_ns", "min_ns", "mean_ns", "p99_ns", "max_ns"].into_iter().enumerate()
-                {
-                    object.optional(key, row.times.map(|times| times[index]), Append::number);
-                }
-                row.self_time.into_iter().for_each(|nanos| object.key("self_ns").number(nanos));
-                self::object(object.key("errnos"), |errnos| {
-                    row.errnos.iter().for_each(|(name, count)| errnos.key(name).number(*count))
-                });
-            });
+            object(out, |object| summary_row(object, thread, row));
             out.push(b'\n');
         }
     }

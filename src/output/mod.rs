@@ -1,6 +1,7 @@
 //! Writing events out, one file per format. Depends on `model` only.
 
 mod answers;
+mod breakdown;
 mod constants;
 mod csv;
 mod dump;
@@ -21,6 +22,7 @@ mod tree;
 use std::fs::File;
 use std::io::{self, Write};
 
+pub use breakdown::{BreakdownOptions, SummaryKey};
 pub use constants::ConstantStyle;
 pub use csv::Column;
 pub use escape::HexMode;
@@ -68,6 +70,8 @@ pub struct Options {
     pub columns: Vec<Column>,
     pub show_events: bool,
     pub summary: Option<SummaryOptions>,
+    /// Takes the place of the summary too.
+    pub breakdown: Option<BreakdownOptions>,
     pub clock: Clock,
 }
 
@@ -107,6 +111,7 @@ pub struct Output {
     formats_all: bool,
     summary: Option<summary::Summary>,
     table: Option<strace::Table>,
+    breakdown: Option<breakdown::Breakdown>,
     answers: Vec<Answer>,
     answer_writer: answers::AnswerWriter,
     totals: Totals,
@@ -132,7 +137,10 @@ impl Output {
         let exact = |layout| Box::new(strace::Exact::new(options, layout)) as _;
         let formatter = options.exact.clone().map_or(formatter, exact);
         let table = options.table.clone().map(strace::Table::new);
-        let summary = options.summary.filter(|_| table.is_none()).map(summary::Summary::new);
+        let summary = options
+            .summary
+            .filter(|_| table.is_none() && options.breakdown.is_none())
+            .map(summary::Summary::new);
         Self {
             files,
             table,
@@ -141,6 +149,7 @@ impl Output {
             formatter,
             show_events: options.show_events,
             summary,
+            breakdown: breakdown::Breakdown::new(options),
             answers: Vec::new(),
             answer_writer: answers::AnswerWriter::new(options),
             totals: Totals::default(),
@@ -155,6 +164,9 @@ impl Output {
         }
         if let Some(summary) = &mut self.summary {
             summary.add(event);
+        }
+        if let Some(breakdown) = &mut self.breakdown {
+            breakdown.add(&mut self.buffer, event);
         }
         if let Some(table) = &mut self.table {
             table.add(event);
@@ -183,6 +195,7 @@ impl Output {
     /// Writes all that is due by `now`.
     pub fn advance(&mut self, now: Timestamp) {
         self.formatter.advance(&mut self.buffer, now);
+        self.breakdown.iter_mut().for_each(|breakdown| breakdown.advance(&mut self.buffer, now));
         self.flush();
     }
 
@@ -216,6 +229,7 @@ impl Output {
         if let Some(summary) = &self.summary {
             self.formatter.summary(&mut self.buffer, summary);
         }
+        self.breakdown.iter_mut().for_each(|breakdown| breakdown.finish(&mut self.buffer));
         self.answers.iter().for_each(|answer| self.answer_writer.write(&mut self.buffer, answer));
         self.formatter.end(&mut self.buffer, self.totals);
         self.flush();

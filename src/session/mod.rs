@@ -349,7 +349,10 @@ fn request<'a>(
         calls: selection.captured(),
         needs: Needs { system_calls: selection.follows_threads, ..chosen.needs.of_plan(plan) },
         copying: Copying {
-            arguments: args.shows_events() || args.questions().any() || has_subjects,
+            arguments: !args.summary_keys().is_empty()
+                || args.shows_events()
+                || args.questions().any()
+                || has_subjects,
             limit: args.string_limit,
             descriptors: args.decoding().descriptors != Detail::Number
                 || args.questions().leaks

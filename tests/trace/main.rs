@@ -9,6 +9,7 @@ mod answers;
 mod arm64;
 mod attach;
 mod bad_input;
+mod breakdown;
 mod call_trees;
 mod completions;
 mod containers;

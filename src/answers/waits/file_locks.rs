@@ -97,7 +97,10 @@ pub fn awaited(thread: &Thread, files: &OpenFiles) -> Option<Awaited> {
         held.any(|held| held.conflicts_with(&asked) && !is_own(&held))
     });
     let resource = Resource::unheld(kind, file.path(), "no process that you may look at has it");
-    Some(Awaited { resource: resource.held_by(holders), needs_holder: files.is_complete })
+    Some(Awaited {
+        resource: resource.held_by(holders),
+        needs_holder: files.knows_all_holders(file.key),
+    })
 }
 
 /// Whether both come from one `open`, and so own the same locks.

@@ -67,31 +67,33 @@ impl OpenFile {
 
 pub struct OpenFiles {
     by_key: FxHashMap<FileKey, Vec<OpenFile>>,
-    /// Not if a process that we may look at has a child that we may not, which could have
-    /// inherited anything.
-    pub is_complete: bool,
+    /// The parents of the processes that we may not look at.
+    with_hidden_children: FxHashSet<Pid>,
 }
 
 impl OpenFiles {
     pub fn read() -> Self {
         let mut by_key = FxHashMap::<_, Vec<_>>::default();
-        let (mut open, mut closed) = (FxHashSet::default(), Vec::new());
+        let mut with_hidden_children = FxHashSet::default();
         for pid in procfs::processes() {
             let Some(&tid) = procfs::threads(pid).first() else { continue };
             let listing = fs::read_link(format!("/proc/{tid}/cwd"));
             if listing.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-                closed.push(tid);
+                with_hidden_children.extend(procfs::parent(tid));
                 continue;
             }
-            open.insert(pid);
             let descriptors = procfs::descriptors(Pid(tid.0));
             for file in descriptors.filter_map(|fd| OpenFile::new(pid, tid, fd as i32)) {
                 by_key.entry(file.key).or_default().push(file);
             }
         }
-        let is_complete =
-            !closed.into_iter().filter_map(procfs::parent).any(|parent| open.contains(&parent));
-        Self { by_key, is_complete }
+        Self { by_key, with_hidden_children }
+    }
+
+    /// Not where a process that we may not look at could have inherited the file.
+    pub fn knows_all_holders(&self, key: FileKey) -> bool {
+        let mut files = self.by_key.get(&key).into_iter().flatten();
+        !files.any(|file| self.with_hidden_children.contains(&file.pid))
     }
 
     /// The processes that have the file open in a way that passes the test.

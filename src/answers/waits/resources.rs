@@ -86,7 +86,10 @@ impl Finder {
             }
             _ => (Resource::unheld("file", path, "it has no other end"), false),
         };
-        Some(Awaited { resource, needs_holder: is_private && self.files().is_complete })
+        Some(Awaited {
+            resource,
+            needs_holder: is_private && self.files().knows_all_holders(file.key),
+        })
     }
 
     fn epoll(&self, thread: &Thread, fd: i32) -> Option<Awaited> {
