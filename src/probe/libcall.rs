@@ -1,5 +1,6 @@
 //! `libcall:` events: from a function's name to the calls that a file makes to it.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -60,6 +61,9 @@ pub(super) struct Callee {
     pub name: String,
     /// In the library that defines it, if that is known.
     entry: Option<CodePoint>,
+    /// These two take long to work out, and are the same for all of its calls.
+    parameters: OnceCell<Vec<Argument>>,
+    ending: OnceCell<Ending>,
 }
 
 pub(super) fn find(
@@ -117,7 +121,7 @@ fn calls_in(
         let entry = entries
             .remove(imports.names[&slot])
             .map(|point| CodePoint { function: name.clone(), ..point });
-        (slot, Rc::new(Callee { name, entry }))
+        (slot, Rc::new(Callee { name, entry, parameters: OnceCell::new(), ending: OnceCell::new() }))
     };
     let callees: HashMap<_, _> = wanted.into_iter().map(callee).collect();
     let mut all = CallSites::new(&file.binary, imports);
@@ -198,12 +202,16 @@ impl LibraryCall {
         context
     }
 
+    pub(super) fn parameters(&self, deref: Option<u8>) -> Vec<Argument> {
+        self.callee.parameters.get_or_init(|| self.context(deref).parameters).clone()
+    }
+
     pub(super) fn ending(&self, deref: Option<u8>) -> Ending {
         let word = self.file.binary.elf.abi.word_size();
         let result = Some((Type::Hex(word), Returned::At(Home::of_word(arch::RESULT, word))));
         let entry = self.callee.entry.as_ref();
         let mut ending =
-            entry.map_or(Ending { result, outputs: Vec::new() }, |entry| entry.ending(deref));
+            entry.map_or(Ending { result, outputs: Vec::new() }, |entry| self.callee.ending.get_or_init(|| entry.ending(deref)).clone());
         ending.outputs =
             ending.outputs.into_iter().map(|output| self.before_call(output)).collect();
         let has_moved = self.exits.iter().flatten().any(|(place, exit)| {

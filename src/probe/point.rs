@@ -44,6 +44,7 @@ pub(super) struct Linkage {
 }
 
 /// What a call gives back.
+#[derive(Clone)]
 pub(super) struct Ending {
     /// None for a function that returns nothing.
     pub result: Option<(Type, Returned)>,

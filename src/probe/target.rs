@@ -125,9 +125,11 @@ impl Target {
 
     /// Those that `asked` names, or else those that it is known to have.
     pub fn arguments(&self, asked: Option<&str>, deref: Option<u8>) -> Result<Vec<Argument>> {
-        let context = self.context(deref);
-        let found =
-            asked.map_or(Ok(context.parameters.clone()), |text| notation::parse(text, &context));
+        let found = match (asked, self) {
+            (Some(text), _) => notation::parse(text, &self.context(deref)),
+            (None, Self::Call(call)) => Ok(call.parameters(deref)),
+            (None, _) => Ok(self.context(deref).parameters),
+        };
         found.map(|found| self.at_probe(found))
     }
 

@@ -50,10 +50,7 @@ fn requests_are_named_and_decoded_as_in_strace() {
                 && FAMILIES.iter().any(|family| ours.starts_with(family))
                 && !SPELLED_OTHERWISE.iter().any(|part| ours.contains(part))
         });
-        assert_eq!(
-            differing.take(8).collect::<Vec<_>>(),
-            [&(String::new(), String::new()); 0],
-            "{options} {arguments}"
-        );
+        let differing: Vec<_> = differing.take(8).collect();
+        assert!(differing.is_empty(), "{options} {arguments}: {differing:#?}");
     }
 }

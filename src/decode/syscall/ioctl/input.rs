@@ -51,7 +51,8 @@ impl Decoder<'_> {
         let decode: fn(&Self, Request, &[u8]) -> Option<Value> =
             match (request.direction, request.number) {
                 _ if request.family != Request::INPUT_FAMILY => return None,
-                (Request::READS | Request::WRITES, 0x04) => Self::key_pair,
+                (Request::READS | Request::WRITES, 0x04) if request.size == 8 => Self::key_pair,
+                (Request::READS, 0x36) => Self::power,
                 (Request::READS, 0x06..=0x08) => Self::device_text,
                 (Request::READS, 0x0a) => Self::touches,
                 (Request::READS, 0x40..0x80) | (Request::WRITES, 0xc0..) => Self::axis,
@@ -71,6 +72,11 @@ impl Decoder<'_> {
 
     fn key_pair(&self, _: Request, bytes: &[u8]) -> Option<Value> {
         Some(Value::list([Raw(bytes).uint(0), Value::constant(Raw(bytes).unsigned(4, 4), &KEYS)]))
+    }
+
+    /// The kernel has no names for the bits of this kind of event.
+    fn power(&self, _: Request, bytes: &[u8]) -> Option<Value> {
+        Some(Value::Pointed(Box::new(Raw(bytes.get(..4)?).int(0))))
     }
 
     fn device_text(&self, _: Request, bytes: &[u8]) -> Option<Value> {
