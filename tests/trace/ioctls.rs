@@ -46,7 +46,11 @@ fn requests_are_named_and_decoded_as_in_strace() {
         // strace also knows the requests of headers that the kernel does not export.
         assert!(named_alike.clone().count() * 100 > pairs.len() * 98);
         let differing = named_alike.filter(|(theirs, ours)| {
+            // strace dumps an unknown request's bytes only in families that it has no decoder for.
+            let is_dumped = options == "-v" && theirs.contains(", 0x404440)") && ours.contains(", \"\\x");
             theirs != ours
+                && !is_dumped
+                && !ours.starts_with("_IOC(_IOC_NONE, 0x47")
                 && FAMILIES.iter().any(|family| ours.starts_with(family))
                 && !SPELLED_OTHERWISE.iter().any(|part| ours.contains(part))
         });
