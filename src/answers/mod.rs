@@ -103,6 +103,11 @@ impl Answers {
         self.tree.iter_mut().for_each(|tree| tree.adopt(processes));
     }
 
+    /// For a recording, which has no more of a string or a list than this.
+    pub fn limit_strings(&mut self, limit: usize) {
+        self.tree.iter_mut().for_each(|tree| tree.copied = Some(limit));
+    }
+
     /// `unwind` gives the stack of a call that the record's thread has made.
     pub fn push(
         &mut self,
@@ -175,5 +180,21 @@ impl Answers {
             answers.push(Answer::Doubt(format!("{} events were lost", self.lost)));
         }
         answers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_doubted_after_a_loss() {
+        let mut answers = Answers::new(Questions { leaks: true, process_tree: false });
+        let (time, cpu, pid, tid) = Default::default();
+        answers.push(&Record { time, cpu, pid, tid, body: Body::LostEvents(7) }, |_| None);
+        let found = answers.finish();
+        assert!(
+            matches!(&found[..], [Answer::Leaks(_), Answer::Doubt(why)] if why == "7 events were lost")
+        );
     }
 }

@@ -27,6 +27,8 @@ pub struct ProcessTree {
     /// The latest node with each id.
     by_pid: FxHashMap<Pid, usize>,
     has_adopted: bool,
+    /// Where less of a command has been copied than `COMMAND_LIMIT`.
+    pub copied: Option<usize>,
     latest: Timestamp,
 }
 
@@ -127,8 +129,8 @@ impl ProcessTree {
     }
 
     pub fn exec(&mut self, pid: Pid, done: &Invocation<'_>) {
-        let options =
-            Options { limit: COMMAND_LIMIT, descriptors: Detail::Number, is_unabridged: false };
+        let limit = self.copied.map_or(COMMAND_LIMIT, |copied| copied.min(COMMAND_LIMIT));
+        let options = Options { limit, descriptors: Detail::Number, is_unabridged: false };
         let argv = syscall::decode(done, options).args.into_iter().find(|arg| arg.name == "argv");
         let at = self.place(pid);
         let life = &mut self.nodes[at].life;

@@ -118,6 +118,7 @@ pub fn replay(
             );
         }
     };
+    answers.limit_strings(args.string_limit);
     let mode = Mode::Replay {
         ended: input.modified,
         same_kernel: catalog.same_kernel,

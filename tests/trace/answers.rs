@@ -157,6 +157,12 @@ fn the_process_tree_comes_from_a_recording_too() {
     assert!(text.contains(&format!("  exit 3     {command}\n")), "{text}");
     assert!(text.contains(&format!("  SIGTERM      {command} (forked)\n")), "{text}");
     assert!(text.ends_with("4 processes, 2 failed\n"), "{text}");
+    let cut = &folder.replay("--process-tree -s 4");
+    assert!(
+        cut.all("process", "")
+            .iter()
+            .any(|it| it["argv"][0] == json!({"text": "slee", "truncated": true}))
+    );
     let partial = shell_in(folder.path(), "$R record -Nq -e read true; $R script --leaks");
     assert!(partial.stderr.contains("which was not recorded"), "{}", partial.stderr);
 }
