@@ -46,7 +46,7 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
     if moment == Moment::Retry {
         builder.kind = SlotKind::Retried;
     }
-    let data_limit = if copying.whole_data { MOST_BYTES } else { limit }.into();
+    let data_limit = limit.into();
     let (word, field) = (abi.word_size(), Number::UNKNOWN);
     let most_items = if copying.is_unabridged { limit.max(MOST_ITEMS) } else { limit };
     let long_arguments = signature.long_arguments(abi);
@@ -102,8 +102,7 @@ impl Copier {
     fn widen_for_netlink(&mut self, builder: &mut Builder, describes: bool) {
         let fd = Number::input(0);
         let more = builder.compute(Op::IfNetlink, fd, UNLIMITED);
-        self.data_limit =
-            more.plus(if self.copying.whole_data { MOST_BYTES } else { self.limit } as u64);
+        self.data_limit = more.plus(self.limit as u64);
         if describes {
             let other = builder.label();
             builder.jump_if(Op::JumpIfEqual, more, 0, other);

@@ -20,8 +20,6 @@ pub struct Copying {
     pub directory: bool,
     /// What only an unabridged line shows, such as the strings of an environment.
     pub is_unabridged: bool,
-    /// All the bytes that are read or written, whatever the limit.
-    pub whole_data: bool,
 }
 
 shared_enum! {

@@ -121,7 +121,10 @@ fn calls_in(
         let entry = entries
             .remove(imports.names[&slot])
             .map(|point| CodePoint { function: name.clone(), ..point });
-        (slot, Rc::new(Callee { name, entry, parameters: OnceCell::new(), ending: OnceCell::new() }))
+        (
+            slot,
+            Rc::new(Callee { name, entry, parameters: OnceCell::new(), ending: OnceCell::new() }),
+        )
     };
     let callees: HashMap<_, _> = wanted.into_iter().map(callee).collect();
     let mut all = CallSites::new(&file.binary, imports);
@@ -210,8 +213,9 @@ impl LibraryCall {
         let word = self.file.binary.elf.abi.word_size();
         let result = Some((Type::Hex(word), Returned::At(Home::of_word(arch::RESULT, word))));
         let entry = self.callee.entry.as_ref();
-        let mut ending =
-            entry.map_or(Ending { result, outputs: Vec::new() }, |entry| self.callee.ending.get_or_init(|| entry.ending(deref)).clone());
+        let mut ending = entry.map_or(Ending { result, outputs: Vec::new() }, |entry| {
+            self.callee.ending.get_or_init(|| entry.ending(deref)).clone()
+        });
         ending.outputs =
             ending.outputs.into_iter().map(|output| self.before_call(output)).collect();
         let has_moved = self.exits.iter().flatten().any(|(place, exit)| {

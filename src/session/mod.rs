@@ -359,7 +359,6 @@ fn request<'a>(
                 || has_subjects,
             directory: !args.paths.is_empty() && !args.strace.is_drop_in,
             is_unabridged: false,
-            whole_data: false,
         },
         plan,
         copies_interpreters: !args.native_only,

@@ -142,6 +142,9 @@ fn check_terms(spec: &EventSpec, covers: &Matcher) -> Result<()> {
     if spec.terms.args.is_some() || matches!(spec.terms.sampling, Some(Sampling::Frequency(_))) {
         return Err(spec.span.error("args and freq are not for system calls"));
     }
+    if spec.terms.from.is_some() || spec.terms.until.is_some() {
+        return Err(spec.span.error("from and until are not for system calls"));
+    }
     if spec.terms.after.is_some() || spec.terms.deref.is_some() {
         return Err(spec.span.error("after and deref are not for system calls"));
     }

@@ -47,7 +47,8 @@ fn requests_are_named_and_decoded_as_in_strace() {
         assert!(named_alike.clone().count() * 100 > pairs.len() * 98);
         let differing = named_alike.filter(|(theirs, ours)| {
             // strace dumps an unknown request's bytes only in families that it has no decoder for.
-            let is_dumped = options == "-v" && theirs.contains(", 0x404440)") && ours.contains(", \"\\x");
+            let is_dumped =
+                options == "-v" && theirs.contains(", 0x404440)") && ours.contains(", \"\\x");
             theirs != ours
                 && !is_dumped
                 && !ours.starts_with("_IOC(_IOC_NONE, 0x47")

@@ -55,8 +55,8 @@ pub static PRCTL: Commands = at(
         PR_GET_PDEATHSIG (signal: output(&SIGNO));
         PR_GET_DUMPABLE () -> Returns::Explained("", Style::Enum(&DUMPABLE));
         PR_SET_DUMPABLE (state: long_enum(&DUMPABLE));
-        PR_GET_UNALIGN (value: output(&flags(&UNALIGNED)));
-        PR_SET_UNALIGN (value: flags(&UNALIGNED));
+        PR_GET_UNALIGN (arg2: output(&flags(&UNALIGNED)));
+        PR_SET_UNALIGN (arg2: flags(&UNALIGNED));
         PR_GET_KEEPCAPS | PR_GET_SECCOMP | PR_GET_TIMERSLACK | PR_GET_TIMING
             | PR_TASK_PERF_EVENTS_DISABLE | PR_TASK_PERF_EVENTS_ENABLE ();
         PR_SET_KEEPCAPS | PR_SET_TIMING | PR_SET_CHILD_SUBREAPER | PR_SET_FPEMU | PR_SET_FPEXC | PR_SET_ENDIAN (value: ULONG);
@@ -81,20 +81,20 @@ pub static PRCTL: Commands = at(
         PR_SET_MM (arg2: one_of(&MEMORY_MAP_FIELD), arg3: X, arg4: X, arg5: X);
         PR_SET_PTRACER (pid: Type::Int(Width::Int, Style::MaybeEnum(&TRACER)));
         PR_SET_NO_NEW_PRIVS | PR_SET_THP_DISABLE | PR_SET_IO_FLUSHER (value: ULONG, arg3: X, arg4: X, arg5: X);
-        PR_SET_FP_MODE (mode: flags(&FLOAT_MODE));
+        PR_SET_FP_MODE (arg2: flags(&FLOAT_MODE));
         PR_GET_FP_MODE () -> meaning(&Style::Flags(&FLOAT_MODE));
         PR_CAP_AMBIENT (
             operation: long_enum(&AMBIENT),
             capability: Choice(SECOND, &[(1, CAPABILITY_NAME), (2, CAPABILITY_NAME), (3, CAPABILITY_NAME)], &X), arg4: X, arg5: X,
         );
-        PR_SVE_SET_VL (length: long(Style::OneWord(&SVE_LENGTH))) -> meaning(&SVE_LENGTH);
+        PR_SVE_SET_VL (arg2: long(Style::OneWord(&SVE_LENGTH))) -> meaning(&SVE_LENGTH);
         PR_SVE_GET_VL () -> meaning(&SVE_LENGTH);
-        PR_SME_SET_VL (length: long(Style::OneWord(&SME_LENGTH))) -> meaning(&SME_LENGTH);
+        PR_SME_SET_VL (arg2: long(Style::OneWord(&SME_LENGTH))) -> meaning(&SME_LENGTH);
         PR_SME_GET_VL () -> meaning(&SME_LENGTH);
         PR_GET_SPECULATION_CTRL (feature: FEATURE) -> meaning(&STATE);
         PR_SET_SPECULATION_CTRL (feature: FEATURE, state: Choice(SECOND, &[(0, STATE_CHANGE), (1, STATE_CHANGE), (2, STATE_CHANGE)], &X));
-        PR_PAC_RESET_KEYS (keys: long_flags(&POINTER_KEYS), arg3: X, arg4: X, arg5: X);
-        PR_PAC_SET_ENABLED_KEYS (keys: KEYS, enabled: KEYS, arg4: X, arg5: X);
+        PR_PAC_RESET_KEYS (arg2: long_flags(&POINTER_KEYS), arg3: X, arg4: X, arg5: X);
+        PR_PAC_SET_ENABLED_KEYS (arg2: KEYS, arg3: KEYS, arg4: X, arg5: X);
         PR_PAC_GET_ENABLED_KEYS (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(&Style::Flags(&ENABLED_POINTER_KEYS));
         PR_SET_TAGGED_ADDR_CTRL (arg2: long(Style::OneWord(&TAGGING)), arg3: X, arg4: X, arg5: X);
         PR_GET_TAGGED_ADDR_CTRL (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(&TAGGING);
@@ -105,11 +105,11 @@ pub static PRCTL: Commands = at(
         );
         PR_SET_MDWE (value: flags(&WRITE_EXECUTE), arg3: X, arg4: X, arg5: X);
         PR_GET_MDWE (arg2: X, arg3: X, arg4: X, arg5: X) -> meaning(&Style::Flags(&WRITE_EXECUTE));
-        PR_RISCV_V_SET_CONTROL (control: long(Style::OneWord(&VECTORS)));
+        PR_RISCV_V_SET_CONTROL (arg2: long(Style::OneWord(&VECTORS)));
         PR_RISCV_V_GET_CONTROL () -> meaning(&VECTORS);
-        PR_RISCV_SET_ICACHE_FLUSH_CTX (context: long_enum(&CACHE_FLUSH_CONTEXT), scope: long_enum(&CACHE_FLUSH_SCOPE));
-        PR_PPC_GET_DEXCR (aspect: long_enum(&EXECUTION_ASPECT), arg3: X, arg4: X, arg5: X) -> meaning(&Style::Flags(&EXECUTION_CONTROL));
-        PR_PPC_SET_DEXCR (aspect: long_enum(&EXECUTION_ASPECT), control: long_flags(&EXECUTION_CONTROL), arg4: X, arg5: X);
+        PR_RISCV_SET_ICACHE_FLUSH_CTX (arg2: long_enum(&CACHE_FLUSH_CONTEXT), arg3: long_enum(&CACHE_FLUSH_SCOPE));
+        PR_PPC_GET_DEXCR (arg2: long_enum(&EXECUTION_ASPECT), arg3: X, arg4: X, arg5: X) -> meaning(&Style::Flags(&EXECUTION_CONTROL));
+        PR_PPC_SET_DEXCR (arg2: long_enum(&EXECUTION_ASPECT), arg3: long_flags(&EXECUTION_CONTROL), arg4: X, arg5: X);
         PR_SET_VMA (
             attribute: long_enum(&VMA_ATTRIBUTE), addr: Either(SECOND, &X, &ADDRESS), size: Either(SECOND, &X, &ULONG),
             name: Either(SECOND, &X, &Text),
