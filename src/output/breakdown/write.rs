@@ -52,7 +52,7 @@ impl Breakdown {
             let start = out.len();
             escape::name(out, name.as_bytes());
             out.pad_to(start + width);
-            for (figure, width) in figures.iter().zip([8, 7, 11, 11, 10, 10, 10]) {
+            for (figure, width) in figures.iter().zip([8, 7, 11, 11, 10, 10, 10, 11]) {
                 out.format(format_args!(" {figure:>width$}"));
             }
             out.text("  ");
@@ -64,13 +64,16 @@ impl Breakdown {
         let titles = ["calls", "errors", "bytes", "total ms", "mean ms", "p99 ms", "max ms"];
         let names: Vec<_> = self.options.keys.iter().map(SummaryKey::name).collect();
         out.push(b'\n');
-        line(out, "event", &titles.map(String::from), names.join("  ").as_bytes());
+        let has_functions = rows.iter().any(|(row, _)| row.self_time.is_some());
+        let titles = titles.into_iter().chain(has_functions.then_some("self ms")).map(String::from);
+        line(out, "event", &titles.collect::<Vec<_>>(), names.join("  ").as_bytes());
         let mut sums = [0_u64; 4];
         for (row, group) in rows {
             let mut figures = vec![row.calls.to_string(), row.errors.to_string()];
             figures.push(group.bytes.map(|bytes| bytes.to_string()).unwrap_or_default());
             let time = |at: usize| row.times.map(|times| millis(times[at])).unwrap_or_default();
             figures.extend([0, 2, 3, 4].map(time));
+            figures.extend(has_functions.then(|| row.self_time.map_or_else(|| time(0), millis)));
             let cells: Vec<_> = (0..names.len()).map(|index| self.cell(group, index)).collect();
             line(out, row.name, &figures, &cells.join(&b"  "[..]));
             for (name, count) in row.errnos.iter().filter(|_| self.summary.errnos) {
