@@ -89,6 +89,7 @@ impl Engine {
             clock: Clock::new(libc::CLOCK_MONOTONIC, true),
             calls: &calls.expect("no spec can be wrong"),
             needs,
+            call_needs: super::CallNeeds::WholeCalls,
             copying: Default::default(),
             plan: &Plan::default(),
             copies_interpreters: false,

@@ -96,7 +96,7 @@ impl Kernel {
         }
         let settled = self.merger.merge(&batches, |time, origin, payload| {
             let record = match origin {
-                Origin::Bpf => bpf::decode(payload),
+                Origin::Bpf => return bpf::decode(payload, &mut each).unwrap_or_default(),
                 Origin::Perf => self.decoder.decode(payload),
                 Origin::LostEvents => Some(loss(time, Body::LostEvents, payload)),
                 Origin::LostContext => Some(loss(time, Body::LostContext, payload)),

@@ -27,6 +27,17 @@ use crate::target::{Order, Progress, Scope};
 const USES_URING: &str =
     "the target uses io_uring, whose operations are no system calls; --io-uring shows them";
 
+/// What is needed of each system call. The less that is, the less a call can cost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallNeeds {
+    /// Its entry comes in its place among all records.
+    EntriesInOrder,
+    /// Its entry may come only with its exit, or once it seems to be blocked.
+    WholeCalls,
+    /// It may also be counted with others like it, and have no record.
+    Tallies,
+}
+
 pub struct Request<'a> {
     pub scope: &'a Scope,
     pub inherit: bool,
@@ -36,6 +47,7 @@ pub struct Request<'a> {
     pub calls: &'a CallSelection,
     /// As they are known once the plan is.
     pub needs: Needs,
+    pub call_needs: CallNeeds,
     pub copying: Copying,
     pub plan: &'a Plan,
     /// Whether each stack comes with the frames of any interpreter.

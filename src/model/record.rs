@@ -80,6 +80,25 @@ pub enum Body<'a> {
     Submission(Submission<'a>),
     #[serde(skip)]
     Completion(Completion<'a>),
+    /// Native calls that the kernel has counted, for a summary. `errno` is zero for a success.
+    #[serde(skip)]
+    Counted {
+        number: u32,
+        errno: u16,
+        durations: Durations,
+    },
+}
+
+/// A summary keeps durations to this many leading bits, so a percentile is right to within 1%.
+pub const DURATION_BITS: u32 = 8;
+
+/// Some that have the same leading bits, in nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Durations {
+    pub count: u64,
+    pub total: u64,
+    pub shortest: u64,
+    pub longest: u64,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -33,7 +33,7 @@ pub use strace::{ExactLayout, TableColumn, TableOptions};
 pub use summary::SummaryOptions;
 pub use time::TimeStyle;
 
-use crate::model::{Answer, Clock, Event, Kind, Timestamp};
+use crate::model::{Answer, Clock, Durations, Event, Kind, Timestamp};
 
 const FLUSH_SIZE: usize = 128 << 10;
 
@@ -180,6 +180,11 @@ impl Output {
         if self.buffer.len() >= FLUSH_SIZE {
             self.flush();
         }
+    }
+
+    /// For calls like `example`, which only the summary needs.
+    pub fn push_counted(&mut self, example: &Event, durations: Durations) {
+        self.summary.iter_mut().for_each(|summary| summary.add_counted(example, durations));
     }
 
     /// A loss belongs to no thread, and is told in the file that is being written.

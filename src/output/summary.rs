@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{Append, escape};
-use crate::model::{Comm, Event, Kind, Outcome, Tid};
-
-/// Durations are kept to this many leading bits, so a percentile is right to within 1%.
-const PRECISION_BITS: u32 = 8;
+use crate::model::{Comm, DURATION_BITS, Durations, Event, Kind, Outcome, Tid};
 
 #[derive(Clone, Copy, Debug)]
 pub struct SummaryOptions {
@@ -56,23 +53,36 @@ pub struct Row<'a> {
 
 impl Tally {
     fn add(&mut self, event: &Event, is_counted: bool) {
-        self.calls += u64::from(is_counted);
-        if let Kind::Syscall(call) = &event.kind
-            && let Outcome::Failed(errno) | Outcome::Interrupted(errno) = &call.outcome
-        {
-            *self.errnos.entry(errno.name.to_string()).or_default() += 1;
-        }
+        self.count(event, is_counted.into());
         if let Some(duration) = event.duration() {
-            self.total = self.total.saturating_add(duration);
             if let Kind::Return(returned) = &event.kind {
                 let own = duration.saturating_sub(returned.time_within);
                 self.own = Some(own.saturating_add(self.own.unwrap_or(0)));
             }
-            self.shortest = Some(self.shortest.map_or(duration, |shortest| shortest.min(duration)));
-            self.longest = self.longest.max(duration);
-            let dropped = (u64::BITS - duration.leading_zeros()).saturating_sub(PRECISION_BITS);
-            *self.durations.entry(duration | ((1 << dropped) - 1)).or_default() += 1;
+            self.time(Durations {
+                count: 1,
+                total: duration,
+                shortest: duration,
+                longest: duration,
+            });
         }
+    }
+
+    fn count(&mut self, event: &Event, calls: u64) {
+        self.calls += calls;
+        if let Kind::Syscall(call) = &event.kind
+            && let Outcome::Failed(errno) | Outcome::Interrupted(errno) = &call.outcome
+        {
+            *self.errnos.entry(errno.name.to_string()).or_default() += calls;
+        }
+    }
+
+    fn time(&mut self, Durations { count, total, shortest, longest }: Durations) {
+        self.total = self.total.saturating_add(total);
+        self.shortest = Some(self.shortest.map_or(shortest, |known| known.min(shortest)));
+        self.longest = self.longest.max(longest);
+        let dropped = (u64::BITS - longest.leading_zeros()).saturating_sub(DURATION_BITS);
+        *self.durations.entry(longest | ((1 << dropped) - 1)).or_default() += count;
     }
 
     fn times(&self) -> Option<[u64; 5]> {
@@ -101,6 +111,13 @@ impl Summary {
     /// For a summary that is given no entries, and so counts calls by their ends.
     pub fn add_timed(&mut self, event: &Event) {
         self.tally(event, true);
+    }
+
+    /// For calls like `example`, of whatever thread.
+    pub fn add_counted(&mut self, example: &Event, durations: Durations) {
+        let tally = self.all.entry(example.name().into()).or_default();
+        tally.count(example, durations.count);
+        tally.time(durations);
     }
 
     pub fn is_empty(&self) -> bool {

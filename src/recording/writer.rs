@@ -204,6 +204,7 @@ impl Writer {
                 self.note(&stamp, &Comm::default(), Fact::Completion(stored))
             }
             Body::StrayTrap { .. }
+            | Body::Counted { .. }
             | Body::Stopped(_)
             | Body::Detached
             | Body::Located(_)

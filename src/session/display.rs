@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::Sink;
 use crate::answers::Answers;
-use crate::model::{Event, Record, Timestamp};
+use crate::model::{Body, Event, Record, Timestamp};
 use crate::output::Output;
 use crate::spec::CallSelection;
 use crate::timeline::{Filter, Timeline};
@@ -33,6 +33,11 @@ fn show(filter: &mut Filter, output: &RefCell<Output>) -> impl FnMut(Event) {
 
 impl Sink for Display<'_> {
     fn push(&mut self, record: &Record<'_>) {
+        if let Body::Counted { number, errno, durations } = record.body
+            && let Some(example) = self.timeline.example(number, errno)
+        {
+            return self.output.borrow_mut().push_counted(&example, durations);
+        }
         self.answers.push(record, |entry| {
             let graph = self.captured.get(entry.abi, entry.number)?.call_graph?;
             self.timeline.stack(record, entry, graph)

@@ -21,7 +21,7 @@ pub use selection::Selection;
 pub use snapshot::Snapshot;
 use subject::Subject;
 
-use crate::capture::{self, Capture, Engine, Needs, Prepared, PtraceOptions, Request};
+use crate::capture::{self, CallNeeds, Capture, Engine, Needs, Prepared, PtraceOptions, Request};
 use crate::cli::TraceArgs;
 use crate::decode::syscall::{Detail, Invocation, SubjectFilter};
 use crate::error::{Failure, note};
@@ -186,6 +186,10 @@ impl<'a> Session<'a> {
                 also_launched,
                 ..ptrace_options(args)
             },
+            call_needs: match purpose {
+                Purpose::Show => selection.call_needs(args),
+                Purpose::Record { .. } => CallNeeds::EntriesInOrder,
+            },
             ..request(args, &selection, &scope, &chosen, interest, &coverage)
         };
         let (clock, prepared) = (request.clock, chosen.prepare(args, &request)?);
@@ -348,6 +352,7 @@ fn request<'a>(
         clock: Clock::new(args.clock, chosen.engine == Engine::Kernel && !plan.sites.is_empty()),
         calls: selection.captured(),
         needs: Needs { system_calls: selection.follows_threads, ..chosen.needs.of_plan(plan) },
+        call_needs: CallNeeds::EntriesInOrder,
         copying: Copying {
             arguments: !args.summary_keys().is_empty()
                 || args.shows_events()

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 
+use crate::capture::CallNeeds;
 use crate::cli::TraceArgs;
 use crate::decode::syscall;
 use crate::error::Failure;
@@ -139,6 +140,24 @@ impl Selection {
 
     pub fn needs_mappings(&self) -> bool {
         self.captured().have_stacks() || self.probes.needs_mappings()
+    }
+
+    /// For a trace that is shown as it comes.
+    pub fn call_needs(&self, args: &TraceArgs) -> CallNeeds {
+        if args.strace.is_drop_in || args.questions().any() || !self.probes.is_empty() {
+            return CallNeeds::EntriesInOrder;
+        }
+        let is_plain_summary = !args.shows_events()
+            && args.summary().is_some_and(|summary| !summary.per_thread)
+            && args.breakdown().is_none()
+            && args.strace_table().is_none();
+        let takes_all = || {
+            args.paths.is_empty()
+                && args.strace.qualifiers.descriptors.is_none()
+                && self.calls.iter().all(|(.., config)| config.filter.is_none())
+                && self.criteria(args, Timestamp(0)).passes_all_calls()
+        };
+        if is_plain_summary && takes_all() { CallNeeds::Tallies } else { CallNeeds::WholeCalls }
     }
 
     /// For `-vv`: the stack that each event gets. Long lists of system calls are summed up.

@@ -37,6 +37,15 @@ pub struct Criteria {
 }
 
 impl Criteria {
+    pub fn passes_all_calls(&self) -> bool {
+        self.shows_unfinished()
+            && self.least_frames == 0
+            && self.not_before == Timestamp(0)
+            && self.periods.is_empty()
+            && self.limits.is_empty()
+            && self.most_events.or(self.most_calls).is_none()
+    }
+
     /// Not where only a call's end can tell whether it is shown.
     fn shows_unfinished(&self) -> bool {
         self.statuses.is_none()

@@ -34,7 +34,8 @@ pub use prelude::{InProgress, Prelude};
 use crate::abi;
 use crate::decode::syscall;
 use crate::model::{
-    Abi, Body, CallEntry, Comm, Event, Kind, Notice, Pid, Record, Sample, Slots, Stack, Timestamp,
+    Abi, Body, CallEntry, CallExit, Comm, Event, Kind, Notice, Pid, Record, Sample, Slots, Stack,
+    Timestamp,
 };
 use crate::probe::Plan;
 use crate::process::AddressSpace;
@@ -131,6 +132,25 @@ impl<'a> Timeline<'a> {
         graph: crate::spec::CallGraph,
     ) -> Option<Stack> {
         calls::stack_with(self.settings, record, entry, &self.processes, graph)
+    }
+
+    /// A call like those that the kernel has counted, with their name and their error.
+    pub fn example(&self, number: u32, errno: u16) -> Option<Event> {
+        let (registers, stack_pointer, comm, entered_earlier, depth, copied) = Default::default();
+        let abi = Abi::Native;
+        let entry = CallEntry {
+            abi,
+            number,
+            registers,
+            stack_pointer,
+            comm,
+            entered_earlier,
+            depth,
+            copied,
+        };
+        let exit = CallExit { result: -i64::from(errno), killed: false, copied };
+        let call = calls::decode_entry(self.settings, entry, Some(exit), None)?;
+        Some(Event::new(Kind::Syscall(call)))
     }
 
     /// Passes on the lines that JIT compilers have added to their maps, as records.
@@ -270,7 +290,7 @@ impl<'a> Timeline<'a> {
                 self.operations.submit(record, submission, &self.processes, emit)
             }
             Body::Completion(completion) => self.operations.complete(record, completion, emit),
-            Body::StrayTrap { .. } | Body::InnerId { .. } => {}
+            Body::StrayTrap { .. } | Body::InnerId { .. } | Body::Counted { .. } => {}
             Body::Stopped(signal) if !self.settings.signals.contains(*signal) => {}
             Body::Stopped(signal) => {
                 let signal = abi::signal::name_or_number(*signal);

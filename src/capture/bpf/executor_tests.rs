@@ -103,11 +103,14 @@ fn compare(limits: Limits, may_sleep: bool, pages: &Pages) {
         sys::call(program.as_fd(), context).unwrap();
         let mut batch = Batch::default();
         ring.drain(&mut batch);
-        let in_kernel =
-            batch.entry_at(0).map(|entry| match wire::decode(entry.payload).unwrap().body {
-                Body::Hit(hit) => hit.copied,
-                other => panic!("{other:?}"),
-            });
+        let mut in_kernel = None;
+        if let Some(entry) = batch.entry_at(0) {
+            wire::decode(entry.payload, |record| match record.body {
+                Body::Hit(hit) => in_kernel = Some(hit.copied),
+                ref other => panic!("{other:?}"),
+            })
+            .unwrap();
+        }
         let here = executor.run(&code, start, &inputs(&known), Pid(1), pages);
         let [in_kernel, here] = [in_kernel, here.as_deref().map(Slots)]
             .map(|slots| Some(slots?.iter().collect::<Vec<_>>()));

@@ -18,7 +18,7 @@ use crate::fetch::{self, Code, Op};
 
 pub const MOST_THREADS: u32 = 1 << 16;
 /// The maps that say which threads are traced, and what has been lost.
-const COMMON_MAPS: [&str; 3] = [".bss", "threads", "listed"];
+const COMMON_MAPS: [&str; 4] = [".bss", "seats", "unseated", "listed"];
 
 pub struct Instance {
     pub loader: Loader,
@@ -54,6 +54,9 @@ impl Instance {
         let settings = Settings {
             ring_count: ring_count as u32,
             wake_shift: (ring_size / 4).ilog2(),
+            describes: code.has(Op::Describe).into(),
+            tells_netlink: code.has(Op::IfNetlink).into(),
+            has_programs: (code.instructions().len() > 1).into(),
             ..blueprint.settings
         };
         let kept_if = |op: Op| if code.has(op) { fetch::MOST_KEPT as u32 } else { 1 };
@@ -66,7 +69,7 @@ impl Instance {
             match name {
                 "scratches" => MapSize::Values(settings.scratch_count, settings.scratch_size()),
                 "instructions" => MapSize::Entries(code.instructions().len() as u32),
-                "threads" => MapSize::Entries(MOST_THREADS),
+                "unseated" => MapSize::Entries(MOST_THREADS),
                 "kept" => MapSize::Entries(kept_if(Op::Keep)),
                 "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
                 "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,
@@ -76,7 +79,7 @@ impl Instance {
                 "semaphore_requests" | "unlinked_programs" | "link_requests" => {
                     MapSize::Entries(errands::ring_size() as u32)
                 }
-                "listed" | "commands" | "sites" | "places" | "operations" => {
+                "listed" | "commands" | "sites" | "places" | "operations" | "tallies" => {
                     MapSize::Entries(given.unwrap_or(0).max(1) as u32)
                 }
                 _ => match name.strip_prefix("ring_").and_then(|index| index.parse::<usize>().ok())

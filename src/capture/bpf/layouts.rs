@@ -11,6 +11,8 @@ pub const SCRATCH_FIELDS: usize = 768;
 pub const PATH_PREFIX: &str = "/proc/self/fd/";
 /// How long a thread waits for its semaphore to be raised.
 pub const SEMAPHORE_WAIT_NS: u64 = 1_000_000_000;
+/// Two to this power threads can have a seat, which is found without a search.
+pub const SEAT_BITS: u32 = 10;
 /// The program calls these as helpers, and the loader replaces them.
 pub const DISABLE_PREEMPTION: i32 = 0x7000_0001;
 pub const ENABLE_PREEMPTION: i32 = 0x7000_0002;
@@ -38,6 +40,9 @@ shared_enum! {
         Trap = 7,
         Submission = 8,
         Completion = 9,
+        Call = 10,
+        /// Only we make these, from the program's cells.
+        Tally = 11,
     }
 
     pub enum RecordFlag {
@@ -93,7 +98,10 @@ shared_struct! {
         pub most_slot_bytes: u32,
         pub scratch_count: u32,
         pub scratches_per_cpu: u32,
+        /// These three say what the fetch programs use. The verifier is spared the rest.
         pub describes: u8,
+        pub tells_netlink: u8,
+        pub has_programs: u8,
         pub may_sleep: u8,
         pub is_in_kernel: u8,
         pub reports_threads: u8,
@@ -102,7 +110,11 @@ shared_struct! {
         pub keeps_ended_threads: u8,
         pub filter_cpus: u8,
         pub raises_semaphores: u8,
-        pub links_in_bulk: u64,
+        pub links_in_bulk: u8,
+        /// Whether an entry may wait in its thread's seat, to be sent with its exit.
+        pub holds_entries: u8,
+        /// A power of two, or zero where calls are not counted in the kernel.
+        pub tallies_per_cpu: u32,
         /// A bit for each traced CPU.
         pub cpus: [u8; 1024],
     }
@@ -113,6 +125,8 @@ shared_struct! {
         pub blind_losses: u64,
         pub live_threads: u64,
         pub untracked_threads: u64,
+        /// Those that are traced and found their seat taken.
+        pub unseated_threads: u64,
         /// Cleared once that process is tracked.
         pub launched_pid: u64,
         pub probes_are_on: u64,
@@ -184,6 +198,30 @@ shared_struct! {
         pub result: i64,
     }
 
+    /// An entry that had nothing to copy, and its exit. The header has the time of the exit.
+    pub struct CallRecord {
+        pub entry: EntryRecord,
+        pub result: i64,
+        pub entered: u64,
+    }
+
+    /// The calls with one number and one error whose durations have the same leading bits.
+    pub struct Tally {
+        pub number: u16,
+        pub errno: u16,
+        /// Zero in a cell that is free.
+        pub bucket: u32,
+        pub calls: u64,
+        pub total: u64,
+        pub shortest: u64,
+        pub longest: u64,
+    }
+
+    pub struct TallyRecord {
+        pub header: Header,
+        pub tally: Tally,
+    }
+
     pub struct HitRecord {
         pub header: Header,
         pub comm: [u8; 16],
@@ -239,6 +277,19 @@ shared_struct! {
         pub fields: [u64; 4],
     }
 
+    pub struct Thread {
+        /// The address of the task that has this seat. Zero for none, and where it is no seat.
+        pub task: u64,
+        /// The time of an entry that has not been sent. Whoever sets this to zero sends it.
+        pub held_since: u64,
+        /// Its ids, and its latest call.
+        pub call: CallRecord,
+        pub state: u8,
+        pub met_missing_page: u8,
+        pub padding: [u8; 14],
+        pub fatal_signal: SignalInfo,
+    }
+
     pub struct SignalRecord {
         pub header: Header,
         pub comm: [u8; 16],
@@ -292,6 +343,8 @@ mod tests {
             ("LeafFrames", LEAF_FRAMES as u64),
             ("MostFrameRecords", MOST_FRAME_RECORDS as u64),
             ("LargestSignalFrame", LARGEST_SIGNAL_FRAME as u64),
+            ("SeatBits", SEAT_BITS.into()),
+            ("DurationBits", crate::model::DURATION_BITS.into()),
             ("ScratchFields", SCRATCH_FIELDS as u64),
             ("PathPrefix", PATH_PREFIX.len() as u64),
             ("SemaphoreWaitNs", SEMAPHORE_WAIT_NS),
@@ -302,8 +355,8 @@ mod tests {
             SlotKind, SlotStatus, SlotHeader, DescriptorFlag, Descriptor, Op, Instruction, Limits,
             Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
-            HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, SignalRecord, TaskRecord,
-            BlockedThread, OperationFields, SubmissionRecord, CompletionRecord
+            CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
+            SignalRecord, TaskRecord, BlockedThread, OperationFields, SubmissionRecord, CompletionRecord
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

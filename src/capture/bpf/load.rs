@@ -13,10 +13,11 @@ use super::instance::{Blueprint, Instance};
 use super::layouts::{Settings, Status};
 use super::loader::{self, Kind};
 use super::sites::SiteTable;
+use super::unsent::{self, Unsent};
 use super::{Tracer, errands, settings};
 use crate::abi;
-use crate::capture::Request;
 use crate::capture::transport::shared_memory::SharedMemory;
+use crate::capture::{CallNeeds, Request};
 use crate::error::note;
 use crate::fetch::{CallPrograms, Limits};
 use crate::os::procfs;
@@ -64,8 +65,9 @@ impl Tracer {
             .map(|is_needed| is_needed && !is_system_wide);
         let keeps_programs = request.has_stacks();
         let follows_threads = needs.system_calls || check_threads.contains(&true) || keeps_programs;
+        let mut unsent = None;
         if follows_threads {
-            builder.add_threads(needs.system_calls, check_threads[1], calls)?;
+            unsent = builder.add_threads(needs.system_calls, check_threads[1], calls)?;
         }
         let (mut hooks, mut _errands, mut bulk) = (Vec::new(), Vec::new(), Vec::new());
         let attaching = Attaching::choose(request, &builder.types);
@@ -125,6 +127,7 @@ impl Tracer {
             probe_programs,
             instances: builder.instances,
             status,
+            unsent,
             hooks,
             links: Vec::new(),
             _errands,
@@ -161,12 +164,16 @@ impl Builder<'_> {
         reports: bool,
         keeps_ended: bool,
         calls: &CallPrograms,
-    ) -> Result<()> {
+    ) -> Result<Option<Unsent>> {
         let stacks = self.request.calls.iter().filter_map(|(.., config)| config.call_graph);
         let (mut stacks, mut code) = (stacks.peekable(), calls.code.clone());
+        let cpus = procfs::cpus("possible")?.last().map_or(1, |last| last + 1);
+        let holds_entries = reports && self.request.call_needs != CallNeeds::EntriesInOrder;
+        let is_counted = holds_entries && self.request.call_needs == CallNeeds::Tallies;
         let mut settings = Settings {
-            scratch_count: 2 * procfs::cpus("possible")?.last().map_or(1, |last| last + 1),
-            describes: 1,
+            scratch_count: 2 * cpus,
+            holds_entries: holds_entries.into(),
+            tallies_per_cpu: if is_counted { unsent::tallies_per_cpu(cpus) } else { 0 },
             reports_threads: reports.into(),
             keeps_programs: self.request.has_stacks().into(),
             keeps_ended_threads: keeps_ended.into(),
@@ -175,12 +182,14 @@ impl Builder<'_> {
         if self.request.copies_interpreters && stacks.peek().is_some() {
             settings = settings.with_interpreter(&mut code);
         }
-        let entries = &[("commands", calls.by_command.len())];
+        let tallies = (cpus * settings.tallies_per_cpu) as usize;
+        let entries = &[("commands", calls.by_command.len()), ("tallies", tallies)];
         let blueprint = Blueprint::new(settings.with_room(calls.limits, stacks), &code, entries);
         let instance = self.add(reports.then_some("system calls"), blueprint)?;
         instance.fill_array("calls", &calls.by_number)?;
         instance
             .fill_hash("commands", calls.by_command.iter().map(|(key, found)| (*key, *found)))?;
+        let unsent = holds_entries.then(|| Unsent::map(&instance.loader, tallies)).transpose()?;
 
         // Threads are followed before their calls are, and an exit is heard before any entry is.
         let mut names = Vec::from_iter(keeps_ended.then_some("sched_process_free"));
@@ -189,7 +198,7 @@ impl Builder<'_> {
             names.extend(["signal_generate", "signal_deliver", "sys_exit", "sys_enter"]);
         }
         self.programs.extend(names.into_iter().map(|name| (0, name, Kind::Tracepoint)));
-        Ok(())
+        Ok(unsent)
     }
 
     fn add_probes(
@@ -247,9 +256,9 @@ impl Builder<'_> {
             (self.request, loader::uring_hooks(&self.types)?);
         let mut programs = CallPrograms::of_operations(request.calls, request.copying);
         // An interrupt's completion can come within a submission, and that can be preempted.
-        let (scratches_per_cpu, describes) = (4, 1);
+        let scratches_per_cpu = 4;
         let scratch_count = scratches_per_cpu * self.cpu_count as u32;
-        let mut settings = Settings { scratches_per_cpu, scratch_count, describes, ..self.common };
+        let mut settings = Settings { scratches_per_cpu, scratch_count, ..self.common };
         let mut stacks =
             request.calls.operations().filter_map(|(_, config)| config.call_graph).peekable();
         if request.copies_interpreters && stacks.peek().is_some() {

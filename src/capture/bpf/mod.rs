@@ -13,6 +13,7 @@ mod ring;
 mod settings;
 mod sites;
 mod sys;
+mod unsent;
 mod wire;
 
 use std::fs::File;
@@ -40,6 +41,8 @@ pub struct Tracer {
     /// Any that follows threads comes first.
     instances: Vec<Instance>,
     status: SharedMemory,
+    /// None where every entry is sent at once.
+    unsent: Option<unsent::Unsent>,
     /// In the order in which they are attached.
     tracepoints: Vec<(&'static str, OwnedFd)>,
     /// For uprobes, and for kprobes.
@@ -101,6 +104,21 @@ impl Tracer {
     /// For each instance, one for each of the first CPUs. Any further CPUs share them.
     pub fn map_rings(&self) -> Result<Vec<Vec<Ring>>> {
         self.instances.iter().map(Instance::map_rings).collect()
+    }
+
+    /// Puts the entries of the calls that seem to be blocked in the stream, in time to be shown so.
+    pub fn take_old_entries(&self, batch: &mut Batch, now: Timestamp) {
+        const LONGEST_HELD_NS: u64 = 100_000_000;
+        let limit = Timestamp(now.0.saturating_sub(LONGEST_HELD_NS));
+        self.unsent.iter().for_each(|unsent| unsent.take_entries(limit, batch));
+    }
+
+    /// Puts all that the program has kept back in the stream. Call after `disable`.
+    pub fn take_the_rest(&self, batch: &mut Batch, now: Timestamp) {
+        if let Some(unsent) = &self.unsent {
+            unsent.take_entries(Timestamp(u64::MAX), batch);
+            unsent.take_tallies(now, batch);
+        }
     }
 
     /// Puts what has been lost since the last call in the stream.

@@ -3,13 +3,14 @@
 use bytemuck::{Pod, pod_read_unaligned};
 
 use super::layouts::{
-    BlockedThread, CompletionRecord, EntryRecord, ExitRecord, Header, HitRecord, RecordFlag,
-    RecordKind, SignalRecord, SubmissionRecord, TaskRecord, TrapRecord,
+    BlockedThread, CallRecord, CompletionRecord, EntryRecord, ExitRecord, Header, HitRecord,
+    RecordFlag, RecordKind, SignalRecord, SubmissionRecord, Tally, TallyRecord, TaskRecord,
+    TrapRecord,
 };
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Comm, Completion, Death, Hit, Pid, ProcessAddress, Record,
-    Slots, Submission, Tid, Timestamp,
+    Abi, Body, CallEntry, CallExit, Comm, Completion, Death, Durations, Hit, Pid, ProcessAddress,
+    Record, Slots, Submission, Tid, Timestamp,
 };
 
 fn split<T: Pod>(bytes: &[u8]) -> Option<(T, Slots<'_>)> {
@@ -21,26 +22,42 @@ pub fn time(record: &[u8]) -> Timestamp {
     Timestamp(split::<Header>(record).map_or(0, |(header, _)| header.time))
 }
 
-pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
+/// Passes on what it holds, which for a whole call is an entry and an exit.
+pub fn decode<'a>(bytes: &'a [u8], mut each: impl FnMut(&Record<'a>)) -> Option<()> {
     let (header, _) = split::<Header>(bytes)?;
     let has = |flag: RecordFlag| header.flags & flag as u8 != 0;
+    let (cpu, pid, tid) = (header.cpu.into(), Pid(header.pid), Tid(header.tid));
+    let entry_of = |entry: &EntryRecord, copied| {
+        Body::CallEntry(CallEntry {
+            abi: if has(RecordFlag::Compat) { Abi::Compat } else { Abi::Native },
+            number: header.number,
+            registers: entry.args,
+            stack_pointer: entry.stack_pointer,
+            comm: Comm::new(&entry.comm),
+            entered_earlier: has(RecordFlag::EnteredEarlier),
+            depth: 0,
+            copied,
+        })
+    };
+    let exit_of = |result, copied| {
+        Body::CallExit(CallExit { result, killed: has(RecordFlag::Killed), copied })
+    };
     let body = match header.kind.try_into().ok()? {
-        RecordKind::Entry => {
-            let (entry, copied) = split::<EntryRecord>(bytes)?;
-            Body::CallEntry(CallEntry {
-                abi: if has(RecordFlag::Compat) { Abi::Compat } else { Abi::Native },
-                number: header.number,
-                registers: entry.args,
-                stack_pointer: entry.stack_pointer,
-                comm: Comm::new(&entry.comm),
-                entered_earlier: has(RecordFlag::EnteredEarlier),
-                depth: 0,
-                copied,
-            })
-        }
+        RecordKind::Entry => split(bytes).map(|(entry, copied)| entry_of(&entry, copied))?,
         RecordKind::Exit => {
-            let (ExitRecord { result, .. }, copied) = split(bytes)?;
-            Body::CallExit(CallExit { result, killed: has(RecordFlag::Killed), copied })
+            split(bytes).map(|(ExitRecord { result, .. }, copied)| exit_of(result, copied))?
+        }
+        RecordKind::Call => {
+            let (CallRecord { entry, result, entered }, copied) = split(bytes)?;
+            let body = entry_of(&entry, Slots::default());
+            each(&Record { time: Timestamp(entered), cpu, pid, tid, body });
+            exit_of(result, copied)
+        }
+        RecordKind::Tally => {
+            let Tally { number, errno, calls, total, shortest, longest, .. } =
+                split::<TallyRecord>(bytes)?.0.tally;
+            let durations = Durations { count: calls, total, shortest, longest };
+            Body::Counted { number: number.into(), errno, durations }
         }
         RecordKind::Hit => {
             let (hit, copied) = split::<HitRecord>(bytes)?;
@@ -107,13 +124,8 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
             })
         }
     };
-    Some(Record {
-        time: Timestamp(header.time),
-        cpu: header.cpu.into(),
-        pid: Pid(header.pid),
-        tid: Tid(header.tid),
-        body,
-    })
+    each(&Record { time: Timestamp(header.time), cpu, pid, tid, body });
+    Some(())
 }
 
 /// Each with its `pt_regs`.

@@ -207,6 +207,7 @@ fn run(
             let was_needless = was_woken && !was_urgent;
             needless_wakeups =
                 if was_needless { PATIENT_AFTER.min(needless_wakeups + 1) } else { 0 };
+            tracer.iter().for_each(|tracer| tracer.take_old_entries(&mut batch, began));
             if drain_lanes(false) {
                 batch.settled = began;
             }
@@ -218,6 +219,7 @@ fn run(
     board.ended.store(true, Ordering::Release);
     events.disable();
     tracer.iter_mut().for_each(Tracer::disable);
+    tracer.iter().for_each(|tracer| tracer.take_the_rest(&mut batch, clock.now()));
     // A program that was preempted in the middle of a record needs the CPU to finish it.
     for _ in (0..100).take_while(|_| !drain_lanes(true)) {
         std::thread::sleep(Duration::from_millis(1));

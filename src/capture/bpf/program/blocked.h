@@ -17,6 +17,9 @@ int list_blocked(struct task_iteration *iteration) {
     u64 task = 0;
     if (!typed_task || read_kernel(&task, sizeof task, (u64)&typed_task)) return 0;
     if (!FIELD(u32, task, task_struct__state) || !is_wanted(task, 0)) return 0;
+    // A call that began since tracing did has an entry, which may be sent only later.
+    struct thread *tracked = find_thread(task);
+    if (tracked && tracked->state == HELD) return 0;
     struct registers registers;
     read_kernel(&registers, sizeof registers, (u64)typed_registers(typed_task));
     if (!is_inside_call(&registers)) return 0;

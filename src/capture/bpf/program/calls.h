@@ -2,6 +2,7 @@
 #pragma once
 #include "fetch.h"
 #include "stack.h"
+#include "tallies.h"
 #include "threads.h"
 
 OFFSET(task_struct__pending__signal);
@@ -23,46 +24,64 @@ INLINE struct call_fetch *fetch_of(u32 number, bool compat) {
     return map_lookup(&calls, &index);
 }
 
+INLINE bool is_compat(struct entry_record *call) { return call->header.flags & RECORD_FLAG_COMPAT; }
+
 // Where the call's program for one moment starts.
-INLINE u32 program_of(struct call_fetch *fetch, struct thread *thread, u32 moment) {
+INLINE u32 program_of(struct call_fetch *fetch, struct entry_record *call, u32 moment) {
     u64 position = fetch->command_position;
     PIN(position);
     if (!fetch->command_mask || position >= 6) return fetch->programs[moment];
-    u64 key = (u64)call_index(thread->number, thread->compat) << 32;
-    key |= thread->args[position] & fetch->command_mask;
+    u64 key = (u64)call_index(call->header.number, is_compat(call)) << 32;
+    key |= call->args[position] & fetch->command_mask;
     u32 *specific = map_lookup(&commands, &key);
     return specific ? specific[moment] : fetch->programs[moment];
 }
 
 enum { ARGUMENT_INPUTS = 0x3f };
 
-GLOBAL int report_entry(u32 id, struct thread *thread, u32 flags) {
+// Notes all of the current thread's call but its time.
+INLINE void read_call(struct entry_record *call, void *task, u32 number, bool compat) {
+    const volatile struct registers *registers = typed_registers(task);
+    call->header.kind = RECORD_KIND_ENTRY, call->header.flags = compat ? RECORD_FLAG_COMPAT : 0;
+    call->header.cpu = current_cpu(), call->header.number = number;
+    copy_comm(call->comm, task);
+    read_arguments(call->args, registers, compat);
+    call->stack_pointer = registers->sp;
+}
+
+GLOBAL int report_entry(u32 id, struct thread *thread) {
     SCRATCH(s, id);
     if (!thread) return 0;
-    struct call_fetch *fetch = fetch_of(thread->number, thread->compat);
+    struct entry_record *call = &thread->call.entry, *record = FIXED_PART(entry_record, s);
+    struct call_fetch *fetch = fetch_of(call->header.number, is_compat(call));
     bool launching = settings.scope == SCOPE_KIND_LAUNCHED && thread->state == ADOPTED;
     thread->state = SKIPPED;
     if (!fetch || !passes_filters()) return 0;
 
-    struct entry_record *record = FIXED_PART(entry_record, s);
-    read_arguments(record->args, user_registers(), thread->compat);
-    current_comm(record->comm, sizeof record->comm);
-    record->stack_pointer = s->variables[CALL_INPUT_STACK_POINTER] = user_registers()->sp;
-    __builtin_memcpy(thread->args, record->args, sizeof record->args);
-    __builtin_memcpy(s->variables, record->args, sizeof record->args);
+    __builtin_memcpy(s->variables, call->args, sizeof call->args);
+    s->variables[CALL_INPUT_STACK_POINTER] = call->stack_pointer;
     s->used = 0;
-    run_program(s, id, program_of(fetch, thread, MOMENT_ENTRY), ARGUMENT_INPUTS | 1 << CALL_INPUT_STACK_POINTER);
+    run_program(s, id, program_of(fetch, call, MOMENT_ENTRY), ARGUMENT_INPUTS | 1 << CALL_INPUT_STACK_POINTER);
     thread->met_missing_page = s->met_missing_page;
     // Until a launched target's exec, the stack is that of rtrace.
     if (fetch->stack_copying && !launching) {
         copy_interpreted_frames(s, id);
         copy_stack(id, fetch->stack_copying, fetch->stack_size);
     }
+    *record = *call;
     // The time is taken last, so that a duration leaves out the copying.
-    flags |= thread->compat ? RECORD_FLAG_COMPAT : 0;
-    record->header = header_of(thread, RECORD_KIND_ENTRY, flags, thread->number);
+    record->header.time = monotonic_ns();
     if (submit(&record->header, sizeof *record + size_of_slots(s))) thread->state = REPORTED;
     return 0;
+}
+
+// An entry with nothing to copy waits in the seat, so that one record can have the whole call.
+INLINE bool hold_entry(struct thread *thread, struct call_fetch *fetch) {
+    u32 copies = fetch->programs[MOMENT_ENTRY] | fetch->command_mask | fetch->stack_copying | fetch->starts_program;
+    if (!settings.holds_entries || copies || !thread->task || !passes_filters()) return 0;
+    thread->state = HELD, thread->met_missing_page = 0;
+    publish(&thread->held_since, ids_of(thread)->time = monotonic_ns());
+    return 1;
 }
 
 enum { IO_URING_SETUP = 425, IO_URING_ENTER = 426 };
@@ -82,20 +101,24 @@ INLINE void note_uring(u32 number, bool compat) {
 SECTION("raw_tp/sys_enter")
 int sys_enter(u64 *context) {
     u32 number = context[1];
-    bool compat = in_compat_call(current_typed_task());
+    void *task = current_typed_task();
+    bool compat = in_compat_call(task);
     if (number - IO_URING_SETUP < 2 && !status.has_used_uring) note_uring(number, compat);
     struct call_fetch *fetch = fetch_of(number, compat);
     if (!fetch || !fetch->is_selected) return 0;
     struct thread *thread = traced_thread(fetch->starts_program);
     if (!thread) return 0;
-    thread->number = number;
-    thread->compat = compat;
-    report_entry(2 * current_cpu(), thread, 0);
+    // The kernel can skip an exit's program, and what that left must not be sent half overwritten.
+    if (thread->state == HELD) take_held(thread);
+    read_call(&thread->call.entry, task, number, compat);
+    if (!hold_entry(thread, fetch)) report_entry(2 * current_cpu(), thread);
     return 0;
 }
 
-INLINE bool is_being_killed(void) {
-    return POINTER(current_task(), task_struct__pending__signal) >> (SIGKILL - 1) & 1;
+INLINE bool has_failed(s64 result) { return (u64)result > -4096ull; }
+
+INLINE bool was_killed(s64 result) {
+    return has_failed(result) && OF_TASK(u64, current_typed_task(), pending__signal) >> (SIGKILL - 1) & 1;
 }
 
 // Returns a bit for each input that it has set.
@@ -107,26 +130,62 @@ INLINE u64 find_new_image(struct scratch *s) {
     return 1 << CALL_INPUT_NEW_ARGUMENTS | 1 << CALL_INPUT_NEW_ARGUMENTS_END | 1 << CALL_INPUT_NEW_PATH;
 }
 
-GLOBAL int report_exit(u32 id, struct thread *thread, s64 result) {
+// With `is_whole`, the thread's record of the call is complete, and is sent in place of an exit's.
+GLOBAL int report_exit(u32 id, struct thread *thread, s64 result, u32 is_whole) {
     SCRATCH(s, id);
     if (!thread) return 0;
-    struct call_fetch *fetch = fetch_of(thread->number, thread->compat);
+    struct entry_record *call = &thread->call.entry;
+    struct call_fetch *fetch = fetch_of(call->header.number, is_compat(call));
     if (!fetch) return 0;
-    bool failed = (u64)result > -4096ull;
-    struct exit_record *record = FIXED_PART(exit_record, s);
-    record->header = header_of(thread, RECORD_KIND_EXIT, failed && is_being_killed() ? RECORD_FLAG_KILLED : 0, 0);
-    record->result = s->variables[CALL_INPUT_RESULT] = result;
-    __builtin_memcpy(s->variables, thread->args, sizeof thread->args);
+    struct exit_record exit = {.result = result};
+    if (!is_whole) exit.header = header_of(&call->header, RECORD_KIND_EXIT, was_killed(result) ? RECORD_FLAG_KILLED : 0, 0);
+    *FIXED_PART(exit_record, s) = exit;
+    __builtin_memcpy(s->variables, call->args, sizeof call->args);
+    s->variables[CALL_INPUT_RESULT] = result;
     s->used = 0;
 
     u64 inputs = ARGUMENT_INPUTS | 1 << CALL_INPUT_RESULT;
     // The old addresses mean nothing after an exec, but the new stack has what was missed.
-    if (fetch->starts_program && !failed) inputs = thread->met_missing_page ? find_new_image(s) : 0;
-    else if (thread->met_missing_page) run_program(s, id, program_of(fetch, thread, MOMENT_RETRY), inputs);
-    u32 program = failed ? program_of(fetch, thread, MOMENT_FAILURE) : program_of(fetch, thread, MOMENT_SUCCESS);
+    if (fetch->starts_program && !has_failed(result)) inputs = thread->met_missing_page ? find_new_image(s) : 0;
+    else if (thread->met_missing_page) run_program(s, id, program_of(fetch, call, MOMENT_RETRY), inputs);
+    u32 program = has_failed(result) ? program_of(fetch, call, MOMENT_FAILURE) : program_of(fetch, call, MOMENT_SUCCESS);
     run_program(s, id, program, inputs);
-    submit(&record->header, sizeof *record + size_of_slots(s));
+    if (is_whole) {
+        *FIXED_PART(call_record, s) = thread->call;
+        submit(&FIXED_PART(call_record, s)->entry.header, sizeof thread->call + size_of_slots(s));
+    } else {
+        submit(&FIXED_PART(exit_record, s)->header, sizeof exit + size_of_slots(s));
+    }
     return 0;
+}
+
+// For a call whose entry was held. Returns false if there is still something to copy for it.
+INLINE bool report_whole(struct thread *thread, s64 result) {
+    struct header *header = ids_of(thread);
+    u64 entered = header->time, now = monotonic_ns();
+    if (was_killed(result)) header->flags |= RECORD_FLAG_KILLED;
+    if (settings.tallies_per_cpu && count_call(&thread->call.entry, result, now - entered)) return 1;
+    header->kind = RECORD_KIND_CALL, header->time = now;
+    thread->call.result = result, thread->call.entered = entered;
+    struct call_fetch *fetch = fetch_of(header->number, is_compat(&thread->call.entry));
+    if (!fetch || (has_failed(result) ? fetch->programs[MOMENT_FAILURE] : fetch->programs[MOMENT_SUCCESS])) return 0;
+    if (!put_in_ring(header, sizeof thread->call)) count_lost(1);
+    return 1;
+}
+
+// No entry was seen: the call is not selected, began before tracing, or seccomp refused it.
+INLINE void report_missed_entry(u32 id, struct thread *thread, s64 result) {
+    bool began_earlier = thread->state == ADOPTED;
+    thread->state = IDLE;
+    void *task = current_typed_task();
+    u32 number = user_registers()->number;
+    bool compat = in_compat_call(task);
+    struct call_fetch *fetch = fetch_of(number, compat);
+    // A return from a signal handler leaves -1 as the number, and exec leaves no arguments.
+    if (!fetch || !fetch->is_selected || number == -1 || (fetch->starts_program && !result)) return;
+    read_call(&thread->call.entry, task, number, compat);
+    if (began_earlier) ids_of(thread)->flags |= RECORD_FLAG_ENTERED_EARLIER;
+    report_entry(id, thread);
 }
 
 SECTION("raw_tp/sys_exit")
@@ -134,20 +193,12 @@ int sys_exit(u64 *context) {
     struct thread *thread = traced_thread(0);
     if (!thread) return 0;
     u32 id = 2 * current_cpu() + 1;
-    if (thread->state == IDLE || thread->state == ADOPTED) {
-        // No entry was seen: the call is not selected, began before tracing, or seccomp refused it.
-        u32 flags = thread->state == ADOPTED ? RECORD_FLAG_ENTERED_EARLIER : 0;
-        thread->state = IDLE;
-        thread->number = user_registers()->number;
-        thread->compat = in_compat_call(current_typed_task());
-        struct call_fetch *fetch = fetch_of(thread->number, thread->compat);
-        // A return from a signal handler leaves -1 as the number, and exec leaves no arguments.
-        if (!fetch || !fetch->is_selected || thread->number == -1) return 0;
-        if (fetch->starts_program && !context[1]) return 0;
-        report_entry(id, thread, flags);
-    }
-    bool reported = thread->state == REPORTED;
+    if (thread->state == IDLE || thread->state == ADOPTED) report_missed_entry(id, thread, context[1]);
+    u32 state = thread->state;
     thread->state = IDLE;
-    if (reported) report_exit(id, thread, thread->compat ? (s32)context[1] : context[1]);
+    if (state != REPORTED && state != HELD) return 0;
+    s64 result = is_compat(&thread->call.entry) ? (s32)context[1] : context[1];
+    bool is_whole = settings.holds_entries && state == HELD && take_held(thread);
+    if (!is_whole || !report_whole(thread, result)) report_exit(id, thread, result, is_whole);
     return 0;
 }

@@ -154,6 +154,6 @@ GLOBAL int describe_fd(u32 id, s32 fd) {
 }
 
 GLOBAL int is_netlink(s32 fd) {
-    if (!settings.describes) return 0;
+    if (!settings.tells_netlink) return 0;
     return FIELD(u16, sock_of(file_of(fd)), sock_common__skc_family) == AF_NETLINK;
 }

@@ -191,5 +191,5 @@ INLINE bool execute(struct scratch *s, u32 id, u32 start, u64 inputs, u32 base, 
 // variable that the caller has set. Returns false if the program discards the event.
 INLINE bool run_program(struct scratch *s, u32 id, u32 start, u64 inputs) {
     s->met_missing_page = s->has_frame = 0;
-    return !start || execute(s, id, start, inputs, 0, &settings.limits);
+    return !settings.has_programs || !start || execute(s, id, start, inputs, 0, &settings.limits);
 }

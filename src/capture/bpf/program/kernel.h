@@ -36,7 +36,6 @@ static u64 (*const monotonic_ns)(void) = (void *)5;
 static u32 (*const current_cpu)(void) = (void *)8;
 static u64 (*const current_pid_tgid)(void) = (void *)14;
 static u64 (*const current_uid_gid)(void) = (void *)15;
-static long (*const current_comm)(void *to, u32 size) = (void *)16;
 static u64 (*const current_task)(void) = (void *)35;
 static long (*const kernel_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const read_user)(void *to, u64 size, u64 from) = (void *)112;
@@ -46,7 +45,6 @@ static long (*const read_kernel_string)(void *to, u64 size, u64 from) = (void *)
 static u64 (*const current_ancestor_cgroup)(int level) = (void *)123;
 static long (*const seq_write)(void *file, const void *data, u32 size) = (void *)127;
 static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
-static u64 (*const ring_unread)(void *ring, u64 zero) = (void *)134;
 // The verifier knows the type behind these two, so their fields are plain loads.
 static void *(*const current_typed_task)(void) = (void *)158;
 static void *(*const typed_registers)(void *task) = (void *)175;
@@ -68,5 +66,8 @@ static long (*const read_task)(void *to, u64 size, u64 from, void *task, u64 zer
         field;                                                                                     \
     })
 #define POINTER(base, name) FIELD(u64, base, name)
+
+// A field of a task whose type the verifier knows. It is a plain load, where FIELD is three calls.
+#define OF_TASK(type, task, name) (*(type *)((task) + offset_task_struct__##name))
 
 INLINE u64 smaller(u64 a, u64 b) { return a < b ? a : b; }

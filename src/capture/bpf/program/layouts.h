@@ -13,6 +13,8 @@ enum {
     LEAF_FRAMES = 1024,
     MOST_FRAME_RECORDS = 1024,
     LARGEST_SIGNAL_FRAME = 16384,
+    SEAT_BITS = 10,
+    DURATION_BITS = 8,
     SCRATCH_FIELDS = 768,
     PATH_PREFIX = 14,
     SEMAPHORE_WAIT_NS = 1000000000,
@@ -175,6 +177,8 @@ enum {
     RECORD_KIND_TRAP = 7,
     RECORD_KIND_SUBMISSION = 8,
     RECORD_KIND_COMPLETION = 9,
+    RECORD_KIND_CALL = 10,
+    RECORD_KIND_TALLY = 11,
 };
 
 enum {
@@ -216,6 +220,8 @@ struct settings {
     u32 scratch_count;
     u32 scratches_per_cpu;
     u8 describes;
+    u8 tells_netlink;
+    u8 has_programs;
     u8 may_sleep;
     u8 is_in_kernel;
     u8 reports_threads;
@@ -223,7 +229,9 @@ struct settings {
     u8 keeps_ended_threads;
     u8 filter_cpus;
     u8 raises_semaphores;
-    u64 links_in_bulk;
+    u8 links_in_bulk;
+    u8 holds_entries;
+    u32 tallies_per_cpu;
     u8 cpus[1024];
 };
 
@@ -232,6 +240,7 @@ struct status {
     u64 blind_losses;
     u64 live_threads;
     u64 untracked_threads;
+    u64 unseated_threads;
     u64 launched_pid;
     u64 probes_are_on;
     u64 has_frame_notes;
@@ -291,6 +300,22 @@ struct exit_record {
     s64 result;
 };
 
+struct call_record {
+    struct entry_record entry;
+    s64 result;
+    u64 entered;
+};
+
+struct tally {
+    u16 number;
+    u16 errno;
+    u32 bucket;
+    u64 calls;
+    u64 total;
+    u64 shortest;
+    u64 longest;
+};
+
 struct hit_record {
     struct header header;
     u8 comm[16];
@@ -323,6 +348,16 @@ struct signal_info {
     s32 code;
     s32 padding;
     u64 fields[4];
+};
+
+struct thread {
+    u64 task;
+    u64 held_since;
+    struct call_record call;
+    u8 state;
+    u8 met_missing_page;
+    u8 padding[14];
+    struct signal_info fatal_signal;
 };
 
 struct signal_record {

@@ -34,7 +34,7 @@ struct visit {
 // Until its exec, the process that we launch is part of rtrace.
 INLINE bool is_still_ours(u64 task, u32 tid) {
     enum { PF_FORKNOEXEC = 0x40 };
-    return tid == settings.launched_pid && FIELD(u32, task, task_struct__flags) & PF_FORKNOEXEC &&
+    return tid == settings.launched_pid && OF_TASK(u32, current_typed_task(), flags) & PF_FORKNOEXEC &&
            visible_pid(POINTER(task, task_struct__real_parent)) == settings.own_pid;
 }
 
@@ -49,7 +49,7 @@ INLINE bool is_hit_wanted(struct visit *visit) {
     return !settings.checks_threads || traced_thread(1);
 }
 
-GLOBAL int is_taken(u32 id) {
+INLINE int is_taken(u32 id) {
     SCRATCH(s, id);
     return __sync_lock_test_and_set(&s->is_claimed, 1);
 }
@@ -60,14 +60,17 @@ static long try_next_scratch(u32 index, u32 *id) {
     return is_taken(*id) ? 0 : 1;
 }
 
-// A hit can sleep or be preempted, so its scratch space is its own and not its CPU's.
-// Returns -1 if all are taken.
-GLOBAL int claim_scratch(void) {
-    u32 first = current_cpu() * settings.scratches_per_cpu % settings.scratch_count, id = first;
-    if (!is_taken(first)) return first;
+GLOBAL int claim_other_scratch(u32 id) {
     // The count includes the try that succeeds, so only one more than there are tells a failure.
     long tries = repeat(settings.scratch_count + 1, try_next_scratch, &id, 0);
     return tries > settings.scratch_count ? -1 : id;
+}
+
+// A hit can sleep or be preempted, so its scratch space is its own and not its CPU's.
+// Returns -1 if all are taken.
+INLINE int claim_scratch(void) {
+    u32 first = current_cpu() * settings.scratches_per_cpu % settings.scratch_count;
+    return is_taken(first) ? claim_other_scratch(first) : first;
 }
 
 // How many hits this one stands for, or 0 if it is not picked.
@@ -96,15 +99,15 @@ GLOBAL int send_hit(u32 id, u32 number) {
     if (!site) return 0;
     if (site->stack_copying) copy_stack(id, site->stack_copying, site->stack_size);
     struct hit_record *record = FIXED_PART(hit_record, s);
-    bool is_debugged = !settings.is_in_kernel && FIELD(u32, current_task(), task_struct__ptrace);
-    record->header.flags = is_debugged ? RECORD_FLAG_DEBUGGED : 0;
+    record->header.flags &= RECORD_FLAG_DEBUGGED;
+    record->header.cpu = current_cpu();
     record->header.number = number - 1;
     record->blind_losses = status.blind_losses;
     // A call's duration leaves out the copying at both of its ends.
     if (site->pairing != PAIRING_CLOSES) record->header.time = monotonic_ns();
     u64 size = sizeof *record + size_of_slots(s);
     if (site->pairing && s->has_frame) send_paired(s, site, record, size);
-    else submit(&record->header, size);
+    else if (!put_in_ring(&record->header, size)) count_lost(1);
     return 0;
 }
 
@@ -196,7 +199,7 @@ static long visit_site(u32 index, struct visit *visit) {
 }
 
 // A trace event with one place has that place's first site as its cookie.
-INLINE int report_hit(struct visit *visit, struct place_key *place) {
+INLINE int report_hit(const volatile u64 *registers, struct visit *visit, struct place_key *place) {
     u32 *first = visit->site ? &visit->site : map_lookup(&places, place);
     s32 id = first ? claim_scratch() : -1;
     struct scratch *s = map_lookup(&scratches, &id);
@@ -207,11 +210,14 @@ INLINE int report_hit(struct visit *visit, struct place_key *place) {
     }
     visit->site = *first;
     visit->id = id;
-    read_kernel(s->variables, sizeof(struct registers), (u64)visit->context);
+#pragma unroll
+    for (u32 index = 0; index < sizeof(struct registers) / 8; index++) s->variables[index] = registers[index];
+    void *task = current_typed_task();
+    u8 flags = !settings.is_in_kernel && OF_TASK(u32, task, ptrace) ? RECORD_FLAG_DEBUGGED : 0;
     struct hit_record *record = FIXED_PART(hit_record, s);
-    record->header = (struct header){.kind = RECORD_KIND_HIT, .pid = visit->pid, .tid = visit->tid};
+    record->header = (struct header){RECORD_KIND_HIT, flags, .pid = visit->pid, .tid = visit->tid};
     record->address = s->variables[PROBED_ADDRESS] = visit->address;
-    current_comm(record->comm, sizeof record->comm);
+    copy_comm(record->comm, task);
     repeat(MOST_SITES_AT_A_PLACE, visit_site, visit, 0);
     __sync_lock_test_and_set(&s->is_claimed, 0);
     return 0;
@@ -222,7 +228,7 @@ int on_uprobe(struct registers *registers) {
     struct visit visit = {.context = registers, .site = attach_cookie(registers)};
     if (!is_hit_wanted(&visit)) return 0;
     // While a trace event's handler runs, the kernel keeps what it knows of the probe here.
-    u64 dispatch = POINTER(POINTER(current_task(), task_struct__utask), uprobe_task__vaddr);
+    u64 dispatch = *(u64 *)(OF_TASK(void *, current_typed_task(), utask) + offset_uprobe_task__vaddr);
     visit.address = POINTER(dispatch, uprobe_dispatch_data__bp_addr);
     struct place_key place = {};
     if (!visit.site) {
@@ -230,7 +236,7 @@ int on_uprobe(struct registers *registers) {
         place.position = POINTER(probe, trace_uprobe__offset);
         read_kernel_string(place.file, sizeof place.file, POINTER(probe, trace_uprobe__filename) + PATH_PREFIX);
     }
-    return report_hit(&visit, &place);
+    return report_hit((u64 *)registers, &visit, &place);
 }
 
 SECTION("kprobe/on_uprobes")
@@ -238,7 +244,7 @@ int on_uprobes(struct registers *registers) {
     struct visit visit = {.context = registers, .site = attach_cookie(registers)};
     if (!is_hit_wanted(&visit)) return 0;
     visit.address = probed_function(registers);
-    return report_hit(&visit, &(struct place_key){});
+    return report_hit((u64 *)registers, &visit, &(struct place_key){});
 }
 
 SECTION("kprobe/on_kprobe")
@@ -250,7 +256,7 @@ int on_kprobe(struct registers *registers) {
     visit.address = probed_function(registers) ?: probed_instruction(registers);
     // The cookie's upper half tells a function's return from its entry.
     struct place_key place = {{cookie >> 32}, visit.address};
-    return report_hit(&visit, &place);
+    return report_hit((u64 *)registers, &visit, &place);
 }
 
 // The kernel takes a breakpoint for a uprobe's only in the probed file, so one that a program has
@@ -262,7 +268,7 @@ int on_trap(u64 *context) {
     u64 task = current_task();
     if ((u32)context[0] != SIGTRAP || FIELD(u32, task, task_struct__ptrace)) return 0;
     if (read_kernel(&info, sizeof info, context[1]) || info.code <= 0) return 0;
-    struct trap_record record = {{RECORD_KIND_TRAP, .pid = visible_pid(task), .tid = visible_id(task)}};
+    struct trap_record record = {{RECORD_KIND_TRAP, .cpu = current_cpu(), .pid = visible_pid(task), .tid = visible_id(task)}};
     record.header.time = monotonic_ns();
     record.address = probed_instruction(user_registers());
     // Either side may be on a page that is not mapped.

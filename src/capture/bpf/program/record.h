@@ -5,6 +5,13 @@
 const volatile struct settings settings = {};
 struct status status = {};
 
+OFFSET(task_struct__comm);
+
+INLINE void copy_comm(u8 *to, void *task) {
+    const u64 *from = task + offset_task_struct__comm;
+    ((u64 *)to)[0] = from[0], ((u64 *)to)[1] = from[1];
+}
+
 // Tells one call of a function from all others in progress.
 struct frame_key {
     u64 identity[2];
@@ -74,18 +81,21 @@ INLINE void close_slot(struct scratch *s, struct slot_header *at, struct slot_he
 #define DEFINE_RING(n) struct map ring_##n SECTION("maps") = {MAP_RINGBUF, 0, 0, 0, 0};
 EACH_RING(DEFINE_RING)
 
-INLINE void *ring_of(u32 cpu) {
-    u32 index = cpu % settings.ring_count;
+INLINE void *ring_at(u32 index) {
 #define CHOOSE_RING(n)                                                                             \
     if (settings.ring_count == n + 1 || index == n) return &ring_##n;
     EACH_RING(CHOOSE_RING)
     return &ring_0;
 }
 
-// A wake-up costs more than the rest of the program, so only a filling ring sends one.
-INLINE u64 wake_flag(void *ring, u64 size) {
-    u64 unread = ring_unread(ring, 0);
-    return (unread ^ (unread + size + 8)) >> settings.wake_shift ? FORCE_WAKEUP : NO_WAKEUP;
+// How many bytes have been offered to each ring. Each count has a cache line to itself.
+struct map ring_totals SECTION("maps") = {MAP_ARRAY, 4, 64, 32, 0};
+
+// A wake-up costs more than the rest of the program, so only a part of a ring's worth sends one.
+INLINE u64 wake_flag(u32 index, u64 size) {
+    u64 *total = map_lookup(&ring_totals, &index);
+    u64 before = total ? __sync_fetch_and_add(total, size + 8) : 0;
+    return (before ^ (before + size + 8)) >> settings.wake_shift ? FORCE_WAKEUP : NO_WAKEUP;
 }
 
 // The loader makes these the kernel's own functions, or nothing where it has none.
@@ -93,16 +103,18 @@ static void (*const disable_preemption)(void) = (void *)DISABLE_PREEMPTION;
 static void (*const enable_preemption)(void) = (void *)ENABLE_PREEMPTION;
 
 // False if the ring was full.
-LOCAL bool send(struct header *record, u64 size) {
+INLINE bool put_in_ring(struct header *record, u64 size) {
     // A record that is half written holds up its whole ring until its thread runs again.
     disable_preemption();
-    u32 cpu = current_cpu();
-    record->cpu = cpu;
-    void *ring = ring_of(cpu);
-    long failed = ring_output(ring, record, size, wake_flag(ring, size));
+    u32 index = current_cpu();
+    if (index >= settings.ring_count) index %= settings.ring_count;
+    u64 flag = wake_flag(index, size);
+    long failed = ring_output(ring_at(index), record, size, flag);
     enable_preemption();
     return !failed;
 }
+
+LOCAL bool send(struct header *record, u64 size) { return put_in_ring(record, size); }
 
 INLINE void count_lost(u64 events) { __sync_fetch_and_add(&status.lost, events); }
 

@@ -21,7 +21,7 @@ int sched_process_fork(u64 *context) {
 }
 
 INLINE bool report_task(struct task_record *record) {
-    current_comm(record->comm, sizeof record->comm);
+    copy_comm(record->comm, current_typed_task());
     return submit(&record->header, sizeof *record);
 }
 
@@ -38,12 +38,12 @@ SECTION("raw_tp/sched_process_exec")
 int sched_process_exec(u64 *context) {
     struct thread *thread = traced_thread(1);
     if (!thread) return 0;
-    if (settings.keeps_programs) keep_if_unlinked(thread->pid);
-    u32 former_tid = thread->tid;
-    thread->tid = thread->pid;
+    if (settings.keeps_programs) keep_if_unlinked(ids_of(thread)->pid);
+    u32 former_tid = ids_of(thread)->tid;
+    ids_of(thread)->tid = ids_of(thread)->pid;
     // This record only renames a thread. A first thread that is in no reported call has no use for it.
-    if (!settings.reports_threads || (thread->state != REPORTED && former_tid == thread->pid)) return 0;
-    struct task_record record = {header_of(thread, RECORD_KIND_EXEC, 0, former_tid)};
+    if (!settings.reports_threads || (thread->state != REPORTED && former_tid == ids_of(thread)->pid)) return 0;
+    struct task_record record = {header_of(ids_of(thread), RECORD_KIND_EXEC, 0, former_tid)};
     // Losing it loses the call, which is then counted once.
     if (!report_task(&record) && thread->state == REPORTED) thread->state = SKIPPED;
     return 0;
@@ -58,11 +58,13 @@ SECTION("raw_tp/sched_process_exit")
 int sched_process_exit(u64 *context) {
     struct thread *thread = traced_thread(0);
     if (!thread) return 0;
+    if (thread->state == HELD)
+        thread->state = !take_held(thread) || submit(ids_of(thread), sizeof(struct entry_record)) ? REPORTED : SKIPPED;
     u64 task = current_task(), signals = POINTER(task, task_struct__signal);
     bool last = !FIELD(u32, signals, signal_struct__live);
     u8 flags = (thread->state == REPORTED ? RECORD_FLAG_IN_CALL : 0) | (last ? RECORD_FLAG_LAST_THREAD : 0);
     u32 code = FIELD(u32, task, task_struct__exit_code);
-    struct task_record record = {header_of(thread, RECORD_KIND_DEATH, flags, code)};
+    struct task_record record = {header_of(ids_of(thread), RECORD_KIND_DEATH, flags, code)};
     record.process_status = MISSING;
     record.cpu_time = FIELD(u64, task, task_struct__se__sum_exec_runtime);
     if (is_group_exiting(signals))
@@ -72,9 +74,9 @@ int sched_process_exit(u64 *context) {
     if (settings.reports_threads && (in_call || passes_filters()) && !report_task(&record) && in_call)
         count_lost(1);
     // The ids may be given to others now.
-    if (settings.scope == SCOPE_KIND_LISTED) unlist(LISTING_THREAD, thread->tid);
-    if (settings.scope == SCOPE_KIND_LISTED && last) unlist(LISTING_PROCESS, thread->pid);
-    if (!settings.keeps_ended_threads) map_delete(&threads, &task);
+    if (settings.scope == SCOPE_KIND_LISTED) unlist(LISTING_THREAD, ids_of(thread)->tid);
+    if (settings.scope == SCOPE_KIND_LISTED && last) unlist(LISTING_PROCESS, ids_of(thread)->pid);
+    if (!settings.keeps_ended_threads) forget(task);
     __sync_fetch_and_add(&status.live_threads, -1);
     return 0;
 }
@@ -82,8 +84,7 @@ int sched_process_exit(u64 *context) {
 // A thread still runs kernel functions after its exit has been reported.
 SECTION("raw_tp/sched_process_free")
 int sched_process_free(u64 *context) {
-    u64 task = context[0];
-    map_delete(&threads, &task);
+    forget(context[0]);
     return 0;
 }
 
@@ -93,7 +94,7 @@ int signal_generate(u64 *context) {
     enum { DELIVERED = 0, FROM_KERNEL = 1 };
     u64 number = context[0], info = context[1], task = context[2];
     if (number == SIGKILL || (u32)context[4] != DELIVERED) return 0;
-    struct thread *thread = map_lookup(&threads, &task);
+    struct thread *thread = find_thread(task);
     if (!thread || thread->fatal_signal.number) return 0;
     u64 signals = POINTER(task, task_struct__signal);
     if (!is_group_exiting(signals) || FIELD(u32, signals, signal_struct__group_exit_code) != number)
@@ -110,11 +111,11 @@ SECTION("raw_tp/signal_deliver")
 int signal_deliver(u64 *context) {
     struct thread *thread = traced_thread(0);
     if (!thread || !passes_filters()) return 0;
-    struct signal_record record = {header_of(thread, RECORD_KIND_SIGNAL, 0, 0)};
+    struct signal_record record = {header_of(ids_of(thread), RECORD_KIND_SIGNAL, 0, 0)};
     if ((u32)context[0] == SIGKILL) record.info = thread->fatal_signal;
     else read_kernel(&record.info, sizeof record.info, context[1]);
     record.header.number = record.info.number;
-    current_comm(record.comm, sizeof record.comm);
+    copy_comm(record.comm, current_typed_task());
     if (record.info.number) submit(&record.header, sizeof record);
     return 0;
 }

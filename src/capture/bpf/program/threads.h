@@ -13,23 +13,16 @@ OFFSET(pid_namespace__ns__inum);
 enum call_state {
     IDLE,
     REPORTED, // its entry is in a ring, so its exit is due
+    HELD,     // its entry is in its seat, unless user space has taken it from there
     SKIPPED,  // its entry was lost or filtered out
     NEWBORN,  // about to return from its parent's fork
     ADOPTED,  // may be in a call that began before tracing did
 };
 
-struct thread {
-    u32 pid, tid;
-    u32 number;
-    u8 state;
-    u8 compat;
-    u8 met_missing_page;
-    u64 args[6];
-    struct signal_info fatal_signal;
-};
-
-// Keyed by the task's address, which outlasts the change of id in a second thread's exec.
-struct map threads SECTION("maps") = {MAP_HASH, 8, sizeof(struct thread), 0, NO_PREALLOC};
+// A thread is known by its task's address, which outlasts the change of id in a second thread's
+// exec. Each address has one seat that it may take. A thread that finds it taken is in `unseated`.
+struct map seats SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct thread), 1 << SEAT_BITS, MMAPABLE};
+struct map unseated SECTION("maps") = {MAP_HASH, 8, sizeof(struct thread), 0, NO_PREALLOC};
 struct map listed SECTION("maps") = {MAP_HASH, sizeof(struct listed_key), 1, 0, 0};
 
 enum { UPID_SIZE = 16, MAX_PID_LEVELS = 33 };
@@ -51,14 +44,50 @@ INLINE u32 visible_pid(u64 task) { return visible_id(POINTER(task, task_struct__
 INLINE bool is_listed(u32 listing, u32 id) { return map_lookup(&listed, &(struct listed_key){listing, id}); }
 INLINE void unlist(u32 listing, u32 id) { map_delete(&listed, &(struct listed_key){listing, id}); }
 
-GLOBAL int track(u64 task, u32 state) {
-    struct thread thread = {.pid = visible_pid(task), .tid = visible_id(task), .state = state};
+INLINE struct thread *seat_of(u64 task) {
+    u32 index = task * 0x9e3779b97f4a7c15 >> (64 - SEAT_BITS);
+    return map_lookup(&seats, &index);
+}
+
+INLINE struct thread *find_thread(u64 task) {
+    struct thread *seat = seat_of(task);
+    if (seat && seat->task == task) return seat;
+    return status.unseated_threads ? map_lookup(&unseated, &task) : 0;
+}
+
+INLINE struct header *ids_of(struct thread *thread) { return &thread->call.entry.header; }
+
+// What a new thread in `unseated` starts as. It would take too much of the stack.
+struct map blank_thread SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct thread), 1, 0};
+
+INLINE struct thread *add_unseated(u64 task) {
     enum { ONLY_NEW = 1 };
-    if (map_update(&threads, &task, &thread, ONLY_NEW))
-        __sync_fetch_and_add(&status.untracked_threads, 1);
-    else
-        __sync_fetch_and_add(&status.live_threads, 1);
+    struct thread *blank = map_lookup(&blank_thread, &(u32){0});
+    if (!blank || map_update(&unseated, &task, blank, ONLY_NEW)) return 0;
+    __sync_fetch_and_add(&status.unseated_threads, 1);
+    return map_lookup(&unseated, &task);
+}
+
+GLOBAL int track(u64 task, u32 state) {
+    struct thread *thread = seat_of(task);
+    u64 owner = thread ? __sync_val_compare_and_swap(&thread->task, 0, task) : 1;
+    if (owner == task) return 0;
+    if (owner) thread = add_unseated(task);
+    if (!thread) return __sync_fetch_and_add(&status.untracked_threads, 1), 0;
+    ids_of(thread)->pid = visible_pid(task), ids_of(thread)->tid = visible_id(task);
+    thread->state = state;
+    __sync_fetch_and_add(&status.live_threads, 1);
     return 0;
+}
+
+INLINE void forget(u64 task) {
+    struct thread *seat = seat_of(task);
+    if (seat && seat->task == task) {
+        seat->fatal_signal = (struct signal_info){};
+        __sync_lock_test_and_set(&seat->task, 0);
+    } else if (status.unseated_threads && !map_delete(&unseated, &task)) {
+        __sync_fetch_and_add(&status.unseated_threads, -1);
+    }
 }
 
 GLOBAL int is_wanted(u64 task, u32 starting_program) {
@@ -86,15 +115,18 @@ INLINE bool passes_filters(void) {
 // The current thread's state if it is traced. A launched process counts from its exec on.
 INLINE struct thread *traced_thread(bool starting_program) {
     u64 task = current_task();
-    struct thread *thread = map_lookup(&threads, &task);
+    struct thread *thread = find_thread(task);
     if (thread) return thread;
     if (settings.scope == SCOPE_KIND_LAUNCHED && !(starting_program && status.launched_pid)) return 0;
     if (!is_wanted(task, starting_program)) return 0;
     if (settings.scope == SCOPE_KIND_SYSTEM && !passes_filters()) return 0;
     track(task, ADOPTED);
-    return map_lookup(&threads, &task);
+    return find_thread(task);
 }
 
-INLINE struct header header_of(struct thread *thread, u8 kind, u8 flags, u32 number) {
-    return (struct header){kind, flags, 0, number, thread->pid, thread->tid, monotonic_ns()};
+INLINE struct header header_of(struct header *ids, u8 kind, u8 flags, u32 number) {
+    return (struct header){kind, flags, current_cpu(), number, ids->pid, ids->tid, monotonic_ns()};
 }
+
+// Returns whether the held entry is ours to send. Otherwise user space has it.
+INLINE bool take_held(struct thread *thread) { return __sync_lock_test_and_set(&thread->held_since, 0); }

@@ -31,7 +31,7 @@ struct operation_key {
 };
 
 struct operation {
-    struct thread thread;
+    struct entry_record call;
     u64 request, user_data;
     u32 process; // as the first pid namespace numbers it
     u8 known;    // a bit for each argument that may be followed
@@ -58,7 +58,7 @@ INLINE bool is_submitter_traced(void) {
     if (!passes_filters()) return 0;
     if (!is_polling_thread()) return traced_thread(0);
     u64 leader = POINTER(current_task(), task_struct__group_leader);
-    return map_lookup(&threads, &leader) || is_wanted(leader, 0);
+    return find_thread(leader) || is_wanted(leader, 0);
 }
 
 // The entry that the kernel took `back` places ago. The program may not reuse it yet.
@@ -78,7 +78,7 @@ INLINE u64 entry_word(struct queue_entry *entry, u32 offset) {
 GLOBAL int take_arguments(struct operation *operation, struct queue_entry *entry) {
     if (!operation || !entry) return 0;
     // Linux 6.1 takes a key only from the stack or from a map.
-    u32 code = operation->thread.number;
+    u32 code = operation->call.header.number;
     struct operation_fields *fields = map_lookup(&operation_fields, &code);
     if (!fields) return 0;
     if (!fields->may_be_direct) entry->file_index = 0;
@@ -88,7 +88,7 @@ GLOBAL int take_arguments(struct operation *operation, struct queue_entry *entry
     for (u32 index = 0; index < 6; index++) {
         // Written without branches, each of which would double the verifier's work.
         u64 half = 4 * (fields->sizes[index] & 15), differs = (fields->offsets[index] ^ hidden_offset) & 0xff;
-        operation->thread.args[index] = entry_word(entry, fields->offsets[index]) & ((1ull << half << half) - 1);
+        operation->call.args[index] = entry_word(entry, fields->offsets[index]) & ((1ull << half << half) - 1);
         operation->known |= (differs + 0xff) >> 8 << index;
     }
     operation->repeats = (entry_word(entry, fields->repeat_offset) & fields->repeat_bits) != 0;
@@ -99,22 +99,22 @@ GLOBAL int take_arguments(struct operation *operation, struct queue_entry *entry
 // Returns whether it was sent.
 INLINE int send_submission(u32 id, struct operation *operation) {
     SCRATCH(s, id);
-    struct call_fetch *fetch = fetch_of(operation->thread.number, 0);
+    struct call_fetch *fetch = fetch_of(operation->call.header.number, 0);
     if (!fetch) return 0;
     struct submission_record *record = FIXED_PART(submission_record, s);
-    __builtin_memcpy(record->args, operation->thread.args, sizeof record->args);
-    __builtin_memcpy(s->variables, operation->thread.args, sizeof record->args);
-    current_comm(record->comm, sizeof record->comm);
+    __builtin_memcpy(record->args, operation->call.args, sizeof record->args);
+    __builtin_memcpy(s->variables, operation->call.args, sizeof record->args);
+    copy_comm(record->comm, current_typed_task());
     record->request = operation->request, record->user_data = operation->user_data;
     record->file_index = operation->file_index, record->flags = operation->flags;
     s->used = 0;
-    run_program(s, id, program_of(fetch, &operation->thread, MOMENT_ENTRY), operation->known);
+    run_program(s, id, program_of(fetch, &operation->call, MOMENT_ENTRY), operation->known);
     if (fetch->stack_copying && !is_polling_thread()) {
         copy_interpreted_frames(s, id);
         copy_stack(id, fetch->stack_copying, fetch->stack_size);
     }
     u8 flags = operation->has_arguments ? RECORD_FLAG_MORE : 0;
-    record->header = header_of(&operation->thread, RECORD_KIND_SUBMISSION, flags, operation->thread.number);
+    record->header = header_of(&operation->call.header, RECORD_KIND_SUBMISSION, flags, operation->call.header.number);
     return submit(&record->header, sizeof *record + size_of_slots(s));
 }
 
@@ -143,8 +143,8 @@ GLOBAL int read_operation(struct operation *operation, u64 ring, u64 address) {
     struct call_fetch *fetch = fetch_of(code, 0);
     if (!fetch || !fetch->is_selected) return 0;
 
-    operation->thread.pid = visible_pid(current_task()), operation->thread.tid = visible_id(current_task());
-    operation->thread.number = code, operation->process = current_pid_tgid() >> 32;
+    operation->call.header.pid = visible_pid(current_task()), operation->call.header.tid = visible_id(current_task());
+    operation->call.header.number = code, operation->process = current_pid_tgid() >> 32;
     bool is_read = entry.code == code && entry.user_data == operation->user_data && !is_compat_code(user_registers());
     operation->has_arguments = is_read && take_arguments(operation, &entry);
     operation->file_index = entry.file_index, operation->flags = entry.flags;
@@ -179,17 +179,17 @@ int io_uring_req_failed(u64 *context) { return report_submission(context[1], con
 GLOBAL int send_completion(u32 id, struct operation *operation, s32 result, u32 flags) {
     SCRATCH(s, id);
     if (!operation) return 0;
-    struct call_fetch *fetch = fetch_of(operation->thread.number, 0);
+    struct call_fetch *fetch = fetch_of(operation->call.header.number, 0);
     if (!fetch) return 0;
     struct completion_record *record = FIXED_PART(completion_record, s);
     u8 more = operation->repeats && flags & CQE_MORE ? RECORD_FLAG_MORE : 0;
-    *record = (struct completion_record){header_of(&operation->thread, RECORD_KIND_COMPLETION, more, 0), operation->request, result, flags};
-    __builtin_memcpy(s->variables, operation->thread.args, sizeof operation->thread.args);
+    *record = (struct completion_record){header_of(&operation->call.header, RECORD_KIND_COMPLETION, more, 0), operation->request, result, flags};
+    __builtin_memcpy(s->variables, operation->call.args, sizeof operation->call.args);
     s->variables[CALL_INPUT_RESULT] = (s64)result;
     s->used = 0;
     // Only its own process's threads have its memory and its descriptors.
     if (result >= 0 && operation->copies_results && operation->process == current_pid_tgid() >> 32)
-        run_program(s, id, program_of(fetch, &operation->thread, MOMENT_SUCCESS), operation->known | 1 << CALL_INPUT_RESULT);
+        run_program(s, id, program_of(fetch, &operation->call, MOMENT_SUCCESS), operation->known | 1 << CALL_INPUT_RESULT);
     submit(&record->header, sizeof *record + size_of_slots(s));
     return 0;
 }
