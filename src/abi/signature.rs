@@ -8,6 +8,7 @@ use crate::model::Abi;
 pub struct Signature {
     shared: &'static [Member],
     specific: &'static [Member],
+    row: Option<usize>,
     pub result: Returns,
     pub command: Option<&'static str>,
 }
@@ -22,6 +23,11 @@ impl Signature {
         })
     }
 
+    /// Whether both are from one row of a call's commands, and so differ only in their names.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.row.is_some() && self.row == other.row
+    }
+
     /// A bit for each register that holds a number as wide as itself.
     pub fn long_arguments(&self, abi: Abi) -> u8 {
         let long =
@@ -33,19 +39,30 @@ impl Signature {
 impl Call {
     /// For a command that the table does not list, or a call that has none.
     pub fn general(&self) -> Signature {
-        Signature { shared: self.args, specific: &[], result: self.result, command: None }
+        Signature {
+            shared: self.args,
+            specific: &[],
+            row: None,
+            result: self.result,
+            command: None,
+        }
     }
 
     /// Each listed command's number and signature.
     pub fn specific(&self) -> impl Iterator<Item = (u64, Signature)> {
         self.commands.into_iter().flat_map(move |commands| {
             let shared = &self.args[..commands.shared];
-            commands.list.iter().flat_map(move |Command { names, args, result }| {
-                names.0.iter().map(move |name| {
-                    let command = Some(name.text);
-                    (name.value, Signature { shared, specific: args, result: *result, command })
-                })
-            })
+            commands.list.iter().enumerate().flat_map(
+                move |(row, Command { names, args, result })| {
+                    names.0.iter().map(move |name| {
+                        let (row, command) = (Some(row), Some(name.text));
+                        (
+                            name.value,
+                            Signature { shared, specific: args, row, result: *result, command },
+                        )
+                    })
+                },
+            )
         })
     }
 

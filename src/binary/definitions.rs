@@ -33,7 +33,7 @@ impl Definitions {
         // A damaged unit keeps what was read before the damage.
         let add =
             |share: &mut Self, unit: UnitRef<'_, Reader<'_>>, root| _ = share.add_unit(unit, root);
-        Self(units.visit(add).into_iter().flat_map(|share| share.0).collect())
+        Self(units.visit(None, add).into_iter().flat_map(|share| share.0).collect())
     }
 
     fn add_unit(&mut self, unit: UnitRef<'_, Reader<'_>>, root: DieId) -> gimli::Result<()> {

@@ -1,11 +1,13 @@
 //! A file's DWARF sections, and the source lines that they give for an address.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use addr2line::{LookupContinuation, LookupResult};
 use self_cell::self_cell;
 
+use super::locality::Locality;
 use super::split::SplitFiles;
 use super::{Elf, Reader};
 use crate::model::FileAddress;
@@ -17,6 +19,7 @@ pub(super) struct Files {
     pub split: SplitFiles,
     /// The file into which dwz moved what several have in common.
     supplementary: Option<Elf>,
+    locality: OnceCell<Locality>,
 }
 
 pub(super) type Sections<'a> = Arc<gimli::Dwarf<Reader<'a>>>;
@@ -35,13 +38,18 @@ impl Dwarf {
         supplementary: Option<Elf>,
         split: SplitFiles,
     ) -> Option<Self> {
-        let loaded = Self::try_new(Files { own, supplementary, split }, |files| {
-            let mut dwarf = load_sections(&files.own)?;
-            if let Some(supplementary) = &files.supplementary {
-                dwarf.set_sup(load_sections(supplementary)?);
-            }
-            gimli::Result::Ok(Arc::new(dwarf))
-        });
+        let loaded = Self::try_new(
+            Files { own, supplementary, split, locality: OnceCell::new() },
+            |files| {
+                unpack_sections(&files.own);
+                let mut dwarf = load_sections(&files.own)?;
+                if let Some(supplementary) = &files.supplementary {
+                    unpack_sections(supplementary);
+                    dwarf.set_sup(load_sections(supplementary)?);
+                }
+                gimli::Result::Ok(Arc::new(dwarf))
+            },
+        );
         loaded.ok()
     }
 
@@ -49,24 +57,40 @@ impl Dwarf {
         let own = self.borrow_dependent();
         if of_supplementary { own.sup.as_ref() } else { Some(own) }
     }
+
+    pub(super) fn locality(&self) -> &Locality {
+        self.borrow_owner().locality.get_or_init(|| Locality::new(self.borrow_dependent()))
+    }
+
+    /// As if the file had only the unit that starts there.
+    fn of_one_unit(&self, start: usize) -> gimli::Result<Sections<'_>> {
+        let mut sections = load_sections(&self.borrow_owner().own)?;
+        let size = sections.debug_info.header_from_offset(gimli::DebugInfoOffset(start))?;
+        let all = gimli::Section::reader(&sections.debug_info);
+        sections.debug_info = all.range(start..start + size.length_including_self()).into();
+        sections.debug_aranges = gimli::DebugAranges::new(&[], gimli::LittleEndian);
+        Ok(Arc::new(sections))
+    }
+}
+
+/// The largest section takes as long to unpack as all the others, so they get a thread.
+fn unpack_sections(elf: &Elf) {
+    let others =
+        [".debug_abbrev", ".debug_line", ".debug_loclists", ".debug_rnglists", ".debug_str"];
+    let unpack = |name| _ = elf.section(name);
+    std::thread::scope(|scope| {
+        let _ = std::thread::Builder::new().spawn_scoped(scope, || others.map(unpack));
+        unpack(".debug_info");
+    });
 }
 
 fn load_sections(elf: &Elf) -> gimli::Result<gimli::Dwarf<Reader<'_>>> {
     use gimli::SectionId::*;
-    let section = |id: gimli::SectionId| {
+    gimli::Dwarf::load(|id| {
         let wanted = ![DebugMacinfo, DebugMacro, DebugNames].contains(&id);
-        let data = wanted
-            .then(|| elf.section(id.name()))
-            .flatten()
-            .map_or(&[][..], |section| section.data);
-        Ok(Reader::new(data, gimli::LittleEndian))
-    };
-    // The largest section takes as long to unpack as all the others, so it gets a thread.
-    let _ = std::thread::scope(|scope| {
-        let _ = std::thread::Builder::new().spawn_scoped(scope, || section(DebugInfo));
-        [DebugAbbrev, DebugLine, DebugLocLists, DebugRngLists, DebugStr].map(section)
-    });
-    gimli::Dwarf::load(section)
+        let section = wanted.then(|| elf.section(id.name())).flatten();
+        Ok(Reader::new(section.map_or(&[], |section| section.data), gimli::LittleEndian))
+    })
 }
 
 /// A function that an address is in, and the line of it.
@@ -88,9 +112,15 @@ self_cell!(
 );
 
 impl Lines {
-    pub(super) fn load(dwarf: Rc<Dwarf>) -> Option<Self> {
-        Self::try_new(dwarf, |dwarf| LineIndex::from_arc_dwarf(dwarf.borrow_dependent().clone()))
-            .ok()
+    /// Of the unit that starts at `unit`, or else of all.
+    pub(super) fn load(dwarf: Rc<Dwarf>, unit: Option<usize>) -> Option<Self> {
+        let loaded = Self::try_new(dwarf, |dwarf| {
+            LineIndex::from_arc_dwarf(match unit {
+                Some(start) => dwarf.of_one_unit(start)?,
+                None => dwarf.borrow_dependent().clone(),
+            })
+        });
+        loaded.ok()
     }
 
     /// Innermost first.

@@ -20,6 +20,7 @@ mod elf;
 mod go_table;
 mod imports;
 mod landing_pads;
+mod locality;
 mod markers;
 #[cfg(test)]
 pub mod sample;
@@ -28,7 +29,7 @@ mod symbols;
 mod units;
 mod unpacked;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use object::{Object, ObjectSymbol, SymbolKind};
@@ -47,7 +48,7 @@ pub use go_table::GoTable;
 pub use imports::Imports;
 pub use markers::{Marker, markers};
 pub use symbols::{Symbol, Symbols, split_version};
-pub use units::{DieId, Units};
+pub use units::{Choice, DieId, Units};
 
 use crate::model::FileAddress;
 use crate::os::Root;
@@ -67,7 +68,8 @@ pub struct Binary {
     cfi: Cfi,
     dwarf: OnceCell<Option<Rc<Dwarf>>>,
     units: OnceCell<Option<Units>>,
-    lines: OnceCell<Option<Lines>>,
+    /// By the start of their unit, or under None for all units.
+    lines: RefCell<FxHashMap<Option<usize>, Option<Lines>>>,
     /// Below this address, the DWARF of discarded functions overlaps that of real ones.
     discarded_reach: OnceCell<u64>,
 }
@@ -169,7 +171,10 @@ impl Binary {
                 .units()
                 .map_or_else(Vec::new, |units| discarded::frames_at(units, address.0));
         }
-        let lines = self.lines.get_or_init(|| Lines::load(self.dwarf()?));
+        let Some(dwarf) = self.dwarf() else { return Vec::new() };
+        let units = dwarf.locality().units_at(address.0).filter(|units| units.len() == 1);
+        let (unit, mut known) = (units.map(|units| units[0]), self.lines.borrow_mut());
+        let lines = known.entry(unit).or_insert_with(|| Lines::load(dwarf, unit));
         lines.as_ref().and_then(|lines| lines.frames_at(address)).unwrap_or_default()
     }
 

@@ -57,6 +57,10 @@ pub struct Units {
     defined: RefCell<FxHashMap<DieId, Option<DieId>>>,
 }
 
+/// Some of a file's own units.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Choice(Vec<usize>);
+
 /// Tells an entry from every other of its binary, and can be kept where a [`Die`] cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DieId {
@@ -156,13 +160,43 @@ impl Units {
         (0..self.slots[0].len()).filter_map(|slot| self.root(Source::Own, slot as u64))
     }
 
-    /// Passes each of the file's own units to `work`, on several threads, and keeps none in memory.
-    /// Each thread has its own `T`.
+    /// Those that have code at the address. None where that cannot be told cheaply.
+    pub fn holding(&self, address: u64) -> Option<Choice> {
+        let slot = |start| self.slots[0].binary_search_by_key(&start, |slot| slot.start).ok();
+        self.dwarf
+            .locality()
+            .units_at(address)?
+            .into_iter()
+            .map(slot)
+            .collect::<Option<_>>()
+            .map(Choice)
+    }
+
+    /// The same for those that may have a name which starts with this whole word.
+    pub fn naming(&self, word: &str) -> Option<Choice> {
+        let sections = self.dwarf.borrow_dependent();
+        let spellings = self.dwarf.locality().spellings(sections, word)?;
+        let all = gimli::Section::reader(&sections.debug_info).slice();
+        let may_name = |index: &usize| {
+            let start = self.slots[0][*index].start;
+            let end = self.slots[0].get(index + 1).map_or(all.len(), |next| next.start);
+            if start / MOST_HELD != end / MOST_HELD {
+                self.dwarf.borrow_owner().own.data().release();
+            }
+            spellings.iter().any(|spelling| spelling.find(&all[start..end]).is_some())
+        };
+        Some(Choice((0..self.slots[0].len()).filter(may_name).collect()))
+    }
+
+    /// Passes each of the chosen units to `work`, or else each of the file's own. It uses several
+    /// threads, each with its own `T`, and keeps no unit in memory.
     pub fn visit<T: Default + Send>(
         &self,
+        choice: Option<&Choice>,
         work: impl Fn(&mut T, UnitRef<'_, Reader<'_>>, DieId) + Sync,
     ) -> Vec<T> {
         let starts: Vec<_> = self.slots[0].iter().map(|slot| slot.start).collect();
+        let chosen = choice.map_or_else(|| (0..starts.len()).collect(), |choice| choice.0.clone());
         let (sections, file) =
             (&**self.dwarf.borrow_dependent(), self.dwarf.borrow_owner().own.data());
         let (next, id) = (AtomicUsize::new(0), |slot: usize| DieId {
@@ -172,8 +206,8 @@ impl Units {
         });
         let take_some = || {
             let (mut found, mut skeletons) = (T::default(), Vec::new());
-            let slots = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for (slot, &start) in slots.map_while(|slot| Some((slot, starts.get(slot)?))) {
+            while let Some(&slot) = chosen.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let start = starts[slot];
                 match parse(sections, start) {
                     Some(unit) if unit.dwo_id.is_some() => skeletons.push(slot),
                     Some(unit) => work(&mut found, unit.unit_ref(sections), id(slot)),
@@ -187,7 +221,7 @@ impl Units {
         };
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let shares: Vec<_> = std::thread::scope(|scope| {
-            let helpers = 1..cpus.min(MOST_THREADS).min(starts.len());
+            let helpers = 1..cpus.min(MOST_THREADS).min(chosen.len());
             let helpers: Vec<_> = helpers
                 .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, take_some).ok())
                 .collect();

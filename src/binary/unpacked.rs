@@ -78,7 +78,7 @@ pub fn unpack_xz(packed: &[u8]) -> Result<Vec<u8>> {
 
 /// Memory grows only with what the stream really holds.
 fn read_at_most(stream: impl Read, most: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(most.min(ALWAYS_ALLOWED) as usize + 1);
     stream.take(most + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= most, "it unpacks to more than {most} bytes");
     bytes.shrink_to_fit();

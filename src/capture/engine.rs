@@ -5,6 +5,7 @@ use std::fmt;
 use nix::errno::Errno;
 
 use super::{Request, kernel, kernel_checks, ptrace};
+use crate::fetch::Copying;
 use crate::model::Clock;
 use crate::os::procfs;
 use crate::probe::{Feed, Plan};
@@ -90,7 +91,7 @@ impl Engine {
             calls: &calls.expect("no spec can be wrong"),
             needs,
             call_needs: super::CallNeeds::WholeCalls,
-            copying: Default::default(),
+            copying: Copying { arguments: true, descriptors: true, ..Copying::default() },
             plan: &Plan::default(),
             copies_interpreters: false,
             names_uring: false,

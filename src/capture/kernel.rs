@@ -35,9 +35,19 @@ pub struct Kernel {
 
 impl Prepared {
     pub fn new(request: &Request<'_>) -> Result<Self, Unsupported> {
-        let (needs, calls) = (&request.needs, CallPrograms::new(request.calls, request.copying));
+        let needs = &request.needs;
         let needs_bpf = needs.system_calls || needs.uprobes || needs.kprobes;
-        let tracer = needs_bpf.then(|| bpf::Tracer::load(request, &calls)).transpose();
+        let load = || {
+            let (selection, copying) = (request.calls, request.copying);
+            let (calls, compiled) = side_by_side(
+                || CallPrograms::new(selection, copying),
+                || needs_bpf.then(bpf::Compiled::new),
+            );
+            let tracer = compiled.map(|compiled| bpf::Tracer::load(request, &calls, compiled?));
+            (calls, tracer.transpose())
+        };
+        let opens_events = perf::Events::are_needed(request);
+        let ((calls, tracer), ()) = side_by_side(load, || perf::prepare(opens_events));
         let tracer = tracer.map_err(|error| {
             if error.chain().any(is_out_of_descriptors) {
                 return Unsupported::refused("bpf", "", Errno::EMFILE);
@@ -96,7 +106,7 @@ impl Kernel {
         }
         let settled = self.merger.merge(&batches, |time, origin, payload| {
             let record = match origin {
-                Origin::Bpf => return bpf::decode(payload, &mut each).unwrap_or_default(),
+                Origin::Bpf => bpf::decode(payload),
                 Origin::Perf => self.decoder.decode(payload),
                 Origin::LostEvents => Some(loss(time, Body::LostEvents, payload)),
                 Origin::LostContext => Some(loss(time, Body::LostContext, payload)),
@@ -112,6 +122,15 @@ impl Kernel {
         warnings.extend(self.cpus.warning());
         warnings
     }
+}
+
+/// The second gets a thread, or else has its turn after the first.
+fn side_by_side<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+    std::thread::scope(|scope| {
+        let aside = std::thread::Builder::new().spawn_scoped(scope, &second);
+        let found = first();
+        (found, aside.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(&second))
+    })
 }
 
 fn is_out_of_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {

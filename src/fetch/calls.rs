@@ -105,8 +105,12 @@ impl CallPrograms {
             };
             if let Some(call) = call.filter(|_| copying.arguments) {
                 fetch.programs = all.add(call.general(), abi, copying);
+                let mut latest = None;
                 for (command, signature) in call.specific() {
-                    let programs = all.add(signature, abi, copying);
+                    let alike = latest.filter(|(earlier, _)| signature.is_beside(earlier));
+                    let programs =
+                        alike.map_or_else(|| all.add(signature, abi, copying), |(_, found)| found);
+                    latest = Some((signature, programs));
                     all.by_command.insert((index as u64) << 32 | command, programs);
                 }
                 if let Some(commands) = call.commands {

@@ -98,6 +98,17 @@ impl Comm {
         Self(bytes)
     }
 
+    /// The same as `new`, for the kernel's own field and at a fraction of the cost.
+    #[inline]
+    pub fn of_field(field: [u8; 16]) -> Self {
+        const ONES: u128 = u128::MAX / 0xff;
+        let word = u128::from_le_bytes(field);
+        // The lowest bit of this is the highest of the first NUL.
+        let nuls = word.wrapping_sub(ONES) & !word & ONES << 7;
+        Self((word & nuls.wrapping_sub(1) & !nuls).to_le_bytes())
+    }
+
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         until_nul(&self.0)
     }

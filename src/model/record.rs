@@ -80,6 +80,9 @@ pub enum Body<'a> {
     Submission(Submission<'a>),
     #[serde(skip)]
     Completion(Completion<'a>),
+    /// A call's entry and its exit, at the time of the second.
+    #[serde(skip)]
+    Call(WholeCall<'a>),
     /// Native calls that the kernel has counted, for a summary. `errno` is zero for a success.
     #[serde(skip)]
     Counted {
@@ -87,6 +90,13 @@ pub enum Body<'a> {
         errno: u16,
         durations: Durations,
     },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct WholeCall<'a> {
+    pub entered: Timestamp,
+    pub entry: CallEntry<'a>,
+    pub exit: CallExit<'a>,
 }
 
 /// A summary keeps durations to this many leading bits, so a percentile is right to within 1%.

@@ -278,6 +278,7 @@ trait Append {
 }
 
 impl Append for Vec<u8> {
+    #[inline]
     fn text(&mut self, text: &str) {
         self.extend_from_slice(text.as_bytes());
     }
@@ -296,20 +297,26 @@ impl Append for Vec<u8> {
         );
     }
 
-    fn fixed(&mut self, value: u64, decimals: u32, width: usize) {
-        let mut buffer = itoa::Buffer::new();
-        let (digits, decimals) = (buffer.format(value), decimals as usize);
-        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
-        let whole = if whole.is_empty() { "0" } else { whole };
-        self.pad_to(self.len() + width.saturating_sub(whole.len() + 1 + decimals));
-        self.text(whole);
-        self.push(b'.');
-        self.resize(self.len() + decimals - fraction.len(), b'0');
-        self.text(fraction);
+    #[inline]
+    fn fixed(&mut self, mut value: u64, decimals: u32, width: usize) {
+        let digits = value.checked_ilog10().unwrap_or(0).max(decimals) + 1;
+        self.pad_to(self.len() + width.max(digits as usize + 1));
+        for (index, place) in (0..=digits).zip(self.iter_mut().rev()) {
+            if index == decimals {
+                *place = b'.';
+            } else {
+                (*place, value) = (b'0' + (value % 10) as u8, value / 10);
+            }
+        }
     }
 
+    #[inline]
     fn pad_to(&mut self, size: usize) {
-        self.resize(self.len().max(size), b' ');
+        // A copy of a fixed size needs no call.
+        while self.len() < size {
+            self.extend_from_slice(&[b' '; 16]);
+            self.truncate(size);
+        }
     }
 
     fn format(&mut self, arguments: std::fmt::Arguments<'_>) {

@@ -4,7 +4,7 @@ use super::notation::{Notation, early_end};
 use super::palette::Role;
 use super::time::{self, Stamper};
 use super::{Append, Extras, Formatter, Options, dump, escape};
-use crate::model::{Event, Kind, Outcome, Place, Stack, Syscall, Timestamp};
+use crate::model::{Comm, Event, Kind, Outcome, Place, Stack, Syscall, Tid, Timestamp};
 
 const DURATION_WIDTH: usize = "( 0.006 ms)".len();
 const FRAME_INDENT: usize = 35;
@@ -14,6 +14,8 @@ pub struct Text {
     pub(super) notation: Notation,
     pub(super) stamper: Option<Stamper>,
     first: Option<Timestamp>,
+    /// The latest event's thread, and how it is written.
+    label: (Option<(Comm, Tid)>, Vec<u8>),
     extras: Extras,
 }
 
@@ -24,6 +26,7 @@ impl Text {
             notation,
             stamper: options.time.map(|style| Stamper::new(style, options.clock)),
             first: None,
+            label: Default::default(),
             extras: options.extras,
         }
     }
@@ -49,10 +52,15 @@ impl Text {
                 None => out.pad_to(out.len() + DURATION_WIDTH + 1),
             }
             if !matches!(event.kind, Kind::Lost(_)) {
-                escape::name(out, event.comm.as_bytes());
-                out.push(b'/');
-                out.number(event.tid.0);
-                out.push(b' ');
+                let (thread, label) = &mut self.label;
+                if thread.replace((event.comm, event.tid)) != *thread {
+                    label.clear();
+                    escape::name(label, event.comm.as_bytes());
+                    label.push(b'/');
+                    label.number(event.tid.0);
+                    label.push(b' ');
+                }
+                out.extend_from_slice(label);
             }
         });
     }
@@ -71,7 +79,7 @@ impl Text {
         match &event.kind {
             Kind::Syscall(call) => {
                 self.call(out, call);
-                if call.outcome == Outcome::Pending {
+                if matches!(call.outcome, Outcome::Pending) {
                     out.text(" <detached ...>");
                 } else {
                     out.text(" = ");

@@ -32,7 +32,7 @@ fn identity(file: &ProbeFile, symbol: &Symbol) -> Option<(String, String)> {
 }
 
 fn definition(file: &ProbeFile, symbol: &Symbol) -> Option<DieId> {
-    let (index, name) = (file.index(), demangle(symbol.name));
+    let (index, name) = (file.index_at(symbol.address), demangle(symbol.name));
     let is_own = |id: &DieId| {
         let found = file.entry(*id).and_then(|die| {
             die.text(gimli::DW_AT_linkage_name).or_else(|| die.text(gimli::DW_AT_name))
@@ -44,7 +44,9 @@ fn definition(file: &ProbeFile, symbol: &Symbol) -> Option<DieId> {
     index
         .functions_from(symbol.address)
         .find(is_own)
-        .or_else(|| index.displaced(&name))
+        .or_else(|| {
+            file.index_for(&super::Pattern::new(&String::from_utf8_lossy(&name))).displaced(&name)
+        })
         .filter(is_compiled)
 }
 

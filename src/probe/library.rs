@@ -10,7 +10,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use wildmatch::WildMatch;
 
-use super::debug::{Index, TypeCache};
+use super::debug::{Index, Indexes, TypeCache};
 use super::program::{Candidate, Program};
 use crate::arch;
 use crate::binary::{Binary, Die, DieId, Elf};
@@ -25,7 +25,7 @@ pub struct ProbeFile {
     /// Probes are defined through this, so that they land in the very file that was read.
     pub handle: File,
     pub(super) was_named_by_path: Cell<bool>,
-    index: OnceCell<Index>,
+    indexes: Indexes,
     pub(super) types: TypeCache,
     id: OnceCell<Option<FileId>>,
     is_libc: OnceCell<bool>,
@@ -36,8 +36,14 @@ pub struct ProbeFile {
 }
 
 impl ProbeFile {
-    pub(super) fn index(&self) -> &Index {
-        self.index.get_or_init(|| Index::new(&self.binary))
+    /// It has at least the functions at the address.
+    pub(super) fn index_at(&self, address: FileAddress) -> &Index {
+        self.indexes.of(&self.binary, |units| units.holding(address.0))
+    }
+
+    /// It has at least the functions and the copies that match.
+    pub(super) fn index_for(&self, pattern: &super::Pattern) -> &Index {
+        self.indexes.of(&self.binary, |units| units.naming(pattern.word()?))
     }
 
     pub(super) fn entry(&self, id: DieId) -> Option<Die<'_>> {
@@ -45,7 +51,7 @@ impl ProbeFile {
     }
 
     pub(super) fn function_at(&self, address: FileAddress) -> Option<Die<'_>> {
-        self.entry(self.index().function_at(address)?)
+        self.entry(self.index_at(address).function_at(address)?)
     }
 
     /// Whether it is the C library, or has that linked in.
@@ -237,7 +243,7 @@ impl<'a> Files<'a> {
             binary: Binary::new(elf, root),
             handle,
             was_named_by_path: Cell::new(false),
-            index: OnceCell::new(),
+            indexes: Indexes::default(),
             types: TypeCache::default(),
             id: OnceCell::new(),
             is_libc: OnceCell::new(),

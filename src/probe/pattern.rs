@@ -83,6 +83,11 @@ impl Pattern {
         self.glob.is_some()
     }
 
+    /// The last part of the name, if every match has it as one word.
+    pub fn word(&self) -> Option<&str> {
+        Some(self.word.as_str()).filter(|word| !word.is_empty() && !self.is_glob())
+    }
+
     pub fn fits(&self, name: &str) -> bool {
         self.glob.as_ref().map_or(name == self.text, |glob| glob.matches(name))
     }

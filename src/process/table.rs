@@ -108,10 +108,14 @@ impl Processes {
 
     /// Makes up for lost records, as far as can be known at the time of this one. Call it before
     /// [`Self::view`] and [`Self::comm`].
+    #[inline]
     pub fn recover(&mut self, record: &Record<'_>) {
-        if !self.recovers {
-            return;
+        if self.recovers {
+            self.recover_process(record);
         }
+    }
+
+    fn recover_process(&mut self, record: &Record<'_>) {
         let process = self.processes.entry(record.pid).or_default();
         match std::mem::take(&mut process.recovery) {
             Recovery::Needed => {

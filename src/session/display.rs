@@ -23,8 +23,8 @@ pub struct Display<'a> {
     pub destination: String,
 }
 
-fn write(output: &RefCell<Output>) -> impl FnMut(Event) {
-    |event| output.borrow_mut().push(&event)
+fn write(output: &RefCell<Output>) -> impl FnMut(&Event) {
+    |event| output.borrow_mut().push(event)
 }
 
 fn show(filter: &mut Filter, output: &RefCell<Output>) -> impl FnMut(Event) {

@@ -163,7 +163,7 @@ impl Sink for Recorder<'_> {
             }
             Body::Sample(_) | Body::Hit(_) => {
                 self.timeline.push_keeping_slots(record, &mut |event, copied| {
-                    self.filter.push(event, &mut |event| self.writer.event(&event, record, copied))
+                    self.filter.push(event, &mut |event| self.writer.event(event, record, copied))
                 });
                 self.keeper.keep(record.pid, &self.timeline);
             }

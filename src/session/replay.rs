@@ -148,7 +148,7 @@ pub fn replay(
     let show = std::cell::RefCell::new(show);
     let push = |event: Event, filter: &mut Filter| {
         if only.admits(&event) {
-            filter.push(event, &mut |event| _ = show.borrow_mut()(Some(&event)));
+            filter.push(event, &mut |event| _ = show.borrow_mut()(Some(event)));
         }
     };
     let has_calls = selection.follows_threads;
@@ -172,7 +172,7 @@ pub fn replay(
         }
     };
     let mut warnings = timeline.finish(&mut |event| push(event, &mut filter));
-    filter.finish(&mut |event| _ = show.borrow_mut()(Some(&event)));
+    filter.finish(&mut |event| _ = show.borrow_mut()(Some(event)));
     warnings.extend(reader.warnings().into_iter().filter(|_| read.is_ok()));
     (warnings, read.map(drop))
 }

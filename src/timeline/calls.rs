@@ -7,7 +7,7 @@ use crate::abi::{self, errno};
 use crate::decode::syscall::{self, Invocation};
 use crate::model::{
     Body, CallEntry, CallExit, Comm, Death, Ending, Event, Field, Kind, Notice, Outcome, Pid,
-    Record, SlotKind, Slots, Stack, StackEnd, Tid, Timestamp, Value, little_endian,
+    Record, SlotKind, Slots, Stack, StackEnd, Tid, Timestamp, Value, WholeCall, little_endian,
 };
 use crate::process::Processes;
 use crate::unwind::Origin;
@@ -121,6 +121,31 @@ impl<'a> Calls<'a> {
         }
         thread.interrupted =
             interrupted.filter(|&name| name != "restart_syscall").or(thread.interrupted);
+    }
+
+    /// For a call that `is_ordinary`, in a trace that has no probes for it to be nested in.
+    #[inline]
+    pub fn complete(
+        &mut self,
+        record: &Record<'_>,
+        call: &WholeCall<'_>,
+        emit: &mut impl FnMut(Event),
+    ) {
+        let thread = self.threads.entry(record.tid).or_default();
+        thread.comm = call.entry.comm;
+        // The exit of any earlier one has been lost.
+        if thread.call.is_some() {
+            thread.call = None;
+        }
+        self.without_room += u64::from(call.exit.copied.lacked_room());
+        let decoded = decode_entry(self.settings, call.entry, Some(call.exit), thread.interrupted);
+        if let Some(mut decoded) = decoded {
+            decoded.duration = Some(record.time.nanos_since(call.entered));
+            emit(Event {
+                time: call.entered,
+                ..event(record, call.entry.comm, Kind::Syscall(decoded))
+            });
+        }
     }
 
     /// Whether the record ends a call with what a trapped one has as its result.
@@ -297,6 +322,14 @@ impl Pending {
     }
 }
 
+/// Whether it has simply returned, so that nothing of it need be remembered.
+pub fn is_ordinary(WholeCall { entry, exit, .. }: &WholeCall<'_>) -> bool {
+    entry.number < abi::NUMBERS
+        && !exit.killed
+        && errno::of_result(exit.result) != Some(errno::RESTART_BLOCK)
+        && !trapped::looks_trapped(entry, exit.result)
+}
+
 /// None for a call that a filter hides.
 fn decode(
     settings: &Settings<'_>,
@@ -309,6 +342,7 @@ fn decode(
     Some(crate::model::Syscall { announced: call.announced, ..decoded })
 }
 
+#[inline]
 pub(super) fn decode_entry(
     settings: &Settings<'_>,
     entry: CallEntry<'_>,

@@ -95,32 +95,35 @@ impl Filter {
     }
 
     /// Passes on what is to be shown, which may include earlier events that were held back.
-    pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(Event)) {
+    #[inline]
+    pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(&Event)) {
         self.self_time.observe(&mut event);
         let is_wanted = self.wants(&event);
         if self.slow_calls.is_some() {
             self.with_held(show, |held, mut pass| held.push(event, is_wanted, &mut pass));
-        } else if is_wanted {
-            self.count(event).into_iter().for_each(show);
+        } else if is_wanted && self.count(&mut event).is_some() {
+            show(&event);
         }
     }
 
     /// Every event before `now` has been pushed.
-    pub fn advance(&mut self, now: Timestamp, show: &mut impl FnMut(Event)) {
+    pub fn advance(&mut self, now: Timestamp, show: &mut impl FnMut(&Event)) {
         self.with_held(show, |held, mut pass| held.advance(now, &mut pass));
     }
 
-    pub fn finish(&mut self, show: &mut impl FnMut(Event)) {
+    pub fn finish(&mut self, show: &mut impl FnMut(&Event)) {
         self.with_held(show, |held, mut pass| held.finish(&mut pass));
     }
 
     fn with_held(
         &mut self,
-        show: &mut impl FnMut(Event),
+        show: &mut impl FnMut(&Event),
         work: impl FnOnce(&mut SlowCalls, &mut dyn FnMut(Event)),
     ) {
         if let Some(mut held) = self.slow_calls.take() {
-            work(&mut held, &mut |event| self.count(event).into_iter().for_each(&mut *show));
+            work(&mut held, &mut |mut event| {
+                self.count(&mut event).into_iter().for_each(|()| show(&event))
+            });
             self.slow_calls = Some(held);
         }
     }
@@ -140,13 +143,13 @@ impl Filter {
         (was_on || self.is_on) && self.matches(event)
     }
 
-    /// Returns the event unless a limit or a period leaves it out.
-    fn count(&mut self, mut event: Event) -> Option<Event> {
+    /// None if a limit or a period leaves it out.
+    fn count(&mut self, event: &mut Event) -> Option<()> {
         if self.criteria.most_events == Some(0) || self.has_reached_call_limit() {
             return None;
         }
         if matches!(event.kind, Kind::Lost(_)) {
-            return Some(event);
+            return Some(());
         }
         let is_final = !matches!(event.kind, Kind::Unfinished(_));
         let criteria = &mut self.criteria;
@@ -186,9 +189,9 @@ impl Filter {
             call.announced &= criteria.shows_unfinished();
         }
         if criteria.explains {
-            self.explained.explain(&event);
+            self.explained.explain(event);
         }
-        Some(event)
+        Some(())
     }
 
     fn matches(&self, event: &Event) -> bool {

@@ -164,6 +164,18 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn push(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
+        let Body::Call(call) = &record.body else { return self.push_part(record, emit) };
+        if self.held.is_empty() && self.pids.is_none() && calls::is_ordinary(call) {
+            self.processes.recover(record);
+            return self.calls.complete(record, call, emit);
+        }
+        let (time, body) = (call.entered, Body::CallEntry(call.entry));
+        self.push_part(&Record { time, body, ..*record }, emit);
+        self.push_part(&Record { body: Body::CallExit(call.exit), ..*record }, emit);
+    }
+
+    /// For any record but that of a whole call.
+    fn push_part(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
         if !self.held.is_empty() {
             if let Some(event) = self.held.settled_by(record) {
                 self.calls.correct_if_trapped(event, record);
@@ -290,7 +302,10 @@ impl<'a> Timeline<'a> {
                 self.operations.submit(record, submission, &self.processes, emit)
             }
             Body::Completion(completion) => self.operations.complete(record, completion, emit),
-            Body::StrayTrap { .. } | Body::InnerId { .. } | Body::Counted { .. } => {}
+            Body::StrayTrap { .. }
+            | Body::InnerId { .. }
+            | Body::Call(_)
+            | Body::Counted { .. } => {}
             Body::Stopped(signal) if !self.settings.signals.contains(*signal) => {}
             Body::Stopped(signal) => {
                 let signal = abi::signal::name_or_number(*signal);

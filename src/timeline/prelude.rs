@@ -45,7 +45,9 @@ impl InProgress {
 
     /// Drops a call that the record shows to have ended.
     pub fn observe(&mut self, record: &Record<'_>) {
-        if !self.0.is_empty() && matches!(record.body, Body::CallEntry(_) | Body::Death(_)) {
+        if !self.0.is_empty()
+            && matches!(record.body, Body::CallEntry(_) | Body::Call(_) | Body::Death(_))
+        {
             self.0.remove(&record.tid);
         }
     }

@@ -14,12 +14,19 @@ impl SelfTime {
     /// A damaged recording can give any depth.
     const DEEPEST: usize = 1 << 19;
 
+    #[inline]
     pub fn observe(&mut self, event: &mut Event) {
+        if event.depth > 0 || !self.within.is_empty() {
+            self.add(event);
+        }
+    }
+
+    fn add(&mut self, event: &mut Event) {
         let (strand, depth, duration) = (event.strand(), event.depth, event.duration());
         if matches!(event.kind, Kind::Exit(_)) {
             self.within.remove(&strand);
         }
-        if !event.is_nested() || depth > Self::DEEPEST || (depth == 0 && self.within.is_empty()) {
+        if !event.is_nested() || depth > Self::DEEPEST {
             return;
         }
         // An operation of io_uring runs beside its caller.

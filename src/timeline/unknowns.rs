@@ -18,6 +18,7 @@ pub struct Explained {
 
 fn reasons(value: &Value, each: &mut impl FnMut(Reason)) {
     match value {
+        Value::Int(_) | Value::Uint(_) | Value::Address(_) | Value::Bytes(_) => {}
         Value::Unknown(Reason::NotRecorded) => {}
         Value::Unknown(reason) => each(*reason),
         _ => value.parts().for_each(|part| reasons(part, each)),

@@ -83,7 +83,7 @@ fn a_request_to_end_drains_summarises_and_cleans_up() {
         tracer.await_message("+++ killed by SIG");
         tracer.await_message("total");
         assert_eq!(tracer.wait().signal(), Some(signal));
-        assert!(!definitions().contains(&group));
+        eventually("the probes are gone", || (!definitions().contains(&group)).then_some(()));
     }
 }
 

@@ -33,6 +33,7 @@ pub struct KernelTypes {
 }
 
 impl KernelTypes {
+    /// No name may be shorter than three letters.
     pub fn read(structures: &[&str], functions: &[&str]) -> Result<Self> {
         let mut file = File::open(PATH).with_context(|| {
             format!("cannot read {PATH}; the kernel needs CONFIG_DEBUG_INFO_BTF, and sysfs mounted")
@@ -67,6 +68,16 @@ impl KernelTypes {
         let mut at = header_size + word(8);
         let end = (at + word(12)).min(bytes.len());
         self.strings = header_size + word(16);
+        self.starts.reserve(end.saturating_sub(at) / TYPE_HEADER);
+        // Most names are told from all that are wanted by how they start.
+        let start_of = |name: &[u8]| {
+            let start = name.iter().take(3).fold(0, |all, byte| all << 5 ^ usize::from(*byte));
+            start % (1 << 15)
+        };
+        let mut wanted_starts = vec![false; 1 << 15];
+        for name in structures.iter().chain(functions) {
+            wanted_starts[start_of(name.as_bytes())] = true;
+        }
         while at < end {
             self.starts.push(at as u32);
             let (kind, count) = kind_and_count(word(at + 4) as u32);
@@ -80,7 +91,9 @@ impl KernelTypes {
                 let is_it = |name: &&&str| {
                     text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
                 };
-                if let Some(name) = wanted.iter().find(is_it) {
+                if wanted_starts[start_of(text)]
+                    && let Some(name) = wanted.iter().find(is_it)
+                {
                     ids.entry(name.as_bytes().to_vec()).or_insert(self.starts.len() as u32);
                 }
             }

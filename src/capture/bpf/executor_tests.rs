@@ -91,7 +91,7 @@ fn compare(limits: Limits, may_sleep: bool, pages: &Pages) {
     let settings = Settings { may_sleep: may_sleep.into(), scratch_count: 1, ..Settings::zeroed() };
     let blueprint = Blueprint::new(settings.with_room(limits, [].into_iter()), &code, &[]);
     let blueprint = Blueprint { ring_size: 1 << 20, ..blueprint };
-    let instance = Instance::new(&blueprint, &loader::kernel_types().unwrap(), None).unwrap();
+    let instance = Instance::new(&blueprint, &loader::Compiled::new().unwrap(), None).unwrap();
     let program = instance.loader.program("run_alone", loader::Kind::Called).unwrap();
     let mut ring = instance.map_rings().unwrap().remove(0);
     let mut executor = Executor::new(limits);
@@ -103,14 +103,11 @@ fn compare(limits: Limits, may_sleep: bool, pages: &Pages) {
         sys::call(program.as_fd(), context).unwrap();
         let mut batch = Batch::default();
         ring.drain(&mut batch);
-        let mut in_kernel = None;
-        if let Some(entry) = batch.entry_at(0) {
-            wire::decode(entry.payload, |record| match record.body {
-                Body::Hit(hit) => in_kernel = Some(hit.copied),
-                ref other => panic!("{other:?}"),
-            })
-            .unwrap();
-        }
+        let in_kernel =
+            batch.entry_at(0).map(|entry| match wire::decode(entry.payload).unwrap().body {
+                Body::Hit(hit) => hit.copied,
+                other => panic!("{other:?}"),
+            });
         let here = executor.run(&code, start, &inputs(&known), Pid(1), pages);
         let [in_kernel, here] = [in_kernel, here.as_deref().map(Slots)]
             .map(|slots| Some(slots?.iter().collect::<Vec<_>>()));

@@ -3,15 +3,11 @@
 //! System calls, uprobes and kprobes each have one. Only a uprobe's may sleep, and a kprobe's can
 //! fire while one of the others holds the lock of its ring.
 
-use std::os::fd::AsFd;
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
 use bytemuck::Pod;
 
-use super::btf::KernelTypes;
 use super::layouts::Settings;
-use super::loader::{Loader, MapSize};
+use super::loader::{Compiled, Loader, MapSize};
 use super::{Ring, errands, sys};
 use crate::capture::transport::shared_memory::{SharedMemory, page_size};
 use crate::fetch::{self, Code, Op};
@@ -32,6 +28,7 @@ pub struct Blueprint<'a> {
     pub code: &'a Code,
     pub ring_count: usize,
     pub ring_size: usize,
+    pub cpus_per_ring: usize,
     /// How many entries each of these maps has. Any other that depends on the run has one.
     pub entries: &'a [(&'a str, usize)],
 }
@@ -39,7 +36,7 @@ pub struct Blueprint<'a> {
 impl<'a> Blueprint<'a> {
     /// With the smallest ring that there can be.
     pub fn new(settings: Settings, code: &'a Code, entries: &'a [(&'a str, usize)]) -> Self {
-        Self { settings, code, ring_count: 1, ring_size: page_size(), entries }
+        Self { settings, code, ring_count: 1, ring_size: page_size(), cpus_per_ring: 1, entries }
     }
 }
 
@@ -47,13 +44,13 @@ impl Instance {
     /// It has the common maps of any `sibling`.
     pub fn new(
         blueprint: &Blueprint<'_>,
-        types: &Arc<KernelTypes>,
+        compiled: &Compiled,
         sibling: Option<&Self>,
     ) -> Result<Self> {
-        let Blueprint { code, ring_count, ring_size, entries, .. } = *blueprint;
+        let Blueprint { code, ring_count, ring_size, cpus_per_ring, entries, .. } = *blueprint;
         let settings = Settings {
             ring_count: ring_count as u32,
-            wake_shift: (ring_size / 4).ilog2(),
+            wake_shift: (ring_size / 4 / cpus_per_ring).max(1).ilog2(),
             describes: code.has(Op::Describe).into(),
             tells_netlink: code.has(Op::IfNetlink).into(),
             has_programs: (code.instructions().len() > 1).into(),
@@ -90,7 +87,7 @@ impl Instance {
                 },
             }
         };
-        let loader = Loader::new(bytemuck::bytes_of(&settings), types, size_of)?;
+        let loader = Loader::new(bytemuck::bytes_of(&settings), compiled, size_of)?;
         let instance = Self { loader, ring_count, ring_size };
         instance.fill_array("instructions", code.instructions())?;
         Ok(instance)
@@ -108,8 +105,8 @@ impl Instance {
         name: &str,
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<()> {
-        let map = self.loader.map(name)?;
-        entries.into_iter().try_for_each(|(key, value)| sys::update(map.as_fd(), &key, &value))
+        let (keys, values): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        sys::update_all(self.loader.map(name)?, &keys, &values)
     }
 
     pub fn map_rings(&self) -> Result<Vec<Ring>> {

@@ -83,7 +83,7 @@ shared_struct! {
         /// All ones if there is none.
         pub launched_pid: u32,
         pub ring_count: u32,
-        /// The reader is woken each time that two to this power more bytes are unread.
+        /// The reader is woken each time that a CPU has offered two to this power more bytes.
         pub wake_shift: u32,
         /// Those of an event's own program.
         pub limits: Limits,

@@ -2,16 +2,14 @@
 
 use std::mem::offset_of;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
-use super::btf::KernelTypes;
 use super::bulk::{Attaching, Linker};
 use super::instance::{Blueprint, Instance};
 use super::layouts::{Settings, Status};
-use super::loader::{self, Kind};
+use super::loader::{self, Compiled, Kind};
 use super::sites::SiteTable;
 use super::unsent::{self, Unsent};
 use super::{Tracer, errands, settings};
@@ -35,7 +33,7 @@ const MOST_OPERATIONS: usize = 1 << 16;
 
 struct Builder<'a> {
     request: &'a Request<'a>,
-    types: Arc<KernelTypes>,
+    compiled: Compiled,
     common: Settings,
     cpu_count: usize,
     instances: Vec<Instance>,
@@ -45,11 +43,11 @@ struct Builder<'a> {
 
 impl Tracer {
     /// `calls` are those of the request.
-    pub fn load(request: &Request<'_>, calls: &CallPrograms) -> Result<Self> {
+    pub fn load(request: &Request<'_>, calls: &CallPrograms, compiled: Compiled) -> Result<Self> {
         let needs = &request.needs;
         let mut builder = Builder {
             request,
-            types: loader::kernel_types()?,
+            compiled,
             common: Settings::for_scope(request)?,
             cpu_count: procfs::cpus("present")?.len().max(1),
             instances: Vec::new(),
@@ -70,7 +68,7 @@ impl Tracer {
             unsent = builder.add_threads(needs.system_calls, check_threads[1], calls)?;
         }
         let (mut hooks, mut _errands, mut bulk) = (Vec::new(), Vec::new(), Vec::new());
-        let attaching = Attaching::choose(request, &builder.types);
+        let attaching = Attaching::choose(request, &builder.compiled.kernel);
         if let Some(threads) = builder.instances.first().filter(|_| keeps_programs) {
             let requests = threads.loader.map("unlinked_programs")?;
             _errands.push(errands::serve(requests, errands::keep_program)?);
@@ -148,6 +146,7 @@ impl Builder<'_> {
             let wanted = largest.max(if is_large { 8 << 20 } else { 2 << 20 });
             let size = self.request.ring_size(wanted, count);
             (blueprint.ring_count, blueprint.ring_size) = (count, size);
+            blueprint.cpus_per_ring = self.cpu_count.div_ceil(count);
             if self.request.verbosity > 0 {
                 note(format_args!("{title}: {count} BPF rings of {size} bytes"));
             }
@@ -155,7 +154,7 @@ impl Builder<'_> {
         let listed = [("listed", settings::listed(self.request).len())];
         let entries = [blueprint.entries, &listed].concat();
         let blueprint = Blueprint { entries: &entries, ..blueprint };
-        self.instances.push(Instance::new(&blueprint, &self.types, self.instances.first())?);
+        self.instances.push(Instance::new(&blueprint, &self.compiled, self.instances.first())?);
         Ok(&self.instances[self.instances.len() - 1])
     }
 
@@ -233,7 +232,7 @@ impl Builder<'_> {
         let (title, name, kind) = if is_in_kernel {
             ("kernel probes", "on_kprobe", Kind::Kprobe)
         } else {
-            loader::check_uprobe_fields(&self.types)?;
+            loader::check_uprobe_fields(&self.compiled.kernel)?;
             ("probes", "on_uprobe", Kind::Uprobe)
         };
         let entries = &[("sites", table.sites.len()), ("places", table.places.len())];
@@ -253,7 +252,7 @@ impl Builder<'_> {
     /// Returns the name of the tracepoint for submissions.
     fn add_operations(&mut self) -> Result<&'static str> {
         let (request, [submissions, on_completion]) =
-            (self.request, loader::uring_hooks(&self.types)?);
+            (self.request, loader::uring_hooks(&self.compiled.kernel)?);
         let mut programs = CallPrograms::of_operations(request.calls, request.copying);
         // An interrupt's completion can come within a submission, and that can be preempted.
         let scratches_per_cpu = 4;
@@ -277,21 +276,28 @@ impl Builder<'_> {
         Ok(submissions)
     }
 
-    /// Verifying them is most of rtrace's start, so two threads take every other one.
+    /// Verifying them is most of rtrace's start, so threads share them. The last ones take longest.
     fn load_programs(&self) -> Result<Vec<OwnedFd>> {
-        let (instances, programs) = (&self.instances, &self.programs);
-        let load_half = |first: usize| -> Vec<_> {
-            let load = |&(instance, name, kind): &(usize, _, _)| {
-                instances[instance].loader.program(name, kind)
+        const MOST_THREADS: usize = 4;
+        let (instances, programs, taken) = (&self.instances, &self.programs, AtomicUsize::new(0));
+        let load_some = || -> Vec<_> {
+            let next = || programs.len().checked_sub(taken.fetch_add(1, Ordering::Relaxed) + 1);
+            let load = |index: usize| {
+                let (instance, name, kind) = programs[index];
+                (index, instances[instance].loader.program(name, kind))
             };
-            programs.iter().skip(first).step_by(2).map(load).collect()
+            std::iter::from_fn(next).map(load).collect()
         };
-        let mut halves = std::thread::scope(|scope| {
-            let aside = std::thread::Builder::new().spawn_scoped(scope, || load_half(1))?;
-            let even = load_half(0);
-            let odd = aside.join().map_err(|_| anyhow!("cannot load the BPF programs"))?;
-            anyhow::Ok([even.into_iter(), odd.into_iter()])
+        let mut loaded = std::thread::scope(|scope| {
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, load_some).ok();
+            let helpers: Vec<_> = (1..self.cpu_count.min(MOST_THREADS)).filter_map(spawn).collect();
+            let mut loaded = load_some();
+            for helper in helpers {
+                loaded.extend(helper.join().ok().context("cannot load the BPF programs")?);
+            }
+            anyhow::Ok(loaded)
         })?;
-        (0..self.programs.len()).filter_map(|index| halves[index % 2].next()).collect()
+        loaded.sort_by_key(|(index, _)| *index);
+        loaded.into_iter().map(|(_, program)| program).collect()
     }
 }

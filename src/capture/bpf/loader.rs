@@ -14,6 +14,7 @@ use object::{Object, ObjectSymbol};
 
 use super::btf::KernelTypes;
 use super::layouts::{DISABLE_PREEMPTION, ENABLE_PREEMPTION};
+use super::prune::{Constants, prune};
 use super::sys;
 
 #[repr(C, align(8))]
@@ -28,6 +29,7 @@ const OPTIONAL: [&str; 3] = ["unix_", "sock_common__skc_v6", "io_"];
 /// Those that it has only with uprobes.
 const OF_UPROBES: [&str; 3] = ["uprobe_", "trace_uprobe", "task_struct__utask"];
 const MISSING: u32 = u32::MAX;
+const CONSTANTS: &str = ".rodata";
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -55,10 +57,19 @@ pub enum MapSize<'a> {
     Unused,
 }
 
+/// The program as it fits this kernel, which is the same for every run and every instance.
+pub struct Compiled {
+    object: aya_obj::Object,
+    btf: Arc<OwnedFd>,
+    pub kernel: Arc<KernelTypes>,
+}
+
 pub struct Loader {
     object: aya_obj::Object,
     maps: HashMap<String, OwnedFd>,
-    btf: OwnedFd,
+    /// What the map of constants holds.
+    constants: Vec<u8>,
+    btf: Arc<OwnedFd>,
     kernel: Arc<KernelTypes>,
 }
 
@@ -69,8 +80,7 @@ fn offset_symbols() -> Result<Vec<&'static str>> {
     Ok(names.filter(|name| name.starts_with("offset_")).collect())
 }
 
-pub fn kernel_types() -> Result<Arc<KernelTypes>> {
-    let symbols = offset_symbols()?;
+fn kernel_types(symbols: &[&str]) -> Result<KernelTypes> {
     let structures: Vec<_> = symbols.iter().filter_map(|name| path_of(name).next()).collect();
     let functions = [
         "bpf_iter_task",
@@ -78,7 +88,7 @@ pub fn kernel_types() -> Result<Arc<KernelTypes>> {
         "bpf_preempt_enable",
         super::bulk::SIGN_OF_SOUND_LINKS,
     ];
-    KernelTypes::read(&structures, &[&functions[..], &URING_TRACEPOINTS].concat()).map(Arc::new)
+    KernelTypes::read(&structures, &[&functions[..], &URING_TRACEPOINTS].concat())
 }
 
 /// The functions by which the kernel runs a program at them.
@@ -111,25 +121,18 @@ pub fn check_uprobe_fields(kernel: &KernelTypes) -> Result<()> {
     Ok(())
 }
 
-impl Loader {
-    /// Creates the maps, and links the programs against them.
-    pub fn new<'a>(
-        settings: &[u8],
-        kernel: &Arc<KernelTypes>,
-        size_of: impl Fn(&str) -> MapSize<'a>,
-    ) -> Result<Self> {
-        let mut object = aya_obj::Object::parse(&COMPILED.0)?;
+impl Compiled {
+    pub fn new() -> Result<Self> {
         let fields = offset_symbols()?;
+        let kernel = Arc::new(kernel_types(&fields)?);
+        let mut object = aya_obj::Object::parse(&COMPILED.0)?;
         let offsets = fields
             .iter()
-            .map(|name| Ok(offset_of(kernel, name)?.to_le_bytes()))
+            .map(|name| Ok(offset_of(&kernel, name)?.to_le_bytes()))
             .collect::<Result<Vec<_>>>()?;
-        let constants = fields
-            .iter()
-            .copied()
-            .zip(offsets.iter().map(|offset| &offset[..]))
-            .chain([("settings", settings)]);
-        object.patch_map_data(constants.map(|(name, value)| (name, (value, true))).collect())?;
+        let constants = fields.iter().zip(&offsets);
+        object
+            .patch_map_data(constants.map(|(name, value)| (*name, (&value[..], true))).collect())?;
 
         // Linux 6.1 has every feature that is asked about here.
         let features = BtfFeatures::new(true, true, true, false, true, true, true, true);
@@ -137,8 +140,23 @@ impl Loader {
             .fixup_and_sanitize_btf(&features)?
             .context("the BPF program has no types")?
             .to_bytes();
-        let btf = sys::load_btf(&btf).context("cannot use BPF")?;
+        let btf = Arc::new(sys::load_btf(&btf).context("cannot use BPF")?);
+        // The kernel has the types now, and is given no lines. Without them a copy is cheap.
+        (object.btf, object.btf_ext) = (None, None);
+        object.functions.values_mut().for_each(|it| it.line_info = Default::default());
+        Ok(Self { object, btf, kernel })
+    }
+}
 
+impl Loader {
+    /// Creates the maps, and links the programs against them.
+    pub fn new<'a>(
+        settings: &[u8],
+        compiled: &Compiled,
+        size_of: impl Fn(&str) -> MapSize<'a>,
+    ) -> Result<Self> {
+        let mut object = compiled.object.clone();
+        object.patch_map_data([("settings", (settings, true))].into_iter().collect())?;
         let mut definitions = std::mem::take(&mut object.maps);
         let mut maps = HashMap::new();
         for (name, map) in &mut definitions {
@@ -171,7 +189,9 @@ impl Loader {
         });
         object.relocate_maps(linked, &code)?;
         object.relocate_calls(&code)?;
-        Ok(Self { object, maps, btf, kernel: kernel.clone() })
+        let constants = definitions.get(CONSTANTS).context("there are no settings")?.data().into();
+        let (btf, kernel) = (compiled.btf.clone(), compiled.kernel.clone());
+        Ok(Self { object, maps, constants, btf, kernel })
     }
 
     pub fn map(&self, name: &str) -> Result<BorrowedFd<'_>> {
@@ -190,8 +210,8 @@ impl Loader {
             .and_then(|program| self.object.functions.get(&program.function_key()))
             .with_context(|| format!("there is no BPF program {name}"))?;
         let mut program = sys::Program {
-            function,
             instructions: function.instructions.clone(),
+            functions: function.func_info.func_info.clone(),
             kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
             may_sleep: false,
             is_for_bulk: matches!(kind, Kind::Uprobes),
@@ -216,6 +236,8 @@ impl Loader {
         for instruction in &mut program.instructions {
             self.resolve(instruction, program.may_sleep);
         }
+        let constants = Constants { map: self.map(CONSTANTS)?.as_raw_fd(), bytes: &self.constants };
+        prune(&mut program.instructions, &mut program.functions, constants);
         sys::load_program(&program)
             .with_context(|| format!("the kernel refused the BPF program {name}"))
     }

@@ -4,9 +4,9 @@ use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use anyhow::{Result, bail};
-use aya_obj::Function;
 use aya_obj::generated::{
-    BPF_F_SLEEPABLE, bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_info, bpf_prog_type,
+    BPF_F_SLEEPABLE, bpf_attach_type, bpf_attr, bpf_cmd, bpf_func_info, bpf_insn, bpf_prog_info,
+    bpf_prog_type,
 };
 use bytemuck::Pod;
 use nix::errno::Errno;
@@ -70,6 +70,19 @@ pub fn update<K: Pod, V: ?Sized>(map: BorrowedFd<'_>, key: &K, value: &V) -> Res
     .map(drop)
 }
 
+/// The same for many entries, in one call.
+pub fn update_all<K: Pod, V: Pod>(map: BorrowedFd<'_>, keys: &[K], values: &[V]) -> Result<()> {
+    // SAFETY: the kernel only reads through the two pointers, and fails if it cannot.
+    explained(unsafe {
+        bpf(bpf_cmd::BPF_MAP_UPDATE_BATCH, |attr| {
+            let attr = &mut attr.batch;
+            (attr.map_fd, attr.count) = (raw(map), keys.len().min(values.len()) as u32);
+            (attr.keys, attr.values) = (keys.as_ptr() as u64, values.as_ptr() as u64);
+        })
+    })
+    .map(drop)
+}
+
 /// The key must have the map's size.
 pub fn delete<K: Pod>(map: BorrowedFd<'_>, key: &K) {
     // SAFETY: the kernel only reads through the pointer, and fails if it cannot.
@@ -101,9 +114,8 @@ pub fn load_btf(btf: &[u8]) -> Result<OwnedFd> {
 }
 
 pub struct Program<'a> {
-    pub function: &'a Function,
-    /// The function's, with the calls that the loader resolves.
     pub instructions: Vec<bpf_insn>,
+    pub functions: Vec<bpf_func_info>,
     pub kind: bpf_prog_type,
     pub may_sleep: bool,
     pub is_for_bulk: bool,
@@ -115,8 +127,6 @@ pub struct Program<'a> {
 
 pub fn load_program(program: &Program<'_>) -> Result<OwnedFd> {
     const LOG_SIZE: usize = 16 << 20;
-    let Program { function, .. } = program;
-    let function_info = function.func_info.func_info_bytes();
     let load = |log: &mut [u8]| {
         // SAFETY: each pointer and count is that of a slice that outlives the call.
         unsafe {
@@ -128,9 +138,9 @@ pub fn load_program(program: &Program<'_>) -> Result<OwnedFd> {
                     (program.instructions.as_ptr() as u64, program.instructions.len() as u32);
                 attr.prog_flags = if program.may_sleep { BPF_F_SLEEPABLE } else { 0 };
                 (attr.prog_btf_fd, attr.func_info) =
-                    (raw(program.btf), function_info.as_ptr() as u64);
+                    (raw(program.btf), program.functions.as_ptr() as u64);
                 (attr.func_info_cnt, attr.func_info_rec_size) =
-                    (function.func_info.len() as u32, function.func_info_rec_size as u32);
+                    (program.functions.len() as u32, size_of::<bpf_func_info>() as u32);
                 attr.prog_name.iter_mut().zip(b"rtrace").for_each(|(to, from)| *to = *from as _);
                 if let Some(id) = program.iterator {
                     (attr.attach_btf_id, attr.expected_attach_type) =

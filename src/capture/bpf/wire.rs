@@ -10,7 +10,7 @@ use super::layouts::{
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::model::{
     Abi, Body, CallEntry, CallExit, Comm, Completion, Death, Durations, Hit, Pid, ProcessAddress,
-    Record, Slots, Submission, Tid, Timestamp,
+    Record, Slots, Submission, Tid, Timestamp, WholeCall,
 };
 
 fn split<T: Pod>(bytes: &[u8]) -> Option<(T, Slots<'_>)> {
@@ -22,36 +22,34 @@ pub fn time(record: &[u8]) -> Timestamp {
     Timestamp(split::<Header>(record).map_or(0, |(header, _)| header.time))
 }
 
-/// Passes on what it holds, which for a whole call is an entry and an exit.
-pub fn decode<'a>(bytes: &'a [u8], mut each: impl FnMut(&Record<'a>)) -> Option<()> {
+#[inline]
+pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
     let (header, _) = split::<Header>(bytes)?;
     let has = |flag: RecordFlag| header.flags & flag as u8 != 0;
-    let (cpu, pid, tid) = (header.cpu.into(), Pid(header.pid), Tid(header.tid));
-    let entry_of = |entry: &EntryRecord, copied| {
-        Body::CallEntry(CallEntry {
-            abi: if has(RecordFlag::Compat) { Abi::Compat } else { Abi::Native },
-            number: header.number,
-            registers: entry.args,
-            stack_pointer: entry.stack_pointer,
-            comm: Comm::new(&entry.comm),
-            entered_earlier: has(RecordFlag::EnteredEarlier),
-            depth: 0,
-            copied,
-        })
+    let entry_of = |entry: &EntryRecord, copied| CallEntry {
+        abi: if has(RecordFlag::Compat) { Abi::Compat } else { Abi::Native },
+        number: header.number,
+        registers: entry.args,
+        stack_pointer: entry.stack_pointer,
+        comm: Comm::of_field(entry.comm),
+        entered_earlier: has(RecordFlag::EnteredEarlier),
+        depth: 0,
+        copied,
     };
-    let exit_of = |result, copied| {
-        Body::CallExit(CallExit { result, killed: has(RecordFlag::Killed), copied })
-    };
+    let exit_of = |result, copied| CallExit { result, killed: has(RecordFlag::Killed), copied };
     let body = match header.kind.try_into().ok()? {
-        RecordKind::Entry => split(bytes).map(|(entry, copied)| entry_of(&entry, copied))?,
+        RecordKind::Entry => {
+            let (entry, copied) = split(bytes)?;
+            Body::CallEntry(entry_of(&entry, copied))
+        }
         RecordKind::Exit => {
-            split(bytes).map(|(ExitRecord { result, .. }, copied)| exit_of(result, copied))?
+            let (ExitRecord { result, .. }, copied) = split(bytes)?;
+            Body::CallExit(exit_of(result, copied))
         }
         RecordKind::Call => {
             let (CallRecord { entry, result, entered }, copied) = split(bytes)?;
-            let body = entry_of(&entry, Slots::default());
-            each(&Record { time: Timestamp(entered), cpu, pid, tid, body });
-            exit_of(result, copied)
+            let (entry, exit) = (entry_of(&entry, Slots::default()), exit_of(result, copied));
+            Body::Call(WholeCall { entered: Timestamp(entered), entry, exit })
         }
         RecordKind::Tally => {
             let Tally { number, errno, calls, total, shortest, longest, .. } =
@@ -64,7 +62,7 @@ pub fn decode<'a>(bytes: &'a [u8], mut each: impl FnMut(&Record<'a>)) -> Option<
             Body::Hit(Hit {
                 site: header.number as usize,
                 address: ProcessAddress(hit.address),
-                comm: Comm::new(&hit.comm),
+                comm: Comm::of_field(hit.comm),
                 period: hit.period,
                 follows_loss: has(RecordFlag::FollowsLoss),
                 is_debugged: has(RecordFlag::Debugged),
@@ -124,8 +122,8 @@ pub fn decode<'a>(bytes: &'a [u8], mut each: impl FnMut(&Record<'a>)) -> Option<
             })
         }
     };
-    each(&Record { time: Timestamp(header.time), cpu, pid, tid, body });
-    Some(())
+    let (cpu, pid, tid) = (header.cpu.into(), Pid(header.pid), Tid(header.tid));
+    Some(Record { time: Timestamp(header.time), cpu, pid, tid, body })
 }
 
 /// Each with its `pt_regs`.

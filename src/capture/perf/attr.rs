@@ -15,6 +15,19 @@ pub const IDENTITY: u32 = perf::PERF_SAMPLE_IDENTIFIER
     | perf::PERF_SAMPLE_TIME
     | perf::PERF_SAMPLE_CPU;
 
+/// One that is never enabled.
+pub fn idle(kind: u32, config: u32) -> perf_event_attr {
+    let mut attr = perf_event_attr {
+        type_: kind,
+        size: perf::PERF_ATTR_SIZE_VER7,
+        config: config.into(),
+        read_format: perf::PERF_FORMAT_LOST.into(),
+        ..perf_event_attr::default()
+    };
+    attr.set_disabled(1);
+    attr
+}
+
 fn dummy(request: &Request<'_>) -> perf_event_attr {
     let mut attr = perf_event_attr {
         type_: perf::PERF_TYPE_SOFTWARE,

@@ -22,10 +22,11 @@ const PENDING_RETURNS: usize = 1 << 18;
 pub struct Definitions {
     tracefs: Tracefs,
     /// Holds the lock.
-    _control: File,
+    pub(super) control: File,
     group: String,
     token: u64,
-    names: Vec<String>,
+    /// Those that are removed when this is dropped.
+    pub(super) names: Vec<String>,
 }
 
 impl Definitions {
@@ -36,7 +37,7 @@ impl Definitions {
         fcntl(&control, FcntlArg::F_OFD_SETLK(&lock_on(token)))
             .context("cannot lock our probes' name")?;
         let group = format!("{TRANSIENT_PREFIX}{}_{token:x}", std::process::id());
-        Ok(Self { tracefs, _control: control, group, token, names: Vec::new() })
+        Ok(Self { tracefs, control, group, token, names: Vec::new() })
     }
 
     /// Returns the id of the hook's trace event.

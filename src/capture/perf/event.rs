@@ -50,6 +50,10 @@ impl Event {
         result.map(|fd| Self(unsafe { OwnedFd::from_raw_fd(fd) }))
     }
 
+    pub fn into_descriptor(self) -> OwnedFd {
+        self.0
+    }
+
     pub fn write_to(&self, ring_owner: &Self) -> nix::Result<()> {
         // SAFETY: the argument is a descriptor, not a pointer.
         Errno::result(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), ring_owner.0.as_raw_fd()) })

@@ -4,6 +4,7 @@ mod attr;
 mod cpus;
 mod definitions;
 mod event;
+mod janitor;
 mod opener;
 mod ring;
 mod samples;
@@ -30,6 +31,7 @@ use super::Request;
 use super::bpf::Tracer;
 use super::transport::batch::{Batch, Origin};
 use crate::model::{Pid, Timestamp, little_endian};
+use crate::os::procfs;
 use crate::target::{Scope, privileged};
 
 /// How often to look again for threads that started while we were attaching.
@@ -52,6 +54,8 @@ pub struct Events {
     layouts: Layouts,
     tally: Arc<samples::Tally>,
     enable_at_start: bool,
+    /// Whether our probes concern nobody once the watched threads are gone.
+    may_be_left: bool,
     /// The loss of context records that has been put in the stream.
     marked_lost_context: u64,
     /// A warning for each process whose events the kernel has ended early.
@@ -85,6 +89,10 @@ impl Guard {
 }
 
 impl Events {
+    pub fn are_needed(request: &Request<'_>) -> bool {
+        !request.plan.is_empty() || request.needs_mappings
+    }
+
     /// `tracer` has the BPF program for any probes of our own.
     pub fn open(
         request: &Request<'_>,
@@ -95,8 +103,7 @@ impl Events {
             enable_at_start: !matches!(request.scope, Scope::Launched(_)),
             ..Self::default()
         };
-        definitions::sweep();
-        if request.plan.is_empty() && !request.needs_mappings {
+        if !Self::are_needed(request) {
             return Ok((events, Decoder::default()));
         }
         let mut hooks = Vec::new();
@@ -107,6 +114,9 @@ impl Events {
             };
             hooks.push((hook, attr::hook(request, definitions.add(hook)?)));
         }
+        events.may_be_left = !events.enable_at_start
+            && request.inherit
+            && hooks.iter().all(|(hook, _)| !hook.is_in_kernel);
         let samplers = request.plan.sources.iter().map(|source| attr::sampler(request, source));
         let samplers = &samplers.collect::<Vec<_>>();
         [events.context_rings, events.sample_rings] = ring::open_all(request, cpus)?;
@@ -199,6 +209,19 @@ impl Events {
         was_urgent
     }
 
+    /// The kernel takes long to remove a uprobe. Where no process has it any more, another process
+    /// of ours does the waiting.
+    pub fn close(mut self) {
+        // A pid namespace can end with us, and would take that process along.
+        let is_left =
+            self.may_be_left && self.is_idle() && matches!(procfs::pid_namespace(), Ok(None));
+        if let Some(definitions) = self.definitions.take_if(|_| is_left) {
+            let pins = self.guard.pins.drain().flat_map(|(_, pins)| pins);
+            let events = self.hooks.drain(..).chain(pins).map(Event::into_descriptor);
+            janitor::leave(self.links.drain(..).chain(events).collect(), definitions);
+        }
+    }
+
     /// The kernel marks a loss only ahead of the next record, so the last one is asked for.
     pub fn finish(&self, batch: &mut Batch, now: Timestamp) -> Vec<String> {
         let unmarked = self
@@ -230,17 +253,20 @@ impl Events {
     }
 }
 
+/// What can be done ahead of a capture, and beside other work since it is mostly waiting.
+pub fn prepare(opens_events: bool) {
+    if opens_events {
+        // The first event on a thread makes the kernel wait for all CPUs. For a second after it has
+        // been closed, no other does.
+        let attr = attr::idle(bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_DUMMY);
+        let _ = Event::open(&attr, Owner::Ourselves, None, false);
+    }
+    definitions::sweep();
+}
+
 /// Whether this process may count an event, in itself and in the kernel. Nothing is enabled.
 pub fn try_opening(kind: u32, config: u32) -> nix::Result<()> {
-    let mut attr = perf_event_attr {
-        type_: kind,
-        size: bindings::PERF_ATTR_SIZE_VER7,
-        config: config.into(),
-        read_format: bindings::PERF_FORMAT_LOST.into(),
-        ..Default::default()
-    };
-    attr.set_disabled(1);
-    // On one CPU, not on a thread: the first event on a thread makes the kernel wait for all CPUs.
+    // An event on a CPU spares the wait that one on a thread has.
     let cpu = nix::sched::sched_getcpu().unwrap_or(0) as u32;
-    Event::open(&attr, Owner::All, Some(cpu), false).map(drop)
+    Event::open(&attr::idle(kind, config), Owner::All, Some(cpu), false).map(drop)
 }

@@ -235,5 +235,6 @@ fn run(
     board.backlog.push(&mut batch, true);
     // The reader goes on while the kernel takes its time to remove the probes.
     drop(closing);
+    events.close();
     warnings
 }

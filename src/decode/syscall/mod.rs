@@ -86,17 +86,15 @@ impl Invocation<'_> {
 }
 
 /// The outcome is `Pending` where there is no exit.
+#[inline]
 pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
-    match socket::unpack(invocation) {
-        Some((call, unpacked)) => {
-            Syscall { name: call.name.into(), ..decode_as(Some(call), &unpacked, options) }
-        }
-        None => decode_as(
-            abi::lookup(invocation.entry.abi, invocation.entry.number),
-            invocation,
-            options,
-        ),
+    let entry = &invocation.entry;
+    if entry.abi == Abi::Compat
+        && let Some((call, unpacked)) = socket::unpack(invocation)
+    {
+        return Syscall { name: call.name.into(), ..decode_as(Some(call), &unpacked, options) };
     }
+    decode_as(abi::lookup(entry.abi, entry.number), invocation, options)
 }
 
 fn decode_as(call: Option<&abi::Call>, invocation: &Invocation<'_>, options: Options) -> Syscall {
@@ -113,10 +111,14 @@ fn decode_as(call: Option<&abi::Call>, invocation: &Invocation<'_>, options: Opt
     }
     Syscall {
         name: multiplexed(call, signature)
+            .or(call.map(|call| call.name))
             .map_or_else(|| name(entry.abi, entry.number), Cow::Borrowed),
         args,
         inputs,
-        outcome: invocation.exit.map_or(Outcome::Pending, |exit| decoder.outcome(&exit)),
+        outcome: match &invocation.exit {
+            Some(exit) => decoder.outcome(exit),
+            None => Outcome::Pending,
+        },
         duration: None,
         announced: false,
         notes: Default::default(),

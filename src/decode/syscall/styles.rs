@@ -9,6 +9,7 @@ use crate::spec::CallStyle;
 const RAW_NAMES: [&str; 6] = ["arg1", "arg2", "arg3", "arg4", "arg5", "arg6"];
 
 /// Decodes a call as `style` asks, and adds what its records note about it.
+#[inline]
 pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: CallStyle) -> Syscall {
     let x32 = abi::x32::call(invocation.entry.abi, invocation.entry.number);
     let number = x32.as_ref().map_or(invocation.entry.number, |found| found.native_number);

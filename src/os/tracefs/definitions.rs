@@ -24,6 +24,11 @@ pub struct Definition {
     pub arguments: Vec<String>,
 }
 
+/// The line that removes `GROUP/NAME`.
+pub fn removal(event: &str) -> String {
+    format!("-:{event}\n")
+}
+
 fn errno_of(error: &io::Error) -> Errno {
     Errno::from_raw(error.raw_os_error().unwrap_or(0))
 }
@@ -96,11 +101,11 @@ impl Tracefs {
 
     /// `event` is `GROUP/NAME`.
     pub fn remove(&self, event: &str) -> Result<()> {
-        self.control()?.write_all(format!("-:{event}\n").as_bytes()).map_err(
-            |error| match errno_of(&error) {
+        self.control()?.write_all(removal(event).as_bytes()).map_err(|error| {
+            match errno_of(&error) {
                 Errno::EBUSY => anyhow!("it is in use"),
                 errno => anyhow!(explain(errno)),
-            },
-        )
+            }
+        })
     }
 }

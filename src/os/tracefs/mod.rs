@@ -16,7 +16,7 @@ use linux_raw_sys::general::{FSMOUNT_CLOEXEC, FSOPEN_CLOEXEC, fsconfig_command};
 use nix::errno::Errno;
 use nix::sys::statfs::{TRACEFS_MAGIC, fstatfs};
 
-pub use definitions::{Definition, TRANSIENT_PREFIX};
+pub use definitions::{Definition, TRANSIENT_PREFIX, removal};
 pub use format::Format;
 pub use syntax::{spell, spell_at};
 

@@ -1,14 +1,16 @@
-//! Every function and inlined copy in a file, from one pass over its entries.
+//! Every function and inlined copy in a file or in some of its units, from one pass over them.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
+use elsa::FrozenMap;
 use gimli::{
     AttributeValue, DW_AT_abstract_origin, DW_AT_linkage_name, DW_AT_name,
     DW_TAG_inlined_subroutine, DW_TAG_subprogram, UnitOffset, UnitRef,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::binary::{Binary, DieId, Reader};
+use crate::binary::{Binary, Choice, DieId, Reader, Units};
 use crate::model::FileAddress;
 use crate::probe::{Pattern, ProbeFile};
 
@@ -35,11 +37,32 @@ pub struct Index {
     displaced: FxHashMap<Name, DieId>,
 }
 
+/// Those of one file. Each has only the units that a question needs, where those can be told.
+#[derive(Default)]
+pub struct Indexes {
+    whole: OnceCell<Index>,
+    parts: FrozenMap<Choice, Box<Index>>,
+}
+
+impl Indexes {
+    pub fn of(&self, binary: &Binary, choose: impl FnOnce(&Units) -> Option<Choice>) -> &Index {
+        let Some(units) = binary.units().filter(|_| self.whole.get().is_none()) else {
+            return self.whole.get_or_init(Index::default);
+        };
+        let Some(choice) = choose(units) else {
+            return self.whole.get_or_init(|| Index::new(units, None));
+        };
+        self.parts.get(&choice).unwrap_or_else(|| {
+            let index = Index::new(units, Some(&choice));
+            self.parts.insert(choice, Box::new(index))
+        })
+    }
+}
+
 impl Index {
-    pub fn new(binary: &Binary) -> Self {
-        let Some(units) = binary.units() else { return Self::default() };
+    fn new(units: &Units, choice: Option<&Choice>) -> Self {
         let mut index = Self::default();
-        for share in units.visit(Share::add_unit) {
+        for share in units.visit(choice, Share::add_unit) {
             index.functions.extend(share.index.functions);
             index.in_themselves.extend(share.index.in_themselves);
             index.displaced.extend(share.index.displaced);
@@ -199,7 +222,7 @@ pub fn inlined_copies(
     pattern: &Pattern,
     most: usize,
 ) -> Vec<(FileAddress, String, DieId)> {
-    let index = file.index();
+    let index = file.index_for(pattern);
     let entered = |id: DieId| {
         let copy = file.entry(id)?;
         // gcc splits a function in two and may inline one half into the other, which is no call.

@@ -18,7 +18,7 @@ mod select;
 mod shapes;
 mod types;
 
-pub use index::{Index, inlined_copies};
+pub use index::{Index, Indexes, inlined_copies};
 pub use lines::line_addresses;
 pub use producer::is_assembly;
 pub use scope::{Scope, variables_at};

@@ -30,8 +30,7 @@ INLINE void read_arguments(u64 *args, const volatile struct registers *r, bool c
 // Every other way into the kernel, and a stop on the way out, leaves -1 as the number.
 INLINE bool is_inside_call(const volatile struct registers *r) { return r->number >= 0; }
 
-// A call that seccomp traps gets its registers back, so this is what its result reads as.
-INLINE bool looks_trapped(u64 *args, u32 number, s64 result) { return result == args[0]; }
+enum { RESULT_REPLACES_FIRST_ARGUMENT = 1 };
 
 // Stores a word after all earlier stores.
 INLINE void publish(u64 *word, u64 value) { __sync_lock_test_and_set(word, value); }

@@ -41,9 +41,12 @@ enum { ARGUMENT_INPUTS = 0x3f };
 
 // Notes all of the current thread's call but its time.
 INLINE void read_call(struct entry_record *call, void *task, u32 number, bool compat) {
-    const volatile struct registers *registers = typed_registers(task);
     call->header.kind = RECORD_KIND_ENTRY, call->header.flags = compat ? RECORD_FLAG_COMPAT : 0;
-    call->header.cpu = current_cpu(), call->header.number = number;
+    call->header.number = number;
+    // A summary has no use for the rest, though on i386 the arguments can say which call it is.
+    if (settings.tallies_per_cpu && !compat && !RESULT_REPLACES_FIRST_ARGUMENT) return;
+    const volatile struct registers *registers = typed_registers(task);
+    call->header.cpu = current_cpu();
     copy_comm(call->comm, task);
     read_arguments(call->args, registers, compat);
     call->stack_pointer = registers->sp;

@@ -22,7 +22,7 @@ typedef _Bool bool;
 struct map {
     u32 type, key_size, value_size, max_entries, flags;
 };
-enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_LRU_HASH = 9, MAP_RINGBUF = 27 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PER_CPU_ARRAY = 6, MAP_LRU_HASH = 9, MAP_RINGBUF = 27 };
 enum { NO_PREALLOC = 1, MMAPABLE = 1 << 10 };
 enum { NO_WAKEUP = 1, FORCE_WAKEUP = 2 };
 

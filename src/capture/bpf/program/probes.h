@@ -219,7 +219,7 @@ INLINE int report_hit(const volatile u64 *registers, struct visit *visit, struct
     record->address = s->variables[PROBED_ADDRESS] = visit->address;
     copy_comm(record->comm, task);
     repeat(MOST_SITES_AT_A_PLACE, visit_site, visit, 0);
-    __sync_lock_test_and_set(&s->is_claimed, 0);
+    publish(&s->is_claimed, 0);
     return 0;
 }
 

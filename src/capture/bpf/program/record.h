@@ -25,7 +25,7 @@ struct scratch {
     struct frame_key frame;
     u64 cursor, end;
     u64 dentry, mount;
-    u32 is_claimed;
+    u64 is_claimed;
     u32 next;     // the instruction
     u32 used;     // by the slots
     u32 room, last_mark; // the running program's limits, counted from the record's first slot
@@ -41,7 +41,7 @@ struct scratch {
 };
 _Static_assert(sizeof(struct scratch) <= SCRATCH_FIELDS, "the loader leaves no more room");
 
-struct map scratches SECTION("maps") = {MAP_ARRAY, 4, 0, 0, 0};
+struct map scratches SECTION("maps") = {MAP_ARRAY, 4, 0, 0, MMAPABLE};
 
 #define SCRATCH(name, id)                                                                          \
     u32 name##_key = id;                                                                           \
@@ -88,14 +88,15 @@ INLINE void *ring_at(u32 index) {
     return &ring_0;
 }
 
-// How many bytes have been offered to each ring. Each count has a cache line to itself.
-struct map ring_totals SECTION("maps") = {MAP_ARRAY, 4, 64, 32, 0};
+// How many bytes each CPU has offered to its ring.
+struct map offered SECTION("maps") = {MAP_PER_CPU_ARRAY, 4, sizeof(u64), 1, 0};
 
 // A wake-up costs more than the rest of the program, so only a part of a ring's worth sends one.
-INLINE u64 wake_flag(u32 index, u64 size) {
-    u64 *total = map_lookup(&ring_totals, &index);
-    u64 before = total ? __sync_fetch_and_add(total, size + 8) : 0;
-    return (before ^ (before + size + 8)) >> settings.wake_shift ? FORCE_WAKEUP : NO_WAKEUP;
+INLINE u64 wake_flag(u64 size) {
+    u64 *total = map_lookup(&offered, &(u32){0});
+    if (!total) return FORCE_WAKEUP;
+    u64 before = *total, after = *total = before + size + 8;
+    return (before ^ after) >> settings.wake_shift ? FORCE_WAKEUP : NO_WAKEUP;
 }
 
 // The loader makes these the kernel's own functions, or nothing where it has none.
@@ -108,7 +109,7 @@ INLINE bool put_in_ring(struct header *record, u64 size) {
     disable_preemption();
     u32 index = current_cpu();
     if (index >= settings.ring_count) index %= settings.ring_count;
-    u64 flag = wake_flag(index, size);
+    u64 flag = wake_flag(size);
     long failed = ring_output(ring_at(index), record, size, flag);
     enable_preemption();
     return !failed;
@@ -119,8 +120,8 @@ LOCAL bool send(struct header *record, u64 size) { return put_in_ring(record, si
 INLINE void count_lost(u64 events) { __sync_fetch_and_add(&status.lost, events); }
 
 // Sends a record that stands for an event, and counts it if it is lost.
-INLINE bool submit(struct header *record, u64 size) {
-    if (send(record, size)) return 1;
+LOCAL bool submit(struct header *record, u64 size) {
+    if (put_in_ring(record, size)) return 1;
     count_lost(1);
     return 0;
 }

@@ -35,8 +35,7 @@ INLINE bool is_inside_call(const volatile struct registers *r) {
     return (s32)r->number >= 0 && (s32)r->ax == -38;
 }
 
-// A call that seccomp traps gets its registers back, so this is what its result reads as.
-INLINE bool looks_trapped(u64 *args, u32 number, s64 result) { return result == number; }
+enum { RESULT_REPLACES_FIRST_ARGUMENT = 0 };
 
 // Stores a word after all earlier stores, as every store is here.
 INLINE void publish(u64 *word, u64 value) {
