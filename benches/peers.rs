@@ -1,6 +1,9 @@
-//! Times rtrace beside strace, perf trace and ltrace, each writing every event to a file.
+//! Times rtrace beside strace, perf trace and ltrace, each writing every event to a file, and
+//! beside bare capture.
 //!
 //! Run as root: `cargo bench -- [PART OF A ROW'S NAME]`.
+
+mod floor;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -13,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 /// A command runs three times, or fewer once it has had this many seconds.
 const SECONDS_PER_COMMAND: f64 = 10.0;
 
+const RTRACE: &str = env!("CARGO_BIN_EXE_rtrace");
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/storm.c");
 
 const DEEP: &str =
@@ -192,8 +196,12 @@ fn time(folder: &Path, command: &str) -> Result<f64> {
         let (start, end) = text.trim().split_once(' ').context("no times")?;
         times.push(end.parse::<f64>()? - start.parse::<f64>()?);
     }
+    Ok(median(times))
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
-    Ok(times[times.len() / 2])
+    times[times.len() / 2]
 }
 
 fn count_lines(folder: &Path, text: &str) -> Result<usize> {
@@ -203,10 +211,7 @@ fn count_lines(folder: &Path, text: &str) -> Result<usize> {
 
 fn measure(folder: &Path, row: &Row) -> Result<()> {
     let untraced = time(folder, row.load)?;
-    let ours = time(
-        folder,
-        &format!("{} {} -o out -- {}", env!("CARGO_BIN_EXE_rtrace"), row.options, row.load),
-    )?;
+    let ours = time(folder, &format!("{} {} -o out -- {}", RTRACE, row.options, row.load))?;
     ensure!(count_lines(folder, "!!! lost")? == 0, "{}: rtrace lost events", row.name);
     if let Some((text, count)) = row.expected {
         ensure!(
@@ -215,11 +220,27 @@ fn measure(folder: &Path, row: &Row) -> Result<()> {
             row.name
         );
     }
-    println!("{}: untraced {untraced:.3} s, rtrace {ours:.3} s", row.name);
+    println!("{}: untraced {untraced:.4} s, rtrace {ours:.4} s", row.name);
     for (name, command) in row.peers {
         let theirs = time(folder, &format!("{command} {}", row.load))?;
-        println!("    {name}: {theirs:.3} s, {:.2} times as long", theirs / ours);
+        println!("    {name}: {theirs:.4} s, {:.2} times as long", theirs / ours);
     }
+    Ok(())
+}
+
+/// Short commands with no pause between them.
+fn measure_back_to_back(folder: &Path) -> Result<()> {
+    const RUNS: u32 = 20;
+    let each = |tracer: &str| {
+        let all =
+            time(folder, &format!("for ((n = 0; n < {RUNS}; n++)); do {tracer} -o out true; done"));
+        anyhow::Ok(all? / f64::from(RUNS))
+    };
+    let (ours, by_ptrace) = (each(RTRACE)?, each(&format!("{RTRACE} --engine ptrace"))?);
+    let theirs = each("strace -f")?;
+    println!(
+        "back to back: rtrace {ours:.4} s, with ptrace {by_ptrace:.4} s, strace -f {theirs:.4} s"
+    );
     Ok(())
 }
 
@@ -227,10 +248,8 @@ fn measure(folder: &Path, row: &Row) -> Result<()> {
 fn measure_bystander(folder: &Path) -> Result<()> {
     let load = "./storm getppid 5000000";
     let alone = time(folder, load)?;
-    let mut tracer = Command::new(env!("CARGO_BIN_EXE_rtrace"))
-        .args(["-o", "/dev/null", "cat"])
-        .stdin(Stdio::piped())
-        .spawn()?;
+    let mut tracer =
+        Command::new(RTRACE).args(["-o", "/dev/null", "cat"]).stdin(Stdio::piped()).spawn()?;
     let beside = time(folder, load);
     drop(tracer.stdin.take());
     tracer.wait()?;
@@ -251,7 +270,7 @@ fn measure_children(folder: &Path) -> Result<()> {
     let untraced = per_child("")?;
     println!("children: untraced {untraced:.0} µs for a fork and a wait");
     for options in ["--no-syscalls", "--no-syscalls -k", "", "-k"] {
-        let ours = env!("CARGO_BIN_EXE_rtrace");
+        let ours = RTRACE;
         let traced = per_child(&format!("{ours} {options} -e probe_libc:inet_pton -o out --"))?;
         println!("    a probe, with '{options}': {:.2} times as long", traced / untraced);
     }
@@ -262,18 +281,21 @@ fn measure_memory(folder: &Path) -> Result<()> {
     let forks =
         |count| format!("-k -e exit_group sh -c 'for i in $(seq {count}); do /bin/true; done'");
     let loads = [
-        "./storm getppid 1000000",
-        "./storm getppid 10000000",
+        "./storm getppid 2000000",
+        "./storm getppid 20000000",
+        "-c ./storm getppid 2000000",
+        "-c ./storm getppid 20000000",
+        "--no-syscalls -e probe_storm:probed ./storm call 2000000",
+        "--no-syscalls -e probe_storm:probed ./storm call 20000000",
+        "true",
+        "-e probe_libc:inet_pton/call-graph=dwarf/ ping -6 -c 1 ::1",
         "./storm open 1000000",
         "--no-syscalls -e probe_libc:free ./storm free 1000000",
         &forks(1000),
         &forks(10000),
     ];
     for load in loads {
-        let script = format!(
-            "exec /usr/bin/time -f %M {} -o /dev/null {load}",
-            env!("CARGO_BIN_EXE_rtrace")
-        );
+        let script = format!("exec /usr/bin/time -f %M {} -o /dev/null {load}", RTRACE);
         let output = Command::new("sh").args(["-c", &script]).current_dir(folder).output()?;
         let text = String::from_utf8(output.stderr)?;
         println!(
@@ -299,10 +321,7 @@ fn measure_large_program(folder: &Path) -> Result<()> {
         .current_dir(folder)
         .output()?;
     ensure!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    let ours = format!(
-        "{} --no-syscalls -e probe_large:probed -o out ./large",
-        env!("CARGO_BIN_EXE_rtrace")
-    );
+    let ours = format!("{} --no-syscalls -e probe_large:probed -o out ./large", RTRACE);
     let whole = time(folder, &format!("/usr/bin/time -f %M -o memory {ours}"))?;
     ensure!(count_lines(folder, "probed(n: 0)")? == 1, "rtrace did not show the hit");
     let memory = fs::read_to_string(folder.join("memory"))?.trim().parse::<u64>()? / 1000;
@@ -324,7 +343,7 @@ fn measure_many_functions(folder: &Path) -> Result<()> {
     let built = Command::new("bash").args(["-ec", BUILD]).current_dir(folder).status()?;
     ensure!(built.success(), "cannot build a program with many functions");
     let options = "--no-syscalls -e 'probe_many:*/return/' -o out";
-    let whole = time(folder, &format!("{} {options} ./many", env!("CARGO_BIN_EXE_rtrace")))?;
+    let whole = time(folder, &format!("{} {options} ./many", RTRACE))?;
     ensure!(count_lines(folder, "f20000(n: 0) = 20000")? == 1, "rtrace did not show the return");
     println!("many functions: rtrace {whole:.3} s");
     Ok(())
@@ -341,7 +360,7 @@ fn measure_reading(folder: &Path) -> Result<()> {
         )
     };
     record(1_000_000).and_then(|_| record(100_000))?;
-    let ours = env!("CARGO_BIN_EXE_rtrace");
+    let ours = RTRACE;
     for (command, perfs) in [
         ("script", "script"),
         ("report -g", "report --stdio --no-children -g --sort comm,dso,sym"),
@@ -384,6 +403,12 @@ fn main() -> Result<()> {
     ROWS.iter()
         .filter(|row| is_wanted(row.name))
         .try_for_each(|row| measure(folder.path(), row))?;
+    if is_wanted("floor") && cfg!(target_arch = "x86_64") {
+        floor::measure(folder.path())?;
+    }
+    if is_wanted("back to back") {
+        measure_back_to_back(folder.path())?;
+    }
     if is_wanted("bystander") {
         measure_bystander(folder.path())?;
     }

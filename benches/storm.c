@@ -11,11 +11,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char *const modes[] = {"getppid", "open", "free", "pton", "fork"};
-enum { GETPPID, OPEN, FREE, PTON, FORK, MODES };
+static const char *const modes[] = {"getppid", "open", "free", "pton", "fork", "call"};
+enum { GETPPID, OPEN, FREE, PTON, FORK, CALL, MODES };
 
 static int mode;
 static long count;
+
+// It starts with a push, which the kernel emulates, so a probe on it costs the least that one can.
+__attribute__((noipa, optimize("O0"))) void probed(long number) {}
 
 static void *work(void *result) {
     for (long done = 0; done < count; done++) {
@@ -27,6 +30,7 @@ static void *work(void *result) {
         case FREE: block = malloc(32), free(block); break;
         case PTON: inet_pton(AF_INET6, "::1", &address); break;
         case FORK: fork() ? (void)wait(NULL) : _exit(0); break;
+        case CALL: probed(done); break;
         }
     }
     return result;
@@ -36,7 +40,7 @@ int main(int argc, char **argv) {
     while (argc > 2 && mode < MODES && strcmp(argv[1], modes[mode]) != 0) mode++;
     int threads = argc > 3 ? atoi(argv[3]) : 1;
     if (argc < 3 || mode == MODES || threads < 1 || threads > 10000) {
-        fputs("usage: storm getppid|open|free|pton|fork COUNT [THREADS]\n", stderr);
+        fputs("usage: storm getppid|open|free|pton|fork|call COUNT [THREADS]\n", stderr);
         return 2;
     }
     count = atol(argv[2]);

@@ -40,6 +40,7 @@ impl Criteria {
     pub fn passes_all_calls(&self) -> bool {
         self.shows_unfinished()
             && self.least_frames == 0
+            && self.most_levels.is_none()
             && self.not_before == Timestamp(0)
             && self.periods.is_empty()
             && self.limits.is_empty()
@@ -57,6 +58,7 @@ impl Criteria {
 
 pub struct Filter {
     criteria: Criteria,
+    passes_all_calls: bool,
     is_on: bool,
     explained: Explained,
     self_time: SelfTime,
@@ -70,6 +72,7 @@ pub struct Filter {
 impl Filter {
     pub fn new(criteria: Criteria) -> Self {
         Self {
+            passes_all_calls: criteria.passes_all_calls(),
             is_on: criteria.switch_on.is_none(),
             self_time: SelfTime::default(),
             slow_calls: criteria.least_duration.map(SlowCalls::new),
@@ -98,6 +101,9 @@ impl Filter {
     #[inline]
     pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(&Event)) {
         self.self_time.observe(&mut event);
+        if self.passes_all_calls && matches!(event.kind, Kind::Syscall(_)) {
+            return show(&event);
+        }
         let is_wanted = self.wants(&event);
         if self.slow_calls.is_some() {
             self.with_held(show, |held, mut pass| held.push(event, is_wanted, &mut pass));

@@ -94,3 +94,46 @@ fn no_inherit_leaves_children_and_threads_out() {
         [5, 0, 1]
     );
 }
+
+#[test]
+fn calls_are_exact_in_more_threads_than_have_a_seat() {
+    needs!("python3");
+    let script = "import os, threading
+gate = threading.Barrier(1500)
+def work():
+    gate.wait()
+    for _ in range(20): os.getppid()
+    gate.wait()
+for _ in range(1500): threading.Thread(target=work).start()";
+    let command = ["-e", "getppid", "/usr/bin/python3", "-S", "-c", script];
+    let shown = trace(&command);
+    assert_eq!((shown.all("syscall", "getppid").len(), shown.lost()), (30_000, 0));
+    assert_eq!(trace(&[&["-c"], &command[..]].concat()).one("summary", "getppid")["calls"], 30_000);
+}
+
+#[test]
+fn a_summary_of_calls_alone_has_their_errors_and_their_times() {
+    needs!();
+    let source = "
+        #include <stdio.h>
+        #include <time.h>
+        #include <unistd.h>
+        long now(void) { struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); return t.tv_sec * 1000000000 + t.tv_nsec; }
+        int main(void) {
+            for (int n = 0; n < 5000; n++) chdir(n % 5 == 0 ? \"/missing\" : n % 5 == 1 ? \"/dev/null\" : \"/\");
+            long began = now();
+            for (int n = 0; n < 200; n++) usleep(n == 0 ? 400000 : n < 4 ? 20000 : 500);
+            printf(\"%ld\", now() - began);
+        }";
+    let program = build(&format!("cc -O2 -w -xc - -o prog <<'END'\n{source}\nEND")) + "/prog";
+    let trace = trace(&["-c", "--errno-summary", &program]);
+    let (moves, sleeps) = (trace.one("summary", "chdir"), trace.one("summary", "clock_nanosleep"));
+    assert_eq!([&moves["calls"], &moves["errors"], &sleeps["calls"]], [5000, 2000, 200]);
+    assert_eq!(moves["errnos"], json!({"ENOENT": 1000, "ENOTDIR": 1000}));
+    assert_eq!(trace.one("summary", "exit_group")["calls"], 1);
+    let [total, least, p99, most] =
+        ["total_ns", "min_ns", "p99_ns", "max_ns"].map(|name| sleeps[name].as_u64().unwrap());
+    assert!((558_000_000..=trace.run.stdout.parse().unwrap()).contains(&total), "{sleeps}");
+    assert!(least >= 500_000 && least <= total / 200, "{sleeps}");
+    assert!((20_000_000..=most).contains(&p99) && most >= 400_000_000, "{sleeps}");
+}

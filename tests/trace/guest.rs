@@ -27,6 +27,8 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("order", "rtrace probe -q kprobe1=__do_sys_getppid; rtrace probe -q kprobe2=__do_sys_getppid+5; rtrace probe -l
                rtrace --no-syscalls --format csv --fields comm,tid,cpu,time,event,ip,sym -e probe:kprobe1,probe:kprobe2 storm getppid 3 200
                rtrace probe -q -d 'kprobe?'; rtrace probe -l"),
+    ("removal", "rtrace --format json --no-syscalls -e probe_libc:inet_pton storm pton 1 2>&1 | grep -c probe_libc
+                 while pidof probe-remover > /dev/null; do usleep 50000; done; cat /sys/kernel/tracing/dynamic_events"),
     ("refusals", "for place in __schedule do_int3 schedule+1; do rtrace -e kprobe:$place true; done; cat /sys/kernel/tracing/dynamic_events"),
     ("missed", "rtrace -c --no-syscalls -e 'kprobe:hrtimer_nanosleep/return/' edges sleepers"),
     ("returns", "rtrace --format json --no-syscalls -e probe_functions:factorial/return/ functions
@@ -118,6 +120,12 @@ fn hits_are_exact_in_concurrent_children_on_linux_6_1() {
     let made: Vec<_> = lines.iter().filter(|line| line.is_u64()).collect();
     let counted: Vec<_> = select(&lines, "summary", "").iter().map(|row| &row["calls"]).collect();
     assert_eq!((made.len(), &made), (4, &counted));
+}
+
+#[test]
+fn probes_are_removed_with_no_later_run() {
+    needs_guest!();
+    assert_eq!(output("removal").trim(), "1");
 }
 
 #[test]

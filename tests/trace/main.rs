@@ -47,6 +47,7 @@ mod reports;
 mod returns;
 mod silence;
 mod stacks;
+mod static_build;
 mod strace_mode;
 mod strace_options;
 mod uring;

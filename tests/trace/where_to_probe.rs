@@ -282,3 +282,23 @@ fn the_markers_of_a_running_process_are_listed() {
             && rtrace(&["list", "-p", "4194305"]).stderr.contains("no process")
     );
 }
+
+#[test]
+fn inlined_copies_are_found_in_whichever_units_have_them() {
+    needs!();
+    let sources = "
+        echo 'extern volatile int sink; static inline void put(int n) { sink = n; }
+              static inline void report(int n) { sink += n; }' > both.h
+        for n in 1 2; do echo \"#include \\\"both.h\\\"
+              void f$n(void) { put(sink + $n); report(sink); }\" > $n.c; done
+        echo 'volatile int sink; void f1(void), f2(void); void last_report(void) { sink++; }
+              int main(void) { f1(); last_report(); f2(); }' > main.c";
+    for flags in ["-O2", "-O2 -gdwarf-4", "-O2 -gz", "-O2 -flto"] {
+        let program = build(&format!("{sources}; cc -g {flags} 1.c main.c 2.c -o prog")) + "/prog";
+        let trace =
+            trace(&["--no-syscalls", "-k", "-e", "probe_prog:put,probe_prog:report", &program]);
+        let callers: Vec<_> =
+            trace.all("probe", "").into_iter().map(|hit| symbols(hit)[..2].join(" ")).collect();
+        assert_eq!(callers, ["put f1", "report f1", "put f2", "report f2"], "{flags}");
+    }
+}

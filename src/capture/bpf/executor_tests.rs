@@ -91,7 +91,8 @@ fn compare(limits: Limits, may_sleep: bool, pages: &Pages) {
     let settings = Settings { may_sleep: may_sleep.into(), scratch_count: 1, ..Settings::zeroed() };
     let blueprint = Blueprint::new(settings.with_room(limits, [].into_iter()), &code, &[]);
     let blueprint = Blueprint { ring_size: 1 << 20, ..blueprint };
-    let instance = Instance::new(&blueprint, &loader::Compiled::new().unwrap(), None).unwrap();
+    let instance =
+        Instance::new(&blueprint, &["run_alone"], &loader::Compiled::new().unwrap(), None).unwrap();
     let program = instance.loader.program("run_alone", loader::Kind::Called).unwrap();
     let mut ring = instance.map_rings().unwrap().remove(0);
     let mut executor = Executor::new(limits);

@@ -44,6 +44,7 @@ impl Instance {
     /// It has the common maps of any `sibling`.
     pub fn new(
         blueprint: &Blueprint<'_>,
+        programs: &[&str],
         compiled: &Compiled,
         sibling: Option<&Self>,
     ) -> Result<Self> {
@@ -87,7 +88,7 @@ impl Instance {
                 },
             }
         };
-        let loader = Loader::new(bytemuck::bytes_of(&settings), compiled, size_of)?;
+        let loader = Loader::new(bytemuck::bytes_of(&settings), programs, compiled, size_of)?;
         let instance = Self { loader, ring_count, ring_size };
         instance.fill_array("instructions", code.instructions())?;
         Ok(instance)

@@ -138,7 +138,12 @@ impl Tracer {
 
 impl Builder<'_> {
     /// `title` is None for an instance that sends nothing.
-    fn add(&mut self, title: Option<&str>, mut blueprint: Blueprint<'_>) -> Result<&Instance> {
+    fn add(
+        &mut self,
+        title: Option<&str>,
+        mut blueprint: Blueprint<'_>,
+        programs: &[(&'static str, Kind)],
+    ) -> Result<&Instance> {
         if let Some(title) = title {
             let (settings, count) = (&blueprint.settings, self.cpu_count.min(MOST_RINGS));
             let is_large = settings.stack_room > 0 || settings.most_slot_bytes > 256 << 10;
@@ -154,8 +159,12 @@ impl Builder<'_> {
         let listed = [("listed", settings::listed(self.request).len())];
         let entries = [blueprint.entries, &listed].concat();
         let blueprint = Blueprint { entries: &entries, ..blueprint };
-        self.instances.push(Instance::new(&blueprint, &self.compiled, self.instances.first())?);
-        Ok(&self.instances[self.instances.len() - 1])
+        let (index, sibling) = (self.instances.len(), self.instances.first());
+        let names: Vec<_> =
+            programs.iter().map(|(name, _)| *name).chain(["list_blocked"]).collect();
+        self.instances.push(Instance::new(&blueprint, &names, &self.compiled, sibling)?);
+        self.programs.extend(programs.iter().map(|&(name, kind)| (index, name, kind)));
+        Ok(&self.instances[index])
     }
 
     fn add_threads(
@@ -184,11 +193,6 @@ impl Builder<'_> {
         let tallies = (cpus * settings.tallies_per_cpu) as usize;
         let entries = &[("commands", calls.by_command.len()), ("tallies", tallies)];
         let blueprint = Blueprint::new(settings.with_room(calls.limits, stacks), &code, entries);
-        let instance = self.add(reports.then_some("system calls"), blueprint)?;
-        instance.fill_array("calls", &calls.by_number)?;
-        instance
-            .fill_hash("commands", calls.by_command.iter().map(|(key, found)| (*key, *found)))?;
-        let unsent = holds_entries.then(|| Unsent::map(&instance.loader, tallies)).transpose()?;
 
         // Threads are followed before their calls are, and an exit is heard before any entry is.
         let mut names = Vec::from_iter(keeps_ended.then_some("sched_process_free"));
@@ -196,7 +200,12 @@ impl Builder<'_> {
         if reports {
             names.extend(["signal_generate", "signal_deliver", "sys_exit", "sys_enter"]);
         }
-        self.programs.extend(names.into_iter().map(|name| (0, name, Kind::Tracepoint)));
+        let programs: Vec<_> = names.into_iter().map(|name| (name, Kind::Tracepoint)).collect();
+        let instance = self.add(reports.then_some("system calls"), blueprint, &programs)?;
+        instance.fill_array("calls", &calls.by_number)?;
+        instance
+            .fill_hash("commands", calls.by_command.iter().map(|(key, found)| (*key, *found)))?;
+        let unsent = holds_entries.then(|| Unsent::map(&instance.loader, tallies)).transpose()?;
         Ok(unsent)
     }
 
@@ -236,16 +245,13 @@ impl Builder<'_> {
             ("probes", "on_uprobe", Kind::Uprobe)
         };
         let entries = &[("sites", table.sites.len()), ("places", table.places.len())];
-        let instance = self.add(Some(title), Blueprint::new(settings, &code, entries))?;
+        let mut programs = vec![(name, kind)];
+        programs.extend((!table.bulk.is_empty()).then_some(("on_uprobes", Kind::Uprobes)));
+        programs.extend((!is_in_kernel).then_some((ON_TRAP, Kind::Tracepoint)));
+        let instance =
+            self.add(Some(title), Blueprint::new(settings, &code, entries), &programs)?;
         instance.fill_array("sites", &table.sites)?;
         instance.fill_hash("places", table.places.iter().copied())?;
-        self.programs.push((self.instances.len() - 1, name, kind));
-        if !table.bulk.is_empty() {
-            self.programs.push((self.instances.len() - 1, "on_uprobes", Kind::Uprobes));
-        }
-        if !is_in_kernel {
-            self.programs.push((self.instances.len() - 1, ON_TRAP, Kind::Tracepoint));
-        }
         Ok(())
     }
 
@@ -266,13 +272,12 @@ impl Builder<'_> {
         let entries = &[("commands", programs.by_command.len()), ("operations", MOST_OPERATIONS)];
         let blueprint =
             Blueprint::new(settings.with_room(programs.limits, stacks), &programs.code, entries);
-        let instance = self.add(Some("io_uring"), blueprint)?;
+        let names = [on_completion, "io_uring_req_failed", ON_SUBMISSION];
+        let names = names.map(|name| (name, Kind::Tracepoint));
+        let instance = self.add(Some("io_uring"), blueprint, &names)?;
         instance.fill_array("calls", &programs.by_number)?;
         instance.fill_array("operation_fields", &abi::uring::fields())?;
         instance.fill_hash("commands", programs.by_command)?;
-        let index = self.instances.len() - 1;
-        let names = [on_completion, "io_uring_req_failed", ON_SUBMISSION];
-        self.programs.extend(names.map(|name| (index, name, Kind::Tracepoint)));
         Ok(submissions)
     }
 

@@ -149,13 +149,15 @@ impl Compiled {
 }
 
 impl Loader {
-    /// Creates the maps, and links the programs against them.
+    /// Creates the maps, and links the named programs against them.
     pub fn new<'a>(
         settings: &[u8],
+        programs: &[&str],
         compiled: &Compiled,
         size_of: impl Fn(&str) -> MapSize<'a>,
     ) -> Result<Self> {
         let mut object = compiled.object.clone();
+        object.programs.retain(|name, _| programs.contains(&name.as_str()));
         object.patch_map_data([("settings", (settings, true))].into_iter().collect())?;
         let mut definitions = std::mem::take(&mut object.maps);
         let mut maps = HashMap::new();

@@ -67,9 +67,13 @@ impl Invocation<'_> {
         self.entry.copied.iter().chain(self.exit.iter().flat_map(|exit| exit.copied.iter()))
     }
 
+    fn has_slots(&self) -> bool {
+        !self.entry.copied.0.is_empty() || self.exit.is_some_and(|exit| !exit.copied.0.is_empty())
+    }
+
     /// Whether its records left anything out for want of room.
     pub fn lacked_room(&self) -> bool {
-        self.slots().any(|slot| slot.status == SlotStatus::NoRoom)
+        self.has_slots() && self.slots().any(|slot| slot.status == SlotStatus::NoRoom)
     }
 
     /// The decoders take all that was not copied to be unreadable, which only a failed read shows.

@@ -13,36 +13,40 @@ const RAW_NAMES: [&str; 6] = ["arg1", "arg2", "arg3", "arg4", "arg5", "arg6"];
 pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: CallStyle) -> Syscall {
     let x32 = abi::x32::call(invocation.entry.abi, invocation.entry.number);
     let number = x32.as_ref().map_or(invocation.entry.number, |found| found.native_number);
-    let entry = CallEntry { number, ..invocation.entry };
+    let renumbered = x32
+        .as_ref()
+        .map(|_| Invocation { entry: CallEntry { number, ..invocation.entry }, ..*invocation });
+    let native = renumbered.as_ref().unwrap_or(invocation);
+    let entry = &native.entry;
     let options =
         Options { is_unabridged: options.is_unabridged || style.is_unabridged, ..options };
-    let mut call = super::decode(&Invocation { entry, ..*invocation }, options);
+    let mut call = super::decode(native, options);
     let is_64_bit_only = x32.as_ref().is_some_and(|found| found.is_64_bit_only);
     if is_64_bit_only {
         call.name = format!("{}#64", call.name).into();
     }
     if style.is_raw || is_64_bit_only {
-        make_raw(&mut call, &entry);
+        make_raw(&mut call, entry);
     } else if x32.is_some() {
         // Nothing is copied for these, since their structures have layouts of their own.
-        replace_arguments(&mut call, &entry, |kind, bits, _| {
+        replace_arguments(&mut call, entry, |kind, bits, _| {
             (!matches!(kind, Type::Int(..))).then_some(Value::Address(bits))
         });
     } else if style.is_shallow {
-        replace_arguments(&mut call, &entry, |kind, bits, _| {
+        replace_arguments(&mut call, entry, |kind, bits, _| {
             is_structured(kind).then_some(Value::Address(bits))
         });
     }
     if style.needs_numbers && !style.is_raw {
-        replace_arguments(&mut call, &entry, |kind, bits, value| {
-            numbered(kind, bits, value, &entry)
-        });
+        replace_arguments(&mut call, entry, |kind, bits, value| numbered(kind, bits, value, entry));
         add_numbers(&mut call.args);
     }
     let notes = &mut call.notes;
     (notes.abi, notes.number, notes.is_x32) = (entry.abi, invocation.entry.number, x32.is_some());
-    notes.read(entry.copied);
-    invocation.exit.iter().for_each(|exit| notes.read(exit.copied));
+    if invocation.has_slots() {
+        notes.read(entry.copied);
+        invocation.exit.iter().for_each(|exit| notes.read(exit.copied));
+    }
     if let Some(exit) = invocation.exit
         && notes.tampering.has(Tampering::SUCCESS)
         && abi::errno::of_result(exit.result).is_some()

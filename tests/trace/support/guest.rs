@@ -68,6 +68,22 @@ pub const ARM64: Machine = Machine {
     cpus: 2,
 };
 
+/// These two have busybox, the static build from scripts/build-static, and no library at all.
+pub const BARE: Machine = Machine {
+    fill: r#"
+        cp "$(command -v busybox)" "$@" root/bin/
+        cp "$F/../../target/static/rtrace-x86_64" root/bin/rtrace
+        cc -O -static "$F/debug_port.c" -o root/bin/debug_port"#,
+    ..NATIVE
+};
+
+pub const BARE_ARM64: Machine = Machine {
+    fill: r#"
+        cp "$F/../../target/arm64/root/bin/busybox" "$@" root/bin/
+        cp "$F/../../target/static/rtrace-aarch64" root/bin/rtrace"#,
+    ..ARM64
+};
+
 const PACK: &str = r#"
     printf 'root:x:0:0::/:/bin/sh\nguest:x:1000:1000::/:/bin/sh\n' > root/etc/passwd
     chmod +x root/init && (cd root && find . | cpio -o -H newc --quiet) > initramfs
@@ -84,6 +100,7 @@ for script in /scripts/*; do
     echo "@@@ output"
     timeout -s KILL 300 sh "$script" < /dev/null
     echo "@@@ status $?"
+    while pidof probe-remover > /dev/null; do usleep 50000; done
 done > /results 2>&1
 { echo "@@@ output"; dmesg; echo "@@@ status $?"; } >> /results
 cat /results > /outbox; wait
