@@ -95,20 +95,50 @@ fn no_inherit_leaves_children_and_threads_out() {
     );
 }
 
+fn program(source: &str) -> String {
+    build(&format!("cc -O2 -w -pthread -xc - -o prog <<'END'\n{source}\nEND")) + "/prog"
+}
+
 #[test]
 fn calls_are_exact_in_more_threads_than_have_a_seat() {
-    needs!("python3");
-    let script = "import os, threading
-gate = threading.Barrier(1500)
-def work():
-    gate.wait()
-    for _ in range(20): os.getppid()
-    gate.wait()
-for _ in range(1500): threading.Thread(target=work).start()";
-    let command = ["-e", "getppid", "/usr/bin/python3", "-S", "-c", script];
-    let shown = trace(&command);
+    needs!();
+    let program = program(
+        "#include <pthread.h>
+        pthread_barrier_t gate;
+        void *work(void *unused) {
+            pthread_barrier_wait(&gate);
+            for (int n = 0; n < 20; n++) getppid();
+            pthread_barrier_wait(&gate);
+        }
+        int main(void) {
+            pthread_t threads[1500];
+            pthread_barrier_init(&gate, 0, 1500);
+            for (int n = 0; n < 1500; n++) pthread_create(&threads[n], 0, work, 0);
+            for (int n = 0; n < 1500; n++) pthread_join(threads[n], 0);
+        }",
+    );
+    let shown = trace(&["-e", "getppid", &program]);
     assert_eq!((shown.all("syscall", "getppid").len(), shown.lost()), (30_000, 0));
-    assert_eq!(trace(&[&["-c"], &command[..]].concat()).one("summary", "getppid")["calls"], 30_000);
+    assert_eq!(trace(&["-c", &program]).one("summary", "getppid")["calls"], 30_000);
+}
+
+#[test]
+fn under_ptrace_busy_threads_starve_no_other() {
+    needs!();
+    let program = program(
+        "#include <pthread.h>
+        _Atomic long made;
+        void *spin(void *unused) {
+            while (made++ < 40000) getppid();
+        }
+        int main(void) {
+            pthread_t thread;
+            for (int n = 0; n < 32; n++) pthread_create(&thread, 0, spin, 0);
+            for (int n = 0; n < 100; n++) getuid();
+            return made >= 40000;
+        }",
+    );
+    assert!(rtrace(&["--engine", "ptrace", "-c", &program]).status.success());
 }
 
 #[test]
@@ -125,8 +155,7 @@ fn a_summary_of_calls_alone_has_their_errors_and_their_times() {
             for (int n = 0; n < 200; n++) usleep(n == 0 ? 400000 : n < 4 ? 20000 : 500);
             printf(\"%ld\", now() - began);
         }";
-    let program = build(&format!("cc -O2 -w -xc - -o prog <<'END'\n{source}\nEND")) + "/prog";
-    let trace = trace(&["-c", "--errno-summary", &program]);
+    let trace = trace(&["-c", "--errno-summary", &program(source)]);
     let (moves, sleeps) = (trace.one("summary", "chdir"), trace.one("summary", "clock_nanosleep"));
     assert_eq!([&moves["calls"], &moves["errors"], &sleeps["calls"]], [5000, 2000, 200]);
     assert_eq!(moves["errnos"], json!({"ENOENT": 1000, "ENOTDIR": 1000}));

@@ -74,8 +74,9 @@ fn a_cut_file_gives_everything_up_to_the_cut_and_its_offset() {
 fn a_cut_file_of_perfs_still_gives_its_samples() {
     needs!("perf");
     let folder = Folder::new();
+    // perf writes one CPU's records after another's, so on two the mappings could be past the cut.
     folder.run(&format!(
-        "perf record -q -N --no-bpf-event -o whole -e cpu-clock {} free 20000000",
+        "taskset 1 perf record -q -N --no-bpf-event -o whole -e cpu-clock {} free 20000000",
         fixture("storm", "")
     ));
     // An odd size is never the end of a record.

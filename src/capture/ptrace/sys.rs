@@ -53,27 +53,32 @@ pub fn wake(tid: Tid) {
 
 /// Only of this thread's tracees. None where none is ready and `blocks` is not set.
 pub fn wait(blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
-    wait_into(-1, blocks, None)
+    wait_into(None, blocks, None)
 }
 
 /// Also tells how much CPU time the kernel has spent on the thread's process, in nanoseconds.
-pub fn wait_timed(blocks: bool, system_time: &mut u64) -> nix::Result<Option<(Tid, Stop)>> {
+pub fn wait_timed(
+    whom: Option<Tid>,
+    blocks: bool,
+    system_time: &mut u64,
+) -> nix::Result<Option<(Tid, Stop)>> {
     // SAFETY: the structure holds only numbers.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
-    let found = wait_into(-1, blocks, Some(&mut usage));
+    let found = wait_into(whom, blocks, Some(&mut usage));
     *system_time = (usage.ru_stime.tv_sec * 1_000_000 + usage.ru_stime.tv_usec) as u64 * 1000;
     found
 }
 
 /// Whose report is next, and if that is of a process's end, its CPU time in nanoseconds. That can be
 /// read only until the report is taken, and what `wait4` tells includes the children's.
-pub fn peek(blocks: bool) -> nix::Result<Option<(Tid, Option<u64>)>> {
+pub fn peek(whom: Option<Tid>, blocks: bool) -> nix::Result<Option<(Tid, Option<u64>)>> {
     let flags = libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
     let flags = flags | if blocks { 0 } else { libc::WNOHANG };
+    let (kind, id) = whom.map_or((libc::P_ALL, 0), |tid| (libc::P_PID, tid.0));
     // SAFETY: the structure holds only numbers, and the call fills in the id or leaves it zero.
     let (code, id) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        Errno::result(libc::waitid(libc::P_ALL, 0, &mut info, flags))?;
+        Errno::result(libc::waitid(kind, id, &mut info, flags))?;
         (info.si_code, info.si_pid())
     };
     let has_ended = [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&code);
@@ -82,16 +87,17 @@ pub fn peek(blocks: bool) -> nix::Result<Option<(Tid, Option<u64>)>> {
     Ok((id != 0).then_some((Tid(id as u32), time.map(|time| time.as_nanos() as u64))))
 }
 
-/// Takes the report that `peek` has found, unless the thread has been killed or renumbered since.
+/// Takes one thread's report. One that `peek` has found is gone if the thread has been killed since.
 pub fn take(tid: Tid) -> Option<(Tid, Stop)> {
-    wait_into(tid.0 as i32, false, None).ok()?
+    wait_into(Some(tid), false, None).ok()?
 }
 
 fn wait_into(
-    whom: i32,
+    whom: Option<Tid>,
     blocks: bool,
     usage: Option<&mut libc::rusage>,
 ) -> nix::Result<Option<(Tid, Stop)>> {
+    let whom = whom.map_or(-1, |tid| tid.0 as i32);
     let usage = usage.map_or(std::ptr::null_mut(), std::ptr::from_mut);
     let (mut status, flags) =
         (0, libc::__WALL | libc::__WNOTHREAD | if blocks { 0 } else { libc::WNOHANG });

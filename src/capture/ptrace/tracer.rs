@@ -67,6 +67,8 @@ pub struct Tracer<'a> {
     pub unclaimed: FxHashMap<Tid, Stop>,
     /// Stops that came while we waited for one thread.
     pub backlog: VecDeque<(Tid, Stop)>,
+    /// The threads that are each still to be asked first, once.
+    turns: Vec<Tid>,
     pub launched: Option<Pid>,
     /// Until its exec, the process that we launch is part of rtrace.
     pub is_launching: bool,
@@ -102,6 +104,7 @@ impl<'a> Tracer<'a> {
             threads,
             unclaimed,
             backlog,
+            turns: Vec::new(),
             launched,
             is_launching,
             is_muted: false,
@@ -184,18 +187,29 @@ impl<'a> Tracer<'a> {
 
     pub fn next_stop(&mut self, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
         self.cpu_time = None;
-        if self.setup.options.measures_cpu_time
-            && self.backlog.is_empty()
-            && self.system_time.is_none()
-        {
-            let Some((tid, time)) = sys::peek(blocks)? else { return Ok(None) };
-            self.cpu_time = time;
-            return Ok(sys::take(tid));
+        if let Some(found) = self.backlog.pop_front() {
+            return Ok(Some(found));
         }
-        match (self.backlog.pop_front(), &mut self.system_time) {
-            (Some(found), _) => Ok(Some(found)),
-            (None, Some(system_time)) => sys::wait_timed(blocks, system_time),
-            (None, None) => sys::wait(blocks),
+        // The kernel gives the newest thread's report first, so busy ones would starve the older.
+        if self.turns.is_empty() && self.threads.len() > 1 {
+            self.turns.extend(self.threads.keys());
+        }
+        match self.turns.pop().and_then(|tid| self.await_stop(Some(tid), false).ok()?) {
+            None => self.await_stop(None, blocks),
+            found => Ok(found),
+        }
+    }
+
+    fn await_stop(&mut self, whom: Option<Tid>, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
+        match (&mut self.system_time, whom) {
+            (Some(system_time), _) => sys::wait_timed(whom, blocks, system_time),
+            _ if self.setup.options.measures_cpu_time => {
+                let Some((tid, time)) = sys::peek(whom, blocks)? else { return Ok(None) };
+                self.cpu_time = time;
+                Ok(sys::take(tid))
+            }
+            (_, Some(tid)) => Ok(sys::take(tid)),
+            (_, None) => sys::wait(blocks),
         }
     }
 
