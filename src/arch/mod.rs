@@ -51,6 +51,7 @@ pub struct Branch {
 pub enum Destination {
     Fixed(FileAddress),
     /// Wherever the word at this address points.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "no branch reads memory there"))]
     Stored(FileAddress),
     Computed(Operand),
 }

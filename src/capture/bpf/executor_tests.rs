@@ -73,9 +73,6 @@ fn instruction() -> impl Strategy<Value = Instruction> {
     (op, variable(), operand(), operand(), 1..=8_u8, 0..2_u16, limit, jump).prop_map(
         |(op, to, (a, added_to_a), (b, added_to_b), size, tag, limit, jump)| {
             let kind = SlotKind::Memory as u8;
-            // The pages have no descriptors, and this process has none with such a number.
-            let takes_descriptor = [Op::Describe as u8, Op::IfNetlink as u8].contains(&op);
-            let (a, added_to_a) = if takes_descriptor { (ZERO, 1 << 30) } else { (a, added_to_a) };
             Instruction { op, to, a, b, kind, size, tag, limit, jump, added_to_a, added_to_b }
         },
     )

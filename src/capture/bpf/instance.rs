@@ -52,8 +52,8 @@ impl Instance {
         let settings = Settings {
             ring_count: ring_count as u32,
             wake_shift: (ring_size / 4 / cpus_per_ring).max(1).ilog2(),
-            describes: code.has(Op::Describe).into(),
-            tells_netlink: code.has(Op::IfNetlink).into(),
+            describes: blueprint.settings.describes & u8::from(code.has(Op::Describe)),
+            tells_netlink: blueprint.settings.describes & u8::from(code.has(Op::IfNetlink)),
             has_programs: (code.instructions().len() > 1).into(),
             ..blueprint.settings
         };

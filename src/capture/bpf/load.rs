@@ -180,6 +180,7 @@ impl Builder<'_> {
         let is_counted = holds_entries && self.request.call_needs == CallNeeds::Tallies;
         let mut settings = Settings {
             scratch_count: 2 * cpus,
+            describes: 1,
             holds_entries: holds_entries.into(),
             tallies_per_cpu: if is_counted { unsent::tallies_per_cpu(cpus) } else { 0 },
             reports_threads: reports.into(),
@@ -261,9 +262,9 @@ impl Builder<'_> {
             (self.request, loader::uring_hooks(&self.compiled.kernel)?);
         let mut programs = CallPrograms::of_operations(request.calls, request.copying);
         // An interrupt's completion can come within a submission, and that can be preempted.
-        let scratches_per_cpu = 4;
+        let (scratches_per_cpu, describes) = (4, 1);
         let scratch_count = scratches_per_cpu * self.cpu_count as u32;
-        let mut settings = Settings { scratches_per_cpu, scratch_count, ..self.common };
+        let mut settings = Settings { scratches_per_cpu, scratch_count, describes, ..self.common };
         let mut stacks =
             request.calls.operations().filter_map(|(_, config)| config.call_graph).peekable();
         if request.copies_interpreters && stacks.peek().is_some() {
