@@ -16,5 +16,5 @@ def call(count: int) -> None:
         os.getppid()
 
 
-exec(LEVELS)
+exec(LEVELS)  # noqa: S102
 globals()["level_1"]()

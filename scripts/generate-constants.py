@@ -47,7 +47,8 @@ def including(headers: tuple[str, ...]) -> str:
 def defined(include: Path, headers: tuple[str, ...], is_alone: bool) -> dict[str, str]:
     """Each macro and enumerator of the kernel's, in order, with a macro's text."""
     command = [*compiler(include, False), "-E", "-dD"]
-    text = subprocess.run(command, input=including(headers), text=True, capture_output=True).stdout
+    source = including(headers)
+    text = subprocess.run(command, input=source, text=True, capture_output=True, check=False).stdout
     pieces = re.split(r'^# \d+ "(.*)".*\n', text, flags=re.MULTILINE)
     wanted = str(include / headers[0]) if is_alone else str(include)
     own = "".join(body for path, body in zip(pieces[1::2], pieces[2::2]) if path.startswith(wanted))
@@ -68,7 +69,9 @@ def evaluate(command: list[str], headers: tuple[str, ...], names: list[str]) -> 
             lines = [cast.format(name, index) for index, name in enumerate(names)]
             source = including(headers) + '#line 1 "values"\n' + "\n".join(lines)
             options = ["-c", "-fno-toplevel-reorder", "-fno-zero-initialized-in-bss", "-o", compiled]
-            run = subprocess.run([*command, *options], input=source, text=True, capture_output=True)
+            run = subprocess.run(
+                [*command, *options], input=source, text=True, capture_output=True, check=False
+            )
             if run.returncode == 0:
                 subprocess.run(["objcopy", "-O", "binary", "-j", ".data", compiled, data], check=True)
                 return dict(zip(names, struct.unpack(f"<{len(names)}Q", data.read_bytes())))
