@@ -128,6 +128,11 @@ impl<'a> CallSites<'a> {
         let (place, keeps_registers) = piece_at(&self.pieces, next)?.0.safe_place(next)?;
         (keeps_registers && !self.never_returns_to(next)).then_some(place)
     }
+
+    /// A later place that costs the kernel less, where only the result's register is as it was.
+    pub fn cheaper_return(&self, next: FileAddress) -> Option<FileAddress> {
+        piece_at(&self.pieces, next)?.0.cheaper_return(next)
+    }
 }
 
 fn piece_at<'p, 'a>(

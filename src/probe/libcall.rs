@@ -53,6 +53,8 @@ pub struct LibraryCall {
     pub(super) callee: Rc<Callee>,
     /// None where it returns, but no probe can see that.
     pub(super) exits: Option<Vec<(FileAddress, Exit)>>,
+    /// In place of its one exit, where nothing but a word of result is read.
+    pub(super) cheaper_exit: Option<FileAddress>,
     /// The places in its file that `longjmp` comes to.
     pub(super) landings: Rc<[(FileAddress, Exit)]>,
 }
@@ -149,8 +151,12 @@ fn calls_in(
         let exits: Vec<_> =
             addresses.filter_map(|next| exit(next, vec![site.slot], false)).collect();
         let is_seen = never_returns || site.comes_back.is_none() || !exits.is_empty();
+        // A landing at the exact place would end the call first.
+        let may_move = !RETURN_TWICE.contains(&imports.names[&site.slot]);
+        let cheaper_exit =
+            site.comes_back.filter(|_| may_move).and_then(|next| all.cheaper_return(next));
         let (file, exits, landings) = (file.clone(), is_seen.then_some(exits), landings.clone());
-        calls.push(LibraryCall { file, site, callee, exits, landings });
+        calls.push(LibraryCall { file, site, callee, exits, cheaper_exit, landings });
     }
     calls
 }

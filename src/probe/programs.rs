@@ -20,6 +20,21 @@ pub struct ReadAtReturn {
     pub span: Option<FileAddress>,
 }
 
+impl ReadAtReturn {
+    /// Whether it needs no memory, and no register but the result's.
+    pub fn is_only_a_word(&self) -> bool {
+        use Type::{Bool, Enum, Hex, Pointer, Signed, Unknown, Unsigned};
+        let is_word = |(_, result): &(_, Parameter)| {
+            let is_plain = matches!(
+                result.kind,
+                Signed(_) | Unsigned(_) | Hex(_) | Pointer(_) | Bool | Enum { .. } | Unknown(_)
+            );
+            is_plain && result.tag == values::RESULT
+        };
+        self.arguments.is_empty() && self.result.iter().all(is_word)
+    }
+}
+
 pub(super) struct EntryFetch<'a> {
     pub arguments: &'a [(Argument, Parameter)],
     pub filter: Option<&'a spec::Condition>,

@@ -107,6 +107,20 @@ fn an_exception_is_no_return() {
 }
 
 #[test]
+fn a_return_shows_nothing_that_the_caller_does_after_it() {
+    let source = "#include <stdlib.h>\n#include <string.h>\nint main(void) { char text[8];
+        strcpy(text, \"before\"); *(volatile char *)text = 'B'; volatile long size = labs(-7);
+        return *(volatile char *)labs(size - 7); }";
+    let folder = build(&format!("cc -O2 -fno-builtin -xc - -o after <<'END'\n{source}\nEND"));
+    let events = "libcall:labs,libcall:strcpy/after=dest:string/";
+    let trace = trace(&["--no-syscalls", "-e", events, &(folder + "/after")]);
+    let returns = trace.all("return", "");
+    assert_eq!(returns[0]["after"]["dest"], "before", "{:?}", trace.events);
+    // The program dies of the last result.
+    assert_eq!(returns[1..].iter().map(|event| &event["value"]).collect::<Vec<_>>(), [7, 0]);
+}
+
+#[test]
 fn from_chooses_a_plug_in_whose_calls_to_itself_are_left_out() {
     needs!();
     let library = build("cc -O2 -g -shared -fPIC $F/plug_in.c -o libplug.so") + "/libplug.so";

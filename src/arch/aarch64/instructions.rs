@@ -193,6 +193,10 @@ impl<'a> Function<'a> {
         None
     }
 
+    pub fn cheaper_return(&self, _next: FileAddress) -> Option<FileAddress> {
+        None
+    }
+
     /// Go runs a function from its start again after growing the stack, but passes here once.
     pub fn past_stack_check(&self) -> Option<FileAddress> {
         /// `ldr xN, [x28, #16]`, the goroutine's limit.

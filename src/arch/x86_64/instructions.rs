@@ -104,10 +104,41 @@ impl<'a> Function<'a> {
         };
         let first = self.instructions().find(|found| !is_inert(found))?;
         let is_emulated = first.code() == Code::Push_r64 || first.is_jcc_short_or_near();
-        let is_jumped_to = self
-            .instructions()
-            .any(|other| (self.start.0 + 1..=first.ip()).contains(&other.near_branch_target()));
+        let is_jumped_to = self.jumps_into(self.start.0 + 1..=first.ip());
         (is_emulated && !is_jumped_to).then(|| FileAddress(first.ip()))
+    }
+
+    /// The same for a call that returns to `next`. The instructions before it cannot fault, and they
+    /// leave the result and the stack pointer alone. They may write to the stack frame.
+    pub fn cheaper_return(&self, next: FileAddress) -> Option<FileAddress> {
+        const MOST_PASSED: usize = 8;
+        let is_passed = |found: &Instruction| {
+            use Mnemonic::{Add, And, Cmp, Lea, Mov, Movsxd, Movzx, Sub, Test, Xor};
+            let is_in_frame = found.memory_base() == Register::RSP
+                && found.memory_index() == Register::None
+                && found.memory_displacement64() as i64 >= 0
+                && found.segment_prefix() == Register::None;
+            let may_fault = found.op_kinds().any(|kind| kind == OpKind::Memory) && !is_in_frame;
+            let written = found.op0_register();
+            let keeps_result = (written == Register::None || written.is_gpr())
+                && !matches!(written.full_register(), Register::RAX | Register::RSP);
+            match found.mnemonic() {
+                Lea => keeps_result,
+                Cmp | Test => !may_fault,
+                Add | And | Mov | Movsxd | Movzx | Sub | Xor => keeps_result && !may_fault,
+                _ => false,
+            }
+        };
+        let following = self.instructions().skip_while(|found| found.ip() < next.0);
+        let first = following.take(MOST_PASSED + 1).find(|found| !is_passed(found))?;
+        let is_emulated =
+            first.is_jcc_short_or_near() || first.is_jmp_short_or_near() || first.is_call_near();
+        (is_emulated && can_probe(&first) && !self.jumps_into(next.0 + 1..=first.ip()))
+            .then(|| FileAddress(first.ip()))
+    }
+
+    fn jumps_into(&self, addresses: RangeInclusive<u64>) -> bool {
+        self.instructions().any(|found| addresses.contains(&found.near_branch_target()))
     }
 
     /// Go runs a function from its start again after growing the stack, but passes here once.
@@ -270,6 +301,27 @@ mod tests {
         assert_eq!(function(&[0x48, 0x85, 0xff, 0x74, 0xfe]).cheaper_entry(), None);
         // inc %edi; je next
         assert_eq!(function(&[0xff, 0xc7, 0x74, 0x00]).cheaper_entry(), None);
+    }
+
+    #[test]
+    fn a_return_moves_to_a_branch_only_past_what_keeps_the_result_and_cannot_fault() {
+        let moved = |before: &[u8]| {
+            // The last is a je to the next instruction.
+            let code = [before, &[0x74, 0x00]].concat();
+            function(&code).cheaper_return(FileAddress(0x100)).map(|place| place.0 - 0x100)
+        };
+        // mov %rax,%rbx; test %rax,%rax
+        assert_eq!(moved(&[0x48, 0x89, 0xc3, 0x48, 0x85, 0xc0]), Some(6));
+        // mov %rax,8(%rsp)
+        assert_eq!(moved(&[0x48, 0x89, 0x44, 0x24, 0x08]), Some(5));
+        // mov %rax,-8(%rsp), which overwrites the spent return address
+        assert_eq!(moved(&[0x48, 0x89, 0x44, 0x24, 0xf8]), None);
+        // xor %eax,%eax, mov %bl,%ah, add $8,%rsp and mov (%rax),%ebx
+        for code in [&[0x31, 0xc0][..], &[0x88, 0xdc], &[0x48, 0x83, 0xc4, 0x08], &[0x8b, 0x18]] {
+            assert_eq!(moved(code), None);
+        }
+        // mov %eax,%ebx; again: je again
+        assert_eq!(function(&[0x89, 0xc3, 0x74, 0xfe]).cheaper_return(FileAddress(0x100)), None);
     }
 
     #[test]

@@ -114,7 +114,7 @@ impl Planner {
     pub(super) fn track(
         &mut self,
         target: &Target,
-        (owner, exits): Exits,
+        (owner, mut exits): Exits,
         event: &mut ProbeEvent,
     ) -> Result<ReadAtReturn> {
         let first_free_tag = self.next_tag_at_return;
@@ -164,6 +164,11 @@ impl Planner {
         }
         let after = read.arguments.iter().map(|(_, parameter)| parameter.clone()).collect();
         self.next_tag_at_return = self.next_tag_at_return.max(first_free_tag);
+        if let (Target::Call(call), [(location, _)]) = (target, &mut exits[..])
+            && let Some(place) = call.cheaper_exit.filter(|_| read.is_only_a_word())
+        {
+            *location = Location::in_file(&call.file, place);
+        }
         let is_tail_call = matches!(target, Target::Call(call) if call.site.comes_back.is_none());
         let return_addresses = exits.iter().filter_map(|(_, exit)| match exit.kind {
             ExitKind::AfterCall { comes_back, .. } => Some(comes_back),
