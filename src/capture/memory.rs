@@ -33,17 +33,20 @@ impl ThreadMemory {
         bytes
     }
 
-    /// Fills `buffer` with the blocks that start at `addresses`, up to one that cannot be read.
-    /// Returns how many it has.
-    pub fn read_blocks<const SIZE: usize>(
-        self,
-        addresses: &[u64],
-        buffer: &mut [[u8; SIZE]],
-    ) -> usize {
-        let block = |&address: &u64| RemoteIoVec { base: address as usize, len: SIZE };
-        let remote: Vec<_> = addresses.iter().map(block).collect();
-        let local = IoSliceMut::new(buffer.as_flattened_mut());
-        process_vm_readv(self.pid(), &mut [local], &remote).unwrap_or(0) / SIZE
+    /// Fills each buffer from its address, up to one that cannot be read. Returns how many are full.
+    pub fn read_pieces<'a>(self, pieces: impl Iterator<Item = (u64, &'a mut [u8])>) -> usize {
+        let ends = |(address, buffer): (u64, &'a mut [u8])| {
+            (RemoteIoVec { base: address as usize, len: buffer.len() }, IoSliceMut::new(buffer))
+        };
+        let (remote, mut local): (Vec<_>, Vec<_>) = pieces.map(ends).unzip();
+        if remote.is_empty() {
+            return 0;
+        }
+        let read = process_vm_readv(self.pid(), &mut local, &remote).unwrap_or(0);
+        let left_after = |left: &mut usize, piece: &RemoteIoVec| {
+            left.checked_sub(piece.len).map(|rest| *left = rest)
+        };
+        remote.iter().scan(read, left_after).count()
     }
 }
 

@@ -7,6 +7,7 @@ mod engine;
 mod kernel;
 mod kernel_checks;
 mod memory;
+mod pages;
 mod perf;
 mod ptrace;
 mod stacks;

@@ -1,10 +1,9 @@
 //! Copying the stack of a thread that is stopped or asleep, as `bpf/program/stack.h` does.
 
-use std::cell::RefCell;
-
 use super::memory::ThreadMemory;
+use super::pages::Pages;
 use crate::arch::{self, Registers};
-use crate::fetch::{self, Code, Executor, INPUTS, THREAD_POINTER};
+use crate::fetch::{Code, Executor, INPUTS, THREAD_POINTER};
 use crate::interpreter;
 use crate::model::{Pid, SlotKind, Slots, Tid, little_endian};
 use crate::spec::CallGraph;
@@ -15,16 +14,12 @@ pub const MOST_FRAME_RECORDS: usize = 1024;
 /// A signal's frame, with the processor's state, takes no more of the top of an alternate stack.
 pub const LARGEST_SIGNAL_FRAME: usize = 16 << 10;
 
-const BLOCK: usize = 1024;
-/// One system call takes no more than 1024 pieces.
-const MOST_BLOCKS: usize = 512;
-
 pub struct StackCopier {
     /// The program that copies an interpreter's frames, and where it starts.
     interpreter: Option<(Code, u32)>,
     executor: Executor,
-    /// The process of the last stack, and the blocks that were needed of it.
-    last: (Pid, Vec<u64>),
+    /// The process of the last stack, and what was needed of it.
+    last: (Pid, Pages),
 }
 
 /// A thread at an event.
@@ -73,12 +68,12 @@ impl StackCopier {
         let (code, start) = self.interpreter.as_ref()?;
         let mut inputs = [None; INPUTS as usize];
         inputs[usize::from(THREAD_POINTER)] = thread.thread_pointer;
-        let (pid, needed) = std::mem::take(&mut self.last);
-        let expected = if pid == thread.pid { needed } else { Vec::new() };
-        let blocks = RefCell::new(Blocks::new(ThreadMemory(thread.tid), expected));
-        let slots = self.executor.run(code, *start, &inputs, thread.pid, &blocks);
-        self.last = (thread.pid, blocks.into_inner().needed());
-        slots
+        let (pid, pages) = &mut self.last;
+        if std::mem::replace(pid, thread.pid) != thread.pid {
+            pages.clear();
+        }
+        let memory = pages.fetch(ThreadMemory(thread.tid));
+        self.executor.run(code, *start, &inputs, thread.pid, &memory)
     }
 }
 
@@ -114,70 +109,4 @@ fn interrupted_stack(top: u64, stack: &[u8]) -> Option<u64> {
         first_word(index + arch::INTERRUPTED_STACK_POINTER / 16)
             .filter(|other| !(start..end).contains(other) && *other != 0)
     })
-}
-
-/// Memory that is read a block at a time. An interpreter's objects are scattered, but mostly the
-/// same from one event to the next, so one system call reads all those that are expected.
-struct Blocks {
-    memory: ThreadMemory,
-    addresses: Vec<u64>,
-    contents: Vec<[u8; BLOCK]>,
-    is_needed: Vec<bool>,
-}
-
-impl Blocks {
-    fn new(memory: ThreadMemory, mut addresses: Vec<u64>) -> Self {
-        let mut contents = vec![[0; BLOCK]; addresses.len()];
-        let count =
-            if addresses.is_empty() { 0 } else { memory.read_blocks(&addresses, &mut contents) };
-        addresses.truncate(count);
-        contents.truncate(count);
-        Self { memory, addresses, contents, is_needed: vec![false; count] }
-    }
-
-    fn get(&mut self, address: u64) -> Option<&[u8; BLOCK]> {
-        let index = self.addresses.iter().position(|&known| known == address).or_else(|| {
-            let mut block = [[0; BLOCK]];
-            (self.memory.read_blocks(&[address], &mut block) == 1).then(|| {
-                self.addresses.push(address);
-                self.contents.extend(block);
-                self.is_needed.push(true);
-                self.addresses.len() - 1
-            })
-        })?;
-        self.is_needed[index] = true;
-        Some(&self.contents[index])
-    }
-
-    fn needed(self) -> Vec<u64> {
-        let blocks = self.addresses.into_iter().zip(self.is_needed);
-        blocks
-            .filter_map(|(address, is_needed)| is_needed.then_some(address))
-            .take(MOST_BLOCKS)
-            .collect()
-    }
-}
-
-impl fetch::Memory for RefCell<Blocks> {
-    fn read_exact(&self, mut address: u64, mut buffer: &mut [u8]) -> bool {
-        let mut blocks = self.borrow_mut();
-        while !buffer.is_empty() {
-            let skipped = address as usize % BLOCK;
-            // A load through a null pointer need not cost a system call.
-            let start = Some(address - skipped as u64).filter(|&start| start != 0);
-            let Some(block) = start.and_then(|start| blocks.get(start)) else { return false };
-            let (piece, rest) = buffer.split_at_mut(buffer.len().min(BLOCK - skipped));
-            piece.copy_from_slice(&block[skipped..skipped + piece.len()]);
-            (address, buffer) = (address.wrapping_add(piece.len() as u64), rest);
-        }
-        true
-    }
-
-    fn describe(&self, _: i32) -> Option<Vec<u8>> {
-        None
-    }
-
-    fn is_netlink(&self, _: i32) -> bool {
-        false
-    }
 }

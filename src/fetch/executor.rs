@@ -12,6 +12,9 @@ const BLOCK: usize = 256;
 
 /// What a program can see of a thread.
 pub trait Memory {
+    /// Whether a read costs no system call, so that reading ahead gains nothing.
+    const IS_CHEAP: bool = false;
+
     /// Whether all of `buffer` could be filled.
     fn read_exact(&self, address: u64, buffer: &mut [u8]) -> bool;
 
@@ -167,7 +170,7 @@ impl<M: Memory> Run<'_, M> {
 
     fn load(&mut self, address: u64, size: usize) -> Option<u64> {
         let (start, at) = (address & !(BLOCK as u64 - 1), address as usize % BLOCK);
-        if at + size > BLOCK {
+        if M::IS_CHEAP || at + size > BLOCK {
             let mut bytes = [0; 8];
             return self
                 .memory

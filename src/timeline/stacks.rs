@@ -169,7 +169,7 @@ impl Naming<'_> {
     }
 
     /// Says why, where an interpreter's frames are missing.
-    fn interpreted(&self, backtrace: &Backtrace) -> Option<Chain> {
+    fn interpreted(&self, backtrace: &Backtrace) -> Option<Rc<Chain>> {
         let (reader, loaded) =
             (self.environment.interpreted.as_ref()?, self.space.space.interpreter());
         let copy = self.copied.of_kind(SlotKind::Interpreter).next();

@@ -78,7 +78,7 @@ fn instruction() -> impl Strategy<Value = Instruction> {
     )
 }
 
-fn compare(limits: Limits, may_sleep: bool, pages: &Pages) {
+fn compare(limits: Limits, settings: Settings, pages: &Pages) {
     let case = (prop::collection::vec(instruction(), 1..24), prop::collection::vec(number(), 4));
     let (mut runner, mut code) = (TestRunner::new(crate::testing::seeded(1)), Code::default());
     let add_case = |_| {
@@ -88,7 +88,7 @@ fn compare(limits: Limits, may_sleep: bool, pages: &Pages) {
     };
     let cases: Vec<_> = (0..PROGRAMS).map(add_case).collect();
 
-    let settings = Settings { may_sleep: may_sleep.into(), scratch_count: 1, ..Settings::zeroed() };
+    let settings = Settings { scratch_count: 1, ..settings };
     let blueprint = Blueprint::new(settings.with_room(limits, [].into_iter()), &code, &[]);
     let blueprint = Blueprint { ring_size: 1 << 20, ..blueprint };
     let instance =
@@ -133,6 +133,9 @@ fn the_two_executors_agree() {
     }
     let pages = pages();
     map_here(&pages);
-    compare(Limits::new(20_000, 9000, 16), true, &pages);
-    compare(Limits::new(64, 40, 2), false, &pages);
+    let (roomy, plain) = (Limits::new(20_000, 9000, 16), Settings::zeroed());
+    compare(roomy, Settings { may_sleep: 1, ..plain }, &pages);
+    compare(Limits::new(64, 40, 2), plain, &pages);
+    // With an interpreter's program, BPF reads ahead.
+    compare(roomy, Settings { interpreter_program: 1, ..plain }, &pages);
 }

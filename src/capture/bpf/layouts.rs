@@ -6,7 +6,7 @@ use crate::model::{shared_enum, shared_struct};
 use crate::probe::REACH;
 
 /// The room for the fields of `struct scratch`, ahead of its slots.
-pub const SCRATCH_FIELDS: usize = 768;
+pub const SCRATCH_FIELDS: usize = 1024;
 /// A uprobe's file is named by our descriptor, after this.
 pub const PATH_PREFIX: &str = "/proc/self/fd/";
 /// How long a thread waits for its semaphore to be raised.

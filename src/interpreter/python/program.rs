@@ -14,8 +14,8 @@ const ROOM: usize = 96 << 10;
 /// A line that lies further into its table is unknown.
 const LONGEST_LINE_TABLE: usize = 32 << 10;
 const LONGEST_STRING: usize = 8 << 10;
-/// The code of so many functions is not copied again when they recur.
-const RECENT_CODE: usize = 4;
+/// In a recursion through fewer functions than this, their code is copied only once.
+const TURNS: usize = 5;
 
 /// What a slot holds. Recordings store these numbers.
 pub mod tag {
@@ -111,44 +111,56 @@ fn copy_c_frames(builder: &mut Builder, layout: &Layout, state: Number) {
 
 /// Each turn adds a slot, so even a chain that loops ends with the room.
 fn copy_frames(builder: &mut Builder, layout: &Layout, frame: Number) {
-    let [code, object, last_file] = [(); 3].map(|()| builder.variable());
-    let recent = [(); RECENT_CODE].map(|()| builder.variable());
-    for variable in recent.into_iter().chain([last_file]) {
+    let (last_file, codes) = (builder.variable(), [(); TURNS].map(|()| builder.variable()));
+    for variable in codes.into_iter().chain([last_file]) {
         builder.set(variable, Op::Add, Number::ZERO, 0);
     }
-    let [again, is_recent, has_file, next] = [(); 4].map(|()| builder.label());
-    copy_fields(builder, frame, layout.frame_fields(), tag::FRAME);
-    if layout.entries == Entries::Shims {
-        builder.load_into(object, frame.plus(layout.state), 1);
-        builder.jump_if(Op::JumpIfNotBelow, object, usize::from(OWNED_BY_C), next);
-    }
-    load_code(builder, layout, code, frame);
-    for known in recent {
-        builder.jump_if(Op::JumpIfEqual, code, known, is_recent);
-    }
-    for index in (0..RECENT_CODE).rev() {
-        builder.set(recent[index], Op::Add, index.checked_sub(1).map_or(code, |at| recent[at]), 0);
-    }
+    let (turns, end) = ([(); TURNS].map(|()| builder.label()), builder.label());
+    let move_on = |builder: &mut Builder, next: Label| {
+        builder.jump_if(Op::JumpIfDifferent, frame, 0, next);
+        builder.jump(end);
+    };
+    // Each turn has a variable of its own for the code, so the others hold the recent ones.
+    for (index, code) in codes.into_iter().enumerate() {
+        let [is_recent, stays] = [(); 2].map(|()| builder.label());
+        builder.place(turns[index]);
+        builder.scoped(|builder| {
+            load_code(builder, layout, code, frame);
+            copy_fields(builder, frame, layout.frame_fields(), tag::FRAME);
+            let has_shims = layout.entries == Entries::Shims;
+            let owner = has_shims.then(|| builder.load(frame.plus(layout.state), 1));
+            builder.load_into(frame, frame.plus(layout.previous), 8);
+            if let Some(owner) = owner {
+                builder.jump_if(Op::JumpIfNotBelow, owner, usize::from(OWNED_BY_C), stays);
+            }
+        });
+        for recent in codes.into_iter().filter(|other| *other != code) {
+            builder.jump_if(Op::JumpIfEqual, code, recent, is_recent);
+        }
+        builder.scoped(|builder| copy_code(builder, layout, code, last_file));
+        move_on(builder, turns[(index + 1) % TURNS]);
 
+        builder.place(is_recent);
+        builder.value(code, tag::SAME_CODE);
+        builder.place(stays);
+        move_on(builder, turns[index]);
+    }
+    builder.place(end);
+}
+
+fn copy_code(builder: &mut Builder, layout: &Layout, code: Number, last_file: Number) {
     copy_fields(builder, code, layout.code_fields(), tag::CODE);
+    let [file, name, table] =
+        [layout.file, layout.name, layout.line_table].map(|at| builder.load(code.plus(at), 8));
+    let has_file = builder.label();
     builder.tag = tag::OBJECT;
-    builder.load_into(object, code.plus(layout.file), 8);
-    builder.jump_if(Op::JumpIfEqual, object, last_file, has_file);
-    builder.set(last_file, Op::Add, object, 0);
-    builder.scoped(|builder| copy_string(builder, layout, object));
+    builder.jump_if(Op::JumpIfEqual, file, last_file, has_file);
+    builder.set(last_file, Op::Add, file, 0);
+    builder.scoped(|builder| copy_string(builder, layout, file));
     builder.place(has_file);
-    builder.load_into(object, code.plus(layout.name), 8);
-    builder.scoped(|builder| copy_string(builder, layout, object));
-    builder.load_into(object, code.plus(layout.line_table), 8);
-    let length = builder.load(object.plus(LENGTH), 8);
-    builder.bytes(object.plus(LENGTH), length.plus(BYTES_DATA - LENGTH), LONGEST_LINE_TABLE);
-    builder.jump(next);
-
-    builder.place(is_recent);
-    builder.value(code, tag::SAME_CODE);
-    builder.place(next);
-    builder.load_into(frame, frame.plus(layout.previous), 8);
-    builder.jump_if(Op::JumpIfDifferent, frame, 0, again);
+    builder.scoped(|builder| copy_string(builder, layout, name));
+    let length = builder.load(table.plus(LENGTH), 8);
+    builder.bytes(table.plus(LENGTH), length.plus(BYTES_DATA - LENGTH), LONGEST_LINE_TABLE);
 }
 
 /// No byte past its end is read, since the next page may never have been touched.

@@ -13,12 +13,17 @@ use crate::model::{Place, Slot, SlotKind, SlotStatus, Slots, little_endian};
 const LANGUAGE: &str = "python";
 /// Past this, all that was remembered is forgotten.
 const MOST_REMEMBERED_BYTES: usize = 16 << 20;
+/// The same for whole copies, which seldom recur after so many others.
+const MOST_CHAIN_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Reader {
     /// By the address of its code, which is only a hint: the contents are compared.
     functions: FxHashMap<u64, Function>,
     remembered_bytes: usize,
+    /// By the bytes of their copies, since a busy program makes its calls from a few places.
+    chains: FxHashMap<Box<[u8]>, Rc<Chain>>,
+    chain_bytes: usize,
 }
 
 /// What names the frames of one code object. None stands for what could not be read.
@@ -125,17 +130,28 @@ impl<'a> Copied<'a> {
 
 impl Reader {
     /// None if the copy is not of the version that `interpreter` is known to be.
-    pub fn read(&mut self, copied: Slots<'_>, interpreter: Option<Loaded<'_>>) -> Option<Chain> {
+    pub fn read(
+        &mut self,
+        copied: Slots<'_>,
+        interpreter: Option<Loaded<'_>>,
+    ) -> Option<Rc<Chain>> {
         let layout = Layout::of(copied.word(tag::MINOR_VERSION)?)?;
         if interpreter.is_some_and(|found| found.runtime.version != Ok(layout.minor)) {
             return None;
+        }
+        if let Some(chain) = self.chains.get(copied.0) {
+            return Some(chain.clone());
         }
         let slots: Vec<_> =
             copied.iter().take_while(|slot| slot.kind != SlotKind::Overflow).collect();
         let is_cut = slots.iter().any(|slot| slot.status == SlotStatus::NoRoom);
         let mut chain = Chain { is_cut, ..Chain::default() };
         self.add_frames(&mut chain, &Copied { layout, slots: &slots, interpreter });
-        Some(chain)
+        if self.chain_bytes > MOST_CHAIN_BYTES {
+            (self.chains, self.chain_bytes) = Default::default();
+        }
+        self.chain_bytes += copied.0.len();
+        Some(self.chains.entry(copied.0.into()).or_insert(chain.into()).clone())
     }
 
     fn add_frames(&mut self, chain: &mut Chain, copied: &Copied<'_>) {

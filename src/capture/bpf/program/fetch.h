@@ -19,6 +19,22 @@ INLINE long read_target(void *to, u64 size, u64 from) {
     return failed;
 }
 
+// Where the window has the `size` bytes at `from`, or null. A read costs much the same whatever its
+// size, and an interpreter's program takes several fields from each object.
+INLINE u8 *read_ahead(struct scratch *s, u64 size, u64 from) {
+    if (!settings.interpreter_program || !s->reads_ahead || size > WINDOW) return 0;
+    u64 offset = from - s->window_start;
+    if (!s->has_window || offset > WINDOW - size) {
+        if (from % PAGE > PAGE - WINDOW) return 0;
+        s->window_start = from;
+        s->has_window = !read_user(s->window, WINDOW, from);
+        if (!s->has_window) return 0;
+        offset = 0;
+    }
+    PIN(offset);
+    return s->window + offset % WINDOW;
+}
+
 // Copies up to a NUL or else to the byte at offset `last`, all in one page. Returns how many bytes
 // that is, or 0.
 INLINE u64 read_text(u8 *to, u64 last, u64 from) {
@@ -62,7 +78,9 @@ INLINE int copy_bytes(struct scratch *s, struct instruction *i, u64 address, u64
     if (!size) return mark(s, i, address, SLOT_STATUS_CUT);
     struct slot_header *at = open_for_bytes(s);
     if (!at) return mark(s, i, address, SLOT_STATUS_NO_ROOM);
-    if (read_target(at + 1, size, address)) return mark(s, i, address, SLOT_STATUS_UNREADABLE);
+    u8 *held = read_ahead(s, size, address);
+    if (held ? read_kernel(at + 1, size, (u64)held) : read_target(at + 1, size, address))
+        return mark(s, i, address, SLOT_STATUS_UNREADABLE);
     close_slot(s, at, header_for(i, address, size, size < length ? SLOT_STATUS_CUT : SLOT_STATUS_READ));
     return 0;
 }
@@ -112,6 +130,8 @@ INLINE int load(struct scratch *s, struct instruction *i, u64 address) {
     u64 value = 0, size = i->size;
     PIN(size);
     if (size > 8) size = 8;
+    u8 *held = size ? read_ahead(s, size, address) : 0;
+    if (held) return set(s, i, *(u64 *)held & ~0ull >> (64 - 8 * size), 1);
     if (!read_target(&value, size, address)) return set(s, i, value, 1);
     s->met_missing_page = 1;
     return set(s, i, 0, 0);
@@ -179,6 +199,7 @@ INLINE bool execute(struct scratch *s, u32 id, u32 start, u64 inputs, u32 base, 
     s->last_mark = base + limits->end;
     s->next = start;
     s->outcome = RUNNING;
+    s->has_window = 0;
     LOOP(step, MOST_STEPS, id);
     if (s->outcome != RUNNING) return s->outcome == ENDED;
     struct slot_header *at = open_slot(s, settings.bounds.end + sizeof *at);
@@ -190,6 +211,6 @@ INLINE bool execute(struct scratch *s, u32 id, u32 start, u64 inputs, u32 base, 
 // Fills the scratch space with the slots of an event's own program. `inputs` has a bit for each
 // variable that the caller has set. Returns false if the program discards the event.
 INLINE bool run_program(struct scratch *s, u32 id, u32 start, u64 inputs) {
-    s->met_missing_page = s->has_frame = 0;
+    s->met_missing_page = s->has_frame = s->reads_ahead = 0;
     return !settings.has_programs || !start || execute(s, id, start, inputs, 0, &settings.limits);
 }

@@ -285,7 +285,9 @@ int run_alone(u64 *context) {
     SCRATCH(s, 0);
     read_user(s->variables, 8 * INPUTS, context[0]);
     s->used = 0;
-    if (!run_program(s, 0, context[2], context[1])) return 0;
+    s->has_frame = 0;
+    s->reads_ahead = 1;
+    if (!execute(s, 0, context[2], context[1], 0, &settings.limits)) return 0;
     struct hit_record *record = FIXED_PART(hit_record, s);
     *record = (struct hit_record){{RECORD_KIND_HIT}};
     submit(&record->header, sizeof *record + size_of_slots(s));

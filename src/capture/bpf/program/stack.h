@@ -78,6 +78,7 @@ INLINE void copy_interpreted_frames(struct scratch *s, u32 id) {
     struct slot_header *at = open_slot(s, settings.bounds.room);
     if (!at) return;
     u32 first = s->used += sizeof *at;
+    s->reads_ahead = 1;
     s->variables[THREAD_POINTER] = thread_pointer(current_task());
     if (execute(s, id, settings.interpreter_program, 1ull << THREAD_POINTER, first, &settings.interpreter_limits))
         *at = (struct slot_header){0, s->used - first, SLOT_KIND_INTERPRETER};
