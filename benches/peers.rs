@@ -224,6 +224,11 @@ fn measure(folder: &Path, row: &Row) -> Result<()> {
     for (name, command) in row.peers {
         let theirs = time(folder, &format!("{command} {}", row.load))?;
         println!("    {name}: {theirs:.4} s, {:.2} times as long", theirs / ours);
+        // A peer that drops events saves time by it.
+        if let Some((text, _)) = row.expected.filter(|_| name.starts_with("perf")) {
+            let function = text.trim_start_matches("probe_libc:").replace("/dev/null", "openat(");
+            println!("        it shows {} events", count_lines(folder, &function)?);
+        }
     }
     Ok(())
 }
