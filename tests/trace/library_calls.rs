@@ -70,16 +70,17 @@ fn a_format_has_its_arguments_live_and_in_a_recording() {
 fn the_sequence_is_that_of_ltrace() {
     needs!("ltrace");
     for command in ["/bin/ls /usr", "/usr/bin/sort /etc/passwd", "/bin/date -d @0"] {
-        let expected = Folder::new().output(&format!(
+        let folder = Folder::new();
+        let expected = folder.output(&format!(
             "ltrace -o calls {command} >/dev/null; sed -nE 's/^([A-Za-z_0-9]+)\\(.*/\\1/p' calls"
         ));
-        let words: Vec<_> = command.split(' ').collect();
-        let found = names(
-            &trace(&[&["--no-syscalls", "-e", "libcall:*"], &words[..]].concat()).events,
-            "probe",
-        );
+        // sort looks for ignored signals, and ltrace does not hand down an ignored SIGINT.
+        let ours = "env --default-signal=INT $R --format json -o json --no-syscalls -e 'libcall:*'";
+        let json = folder.output(&format!("{ours} {command} >/dev/null; cat json"));
+        let found = names(&parse_lines(&json), "probe");
+        let program = command.split(' ').next().unwrap();
         // ltrace does not see the calls of a function whose address the program also takes.
-        let unseen = shell_output(&format!("readelf -rW {} | grep GLOB_DAT", words[0]));
+        let unseen = shell_output(&format!("readelf -rW {program} | grep GLOB_DAT"));
         let same: Vec<_> =
             found.split(' ').filter(|name| !unseen.contains(&format!(" {name}@"))).collect();
         assert_eq!(same, expected.lines().collect::<Vec<_>>(), "{command}");
