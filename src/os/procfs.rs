@@ -145,6 +145,15 @@ pub fn signals(tid: Tid, set: &str) -> Option<u64> {
     u64::from_str_radix(&property(tid, "status", set)?, 16).ok()
 }
 
+pub fn state_letter(tid: Tid) -> Option<char> {
+    property(tid, "status", "State")?.chars().next()
+}
+
+/// Whether it runs, or waits only for a CPU or for its tracer.
+pub fn is_under_way(tid: Tid) -> bool {
+    matches!(state_letter(tid), Some('R' | 't'))
+}
+
 pub fn process_of(tid: Tid) -> Option<Pid> {
     property(tid, "status", "Tgid")?.parse().ok().map(Pid)
 }

@@ -22,8 +22,8 @@ pub use threads::Thread;
 
 /// Holders are followed into no more processes than this, beside those that were named.
 const MOST_FOLLOWED: usize = 64;
-/// How long a thread that ptrace has let go of may take to fall asleep again.
-const SETTLING: Duration = Duration::from_millis(200);
+/// How long a thread that ptrace has let go of may take to fall asleep again, on a busy machine.
+const SETTLING: Duration = Duration::from_secs(2);
 
 /// What an engine has copied of a thread's call.
 pub struct Copied {
@@ -73,7 +73,7 @@ impl Survey {
     /// `copies` are of the calls that the survey has found the threads in.
     pub fn conclude(self, mut copies: FxHashMap<Tid, Copied>) -> Vec<Answer> {
         let deadline = Instant::now() + SETTLING;
-        let is_due = |thread: &Thread| copies.contains_key(&thread.tid) && thread.is_running();
+        let is_due = |it: &Thread| copies.contains_key(&it.tid) && procfs::is_under_way(it.tid);
         while self.threads.iter().any(is_due) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -20,7 +20,8 @@ pub struct Thread {
 impl Thread {
     /// None once it has ended.
     pub(super) fn read(pid: Pid, tid: Tid) -> Option<Self> {
-        let (comm, letter) = (procfs::comm(tid)?, state_letter(tid)?);
+        let letter = procfs::state_letter(tid).filter(|it| !"ZX".contains(*it))?;
+        let comm = procfs::comm(tid)?;
         let call = procfs::blocked_call(tid).map(|(number, registers)| CallEntry {
             abi: abi_of(tid),
             number,
@@ -46,10 +47,6 @@ impl Thread {
 
     pub(super) fn call_name(&self) -> Option<&'static str> {
         self.call.and_then(|call| abi::lookup(call.abi, call.number)).map(|call| call.name)
-    }
-
-    pub(super) fn is_running(&self) -> bool {
-        matches!(state_letter(self.tid), Some('R' | 't'))
     }
 
     /// How often it has left a CPU, if it is still asleep with the same arguments.
@@ -90,10 +87,6 @@ impl Thread {
         let (pid, tid) = threads.find(|(_, tid)| inner_id(*tid) == Some(id))?;
         thread_holder(pid, tid)
     }
-}
-
-fn state_letter(tid: Tid) -> Option<char> {
-    procfs::property(tid, "status", "State")?.chars().next().filter(|it| !"ZX".contains(*it))
 }
 
 fn inner_id(tid: Tid) -> Option<u32> {

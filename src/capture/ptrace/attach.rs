@@ -17,9 +17,31 @@ use crate::model::{Abi, Pid, Tid};
 use crate::os::procfs;
 use crate::target::Scope;
 
-/// How long a thread may take to stop.
-const PATIENCE: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_micros(200);
+
+/// How long threads may take to stop. One that only lacks a CPU will do so, and is given longer than
+/// one that sleeps where it cannot be interrupted.
+struct Patience {
+    began: Instant,
+    next_look: Duration,
+}
+
+impl Patience {
+    const IF_ASLEEP: Duration = Duration::from_millis(200);
+    const IF_STARVED: Duration = Duration::from_secs(5);
+
+    fn new() -> Self {
+        Self { began: Instant::now(), next_look: Self::IF_ASLEEP }
+    }
+
+    fn remains_for(&mut self, awaited: &HashSet<Tid>) -> bool {
+        let waited = self.began.elapsed();
+        if waited >= self.next_look && awaited.iter().any(|&tid| procfs::is_under_way(tid)) {
+            self.next_look = waited + Self::IF_ASLEEP;
+        }
+        !awaited.is_empty() && waited < self.next_look.min(Self::IF_STARVED)
+    }
+}
 
 impl Tracer<'_> {
     pub fn options(&self, must_follow: bool) -> i32 {
@@ -113,7 +135,7 @@ impl Tracer<'_> {
     /// A fork that began before we held its thread has a child that we are not told of. So it must
     /// be over before there are breakpoints to copy. The stops are kept for later.
     fn await_forks(&mut self, held: &[Tid]) {
-        let deadline = Instant::now() + PATIENCE;
+        let mut patience = Patience::new();
         let mut awaited: HashSet<_> = held.iter().copied().collect();
         loop {
             while let Ok(Some(stop)) = sys::wait(false) {
@@ -121,7 +143,7 @@ impl Tracer<'_> {
             }
             self.backlog.iter().for_each(|(tid, _)| _ = awaited.remove(tid));
             awaited.retain(|&tid| is_in_fork(tid) != Some(false));
-            if awaited.is_empty() || Instant::now() > deadline {
+            if !patience.remains_for(&awaited) {
                 return;
             }
             std::thread::sleep(POLL);
@@ -130,13 +152,20 @@ impl Tracer<'_> {
 
     /// So that a trace which is stopped at once still shows what each thread is blocked in.
     fn await_blocked_calls(&mut self) {
-        let deadline = Instant::now() + PATIENCE;
-        while self.threads.values().any(|thread| thread.interrupted.is_some())
-            && Instant::now() < deadline
-        {
-            match self.next_stop(false) {
-                Ok(Some((tid, stop))) => self.on_stop(tid, stop),
-                _ => std::thread::sleep(POLL),
+        let is_due = |tracer: &Self, tid: &Tid| {
+            tracer.threads.get(tid).is_some_and(|thread| thread.interrupted.is_some())
+        };
+        let mut awaited = self.threads.keys().copied().filter(|tid| is_due(self, tid)).collect();
+        let mut patience = Patience::new();
+        while patience.remains_for(&awaited) {
+            let Ok(Some((tid, stop))) = self.next_stop(false) else {
+                std::thread::sleep(POLL);
+                continue;
+            };
+            let stays_stopped = matches!(stop, sys::Stop::Group(_));
+            self.on_stop(tid, stop);
+            if stays_stopped || !is_due(self, &tid) {
+                awaited.remove(&tid);
             }
         }
     }
@@ -164,4 +193,21 @@ fn sharers_of(pid: Pid) -> Vec<Pid> {
         theirs => is_vforked_by(theirs, pid) || is_vforked_by(own, *other),
     };
     procfs::processes().filter(|&other| other != pid).filter(shares).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patience_lasts_longer_for_a_thread_that_can_run() {
+        let remains = |seconds, tid| {
+            let began = Instant::now() - Duration::from_secs(seconds);
+            Patience { began, ..Patience::new() }.remains_for(&HashSet::from([tid]))
+        };
+        let (running, absent) = (sys::own_thread(), Tid(u32::MAX));
+        assert!(remains(1, running));
+        assert!(!remains(6, running));
+        assert!(!remains(1, absent));
+    }
 }
