@@ -18,7 +18,8 @@ pub const PROBED_ADDRESS: u8 = INPUTS - 1;
 pub const THREAD_POINTER: u8 = INPUTS - 3;
 /// This variable is always zero, which makes an operand a constant.
 pub const ZERO: u8 = VARIABLES as u8 - 1;
-/// A program that takes more steps ends there, as if its record were full.
+/// A program that takes more steps ends there, as if its record were full. BPF counts several of an
+/// interpreter's as one.
 pub const MOST_STEPS: u32 = 1 << 19;
 /// How many words `Keep` holds. Beyond that, the older ones are recalled as unknown.
 pub const MOST_KEPT: usize = 1 << 16;

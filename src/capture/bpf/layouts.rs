@@ -7,6 +7,10 @@ use crate::probe::REACH;
 
 /// The room for the fields of `struct scratch`, ahead of its slots.
 pub const SCRATCH_FIELDS: usize = 1024;
+/// The room for `struct windows`, behind them.
+pub const WINDOWS_SIZE: usize = 37 << 10;
+/// Copies to the windows are quicker when they are aligned to this.
+pub const CACHE_LINE: usize = 64;
 /// A uprobe's file is named by our descriptor, after this.
 pub const PATH_PREFIX: &str = "/proc/self/fd/";
 /// How long a thread waits for its semaphore to be raised.
@@ -346,6 +350,8 @@ mod tests {
             ("SeatBits", SEAT_BITS.into()),
             ("DurationBits", crate::model::DURATION_BITS.into()),
             ("ScratchFields", SCRATCH_FIELDS as u64),
+            ("WindowsSize", WINDOWS_SIZE as u64),
+            ("CacheLine", CACHE_LINE as u64),
             ("PathPrefix", PATH_PREFIX.len() as u64),
             ("SemaphoreWaitNs", SEMAPHORE_WAIT_NS),
             ("DisablePreemption", DISABLE_PREEMPTION as u64),

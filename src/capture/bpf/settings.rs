@@ -3,7 +3,9 @@
 use anyhow::Result;
 use bytemuck::Zeroable;
 
-use super::layouts::{ListedKey, Listing, SCRATCH_FIELDS, ScopeKind, Settings};
+use super::layouts::{
+    CACHE_LINE, ListedKey, Listing, SCRATCH_FIELDS, ScopeKind, Settings, WINDOWS_SIZE,
+};
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::capture::Request;
 use crate::capture::stacks::{LEAF_FRAMES, MOST_FRAME_RECORDS};
@@ -82,7 +84,9 @@ impl Settings {
 
     /// The verifier cannot tell that a string's last piece ends within its limit.
     pub fn scratch_size(&self) -> u32 {
-        SCRATCH_FIELDS as u32 + self.most_slot_bytes + self.bounds.longest_copy.min(PIECE as u32)
+        let slots = self.most_slot_bytes + self.bounds.longest_copy.min(PIECE as u32);
+        let windows = if self.interpreter_program == 0 { 0 } else { WINDOWS_SIZE };
+        (SCRATCH_FIELDS + slots as usize + windows).next_multiple_of(CACHE_LINE) as u32
     }
 }
 

@@ -2,12 +2,15 @@
 // executor and the one in src/fetch/executor.rs to the same results.
 #pragma once
 #include "descriptor.h"
+#include "windows.h"
 
 struct map instructions SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct instruction), 0, MMAPABLE};
 struct map kept SECTION("maps") = {MAP_LRU_HASH, sizeof(struct frame_key), 8, 0, 0};
 
 // A program that is still running when its steps are used up has overflowed.
 enum outcome { RUNNING, ENDED, DISCARDED };
+// The verifier checks each of these anew, which every trace with stacks waits for.
+enum { MOST_QUICK_STEPS = 8 };
 
 INLINE bool is_kernels(u64 address) { return settings.is_in_kernel && address >> 63; }
 
@@ -17,22 +20,6 @@ INLINE long read_target(void *to, u64 size, u64 from) {
     long failed = read_user(to, size, from);
     if (failed && settings.may_sleep) return read_task(to, size, from, current_typed_task(), 0);
     return failed;
-}
-
-// Where the window has the `size` bytes at `from`, or null. A read costs much the same whatever its
-// size, and an interpreter's program takes several fields from each object.
-INLINE u8 *read_ahead(struct scratch *s, u64 size, u64 from) {
-    if (!settings.interpreter_program || !s->reads_ahead || size > WINDOW) return 0;
-    u64 offset = from - s->window_start;
-    if (!s->has_window || offset > WINDOW - size) {
-        if (from % PAGE > PAGE - WINDOW) return 0;
-        s->window_start = from;
-        s->has_window = !read_user(s->window, WINDOW, from);
-        if (!s->has_window) return 0;
-        offset = 0;
-    }
-    PIN(offset);
-    return s->window + offset % WINDOW;
 }
 
 // Copies up to a NUL or else to the byte at offset `last`, all in one page. Returns how many bytes
@@ -78,9 +65,7 @@ INLINE int copy_bytes(struct scratch *s, struct instruction *i, u64 address, u64
     if (!size) return mark(s, i, address, SLOT_STATUS_CUT);
     struct slot_header *at = open_for_bytes(s);
     if (!at) return mark(s, i, address, SLOT_STATUS_NO_ROOM);
-    u8 *held = read_ahead(s, size, address);
-    if (held ? read_kernel(at + 1, size, (u64)held) : read_target(at + 1, size, address))
-        return mark(s, i, address, SLOT_STATUS_UNREADABLE);
+    if (read_target(at + 1, size, address)) return mark(s, i, address, SLOT_STATUS_UNREADABLE);
     close_slot(s, at, header_for(i, address, size, size < length ? SLOT_STATUS_CUT : SLOT_STATUS_READ));
     return 0;
 }
@@ -130,8 +115,6 @@ INLINE int load(struct scratch *s, struct instruction *i, u64 address) {
     u64 value = 0, size = i->size;
     PIN(size);
     if (size > 8) size = 8;
-    u8 *held = size ? read_ahead(s, size, address) : 0;
-    if (held) return set(s, i, *(u64 *)held & ~0ull >> (64 - 8 * size), 1);
     if (!read_target(&value, size, address)) return set(s, i, value, 1);
     s->met_missing_page = 1;
     return set(s, i, 0, 0);
@@ -153,8 +136,49 @@ INLINE int recall(struct scratch *s, struct instruction *i) {
     return 0;
 }
 
+// Runs a few instructions, for as long as they are an interpreter's common ones and go well. Where
+// the processor's returns are mitigated, the calls for a step take longer than the step does.
+// Returns false if it has stopped at any other.
+INLINE bool run_quick_steps(struct scratch *s) {
+    u64 known = s->known;
+    u32 next = s->next, n = 0;
+#pragma nounroll
+    for (; n < MOST_QUICK_STEPS; n++, next++) {
+        u32 at = next;
+        struct instruction *i = map_lookup(&instructions, &at);
+        if (!i || !(known >> i->a % VARIABLES & known >> i->b % VARIABLES & 1)) break;
+        u64 a = value_of(s, i->a) + i->added_to_a, b = value_of(s, i->b) + i->added_to_b;
+        u64 op = i->op, to = i->to % VARIABLES;
+        if (op == OP_JUMP_IF_EQUAL || op == OP_JUMP_IF_DIFFERENT) {
+            if ((a == b) == (op == OP_JUMP_IF_EQUAL)) next += i->jump;
+        } else if (op == OP_LOAD) {
+            u8 *held = i->size - 1u < 8 ? in_window(s, i->size, a) : 0;
+            if (!held) break;
+            s->variables[to] = *(u64 *)held & ~0ull >> (64 - 8 * i->size), known |= 1ull << to;
+        } else if (op == OP_BYTES) {
+            struct slot_header *slot = open_for_bytes(s);
+            if (!slot || !a || !b || b > (s->variables[to] & -(known >> to & 1)) + i->limit) break;
+            u8 *held = in_window(s, b, a);
+            if (!held) break;
+#pragma unroll
+            for (int word = 0; word < SHORT_OBJECT / 8; word++) {
+                if ((word == 4 || word == 8) && b <= 8 * word) break;
+                ((u64 *)(slot + 1))[word] = ((u64 *)held)[word];
+            }
+            close_slot(s, slot, header_for(i, a, b, SLOT_STATUS_READ));
+        } else if (op == OP_ADD || op == OP_AND) {
+            s->variables[to] = op == OP_ADD ? a + b : a & b, known |= 1ull << to;
+        } else {
+            break;
+        }
+    }
+    s->known = known, s->next = next;
+    return n == MOST_QUICK_STEPS;
+}
+
 GLOBAL int step(u32 id, u32 index) {
     SCRATCH(s, id);
+    if (reads_ahead(s) && run_quick_steps(s)) return 0;
     u32 at = s->next++;
     struct instruction *i = map_lookup(&instructions, &at);
     if (!i) return s->outcome = ENDED;
@@ -199,7 +223,7 @@ INLINE bool execute(struct scratch *s, u32 id, u32 start, u64 inputs, u32 base, 
     s->last_mark = base + limits->end;
     s->next = start;
     s->outcome = RUNNING;
-    s->has_window = 0;
+    forget_windows(s);
     LOOP(step, MOST_STEPS, id);
     if (s->outcome != RUNNING) return s->outcome == ENDED;
     struct slot_header *at = open_slot(s, settings.bounds.end + sizeof *at);

@@ -18,9 +18,6 @@ struct frame_key {
     u32 process, tag;
 };
 
-// How many bytes a program that reads ahead takes at once.
-#define WINDOW 128
-
 // Loop state lives here, where the verifier does not track it, so each loop is checked once.
 struct scratch {
     u64 variables[VARIABLES];
@@ -38,9 +35,7 @@ struct scratch {
     u8 has_frame;
     u8 met_missing_page;
     u8 stack_kind;
-    u8 reads_ahead, has_window;
-    u64 window_start;
-    u8 window[WINDOW + 8]; // a load takes a whole word from anywhere in it
+    u8 reads_ahead;
     // A record's fixed part ends where its slots start. This is the largest.
     struct submission_record fixed;
     u8 slots[];
