@@ -72,6 +72,7 @@ impl TraceArgs {
     pub fn for_snapshot(self, tids: Vec<u32>, calls: &[Cow<'static, str>]) -> Self {
         Self {
             waits: false,
+            is_snapshot: true,
             descendants: false,
             pids: Vec::new(),
             tids: vec![Ids(tids)],

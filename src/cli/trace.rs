@@ -53,6 +53,9 @@ pub struct TraceArgs {
     /// With -p, also attach to the children that already run, and to theirs
     #[arg(long, help_heading = "Target")]
     pub descendants: bool,
+    /// Whether this is the one look that --waits takes.
+    #[arg(skip)]
+    pub is_snapshot: bool,
     /// Trace every process but rtrace and those that read its output
     #[arg(short, long = "all-cpus", help_heading = "Target")]
     pub all: bool,

@@ -386,6 +386,7 @@ fn ptrace_options(args: &TraceArgs) -> PtraceOptions<'_> {
         measures_cpu_time: args.questions().process_tree,
         detaches_at_exec: strace.detach_on.is_some(),
         kills_on_exit: strace.kill_on_exit,
+        passes_over_refusals: args.is_snapshot,
         // Plain rtrace has more filters, which only the timeline can apply.
         call_limit: strace
             .syscall_limit

@@ -19,6 +19,11 @@ fn sleepers(folder: &Folder) -> Running {
     target
 }
 
+fn release(sleepers: &mut Running) {
+    send(sleepers.0.id() as i32, libc::SIGUSR1);
+    sleepers.finish();
+}
+
 fn switches(target: &Running) -> String {
     shell_output(&format!("grep -hE '^State|ctxt' /proc/{}/task/*/status", target.id()))
 }
@@ -74,8 +79,28 @@ fn waits_names_each_holder_and_guesses_none() {
         assert_eq!(of("poller")["watched"][0]["name"], of("piped")["resource"]["name"]);
         let cycle = json!([of("deposit")["tid"], of("audit")["tid"]]);
         assert_eq!(trace.one("deadlock", "")["tids"], cycle);
-        target.finish();
+        release(&mut target);
     }
+}
+
+#[test]
+fn a_holder_that_ptrace_cannot_have_costs_only_its_own_stack() {
+    needs!();
+    let folder = Folder::new();
+    let target = sleepers(&folder);
+    let children = shell_output(&format!("cat /proc/{0}/task/{0}/children", target.id()));
+    let peer = children.split_whitespace().last().unwrap();
+    let _tracer = Running::start(Command::new(RTRACE).args(["--engine", "ptrace", "-p", peer]));
+    eventually("the peer is traced", || {
+        let status = std::fs::read_to_string(format!("/proc/{peer}/status")).ok()?;
+        (!status.contains("TracerPid:\t0") && status.contains("State:\tS")).then_some(())
+    });
+    let trace = trace(&["--engine", "ptrace", "--waits", "-p", &target.id()]);
+    let waits = trace.all("wait", "");
+    let without_stack = waits.iter().filter(|wait| wait["stack"].is_null());
+    assert_eq!(without_stack.map(|wait| &wait["comm"]).collect::<Vec<_>>(), ["peer"]);
+    trace.one("deadlock", "");
+    assert!(trace.run.stderr.contains("traces it already"), "{}", trace.run.stderr);
 }
 
 #[test]
@@ -221,7 +246,7 @@ fn descendants_attaches_to_the_children_that_already_run() {
         assert_eq!(all.column("process", "", "/comm"), json!(["waits", "bystander", "peer"]));
         assert_eq!(all.all("process", "")[2]["ppid"], target.0.id());
         assert!(all.all("syscall", "").iter().any(|call| call["comm"] == "peer"));
-        target.finish();
+        release(&mut target);
     }
 }
 

@@ -13,6 +13,7 @@ use super::space::Space;
 use super::sys;
 use super::tracer::Tracer;
 use crate::abi;
+use crate::error::note;
 use crate::model::{Abi, Pid, Tid};
 use crate::os::procfs;
 use crate::target::Scope;
@@ -66,8 +67,13 @@ impl Tracer<'_> {
                     threads.iter().any(|(_, listed)| *listed == tid)
                         || procfs::process_of(tid).is_some_and(|pid| processes.contains(&pid))
                 };
-                for &pid in processes.iter().chain(threads.iter().map(|(pid, _)| pid)) {
-                    self.hold(pid, is_shown)?;
+                let mut seen = HashSet::new();
+                let named = processes.iter().chain(threads.iter().map(|(pid, _)| pid));
+                for &pid in named.filter(|&&pid| seen.insert(pid)) {
+                    match self.hold(pid, is_shown) {
+                        Err(error) if self.setup.options.passes_over_refusals => note(error),
+                        outcome => outcome?,
+                    }
                 }
             }
             Scope::System { .. } => bail!("ptrace cannot trace the whole system"),

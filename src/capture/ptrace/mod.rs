@@ -58,6 +58,8 @@ pub struct PtraceOptions<'a> {
     pub measures_cpu_time: bool,
     pub detaches_at_exec: bool,
     pub kills_on_exit: bool,
+    /// A process that cannot be attached to earns a line, and the others are traced.
+    pub passes_over_refusals: bool,
     /// Tracing ends at once when so many calls have passed the filters, with one of these statuses.
     pub call_limit: Option<(u64, Option<Statuses>)>,
     /// Stops are reported, and so is the end of a command that could not be started.
@@ -76,6 +78,7 @@ impl<'a> PtraceOptions<'a> {
             measures_cpu_time: false,
             detaches_at_exec: false,
             kills_on_exit: false,
+            passes_over_refusals: false,
             call_limit: None,
             is_like_strace: false,
             also_launched: None,
