@@ -26,6 +26,14 @@ pub struct Function<'a> {
     pub code: &'a [u8],
 }
 
+/// The code by which a Go function grows its stack or yields, before it starts again.
+pub struct Restart {
+    /// Where the runtime comes back to.
+    pub resumes_at: FileAddress,
+    /// The registers that it loads again. The others have lost their arguments.
+    pub restored: Vec<Operand>,
+}
+
 /// An instruction by which control may leave a function.
 pub struct Departure {
     pub address: FileAddress,

@@ -173,6 +173,7 @@ impl Fetcher {
                     Arithmetic::Multiply => Op::Multiply,
                     Arithmetic::And => Op::And,
                     Arithmetic::ShiftRight => Op::ShiftRight,
+                    Arithmetic::OnlyIf => return self.evaluate_only_if(to, &both[0], &both[1]),
                 };
                 let left = self.evaluate_into(to, &both[0]);
                 self.scoped(|this| {
@@ -186,6 +187,19 @@ impl Fetcher {
                 self.builder.load_into(to, address, (*size).into())
             }
         }
+    }
+
+    fn evaluate_only_if(&mut self, to: Number, value: &Operand, condition: &Operand) -> Number {
+        let [holds, end] = [(); 2].map(|()| self.builder.label());
+        let condition = self.evaluate_into(to, condition);
+        self.builder.jump_if(Op::JumpIfDifferent, condition, 0, holds);
+        self.builder.set(to, Op::Add, Number::UNKNOWN, 0);
+        self.builder.jump(end);
+        self.builder.place(holds);
+        let value = self.evaluate_into(to, value);
+        self.builder.set(to, Op::Add, value, 0);
+        self.builder.place(end);
+        to
     }
 
     /// Without the leftovers above a value of this type.

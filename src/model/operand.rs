@@ -35,6 +35,8 @@ pub enum Arithmetic {
     Multiply,
     And,
     ShiftRight,
+    /// The first, which is known only where the second is not zero.
+    OnlyIf,
 }
 
 impl Operand {

@@ -58,7 +58,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("python", "printf 'import os\\ndef call():\\n    os.getppid()\\nsorted([1], key=lambda _: call())' > calls.py
                 for engine in kernel ptrace; do rtrace --engine $engine -k --format json -o - -e getppid /usr/bin/python3.11 -S calls.py; done"),
     ("imports", "for engine in kernel ptrace; do for program in imports imports-direct; do
-                     rtrace --engine $engine --format json -o trace --no-syscalls -e 'libcall:*' $program > /dev/null; cat trace
+                     rtrace --engine $engine -q --format json -o trace --no-syscalls -e 'libcall:*' $program > /dev/null; cat trace
                  done; done"),
     ("bare", "rtrace -k --format json -e getppid stacks-bare deep"),
     ("ring", "rtrace --io-uring --format json -o trace ring"),
@@ -104,7 +104,12 @@ const GENERATED: [(&str, Language, &str); 6] = [
 const WRITTEN: [(&str, &str, &str, &str); 3] = [
     ("gcc -O0", "CPATH= aarch64-linux-gnu-gcc -O2", "values.c", "mixed record wide name"),
     ("g++ -O0", "CPATH= aarch64-linux-gnu-g++ -O0", "values.cc", "join lengths pass Item::total"),
-    ("go build", "GOARCH=arm64 go build", "values.go", "main.serve main.fail main.same"),
+    (
+        "go build",
+        "GOARCH=arm64 go build",
+        "values.go",
+        "main.serve main.fail main.same main.forget main.grow",
+    ),
 ];
 
 fn spec_of(program: &str, functions: &str) -> String {
@@ -274,9 +279,11 @@ fn calls_decode_as_in_strace_and_alike_in_both_engines() {
         let (inner, outer) = output(script).split_once("===\n").unwrap();
         let (inner, outer) = (lines_of(inner), lines_of(outer));
         // The guest lacks the module by which strace learns a netlink socket's protocol. The others
-        // differ on x86-64 too.
+        // differ on x86-64 too. Its strace is also older than the one whose format we follow.
         let is_compared = |line: &&String| {
-            ["NLMSG_???", "SCM_RIGHTS", " times(", " ) = 0"].iter().all(|text| !line.contains(text))
+            let changed = [" rseq(", " sendfile(", "data={u32="];
+            let others = ["NLMSG_???", "SCM_RIGHTS", " times(", " ) = 0"];
+            changed.iter().chain(&others).all(|text| !line.contains(text))
         };
         let missing: Vec<_> =
             inner.iter().filter(is_compared).filter(|line| !outer.contains(line)).collect();

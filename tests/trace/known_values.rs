@@ -296,8 +296,11 @@ pub fn assert_known(
         let given = given.map(|(index, (value, treatment))| {
             (value, &returned["args"][format!("p{index}")], *treatment == Treatment::Unused)
         });
+        // A function that leaves by a tail call has neither a duration nor a result.
+        let unseen = json!({"unknown": true});
+        let result = if returned["duration_ns"].is_null() { &unseen } else { &returned["value"] };
         for (value, found, may_be_dropped) in
-            given.chain([(&function.result, &returned["value"], function.is_private)])
+            given.chain([(&function.result, result, function.is_private)])
         {
             match is_right(&value.json, found) {
                 Some(false) => panic!(

@@ -227,6 +227,15 @@ pub fn go_program(flags: &str) -> String {
 }
 
 #[test]
+fn a_go_argument_that_growing_the_stack_has_lost_is_unknown() {
+    needs!("go");
+    let trace = probed(&go_program(""), &[], "main.forget/return/;main.grow/return/");
+    let (forgot, grown) = (call(&trace, "main.forget"), call(&trace, "main.grow"));
+    assert!(forgot["ignored"]["unknown"] == true && forgot["$retval"] == 3, "{forgot}");
+    assert_eq!([&grown["ignored"], &grown["scale"]], [&json!(78), &float(2.5)]);
+}
+
+#[test]
 fn go_values_follow_its_own_convention() {
     needs!("go");
     let request = json!({"id": 7, "path": "/index", "tags": ["a", "bc"]});

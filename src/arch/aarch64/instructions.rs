@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::arch::{Departure, Function, JumpTarget};
+use crate::arch::{Departure, Function, JumpTarget, Restart};
 use crate::model::{FileAddress, Operand};
 
 pub(super) const ZERO_REGISTER: usize = 31;
@@ -208,6 +208,33 @@ impl<'a> Function<'a> {
             matches!(found, Instruction::Jump { condition: LOWER_OR_SAME, .. })
         })?;
         Some(FileAddress(at + 4))
+    }
+
+    pub fn restart(&self) -> Option<Restart> {
+        let past = self.past_stack_check()?.0;
+        let (at, _, check) = self.instructions().find(|(at, ..)| at + 4 == past)?;
+        let start = check.target(at)?;
+        let mut rest = self.instructions().skip_while(|(at, ..)| *at < start);
+        let (call, ..) = rest.find(|(.., found)| matches!(found, Instruction::Call { .. }))?;
+        let mut restored = Vec::new();
+        for (_, word, _) in rest.take_while(|(.., it)| !matches!(it, Instruction::Jump { .. })) {
+            // Bits 29 to 27 tell a pair from a single register, and bit 26 vectors from integers.
+            let fields = match word >> 27 & 7 {
+                0b101 => &[0, 10][..],
+                0b111 => &[0],
+                _ => &[],
+            };
+            restored.extend(fields.iter().map(|shift| (word >> shift & 31) as usize).map(
+                |number| {
+                    if word >> 26 & 1 == 1 {
+                        Operand::Vector(2 * number)
+                    } else {
+                        Operand::Register(number)
+                    }
+                },
+            ));
+        }
+        Some(Restart { resumes_at: FileAddress(call + 4), restored })
     }
 
     /// The jumps to an address in `targets`, each with its own and its condition.

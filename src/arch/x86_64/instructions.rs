@@ -8,7 +8,7 @@ use iced_x86::{
 };
 
 use super::register_named;
-use crate::arch::{Departure, Function, JumpTarget};
+use crate::arch::{Departure, Function, JumpTarget, Restart};
 use crate::model::{FileAddress, Operand};
 
 #[derive(Clone, Copy, Debug)]
@@ -150,6 +150,19 @@ impl<'a> Function<'a> {
                 && pair[1].mnemonic() == Mnemonic::Jbe
         };
         prologue.windows(2).find(is_check).map(|pair| FileAddress(pair[1].next_ip()))
+    }
+
+    pub fn restart(&self) -> Option<Restart> {
+        let past = self.past_stack_check()?.0;
+        let start = self.instructions().find(|found| found.next_ip() == past)?.near_branch_target();
+        let mut rest = self.instructions().skip_while(|found| found.ip() < start);
+        let resumes_at = FileAddress(rest.find(Instruction::is_call_near)?.next_ip());
+        let loads = rest.take_while(|found| found.flow_control() == FlowControl::Next);
+        let restored = loads.filter_map(|found| match found.op0_register() {
+            register if register.is_xmm() => Some(Operand::Vector(2 * register.number())),
+            register => super::steps::number(register).map(Operand::Register),
+        });
+        Some(Restart { resumes_at, restored: restored.collect() })
     }
 
     /// The jumps to an address in `targets`, each with its own and its condition.

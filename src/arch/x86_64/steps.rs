@@ -10,7 +10,7 @@ use crate::model::Abi;
 const BP: usize = 6;
 const SP: usize = 7;
 
-fn number(register: Register) -> Option<usize> {
+pub(super) fn number(register: Register) -> Option<usize> {
     // The decoder has them in the order of their encodings.
     const GENERAL: [usize; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
     if register.is_gpr() {

@@ -3,9 +3,9 @@
 use super::declared::Declared;
 use super::location::Position;
 use super::shapes::shape_in_go;
-use crate::arch::{self, Leaf, Shape};
+use crate::arch::{self, Leaf, Restart, Shape};
 use crate::binary::{Die, GoTable};
-use crate::model::{Home, Operand, Piece, Reason};
+use crate::model::{Arithmetic, Home, Operand, Piece, Reason};
 
 /// Each value's shape, and whether it may go in registers.
 type Shapes = Vec<(Shape, bool)>;
@@ -15,9 +15,36 @@ pub struct Placement {
     pub results: Vec<Home>,
 }
 
+/// Where a goroutine's `sched.pc` is, the address at which the runtime last resumed it.
+const RESUMED_AT: i64 = 64;
+
+pub fn place(
+    start: Position<'_>,
+    parameters: &[Declared<'_>],
+    results: &[Option<Die<'_>>],
+) -> Option<Placement> {
+    let mut placement = place_at_call(start, parameters, results)?;
+    let code = start.binary.bounded_code_around(start.address);
+    if let Some(restart) = code.and_then(|code| code.restart()) {
+        placement.parameters.iter_mut().for_each(|home| guard(home, &restart));
+    }
+    Some(placement)
+}
+
+/// A function that uses none of its arguments loses them when it grows its stack or yields.
+fn guard(home: &mut Home, restart: &Restart) {
+    let Home::Pieces(pieces) = home else { return };
+    let resumed_at = arch::GOROUTINE.plus(RESUMED_AT).load(8);
+    let is_elsewhere =
+        resumed_at.compute(Arithmetic::Subtract, Operand::Static(restart.resumes_at));
+    for piece in pieces.iter_mut().filter(|piece| !restart.restored.contains(&piece.operand)) {
+        piece.operand = piece.operand.clone().compute(Arithmetic::OnlyIf, is_elsewhere.clone());
+    }
+}
+
 /// DWARF leaves out a parameter without a name, and a generic function's dictionary. The runtime's
 /// own table shows that, by the room which it says that the arguments take.
-pub fn place(
+fn place_at_call(
     start: Position<'_>,
     parameters: &[Declared<'_>],
     results: &[Option<Die<'_>>],
