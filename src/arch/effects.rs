@@ -47,4 +47,6 @@ pub struct Step {
     /// The next instruction, if it can follow, and the target of any direct jump.
     pub successors: [Option<u64>; 2],
     pub effects: Vec<Effect>,
+    /// Whether it may read registers that its effects do not name.
+    pub has_unlisted_reads: bool,
 }

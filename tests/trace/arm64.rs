@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use crate::decoding::lines_of;
 use crate::known_values::{Language, assert_known, generate};
 use crate::support::*;
-use crate::values::{built, call};
+use crate::values::{assert_small_results, built, call};
 
 const ENGINES: [&str; 2] = ["kernel", "ptrace"];
 /// Without pointer authentication, with it, and unoptimised.
@@ -112,6 +112,8 @@ const WRITTEN: [(&str, &str, &str, &str); 3] = [
     ),
 ];
 
+const RUST_LEVELS: [u8; 2] = [0, 3];
+
 fn spec_of(program: &str, functions: &str) -> String {
     let one = |name| format!("uprobe:{program}:{name}/return,name=probe_values:{name}/");
     functions.split(' ').map(one).collect::<Vec<_>>().join(",")
@@ -131,7 +133,16 @@ fn programs_with_values() -> Vec<(String, String, String)> {
             spec_of(&format!("/bin/written{index}"), functions),
         )
     });
-    generated.chain(written).collect()
+    let results = RUST_LEVELS.iter().map(|level| {
+        let rustc = concat!("env ", env!("CARGO_MANIFEST_DIR"), "/target/arm64/rustc");
+        let program = built(&format!("{rustc} -C opt-level={level}"), "results.rs");
+        (
+            format!("results{level}"),
+            program,
+            format!("uprobe:/bin/results{level}:results::*::*/return/"),
+        )
+    });
+    generated.chain(written).chain(results).collect()
 }
 
 fn run_name(engine: &str, build: &str, index: usize) -> String {
@@ -369,6 +380,16 @@ fn no_value_of_a_generated_program_is_false_and_most_are_known() {
                 90,
             );
         }
+    }
+}
+
+#[test]
+#[ignore = "run scripts/test-arm64"]
+fn a_small_rust_result_is_never_read_by_the_wrong_convention() {
+    for level in RUST_LEVELS {
+        let events = parse_lines(output(&format!("ptrace-results{level}")));
+        let returns: Vec<_> = events.iter().filter(|event| event["type"] == "return").collect();
+        assert_small_results(&returns, &format!("opt-level={level}"));
     }
 }
 

@@ -222,6 +222,75 @@ fn rust_values_are_shown_as_arguments_and_as_results() {
     }
 }
 
+/// What each module of results.rs returns. Those with `c_` before the name return the same.
+fn small_results() -> Value {
+    let (pair, floats) = (json!({"0": -1, "1": 2}), json!({"0": 1.5, "1": 2.5}));
+    json!({
+        "pair": pair, "bytes": {"0": 1, "1": 2}, "floats": floats, "mixed": {"0": 1.5, "1": 2},
+        "triple": {"0": 1, "1": 2, "2": 3}, "metres": {"0": 1.5}, "point": {"0": [1.5, 2.5]},
+        "text": {"0": "text"}, "nested": {"0": pair}, "id": {"Some": {"0": 7}},
+        "tuple": {"0": 1, "1": 2}, "either": {"Right": 7},
+    })
+}
+
+/// Whether `found` is `expected`, apart from what is said to be unknown.
+fn is_true(found: &Value, expected: &Value) -> bool {
+    match (found.as_object(), expected.as_object()) {
+        (Some(fields), _) if fields.contains_key("unknown") => true,
+        (Some(fields), Some(wanted)) => {
+            fields.keys().eq(wanted.keys())
+                && fields.iter().all(|(name, field)| is_true(field, &wanted[name]))
+        }
+        _ => found == expected,
+    }
+}
+
+/// The returns are those of every function in the modules of results.rs.
+pub fn assert_small_results(returns: &[&Value], build: &str) {
+    let (expected, mut faults) = (small_results(), Vec::new());
+    for event in returns {
+        let name = event["name"].as_str().unwrap();
+        let (way, module) = name.rsplit("::").next().zip(name.rsplit("::").nth(1)).unwrap();
+        let (found, expected) = (&event["value"], &expected[module.trim_start_matches("c_")]);
+        let must_be_known = ["pair", "tuple", "id"].contains(&module) && !way.starts_with("c_");
+        if !is_true(found, expected) || (must_be_known && found != expected) {
+            faults.push(format!("{name} = {found}"));
+        }
+    }
+    assert!(faults.is_empty(), "{build}: {faults:#?}");
+    // Each of 22 modules has six functions, and calls one of them twice more.
+    assert_eq!(returns.len(), 22 * 8, "{build}");
+}
+
+#[test]
+fn a_small_rust_result_is_never_read_by_the_wrong_convention() {
+    needs!("rustc");
+    for compiler in ["rustc", "rustc -O", "rustc -C opt-level=s"] {
+        let program = built(compiler, "results.rs");
+        let trace = probed(&program, &[], "results::*::*/return/");
+        assert_small_results(&trace.all("return", ""), compiler);
+    }
+}
+
+#[test]
+fn a_rust_structure_on_the_stack_is_told_from_a_pointer_to_one() {
+    needs!("rustc");
+    for compiler in ["rustc", "rustc -O"] {
+        let trace = probed(&built(compiler, "crowded.rs"), &[], "crowded::in_*::*s/return/");
+        for name in
+            ["rust::lends", "rust::adds", "rust::follows", "c::lends", "c::adds", "c::follows"]
+        {
+            let given = &call(&trace, &format!("crowded::in_{name}"))["given"];
+            let may_be_unknown = name.ends_with("follows") || name == "c::adds";
+            let is_right = given["1"] == 8 && given["2"] == 9 && given["3"] == 10;
+            assert!(
+                is_right || (may_be_unknown && given["unknown"] == true),
+                "{compiler} {name}: {given}"
+            );
+        }
+    }
+}
+
 pub fn go_program(flags: &str) -> String {
     built(&format!("go build {flags}"), "values.go")
 }

@@ -114,6 +114,13 @@ fn effects(word: u32) -> Option<Vec<Effect>> {
     }
 }
 
+/// Selections, products, shifts by a register, `extr`, and arithmetic on floats.
+fn has_unlisted_operands(word: u32) -> bool {
+    [(0x1e00_0000, 0x1a00_0000), (0x1f80_0000, 0x1380_0000), (0x0e00_0000, 0x0e00_0000)]
+        .iter()
+        .any(|(mask, value)| word & mask == *value)
+}
+
 impl<'a> Function<'a> {
     /// In the order of their addresses.
     pub fn steps(&self) -> impl Iterator<Item = Step> + use<'a> {
@@ -148,7 +155,11 @@ impl<'a> Function<'a> {
                 _ if word >> 21 == 0x6a1 || word >> 16 == 0 => [None, None],
                 _ => [Some(address + 4), None],
             };
-            Step { address, flow, successors, effects }
+            let has_unlisted_reads = match found {
+                Instruction::Jump { .. } => flow != Flow::Branch && successors[0].is_some(),
+                _ => flow != Flow::Onward || has_unlisted_operands(word),
+            };
+            Step { address, flow, successors, effects, has_unlisted_reads }
         })
     }
 }

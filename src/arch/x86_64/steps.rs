@@ -178,7 +178,12 @@ fn step(found: &Instruction, abi: Abi, factory: &mut InstructionInfoFactory) -> 
         FlowControl::UnconditionalBranch => [None, target],
         _ => [None, None],
     };
-    Step { address: found.ip(), flow, successors, effects }
+    // The decoder counts a system call as a call.
+    let has_unlisted_reads = matches!(
+        found.flow_control(),
+        FlowControl::Call | FlowControl::IndirectCall | FlowControl::Interrupt
+    );
+    Step { address: found.ip(), flow, successors, effects, has_unlisted_reads }
 }
 
 impl<'a> Function<'a> {

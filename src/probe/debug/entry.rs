@@ -12,7 +12,6 @@ use super::members::{is_aggregate, size_of};
 use super::origins::{self, Base, Origin, Origins};
 use super::producer::{Language, Producer};
 use super::prologue::Prologue;
-use super::rust;
 use super::shapes::shape;
 use crate::arch::{self, Returned};
 use crate::binary::Die;
@@ -24,9 +23,9 @@ pub struct Entry<'a> {
     pub producer: &'a Producer,
     pub linkage: Linkage,
     pub prologue: Prologue,
-    parameters: &'a [Declared<'a>],
+    pub(super) parameters: &'a [Declared<'a>],
     /// What DWARF says of each.
-    described: Vec<Origins>,
+    pub(super) described: Vec<Origins>,
 }
 
 impl<'a> Entry<'a> {
@@ -45,12 +44,20 @@ impl<'a> Entry<'a> {
         let mut entry =
             Self { start, producer, linkage, prologue, parameters, described: Vec::new() };
         for parameter in parameters {
-            entry.described.push(entry.describe(parameter).unwrap_or_default());
+            let described = entry.describe(parameter, &|origins, home, kind, size| {
+                entry.corrected(origins, home, kind, size)
+            });
+            entry.described.push(described.unwrap_or_default());
         }
         Some(entry)
     }
 
-    fn describe(&self, parameter: &Declared<'a>) -> Option<Origins> {
+    /// `correct` gets each place that DWARF gives, with the parameter's type and size.
+    pub(super) fn describe(
+        &self,
+        parameter: &Declared<'a>,
+        correct: &dyn Fn(Origins, &Home, Die<'a>, usize) -> Origins,
+    ) -> Option<Origins> {
         let (die, kind) = (parameter.instance?, parameter.kind?);
         let (size, is_aggregate) = (size_of(kind)?, is_aggregate(kind));
         let (prologue, abi) = (&self.prologue, self.start.binary.elf.abi);
@@ -82,7 +89,7 @@ impl<'a> Entry<'a> {
             } else {
                 prologue.at_entry.origins(&home, size, is_aggregate)
             };
-            let origins = self.corrected(origins, &home, kind, size);
+            let origins = correct(origins, &home, kind, size);
             found.iter_mut().zip(origins).for_each(|(known, origin)| *known = known.or(origin));
         }
         // LLVM may give only `x + 5` for a function that starts with that. It is made from x.
@@ -100,60 +107,6 @@ impl<'a> Entry<'a> {
         let is_shifted =
             !is_aggregate && matches!(found.first(), Some(Some(Origin::Register(_, 1..))));
         Some(if is_shifted || self.is_reversed(&found) { vec![None; found.len()] } else { found })
-    }
-
-    /// Where a value is passed by a pointer on the stack, LLVM gives that pointer's place as the value's.
-    fn corrected(&self, origins: Origins, home: &Home, kind: Die<'a>, size: usize) -> Origins {
-        let abi = self.start.binary.elf.abi;
-        let (Home::Memory(_), Some(Some(Origin::Memory(Base::Stack, at))), false) =
-            (home, origins.first(), self.producer.is_gcc())
-        else {
-            return origins;
-        };
-        let is_by_pointer = match self.producer.language {
-            Language::Rust => match rust::is_passed_by_pointer(
-                kind,
-                abi,
-                self.producer.rust_release().unwrap_or(0),
-            ) {
-                // `extern "C"` passes it whole, and DWARF does not say which it is. A pointer is on
-                // the stack only once the registers have run out.
-                Some(true) => (self.start.function.text(gimli::DW_AT_linkage_name).is_some()
-                    && self.has_used_all_registers())
-                .then_some(true),
-                other => other,
-            },
-            Language::C if is_aggregate(kind) => match shape(kind) {
-                Some(found) => Some(
-                    found.is_by_reference
-                        || (size > 16
-                            && !arch::PASSES_LARGE_VALUES_WHOLE
-                            && !found.leaves.iter().all(|leaf| leaf.is_float)),
-                ),
-                None => None,
-            },
-            _ => Some(false),
-        };
-        match is_by_pointer {
-            Some(true) => (0..)
-                .take(origins.len())
-                .map(|index| Some(Origin::Memory(Base::Passed(*at), index)))
-                .collect(),
-            Some(false) => origins,
-            None => Vec::new(),
-        }
-    }
-
-    /// By the parameters that have been described so far.
-    fn has_used_all_registers(&self) -> bool {
-        let is_on_stack =
-            |origin: &Option<Origin>| matches!(origin, Some(Origin::Memory(Base::Stack, _)));
-        let last =
-            Origin::Register(arch::ARGUMENT_REGISTERS[arch::ARGUMENT_REGISTERS.len() - 1], 0);
-        self.start.binary.elf.abi == Abi::Native
-            && (self.claims(last)
-                || self.prologue.reads(last)
-                || self.described.iter().flatten().any(is_on_stack))
     }
 
     /// Whether its place in the frame counts from the stack pointer.

@@ -3,6 +3,7 @@
 mod containers;
 mod declared;
 mod entry;
+mod filled;
 mod go;
 mod index;
 mod lines;
@@ -16,6 +17,7 @@ mod rust;
 mod scope;
 mod select;
 mod shapes;
+mod stack_slots;
 mod types;
 
 pub use index::{Index, Indexes, inlined_copies};

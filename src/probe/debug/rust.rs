@@ -1,7 +1,7 @@
 //! How rustc returns a value: as one or two scalars, as a word of bytes, or through a pointer.
 
-use super::members::{Case, cases, encoding, members, peel, size_of};
-use crate::arch::{self, Returned};
+use super::members::{Case, cases, encoding, has_members, members, peel, size_of};
+use crate::arch::{self, Leaf, Returned, Shape};
 use crate::binary::Die;
 use crate::model::{Abi, Home, Operand, Piece};
 
@@ -27,9 +27,7 @@ pub fn place_result(kind: Die, abi: Abi, release: u32) -> Option<Returned> {
     let (size, word) = (size_of(kind)?, abi.word_size());
     let scalars = match form(kind, release, 0)? {
         Form::Scalars(scalars) if size <= 2 * word => scalars,
-        Form::Memory if size <= word => {
-            vec![Scalar { offset: 0, size, is_float: false, is_bit: false }]
-        }
+        Form::Memory if size <= word => return Some(place_bytes(size, abi)),
         _ => return (abi == Abi::Native).then(|| Returned::hidden(abi)),
     };
     let (mut integers, mut floats, mut pieces) = (arch::RESULT_REGISTERS.iter(), 0.., Vec::new());
@@ -54,6 +52,40 @@ pub fn place_result(kind: Die, abi: Abi, release: u32) -> Option<Returned> {
         }
     }
     Some(Returned::At(Home::of_pieces(pieces)))
+}
+
+/// Where rustc returns a value that it does not take apart.
+pub fn place_bytes(size: usize, abi: Abi) -> Returned {
+    if size <= abi.word_size() {
+        Returned::At(Home::of_word(arch::RESULT, size))
+    } else {
+        Returned::hidden(abi)
+    }
+}
+
+/// Where C would return an enum with fields, if none of them were a float.
+pub fn place_in_c(size: usize, abi: Abi) -> Returned {
+    let leaves = (0..size).map(|offset| Leaf { offset, size: 1, is_float: false }).collect();
+    arch::place_result(abi, &Shape { size, leaves, is_aggregate: true, ..Shape::default() })
+}
+
+/// Whether it has a structure that only wraps one field, which `#[repr(C)]` would keep whole.
+pub fn may_be_bytes(kind: Die) -> bool {
+    has_wrapper(kind, 0)
+}
+
+fn has_wrapper(kind: Die, depth: usize) -> bool {
+    let Some(kind) = peel(Some(kind)).0.filter(|kind| has_members(*kind)) else { return false };
+    let parts_of = |holder| -> Vec<Die> {
+        let all = members(holder).into_iter().filter_map(|member| member.kind);
+        all.filter(|part| size_of(*part) != Some(0)).collect()
+    };
+    let parts = match cases(kind) {
+        Some((_, cases)) => cases.iter().flat_map(|case| parts_of(case.fields)).collect(),
+        None if parts_of(kind).len() == 1 => return true,
+        None => parts_of(kind),
+    };
+    depth == DEEPEST || parts.into_iter().any(|part| has_wrapper(part, depth + 1))
 }
 
 /// None where the type does not tell.

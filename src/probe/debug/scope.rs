@@ -139,7 +139,8 @@ impl<'a> Scope<'a> {
                 |found| (found.parameters, found.results.into_iter().map(Returned::At).collect()),
             )
         } else if let Some(entry) = Entry::new(start, producer, linkage, declared) {
-            let results = kinds.iter().flatten().map(|kind| entry.result(*kind)).collect();
+            let results =
+                kinds.iter().flatten().map(|kind| entry.result(&self.point.file, *kind)).collect();
             (entry.homes(), if is_go { unknown(Reason::Convention).1 } else { results })
         } else {
             unknown(Reason::Convention)
