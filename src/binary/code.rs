@@ -30,6 +30,11 @@ impl Binary {
         self.bounded_code_around(address).or_else(unbounded)
     }
 
+    /// None for an address inside a function, or where no bounds are known.
+    pub fn function_starting_at(&self, start: FileAddress) -> Option<Function<'_>> {
+        self.bounded_code_around(start).filter(|code| code.start == start)
+    }
+
     /// All of the code, cut wherever a function is known to start, and by address. Each piece comes
     /// with whether it is part of a PLT.
     pub fn pieces_of_code(&self) -> Vec<(Function<'_>, bool)> {

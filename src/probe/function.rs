@@ -358,16 +358,15 @@ fn symbol_places(
 }
 
 fn entry(binary: &Binary, start: FileAddress, name: String, symbol: &Symbol) -> Place {
-    let address =
-        binary.bounded_code_around(start).filter(|code| code.start == start).and_then(|code| {
-            match binary.is_go_function(start) {
-                true => code.past_stack_check(),
-                // Without unwind data, only a function's very first instruction tells where its caller is.
-                false => {
-                    binary.frame_row(start).and(code.cheaper_entry()).filter(|_| symbol.is_function)
-                }
+    let address = binary.function_starting_at(start).and_then(|code| {
+        match binary.is_go_function(start) {
+            true => code.past_stack_check(),
+            // Without unwind data, only a function's very first instruction tells where its caller is.
+            false => {
+                binary.frame_row(start).and(code.cheaper_entry()).filter(|_| symbol.is_function)
             }
-        });
+        }
+    });
     let role = if symbol.is_function {
         Role::Entry {
             start,

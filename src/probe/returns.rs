@@ -126,7 +126,7 @@ fn is_entry(binary: &Binary, address: FileAddress) -> bool {
         .symbols()
         .containing(address)
         .is_some_and(|symbol| symbol.name.windows(5).any(|part| part == b".cold"));
-    !is_cold && binary.bounded_code_around(address).is_some_and(|code| code.start == address)
+    !is_cold && binary.function_starting_at(address).is_some()
 }
 
 /// A function takes its frame down before a tail call.

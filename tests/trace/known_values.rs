@@ -245,7 +245,7 @@ fn source(functions: &[Function], language: Language) -> String {
 }
 
 /// None where it is not wholly known, and no known part of it is false.
-fn is_right(expected: &Value, found: &Value) -> Option<bool> {
+pub fn is_right(expected: &Value, found: &Value) -> Option<bool> {
     match (expected, found) {
         _ if found["unknown"] == true => None,
         (Value::Object(fields), Value::Object(shown)) if fields.keys().eq(shown.keys()) => {

@@ -1,5 +1,6 @@
 //! Values as the source has them. Each fixture's source holds what is expected here.
 
+use crate::known_values::is_right;
 use crate::support::*;
 
 pub fn built(compiler: &str, source: &str) -> String {
@@ -233,18 +234,6 @@ fn small_results() -> Value {
     })
 }
 
-/// Whether `found` is `expected`, apart from what is said to be unknown.
-fn is_true(found: &Value, expected: &Value) -> bool {
-    match (found.as_object(), expected.as_object()) {
-        (Some(fields), _) if fields.contains_key("unknown") => true,
-        (Some(fields), Some(wanted)) => {
-            fields.keys().eq(wanted.keys())
-                && fields.iter().all(|(name, field)| is_true(field, &wanted[name]))
-        }
-        _ => found == expected,
-    }
-}
-
 /// The returns are those of every function in the modules of results.rs.
 pub fn assert_small_results(returns: &[&Value], build: &str) {
     let (expected, mut faults) = (small_results(), Vec::new());
@@ -253,7 +242,7 @@ pub fn assert_small_results(returns: &[&Value], build: &str) {
         let (way, module) = name.rsplit("::").next().zip(name.rsplit("::").nth(1)).unwrap();
         let (found, expected) = (&event["value"], &expected[module.trim_start_matches("c_")]);
         let must_be_known = ["pair", "tuple", "id"].contains(&module) && !way.starts_with("c_");
-        if !is_true(found, expected) || (must_be_known && found != expected) {
+        if !is_right(expected, found).unwrap_or(!must_be_known) {
             faults.push(format!("{name} = {found}"));
         }
     }

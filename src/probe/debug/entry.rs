@@ -35,28 +35,20 @@ impl<'a> Entry<'a> {
         linkage: Linkage,
         parameters: &'a [Declared<'a>],
     ) -> Option<Self> {
-        let prologue = Prologue::new(
-            start
-                .binary
-                .bounded_code_around(start.address)
-                .filter(|code| code.start == start.address)?,
-        );
+        let prologue = Prologue::new(start.binary.function_starting_at(start.address)?);
         let mut entry =
             Self { start, producer, linkage, prologue, parameters, described: Vec::new() };
         for parameter in parameters {
-            let described = entry.describe(parameter, &|origins, home, kind, size| {
-                entry.corrected(origins, home, kind, size)
-            });
-            entry.described.push(described.unwrap_or_default());
+            entry.described.push(entry.describe(parameter, true).unwrap_or_default());
         }
         Some(entry)
     }
 
-    /// `correct` gets each place that DWARF gives, with the parameter's type and size.
+    /// Without `follows_pointers`, a place on the stack is left as DWARF gives it.
     pub(super) fn describe(
         &self,
         parameter: &Declared<'a>,
-        correct: &dyn Fn(Origins, &Home, Die<'a>, usize) -> Origins,
+        follows_pointers: bool,
     ) -> Option<Origins> {
         let (die, kind) = (parameter.instance?, parameter.kind?);
         let (size, is_aggregate) = (size_of(kind)?, is_aggregate(kind));
@@ -89,7 +81,8 @@ impl<'a> Entry<'a> {
             } else {
                 prologue.at_entry.origins(&home, size, is_aggregate)
             };
-            let origins = correct(origins, &home, kind, size);
+            let origins =
+                if follows_pointers { self.corrected(origins, &home, kind, size) } else { origins };
             found.iter_mut().zip(origins).for_each(|(known, origin)| *known = known.or(origin));
         }
         // LLVM may give only `x + 5` for a function that starts with that. It is made from x.

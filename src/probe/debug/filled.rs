@@ -27,8 +27,7 @@ pub fn fills_any(file: &ProbeFile, start: FileAddress, kind: Die, registers: &[u
     let mut pending = vec![start];
     for _ in 0..MOST_FUNCTIONS {
         let Some(start) = pending.pop() else { break };
-        let Some(code) = file.binary.bounded_code_around(start).filter(|code| code.start == start)
-        else {
+        let Some(code) = file.binary.function_starting_at(start) else {
             continue;
         };
         let body = Body(code.steps().take(MOST_STEPS).collect());

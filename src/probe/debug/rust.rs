@@ -80,12 +80,14 @@ fn has_wrapper(kind: Die, depth: usize) -> bool {
         let all = members(holder).into_iter().filter_map(|member| member.kind);
         all.filter(|part| size_of(*part) != Some(0)).collect()
     };
-    let parts = match cases(kind) {
+    let cases = cases(kind);
+    let parts = match &cases {
         Some((_, cases)) => cases.iter().flat_map(|case| parts_of(case.fields)).collect(),
-        None if parts_of(kind).len() == 1 => return true,
         None => parts_of(kind),
     };
-    depth == DEEPEST || parts.into_iter().any(|part| has_wrapper(part, depth + 1))
+    (cases.is_none() && parts.len() == 1)
+        || depth == DEEPEST
+        || parts.into_iter().any(|part| has_wrapper(part, depth + 1))
 }
 
 /// None where the type does not tell.

@@ -1,7 +1,5 @@
 //! Whether a parameter's place on the stack holds its value, or a pointer to that.
 
-use gimli::CfaRule;
-
 use super::entry::Entry;
 use super::members::{cases, has_members, is_aggregate, is_pointer, members, peel};
 use super::origins::{Base, Origin, Origins};
@@ -101,7 +99,7 @@ impl<'a> Entry<'a> {
         };
         let later = self.parameters.iter().skip(self.described.len() + 1);
         let leaves_no_room = later
-            .filter_map(|parameter| self.describe(parameter, &|origins, _, _, _| origins))
+            .filter_map(|parameter| self.describe(parameter, false))
             .flatten()
             .flatten()
             .any(is_inside);
@@ -118,13 +116,13 @@ impl<'a> Entry<'a> {
             if uses.peek().is_none() {
                 continue;
             }
-            let row = binary.frame_row(FileAddress(step.address))?;
-            let CfaRule::RegisterAndOffset { register, offset } = *row.rules.cfa() else {
-                return None;
-            };
+            let frame = binary
+                .frame_address(FileAddress(step.address))
+                .filter(|frame| *frame != Operand::Unknown)?;
+            let (register, offset) = frame.split();
             let from_entry = (arch::pushed_by_call(abi) as i64).wrapping_sub(offset);
             for (base, added, how) in uses {
-                if Operand::Register(base) == arch::register(abi, register.0) {
+                if Operand::Register(base) == *register {
                     found.push((added.wrapping_add(from_entry), how));
                 }
             }
