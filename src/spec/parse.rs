@@ -234,6 +234,14 @@ mod tests {
     }
 
     #[test]
+    fn a_slash_in_an_unquoted_name_is_explained() {
+        for text in ["uprobe:./srv:net/http.Get", "probe_srv:example.org/shop/cart.Add/return/"] {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.contains("needs double quotes"), "{message}");
+        }
+    }
+
+    #[test]
     fn negation_covers_the_rest_of_the_option() {
         assert_eq!(
             selectors("trace=a,!b,c"),

@@ -131,7 +131,8 @@ pub fn parse(cursor: &mut Cursor) -> Result<Terms> {
             let names = || TERMS.iter().map(|(name, ..)| *name);
             let help = match suggestion(&spelled, names()) {
                 near if near.is_empty() => {
-                    format!("; the terms are {}", names().collect::<Vec<_>>().join(", "))
+                    let all = names().collect::<Vec<_>>().join(", ");
+                    format!("; the terms are {all}. A function's name with a / needs double quotes")
                 }
                 near => near,
             };
