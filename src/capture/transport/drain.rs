@@ -127,7 +127,10 @@ impl Drain {
         let board = self.board.clone();
         let thread = std::thread::Builder::new()
             .name("drain".into())
-            .spawn(move || work(&board))
+            .spawn(move || {
+                grow_heap(board.lanes.len() + 1);
+                work(&board)
+            })
             .context("cannot start a thread")?;
         lane::prioritise(thread.as_pthread_t());
         Ok(thread)
@@ -167,6 +170,19 @@ fn keep_freed_memory() {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
     }
+}
+
+/// glibc grows a thread's heap with `mprotect`, which waits for the same locks. So each of the
+/// real-time `threads` grows its own ahead of need. No page is used until it is written.
+fn grow_heap(threads: usize) {
+    const BUDGET: usize = 256 << 20;
+    /// A thread's heap has up to 64 MiB, and a block of over half that would be mapped apart.
+    const LARGEST_BLOCK: usize = 30 << 20;
+    let size = LARGEST_BLOCK.min(BUDGET / threads / 2);
+    let mut blocks = [Vec::<u8>::new(), Vec::new()];
+    // Under a limit on memory, the heap grows later or not at all.
+    blocks.iter_mut().for_each(|block| _ = block.try_reserve_exact(size));
+    std::hint::black_box(blocks);
 }
 
 /// Wakes the reader of the backlog however this thread ends.
