@@ -91,12 +91,7 @@ pub fn printable(text: &str) -> String {
 
 /// The error's text, and its usual remedy where it has one.
 pub fn explain(errno: Errno) -> String {
-    let locked_down = std::fs::read_to_string("/sys/kernel/security/lockdown")
-        .is_ok_and(|modes| modes.contains("[confidentiality]"));
     let remedy = match errno {
-        Errno::EPERM | Errno::EACCES | Errno::EINVAL if locked_down => {
-            "; the kernel is locked down for confidentiality, so boot it with lockdown=integrity"
-        }
         Errno::EPERM | Errno::EACCES => {
             "; run rtrace as root, and in a container give it CAP_SYS_ADMIN outside any user namespace"
         }

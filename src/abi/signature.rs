@@ -77,4 +77,9 @@ impl Call {
     pub fn starts_program(&self) -> bool {
         matches!(self.name, "execve" | "execveat")
     }
+
+    pub fn replaces_registers(&self) -> bool {
+        self.starts_program()
+            || matches!(self.name, "sigreturn" | "rt_sigreturn" | "uprobe" | "uretprobe")
+    }
 }

@@ -346,6 +346,12 @@ impl Elf {
         self.loaded().map(|segment| segment.address.wrapping_sub(segment.offset)).next()
     }
 
+    /// Where its first executable segment is in the file.
+    pub fn start_of_code(&self) -> Option<FileOffset> {
+        let first = self.loaded().find(|segment| segment.executable)?;
+        self.offset_of(FileAddress(first.address))
+    }
+
     pub fn is_code(&self, address: FileAddress) -> bool {
         self.segment_at(address).is_some_and(|segment| segment.executable)
     }

@@ -69,6 +69,14 @@ impl Engine {
         }
     }
 
+    /// Why this engine, which can do what is asked, would miss events that the other sees.
+    pub fn hazard(self, request: &Request<'_>) -> Option<String> {
+        match self {
+            Self::Kernel => kernel::hazard(request),
+            Self::Ptrace => None,
+        }
+    }
+
     /// Call once `check` has passed. The kernel engine loads its programs here, which is the only
     /// way to learn whether this kernel takes them.
     pub fn prepare(self, request: &Request<'_>) -> Result<Prepared, Unsupported> {
@@ -96,6 +104,7 @@ impl Engine {
             copies_interpreters: false,
             names_uring: false,
             needs_mappings: false,
+            moves_probed_code: false,
             ring_size: None,
             verbosity: 0,
             ptrace: ptrace::PtraceOptions::new(&qualifiers),

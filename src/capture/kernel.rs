@@ -12,12 +12,14 @@ use super::memory::ThreadView;
 use super::stacks::{StackCopier, ThreadState};
 use super::transport::batch::Origin;
 use super::transport::{drain, merge};
+use super::writers::Leases;
 use super::{Request, Unsupported, bpf, perf};
 use crate::arch::Registers;
 use crate::error::{Explained, note};
 use crate::fetch::{self, CallPrograms, Executor, Moment};
 use crate::model::{Abi, BlockedCall, Body, CallEntry, Pid, Record, Slots, Tid, Timestamp};
 use crate::os::procfs;
+use crate::os::tracefs::Tracefs;
 use crate::target::{Order, Progress, Scope};
 
 pub struct Prepared {
@@ -36,7 +38,10 @@ pub struct Kernel {
 impl Prepared {
     pub fn new(request: &Request<'_>) -> Result<Self, Unsupported> {
         let needs = &request.needs;
-        let needs_bpf = needs.system_calls || needs.uprobes || needs.kprobes;
+        let needs_bpf = needs.system_calls
+            || needs.uprobes
+            || needs.kprobes
+            || !request.plan.lasting_places.is_empty();
         let load = || {
             let (selection, copying) = (request.calls, request.copying);
             let (calls, compiled) = side_by_side(
@@ -71,17 +76,28 @@ impl Kernel {
     pub fn start(request: &Request<'_>, prepared: Prepared) -> Result<(Self, Vec<BlockedCall>)> {
         let Prepared { calls, mut tracer } = prepared;
         let cpus = perf::CpuWatch::new(request)?;
+        let (mut leases, mut running) = (Leases::default(), Vec::new());
+        if let Some(tracer) = tracer.as_mut().filter(|tracer| !tracer.mender.files().is_empty()) {
+            running = running_threads(request.scope);
+            running.iter().try_for_each(|&tid| tracer.mender.check_running(tid))?;
+            if let Scope::Listed { .. } = request.scope {
+                tracer.mender.stop_replanting_unmapped(&running);
+            }
+            tracer.attach_in_bulk(request)?;
+            leases = Leases::take(tracer);
+        }
         let (mut events, decoder) = perf::Events::open(request, &cpus.covered, tracer.as_ref())?;
         let mut drain = drain::Drain::prepare(&mut events, tracer.as_ref())?;
         let mut listing = Vec::new();
         if let Some(tracer) = &mut tracer {
-            tracer.enable()?;
+            tracer.enable(perf::open_trace_event)?;
+            running.iter().for_each(|&tid| tracer.mender.mend_running(tid));
             if request.needs.system_calls && matches!(request.scope, Scope::Listed { .. }) {
                 listing = tracer.list_blocked()?;
             }
         }
         events.enable()?;
-        drain.start(events, tracer, request.clock)?;
+        drain.start(events, tracer, leases, request.clock)?;
         let mut executor = Executor::new(calls.limits);
         let mut copier = StackCopier::new(request.copies_interpreters && !listing.is_empty());
         let blocked = bpf::blocked_threads(&listing)
@@ -122,6 +138,30 @@ impl Kernel {
         warnings.extend(self.cpus.warning());
         warnings
     }
+}
+
+/// One of each process that is about to get our uprobes, and does not belong to rtrace.
+fn running_threads(scope: &Scope) -> Vec<Tid> {
+    match scope {
+        Scope::Launched(_) => Vec::new(),
+        Scope::Listed { .. } => scope.processes().into_iter().map(|(_, tid)| tid).collect(),
+        Scope::System { .. } => {
+            let others = procfs::processes().filter(|pid| pid.0 != std::process::id());
+            others.filter_map(|pid| procfs::threads(pid).first().copied()).collect()
+        }
+    }
+}
+
+/// What the user is better spared by ptrace.
+pub fn hazard(request: &Request<'_>) -> Option<String> {
+    if request.moves_probed_code {
+        return Some("node is to move the probed code, where only ptrace can follow it".into());
+    }
+    let skips_calls =
+        request.needs.system_calls && bpf::Preempted::here(None) == bpf::Preempted::All;
+    (skips_calls && Tracefs::open().is_err()).then(|| {
+        "this kernel skips calls unless they are traced through tracefs, which needs CAP_SYS_ADMIN".into()
+    })
 }
 
 /// The second gets a thread, or else has its turn after the first.

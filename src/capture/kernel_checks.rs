@@ -7,6 +7,7 @@ use perf_event_open_sys::bindings::{
 };
 
 use super::{Needs, Unsupported, bpf, perf};
+use crate::os::kernel;
 use crate::os::procfs::{self, has_capability};
 use crate::os::tracefs::Tracefs;
 
@@ -40,7 +41,6 @@ pub fn check(needs: &Needs) -> Result<(), Unsupported> {
 fn perf_events() -> Option<Unsupported> {
     let is_capable =
         has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
-    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
     Some(if procfs::has_own_users() {
         Unsupported::new(
             "a user namespace gives no rights over the kernel",
@@ -51,7 +51,7 @@ fn perf_events() -> Option<Unsupported> {
             "this process lacks CAP_BPF and CAP_PERFMON",
             "run rtrace as root, for example with sudo; in Docker, add --cap-add BPF --cap-add PERFMON",
         )
-    } else if lockdown.contains("[confidentiality]") {
+    } else if kernel::is_locked_down() {
         Unsupported::new(
             "the kernel is locked down for confidentiality",
             "boot it with lockdown=integrity",
@@ -92,6 +92,10 @@ fn hardware_counters() -> Option<Unsupported> {
 
 /// For tracepoints, or with `control` for the probes that that file defines.
 fn trace_events(control: Option<(&str, &str)>) -> Option<Unsupported> {
+    if kernel::is_locked_down() {
+        // `perf_events` has said so.
+        return None;
+    }
     let tracefs = match Tracefs::open() {
         Ok(tracefs) if tracefs.path("events").read_dir().is_ok() => tracefs,
         Err(_)

@@ -10,9 +10,11 @@ mod memory;
 mod pages;
 mod perf;
 mod ptrace;
+mod refusals;
 mod stacks;
 mod transport;
 pub mod wire;
+mod writers;
 
 use anyhow::Result;
 
@@ -56,6 +58,8 @@ pub struct Request<'a> {
     /// Whether a target that submits to a ring, unseen, earns a line that says so.
     pub names_uring: bool,
     pub needs_mappings: bool,
+    /// Whether the command is known to move code that has probes.
+    pub moves_probed_code: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
     pub ptrace: PtraceOptions<'a>,

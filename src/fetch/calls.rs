@@ -57,7 +57,9 @@ shared_struct! {
         pub command_position: u8,
         /// Not zero where the programs depend on a command, as those of `ioctl` do.
         pub command_mask: u32,
-        pub stack_size: u64,
+        pub stack_size: u32,
+        /// Not zero where the thread may leave the call with other registers than it entered with.
+        pub replaces_registers: u32,
         /// Where the program for each `Moment` starts.
         pub programs: [u32; 4],
     }
@@ -129,8 +131,8 @@ impl CallPrograms {
             }
             fetch.is_selected = 1;
             fetch.starts_program = call.is_some_and(|call| call.starts_program()).into();
-            let (stack_copying, stack_size) = StackCopying::of(config.call_graph);
-            (fetch.stack_copying, fetch.stack_size) = (stack_copying, stack_size.into());
+            fetch.replaces_registers = call.is_some_and(|call| call.replaces_registers()).into();
+            (fetch.stack_copying, fetch.stack_size) = StackCopying::of(config.call_graph);
             all.by_number[index] = fetch;
         }
         all

@@ -80,6 +80,9 @@ pub enum Body<'a> {
     Submission(Submission<'a>),
     #[serde(skip)]
     Completion(Completion<'a>),
+    /// The code that the thread has just mapped there is of no file that has our uprobes.
+    #[serde(skip)]
+    UnprobedCode(ProcessAddress),
     /// A call's entry and its exit, at the time of the second.
     #[serde(skip)]
     Call(WholeCall<'a>),

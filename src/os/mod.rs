@@ -4,6 +4,8 @@
 pub mod descriptors;
 mod folder;
 pub mod kallsyms;
+pub mod kernel;
+pub mod own_process;
 pub mod procfs;
 mod rooted_path;
 mod roots;

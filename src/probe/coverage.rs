@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use super::namesakes::{self, Namesakes};
-use super::{Certainty, Fingerprints, Location, Meaning, Plan, ProbeFile, REACH};
+use super::{Certainty, Fingerprints, Location, Plan, ProbeFile, REACH};
 use crate::arch;
 use crate::error::note;
 use crate::model::{Body, FileAddress, Pid, Record, Tid};
@@ -38,12 +38,7 @@ impl Coverage {
     pub fn new(plan: &Plan, is_system_wide: bool) -> Self {
         let place = |site: &super::Site| {
             let Location::User { file, address, .. } = &site.location else { return None };
-            let name = match site.meaning {
-                Meaning::Entry(event) => plan.events[event].name.clone(),
-                Meaning::LoopBack => format!("a loop in {}", file.name()).into(),
-                Meaning::Exit { .. } => format!("a return in {}", file.name()).into(),
-            };
-            Some(Place { file: file.clone(), address: *address, name })
+            Some(Place { file: file.clone(), address: *address, name: plan.name_of(site)? })
         };
         let namesakes = Namesakes::new(plan);
         Self {
@@ -116,6 +111,9 @@ impl Coverage {
             Body::Mapping(mapping) => {
                 self.unmapped.retain(|file| !namesakes::may_be(file, mapping));
                 self.namesakes.warning(pid, tid, mapping).iter().for_each(note);
+            }
+            Body::UnprobedCode(address) => {
+                self.namesakes.on_unprobed_code(pid, tid, *address).iter().for_each(note);
             }
             Body::Forked { .. } | Body::Renamed { .. } => {
                 self.processes.iter_mut().for_each(|known| _ = known.insert(pid))

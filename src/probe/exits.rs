@@ -36,6 +36,9 @@ fn file(location: &Location) -> Option<*const ProbeFile> {
 
 impl Exits {
     pub fn add(&mut self, location: Location, exit: Exit, read: Option<&ReadAtReturn>) {
+        if location.is_in_checked_code() {
+            return;
+        }
         let position = match &location {
             Location::User { file, address, .. } => {
                 let key = (Rc::as_ptr(file), *address, turn(&exit));

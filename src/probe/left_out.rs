@@ -15,6 +15,8 @@ pub struct LeftOut {
     /// Each with the files that it is for. None is for library calls.
     exclusions: Vec<(Option<Vec<Rc<ProbeFile>>>, Pattern)>,
     unsafe_functions: BTreeSet<String>,
+    /// Those in code that the program checks.
+    checked_functions: BTreeSet<String>,
     pub(super) inlined_copies: usize,
 }
 
@@ -66,25 +68,31 @@ impl LeftOut {
         self.unsafe_functions.insert(function.into());
     }
 
+    pub(super) fn add_checked(&mut self, function: &str) {
+        self.checked_functions.insert(function.into());
+    }
+
     /// In one line.
     pub fn report(&self) {
-        const MOST_NAMED: usize = 5;
-        let names: Vec<_> =
-            self.unsafe_functions.iter().take(MOST_NAMED).map(String::as_str).collect();
-        let (count, copies) = (self.unsafe_functions.len(), self.inlined_copies);
-        let functions = (count > 0).then(|| {
-            let (plural, more) =
-                (if count > 1 { "s" } else { "" }, if count > MOST_NAMED { ", ..." } else { "" });
-            format!(
-                "{count} function{plural} that cannot be probed safely ({}{more})",
-                names.join(", ")
-            )
-        });
+        let unsafe_functions = describe(&self.unsafe_functions, "that cannot be probed safely");
+        let checked =
+            describe(&self.checked_functions, "whose code the program checks for changes");
+        let copies = self.inlined_copies;
         let copies = (copies > 0)
             .then(|| format!("{copies} inlined cop{}", if copies > 1 { "ies" } else { "y" }));
-        let parts: Vec<_> = functions.into_iter().chain(copies).collect();
+        let parts: Vec<_> = [unsafe_functions, checked, copies].into_iter().flatten().collect();
         if !parts.is_empty() {
             note(format_args!("leaving out {}", parts.join(" and ")));
         }
     }
+}
+
+/// None for no functions.
+fn describe(functions: &BTreeSet<String>, reason: &str) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let names: Vec<_> = functions.iter().take(MOST_NAMED).map(String::as_str).collect();
+    let count = functions.len();
+    let plural = if count > 1 { "s" } else { "" };
+    let more = if count > MOST_NAMED { ", ..." } else { "" };
+    (count > 0).then(|| format!("{count} function{plural} {reason} ({}{more})", names.join(", ")))
 }

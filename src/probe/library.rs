@@ -29,6 +29,7 @@ pub struct ProbeFile {
     pub(super) types: TypeCache,
     id: OnceCell<Option<FileId>>,
     is_libc: OnceCell<bool>,
+    checked_code: OnceCell<Vec<std::ops::Range<FileAddress>>>,
     pub(super) cold_parts: OnceCell<super::returns::ColdParts>,
     /// Never read. A suspended target inherits it, so an instruction that the kernel cannot probe
     /// fails when its event is opened, and not silently at exec.
@@ -58,6 +59,12 @@ impl ProbeFile {
     pub(super) fn is_libc(&self) -> bool {
         let mut symbols = self.binary.symbols().all().iter();
         *self.is_libc.get_or_init(|| symbols.any(|symbol| symbol.name == b"__libc_start_main"))
+    }
+
+    /// Whether the program would find a breakpoint there, and abort.
+    pub(super) fn checks_itself(&self, address: FileAddress) -> bool {
+        let ranges = self.checked_code.get_or_init(|| super::delicate::checked_code(&self.binary));
+        ranges.iter().any(|range| range.contains(&address))
     }
 
     /// What tells it in any process's mappings.
@@ -247,6 +254,7 @@ impl<'a> Files<'a> {
             types: TypeCache::default(),
             id: OnceCell::new(),
             is_libc: OnceCell::new(),
+            checked_code: OnceCell::new(),
             cold_parts: OnceCell::new(),
         });
         self.opened.insert(identity, file.clone());

@@ -5,6 +5,7 @@
 mod call_sites;
 mod coverage;
 mod debug;
+mod delicate;
 mod exits;
 mod fingerprints;
 mod folding;
@@ -76,8 +77,12 @@ pub fn resolve(
             span_ends.insert(text.clone(), ends);
         }
     }
+    let lasting_places = wanted
+        .iter()
+        .flat_map(|found| replacement::places_in_programs(found, &mut files))
+        .collect();
     let plan = planner::plan(wanted, span_ends, left_out, global, string_limit)?;
-    Ok(Plan { process_starts: process_starts::find(&plan, &mut files), ..plan })
+    Ok(Plan { process_starts: process_starts::find(&plan, &mut files), lasting_places, ..plan })
 }
 
 fn span_end(text: &str, files: &mut Files<'_>) -> Result<Vec<Target>> {

@@ -1,8 +1,9 @@
 //! The events to show, and the sites and the sources that fire them.
 
+use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 
-use super::{Location, Site};
+use super::{Location, Meaning, Site};
 use crate::fetch::Type;
 use crate::model::{FileAddress, ProbeClass};
 use crate::os::tracefs::Format;
@@ -17,6 +18,8 @@ pub struct Plan {
     pub sources: Vec<Source>,
     /// For a plan with very many sites, the first instructions that a new process runs.
     pub process_starts: Vec<Location>,
+    /// Where the lasting uprobes among `sources` are, each with the id of its trace event.
+    pub lasting_places: Vec<(u64, Location)>,
 }
 
 pub struct ProbeEvent {
@@ -109,6 +112,25 @@ impl Plan {
 
     pub fn has_sites_in_programs(&self) -> bool {
         self.sites.iter().any(|site| !site.location.is_in_kernel())
+    }
+
+    /// What a message calls a site in a program.
+    pub fn name_of(&self, site: &Site) -> Option<Rc<str>> {
+        let Location::User { file, .. } = &site.location else { return None };
+        Some(match site.meaning {
+            Meaning::Entry(event) => self.events[event].name.clone(),
+            Meaning::LoopBack => format!("a loop in {}", file.name()).into(),
+            Meaning::Exit { .. } => format!("a return in {}", file.name()).into(),
+        })
+    }
+
+    /// The same for the first one at an offset in the file that we have open as `handle`.
+    pub fn name_at(&self, handle: RawFd, offset: u64) -> Option<Rc<str>> {
+        let is_there = |site: &&Site| {
+            let place = site.location.in_program();
+            place.is_some_and(|(file, at)| (file.handle.as_raw_fd(), at) == (handle, offset))
+        };
+        self.name_of(self.sites.iter().find(is_there)?)
     }
 
     pub fn has_sites_in_kernel(&self) -> bool {

@@ -30,8 +30,7 @@ pub fn if_it_fetches_strings(wanted: Wanted, files: &mut Files<'_>) -> Result<Ve
         Target::Defined(format) if format.is_probe() => format.id,
         _ => return Ok(vec![wanted]),
     };
-    let mut definitions = Tracefs::open()?.definitions()?;
-    definitions.retain(|found| format!("{}:{}", found.group, found.name) == wanted.name);
+    let definitions = definitions_of(&wanted)?;
     let is_string = |text: &String| text.contains("string") && !text.contains("$comm");
     let has_strings = definitions.iter().flat_map(|found| &found.arguments).any(is_string);
     // The kernel scrambles the addresses that it lists.
@@ -47,40 +46,68 @@ pub fn if_it_fetches_strings(wanted: Wanted, files: &mut Files<'_>) -> Result<Ve
     definitions.iter().enumerate().map(replace).collect()
 }
 
+fn definitions_of(wanted: &Wanted) -> Result<Vec<Definition>> {
+    let mut definitions = Tracefs::open()?.definitions()?;
+    definitions.retain(|found| format!("{}:{}", found.group, found.name) == wanted.name);
+    Ok(definitions)
+}
+
+/// The places of a lasting uprobe that is not replaced, each with the id of its trace event.
+pub fn places_in_programs(wanted: &Wanted, files: &mut Files<'_>) -> Vec<(u64, Location)> {
+    let id = match &wanted.target {
+        Target::Defined(format) if format.is_probe() => format.id,
+        _ => return Vec::new(),
+    };
+    let definitions = definitions_of(wanted).unwrap_or_default();
+    let locations = definitions.iter().filter_map(|found| location_in_program(found, files)?.ok());
+    locations.map(|location| (id, location)).collect()
+}
+
+/// None for a place in the kernel.
+fn location_in_program(definition: &Definition, files: &mut Files<'_>) -> Option<Result<Location>> {
+    let (place, on_return) = (&definition.place, definition.on_return);
+    let (path, offsets) = place.rsplit_once(':').filter(|(path, _)| path.contains('/'))?;
+    Some(files.find(&FileRef::Path(path.into())).and_then(|mut found| {
+        let file = found.swap_remove(0);
+        let binary = &file.binary;
+        let mut addresses = offsets
+            .trim_end_matches(')')
+            .split('(')
+            .map(|offset| binary.elf.address_of(FileOffset(parse_integer(offset)? as u64)));
+        let is_instruction = |address: &_| {
+            binary.code_around(*address).and_then(|code| code.instruction_at(*address))
+                == Some(*address)
+        };
+        let address = addresses.next().flatten().filter(is_instruction).with_context(|| {
+            format!(
+                "no instruction starts at {place}; if the file has changed, define the probe anew"
+            )
+        })?;
+        let semaphore = addresses.next().flatten();
+        Ok(Location::User { file: file.clone(), address, semaphore, on_return })
+    }))
+}
+
 fn point(
     identity: (u64, usize),
     definition: &Definition,
     files: &mut Files<'_>,
 ) -> Result<LastingPoint> {
     let (place, on_return) = (&definition.place, definition.on_return);
-    let Some((path, offsets)) = place.rsplit_once(':').filter(|(path, _)| path.contains('/'))
-    else {
+    let found = location_in_program(definition, files).transpose()?;
+    let Some(location @ Location::User { file, address, .. }) = &found else {
         let function = place.split('+').next().map(String::from);
         let location = Location::Kernel { place: place.clone(), entry: None, on_return };
         let arguments = arguments(definition, &Sources::bare(Abi::Native, !on_return));
         return Ok(LastingPoint { identity, location, function, arguments });
     };
-    let file = files.find(&FileRef::Path(path.into()))?.swap_remove(0);
-    let binary = &file.binary;
-    let mut addresses = offsets
-        .trim_end_matches(')')
-        .split('(')
-        .map(|offset| binary.elf.address_of(FileOffset(parse_integer(offset)? as u64)));
-    let is_instruction = |address: &_| {
-        binary.code_around(*address).and_then(|code| code.instruction_at(*address))
-            == Some(*address)
-    };
-    let address = addresses.next().flatten().filter(is_instruction).with_context(|| {
-        format!("no instruction starts at {place}; if the file has changed, define the probe anew")
-    })?;
-    let semaphore = addresses.next().flatten();
-    let location = Location::User { file: file.clone(), address, semaphore, on_return };
+    let (binary, location) = (&file.binary, location.clone());
     let sources = Sources {
         binary: Some(binary),
         file_shift: Some(location.file_shift()),
         ..Sources::bare(binary.elf.abi, false)
     };
-    let symbol = binary.symbols().containing(address);
+    let symbol = binary.symbols().containing(*address);
     let function = symbol.map(|found| String::from_utf8_lossy(&demangle(found.name)).into_owned());
     Ok(LastingPoint { identity, arguments: arguments(definition, &sources), location, function })
 }

@@ -73,7 +73,8 @@ pub(super) fn exits(file: &ProbeFile, start: FileAddress) -> Result<Vec<(FileAdd
                     JumpTarget::Computed(_) if has_frame(binary, departure.address) => continue,
                     JumpTarget::Computed(target) => tail_call(false, Some((target, Vec::new()))),
                     JumpTarget::Fixed(target)
-                        if binary.code_from(target).is_none_or(|code| code.is_stub()) =>
+                        if binary.code_from(target).is_none_or(|code| code.is_stub())
+                            || file.checks_itself(target) =>
                     {
                         tail_call(false, None)
                     }

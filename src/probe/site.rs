@@ -66,6 +66,12 @@ impl Location {
         file.binary.elf.offset_of(*address).map_or(0, |offset| offset.0.wrapping_sub(address.0))
     }
 
+    /// Its file, and its offset there. None in the kernel.
+    pub fn in_program(&self) -> Option<(&Rc<ProbeFile>, u64)> {
+        let Self::User { file, address, .. } = self else { return None };
+        Some((file, address.0.wrapping_add(self.file_shift())))
+    }
+
     pub fn is_in_kernel(&self) -> bool {
         matches!(self, Self::Kernel { .. })
     }

@@ -204,6 +204,7 @@ impl Writer {
                 self.note(&stamp, &Comm::default(), Fact::Completion(stored))
             }
             Body::StrayTrap { .. }
+            | Body::UnprobedCode(_)
             | Body::Call(_)
             | Body::Counted { .. }
             | Body::Stopped(_)

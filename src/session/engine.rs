@@ -85,6 +85,12 @@ fn needs(args: &TraceArgs, specs: &[EventSpec]) -> Needs {
 impl Chosen {
     /// The kernel engine may only now find that this kernel does not take its programs.
     pub fn prepare(self, args: &TraceArgs, request: &Request<'_>) -> Result<Prepared> {
+        if self.may_fall_back
+            && let Some(cause) = self.engine.hazard(request)
+            && self.fall_back(args, &request.needs, &Unsupported::new(cause, "")).is_ok()
+        {
+            return Ok(Prepared::Ptrace);
+        }
         self.engine.prepare(request).or_else(|reason| {
             // Rings of a size that was asked for are no reason to change the engine.
             let chosen =

@@ -171,6 +171,9 @@ impl<'a> Session<'a> {
         let inherited = Inherited::take_over()?;
         let launched = subject.launch(&inherited)?;
         let privilege_warning = subject.privilege_warning(args);
+        let moves_probed_code = subject.command.as_ref().is_some_and(|command| {
+            selection.probes.will_be_moved(args.command.iter().chain(command.environment()))
+        });
         let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
 
         let coverage = Coverage::new(&selection.probes, args.is_system_wide());
@@ -190,6 +193,7 @@ impl<'a> Session<'a> {
                 Purpose::Show => selection.call_needs(args),
                 Purpose::Record { .. } => CallNeeds::EntriesInOrder,
             },
+            moves_probed_code,
             ..request(args, &selection, &scope, &chosen, interest, &coverage)
         };
         let (clock, prepared) = (request.clock, chosen.prepare(args, &request)?);
@@ -260,9 +264,10 @@ impl<'a> Session<'a> {
     pub fn run(mut self, mut sink: impl Sink) -> Result<End> {
         self.prelude.read(&self.scope, |record| sink.push(record));
         if matches!(self.scope, Scope::Listed { .. }) && self.coverage.needs_mappings() {
-            let mut threads = self.scope.threads();
-            threads.dedup_by_key(|(pid, _)| *pid);
-            threads.into_iter().for_each(|(pid, tid)| self.coverage.inspect(pid, tid));
+            self.scope
+                .processes()
+                .into_iter()
+                .for_each(|(pid, tid)| self.coverage.inspect(pid, tid));
         }
         let in_progress = InProgress::new(self.blocked);
         if self.args.quiet == 0 && self.args.strace.is_drop_in {
@@ -306,7 +311,7 @@ impl<'a> Session<'a> {
             self.coverage.observe(record);
             match record.body {
                 Body::Mapping(_) => self.interest == Interest::Names,
-                Body::StrayTrap { .. } => false,
+                Body::StrayTrap { .. } | Body::UnprobedCode(_) => false,
                 _ => true,
             }
         });
@@ -372,6 +377,7 @@ fn request<'a>(
         needs_mappings: (args.questions().any() && chosen.engine == Engine::Kernel)
             || interest == Interest::Names
             || coverage.needs_mappings(),
+        moves_probed_code: false,
         ring_size: args.ring_size,
         verbosity: args.verbosity,
         ptrace: ptrace_options(args),

@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use anyhow::Result;
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::unistd::close;
 
 const LAST_SIGNAL: u64 = 64;
 /// The size of the kernel's signal set.
@@ -79,6 +81,9 @@ impl Inherited {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         // Each event takes a descriptor per CPU and attached thread.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+        // To grow the table once there are threads waits for every CPU, also one that waits for us.
+        let _ = fcntl(std::io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(hard.min(1024) as i32 - 1))
+            .map(close);
         Ok(Self { descriptor_limit: (soft, hard), watched })
     }
 

@@ -39,6 +39,14 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// Those that it lists or has launched, each with one thread that lives.
+    pub fn processes(&self) -> Vec<(Pid, Tid)> {
+        let mut threads = self.threads();
+        threads.sort();
+        threads.dedup_by_key(|(pid, _)| *pid);
+        threads
+    }
+
     /// The process that we have started, which is part of rtrace until its exec.
     pub fn launched(&self) -> Option<Pid> {
         match self {

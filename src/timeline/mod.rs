@@ -303,6 +303,7 @@ impl<'a> Timeline<'a> {
             }
             Body::Completion(completion) => self.operations.complete(record, completion, emit),
             Body::StrayTrap { .. }
+            | Body::UnprobedCode(_)
             | Body::InnerId { .. }
             | Body::Call(_)
             | Body::Counted { .. } => {}

@@ -252,9 +252,12 @@ fn can_probe(instruction: &Instruction) -> bool {
     let traps =
         matches!(instruction.flow_control(), FlowControl::Interrupt | FlowControl::Exception)
             || instruction.mnemonic() == Mnemonic::Hlt;
+    // A linker needs the room of three prefixes in a call of `__tls_get_addr`.
+    let is_padded_call = instruction.is_call_near() && instruction.len() > 6;
     instruction.encoding() == EncodingKind::Legacy
         && !prefixed
         && !traps
+        && !is_padded_call
         && !sees_stepping(instruction)
 }
 

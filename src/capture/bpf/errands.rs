@@ -4,20 +4,21 @@
 //! program that has no path, and that will be gone with its process.
 
 use std::fs::OpenOptions;
-use std::io::PipeWriter;
+use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::thread::JoinHandleExt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Ring;
-use super::layouts::{SEMAPHORE_WAIT_NS, SemaphoreRequest};
-use crate::capture::transport::lane::prioritise;
+use super::layouts::{ERRAND_WAIT_NS, SemaphoreRequest};
+use crate::capture::transport::lane;
 use crate::capture::transport::shared_memory::page_size;
 use crate::model::{Clock, Tid, little_endian};
-use crate::os::unlinked;
+use crate::os::{own_process, unlinked};
 
 /// Enough for some thousands of processes that start at once.
 pub fn ring_size() -> usize {
@@ -25,35 +26,53 @@ pub fn ring_size() -> usize {
 }
 
 /// Passes each record of the ring to `errand`. The thread ends when the result is dropped.
-pub fn serve(
+pub fn serve(requests: BorrowedFd<'_>, errand: fn(&[u8]) -> io::Result<()>) -> Result<PipeWriter> {
+    serve_on(&[None], PollTimeout::NONE, requests, move |record| drop(errand(record)))
+}
+
+/// The same with a thread on each of `cpus`, which also looks at the ring after each `tick`.
+pub fn serve_on(
+    cpus: &[Option<u32>],
+    tick: PollTimeout,
     requests: BorrowedFd<'_>,
-    errand: fn(&[u8]) -> std::io::Result<()>,
+    errand: impl Fn(&[u8]) + Send + Sync + 'static,
 ) -> Result<PipeWriter> {
-    let mut ring = Ring::map(requests, ring_size()).context("cannot map a BPF ring")?;
-    let (ended, running) = std::io::pipe().context("cannot make a pipe")?;
-    let work = move || {
+    let ring = Mutex::new(Ring::map(requests, ring_size()).context("cannot map a BPF ring")?);
+    let requests = requests.try_clone_to_owned()?;
+    let (ended, running) = io::pipe().context("cannot make a pipe")?;
+    let work = Arc::new(move || {
         loop {
             let mut polls =
-                [ring.as_fd(), ended.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            let _ = poll(&mut polls, PollTimeout::NONE);
+                [requests.as_fd(), ended.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let _ = poll(&mut polls, tick);
             if polls[1].any() == Some(true) {
                 return;
             }
-            ring.for_each(|record| drop(errand(record)));
+            // An errand can block, and must not keep the other thread from the ring.
+            let mut records = Vec::new();
+            let take = |record: &[u8]| records.push(record.to_vec());
+            ring.lock().unwrap_or_else(PoisonError::into_inner).for_each(take);
+            records.iter().for_each(|record| errand(record));
         }
-    };
-    let thread = std::thread::Builder::new().name("errands".into()).spawn(work);
-    prioritise(thread.context("cannot start a thread")?.into_pthread_t());
+    });
+    for &cpu in cpus {
+        let work = work.clone();
+        let thread = own_process::spawn("errands", move || {
+            cpu.into_iter().for_each(lane::stay_on);
+            work()
+        })?;
+        lane::prioritise(thread.into_pthread_t());
+    }
     Ok(running)
 }
 
 /// For one that the kernel raises in the wrong mapping. The program counts any failure, since it
 /// sees no change.
-pub fn raise_semaphore(record: &[u8]) -> std::io::Result<()> {
+pub fn raise_semaphore(record: &[u8]) -> io::Result<()> {
     let request: SemaphoreRequest = bytemuck::pod_read_unaligned(record);
     let memory = OpenOptions::new().write(true).open(format!("/proc/{}/mem", request.tid))?;
     // Only while the thread still waits is it sure not to have run another program since.
-    if Clock::new(libc::CLOCK_MONOTONIC, true).now().0 < request.time + SEMAPHORE_WAIT_NS / 2 {
+    if Clock::new(libc::CLOCK_MONOTONIC, true).now().0 < request.time + ERRAND_WAIT_NS / 2 {
         memory
             .write_all_at(&(request.count as u16).wrapping_add(1).to_ne_bytes(), request.address)?;
     }
@@ -61,6 +80,6 @@ pub fn raise_semaphore(record: &[u8]) -> std::io::Result<()> {
 }
 
 /// The record is the id of a process that has just started it.
-pub fn keep_program(record: &[u8]) -> std::io::Result<()> {
+pub fn keep_program(record: &[u8]) -> io::Result<()> {
     unlinked::program(Tid(little_endian(record) as u32)).open().map(|file| unlinked::keep(&file))
 }

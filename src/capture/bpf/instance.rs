@@ -13,8 +13,10 @@ use crate::capture::transport::shared_memory::{SharedMemory, page_size};
 use crate::fetch::{self, Code, Op};
 
 pub const MOST_THREADS: u32 = 1 << 16;
+/// So many processes are remembered to have mapped a probed file as data.
+const MOST_MAPPERS: u32 = 1024;
 /// The maps that say which threads are traced, and what has been lost.
-const COMMON_MAPS: [&str; 4] = [".bss", "seats", "unseated", "listed"];
+const COMMON_MAPS: [&str; 5] = [".bss", "seats", "unseated", "listed", "linked"];
 
 pub struct Instance {
     pub loader: Loader,
@@ -72,14 +74,19 @@ impl Instance {
                 "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
                 "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,
                 "unlinked_programs" if settings.keeps_programs == 0 => MapSize::Unused,
-                "link_requests" | "linked" if settings.links_in_bulk == 0 => MapSize::Unused,
+                "link_requests" | "linked" if settings.links_each_process == 0 => MapSize::Unused,
+                "mapping_calls" | "probed_files" | "data_mappings" | "mending_requests"
+                | "mended"
+                    if settings.mends_mappings == 0 =>
+                {
+                    MapSize::Unused
+                }
+                "data_mappings" => MapSize::Entries(MOST_MAPPERS),
                 "linked" => MapSize::Entries(MOST_THREADS),
-                "semaphore_requests" | "unlinked_programs" | "link_requests" => {
-                    MapSize::Entries(errands::ring_size() as u32)
-                }
-                "listed" | "commands" | "sites" | "places" | "operations" | "tallies" => {
-                    MapSize::Entries(given.unwrap_or(0).max(1) as u32)
-                }
+                "semaphore_requests" | "unlinked_programs" | "link_requests"
+                | "mending_requests" => MapSize::Entries(errands::ring_size() as u32),
+                "listed" | "commands" | "sites" | "places" | "operations" | "tallies"
+                | "probed_files" | "mended" => MapSize::Entries(given.unwrap_or(0).max(1) as u32),
                 _ => match name.strip_prefix("ring_").and_then(|index| index.parse::<usize>().ok())
                 {
                     Some(index) if index < ring_count => MapSize::Entries(ring_size as u32),

@@ -13,8 +13,8 @@ pub const WINDOWS_SIZE: usize = 37 << 10;
 pub const CACHE_LINE: usize = 64;
 /// A uprobe's file is named by our descriptor, after this.
 pub const PATH_PREFIX: &str = "/proc/self/fd/";
-/// How long a thread waits for its semaphore to be raised.
-pub const SEMAPHORE_WAIT_NS: u64 = 1_000_000_000;
+/// How long a thread waits for one of ours to raise its semaphore, or to mend its mapping.
+pub const ERRAND_WAIT_NS: u64 = 1_000_000_000;
 /// Two to this power threads can have a seat, which is found without a search.
 pub const SEAT_BITS: u32 = 10;
 /// The program calls these as helpers, and the loader replaces them.
@@ -47,6 +47,7 @@ shared_enum! {
         Call = 10,
         /// Only we make these, from the program's cells.
         Tally = 11,
+        UnprobedCode = 12,
     }
 
     pub enum RecordFlag {
@@ -59,6 +60,27 @@ shared_enum! {
         Debugged = 64,
         /// Of a submission, that its arguments are known; of a completion, that more will follow.
         More = 128,
+    }
+
+    /// What a system call does to the mappings in the range of its first two arguments.
+    pub enum MappingCall {
+        Map = 1,
+        Unmap = 2,
+        Remap = 3,
+        Protect = 4,
+        Advise = 5,
+        /// No more than splitting them.
+        Other = 6,
+    }
+
+    /// What may have become of our breakpoints.
+    pub enum Damage {
+        /// They are in a mapping that is not code.
+        InData = 1,
+        /// They are gone from one that is.
+        Discarded = 2,
+        /// The program has copied them to anonymous memory, where no uprobe answers for them.
+        InMovedCode = 3,
     }
 
     /// What a site's hit does to a call that is paired with its return.
@@ -114,9 +136,15 @@ shared_struct! {
         pub keeps_ended_threads: u8,
         pub filter_cpus: u8,
         pub raises_semaphores: u8,
-        pub links_in_bulk: u8,
+        pub links_each_process: u8,
         /// Whether an entry may wait in its thread's seat, to be sent with its exit.
         pub holds_entries: u8,
+        /// Whether the kernel can leave a tracepoint's program out, as `tracepoints.rs` explains.
+        pub may_be_skipped: u8,
+        pub mends_mappings: u8,
+        pub padding: [u8; 6],
+        /// They are the same if rtrace may use only one.
+        pub mender_cpus: [u32; 2],
         /// A power of two, or zero where calls are not counted in the kernel.
         pub tallies_per_cpu: u32,
         /// A bit for each traced CPU.
@@ -133,10 +161,14 @@ shared_struct! {
         pub unseated_threads: u64,
         /// Cleared once that process is tracked.
         pub launched_pid: u64,
-        pub probes_are_on: u64,
+        pub has_started: u64,
+        pub has_stopped: u64,
         pub has_frame_notes: u64,
         pub unraised_semaphores: u64,
         pub unlinked_processes: u64,
+        pub unmended_mappings: u64,
+        /// Whether a thread waits on one of `mender_cpus`.
+        pub holds_a_mender: u64,
         pub has_used_uring: u64,
     }
 
@@ -258,8 +290,27 @@ shared_struct! {
         pub code: [u8; 2 * REACH],
     }
 
+    pub struct CodeRecord {
+        pub header: Header,
+        pub address: u64,
+    }
+
+    pub struct MendingRequest {
+        pub time: u64,
+        pub start: u64,
+        pub end: u64,
+        /// Where the process has the start of its program's code.
+        pub program: u64,
+        pub tid: u32,
+        pub cpu: u32,
+        pub damage: u32,
+        /// Without this, a breakpoint would raise SIGTRAP even where there is a uprobe.
+        pub has_uprobes: u32,
+    }
+
     pub struct LinkRequest {
-        pub pid: u64,
+        pub pid: u32,
+        pub tid: u32,
         /// Its first thread, which another replaces if that calls exec.
         pub leader: u64,
     }
@@ -290,7 +341,9 @@ shared_struct! {
         pub call: CallRecord,
         pub state: u8,
         pub met_missing_page: u8,
-        pub padding: [u8; 14],
+        pub padding: [u8; 10],
+        /// Its id in the first pid namespace, when `call` got its ids.
+        pub kernel_tid: u32,
         pub fatal_signal: SignalInfo,
     }
 
@@ -353,7 +406,7 @@ mod tests {
             ("WindowsSize", WINDOWS_SIZE as u64),
             ("CacheLine", CACHE_LINE as u64),
             ("PathPrefix", PATH_PREFIX.len() as u64),
-            ("SemaphoreWaitNs", SEMAPHORE_WAIT_NS),
+            ("ErrandWaitNs", ERRAND_WAIT_NS),
             ("DisablePreemption", DISABLE_PREEMPTION as u64),
             ("EnablePreemption", ENABLE_PREEMPTION as u64),
         ]);
@@ -362,7 +415,8 @@ mod tests {
             Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
             CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
-            SignalRecord, TaskRecord, BlockedThread, OperationFields, SubmissionRecord, CompletionRecord
+            SignalRecord, TaskRecord, BlockedThread, OperationFields, SubmissionRecord, CompletionRecord,
+            MappingCall, Damage, CodeRecord, MendingRequest
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

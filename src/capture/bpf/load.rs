@@ -2,17 +2,21 @@
 
 use std::mem::offset_of;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 
-use super::bulk::{Attaching, Linker};
+use super::bulk::{Attaching, BulkProbes};
+use super::census::Census;
 use super::instance::{Blueprint, Instance};
 use super::layouts::{Settings, Status};
 use super::loader::{self, Compiled, Kind};
+use super::mender::{self, Mender};
 use super::sites::SiteTable;
+use super::tracepoints::{Preempted, Tracepoint, Ways};
 use super::unsent::{self, Unsent};
-use super::{Tracer, errands, settings};
+use super::{Tracer, errands, linker, settings};
 use crate::abi;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::capture::{CallNeeds, Request};
@@ -25,9 +29,6 @@ const MOST_RINGS: usize = 32;
 /// For the scratch space of all the hits that can be in progress at once.
 const SCRATCH_BUDGET: u32 = 24 << 20;
 const MOST_SCRATCHES: u32 = 1024;
-/// Any other tracepoint's program has the name of its tracepoint.
-const ON_TRAP: &str = "on_trap";
-const ON_SUBMISSION: &str = "io_uring_submit";
 /// The most operations that can be in progress at once.
 const MOST_OPERATIONS: usize = 1 << 16;
 
@@ -36,82 +37,83 @@ struct Builder<'a> {
     compiled: Compiled,
     common: Settings,
     cpu_count: usize,
+    /// One more than the greatest number that a CPU can have.
+    possible_cpus: u32,
     instances: Vec<Instance>,
     /// Each program to load, with the index of its instance.
-    programs: Vec<(usize, &'static str, Kind)>,
+    programs: Vec<(usize, Wanted)>,
+    ways: Ways,
+}
+
+/// A program, by its name in the C source.
+#[derive(Clone, Copy)]
+struct Wanted {
+    name: &'static str,
+    kind: Kind,
+    tracepoint: Option<Tracepoint>,
+}
+
+impl Wanted {
+    fn for_probes(name: &'static str, kind: Kind) -> Self {
+        Self { name, kind, tracepoint: None }
+    }
+
+    fn at(name: &'static str, tracepoint: Tracepoint) -> Self {
+        Self { name, kind: tracepoint.kind(), tracepoint: Some(tracepoint) }
+    }
+
+    /// One that has the name of its tracepoint.
+    fn named_after(tracepoint: Tracepoint) -> Self {
+        Self::at(tracepoint.name, tracepoint)
+    }
 }
 
 impl Tracer {
     /// `calls` are those of the request.
     pub fn load(request: &Request<'_>, calls: &CallPrograms, compiled: Compiled) -> Result<Self> {
-        let needs = &request.needs;
-        let mut builder = Builder {
-            request,
-            compiled,
-            common: Settings::for_scope(request)?,
-            cpu_count: procfs::cpus("present")?.len().max(1),
-            instances: Vec::new(),
-            programs: Vec::new(),
+        let (needs, plan) = (&request.needs, request.plan);
+        let attaching = Attaching::choose(request, &compiled.kernel);
+        let table = |is_needed: bool, is_in_kernel| {
+            is_needed.then(|| SiteTable::new(plan, is_in_kernel, attaching)).transpose()
         };
+        let (mut uprobes, kprobes) = (table(needs.uprobes, false)?, table(needs.kprobes, true)?);
+        let probed = mender::probed_files(plan, uprobes.as_ref());
+        let mut builder = Builder::new(request, compiled, attaching)?;
+
         // The kernel runs a uprobe's program in all of a process's threads, and a kprobe's in all.
         let in_whole_processes = match request.scope {
             Scope::Listed { threads, .. } => request.inherit && threads.is_empty(),
             _ => request.inherit,
         };
         let is_system_wide = matches!(request.scope, Scope::System { .. });
-        let check_threads = [needs.uprobes && !in_whole_processes, needs.kprobes]
-            .map(|is_needed| is_needed && !is_system_wide);
-        let keeps_programs = request.has_stacks();
-        let follows_threads = needs.system_calls || check_threads.contains(&true) || keeps_programs;
+        let checks_kprobes = needs.kprobes && !is_system_wide;
+        let follows_threads =
+            needs.system_calls || !probed.is_empty() || checks_kprobes || request.has_stacks();
         let mut unsent = None;
         if follows_threads {
-            unsent = builder.add_threads(needs.system_calls, check_threads[1], calls)?;
+            unsent = builder.add_threads(checks_kprobes, probed.len(), calls)?;
         }
-        let (mut hooks, mut _errands, mut bulk) = (Vec::new(), Vec::new(), Vec::new());
-        let attaching = Attaching::choose(request, &builder.compiled.kernel);
-        if let Some(threads) = builder.instances.first().filter(|_| keeps_programs) {
-            let requests = threads.loader.map("unlinked_programs")?;
-            _errands.push(errands::serve(requests, errands::keep_program)?);
+        let mut uprobe_instance = None;
+        if let Some(table) = &uprobes {
+            uprobe_instance = Some(builder.instances.len());
+            builder.add_probes(table, false, !in_whole_processes && !is_system_wide)?;
         }
-        for (is_in_kernel, is_needed) in [(false, needs.uprobes), (true, needs.kprobes)] {
-            if is_needed {
-                let table = SiteTable::new(request.plan, is_in_kernel, attaching)?;
-                builder.add_probes(
-                    &table,
-                    is_in_kernel,
-                    check_threads[usize::from(is_in_kernel)],
-                )?;
-                if let Some(instance) =
-                    builder.instances.last().filter(|_| table.raises_semaphores())
-                {
-                    let requests = instance.loader.map("semaphore_requests")?;
-                    _errands.push(errands::serve(requests, errands::raise_semaphore)?);
-                }
-                hooks.extend(table.hooks);
-                bulk.extend(table.bulk);
-            }
+        if let Some(table) = &kprobes {
+            builder.add_probes(table, true, checks_kprobes)?;
+        }
+        if needs.io_uring {
+            builder.add_operations()?;
         }
 
-        let submissions = needs.io_uring.then(|| builder.add_operations()).transpose()?;
-
-        let (mut tracepoints, mut probe_programs) = (Vec::new(), [None, None]);
-        let mut bulk_links = None;
-        for (&(instance, name, kind), program) in
-            builder.programs.iter().zip(builder.load_programs()?)
-        {
-            match kind {
-                Kind::Uprobe => probe_programs[0] = Some(program),
-                Kind::Uprobes => {
-                    let loader = &builder.instances[instance].loader;
-                    let linker = Linker::new(program, std::mem::take(&mut bulk), loader)?;
-                    bulk_links = Some(linker.start(request.scope, loader)?);
+        let (mut tracepoints, mut probe_programs, mut bulk) = (Vec::new(), [None, None], None);
+        for (&(_, wanted), program) in builder.programs.iter().zip(builder.load_programs()?) {
+            match (wanted.kind, &mut uprobes) {
+                (Kind::Uprobe, _) => probe_programs[0] = Some(program),
+                (Kind::Kprobe, _) => probe_programs[1] = Some(program),
+                (Kind::Uprobes, Some(table)) => {
+                    bulk = Some(BulkProbes { program, files: std::mem::take(&mut table.bulk) })
                 }
-                Kind::Kprobe => probe_programs[1] = Some(program),
-                _ if name == ON_TRAP => tracepoints.push(("signal_deliver", program)),
-                _ if name == ON_SUBMISSION => {
-                    tracepoints.push((submissions.unwrap_or(name), program))
-                }
-                _ => tracepoints.push((name.trim_end_matches("_by_fields"), program)),
+                _ => tracepoints.extend(wanted.tracepoint.map(|found| (found, program))),
             }
         }
         let first = builder.instances.first().context("there is nothing to load")?;
@@ -120,29 +122,83 @@ impl Tracer {
         if let Some(pid) = request.scope.launched().filter(|_| follows_threads) {
             status.word(offset_of!(Status, launched_pid)).store(pid.0.into(), Ordering::Release);
         }
+
+        let mut errands = Vec::new();
+        if request.has_stacks() {
+            errands.push(errands::serve(
+                first.loader.map("unlinked_programs")?,
+                errands::keep_program,
+            )?);
+        }
+        let has_probed_files = !probed.is_empty();
+        let mender = Arc::new(Mender::new(probed));
+        if has_probed_files {
+            errands.push(mender.clone().serve(
+                first,
+                builder.common.mender_cpus,
+                builder.possible_cpus,
+            )?);
+        }
+        let mut link_requests = None;
+        if let Some((table, index)) = uprobes.as_ref().zip(uprobe_instance) {
+            let loader = &builder.instances[index].loader;
+            if table.raises_semaphores() {
+                errands.push(errands::serve(
+                    loader.map("semaphore_requests")?,
+                    errands::raise_semaphore,
+                )?);
+            }
+            if attaching == Attaching::ToEachProcess {
+                link_requests = Some(linker::Requests::new(loader)?);
+            }
+        }
         Ok(Self {
             tracepoints,
             probe_programs,
             instances: builder.instances,
             status,
             unsent,
-            hooks,
+            hooks: uprobes.into_iter().chain(kprobes).flat_map(|table| table.hooks).collect(),
             links: Vec::new(),
-            _errands,
-            _bulk_links: bulk_links,
+            slow_links: Vec::new(),
+            census: Census::default(),
+            _errands: errands,
+            mender,
+            bulk: bulk.map(|probes| (probes, link_requests)),
+            linker: None,
             names_uring: request.names_uring,
             reported_lost: 0,
         })
     }
 }
 
-impl Builder<'_> {
-    /// `title` is None for an instance that sends nothing.
+impl<'a> Builder<'a> {
+    fn new(request: &'a Request<'a>, compiled: Compiled, attaching: Attaching) -> Result<Self> {
+        let ways = Ways::new(&compiled.kernel);
+        let common = Settings {
+            may_be_skipped: (ways.preempted != Preempted::None).into(),
+            links_each_process: (attaching == Attaching::ToEachProcess).into(),
+            mender_cpus: Mender::cpus()?,
+            ..Settings::for_scope(request)?
+        };
+        Ok(Self {
+            request,
+            compiled,
+            common,
+            cpu_count: procfs::cpus("present")?.len().max(1),
+            possible_cpus: procfs::cpus("possible")?.last().map_or(1, |last| last + 1),
+            instances: Vec::new(),
+            programs: Vec::new(),
+            ways,
+        })
+    }
+
+    /// `title` is None for an instance that sends next to nothing.
     fn add(
         &mut self,
         title: Option<&str>,
         mut blueprint: Blueprint<'_>,
-        programs: &[(&'static str, Kind)],
+        programs: &[Wanted],
     ) -> Result<&Instance> {
         if let Some(title) = title {
             let (settings, count) = (&blueprint.settings, self.cpu_count.min(MOST_RINGS));
@@ -160,22 +216,23 @@ impl Builder<'_> {
         let entries = [blueprint.entries, &listed].concat();
         let blueprint = Blueprint { entries: &entries, ..blueprint };
         let (index, sibling) = (self.instances.len(), self.instances.first());
-        let names: Vec<_> =
-            programs.iter().map(|(name, _)| *name).chain(["list_blocked"]).collect();
+        let names = programs.iter().map(|wanted| wanted.name);
+        let names: Vec<_> = names.chain(["list_blocked", "list_live"]).collect();
         self.instances.push(Instance::new(&blueprint, &names, &self.compiled, sibling)?);
-        self.programs.extend(programs.iter().map(|&(name, kind)| (index, name, kind)));
+        self.programs.extend(programs.iter().map(|&wanted| (index, wanted)));
         Ok(&self.instances[index])
     }
 
     fn add_threads(
         &mut self,
-        reports: bool,
         keeps_ended: bool,
+        probed_files: usize,
         calls: &CallPrograms,
     ) -> Result<Option<Unsent>> {
+        let reports = self.request.needs.system_calls;
         let stacks = self.request.calls.iter().filter_map(|(.., config)| config.call_graph);
         let (mut stacks, mut code) = (stacks.peekable(), calls.code.clone());
-        let cpus = procfs::cpus("possible")?.last().map_or(1, |last| last + 1);
+        let cpus = self.possible_cpus;
         let holds_entries = reports && self.request.call_needs != CallNeeds::EntriesInOrder;
         let is_counted = holds_entries && self.request.call_needs == CallNeeds::Tallies;
         let mut settings = Settings {
@@ -185,6 +242,7 @@ impl Builder<'_> {
             tallies_per_cpu: if is_counted { unsent::tallies_per_cpu(cpus) } else { 0 },
             reports_threads: reports.into(),
             keeps_programs: self.request.has_stacks().into(),
+            mends_mappings: (probed_files > 0).into(),
             keeps_ended_threads: keeps_ended.into(),
             ..self.common
         };
@@ -192,16 +250,33 @@ impl Builder<'_> {
             settings = settings.with_interpreter(&mut code);
         }
         let tallies = (cpus * settings.tallies_per_cpu) as usize;
-        let entries = &[("commands", calls.by_command.len()), ("tallies", tallies)];
-        let blueprint = Blueprint::new(settings.with_room(calls.limits, stacks), &code, entries);
+        let entries = &[
+            ("commands", calls.by_command.len()),
+            ("tallies", tallies),
+            ("probed_files", probed_files),
+            ("mended", cpus as usize),
+        ];
+        let mut blueprint =
+            Blueprint::new(settings.with_room(calls.limits, stacks), &code, entries);
+        // Without calls, it sends only a record for each library that is loaded.
+        blueprint.ring_size = errands::ring_size();
 
         // Threads are followed before their calls are, and an exit is heard before any entry is.
-        let mut names = Vec::from_iter(keeps_ended.then_some("sched_process_free"));
-        names.extend(["sched_process_exit", "sched_process_fork", "sched_process_exec"]);
+        let mut tracepoints =
+            Vec::from_iter(keeps_ended.then(|| Tracepoint::raw("sched_process_free")));
+        tracepoints.extend([
+            self.ways.exact("sched", "sched_process_exit"),
+            Tracepoint::raw("sched_wakeup_new"),
+            self.ways.exact("sched", "sched_process_exec"),
+        ]);
         if reports {
-            names.extend(["signal_generate", "signal_deliver", "sys_exit", "sys_enter"]);
+            tracepoints.extend(["signal_generate", "signal_deliver"].map(Tracepoint::raw));
+            tracepoints
+                .extend(["sys_exit", "sys_enter"].map(|it| self.ways.exact("raw_syscalls", it)));
+        } else if probed_files > 0 {
+            tracepoints.push(self.ways.exact("raw_syscalls", "sys_exit"));
         }
-        let programs: Vec<_> = names.into_iter().map(|name| (name, Kind::Tracepoint)).collect();
+        let programs: Vec<_> = tracepoints.into_iter().map(Wanted::named_after).collect();
         let instance = self.add(reports.then_some("system calls"), blueprint, &programs)?;
         instance.fill_array("calls", &calls.by_number)?;
         instance
@@ -222,7 +297,6 @@ impl Builder<'_> {
             may_sleep: (!is_in_kernel).into(),
             is_in_kernel: is_in_kernel.into(),
             checks_threads: checks_threads.into(),
-            links_in_bulk: (!table.bulk.is_empty()).into(),
             raises_semaphores: table.raises_semaphores().into(),
             ..self.common
         };
@@ -246,9 +320,13 @@ impl Builder<'_> {
             ("probes", "on_uprobe", Kind::Uprobe)
         };
         let entries = &[("sites", table.sites.len()), ("places", table.places.len())];
-        let mut programs = vec![(name, kind)];
-        programs.extend((!table.bulk.is_empty()).then_some(("on_uprobes", Kind::Uprobes)));
-        programs.extend((!is_in_kernel).then_some((ON_TRAP, Kind::Tracepoint)));
+        let mut programs = vec![Wanted::for_probes(name, kind)];
+        if !table.bulk.is_empty() {
+            programs.push(Wanted::for_probes("on_uprobes", Kind::Uprobes));
+        }
+        if !is_in_kernel {
+            programs.push(Wanted::at("on_trap", Tracepoint::raw("signal_deliver")));
+        }
         let instance =
             self.add(Some(title), Blueprint::new(settings, &code, entries), &programs)?;
         instance.fill_array("sites", &table.sites)?;
@@ -256,8 +334,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// Returns the name of the tracepoint for submissions.
-    fn add_operations(&mut self) -> Result<&'static str> {
+    fn add_operations(&mut self) -> Result<()> {
         let (request, [submissions, on_completion]) =
             (self.request, loader::uring_hooks(&self.compiled.kernel)?);
         let mut programs = CallPrograms::of_operations(request.calls, request.copying);
@@ -273,13 +350,19 @@ impl Builder<'_> {
         let entries = &[("commands", programs.by_command.len()), ("operations", MOST_OPERATIONS)];
         let blueprint =
             Blueprint::new(settings.with_room(programs.limits, stacks), &programs.code, entries);
-        let names = [on_completion, "io_uring_req_failed", ON_SUBMISSION];
-        let names = names.map(|name| (name, Kind::Tracepoint));
-        let instance = self.add(Some("io_uring"), blueprint, &names)?;
+        let program = |tracepoint, if_raw, if_event| {
+            let tracepoint = self.ways.exact("io_uring", tracepoint);
+            Wanted::at(if tracepoint.is_event() { if_event } else { if_raw }, tracepoint)
+        };
+        let wanted = [
+            program("io_uring_complete", on_completion, "io_uring_complete_event"),
+            program("io_uring_req_failed", "io_uring_req_failed", "io_uring_req_failed_event"),
+            program(submissions, "io_uring_submit", "io_uring_submit_event"),
+        ];
+        let instance = self.add(Some("io_uring"), blueprint, &wanted)?;
         instance.fill_array("calls", &programs.by_number)?;
         instance.fill_array("operation_fields", &abi::uring::fields())?;
-        instance.fill_hash("commands", programs.by_command)?;
-        Ok(submissions)
+        instance.fill_hash("commands", programs.by_command)
     }
 
     /// Verifying them is most of rtrace's start, so threads share them. The last ones take longest.
@@ -289,7 +372,7 @@ impl Builder<'_> {
         let load_some = || -> Vec<_> {
             let next = || programs.len().checked_sub(taken.fetch_add(1, Ordering::Relaxed) + 1);
             let load = |index: usize| {
-                let (instance, name, kind) = programs[index];
+                let (instance, Wanted { name, kind, .. }) = programs[index];
                 (index, instances[instance].loader.program(name, kind))
             };
             std::iter::from_fn(next).map(load).collect()

@@ -14,7 +14,7 @@ use object::{Object, ObjectSymbol};
 
 use super::btf::KernelTypes;
 use super::layouts::{DISABLE_PREEMPTION, ENABLE_PREEMPTION};
-use super::prune::{Constants, prune};
+use super::prune::{Constants, plain, prune};
 use super::sys;
 
 #[repr(C, align(8))]
@@ -24,8 +24,9 @@ static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/aarch64.o"))
 #[cfg(not(target_arch = "aarch64"))]
 static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/x86_64.o"));
 
-/// Structures and fields that a kernel has only with IPv6, Unix sockets or io_uring built in.
-const OPTIONAL: [&str; 3] = ["unix_", "sock_common__skc_v6", "io_"];
+/// Structures and fields that a kernel has only with IPv6, Unix sockets, io_uring or seccomp.
+const OPTIONAL: [&str; 5] =
+    ["unix_", "sock_common__skc_v6", "io_", "trace_event_raw_io_", "task_struct__seccomp"];
 /// Those that it has only with uprobes.
 const OF_UPROBES: [&str; 3] = ["uprobe_", "trace_uprobe", "task_struct__utask"];
 const MISSING: u32 = u32::MAX;
@@ -33,7 +34,9 @@ const CONSTANTS: &str = ".rodata";
 
 #[derive(Clone, Copy)]
 pub enum Kind {
+    /// A raw one.
     Tracepoint,
+    TraceEvent,
     /// It may sleep.
     Uprobe,
     /// The same, for those that are attached in bulk.
@@ -87,6 +90,7 @@ fn kernel_types(symbols: &[&str]) -> Result<KernelTypes> {
         "bpf_preempt_disable",
         "bpf_preempt_enable",
         super::bulk::SIGN_OF_SOUND_LINKS,
+        super::tracepoints::SIGN_OF_PREEMPTED_CALLS,
     ];
     KernelTypes::read(&structures, &[&functions[..], &URING_TRACEPOINTS].concat())
 }
@@ -223,6 +227,7 @@ impl Loader {
         };
         match kind {
             Kind::Tracepoint => program.kind = bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
+            Kind::TraceEvent => program.kind = bpf_prog_type::BPF_PROG_TYPE_TRACEPOINT,
             Kind::Uprobe | Kind::Uprobes => program.may_sleep = true,
             Kind::Kprobe => {}
             Kind::Iterator => {
@@ -236,21 +241,29 @@ impl Loader {
             }
         }
         for instruction in &mut program.instructions {
-            self.resolve(instruction, program.may_sleep);
+            self.resolve(instruction, kind, program.may_sleep);
         }
         let constants = Constants { map: self.map(CONSTANTS)?.as_raw_fd(), bytes: &self.constants };
         prune(&mut program.instructions, &mut program.functions, constants);
+        if program.may_sleep {
+            keep_on_task_stack(&mut program);
+        }
         sys::load_program(&program)
             .with_context(|| format!("the kernel refused the BPF program {name}"))
     }
 
     /// Turns a call of what only newer kernels have into one of their function, or into nothing.
     /// The verifier also refuses a call that sleeps, even where the settings rule it out.
-    fn resolve(&self, instruction: &mut bpf_insn, may_sleep: bool) {
+    fn resolve(&self, instruction: &mut bpf_insn, kind: Kind, may_sleep: bool) {
         const CALL: u8 = 0x85;
         const SET_RESULT: u8 = 0xb7;
         const READ_TASK: i32 = bpf_func_id::BPF_FUNC_copy_from_user_task as i32;
         let function = match (instruction.code, instruction.src_reg(), instruction.imm) {
+            (CALL, 0, DISABLE_PREEMPTION | ENABLE_PREEMPTION)
+                if matches!(kind, Kind::TraceEvent) =>
+            {
+                None
+            }
             (CALL, 0, DISABLE_PREEMPTION) => self.kernel.function_id("bpf_preempt_disable"),
             (CALL, 0, ENABLE_PREEMPTION) => self.kernel.function_id("bpf_preempt_enable"),
             (CALL, 0, READ_TASK) if !may_sleep => None,
@@ -263,6 +276,21 @@ impl Loader {
             }
             None => (instruction.code, instruction.imm) = (SET_RESULT, -1),
         }
+    }
+}
+
+/// From Linux 6.13 a program's stack is one for each CPU. A uprobe's program can sleep or be
+/// preempted, and the next hit on that CPU then overwrites its variables. Only a program with a tail
+/// call stays on its task's stack, so this puts one at the start, where it is never reached.
+fn keep_on_task_stack(program: &mut sys::Program<'_>) {
+    const SET: u8 = 0xb7;
+    const JUMP_IF_EQUAL: u8 = 0x15;
+    const CALL: u8 = 0x85;
+    let tail_call = bpf_func_id::BPF_FUNC_tail_call as i32;
+    let start = [plain(SET, 0, 0, 0), plain(JUMP_IF_EQUAL, 0, 1, 0), plain(CALL, 0, 0, tail_call)];
+    program.instructions.splice(..0, start);
+    for function in program.functions.iter_mut().skip(1) {
+        function.insn_off += start.len() as u32;
     }
 }
 

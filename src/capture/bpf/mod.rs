@@ -2,25 +2,28 @@
 
 mod btf;
 mod bulk;
+mod census;
 mod errands;
 #[cfg(test)]
 mod executor_tests;
 mod instance;
 mod layouts;
+mod linker;
 mod load;
 mod loader;
+mod mender;
 mod prune;
 mod ring;
 mod settings;
 mod sites;
 mod sys;
+mod tracepoints;
 mod unsent;
 mod wire;
 
-use std::fs::File;
-use std::io::Read;
 use std::mem::offset_of;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
@@ -28,15 +31,22 @@ use anyhow::{Context, Result};
 use instance::{Instance, MOST_THREADS};
 pub use layouts::BlockedThread;
 use layouts::Status;
+pub use linker::Linker;
 pub use loader::Compiled;
+use mender::Mender;
 pub use ring::Ring;
 pub use sites::Hook;
 pub use sys::try_calling;
+pub use tracepoints::Preempted;
+use tracepoints::{EventOpener, Tracepoint};
 pub use wire::{blocked_threads, decode};
 
+use super::Request;
 use super::transport::batch::{Batch, Origin};
 use super::transport::shared_memory::SharedMemory;
-use crate::model::Timestamp;
+use crate::model::{Pid, Timestamp};
+use crate::os::procfs;
+use crate::target::Scope;
 
 /// The programs of one capture, loaded but not yet attached.
 pub struct Tracer {
@@ -46,14 +56,20 @@ pub struct Tracer {
     /// None where every entry is sent at once.
     unsent: Option<unsent::Unsent>,
     /// In the order in which they are attached.
-    tracepoints: Vec<(&'static str, OwnedFd)>,
+    tracepoints: Vec<(Tracepoint, OwnedFd)>,
     /// For uprobes, and for kprobes.
     probe_programs: [Option<OwnedFd>; 2],
     hooks: Vec<Hook>,
     links: Vec<OwnedFd>,
+    /// Those to trace events, which the kernel takes long to close.
+    slow_links: Vec<OwnedFd>,
+    census: census::Census,
     /// Keep the threads that run errands alive.
     _errands: Vec<std::io::PipeWriter>,
-    _bulk_links: Option<bulk::Links>,
+    pub mender: Arc<Mender>,
+    /// Until they are attached, and `linker` has them.
+    bulk: Option<(bulk::BulkProbes, Option<linker::Requests>)>,
+    pub linker: Option<Arc<Linker>>,
     names_uring: bool,
     reported_lost: u64,
 }
@@ -74,33 +90,54 @@ impl Tracer {
 
     /// The program then runs at each hit of the hook's trace event, in whatever process.
     pub fn attach_to(&self, hook: &Hook, event: BorrowedFd<'_>) -> Result<OwnedFd> {
-        let program = self.probe_programs[usize::from(hook.is_in_kernel)].as_ref();
+        let program = self.probe_programs[usize::from(hook.is_in_kernel())].as_ref();
         sys::attach_to_event(program.context("no program is loaded")?.as_fd(), event, hook.cookie)
             .context("cannot attach a BPF program to a probe")
     }
 
-    pub fn enable(&mut self) -> Result<()> {
-        for (name, program) in &self.tracepoints {
-            let link = sys::attach_to_tracepoint(program.as_fd(), name);
-            self.links.push(link.with_context(|| format!("cannot use the tracepoint {name}"))?);
+    /// Sets the probes that need no hook.
+    pub fn attach_in_bulk(&mut self, request: &Request<'_>) -> Result<()> {
+        let Some((mut probes, requests)) = self.bulk.take() else { return Ok(()) };
+        let processes = match request.scope {
+            Scope::System { .. } => vec![Pid(0)],
+            scope => scope.processes().into_iter().map(|(pid, _)| pid).collect(),
+        };
+        let mut first = Vec::new();
+        for pid in processes {
+            match probes.attach_accepted(pid, request.plan) {
+                Err(_) if pid.0 != 0 && procfs::parent(pid.main_thread()).is_none() => {}
+                links => first.push((pid, links?)),
+            }
         }
-        self.status(offset_of!(Status, probes_are_on)).store(1, Ordering::Release);
+        let failures = self.status(offset_of!(Status, unlinked_processes));
+        self.linker = Some(Arc::new(Linker::start(probes, first, requests, failures)?));
         Ok(())
     }
 
-    /// To detach a probe's program waits for the kernel, so it is only told to stop.
-    pub fn disable(&mut self) {
-        self.status(offset_of!(Status, probes_are_on)).store(0, Ordering::Release);
-        while self.links.pop().is_some() {}
+    pub fn enable(&mut self, open_event: EventOpener) -> Result<()> {
+        for (tracepoint, program) in &self.tracepoints {
+            let links = if tracepoint.is_event() { &mut self.slow_links } else { &mut self.links };
+            links.push(tracepoint.attach(program, open_event)?);
+        }
+        self.status(offset_of!(Status, has_started)).store(1, Ordering::Release);
+        Ok(())
+    }
+
+    /// To detach a program can wait for the kernel, so it is only told to stop.
+    pub fn disable(&self) {
+        self.status(offset_of!(Status, has_stopped)).store(1, Ordering::SeqCst);
+        self.mender.stop_replanting(|_| true);
+    }
+
+    /// For whoever is to wait while the kernel closes them.
+    pub fn take_slow_links(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.slow_links)
     }
 
     /// What `blocked_threads` reads.
     pub fn list_blocked(&self) -> Result<Vec<u8>> {
         let program = self.instances[0].loader.program("list_blocked", loader::Kind::Iterator)?;
-        let mut listing = Vec::new();
-        File::from(sys::iterate(program.as_fd()).context("cannot list the blocked threads")?)
-            .read_to_end(&mut listing)?;
-        Ok(listing)
+        sys::iterate(program.as_fd()).context("cannot list the blocked threads")
     }
 
     /// For each instance, one for each of the first CPUs. Any further CPUs share them.
@@ -125,15 +162,24 @@ impl Tracer {
 
     /// Puts what has been lost since the last call in the stream.
     pub fn mark_loss(&mut self, batch: &mut Batch, now: Timestamp) {
-        let lost = self.count(offset_of!(Status, lost));
+        let lost = self.count(offset_of!(Status, lost)) + self.skipped_runs();
         if lost > self.reported_lost {
             batch.push(now, Origin::LostEvents, &(lost - self.reported_lost).to_le_bytes());
             self.reported_lost = lost;
         }
     }
 
-    pub fn is_idle(&self) -> bool {
+    /// For any process. Each may have cost an event.
+    fn skipped_runs(&self) -> u64 {
+        let programs = self.tracepoints.iter().map(|(_, program)| program);
+        let programs = programs.chain(self.probe_programs.iter().flatten());
+        programs.filter_map(|program| sys::skipped_runs(program.as_fd()).ok()).sum()
+    }
+
+    /// Whether every traced thread has ended.
+    pub fn is_idle(&mut self, now: Timestamp) -> bool {
         self.count(offset_of!(Status, live_threads)) == 0
+            || (self.skipped_runs() > 0 && self.census.finds_none(&self.instances[0].loader, now))
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -145,11 +191,9 @@ impl Tracer {
         if untracked > 0 {
             warnings.push(format!("{untracked} times a thread could not be followed; at most {MOST_THREADS} can be traced at once"));
         }
-        let programs = self.tracepoints.iter().map(|(_, program)| program);
-        let programs = programs.chain(self.probe_programs.iter().flatten());
-        let skipped: u64 = programs.filter_map(|found| sys::skipped_runs(found.as_fd()).ok()).sum();
+        let skipped = self.skipped_runs();
         if skipped > 0 {
-            warnings.push(format!("the kernel skipped the tracer {skipped} times, for any process, while it was preempted; up to that many events are missing"));
+            warnings.push(format!("the kernel skipped the tracer {skipped} times, while BPF was in use on the same CPU; each counts as a lost event, though some may be other processes'"));
         }
         let unraised = self.count(offset_of!(Status, unraised_semaphores));
         if unraised > 0 {
@@ -157,7 +201,11 @@ impl Tracer {
         }
         let unlinked = self.count(offset_of!(Status, unlinked_processes));
         if unlinked > 0 {
-            warnings.push(format!("{unlinked} new processes could not wait until their probes were in place, so their first hits are missing; probe fewer functions"));
+            warnings.push(format!("{unlinked} new processes ran before their probes were in place, so some of their hits may be missing; probe no more than 4096 places"));
+        }
+        let unmended = self.count(offset_of!(Status, unmended_mappings));
+        if unmended > 0 {
+            warnings.push(format!("{unmended} times a process went on before rtrace had checked its mapping of a probed file, and so may have read breakpoints there; use --engine ptrace"));
         }
         let blind = self.count(offset_of!(Status, blind_losses));
         if blind > 0 {

@@ -174,7 +174,7 @@ fn follow(code: &[bpf_insn], constants: Constants<'_>) -> Vec<Option<Registers>>
     known
 }
 
-fn plain(code: u8, register: u8, off: i16, imm: i32) -> bpf_insn {
+pub fn plain(code: u8, register: u8, off: i16, imm: i32) -> bpf_insn {
     let _bitfield_1 = bpf_insn::new_bitfield_1(register, 0);
     bpf_insn { code, _bitfield_align_1: [], _bitfield_1, off, imm }
 }

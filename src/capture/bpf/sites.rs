@@ -1,7 +1,7 @@
 //! The plan's sites as the program's table, and the trace events that it is attached to.
 
 use std::collections::{HashMap, HashSet};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -17,16 +17,25 @@ use crate::probe::{self, ExitKind, Location, Meaning, Plan};
 use crate::spec::Sampling;
 
 /// A trace event that fetches nothing, and only makes the program run.
+#[derive(Clone)]
 pub struct Hook {
-    pub is_in_kernel: bool,
+    /// Our descriptor of the file that its places are in. None in the kernel.
+    pub file: Option<RawFd>,
     pub is_on_return: bool,
-    /// As definitions spell them.
-    pub places: Vec<String>,
+    /// Each as definitions spell it, and with its offset in any file.
+    pub places: Vec<(String, u64)>,
     /// The first site of its one place. With zero there, the program looks the place up.
     pub cookie: u64,
 }
 
+impl Hook {
+    pub fn is_in_kernel(&self) -> bool {
+        self.file.is_none()
+    }
+}
+
 /// For one of the two kinds of probe.
+#[derive(Default)]
 pub struct SiteTable {
     pub code: Code,
     /// Numbered from 1, and as in the plan. Those of the other kind are left empty, and any that
@@ -36,6 +45,8 @@ pub struct SiteTable {
     pub hooks: Vec<Hook>,
     /// The places that are attached in bulk, and not by a hook.
     pub bulk: Vec<Bulk>,
+    /// Every place, however it is attached.
+    pub locations: Vec<Location>,
 }
 
 /// An instruction, and the numbers of its sites.
@@ -46,9 +57,8 @@ struct Place<'a> {
 
 impl SiteTable {
     pub fn new(plan: &Plan, is_in_kernel: bool, attaching: Attaching) -> Result<Self> {
-        let (code, places, hooks, bulk) = Default::default();
         let sites = vec![Site::zeroed(); plan.sites.len() + 1];
-        let mut table = Self { code, sites, places, hooks, bulk };
+        let mut table = Self { sites, ..Self::default() };
         let (mut places, mut positions) = (Vec::<Place<'_>>::new(), HashMap::new());
         let mut located = Vec::new();
         for (site, number) in plan.sites.iter().zip(1..) {
@@ -75,24 +85,30 @@ impl SiteTable {
             }
         }
         places.iter().for_each(|place| table.link(&place.sites));
-        if attaching != Attaching::ByHooks && !is_in_kernel {
-            places.retain(|place| !table.add_to_bulk(place));
-            for location in
-                plan.process_starts.iter().filter(|_| attaching == Attaching::ToEachProcess)
-            {
+        let mut starts = HashSet::new();
+        if attaching == Attaching::ToEachProcess && !is_in_kernel {
+            for location in &plan.process_starts {
                 let number = table.sites.len();
                 table.sites.push(Site { awaits_links: 1, ..Site::zeroed() });
-                let spot = key(location)?;
-                match places
-                    .iter()
-                    .find(|place| key(place.location).is_ok_and(|known| known == spot))
-                {
+                let position =
+                    *positions.entry((Ok(key(location)?), false)).or_insert(places.len());
+                starts.insert(position);
+                match places.get_mut(position) {
                     Some(place) => {
-                        table.sites[place.sites[place.sites.len() - 1]].next = number as u32
+                        table.sites[place.sites[place.sites.len() - 1]].next = number as u32;
+                        place.sites.push(number);
                     }
                     None => places.push(Place { location, sites: vec![number] }),
                 }
             }
+        }
+        table.locations = places.iter().map(|place| place.location.clone()).collect();
+        if attaching != Attaching::ByHooks && !is_in_kernel {
+            // A process meets a start before it has any links.
+            let is_hooked = |(position, place): &(usize, Place<'_>)| {
+                starts.contains(position) || !table.add_to_bulk(place)
+            };
+            places = places.into_iter().enumerate().filter(is_hooked).map(|(_, it)| it).collect();
         }
         table.add_hooks(&places)?;
         Ok(table)
@@ -128,16 +144,17 @@ impl SiteTable {
 
     /// Returns false for a marker with a semaphore, and for one of the kernel's return probes.
     fn add_to_bulk(&mut self, Place { location, sites }: &Place<'_>) -> bool {
-        let Location::User { file, address, semaphore: None, on_return: false } = location else {
+        let (Location::User { semaphore: None, on_return: false, .. }, Some((file, offset))) =
+            (location, location.in_program())
+        else {
             return false;
         };
-        let path = format!("{PATH_PREFIX}{}", file.handle.as_raw_fd());
-        let position = self.bulk.iter().position(|known| known.path == path).unwrap_or_else(|| {
-            self.bulk.push(Bulk { path, offsets: Vec::new(), cookies: Vec::new() });
+        let file = file.handle.as_raw_fd();
+        let position = self.bulk.iter().position(|known| known.file == file).unwrap_or_else(|| {
+            self.bulk.push(Bulk { file, places: Vec::new() });
             self.bulk.len() - 1
         });
-        self.bulk[position].offsets.push(address.0.wrapping_add(location.file_shift()));
-        self.bulk[position].cookies.push(sites[0] as u64);
+        self.bulk[position].places.push((offset, sites[0] as u64));
         true
     }
 
@@ -155,29 +172,32 @@ impl SiteTable {
         }
     }
 
-    /// Places share a trace event wherever the program can tell them apart, because closing each
-    /// takes the kernel some 50 ms.
+    /// The places of one file share a trace event wherever the program can tell them apart, because
+    /// closing each takes the kernel some 50 ms.
     fn add_hooks(&mut self, places: &[Place<'_>]) -> Result<()> {
-        let mut shared = [None, None];
+        let mut shared = HashMap::new();
         for Place { location, sites } in places {
             // Through our descriptor, any path will do: long, with spaces, or deleted.
             let spelled =
                 location.spell(|file| format!("{PATH_PREFIX}{}", file.handle.as_raw_fd()))?;
             let (is_in_kernel, is_on_return) = (location.is_in_kernel(), location.is_on_return());
+            let (file, offset) =
+                location.in_program().map(|(file, at)| (file.handle.as_raw_fd(), at)).unzip();
             let mut new_hook = |cookie| {
-                self.hooks.push(Hook { is_in_kernel, is_on_return, places: Vec::new(), cookie });
+                self.hooks.push(Hook { file, is_on_return, places: Vec::new(), cookie });
                 self.hooks.len() - 1
             };
             let is_alone = places.len() == 1 || (is_on_return && !is_in_kernel);
             let hook = match key(location)?.filter(|_| !is_alone) {
                 Some(key) => {
                     self.places.push((key, sites[0] as u32));
-                    *shared[usize::from(is_on_return)]
-                        .get_or_insert_with(|| new_hook(u64::from(is_on_return) << 32))
+                    *shared
+                        .entry((file, is_on_return))
+                        .or_insert_with(|| new_hook(u64::from(is_on_return) << 32))
                 }
                 None => new_hook(sites[0] as u64),
             };
-            self.hooks[hook].places.push(spelled);
+            self.hooks[hook].places.push((spelled, offset.unwrap_or(0)));
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The commands of bpf(2) that we use.
 
 use std::ffi::CString;
+use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use anyhow::{Result, bail};
@@ -219,10 +220,10 @@ pub fn attach_to_offsets(
     })
 }
 
-/// A descriptor that yields what an iterator program writes.
-pub fn iterate(program: BorrowedFd<'_>) -> Result<OwnedFd> {
+/// What an iterator program writes.
+pub fn iterate(program: BorrowedFd<'_>) -> Result<Vec<u8>> {
     // SAFETY: no pointer is passed to either command.
-    explained(unsafe {
+    let output = explained(unsafe {
         let link = create(bpf_cmd::BPF_LINK_CREATE, |attr| {
             attr.link_create.__bindgen_anon_1.prog_fd = raw(program);
             attr.link_create.attach_type = bpf_attach_type::BPF_TRACE_ITER as u32;
@@ -230,7 +231,10 @@ pub fn iterate(program: BorrowedFd<'_>) -> Result<OwnedFd> {
         link.and_then(|link| {
             create(bpf_cmd::BPF_ITER_CREATE, |attr| attr.iter_create.link_fd = raw(link.as_fd()))
         })
-    })
+    })?;
+    let mut written = Vec::new();
+    std::fs::File::from(output).read_to_end(&mut written)?;
+    Ok(written)
 }
 
 /// Runs a program of the kind `SYSCALL` on this thread.
@@ -247,7 +251,7 @@ pub fn call(program: BorrowedFd<'_>, context: &mut [u64]) -> Result<()> {
     .map(drop)
 }
 
-/// How often the program was not run because it was already running on that CPU.
+/// How often the program was not run because it, or another, counted as running on that CPU.
 pub fn skipped_runs(program: BorrowedFd<'_>) -> nix::Result<u64> {
     // SAFETY: all zeros is a valid `bpf_prog_info`, and the kernel writes no more than its size.
     unsafe {

@@ -3,9 +3,9 @@
 use bytemuck::{Pod, pod_read_unaligned};
 
 use super::layouts::{
-    BlockedThread, CallRecord, CompletionRecord, EntryRecord, ExitRecord, Header, HitRecord,
-    RecordFlag, RecordKind, SignalRecord, SubmissionRecord, Tally, TallyRecord, TaskRecord,
-    TrapRecord,
+    BlockedThread, CallRecord, CodeRecord, CompletionRecord, EntryRecord, ExitRecord, Header,
+    HitRecord, RecordFlag, RecordKind, SignalRecord, SubmissionRecord, Tally, TallyRecord,
+    TaskRecord, TrapRecord,
 };
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::model::{
@@ -102,6 +102,9 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
             address: ProcessAddress(split::<TrapRecord>(bytes)?.0.address),
             code: &bytes[std::mem::offset_of!(TrapRecord, code)..],
         },
+        RecordKind::UnprobedCode => {
+            Body::UnprobedCode(ProcessAddress(split::<CodeRecord>(bytes)?.0.address))
+        }
         RecordKind::Signal => Body::Signal {
             comm: Comm::new(&split::<SignalRecord>(bytes)?.0.comm),
             info: &bytes[std::mem::offset_of!(SignalRecord, info)..],

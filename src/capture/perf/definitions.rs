@@ -46,14 +46,14 @@ impl Definitions {
         let event = format!("p{:x}_{}", self.token, self.names.len());
         let name = format!("{}/{event}", self.group);
         self.names.push(name.clone());
-        let kind = match (hook.is_on_return, hook.is_in_kernel) {
+        let kind = match (hook.is_on_return, hook.is_in_kernel()) {
             (false, _) => "p".into(),
             (true, false) => "r".into(),
             (true, true) => {
                 format!("r{}", (PENDING_RETURNS / hook.places.len()).min(MOST_PENDING_RETURNS))
             }
         };
-        for place in &hook.places {
+        for (place, _) in &hook.places {
             self.tracefs.define(&format!("{kind}:{name} {place}"))?;
         }
         let format = self.tracefs.format(&self.group, &event);

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_TYPE_TRACEPOINT, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use super::attr;
@@ -12,14 +12,15 @@ use crate::error::note;
 use crate::model::{Tid, little_endian};
 
 /// Whose activity an event sees.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Owner {
     Ourselves,
     Thread(Tid),
     All,
 }
 
-pub struct Event(OwnedFd);
+/// With the id of its trace event, if it has one.
+pub struct Event(OwnedFd, Option<u64>);
 
 impl Event {
     /// Without a CPU, it follows its thread on all of them.
@@ -46,8 +47,13 @@ impl Event {
             );
             note(format_args!("perf_event_attr:{}\n{call}", attr::describe(attr)));
         }
+        let id = (attr.type_ == PERF_TYPE_TRACEPOINT).then_some(attr.config);
         // SAFETY: the descriptor is new, and nothing else owns it.
-        result.map(|fd| Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+        result.map(|fd| Self(unsafe { OwnedFd::from_raw_fd(fd) }, id))
+    }
+
+    pub fn trace_event(&self) -> Option<u64> {
+        self.1
     }
 
     pub fn into_descriptor(self) -> OwnedFd {

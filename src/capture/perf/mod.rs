@@ -11,7 +11,7 @@ mod samples;
 mod wire;
 
 use std::collections::{BTreeSet, HashMap};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -21,17 +21,17 @@ use perf_event_open_sys::bindings::{self, perf_event_attr};
 pub use cpus::CpuWatch;
 use definitions::Definitions;
 use event::{Event, Owner};
-use opener::Opener;
+use opener::{Opener, Refusal};
 use ring::Ring;
 pub use samples::SampleRing;
 pub use wire::Decoder;
 use wire::Layouts;
 
 use super::Request;
-use super::bpf::Tracer;
+use super::bpf::{Hook, Tracer};
 use super::transport::batch::{Batch, Origin};
+use crate::error::Explained;
 use crate::model::{Pid, Timestamp, little_endian};
-use crate::os::procfs;
 use crate::target::{Scope, privileged};
 
 /// How often to look again for threads that started while we were attaching.
@@ -40,8 +40,11 @@ const MOST_WARNINGS: usize = 10;
 
 #[derive(Default)]
 pub struct Events {
-    /// The attachments of the BPF program to our probes. Each keeps its own event open.
-    links: Vec<OwnedFd>,
+    /// The attachments of the BPF program to our probes, by the ids of their trace events. Each
+    /// keeps its own event open.
+    links: Vec<(u64, OwnedFd)>,
+    /// The trace events of uprobes, each with our descriptor of a file that it has places in.
+    files: Vec<(u64, RawFd)>,
     /// They keep our uprobes' breakpoints in the traced processes, and deliver nothing.
     hooks: Vec<Event>,
     samplers: Vec<Event>,
@@ -99,6 +102,26 @@ impl Events {
         cpus: &[u32],
         tracer: Option<&Tracer>,
     ) -> Result<(Self, Decoder)> {
+        let mut hooks = tracer.map_or(&[][..], Tracer::hooks).to_vec();
+        loop {
+            let error = match Self::open_with(request, cpus, tracer, &hooks) {
+                Err(error) => error,
+                opened => return opened,
+            };
+            let Some(refusal) = error.downcast_ref::<Refusal>() else { return Err(error) };
+            tracer.iter().for_each(|tracer| tracer.mender.stop_replanting(|_| true));
+            if !refusal.leave_out(request, &mut hooks) {
+                return Err(error);
+            }
+        }
+    }
+
+    fn open_with(
+        request: &Request<'_>,
+        cpus: &[u32],
+        tracer: Option<&Tracer>,
+        wanted: &[Hook],
+    ) -> Result<(Self, Decoder)> {
         let mut events = Self {
             enable_at_start: !matches!(request.scope, Scope::Launched(_)),
             ..Self::default()
@@ -107,16 +130,23 @@ impl Events {
             return Ok((events, Decoder::default()));
         }
         let mut hooks = Vec::new();
-        for hook in tracer.map_or(&[][..], Tracer::hooks) {
+        for hook in wanted {
             let definitions = match &mut events.definitions {
                 Some(definitions) => definitions,
                 none => none.insert(Definitions::new()?),
             };
-            hooks.push((hook, attr::hook(request, definitions.add(hook)?)));
+            let id = definitions.add(hook)?;
+            hooks.push((hook, attr::hook(request, id)));
+            events.files.extend(hook.file.map(|file| (id, file)));
+        }
+        for (id, location) in &request.plan.lasting_places {
+            events
+                .files
+                .extend(location.in_program().map(|(file, _)| (*id, file.handle.as_raw_fd())));
         }
         events.may_be_left = !events.enable_at_start
             && request.inherit
-            && hooks.iter().all(|(hook, _)| !hook.is_in_kernel);
+            && hooks.iter().all(|(hook, _)| !hook.is_in_kernel());
         let samplers = request.plan.sources.iter().map(|source| attr::sampler(request, source));
         let samplers = &samplers.collect::<Vec<_>>();
         [events.context_rings, events.sample_rings] = ring::open_all(request, cpus)?;
@@ -209,17 +239,34 @@ impl Events {
         was_urgent
     }
 
-    /// The kernel takes long to remove a uprobe. Where no process has it any more, another process
-    /// of ours does the waiting.
-    pub fn close(mut self) {
-        // A pid namespace can end with us, and would take that process along.
-        let is_left =
-            self.may_be_left && self.is_idle() && matches!(procfs::pid_namespace(), Ok(None));
-        if let Some(definitions) = self.definitions.take_if(|_| is_left) {
-            let pins = self.guard.pins.drain().flat_map(|(_, pins)| pins);
-            let events = self.hooks.drain(..).chain(pins).map(Event::into_descriptor);
-            janitor::leave(self.links.drain(..).chain(events).collect(), definitions);
+    /// Gives up all that keeps the uprobes in one file. They are gone once that is closed.
+    pub fn withdraw(&mut self, file: RawFd) -> Vec<OwnedFd> {
+        let ids: Vec<_> = self.files.iter().filter(|it| it.1 == file).map(|(id, _)| *id).collect();
+        self.guard.pin_attrs.retain(|attr| !ids.contains(&attr.config));
+        let links = self.links.extract_if(.., |(id, _)| ids.contains(id));
+        let mut taken: Vec<_> = links.map(|(_, link)| link).collect();
+        let is_meant = |event: &mut Event| event.trace_event().is_some_and(|id| ids.contains(&id));
+        let lists = [&mut self.hooks, &mut self.samplers].into_iter();
+        for list in lists.chain(self.guard.pins.values_mut()) {
+            taken.extend(list.extract_if(.., is_meant).map(Event::into_descriptor));
         }
+        taken
+    }
+
+    /// The kernel takes long to remove a uprobe, and to close `slow_links`. Another process of ours
+    /// does the waiting, but for uprobes that a process still has. `leases` outlast the uprobes.
+    pub fn close(mut self, mut leases: Vec<OwnedFd>, slow_links: Vec<OwnedFd>) {
+        let (mut left, mut definitions) = (Vec::new(), None);
+        if self.may_be_left && self.is_idle() && self.definitions.is_some() {
+            let pins = self.guard.pins.drain().flat_map(|(_, pins)| pins);
+            left.extend(self.links.drain(..).map(|(_, link)| link));
+            left.extend(self.hooks.drain(..).chain(pins).map(Event::into_descriptor));
+            left.append(&mut leases);
+            definitions = self.definitions.take();
+        }
+        drop((self, leases));
+        left.extend(slow_links);
+        janitor::leave(left, definitions);
     }
 
     /// The kernel marks a loss only ahead of the next record, so the last one is asked for.
@@ -264,9 +311,20 @@ pub fn prepare(opens_events: bool) {
     definitions::sweep();
 }
 
+/// One that only holds a BPF program, which then runs for all tasks on all CPUs.
+pub fn open_trace_event(id: u64) -> Result<OwnedFd> {
+    let attr = perf_event_attr { config: id, ..attr::idle(bindings::PERF_TYPE_TRACEPOINT, 0) };
+    let event = Event::open(&attr, Owner::All, Some(own_cpu()), false).map_err(Explained)?;
+    Ok(event.into_descriptor())
+}
+
+/// It is sure to be online.
+fn own_cpu() -> u32 {
+    nix::sched::sched_getcpu().unwrap_or(0) as u32
+}
+
 /// Whether this process may count an event, in itself and in the kernel. Nothing is enabled.
 pub fn try_opening(kind: u32, config: u32) -> nix::Result<()> {
     // An event on a CPU spares the wait that one on a thread has.
-    let cpu = nix::sched::sched_getcpu().unwrap_or(0) as u32;
-    Event::open(&attr::idle(kind, config), Owner::All, Some(cpu), false).map(drop)
+    Event::open(&attr::idle(kind, config), Owner::All, Some(own_cpu()), false).map(drop)
 }

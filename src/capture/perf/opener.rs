@@ -1,18 +1,20 @@
 //! Opens one owner's events on every CPU.
 
+use std::fmt;
 use std::os::fd::AsFd;
 
 use anyhow::{Result, anyhow};
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::perf_event_attr;
 
+use super::definitions::Definitions;
 use super::event::{Event, Owner};
 use super::ring::Ring;
 use super::wire::Layout;
 use super::{Events, attr};
-use crate::capture::Request;
 use crate::capture::bpf::{Hook, Tracer};
-use crate::error::{Failure, explain};
+use crate::capture::{Request, refusals};
+use crate::error::{Explained, Failure, explain};
 use crate::model::{Pid, Tid};
 use crate::probe::{Feed, Source};
 
@@ -38,7 +40,7 @@ impl Opener<'_> {
     }
 
     fn guard(&self, events: &mut Events, pid: Pid, tid: Tid) {
-        let own = self.hooks.iter().filter(|(hook, _)| !hook.is_in_kernel).map(|(_, attr)| attr);
+        let own = self.hooks.iter().filter(|(hook, _)| !hook.is_in_kernel()).map(|(_, attr)| attr);
         let sources = self.request.plan.sources.iter().zip(self.samplers);
         let lasting = sources.filter(|(source, _)| source.is_probe()).map(|(_, attr)| attr);
         let uprobes: Vec<_> = own.chain(lasting).map(attr::pin).collect();
@@ -96,21 +98,22 @@ impl Opener<'_> {
     /// A program that is attached to one of a probe's events runs at all of its hits. That event
     /// must be one that nobody inherits, or the first child's exit would detach the program.
     fn open_hooks(&self, events: &mut Events, owner: Owner) -> Result<()> {
-        let open = |attr: &perf_event_attr, owner| {
-            let cpu =
-                matches!(owner, Owner::All).then(|| nix::sched::sched_getcpu().unwrap_or(0) as u32);
-            Event::open(attr, owner, cpu, self.is_verbose()).map_err(probe_refusal)
-        };
         let Some(tracer) = self.tracer else { return Ok(()) };
         for (index, (hook, attr)) in self.hooks.iter().enumerate() {
             // A kprobe is in place for all threads, whoever asks for it.
-            let owner = if hook.is_in_kernel { Owner::All } else { owner };
+            let owner = if hook.is_in_kernel() { Owner::All } else { owner };
+            let open = |attr: &perf_event_attr| {
+                open_probe(attr, owner, self.is_verbose()).map_err(|error| match error {
+                    _ if refusals::is_refusal(&error) => Refusal { hook: index, owner }.into(),
+                    other => other,
+                })
+            };
             if events.links.len() == index {
-                let holder = open(&attr::pin(attr), owner)?;
-                events.links.push(tracer.attach_to(hook, holder.as_fd())?);
+                let holder = open(&attr::pin(attr))?;
+                events.links.push((attr.config, tracer.attach_to(hook, holder.as_fd())?));
             }
             if let Owner::Thread(_) = owner {
-                events.hooks.push(open(attr, owner)?);
+                events.hooks.push(open(attr)?);
             }
         }
         Ok(())
@@ -131,13 +134,45 @@ impl Opener<'_> {
     }
 }
 
-fn probe_refusal(errno: Errno) -> anyhow::Error {
-    match errno {
+fn open_probe(attr: &perf_event_attr, owner: Owner, is_verbose: bool) -> Result<Event> {
+    let cpu = matches!(owner, Owner::All).then(super::own_cpu);
+    Event::open(attr, owner, cpu, is_verbose).map_err(|errno| match errno {
         Errno::ESRCH => errno.into(),
-        // The kernel's own ENOTSUPP has no name outside it.
-        Errno::UnknownErrno | Errno::EOPNOTSUPP | Errno::ENOEXEC => {
-            anyhow!("cannot open a probe: the kernel cannot put a breakpoint on its instruction")
+        _ => anyhow!(Explained(errno)).context("cannot open a probe"),
+    })
+}
+
+/// The kernel will put no breakpoint on one of a hook's places.
+#[derive(Debug)]
+pub struct Refusal {
+    hook: usize,
+    owner: Owner,
+}
+
+impl Refusal {
+    /// Takes those places out of `hooks`. False if they cannot be told, or if no others are left.
+    pub fn leave_out(&self, request: &Request<'_>, hooks: &mut Vec<Hook>) -> bool {
+        let hook = &hooks[self.hook];
+        let Some(file) = hook.file else { return false };
+        let refused = refusals::find(&hook.places, &|some| {
+            let mut definitions = Definitions::new()?;
+            let id = definitions.add(&Hook { places: some.to_vec(), ..hook.clone() })?;
+            open_probe(&attr::pin(&attr::hook(request, id)), self.owner, false).map(drop)
+        });
+        hooks[self.hook].places.retain(|place| !refused.contains(place));
+        hooks.retain(|hook| !hook.places.is_empty());
+        if refused.is_empty() || hooks.is_empty() {
+            return false;
         }
-        _ => anyhow!("cannot open a probe: {}", explain(errno)),
+        refusals::report(request.plan, file, refused.iter().map(|(_, offset)| *offset));
+        true
     }
 }
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot open a probe: the kernel cannot put a breakpoint on its instruction")
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -3,10 +3,9 @@
 //! It is not the one that people see and kill. However that one ends, this one then takes the
 //! breakpoints out and lets go, or stays for as long as a seccomp filter needs a tracer.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,10 +16,8 @@ use anyhow::{Context, Result};
 use super::queue::Queue;
 use super::tracer::Tracer;
 use super::{Setup, sys};
-use crate::model::{Pid, Tid};
-use crate::os::procfs;
-
-const NAME: &std::ffi::CStr = c"target-holder";
+use crate::model::Tid;
+use crate::os::own_process;
 
 /// What the holder tells rtrace, a byte at a time. rtrace answers only by closing its end.
 pub mod news {
@@ -69,7 +66,8 @@ impl Control {
 pub fn run(setup: &Setup, line: UnixStream, records: PipeWriter) -> ! {
     let mut kept = vec![libc::STDERR_FILENO, line.as_raw_fd(), records.as_raw_fd()];
     kept.extend(crate::os::unlinked::sender());
-    stand_apart(&kept);
+    // SAFETY: this process never returns to the code that owns any other descriptor.
+    unsafe { own_process::stand_apart(c"target-holder", &kept) };
     let (queue, stop, stopping, thread) = Default::default();
     let control = &Control { queue, stop, stopping, thread, line };
     std::thread::scope(|scope| {
@@ -106,23 +104,4 @@ fn trace(setup: &Setup, control: &Control) -> Result<()> {
     control.tell(&[news::ATTACHED]);
     tracer.run();
     Ok(())
-}
-
-/// Leaves rtrace's job, name and descriptors, so that no signal meant for rtrace finds us.
-fn stand_apart(kept: &[i32]) {
-    let own = Pid(std::process::id());
-    let _ = nix::unistd::setsid();
-    let _ = nix::sys::prctl::set_name(NAME);
-    // `pkill -f` goes by the command line.
-    if let Some(arguments) = procfs::arguments_place(own) {
-        let mut title = NAME.to_bytes().to_vec();
-        title.resize((arguments.end - arguments.start).saturating_sub(1) as usize, 0);
-        let memory = OpenOptions::new().write(true).open("/proc/self/mem");
-        let _ = memory.and_then(|memory| memory.write_all_at(&title, arguments.start));
-    }
-    let open: Vec<_> = procfs::descriptors(own).map(|fd| fd as i32).collect();
-    for fd in open.into_iter().filter(|fd| !kept.contains(fd)) {
-        // SAFETY: this process never returns to the code that owns the descriptor.
-        unsafe { libc::close(fd) };
-    }
 }

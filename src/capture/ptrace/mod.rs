@@ -21,7 +21,7 @@ mod points;
 mod queue;
 mod seccomp;
 mod space;
-mod sys;
+pub(super) mod sys;
 mod tracer;
 mod trap_action;
 mod trap_mask;

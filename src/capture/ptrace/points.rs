@@ -12,7 +12,7 @@ use crate::error::{Failure, note};
 use crate::fetch::{Code, Limits};
 use crate::model::{FileAddress, Tid};
 use crate::os::procfs::{self, FileId, Region};
-use crate::probe::{Fingerprints, Location, Meaning, Plan, ProbeFile, REACH};
+use crate::probe::{Fingerprints, Location, Plan, ProbeFile, REACH};
 use crate::spec::{CallGraph, Sampling};
 
 /// One instruction.
@@ -86,11 +86,7 @@ impl Points {
                     .context("a probe's address is not in its file")?;
                 anyhow::Ok((file.id().context("cannot read /proc/self/maps")?, offset.0))
             };
-            let name = match site.meaning {
-                Meaning::Entry(event) => plan.events[event].name.to_string(),
-                Meaning::LoopBack => format!("a loop in {}", file.name()),
-                Meaning::Exit { .. } => format!("a return in {}", file.name()),
-            };
+            let name = plan.name_of(site).unwrap_or_default().to_string();
             let code = file.binary.elf.bytes_at(*address).unwrap_or_default();
             let Some(displaced) = Displaced::new(site.location.abi(), code) else {
                 note(format_args!(

@@ -19,6 +19,7 @@ use super::batch::Batch;
 use super::lane::{self, Lane};
 use crate::capture::bpf::Tracer;
 use crate::capture::perf::Events;
+use crate::capture::writers::Leases;
 use crate::model::{Clock, Timestamp};
 use crate::os::procfs;
 use crate::target::{Order, Progress};
@@ -111,9 +112,15 @@ impl Drain {
         Ok(drain)
     }
 
-    pub fn start(&mut self, events: Events, tracer: Option<Tracer>, clock: Clock) -> Result<()> {
+    pub fn start(
+        &mut self,
+        events: Events,
+        tracer: Option<Tracer>,
+        leases: Leases,
+        clock: Clock,
+    ) -> Result<()> {
         self.thread = Some(self.spawn(move |board| {
-            let warnings = run(board, events, tracer, clock);
+            let warnings = run(board, events, tracer, leases, clock);
             board.cleaned_up.store(true, Ordering::Release);
             warnings
         })?);
@@ -198,6 +205,7 @@ fn run(
     board: &Switchboard,
     mut events: Events,
     mut tracer: Option<Tracer>,
+    mut leases: Leases,
     clock: Clock,
 ) -> Vec<String> {
     let closing = Closing(&board.backlog);
@@ -211,11 +219,15 @@ fn run(
             std::thread::sleep(PAUSE);
         }
         let was_woken = board.wakeups.wait(&mut ready, TICK_MS).is_ok_and(|count| count > 0);
-        let is_idle = || events.is_idle() && tracer.as_ref().is_none_or(Tracer::is_idle);
+        let mut is_idle =
+            || events.is_idle() && tracer.as_mut().is_none_or(|it| it.is_idle(clock.now()));
         if board.stop.load(Ordering::Acquire)
             || (board.stop_when_idle.load(Ordering::Acquire) && is_idle())
         {
             break;
+        }
+        if let Some(tracer) = &tracer {
+            leases.make_way(&mut events, tracer);
         }
         if batch.bytes.is_empty() {
             let began = clock.now();
@@ -234,7 +246,7 @@ fn run(
 
     board.ended.store(true, Ordering::Release);
     events.disable();
-    tracer.iter_mut().for_each(Tracer::disable);
+    tracer.iter().for_each(Tracer::disable);
     tracer.iter().for_each(|tracer| tracer.take_the_rest(&mut batch, clock.now()));
     // A program that was preempted in the middle of a record needs the CPU to finish it.
     for _ in (0..100).take_while(|_| !drain_lanes(true)) {
@@ -251,6 +263,10 @@ fn run(
     board.backlog.push(&mut batch, true);
     // The reader goes on while the kernel takes its time to remove the probes.
     drop(closing);
-    events.close();
+    if let Some(linker) = tracer.as_ref().and_then(|tracer| tracer.linker.as_ref()) {
+        linker.finish();
+    }
+    let slow_links = tracer.as_mut().map(Tracer::take_slow_links).unwrap_or_default();
+    events.close(leases.into_descriptors(), slow_links);
     warnings
 }

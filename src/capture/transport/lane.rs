@@ -48,6 +48,13 @@ pub fn prioritise(thread: libc::pthread_t) {
     unsafe { libc::pthread_setschedparam(thread, libc::SCHED_FIFO, &lowest) };
 }
 
+/// Where that CPU is not ours to use, the calling thread goes on running on the others.
+pub fn stay_on(cpu: u32) {
+    let mut only = CpuSet::new();
+    let own = nix::unistd::Pid::from_raw(0);
+    let _ = only.set(cpu as usize).and_then(|()| sched_setaffinity(own, &only));
+}
+
 /// Runs `work` at the lanes' priority. A thread that was preempted while it held one of their
 /// locks would stall them for as long as the target's load kept it from running.
 pub fn urgently<T>(work: impl FnOnce() -> T) -> T {
@@ -82,11 +89,7 @@ impl Lane {
     }
 
     pub fn run(&self, backlog: &Backlog) {
-        let mut only = CpuSet::new();
-        // Where this CPU is not ours to use, the thread still drains from another.
-        let _ = only
-            .set(self.cpu as usize)
-            .and_then(|()| sched_setaffinity(nix::unistd::Pid::from_raw(0), &only));
+        stay_on(self.cpu);
         let mut ready = [EpollEvent::empty(); 5];
         loop {
             let count = self.wakeups.wait(&mut ready, EpollTimeout::NONE).unwrap_or(0);

@@ -19,6 +19,8 @@ pub struct SharedMemory {
 
 // SAFETY: the mapping belongs to the process, not to a thread.
 unsafe impl Send for SharedMemory {}
+// SAFETY: a shared reference gives only atomics, or bytes that its caller vouches for.
+unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
     pub fn map(

@@ -8,11 +8,10 @@ mod print;
 mod syntax;
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
-use linux_raw_sys::general::{FSMOUNT_CLOEXEC, FSOPEN_CLOEXEC, fsconfig_command};
+use anyhow::{Result, anyhow, ensure};
 use nix::errno::Errno;
 use nix::sys::statfs::{TRACEFS_MAGIC, fstatfs};
 
@@ -20,14 +19,20 @@ pub use definitions::{Definition, TRANSIENT_PREFIX, removal};
 pub use format::Format;
 pub use syntax::{spell, spell_at};
 
+use super::kernel;
 use crate::error::explain;
 
 pub struct Tracefs(OwnedFd);
 
 impl Tracefs {
     pub fn open() -> Result<Self> {
+        // tracefs is empty then, and its last unmount crashes the kernel.
+        ensure!(
+            !kernel::is_locked_down(),
+            "cannot use tracefs: the kernel is locked down for confidentiality; boot it with lockdown=integrity"
+        );
         // A mount of our own also works where the visible one is read-only.
-        private_mount().map(Self).or_else(|errno| {
+        kernel::private_mount(c"tracefs").map(Self).or_else(|errno| {
             let visible = File::open("/sys/kernel/tracing").ok();
             let visible = visible.filter(|folder| {
                 fstatfs(folder).is_ok_and(|found| found.filesystem_type() == TRACEFS_MAGIC)
@@ -66,24 +71,5 @@ impl Tracefs {
 
     pub fn path(&self, inside: &str) -> PathBuf {
         format!("/proc/self/fd/{}/{inside}", self.0.as_raw_fd()).into()
-    }
-}
-
-fn private_mount() -> nix::Result<OwnedFd> {
-    // SAFETY: the only pointer passed is to a static string, and each descriptor returned is new.
-    unsafe {
-        let owned =
-            |result| Errno::result(result).map(|fd: libc::c_long| OwnedFd::from_raw_fd(fd as i32));
-        let context = owned(libc::syscall(libc::SYS_fsopen, c"tracefs".as_ptr(), FSOPEN_CLOEXEC))?;
-        let create = fsconfig_command::FSCONFIG_CMD_CREATE as u32;
-        Errno::result(libc::syscall(
-            libc::SYS_fsconfig,
-            context.as_raw_fd(),
-            create,
-            0_usize,
-            0_usize,
-            0,
-        ))?;
-        owned(libc::syscall(libc::SYS_fsmount, context.as_raw_fd(), FSMOUNT_CLOEXEC, 0))
     }
 }

@@ -104,6 +104,10 @@ impl Planner {
             ..ProbeEvent::new(name.as_ref().unwrap_or(&wanted.name), ProbeClass::Probe, config)
         };
         let Some(location) = target.location() else { return self.add_ready_made(target, event) };
+        if location.is_in_checked_code() {
+            self.left_out.add_checked(target.function().unwrap_or(&wanted.name));
+            return Ok(());
+        }
         if event.is_lasting {
             check_not_for_functions(&event.config)?;
         }

@@ -30,6 +30,8 @@ INLINE void read_arguments(u64 *args, const volatile struct registers *r, bool c
 // Every other way into the kernel, and a stop on the way out, leaves -1 as the number.
 INLINE bool is_inside_call(const volatile struct registers *r) { return r->number >= 0; }
 
+INLINE s64 result_of(const volatile struct registers *r) { return r->x[0]; }
+
 enum { RESULT_REPLACES_FIRST_ARGUMENT = 1 };
 
 // Stores a word after all earlier stores.

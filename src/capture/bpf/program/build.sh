@@ -9,7 +9,8 @@ checksum=$(cat ./*.c ./*.h | gzip | tail -c 8 | od -An -N4 -tu4 | tr -d ' ')
 for machine in x86_64 aarch64; do
     clang -target bpfel -mcpu=v3 -O2 -g -fdebug-prefix-map="$PWD"=. -Wall -Wextra -Werror \
         -Wno-unused-parameter -Wno-missing-field-initializers -Wno-sign-compare \
-        -DSOURCE_CHECKSUM="${checksum}u" -DFOR_$machine -c tracer.c -o $machine.o
+        -DSOURCE_CHECKSUM="${checksum}u" -DFOR_$machine -c tracer.c -o $machine.new
     # The kernel reads the BTF sections; DWARF would only add weight.
-    llvm-strip --strip-debug $machine.o
+    llvm-strip --strip-debug $machine.new -o $machine.o
+    rm $machine.new
 done

@@ -3,21 +3,17 @@
 #include "fetch.h"
 #include "stack.h"
 #include "tallies.h"
-#include "threads.h"
+#include "tasks.h"
 
 OFFSET(task_struct__pending__signal);
+OFFSET(task_struct__seccomp__mode);
 OFFSET(mm_struct__arg_start);
 OFFSET(mm_struct__arg_end);
 OFFSET(mm_struct__env_end);
 
-// Indexed by ABI and number; each ABI's last one stands for all greater numbers.
 struct map calls SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct call_fetch), 2 * NUMBERS, MMAPABLE};
 // The programs of calls such as ioctl, keyed by the call's index above and the command.
 struct map commands SECTION("maps") = {MAP_HASH, 8, 4 * sizeof(u32), 0, 0};
-
-INLINE u32 call_index(u32 number, bool compat) {
-    return smaller(number, NUMBERS - 1) + (compat ? NUMBERS : 0);
-}
 
 INLINE struct call_fetch *fetch_of(u32 number, bool compat) {
     u32 index = call_index(number, compat);
@@ -39,12 +35,16 @@ INLINE u32 program_of(struct call_fetch *fetch, struct entry_record *call, u32 m
 
 enum { ARGUMENT_INPUTS = 0x3f };
 
+// A summary has no use for them, though on i386 they can say which call it is.
+INLINE bool notes_arguments(bool compat) {
+    return !settings.tallies_per_cpu || compat || RESULT_REPLACES_FIRST_ARGUMENT || settings.may_be_skipped;
+}
+
 // Notes all of the current thread's call but its time.
 INLINE void read_call(struct entry_record *call, void *task, u32 number, bool compat) {
     call->header.kind = RECORD_KIND_ENTRY, call->header.flags = compat ? RECORD_FLAG_COMPAT : 0;
     call->header.number = number;
-    // A summary has no use for the rest, though on i386 the arguments can say which call it is.
-    if (settings.tallies_per_cpu && !compat && !RESULT_REPLACES_FIRST_ARGUMENT) return;
+    if (!notes_arguments(compat)) return;
     const volatile struct registers *registers = typed_registers(task);
     call->header.cpu = current_cpu();
     copy_comm(call->comm, task);
@@ -101,6 +101,7 @@ INLINE void note_uring(u32 number, bool compat) {
 }
 
 // Entry and exit each have their own scratch space on each CPU, since one may preempt the other.
+// The number is the second word of both the raw tracepoint's context and the trace event's.
 SECTION("raw_tp/sys_enter")
 int sys_enter(u64 *context) {
     u32 number = context[1];
@@ -108,17 +109,15 @@ int sys_enter(u64 *context) {
     bool compat = in_compat_call(task);
     if (number - IO_URING_SETUP < 2 && !status.has_used_uring) note_uring(number, compat);
     struct call_fetch *fetch = fetch_of(number, compat);
-    if (!fetch || !fetch->is_selected) return 0;
-    struct thread *thread = traced_thread(fetch->starts_program);
-    if (!thread) return 0;
+    if (!fetch || !fetch->is_selected || status.has_stopped) return PASS_ON;
+    struct thread *thread = reporting_thread(fetch->starts_program);
+    if (!thread) return PASS_ON;
     // The kernel can skip an exit's program, and what that left must not be sent half overwritten.
     if (thread->state == HELD) take_held(thread);
     read_call(&thread->call.entry, task, number, compat);
     if (!hold_entry(thread, fetch)) report_entry(2 * current_cpu(), thread);
-    return 0;
+    return PASS_ON;
 }
-
-INLINE bool has_failed(s64 result) { return (u64)result > -4096ull; }
 
 INLINE bool was_killed(s64 result) {
     return has_failed(result) && OF_TASK(u64, current_typed_task(), pending__signal) >> (SIGKILL - 1) & 1;
@@ -176,7 +175,8 @@ INLINE bool report_whole(struct thread *thread, s64 result) {
     return 1;
 }
 
-// No entry was seen: the call is not selected, began before tracing, or seccomp refused it.
+// No entry was seen: the call is not selected, began before tracing or was refused by seccomp, or
+// the kernel skipped the entry's program.
 INLINE void report_missed_entry(u32 id, struct thread *thread, s64 result) {
     bool began_earlier = thread->state == ADOPTED;
     thread->state = IDLE;
@@ -187,21 +187,50 @@ INLINE void report_missed_entry(u32 id, struct thread *thread, s64 result) {
     // A return from a signal handler leaves -1 as the number, and exec leaves no arguments.
     if (!fetch || !fetch->is_selected || number == -1 || (fetch->starts_program && !result)) return;
     read_call(&thread->call.entry, task, number, compat);
+    if (settings.may_be_skipped && !FIELD(u32, current_task(), task_struct__seccomp__mode)) began_earlier = 1;
     if (began_earlier) ids_of(thread)->flags |= RECORD_FLAG_ENTERED_EARLIER;
     report_entry(id, thread);
 }
 
-SECTION("raw_tp/sys_exit")
-int sys_exit(u64 *context) {
-    struct thread *thread = traced_thread(0);
+// Whether the call that the thread leaves is the one noted. It is a later one if the kernel has
+// skipped both the noted call's exit and the next entry.
+GLOBAL int is_noted_call(struct thread *thread, s64 result) {
     if (!thread) return 0;
+    struct entry_record *call = &thread->call.entry;
+    const volatile struct registers *registers = user_registers();
+    u32 number = registers->number;
+    struct call_fetch *fetch = fetch_of(call->header.number, is_compat(call));
+    if (fetch && fetch->replaces_registers && (number == -1 || !result)) return 1;
+    u64 args[6], differences = number ^ call->header.number;
+    read_arguments(args, registers, is_compat(call));
+#pragma unroll
+    for (u32 index = 0; index < 6; index++) differences |= args[index] ^ call->args[index];
+    return !differences;
+}
+
+INLINE void leave_call(s64 result) {
+    struct thread *thread = reporting_thread(0);
+    if (!thread || status.has_stopped) return;
+    bool is_due = thread->state == REPORTED || thread->state == HELD;
+    if (settings.may_be_skipped && is_due && !is_noted_call(thread, result)) {
+        take_held(thread);
+        thread->state = IDLE;
+    }
     u32 id = 2 * current_cpu() + 1;
-    if (thread->state == IDLE || thread->state == ADOPTED) report_missed_entry(id, thread, context[1]);
+    if (thread->state == IDLE || thread->state == ADOPTED) report_missed_entry(id, thread, result);
     u32 state = thread->state;
     thread->state = IDLE;
-    if (state != REPORTED && state != HELD) return 0;
-    s64 result = is_compat(&thread->call.entry) ? (s32)context[1] : context[1];
+    if (state != REPORTED && state != HELD) return;
+    if (is_compat(&thread->call.entry)) result = (s32)result;
     bool is_whole = settings.holds_entries && state == HELD && take_held(thread);
     if (!is_whole || !report_whole(thread, result)) report_exit(id, thread, result, is_whole);
-    return 0;
+}
+
+// The trace event, which is used only where programs may be skipped, has its result elsewhere.
+SECTION("raw_tp/sys_exit")
+int sys_exit(u64 *context) {
+    s64 result = settings.may_be_skipped ? result_of(user_registers()) : context[1];
+    if (settings.reports_threads) leave_call(result);
+    if (settings.mends_mappings) follow_mappings(result);
+    return PASS_ON;
 }

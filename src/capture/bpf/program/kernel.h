@@ -24,9 +24,11 @@ struct map {
 };
 enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PER_CPU_ARRAY = 6, MAP_LRU_HASH = 9, MAP_RINGBUF = 27 };
 enum { NO_PREALLOC = 1, MMAPABLE = 1 << 10 };
+enum { MOST_REPEATS = 1 << 23 };
 enum { NO_WAKEUP = 1, FORCE_WAKEUP = 2 };
 
 enum { PAGE = 4096, PATH_MAX = 4096, NAME_MAX = 255, SOCKADDR_MAX = 128 };
+enum { PF_EXITING = 4, PF_IO_WORKER = 0x10, PF_FORKNOEXEC = 0x40, PF_USER_WORKER = 0x4000 };
 enum { SIGKILL = 9, SI_KERNEL = 0x80, AT_FDCWD = -100, AF_UNIX = 1, AF_NETLINK = 16 };
 
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
@@ -50,6 +52,7 @@ static void *(*const current_typed_task)(void) = (void *)158;
 static void *(*const typed_registers)(void *task) = (void *)175;
 static u64 (*const probed_function)(void *context) = (void *)173;
 static u64 (*const attach_cookie)(void *context) = (void *)174;
+static long (*const find_mapping)(void *task, u64 address, void *each, void *context, u64 zero) = (void *)180;
 static long (*const repeat)(u32 times, void *step, void *context, u64 flags) = (void *)181;
 // It brings a missing page in as a debugger's read does, so it never waits for a userfaultfd.
 static long (*const read_task)(void *to, u64 size, u64 from, void *task, u64 zero) = (void *)191;
@@ -69,5 +72,10 @@ static long (*const read_task)(void *to, u64 size, u64 from, void *task, u64 zer
 
 // A field of a task whose type the verifier knows. It is a plain load, where FIELD is three calls.
 #define OF_TASK(type, task, name) (*(type *)((task) + offset_task_struct__##name))
+
+// What a tracepoint's program returns. On a trace event, zero would hide that from other tools.
+enum { PASS_ON = 1 };
+
+INLINE bool has_failed(s64 result) { return (u64)result > -4096ull; }
 
 INLINE u64 smaller(u64 a, u64 b) { return a < b ? a : b; }

@@ -19,7 +19,7 @@ enum {
     WINDOWS_SIZE = 37888,
     CACHE_LINE = 64,
     PATH_PREFIX = 14,
-    SEMAPHORE_WAIT_NS = 1000000000,
+    ERRAND_WAIT_NS = 1000000000,
     DISABLE_PREEMPTION = 1879048193,
     ENABLE_PREEMPTION = 1879048194,
 };
@@ -153,7 +153,8 @@ struct call_fetch {
     u8 stack_copying;
     u8 command_position;
     u32 command_mask;
-    u64 stack_size;
+    u32 stack_size;
+    u32 replaces_registers;
     u32 programs[4];
 };
 
@@ -181,6 +182,7 @@ enum {
     RECORD_KIND_COMPLETION = 9,
     RECORD_KIND_CALL = 10,
     RECORD_KIND_TALLY = 11,
+    RECORD_KIND_UNPROBED_CODE = 12,
 };
 
 enum {
@@ -231,8 +233,12 @@ struct settings {
     u8 keeps_ended_threads;
     u8 filter_cpus;
     u8 raises_semaphores;
-    u8 links_in_bulk;
+    u8 links_each_process;
     u8 holds_entries;
+    u8 may_be_skipped;
+    u8 mends_mappings;
+    u8 padding[6];
+    u32 mender_cpus[2];
     u32 tallies_per_cpu;
     u8 cpus[1024];
 };
@@ -244,10 +250,13 @@ struct status {
     u64 untracked_threads;
     u64 unseated_threads;
     u64 launched_pid;
-    u64 probes_are_on;
+    u64 has_started;
+    u64 has_stopped;
     u64 has_frame_notes;
     u64 unraised_semaphores;
     u64 unlinked_processes;
+    u64 unmended_mappings;
+    u64 holds_a_mender;
     u64 has_used_uring;
 };
 
@@ -333,7 +342,8 @@ struct trap_record {
 };
 
 struct link_request {
-    u64 pid;
+    u32 pid;
+    u32 tid;
     u64 leader;
 };
 
@@ -358,7 +368,8 @@ struct thread {
     struct call_record call;
     u8 state;
     u8 met_missing_page;
-    u8 padding[14];
+    u8 padding[10];
+    u32 kernel_tid;
     struct signal_info fatal_signal;
 };
 
@@ -408,4 +419,35 @@ struct completion_record {
     u64 request;
     s32 result;
     u32 flags;
+};
+
+enum {
+    MAPPING_CALL_MAP = 1,
+    MAPPING_CALL_UNMAP = 2,
+    MAPPING_CALL_REMAP = 3,
+    MAPPING_CALL_PROTECT = 4,
+    MAPPING_CALL_ADVISE = 5,
+    MAPPING_CALL_OTHER = 6,
+};
+
+enum {
+    DAMAGE_IN_DATA = 1,
+    DAMAGE_DISCARDED = 2,
+    DAMAGE_IN_MOVED_CODE = 3,
+};
+
+struct code_record {
+    struct header header;
+    u64 address;
+};
+
+struct mending_request {
+    u64 time;
+    u64 start;
+    u64 end;
+    u64 program;
+    u32 tid;
+    u32 cpu;
+    u32 damage;
+    u32 has_uprobes;
 };

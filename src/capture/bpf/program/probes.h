@@ -1,12 +1,11 @@
 // Reporting the hits of our own probes. Each program returns 0, so that perf takes no sample.
 #pragma once
 #include "fetch.h"
+#include "links.h"
 #include "returns.h"
 #include "stack.h"
 #include "threads.h"
 
-OFFSET(task_struct__flags);
-OFFSET(task_struct__ptrace);
 OFFSET(task_struct__real_parent);
 OFFSET(task_struct__utask);
 OFFSET(uprobe_task__vaddr);
@@ -33,14 +32,13 @@ struct visit {
 
 // Until its exec, the process that we launch is part of rtrace.
 INLINE bool is_still_ours(u64 task, u32 tid) {
-    enum { PF_FORKNOEXEC = 0x40 };
     return tid == settings.launched_pid && OF_TASK(u32, current_typed_task(), flags) & PF_FORKNOEXEC &&
            visible_pid(POINTER(task, task_struct__real_parent)) == settings.own_pid;
 }
 
 // Also notes the thread's ids.
 INLINE bool is_hit_wanted(struct visit *visit) {
-    if (!status.probes_are_on) return 0;
+    if (!status.has_started || status.has_stopped) return 0;
     u64 task = current_task(), ids = current_pid_tgid();
     visit->pid = settings.pid_namespace ? visible_pid(task) : ids >> 32;
     visit->tid = settings.pid_namespace ? visible_id(task) : ids;
@@ -121,51 +119,16 @@ INLINE u32 semaphore_at(u64 address) {
 }
 
 static long await_semaphore(u32 index, struct semaphore_request *request) {
-    return semaphore_at(request->address) != request->count || monotonic_ns() - request->time > SEMAPHORE_WAIT_NS;
+    return semaphore_at(request->address) != request->count || monotonic_ns() - request->time > ERRAND_WAIT_NS;
 }
 
 // Has errands.rs raise it, before the code that tests it can run.
 GLOBAL int raise_semaphore(u64 address, u32 tid) {
     if (!settings.raises_semaphores) return 0;
-    enum { MOST_REPEATS = 1 << 23 };
     struct semaphore_request request = {monotonic_ns(), address, tid, semaphore_at(address)};
     if (!ring_output(&semaphore_requests, &request, sizeof request, FORCE_WAKEUP))
         repeat(MOST_REPEATS, await_semaphore, &request, 0);
     if (semaphore_at(address) == request.count) __sync_fetch_and_add(&status.unraised_semaphores, 1);
-    return 0;
-}
-
-// The processes that have the probes which are attached in bulk. Each has its first thread, or 0.
-struct map linked SECTION("maps") = {MAP_HASH, sizeof(u32), sizeof(u64), 0, 0};
-struct map link_requests SECTION("maps") = {MAP_RINGBUF};
-
-struct link_wait {
-    u64 leader, address;
-    u32 pid;
-};
-
-INLINE bool is_linked(struct link_wait *wait) {
-    u64 *leader = map_lookup(&linked, &wait->pid);
-    if (leader && !*leader) *leader = wait->leader;
-    return leader && *leader == wait->leader;
-}
-
-static long check_links(u32 index, struct link_wait *wait) {
-    if (index % 64 == 0) semaphore_at(wait->address);
-    return is_linked(wait) || !status.probes_are_on;
-}
-
-// Has bulk.rs attach them, before the process runs any further.
-GLOBAL int await_links(u32 pid, u64 address) {
-    enum { MOST_REPEATS = 1 << 23, ROUNDS = 32 };
-    if (!settings.links_in_bulk) return 0;
-    struct link_wait wait = {POINTER(current_task(), task_struct__group_leader), address, pid};
-    if (is_linked(&wait)) return 0;
-    struct link_request request = {pid, wait.leader};
-    bool is_asked = !ring_output(&link_requests, &request, sizeof request, FORCE_WAKEUP);
-    for (u32 round = 0; is_asked && round < ROUNDS; round++)
-        if (repeat(MOST_REPEATS, check_links, &wait, 0) < MOST_REPEATS) return 0;
-    __sync_fetch_and_add(&status.unlinked_processes, 1);
     return 0;
 }
 
@@ -181,8 +144,8 @@ static long visit_site(u32 index, struct visit *visit) {
         raise_semaphore(visit->address + site->semaphore_distance, visit->tid);
         return visit->site ? 0 : 1;
     }
-    if (settings.links_in_bulk && site->awaits_links) {
-        await_links(visit->pid, visit->address);
+    if (settings.links_each_process && site->awaits_links) {
+        await_links(visit->pid, visit->tid, visit->address);
         return visit->site ? 0 : 1;
     }
     struct hit_record *record = FIXED_PART(hit_record, s);

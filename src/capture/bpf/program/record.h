@@ -6,11 +6,15 @@ const volatile struct settings settings = {};
 struct status status = {};
 
 OFFSET(task_struct__comm);
+OFFSET(task_struct__mm);
 
 INLINE void copy_comm(u8 *to, void *task) {
     const u64 *from = task + offset_task_struct__comm;
     ((u64 *)to)[0] = from[0], ((u64 *)to)[1] = from[1];
 }
+
+// Where a table by ABI and number has a system call. Each ABI's last one stands for all greater numbers.
+INLINE u32 call_index(u32 number, bool compat) { return smaller(number, NUMBERS - 1) + (compat ? NUMBERS : 0); }
 
 // Tells one call of a function from all others in progress.
 struct frame_key {

@@ -3,7 +3,6 @@
 #include "arch.h"
 #include "fetch.h"
 
-OFFSET(task_struct__mm);
 OFFSET(task_struct__sas_ss_sp);
 OFFSET(task_struct__sas_ss_size);
 OFFSET(mm_struct__start_stack);

@@ -1,7 +1,8 @@
 // Following threads from their fork to their end, and reporting their signals.
 #pragma once
+#include "links.h"
+#include "mappings.h"
 #include "stack.h"
-#include "threads.h"
 
 OFFSET(mm_struct__exe_file);
 OFFSET(inode__i_nlink);
@@ -12,12 +13,26 @@ OFFSET(signal_struct__live);
 OFFSET(signal_struct__flags);
 OFFSET(signal_struct__group_exit_code);
 
-SECTION("raw_tp/sched_process_fork")
-int sched_process_fork(u64 *context) {
-    bool followed = settings.scope == SCOPE_KIND_SYSTEM ? is_wanted(context[1], 0)
-                                                   : settings.inherit && traced_thread(0);
-    if (followed) track(context[1], NEWBORN);
-    return 0;
+// For a new task. Its address or its id may have been those of a thread whose end was skipped.
+INLINE void forget_predecessor(u64 task) {
+    struct thread *stale = find_thread(task);
+    if (stale && stale->state != DEAD) __sync_fetch_and_add(&status.live_threads, -1);
+    if (stale) forget(task);
+    if (settings.scope != SCOPE_KIND_LISTED) return;
+    u32 id = visible_id(task);
+    unlist(LISTING_THREAD, id), unlist(LISTING_PROCESS, id);
+}
+
+// Each new task passes here before it runs. Unlike at sched_process_fork, the scheduler holds its
+// lock, so no kernel preempts this program, and none skips it.
+SECTION("raw_tp/sched_wakeup_new")
+int sched_wakeup_new(u64 *context) {
+    u64 task = context[0];
+    if (settings.may_be_skipped) forget_predecessor(task);
+    if (FIELD(u32, task, task_struct__flags) & (PF_IO_WORKER | PF_USER_WORKER)) return PASS_ON;
+    bool followed = settings.scope == SCOPE_KIND_SYSTEM ? is_wanted(task, 0) : settings.inherit && traced_thread(0);
+    if (followed) track(task, NEWBORN);
+    return PASS_ON;
 }
 
 INLINE bool report_task(struct task_record *record) {
@@ -34,19 +49,33 @@ INLINE void keep_if_unlinked(u32 pid) {
         ring_output(&unlinked_programs, &pid, sizeof pid, FORCE_WAKEUP);
 }
 
-SECTION("raw_tp/sched_process_exec")
-int sched_process_exec(u64 *context) {
-    struct thread *thread = traced_thread(1);
+GLOBAL int report_exec(struct thread *thread) {
     if (!thread) return 0;
     if (settings.keeps_programs) keep_if_unlinked(ids_of(thread)->pid);
+    if (settings.mends_mappings && !is_probed(POINTER(own_memory(), mm_struct__exe_file)))
+        report_unprobed_code(POINTER(own_memory(), mm_struct__start_code));
     u32 former_tid = ids_of(thread)->tid;
-    ids_of(thread)->tid = ids_of(thread)->pid;
+    ids_of(thread)->tid = ids_of(thread)->pid, thread->kernel_tid = current_pid_tgid();
     // This record only renames a thread. A first thread that is in no reported call has no use for it.
     if (!settings.reports_threads || (thread->state != REPORTED && former_tid == ids_of(thread)->pid)) return 0;
     struct task_record record = {header_of(ids_of(thread), RECORD_KIND_EXEC, 0, former_tid)};
     // Losing it loses the call, which is then counted once.
     if (!report_task(&record) && thread->state == REPORTED) thread->state = SKIPPED;
     return 0;
+}
+
+SECTION("raw_tp/sched_process_exec")
+int sched_process_exec(u64 *context) {
+    report_exec(traced_thread(1));
+    return PASS_ON;
+}
+
+// As `traced_thread`, with the ids brought up to date where an exec that changed them was skipped.
+INLINE struct thread *reporting_thread(bool starting_program) {
+    struct thread *thread = traced_thread(starting_program);
+    if (settings.may_be_skipped && thread && thread->kernel_tid != OF_TASK(u32, current_typed_task(), pid))
+        report_exec(thread);
+    return thread;
 }
 
 INLINE bool is_group_exiting(u64 signals) {
@@ -56,8 +85,8 @@ INLINE bool is_group_exiting(u64 signals) {
 
 SECTION("raw_tp/sched_process_exit")
 int sched_process_exit(u64 *context) {
-    struct thread *thread = traced_thread(0);
-    if (!thread) return 0;
+    struct thread *thread = reporting_thread(0);
+    if (!thread) return PASS_ON;
     if (thread->state == HELD)
         thread->state = !take_held(thread) || submit(ids_of(thread), sizeof(struct entry_record)) ? REPORTED : SKIPPED;
     u64 task = current_task(), signals = POINTER(task, task_struct__signal);
@@ -73,19 +102,22 @@ int sched_process_exit(u64 *context) {
     bool in_call = flags & RECORD_FLAG_IN_CALL;
     if (settings.reports_threads && (in_call || passes_filters()) && !report_task(&record) && in_call)
         count_lost(1);
+    if (settings.links_each_process && last) note_if_unlinked(ids_of(thread)->pid);
     // The ids may be given to others now.
     if (settings.scope == SCOPE_KIND_LISTED) unlist(LISTING_THREAD, ids_of(thread)->tid);
     if (settings.scope == SCOPE_KIND_LISTED && last) unlist(LISTING_PROCESS, ids_of(thread)->pid);
+    thread->state = DEAD;
     if (!settings.keeps_ended_threads) forget(task);
     __sync_fetch_and_add(&status.live_threads, -1);
-    return 0;
+    return PASS_ON;
 }
 
 // A thread still runs kernel functions after its exit has been reported.
 SECTION("raw_tp/sched_process_free")
 int sched_process_free(u64 *context) {
-    forget(context[0]);
-    return 0;
+    struct thread *thread = find_thread(context[0]);
+    if (thread && thread->state == DEAD) forget(context[0]);
+    return PASS_ON;
 }
 
 // A signal that kills is delivered as a bare SIGKILL, so its sender is noted here.
@@ -109,7 +141,7 @@ int signal_generate(u64 *context) {
 
 SECTION("raw_tp/signal_deliver")
 int signal_deliver(u64 *context) {
-    struct thread *thread = traced_thread(0);
+    struct thread *thread = reporting_thread(0);
     if (!thread || !passes_filters()) return 0;
     struct signal_record record = {header_of(ids_of(thread), RECORD_KIND_SIGNAL, 0, 0)};
     if ((u32)context[0] == SIGKILL) record.info = thread->fatal_signal;

@@ -2,6 +2,8 @@
 #pragma once
 #include "record.h"
 
+OFFSET(task_struct__flags);
+OFFSET(task_struct__pid);
 OFFSET(task_struct__thread_pid);
 OFFSET(task_struct__group_leader);
 OFFSET(pid__level);
@@ -17,6 +19,7 @@ enum call_state {
     SKIPPED,  // its entry was lost or filtered out
     NEWBORN,  // about to return from its parent's fork
     ADOPTED,  // may be in a call that began before tracing did
+    DEAD,     // its end has been reported, but it still runs kernel functions
 };
 
 // A thread is known by its task's address, which outlasts the change of id in a second thread's
@@ -75,7 +78,7 @@ GLOBAL int track(u64 task, u32 state) {
     if (owner) thread = add_unseated(task);
     if (!thread) return __sync_fetch_and_add(&status.untracked_threads, 1), 0;
     ids_of(thread)->pid = visible_pid(task), ids_of(thread)->tid = visible_id(task);
-    thread->state = state;
+    thread->state = state, thread->kernel_tid = FIELD(u32, task, task_struct__pid);
     __sync_fetch_and_add(&status.live_threads, 1);
     return 0;
 }
@@ -117,6 +120,9 @@ INLINE struct thread *traced_thread(bool starting_program) {
     u64 task = current_task();
     struct thread *thread = find_thread(task);
     if (thread) return thread;
+    // The programs that would have seen the exec may have been skipped.
+    if (settings.may_be_skipped && status.launched_pid)
+        starting_program |= !(OF_TASK(u32, current_typed_task(), flags) & PF_FORKNOEXEC);
     if (settings.scope == SCOPE_KIND_LAUNCHED && !(starting_program && status.launched_pid)) return 0;
     if (!is_wanted(task, starting_program)) return 0;
     if (settings.scope == SCOPE_KIND_SYSTEM && !passes_filters()) return 0;

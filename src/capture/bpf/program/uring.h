@@ -12,6 +12,14 @@ OFFSET(io_ring_ctx__sq_array);
 OFFSET(io_ring_ctx__sq_sqes);
 OFFSET(io_ring_ctx__sq_entries);
 OFFSET(io_ring_ctx__cached_sq_head);
+OFFSET(trace_event_raw_io_uring_submit_req__req);
+OFFSET(trace_event_raw_io_uring_req_failed__req);
+OFFSET(trace_event_raw_io_uring_req_failed__opcode);
+OFFSET(trace_event_raw_io_uring_complete__ctx);
+OFFSET(trace_event_raw_io_uring_complete__req);
+OFFSET(trace_event_raw_io_uring_complete__user_data);
+OFFSET(trace_event_raw_io_uring_complete__res);
+OFFSET(trace_event_raw_io_uring_complete__cflags);
 
 struct queue_entry {
     u8 code, flags;
@@ -48,12 +56,9 @@ struct map operations SECTION("maps") = {MAP_LRU_HASH, sizeof(struct operation_k
 enum { SQE_FIXED_FILE = 1, SQE_BUFFER_SELECT = 32, CQE_MORE = 2, CQE_NOTIFICATION = 8, URING_CLOSE = 19 };
 enum { SETUP_SQE128 = 1 << 10, SETUP_NO_SQARRAY = 1 << 16, ENTRY_SIZE = 64, FD_OFFSET = 4 };
 
-INLINE bool is_polling_thread(void) {
-    enum { PF_IO_WORKER = 0x10 };
-    return FIELD(u32, current_task(), task_struct__flags) & PF_IO_WORKER;
-}
+INLINE bool is_polling_thread(void) { return FIELD(u32, current_task(), task_struct__flags) & PF_IO_WORKER; }
 
-// No fork is reported for a ring's polling thread, so it goes by its process.
+// A ring's polling thread is not followed, so it goes by its process.
 INLINE bool is_submitter_traced(void) {
     if (!passes_filters()) return 0;
     if (!is_polling_thread()) return traced_thread(0);
@@ -132,14 +137,12 @@ GLOBAL int release_scratch(u32 id) {
 
 // Returns whether it is selected. The entry is not on the stack while values are copied, for which
 // Linux 6.1 would have no room.
-GLOBAL int read_operation(struct operation *operation, u64 ring, u64 address) {
+GLOBAL int read_operation(struct operation *operation, u64 ring, u8 code) {
     if (!operation) return 0;
     struct queue_entry entry = {};
-    u8 code = FIELD(u8, operation->request, io_kiocb__opcode);
-    read_kernel(&entry, ENTRY_SIZE, address ?: taken_entry(ring, 1));
-    // The kernel clears a code that it does not know, and a long entry can take two places.
-    if (address) code = entry.code;
-    else if (entry.code != code || entry.user_data != operation->user_data) read_kernel(&entry, ENTRY_SIZE, taken_entry(ring, 2));
+    read_kernel(&entry, ENTRY_SIZE, taken_entry(ring, 1));
+    // A long entry can take two places.
+    if (entry.code != code || entry.user_data != operation->user_data) read_kernel(&entry, ENTRY_SIZE, taken_entry(ring, 2));
     struct call_fetch *fetch = fetch_of(code, 0);
     if (!fetch || !fetch->is_selected) return 0;
 
@@ -151,30 +154,48 @@ GLOBAL int read_operation(struct operation *operation, u64 ring, u64 address) {
     return 1;
 }
 
-// `address` is that of its queue entry, or zero where the tracepoint does not give it.
-INLINE int report_submission(u64 request, u64 address) {
+INLINE int report_submission(u64 request, u8 code) {
     struct operation_key key = {POINTER(request, io_kiocb__ctx), request};
-    if (!is_submitter_traced()) return 0;
+    if (!is_submitter_traced()) return PASS_ON;
     map_delete(&operations, &key);
     struct operation operation = {.request = request, .user_data = POINTER(request, io_kiocb__cqe__user_data)};
-    if (!read_operation(&operation, key.ring, address)) return 0;
+    if (!read_operation(&operation, key.ring, code)) return PASS_ON;
     s32 id = claim_or_lose();
-    if (id < 0) return 0;
+    if (id < 0) return PASS_ON;
     if (send_submission(id, &operation)) {
         map_update(&operations, &key, &operation, 0);
         key.value = operation.user_data, key.is_user_data = 1;
         if (operation.repeats) map_update(&operations, &key, &operation, 0);
     }
     release_scratch(id);
-    return 0;
+    return PASS_ON;
 }
 
-SECTION("raw_tp/io_uring_submit")
-int io_uring_submit(u64 *context) { return report_submission(context[0], 0); }
+// The programs whose names end in `_event` are for the trace events, whose context is their record.
+#define OF_EVENT(type, record, name) FIELD(type, (u64)(record), trace_event_raw_io_uring_##name)
 
-// One that cannot be prepared is not reported as submitted, but does complete.
+SECTION("raw_tp/io_uring_submit")
+int io_uring_submit(u64 *context) { return report_submission(context[0], FIELD(u8, context[0], io_kiocb__opcode)); }
+
+SECTION("raw_tp/io_uring_submit_event")
+int io_uring_submit_event(void *record) {
+    u64 request = OF_EVENT(u64, record, submit_req__req);
+    return report_submission(request, FIELD(u8, request, io_kiocb__opcode));
+}
+
+// One that cannot be prepared is not reported as submitted, but does complete. The request's own
+// code is cleared if the kernel does not know it.
 SECTION("raw_tp/io_uring_req_failed")
-int io_uring_req_failed(u64 *context) { return report_submission(context[1], context[0]); }
+int io_uring_req_failed(u64 *context) {
+    u8 code = 0;
+    read_kernel(&code, sizeof code, context[0]);
+    return report_submission(context[1], code);
+}
+
+SECTION("raw_tp/io_uring_req_failed_event")
+int io_uring_req_failed_event(void *record) {
+    return report_submission(OF_EVENT(u64, record, req_failed__req), OF_EVENT(u8, record, req_failed__opcode));
+}
 
 GLOBAL int send_completion(u32 id, struct operation *operation, s32 result, u32 flags) {
     SCRATCH(s, id);
@@ -197,15 +218,15 @@ GLOBAL int send_completion(u32 id, struct operation *operation, s32 result, u32 
 INLINE int report_completion(u64 ring, u64 request, u64 user_data, s32 result, u32 flags) {
     struct operation_key key = {ring, request ?: user_data, !request};
     // Another ring can post any word too, but does not say that more will follow.
-    if (flags & CQE_NOTIFICATION || (!request && !(flags & CQE_MORE))) return 0;
+    if (flags & CQE_NOTIFICATION || (!request && !(flags & CQE_MORE))) return PASS_ON;
     struct operation *operation = map_lookup(&operations, &key);
-    if (!operation || operation->user_data != user_data) return 0;
+    if (!operation || operation->user_data != user_data) return PASS_ON;
     s32 id = claim_or_lose();
     if (id >= 0) send_completion(id, operation, result, flags), release_scratch(id);
-    if (operation->repeats && flags & CQE_MORE) return 0;
+    if (operation->repeats && flags & CQE_MORE) return PASS_ON;
     if (operation->repeats) map_delete(&operations, &(struct operation_key){ring, user_data, 1});
     map_delete(&operations, &key);
-    return 0;
+    return PASS_ON;
 }
 
 // Older kernels pass the fields of the completion, and newer ones the completion itself.
@@ -223,4 +244,11 @@ int io_uring_complete(u64 *context) {
     } entry = {};
     read_kernel(&entry, sizeof entry, context[2]);
     return report_completion(context[0], context[1], entry.user_data, entry.result, entry.flags);
+}
+
+SECTION("raw_tp/io_uring_complete_event")
+int io_uring_complete_event(void *record) {
+    return report_completion(OF_EVENT(u64, record, complete__ctx), OF_EVENT(u64, record, complete__req),
+                             OF_EVENT(u64, record, complete__user_data), OF_EVENT(s32, record, complete__res),
+                             OF_EVENT(u32, record, complete__cflags));
 }

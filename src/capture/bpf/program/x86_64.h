@@ -35,6 +35,8 @@ INLINE bool is_inside_call(const volatile struct registers *r) {
     return (s32)r->number >= 0 && (s32)r->ax == -38;
 }
 
+INLINE s64 result_of(const volatile struct registers *r) { return r->ax; }
+
 enum { RESULT_REPLACES_FIRST_ARGUMENT = 0 };
 
 // Stores a word after all earlier stores, as every store is here.

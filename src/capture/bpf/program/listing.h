@@ -1,4 +1,4 @@
-// Listing the threads that are already asleep in a system call, without disturbing them.
+// Listing traced threads, without disturbing them.
 #pragma once
 #include "threads.h"
 #include "arch.h"
@@ -10,7 +10,17 @@ struct task_iteration {
     void *task;
 };
 
-// Writes a blocked_thread and the registers for each one.
+// Writes a byte for each one that has not ended.
+SECTION("iter/task")
+int list_live(struct task_iteration *iteration) {
+    void *typed_task = iteration->task, *output = *iteration->output;
+    u64 task = 0;
+    if (!typed_task || read_kernel(&task, sizeof task, (u64)&typed_task)) return 0;
+    if (find_thread(task) && !(FIELD(u32, task, task_struct__flags) & PF_EXITING)) seq_write(output, &task, 1);
+    return 0;
+}
+
+// Writes a blocked_thread and the registers for each one that is asleep in a system call.
 SECTION("iter/task")
 int list_blocked(struct task_iteration *iteration) {
     void *typed_task = iteration->task, *output = *iteration->output;

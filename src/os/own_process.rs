@@ -1,0 +1,42 @@
+//! What rtrace's processes do to themselves.
+
+use std::ffi::CStr;
+use std::fs::OpenOptions;
+use std::os::fd::RawFd;
+use std::os::unix::fs::FileExt;
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result};
+
+use super::procfs;
+use crate::model::Pid;
+
+/// For the child of a fork. It leaves rtrace's job and name, so that no signal meant for rtrace
+/// finds it, and closes every descriptor but those that are `kept`.
+///
+/// # Safety
+/// Nothing may use or close any of the others afterwards.
+pub unsafe fn stand_apart(name: &CStr, kept: &[RawFd]) {
+    let own = Pid(std::process::id());
+    let _ = nix::unistd::setsid();
+    let _ = nix::sys::prctl::set_name(name);
+    // `pkill -f` goes by the command line.
+    if let Some(arguments) = procfs::arguments_place(own) {
+        let mut title = name.to_bytes().to_vec();
+        title.resize((arguments.end - arguments.start).saturating_sub(1) as usize, 0);
+        let memory = OpenOptions::new().write(true).open("/proc/self/mem");
+        let _ = memory.and_then(|memory| memory.write_all_at(&title, arguments.start));
+    }
+    let open: Vec<_> = procfs::descriptors(own).map(|fd| fd as RawFd).collect();
+    for fd in open.into_iter().filter(|fd| !kept.contains(fd)) {
+        // SAFETY: the caller vouches for it.
+        unsafe { libc::close(fd) };
+    }
+}
+
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    std::thread::Builder::new().name(name.into()).spawn(work).context("cannot start a thread")
+}
