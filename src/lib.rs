@@ -37,18 +37,19 @@ use target::End;
 /// The whole program. This crate is a library only so that its parsers can be fuzzed.
 #[doc(hidden)]
 pub fn main() -> ! {
+    os::allocator::fit_within_limit();
     let words: Vec<_> = std::env::args_os().collect();
     if let Some((name, options)) = cli::strace::invocation(&words) {
         error::go_by(name);
         let end = cli::strace::parse(options).and_then(|args| commands::trace::run(&args));
         end.unwrap_or_else(|error| {
-            error::note(format_args!("{error:#}"));
+            error::note(os::limits::describe(&error));
             End::Status(1)
         })
         .carry_out()
     }
     let end = run().unwrap_or_else(|error| {
-        error::note(format_args!("{error:#}"));
+        error::note(os::limits::describe(&error));
         End::Status(error.downcast_ref::<error::Failure>().map_or(1, |failure| failure.status))
     });
     end.carry_out()

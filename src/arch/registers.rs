@@ -32,6 +32,14 @@ impl Registers {
         Self { values: [0; REGISTER_COUNT], known: 0, is_stack_pointer_vague: false, abi }
     }
 
+    /// With no others known.
+    pub fn at(abi: Abi, stack_pointer: u64, program_counter: u64) -> Self {
+        let mut registers = Self::unknown(abi);
+        registers.set(roles(abi).stack_pointer, Some(stack_pointer));
+        registers.set(roles(abi).program_counter, Some(program_counter));
+        registers
+    }
+
     /// From the words of a perf sample taken with [`PERF_REGISTER_MASK`].
     pub fn from_perf(abi: Abi, words: &[u8]) -> Self {
         Self::gather(abi, words, perf_positions(abi))

@@ -49,6 +49,7 @@ pub use imports::Imports;
 pub use markers::{Marker, markers};
 pub use symbols::{Symbol, Symbols, split_version};
 pub use units::{Choice, DieId, Units};
+pub use unpacked::discard_unpacked;
 
 use crate::model::FileAddress;
 use crate::os::Root;

@@ -46,6 +46,23 @@ pub fn unpack(file: &Bytes, packed: CompressedData<'_>) -> Result<Bytes> {
     Ok(data)
 }
 
+/// For the child of a fork, which would otherwise count as having all of them.
+///
+/// # Safety
+/// No section that has been unpacked may be read afterwards.
+pub unsafe fn discard_unpacked() {
+    /// No page is larger.
+    const ALIGNMENT: usize = 64 << 10;
+    let all = UNPACKED.lock().unwrap_or_else(PoisonError::into_inner);
+    for data in all.iter().filter_map(|known| known.data.upgrade()) {
+        let skipped = data.as_ptr().align_offset(ALIGNMENT);
+        let pages = data.get(skipped..).unwrap_or_default();
+        let size = pages.len() / ALIGNMENT * ALIGNMENT;
+        // SAFETY: these pages hold nothing but the section, which the caller has given up.
+        unsafe { libc::madvise(pages.as_ptr().cast_mut().cast(), size, libc::MADV_DONTNEED) };
+    }
+}
+
 /// The most that `size` packed bytes may become.
 fn allowance(size: usize) -> u64 {
     LARGEST_SECTION.min(ALWAYS_ALLOWED + LARGEST_RATIO * size as u64)

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use super::{Request, kernel, kernel_checks, ptrace};
 use crate::fetch::Copying;
 use crate::model::Clock;
-use crate::os::procfs;
+use crate::os::{limits, procfs};
 use crate::probe::{Feed, Plan};
 use crate::spec::{CallSelection, Terms};
 use crate::target::Scope;
@@ -105,6 +105,7 @@ impl Engine {
             names_uring: false,
             needs_mappings: false,
             moves_probed_code: false,
+            is_snapshot: false,
             ring_size: None,
             verbosity: 0,
             ptrace: ptrace::PtraceOptions::new(&qualifiers),
@@ -135,6 +136,10 @@ impl Unsupported {
 
     /// For a call that the capabilities should have allowed.
     pub(super) fn refused(call: &str, option: &str, errno: Errno) -> Self {
+        if let Some(remedy) = limits::remedy(errno) {
+            let cause = format!("{call} has failed ({})", errno.desc());
+            return Self { cause, remedy, is_shortage: true };
+        }
         let is_filtered = procfs::own_property("Seccomp").is_some_and(|mode| mode == "2");
         let remedy = match errno {
             Errno::EPERM | Errno::ENOSYS if is_filtered => format!(

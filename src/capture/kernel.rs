@@ -8,18 +8,16 @@ use anyhow::Result;
 use nix::errno::Errno;
 
 use super::kernel_checks::NEWER_KERNEL;
-use super::memory::ThreadView;
-use super::stacks::{StackCopier, ThreadState};
+use super::stacks::{Known, ThreadState};
 use super::transport::batch::Origin;
 use super::transport::{drain, merge};
 use super::writers::Leases;
-use super::{Request, Unsupported, bpf, perf};
-use crate::arch::Registers;
-use crate::error::{Explained, note};
-use crate::fetch::{self, CallPrograms, Executor, Moment};
-use crate::model::{Abi, BlockedCall, Body, CallEntry, Pid, Record, Slots, Tid, Timestamp};
-use crate::os::procfs;
+use super::{Request, Unsupported, asleep, bpf, perf};
+use crate::error::note;
+use crate::fetch::CallPrograms;
+use crate::model::{Abi, BlockedCall, Body, CallEntry, Pid, Record, Tid, Timestamp};
 use crate::os::tracefs::Tracefs;
+use crate::os::{limits, procfs};
 use crate::target::{Order, Progress, Scope};
 
 pub struct Prepared {
@@ -54,8 +52,14 @@ impl Prepared {
         let opens_events = perf::Events::are_needed(request);
         let ((calls, tracer), ()) = side_by_side(load, || perf::prepare(opens_events));
         let tracer = tracer.map_err(|error| {
-            if error.chain().any(is_out_of_descriptors) {
-                return Unsupported::refused("bpf", "", Errno::EMFILE);
+            let is_limit =
+                |&errno: &Errno| errno == Errno::EMFILE || limits::remedy(errno).is_some();
+            if let Some(errno) = limits::errno_of(&error).filter(is_limit) {
+                return Unsupported::refused(
+                    if errno == Errno::EAGAIN { "clone" } else { "bpf" },
+                    "",
+                    errno,
+                );
             }
             // The verifier's log follows the first line.
             let text = format!("{error:#}");
@@ -98,13 +102,18 @@ impl Kernel {
         }
         events.enable()?;
         drain.start(events, tracer, leases, request.clock)?;
-        let mut executor = Executor::new(calls.limits);
-        let mut copier = StackCopier::new(request.copies_interpreters && !listing.is_empty());
-        let blocked = bpf::blocked_threads(&listing)
-            .filter_map(|(thread, saved)| {
-                read_blocked(request, &calls, (&mut executor, &mut copier), &thread, saved)
-            })
-            .collect();
+        let mut reader = asleep::Reader::new(request, &calls, !listing.is_empty());
+        let read = |(thread, saved): (bpf::BlockedThread, &[u8])| {
+            let abi = if thread.is_compat == 0 { Abi::Native } else { Abi::Compat };
+            let state = ThreadState {
+                pid: Pid(thread.pid),
+                tid: Tid(thread.tid),
+                registers: Known::All(saved),
+                thread_pointer: Some(thread.thread_pointer),
+            };
+            reader.read(&state, CallEntry::bare(abi, thread.number, thread.args))
+        };
+        let blocked = bpf::blocked_threads(&listing).filter_map(read).collect();
         Ok((Self { drain, merger: merge::Merger::default(), decoder, cpus }, blocked))
     }
 
@@ -171,45 +180,6 @@ fn side_by_side<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + 
         let found = first();
         (found, aside.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(&second))
     })
-}
-
-fn is_out_of_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {
-    let number = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error);
-    number == Some(libc::EMFILE) || matches!(error.downcast_ref(), Some(Explained(Errno::EMFILE)))
-}
-
-/// None for a call that is not selected. `saved` are the thread's `pt_regs`.
-fn read_blocked(
-    request: &Request<'_>,
-    calls: &CallPrograms,
-    (executor, copier): (&mut Executor, &mut StackCopier),
-    thread: &bpf::BlockedThread,
-    saved: &[u8],
-) -> Option<BlockedCall> {
-    let (pid, tid) = (Pid(thread.pid), Tid(thread.tid));
-    let abi = if thread.is_compat == 0 { Abi::Native } else { Abi::Compat };
-    let config = request.calls.get(abi, thread.number)?;
-    let entry = CallEntry {
-        abi,
-        number: thread.number,
-        registers: thread.args,
-        stack_pointer: Registers::from_kernel(saved).stack_pointer()?,
-        comm: procfs::comm(tid).unwrap_or_default(),
-        entered_earlier: true,
-        depth: 0,
-        copied: Slots::default(),
-    };
-    let (start, inputs) = (calls.start(&entry, Moment::Entry), fetch::call_inputs(&entry, None));
-    let mut copied = executor.run(&calls.code, start, &inputs, pid, &ThreadView(pid, tid))?;
-    if let Some(graph) = config.call_graph {
-        let thread_pointer = Some(thread.thread_pointer);
-        copier.copy(
-            &mut copied,
-            &ThreadState { pid, tid, registers: saved, thread_pointer },
-            graph,
-        );
-    }
-    Some(BlockedCall { time: request.clock.now(), pid, tid, entry, copied })
 }
 
 fn loss(time: Timestamp, body: fn(u64) -> Body<'static>, count: &[u8]) -> Record<'static> {

@@ -2,6 +2,7 @@
 //!
 //! Depends on `model`, `abi`, `arch`, `os`, `spec`, `fetch`, `interpreter`, `probe` and `target`.
 
+mod asleep;
 mod bpf;
 mod engine;
 mod kernel;
@@ -60,6 +61,8 @@ pub struct Request<'a> {
     pub needs_mappings: bool,
     /// Whether the command is known to move code that has probes.
     pub moves_probed_code: bool,
+    /// Whether only the calls that threads are asleep in are wanted.
+    pub is_snapshot: bool,
     pub ring_size: Option<usize>,
     pub verbosity: u8,
     pub ptrace: PtraceOptions<'a>,
@@ -85,6 +88,8 @@ pub struct Capture(Running);
 enum Running {
     Kernel(Box<kernel::Kernel>),
     Ptrace(ptrace::Ptrace),
+    /// One look at /proc, which is over.
+    Glance,
 }
 
 impl Capture {
@@ -99,6 +104,10 @@ impl Capture {
             crate::os::unlinked::start_keeping();
         }
         Ok(match prepared {
+            // Even a moment's stop would cut a blocked write short.
+            Prepared::Ptrace if request.is_snapshot => {
+                (Self(Running::Glance), asleep::read_from_proc(request))
+            }
             Prepared::Ptrace => {
                 (Self(Running::Ptrace(ptrace::Ptrace::start(request, is_filtered)?)), Vec::new())
             }
@@ -114,6 +123,7 @@ impl Capture {
         match &self.0 {
             Running::Kernel(engine) => Box::new(engine.remote()),
             Running::Ptrace(engine) => Box::new(engine.remote()),
+            Running::Glance => Box::new(|_| Progress::CleanedUp),
         }
     }
 
@@ -123,6 +133,7 @@ impl Capture {
         match &mut self.0 {
             Running::Kernel(engine) => engine.advance(each),
             Running::Ptrace(engine) => Ok(engine.advance(each)),
+            Running::Glance => Ok(Timestamp(u64::MAX)),
         }
     }
 
@@ -131,6 +142,7 @@ impl Capture {
         match &mut self.0 {
             Running::Kernel(engine) => engine.finish(),
             Running::Ptrace(engine) => engine.finish(),
+            Running::Glance => Vec::new(),
         }
     }
 }

@@ -5,7 +5,7 @@ use super::pages::Pages;
 use crate::arch::{self, Registers};
 use crate::fetch::{Code, Executor, INPUTS, THREAD_POINTER};
 use crate::interpreter;
-use crate::model::{Pid, SlotKind, Slots, Tid, little_endian};
+use crate::model::{Abi, Pid, SlotKind, Slots, Tid, little_endian};
 use crate::spec::CallGraph;
 
 /// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
@@ -26,9 +26,36 @@ pub struct StackCopier {
 pub struct ThreadState<'a> {
     pub pid: Pid,
     pub tid: Tid,
-    /// The kernel's `pt_regs`.
-    pub registers: &'a [u8],
+    pub registers: Known<'a>,
     pub thread_pointer: Option<u64>,
+}
+
+/// What is known of a thread's registers.
+#[derive(Clone, Copy)]
+pub enum Known<'a> {
+    /// The kernel's `pt_regs`.
+    All(&'a [u8]),
+    /// Only the stack pointer and the program counter.
+    Place(Abi, u64, u64),
+}
+
+impl Known<'_> {
+    pub fn decode(self) -> Registers {
+        match self {
+            Self::All(words) => Registers::from_kernel(words),
+            Self::Place(abi, stack_pointer, counter) => Registers::at(abi, stack_pointer, counter),
+        }
+    }
+
+    fn append_to(self, copied: &mut Vec<u8>) {
+        match self {
+            Self::All(words) => Slots::append(copied, SlotKind::Registers, 0, words),
+            Self::Place(abi, stack_pointer, counter) => {
+                let words = [stack_pointer, counter];
+                Slots::append(copied, SlotKind::Place, abi as u64, bytemuck::bytes_of(&words))
+            }
+        }
+    }
 }
 
 impl StackCopier {
@@ -50,9 +77,8 @@ impl StackCopier {
         if let Some(slots) = self.interpreted_frames(thread) {
             Slots::append(copied, SlotKind::Interpreter, 0, &slots);
         }
-        Slots::append(copied, SlotKind::Registers, 0, thread.registers);
-        let (memory, registers) =
-            (ThreadMemory(thread.tid), Registers::from_kernel(thread.registers));
+        thread.registers.append_to(copied);
+        let (memory, registers) = (ThreadMemory(thread.tid), thread.registers.decode());
         let top = registers.stack_pointer().unwrap_or(0);
         let size = if graph.frame_pointers { LEAF_FRAMES } else { graph.stack_size as usize };
         let stack = memory.bytes(top, size);

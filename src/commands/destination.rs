@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use crate::cli::{Colour, TraceArgs};
 use crate::error::Failure;
 use crate::model::Clock;
+use crate::os::output_file::{self, Readers};
 use crate::output::{Extras, Options};
 use crate::recording::Input;
 
@@ -52,7 +53,7 @@ impl<'a> Destination<'a> {
         let file = match self {
             Self::StandardError => io::stderr().as_fd().try_clone_to_owned().map(File::from),
             Self::StandardOutput => io::stdout().as_fd().try_clone_to_owned().map(File::from),
-            Self::File(path) => File::create(path),
+            Self::File(path) => output_file::open(path, false, Readers::Owner),
         };
         file.with_context(|| format!("cannot write the trace to {self}"))
     }

@@ -1,7 +1,6 @@
 //! The main command.
 
 use std::cell::RefCell;
-use std::fs::OpenOptions;
 use std::os::fd::OwnedFd;
 use std::process::{Child, Command};
 use std::rc::Rc;
@@ -13,6 +12,7 @@ use super::destination::{self, Destination};
 use crate::abi::signal;
 use crate::answers::Answers;
 use crate::cli::TraceArgs;
+use crate::os::output_file::{self, Readers};
 use crate::output::{ExactLayout, Files, Options, Output, ThreadFiles};
 use crate::session::{Display, Purpose, Selection, Session, Surroundings};
 use crate::symbols::Mode;
@@ -45,7 +45,8 @@ pub fn run(args: &TraceArgs) -> Result<End> {
     session.attached_processes().into_iter().for_each(|running| answers.adopt(running));
     let end = session.run(Display { timeline, filter, answers, captured, output, destination });
     if let Some(mut reader) = reader {
-        reader.wait().context("cannot wait for the command of -o")?;
+        // It fails if the reader has ended already, and the supervisor has reaped it.
+        let _ = reader.wait();
     }
     end
 }
@@ -66,6 +67,7 @@ fn open(
         return Ok((Files::One(destination.open()?), None));
     };
     let appends = args.strace.appends;
+    let readers = if args.strace.is_drop_in { Readers::Anyone } else { Readers::Owner };
     let explain = |error: std::io::Error, name: String| match error.raw_os_error() {
         Some(number) if args.strace.is_drop_in => {
             anyhow!("Can't fopen '{name}': {}", Errno::from_raw(number).desc())
@@ -75,14 +77,13 @@ fn open(
     if args.strace.output_separately {
         // Of a whole system's threads, most have no event.
         let first = session.first_threads().first().copied().filter(|_| !args.is_system_wide());
-        let files = ThreadFiles::new(path.into(), appends, first);
+        let files = ThreadFiles::new(path.into(), appends, readers, first);
         let files = files.map_err(|error| {
             explain(error, format!("{destination}.{}", first.unwrap_or_default()))
         })?;
         return Ok((Files::PerThread(files), None));
     }
-    let file =
-        OpenOptions::new().create(true).write(true).truncate(!appends).append(appends).open(path);
+    let file = output_file::open(path, appends, readers);
     Ok((Files::One(file.map_err(|error| explain(error, destination.to_string()))?), None))
 }
 

@@ -305,3 +305,20 @@ impl FileIdentity {
         matches!((self, id.map(Self::of_build)), (Self::BuildId { bytes, .. }, Some(Self::BuildId { bytes: theirs, .. })) if *bytes == theirs)
     }
 }
+
+impl CallEntry<'_> {
+    /// One of which nothing else is known.
+    pub fn bare(abi: Abi, number: u32, registers: [u64; 6]) -> Self {
+        let (comm, copied) = (Comm::default(), Slots::default());
+        Self {
+            abi,
+            number,
+            registers,
+            stack_pointer: 0,
+            comm,
+            entered_earlier: false,
+            depth: 0,
+            copied,
+        }
+    }
+}

@@ -31,6 +31,9 @@ shared_enum! {
         Interpreter = 11,
         /// Of the stack that a handler on an alternate one has interrupted.
         InterruptedStack = 12,
+        /// In place of `Registers`, only the stack pointer and the program counter. Its address is
+        /// the ABI. No recording has one.
+        Place = 13,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
         /// Only from a recording of version 1, where each value has its own type.

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, NSFS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
 use nix::sys::socket::{
@@ -105,6 +105,20 @@ fn read_anonymous_state(tid: Tid, fd: i32, name: &[u8], file: &mut Descriptor) -
     }
     file.set_anonymous_state(number(key, radix)?);
     Some(())
+}
+
+/// None for anything but a socket.
+pub fn borrow_socket(pid: Pid, tid: Tid, fd: i32) -> Option<OwnedFd> {
+    let found = std::fs::metadata(format!("/proc/{tid}/fd/{fd}")).ok()?;
+    if found.file_type().is_socket() { borrow(pid, fd, found.ino()) } else { None }
+}
+
+/// Whether a read or a write can wait there for another process.
+pub fn can_block(tid: Tid, fd: i32) -> bool {
+    let Ok(found) = std::fs::metadata(format!("/proc/{tid}/fd/{fd}")) else { return false };
+    let flags = procfs::property(tid, &format!("fdinfo/{fd}"), "flags");
+    let flags = flags.and_then(|digits| i32::from_str_radix(&digits, 8).ok());
+    !found.is_file() && flags.is_some_and(|flags| flags & libc::O_NONBLOCK == 0)
 }
 
 /// A copy of a socket's descriptor. Closing it changes nothing for its owner.

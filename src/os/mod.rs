@@ -1,10 +1,13 @@
 //! What the kernel says through its file systems, and the one safe way to open a file inside a
 //! target's root. Any stage may use it; it depends on `model` and `arch`.
 
+pub mod allocator;
 pub mod descriptors;
 mod folder;
 pub mod kallsyms;
 pub mod kernel;
+pub mod limits;
+pub mod output_file;
 pub mod own_process;
 pub mod procfs;
 mod rooted_path;

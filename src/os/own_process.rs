@@ -40,3 +40,9 @@ pub fn spawn<T: Send + 'static>(
 ) -> Result<JoinHandle<T>> {
     std::thread::Builder::new().name(name.into()).spawn(work).context("cannot start a thread")
 }
+
+/// Where this process comes in the OOM killer's choice, from -1000 to 1000. Only a privileged one
+/// can move itself back.
+pub fn adjust_oom_score(adjustment: i32) {
+    let _ = std::fs::write("/proc/self/oom_score_adj", adjustment.to_string());
+}

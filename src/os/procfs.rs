@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Read;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +13,7 @@ use anyhow::{Context, Result};
 
 use super::{Root, RootedPath};
 use crate::model::{
-    Comm, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Tid, parse_integer,
+    Abi, Comm, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Tid, parse_integer,
 };
 
 fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
@@ -101,10 +102,39 @@ pub fn tracer(tid: Tid) -> Option<Tid> {
 
 /// The number and the arguments of the call that a thread is asleep in.
 pub fn blocked_call(tid: Tid) -> Option<(u32, [u64; 6])> {
+    sleeper(tid).map(|found| (found.number, found.arguments))
+}
+
+/// All that the kernel tells of the registers of a thread that is asleep in a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Sleeper {
+    pub number: u32,
+    pub arguments: [u64; 6],
+    pub stack_pointer: u64,
+    pub program_counter: u64,
+}
+
+pub fn sleeper(tid: Tid) -> Option<Sleeper> {
     let text = fs::read_to_string(format!("/proc/{tid}/task/{tid}/syscall")).ok()?;
     let numbers: Vec<_> =
         text.split_whitespace().map_while(|word| Some(parse_integer(word)? as u64)).collect();
-    Some((*numbers.first()? as u32, numbers.get(1..7)?.try_into().ok()?))
+    let [number, arguments @ .., stack_pointer, program_counter] =
+        <[u64; 9]>::try_from(numbers).ok()?;
+    Some(Sleeper { number: number as u32, arguments, stack_pointer, program_counter })
+}
+
+/// How often a thread has left a CPU. It stays the same for as long as the thread sleeps.
+pub fn switches(tid: Tid) -> [Option<String>; 2] {
+    ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"]
+        .map(|key| property(tid, "status", key))
+}
+
+/// That of the program which the thread runs.
+pub fn abi(tid: Tid) -> Abi {
+    let mut start = [0; 5];
+    let read =
+        fs::File::open(format!("/proc/{tid}/exe")).and_then(|mut it| it.read_exact(&mut start));
+    if read.is_ok() && start[4] == object::elf::ELFCLASS32 { Abi::Compat } else { Abi::Native }
 }
 
 /// A line of our own `status`.
@@ -136,13 +166,26 @@ pub fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
 /// A line of a file such as `status` or `fdinfo/N`.
 pub fn property(tid: Tid, file: &str, key: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{tid}/{file}")).ok()?;
-    let text = String::from_utf8_lossy(&text);
-    Some(text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.trim().to_owned())
+    value_in(&String::from_utf8_lossy(&text), key).map(String::from)
+}
+
+fn value_in<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    Some(text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.trim())
 }
 
 /// A set such as `SigBlk`, with signal 1 as its lowest bit.
 pub fn signals(tid: Tid, set: &str) -> Option<u64> {
-    u64::from_str_radix(&property(tid, "status", set)?, 16).ok()
+    signal_sets(tid, [set]).map(|[found]| found)
+}
+
+/// Several, as they were at one moment.
+pub fn signal_sets<const N: usize>(tid: Tid, sets: [&str; N]) -> Option<[u64; N]> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let (status, mut found) = (String::from_utf8_lossy(&status), [0; N]);
+    for (bits, set) in found.iter_mut().zip(sets) {
+        *bits = u64::from_str_radix(value_in(&status, set)?, 16).ok()?;
+    }
+    Some(found)
 }
 
 pub fn state_letter(tid: Tid) -> Option<char> {

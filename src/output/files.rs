@@ -1,12 +1,13 @@
 //! One file for each thread, for `-ff`.
 
 use std::ffi::OsString;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::Tid;
+use crate::os::output_file::{self, Readers};
 
 /// More threads than this may live at once, but their files are not all kept open.
 const MOST_OPEN: usize = 256;
@@ -14,6 +15,7 @@ const MOST_OPEN: usize = 256;
 pub struct ThreadFiles {
     stem: OsString,
     appends: bool,
+    readers: Readers,
     open: FxHashMap<Tid, File>,
     begun: FxHashSet<Tid>,
     /// Whose lines are being gathered.
@@ -22,9 +24,14 @@ pub struct ThreadFiles {
 
 impl ThreadFiles {
     /// Opens the file of `first` at once, so that a bad path is known before the target runs.
-    pub fn new(stem: OsString, appends: bool, first: Option<Tid>) -> io::Result<Self> {
+    pub fn new(
+        stem: OsString,
+        appends: bool,
+        readers: Readers,
+        first: Option<Tid>,
+    ) -> io::Result<Self> {
         let (open, begun) = Default::default();
-        let mut files = Self { stem, appends, open, begun, current: first };
+        let mut files = Self { stem, appends, readers, open, begun, current: first };
         files.current_file()?;
         Ok(files)
     }
@@ -38,9 +45,7 @@ impl ThreadFiles {
             let mut path = self.stem.clone();
             path.push(format!(".{tid}"));
             let is_new = self.begun.insert(tid) && !self.appends;
-            let mut options = OpenOptions::new();
-            options.create(true).write(true).truncate(is_new).append(!is_new);
-            self.open.insert(tid, options.open(path)?);
+            self.open.insert(tid, output_file::open(path.as_ref(), !is_new, self.readers)?);
         }
         Ok(self.open.get_mut(&tid))
     }

@@ -1,4 +1,4 @@
-//! Writing events out, one file per format. Depends on `model` only.
+//! Writing events out, one file per format. Depends on `model`, and on `os` to open files.
 
 mod answers;
 mod breakdown;

@@ -8,7 +8,7 @@ use crate::binary::Elf;
 use crate::interpreter::Loaded;
 use crate::model::{FileIdentity, FileOffset, Mapping, Place, ProcessAddress, Timestamp};
 use crate::symbols::{Jitted, Module, ModuleMap};
-use crate::unwind::{Code, CodeMap};
+use crate::unwind::{Code, CodeMap, Rules};
 
 #[derive(Clone, Default)]
 pub struct AddressSpace {
@@ -148,5 +148,9 @@ impl ModuleMap for View<'_> {
 impl CodeMap for View<'_> {
     fn code_at(&self, address: u64) -> Option<Rc<Code>> {
         self.find(address).map(|(module, offset)| module.code(offset))
+    }
+
+    fn rules_by_stack_pointer(&self, address: u64) -> Option<Rules> {
+        self.find(address).and_then(|(module, offset)| module.rules_by_stack_pointer(offset))
     }
 }

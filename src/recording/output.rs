@@ -18,6 +18,7 @@ use super::encode::{self, Put};
 use super::header::{self, Header};
 use super::kinds;
 use crate::error::Failure;
+use crate::os::output_file;
 
 const DEFAULT_NAME: &str = "perf.data";
 
@@ -49,9 +50,7 @@ impl RecordingFile {
             let no_link = if is_default { libc::O_NOFOLLOW } else { 0 };
             OpenOptions::new().append(true).custom_flags(libc::O_NOCTTY | no_link).open(path)
         } else {
-            set_aside(path).and_then(|()| {
-                OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
-            })
+            set_aside(path).and_then(|()| output_file::create_new(path))
         };
         let file = file.with_context(failed)?;
         if file.is_terminal() {

@@ -277,6 +277,9 @@ impl<'a> Session<'a> {
             attached.and_then(subject::untraced_children).iter().for_each(note);
             note(subject::describe(&self.scope));
         }
+        if self.launched.is_some() {
+            self.inherited.leave_descriptors_to_target();
+        }
         let is_daemon = self.args.strace.daemonize.is_some();
         let exit = self
             .launched
@@ -378,6 +381,7 @@ fn request<'a>(
             || interest == Interest::Names
             || coverage.needs_mappings(),
         moves_probed_code: false,
+        is_snapshot: args.is_snapshot,
         ring_size: args.ring_size,
         verbosity: args.verbosity,
         ptrace: ptrace_options(args),
@@ -392,7 +396,6 @@ fn ptrace_options(args: &TraceArgs) -> PtraceOptions<'_> {
         measures_cpu_time: args.questions().process_tree,
         detaches_at_exec: strace.detach_on.is_some(),
         kills_on_exit: strace.kill_on_exit,
-        passes_over_refusals: args.is_snapshot,
         // Plain rtrace has more filters, which only the timeline can apply.
         call_limit: strace
             .syscall_limit

@@ -6,7 +6,10 @@ use anyhow::Result;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
-use nix::unistd::close;
+use nix::unistd::{close, dup2_stdin, dup2_stdout};
+
+use crate::model::Pid;
+use crate::os::procfs;
 
 const LAST_SIGNAL: u64 = 64;
 /// The size of the kernel's signal set.
@@ -85,6 +88,24 @@ impl Inherited {
         let _ = fcntl(std::io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(hard.min(1024) as i32 - 1))
             .map(close);
         Ok(Self { descriptor_limit: (soft, hard), watched })
+    }
+
+    /// Closes our copies of what the command has inherited, but for standard error, so that the other
+    /// end of a pipe can tell when the command closes it. Call once the outputs are open.
+    pub fn leave_descriptors_to_target(&self) {
+        // Their numbers stay taken, or the next file to be opened would get one.
+        if let Ok((nothing, _)) = std::io::pipe() {
+            let _ = dup2_stdin(&nothing).and_then(|()| dup2_stdout(&nothing));
+        }
+        let open: Vec<_> = procfs::descriptors(Pid(std::process::id())).collect();
+        for fd in open.into_iter().map(|fd| fd as i32).filter(|&fd| fd > libc::STDERR_FILENO) {
+            // SAFETY: all that rtrace opens is closed on exec, so nothing of ours owns any other.
+            unsafe {
+                if libc::fcntl(fd, libc::F_GETFD) == 0 {
+                    libc::close(fd);
+                }
+            }
+        }
     }
 
     /// For a forked child: makes system calls only.

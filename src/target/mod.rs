@@ -1,6 +1,7 @@
 //! What is traced: a command that we start, or threads that already run. Depends on `model` and `os`.
 
 mod attach;
+mod children;
 mod command;
 mod daemon;
 mod group_signals;

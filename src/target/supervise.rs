@@ -12,9 +12,10 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::time::ClockId;
 use nix::unistd;
 
-use super::{Attached, GroupSignalDetector, Inherited};
+use super::{Attached, GroupSignalDetector, Inherited, children};
 use crate::error::note;
 use crate::model::Pid;
+use crate::os::own_process;
 
 /// How long a target may take to end after SIGTERM or SIGHUP before rtrace leaves it be.
 const GRACE: Duration = Duration::from_secs(2);
@@ -101,10 +102,7 @@ impl Supervisor {
             end: None,
             deadline: None,
         };
-        Ok(Self {
-            thread: std::thread::Builder::new().name("supervisor".into()).spawn(|| watch.run())?,
-            tracing,
-        })
+        Ok(Self { thread: own_process::spawn("supervisor", || watch.run())?, tracing })
     }
 
     /// Waits for a launched target that outlives the trace.
@@ -226,8 +224,10 @@ impl Watch {
 
     fn check_target(&mut self) {
         match &self.watched {
-            Watched::Child(pid, _) | Watched::Timer(pid, _) if self.exit.is_some() => {
-                let Some(status) = reap(*pid) else { return };
+            Watched::Child(pid, _) | Watched::Timer(pid, _) => {
+                let Some(status) = children::tend(self.exit.is_some().then_some(*pid)) else {
+                    return;
+                };
                 let exited =
                     libc::WIFEXITED(status).then(|| End::Status(libc::WEXITSTATUS(status) as u8));
                 (self.exit, self.end) =
@@ -251,14 +251,6 @@ fn discard_pending(signal: Signal) {
     let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the set and the time are live values, and no information is asked for.
     unsafe { libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &now) };
-}
-
-/// None while the child runs, or while a tracer has yet to hear of its end.
-fn reap(pid: Pid) -> Option<i32> {
-    let mut status = 0;
-    // SAFETY: `status` is a live integer. nix's wrapper rejects real-time signals.
-    let found = unsafe { libc::waitpid(pid.0 as i32, &mut status, libc::WNOHANG) };
-    (found > 0).then_some(status)
 }
 
 /// The stalled reader may be that of standard error.

@@ -6,7 +6,7 @@ use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_
 
 use crate::arch::Registers;
 use crate::interpreter::{self, Chain, Spliced};
-use crate::model::{Frame, Place, Sample, SlotKind, Slots, Stack, StackEnd, little_endian};
+use crate::model::{Abi, Frame, Place, Sample, SlotKind, Slots, Stack, StackEnd, little_endian};
 use crate::os::procfs;
 use crate::process::View;
 use crate::spec::CallGraph;
@@ -123,12 +123,22 @@ pub struct Naming<'a> {
 impl Naming<'_> {
     /// None where no registers were copied.
     pub fn of_slots(&self, origin: Origin) -> Option<Stack> {
-        let registers = Registers::from_kernel(self.copied.of_kind(SlotKind::Registers).next()?.1);
+        let registers = self.registers()?;
         let pieces = self.copied.iter().filter(|slot| {
             matches!(slot.kind, SlotKind::Stack | SlotKind::InterruptedStack) && slot.was_read()
         });
         let copy = StackCopy(pieces.map(|slot| (slot.address, slot.data)).collect());
         Some(self.of_copy(registers, origin, &copy))
+    }
+
+    fn registers(&self) -> Option<Registers> {
+        if let Some((_, words)) = self.copied.of_kind(SlotKind::Registers).next() {
+            return Some(Registers::from_kernel(words));
+        }
+        let (abi, words) = self.copied.of_kind(SlotKind::Place).next()?;
+        let abi = if abi == Abi::Native as u64 { Abi::Native } else { Abi::Compat };
+        let [stack_pointer, counter]: [u64; 2] = bytemuck::try_pod_read_unaligned(words).ok()?;
+        Some(Registers::at(abi, stack_pointer, counter))
     }
 
     fn of_copy(&self, registers: Registers, origin: Origin, copy: &StackCopy<'_>) -> Stack {

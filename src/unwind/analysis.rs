@@ -207,6 +207,12 @@ pub fn switches_stacks(steps: impl Iterator<Item = Step>) -> bool {
     })
 }
 
+/// Whether any of these steps moves the stack pointer by an amount that is not known, as `alloca` does.
+pub fn resizes_frame(mut steps: impl Iterator<Item = Step>) -> bool {
+    let overwrites = |effect: &Effect| matches!(effect, Effect::Overwrite(Place::Register(number, _), _) if *number == ROLES.stack_pointer);
+    steps.any(|step| step.flow == Flow::Onward && step.effects.iter().any(overwrites))
+}
+
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use super::*;

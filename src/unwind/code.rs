@@ -9,6 +9,11 @@ use crate::model::Abi;
 pub trait CodeMap {
     /// None where nothing is known to be mapped.
     fn code_at(&self, address: u64) -> Option<Rc<Code>>;
+
+    /// Rules that need only the stack pointer, for a function whose own need its frame pointer.
+    fn rules_by_stack_pointer(&self, _address: u64) -> Option<Rules> {
+        None
+    }
 }
 
 /// All that unwinding needs to know of one address. It is the same in every process.

@@ -137,6 +137,10 @@ impl Rules {
             || matches!(self.frame, Location::Register(number, offset) if number == frame_pointer && offset == 2 * abi.word_size() as i64)
     }
 
+    pub fn needs_frame_pointer(&self, abi: Abi) -> bool {
+        matches!(self.frame, Location::Register(number, _) if number == arch::roles(abi).frame_pointer)
+    }
+
     /// Whether the stack is as it is at a function's first instruction.
     pub fn has_no_frame(&self, abi: Abi) -> bool {
         let stack_pointer = arch::roles(abi).stack_pointer;

@@ -82,6 +82,15 @@ impl<'a, M: CodeMap> Walk<'a, M> {
             _ if position.code.has_switched_stacks && !position.is_signal_frame() => {
                 Err(StackEnd::OtherStack)
             }
+            // /proc does not tell a sleeping thread's, and no callee may have saved it.
+            (Some(rules), _)
+                if callee.frame_pointer().is_none() && rules.needs_frame_pointer(callee.abi) =>
+            {
+                let rules = self.map.rules_by_stack_pointer(position.pc.executing());
+                Some(by_rules(&rules.ok_or(StackEnd::NoUnwindInfo)?)?)
+                    .filter(|caller| self.has_called(caller))
+                    .ok_or(StackEnd::NoUnwindInfo)
+            }
             (Some(rules), _) => by_rules(rules),
             (None, Some(rules)) => Some(by_rules(rules)?)
                 .filter(|caller| self.has_called(caller))

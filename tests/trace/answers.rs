@@ -9,7 +9,11 @@ const ENGINES: [&str; 2] = ["kernel", "ptrace"];
 
 /// The fixture, once all its threads have gone to sleep for good.
 fn sleepers(folder: &Folder) -> Running {
-    let mut target = Running::start(Command::new(fixture("waits", "")).current_dir(folder.path()));
+    asleep(Command::new(fixture("waits", "")).current_dir(folder.path()))
+}
+
+fn asleep(command: &mut Command) -> Running {
+    let mut target = Running::start(command);
     target.await_output("ready");
     let mut last = String::new();
     eventually("every thread sleeps", || {
@@ -36,7 +40,7 @@ fn waits_names_each_holder_and_guesses_none() {
         let mut target = sleepers(&folder);
         let before = switches(&target);
         let trace = trace(&["--engine", engine, "--waits", "-p", &target.id()]);
-        assert!(engine == "ptrace" || switches(&target) == before, "a thread was woken");
+        assert!(switches(&target) == before, "a thread was woken");
         let waits = trace.all("wait", "");
         let of = |comm: &str| {
             let found = waits.iter().find(|wait| wait["comm"] == comm);
@@ -84,7 +88,7 @@ fn waits_names_each_holder_and_guesses_none() {
 }
 
 #[test]
-fn a_holder_that_ptrace_cannot_have_costs_only_its_own_stack() {
+fn a_holder_that_has_a_tracer_has_its_stack_too() {
     needs!();
     let folder = Folder::new();
     let target = sleepers(&folder);
@@ -96,11 +100,28 @@ fn a_holder_that_ptrace_cannot_have_costs_only_its_own_stack() {
         (!status.contains("TracerPid:\t0") && status.contains("State:\tS")).then_some(())
     });
     let trace = trace(&["--engine", "ptrace", "--waits", "-p", &target.id()]);
-    let waits = trace.all("wait", "");
-    let without_stack = waits.iter().filter(|wait| wait["stack"].is_null());
-    assert_eq!(without_stack.map(|wait| &wait["comm"]).collect::<Vec<_>>(), ["peer"]);
+    assert!(trace.all("wait", "").iter().all(|wait| wait["stack"].is_array()));
     trace.one("deadlock", "");
-    assert!(trace.run.stderr.contains("traces it already"), "{}", trace.run.stderr);
+}
+
+#[test]
+fn stacks_from_proc_are_those_of_the_kernel_engine() {
+    needs!("python3");
+    let source = "import threading, time
+threading.Thread(target=lambda: time.sleep(99)).start(); print('ready', flush=True); input()";
+    let folder = Folder::new();
+    let mut python = Command::new("/usr/bin/python3");
+    let mut unoptimised = Command::new(fixture("waits", "-O0"));
+    for command in [python.args(["-c", source]), unoptimised.current_dir(folder.path())] {
+        let target = asleep(command);
+        let stacks = ENGINES.map(|engine| {
+            let trace = trace(&["--engine", engine, "--waits", "-p", &target.id()]);
+            let own = trace.all("wait", "").into_iter().filter(|it| it["pid"] == target.0.id());
+            own.map(|wait| wait["stack"].clone()).collect::<Value>()
+        });
+        assert_eq!(stacks[0], stacks[1]);
+        assert!(["python", "deposit"].iter().any(|name| stacks[0].to_string().contains(name)));
+    }
 }
 
 #[test]

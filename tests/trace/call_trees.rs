@@ -157,3 +157,54 @@ fn too_many_places_are_refused() {
         run.stderr
     );
 }
+
+/// It has 5000 functions. Given a count, it waits for input and then forks so many children at once.
+/// Without one, its first thread ends, and another waits. Each of them calls `f1`.
+fn forking_crowd() -> String {
+    let main = r#"#include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        void f1(void);
+        static void *late(void *first) { pthread_join((pthread_t)first, 0), puts("ready"), fflush(stdout), getchar(), f1(); }
+        int main(int count, char **arguments) {
+            pthread_t thread;
+            if (count == 1) pthread_create(&thread, 0, late, (void *)pthread_self()), pthread_exit(0);
+            puts("ready"), fflush(stdout), getchar();
+            for (int n = atoi(arguments[1]); n > 0; n--) if (!fork()) f1(), _exit(0);
+            while (wait(0) > 0) {}
+            puts("done");
+        }"#;
+    build(&format!(
+        "seq 5000 | sed 's/.*/f&: nop; ret; .globl f&; .type f&, @function; .size f&, 2/' > many.s
+         cc -O2 -w -pthread -Wl,-z,noexecstack many.s -x c - -o crowd <<'END'\n{main}\nEND"
+    )) + "/crowd"
+}
+
+#[test]
+fn children_that_start_together_have_all_of_many_probes_even_while_rtrace_is_stopped() {
+    needs!();
+    let folder = Folder::new();
+    let options = ["-o", "trace", "--no-syscalls", "-e", "probe_crowd:f*", &forking_crowd(), "12"];
+    let mut tracer = Running::start(Command::new(RTRACE).args(options).current_dir(folder.path()));
+    tracer.await_output("ready");
+    tracer.signal(libc::SIGSTOP);
+    drop(tracer.0.stdin.take());
+    tracer.await_output("done");
+    tracer.signal(libc::SIGCONT);
+    assert!(tracer.wait().success());
+    assert_eq!(folder.output("grep -c ':f1(' trace"), "12\n");
+}
+
+#[test]
+fn many_probes_fire_in_a_process_whose_first_thread_has_ended() {
+    needs!();
+    let mut target = Running::start(&mut Command::new(forking_crowd()));
+    target.await_output("ready");
+    let options = ["--no-syscalls", "-e", "probe_crowd:f*", "-p", &target.id()];
+    let mut tracer = Running::start(Command::new(RTRACE).args(options));
+    tracer.await_message("attached");
+    target.finish();
+    tracer.await_message(":f1(");
+}

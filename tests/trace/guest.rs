@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::fetch;
+use crate::probed_files::{OVERWRITE, assert_overwritten_build_runs, mappers};
 use crate::support::guest::Guest;
 use crate::support::*;
 
@@ -56,6 +57,9 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("empty", "rtrace --format json -o - -e unlink unlink '' 2> /dev/null"),
     // On one CPU, the thread that raises it has to run while the target waits.
     ("semaphore", "taskset 1 rtrace --engine kernel -q --no-syscalls -o /dev/null -e sdt_app:tick silent tick"),
+    ("overwrite", OVERWRITE),
+    ("data", "for cpus in 3 1; do taskset $cpus rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data; done
+              rtrace --engine kernel --no-syscalls -e probe_mapper:probed mapper discard 2>&1 | grep -c :probed"),
     // This comes last, since a lockdown cannot be lifted.
     ("lockdown", "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
                   rtrace --no-syscalls -e kprobe:schedule true; rtrace true 2>&1 | grep -e ptrace -e exited"),
@@ -67,7 +71,9 @@ fn programs() -> Vec<String> {
     let plain =
         ["storm", "stacks", "edges", "family", "markers", "patching"].map(|name| fixture(name, ""));
     let by_lld = fixture("silent", "-fuse-ld=lld");
-    [&plain[..], &[crate::functions::program("-fno-builtin"), fetch::program(), by_lld]].concat()
+    let mappers = ["mapper", "newer"].map(|name| format!("{}/{name}", mappers()));
+    [&plain[..], &mappers, &[crate::functions::program("-fno-builtin"), fetch::program(), by_lld]]
+        .concat()
 }
 
 fn output(name: &str) -> &'static str {
@@ -278,4 +284,12 @@ fn a_semaphore_that_lld_has_mapped_twice_is_raised_on_one_cpu() {
 fn an_empty_string_is_read_on_linux_6_1() {
     needs_guest!();
     assert_eq!(select(&parse_lines(output("empty")), "syscall", "unlink")[0]["args"]["path"], "");
+}
+
+#[test]
+fn probed_files_come_to_no_harm_on_the_oldest_kernel() {
+    if GUEST.is_available() {
+        assert_overwritten_build_runs(output("overwrite"));
+        assert_eq!(output("data"), "2\n2\n6\n");
+    }
 }

@@ -77,21 +77,30 @@ fn code_that_is_mapped_twice_is_probed_in_both_places() {
 }
 
 #[test]
+fn a_program_that_moves_its_probed_code_lives() {
+    needs!();
+    if uses_ptrace() {
+        assert_every_call_is_a_hit(PROBED, "moved");
+        return;
+    }
+    let run = rtrace(&["--no-syscalls", "-e", PROBED, &travel(), "moved"]);
+    assert!(run.status.success() && run.stderr.contains("has moved its code"), "{}", run.stderr);
+}
+
+#[test]
 fn a_copied_breakpoint_is_a_hit_or_is_named_as_the_cause_of_the_trap() {
     needs!();
-    for mode in ["moved", "copied"] {
-        if uses_ptrace() {
-            assert_every_call_is_a_hit(PROBED, mode);
-            continue;
-        }
-        // The shell's child is not the command, and a second probe is not the cause.
-        let script = format!("ulimit -c 0; {} {mode}; echo $?", travel());
-        let spec = format!("uprobe:{0}:whereabouts,uprobe:{0}:probed", travel());
-        let run = rtrace(&["--no-syscalls", "-e", &spec, "sh", "-c", &script]);
-        let is_named = run.stderr.contains("SIGTRAP from probe_travel:probed")
-            && run.stderr.contains("--engine ptrace");
-        assert!(run.stdout == "133\n" && is_named, "{}{}", run.stdout, run.stderr);
+    if uses_ptrace() {
+        assert_every_call_is_a_hit(PROBED, "copied");
+        return;
     }
+    // The shell's child is not the command, and a second probe is not the cause.
+    let script = format!("ulimit -c 0; {} copied; echo $?", travel());
+    let spec = format!("uprobe:{0}:whereabouts,uprobe:{0}:probed", travel());
+    let run = rtrace(&["--no-syscalls", "-e", &spec, "sh", "-c", &script]);
+    let is_named = run.stderr.contains("SIGTRAP from probe_travel:probed")
+        && run.stderr.contains("--engine ptrace");
+    assert!(run.stdout == "133\n" && is_named, "{}{}", run.stdout, run.stderr);
 }
 
 #[test]
@@ -116,8 +125,7 @@ fn node_runs_under_probes_with_and_without_large_pages() {
         "probe_node:Builtins_ArrayPrototypeJoin/return/,probe_node:v8::internal::Runtime_Throw";
     let script = "for (let i = 0; i < 3; i++) try { throw 1 } catch {}; console.log([6, 7].join())";
     for pages in ["--use-largepages=off", "--use-largepages=on"] {
-        let options =
-            ["--engine", "ptrace", "--no-syscalls", "-e", spec, "node", pages, "-e", script];
+        let options = ["--no-syscalls", "-e", spec, "node", pages, "-e", script];
         let trace = trace(&options);
         assert!(
             trace.run.status.success() && trace.run.stdout == "6,7\n",
@@ -130,6 +138,16 @@ fn node_runs_under_probes_with_and_without_large_pages() {
             "{pages}"
         );
     }
+}
+
+#[test]
+fn node_lives_where_its_large_pages_cannot_be_foreseen() {
+    needs!("node");
+    let run = shell(
+        "echo 'node --use-largepages=on -p 6*7' > start
+         $R --no-syscalls -e uprobe:$(command -v node):v8::internal::Compiler::Compile sh start",
+    );
+    assert_eq!(run.stdout, "42\n", "{}", run.stderr);
 }
 
 #[test]

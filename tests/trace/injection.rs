@@ -75,3 +75,37 @@ fn the_kernel_engine_refuses_to_inject() {
     let run = shell("$R --engine kernel -e fault=read touch ran; ls");
     assert_eq!((&*run.stdout, &*run.stderr), ("", "rtrace: injection needs the ptrace engine\n"));
 }
+
+#[test]
+fn the_exec_that_launches_the_command_is_spared_and_not_counted() {
+    needs!();
+    let inject = "inject=execve:error=EACCES:when=1";
+    let run = rtrace(&["--strace", "-o", "/dev/null", "-e", inject, "env", "/bin/true"]);
+    assert_eq!(run.status.code(), Some(126), "{}", run.stderr);
+    assert!(run.stderr.starts_with("env: "), "{}", run.stderr);
+}
+
+#[test]
+fn a_poke_writes_all_of_its_bytes_through_a_real_argument_or_none() {
+    needs!();
+    let source = r#"#include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int main(void) {
+            char bystander[] = "intact", *page = mmap(0, 8192, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            munmap(page + 4096, 4096), strcpy(page + 4093, "ok");
+            syscall(SYS_fchdir, -1, bystander), chdir(page + 4093);
+            printf("%s %s\n", bystander, page + 4093);
+        }"#;
+    let program = build(&format!("cc -w -xc - -o poked <<'END'\n{source}\nEND")) + "/poked";
+    let (absent, long) =
+        ("inject=fchdir:poke_enter=@arg2=58", "inject=chdir:poke_enter=@arg1=5858585858");
+    let run = rtrace(&["-e", "chdir,fchdir", "-e", absent, "-e", long, &program]);
+    assert_eq!(run.stdout, "intact ok\n");
+    assert!(
+        run.stderr.contains("fchdir has no argument 2") && run.stderr.contains("for all 5 bytes")
+    );
+    assert!(!run.stderr.contains("INJECTED"), "{}", run.stderr);
+}

@@ -265,7 +265,7 @@ fn a_hit_with_sigtrap_blocked_leaves_its_handler_and_the_masks_alone() {
         assert!(trace.run.status.success(), "{flags} {options:?}: {}", trace.run.stderr);
         assert_eq!(trace.run.stdout, shell_output(&program));
         assert_eq!(trace.all("probe", "").len().to_string(), trace.run.stdout.trim());
-        assert_eq!(trace.all("signal", "SIGTRAP").len(), 100);
+        assert_eq!(trace.all("signal", "SIGTRAP").len(), 102);
     }
 }
 

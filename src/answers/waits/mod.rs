@@ -9,7 +9,6 @@ mod sockets;
 mod threads;
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -22,8 +21,6 @@ pub use threads::Thread;
 
 /// Holders are followed into no more processes than this, beside those that were named.
 const MOST_FOLLOWED: usize = 64;
-/// How long a thread that ptrace has let go of may take to fall asleep again, on a busy machine.
-const SETTLING: Duration = Duration::from_secs(2);
 
 /// What an engine has copied of a thread's call.
 pub struct Copied {
@@ -72,11 +69,6 @@ impl Survey {
 
     /// `copies` are of the calls that the survey has found the threads in.
     pub fn conclude(self, mut copies: FxHashMap<Tid, Copied>) -> Vec<Answer> {
-        let deadline = Instant::now() + SETTLING;
-        let is_due = |it: &Thread| copies.contains_key(&it.tid) && procfs::is_under_way(it.tid);
-        while self.threads.iter().any(is_due) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(2));
-        }
         // Holders are read one after another. They tell of one moment only for the threads that
         // have slept through all of it.
         let before: Vec<_> = self.threads.iter().map(Thread::sleep_mark).collect();

@@ -1,11 +1,10 @@
 //! A thread as /proc shows it, and the ids by which a program knows other threads.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::os::unix::fs::FileExt;
 
 use crate::abi;
-use crate::model::{Abi, CallEntry, Comm, Holder, Pid, Slots, Tid, little_endian};
+use crate::model::{CallEntry, Comm, Holder, Pid, Tid, little_endian};
 use crate::os::procfs;
 
 pub struct Thread {
@@ -23,14 +22,9 @@ impl Thread {
         let letter = procfs::state_letter(tid).filter(|it| !"ZX".contains(*it))?;
         let comm = procfs::comm(tid)?;
         let call = procfs::blocked_call(tid).map(|(number, registers)| CallEntry {
-            abi: abi_of(tid),
-            number,
-            registers,
-            stack_pointer: 0,
             comm,
             entered_earlier: true,
-            depth: 0,
-            copied: Slots::default(),
+            ..CallEntry::bare(procfs::abi(tid), number, registers)
         });
         let state = match letter {
             'T' | 't' => "stopped",
@@ -51,8 +45,7 @@ impl Thread {
 
     /// How often it has left a CPU, if it is still asleep with the same arguments.
     pub(super) fn sleep_mark(&self) -> Option<[Option<String>; 2]> {
-        let mark = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"]
-            .map(|key| procfs::property(self.tid, "status", key));
+        let mark = procfs::switches(self.tid);
         (procfs::blocked_call(self.tid)?.1 == self.call?.registers).then_some(mark)
     }
 
@@ -91,12 +84,6 @@ impl Thread {
 
 fn inner_id(tid: Tid) -> Option<u32> {
     procfs::property(tid, "status", "NSpid")?.split_whitespace().last()?.parse().ok()
-}
-
-fn abi_of(tid: Tid) -> Abi {
-    let mut start = [0; 5];
-    let read = File::open(format!("/proc/{tid}/exe")).and_then(|mut it| it.read_exact(&mut start));
-    if read.is_ok() && start[4] == object::elf::ELFCLASS32 { Abi::Compat } else { Abi::Native }
 }
 
 fn thread_holder(pid: Pid, tid: Tid) -> Option<Holder> {

@@ -24,6 +24,7 @@ pub const AUDIT_ABIS: [u32; 2] = [AUDIT_ARCH_AARCH64, AUDIT_ARCH_ARM];
 /// To read and to write.
 pub const REGISTER_REQUESTS: [u32; 2] = [PTRACE_GETREGSET, PTRACE_SETREGSET];
 
+const CALL_NUMBER: usize = 8;
 const LINK: usize = 30;
 const PC: usize = 32;
 const FLAGS: usize = 33;
@@ -60,8 +61,19 @@ impl Saved {
         self.0[FLAGS]
     }
 
-    pub fn set_first_argument(&mut self, _abi: Abi, value: u64) {
-        self.0[0] = value;
+    /// Of a system call.
+    pub fn set_argument(&mut self, _abi: Abi, position: usize, value: u64) {
+        self.0[position] = value;
+    }
+
+    /// For a thread that has just made a system call: it is to make one again, from the same place.
+    pub fn call_again(&mut self, number: u32) {
+        self.0[PC] -= super::SYSCALL_INSTRUCTION_SIZE;
+        self.0[CALL_NUMBER] = number.into();
+    }
+
+    pub fn result(&self) -> i64 {
+        self.0[0] as i64
     }
 
     pub fn set_result(&mut self, result: i64) {
@@ -76,7 +88,6 @@ impl Saved {
         memory: &impl EmulatedMemory,
         is_harmless: impl Fn(Abi, u32) -> bool,
     ) -> Option<Self> {
-        const CALL_NUMBER: usize = 8;
         let call = self.0[PC].wrapping_sub(4);
         let was_interrupted = self.0[0] as i64 == -i64::from(libc::EINTR)
             && super::is_syscall(&memory.read(call, 4)?.to_le_bytes());

@@ -54,10 +54,21 @@ impl Saved {
         self.0[FLAGS]
     }
 
-    pub fn set_first_argument(&mut self, abi: Abi, value: u64) {
-        const BX: usize = 5;
-        const DI: usize = 14;
-        self.0[if abi == Abi::Native { DI } else { BX }] = value;
+    /// Of a system call.
+    pub fn set_argument(&mut self, abi: Abi, position: usize, value: u64) {
+        const NATIVE: [usize; 6] = [14, 13, 12, 7, 9, 8];
+        const COMPAT: [usize; 6] = [5, 11, 12, 13, 14, 4];
+        self.0[if abi == Abi::Native { NATIVE } else { COMPAT }[position]] = value;
+    }
+
+    /// For a thread that has just made a system call: it is to make one again, from the same place.
+    pub fn call_again(&mut self, number: u32) {
+        self.0[IP] -= super::SYSCALL_INSTRUCTION_SIZE;
+        self.0[RESULT] = number.into();
+    }
+
+    pub fn result(&self) -> i64 {
+        self.0[RESULT] as i64
     }
 
     pub fn set_result(&mut self, result: i64) {

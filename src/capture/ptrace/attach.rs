@@ -13,7 +13,6 @@ use super::space::Space;
 use super::sys;
 use super::tracer::Tracer;
 use crate::abi;
-use crate::error::note;
 use crate::model::{Abi, Pid, Tid};
 use crate::os::procfs;
 use crate::target::Scope;
@@ -45,16 +44,19 @@ impl Patience {
 }
 
 impl Tracer<'_> {
+    /// Whatever has our breakpoints or our filter must be traced, shown or not.
+    pub fn follows_forks(&self) -> bool {
+        self.setup.inherit || self.setup.is_filtered || !self.setup.points.is_empty()
+    }
+
     pub fn options(&self, must_follow: bool) -> i32 {
         let forks =
             libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
-        // Whatever has our breakpoints or our filter must be traced, shown or not.
-        let follows = self.setup.inherit || self.setup.is_filtered || !self.setup.points.is_empty();
         // With its calls failing at random, a filtered target could do worse than end.
         let filter = libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_EXITKILL;
         libc::PTRACE_O_TRACESYSGOOD
             | libc::PTRACE_O_TRACEEXEC
-            | if follows || must_follow { forks } else { 0 }
+            | if self.follows_forks() || must_follow { forks } else { 0 }
             | if self.setup.is_filtered { filter } else { 0 }
             | if self.setup.options.kills_on_exit { libc::PTRACE_O_EXITKILL } else { 0 }
     }
@@ -70,10 +72,7 @@ impl Tracer<'_> {
                 let mut seen = HashSet::new();
                 let named = processes.iter().chain(threads.iter().map(|(pid, _)| pid));
                 for &pid in named.filter(|&&pid| seen.insert(pid)) {
-                    match self.hold(pid, is_shown) {
-                        Err(error) if self.setup.options.passes_over_refusals => note(error),
-                        outcome => outcome?,
-                    }
+                    self.hold(pid, is_shown)?;
                 }
             }
             Scope::System { .. } => bail!("ptrace cannot trace the whole system"),

@@ -1,5 +1,7 @@
 //! A thread's stops at the entry and the exit of a system call.
 
+use std::time::Instant;
+
 use super::debuggers::{EXITS, PTRACE};
 use super::forks::FORKS;
 use super::interruption::as_uninterrupted;
@@ -25,19 +27,12 @@ impl Tracer<'_> {
             Some(Call::Entry { by_filter: true, .. }) if current.is_some() => {}
             Some(Call::Entry { abi, number, arguments, stack_pointer, .. }) => {
                 self.restore_trap_block(tid);
-                let (comm, copied) = Default::default();
-                let call = CallEntry {
-                    abi,
-                    number,
-                    registers: arguments,
-                    stack_pointer,
-                    comm,
-                    entered_earlier: false,
-                    depth: 0,
-                    copied,
-                };
+                let call = CallEntry { stack_pointer, ..CallEntry::bare(abi, number, arguments) };
+                self.restarts.on_entry(tid, &call);
                 self.enter(tid, call);
-                match abi::lookup(abi, number).map_or("", |found| found.name) {
+                let name = abi::lookup(abi, number).map_or("", |found| found.name);
+                self.return_traps(tid, name);
+                match name {
                     name if ACTIONS.contains(&name) => self.begin_action(tid, name, &call),
                     name if FORKS.contains(&name) => self.begin_fork(tid, name, &call),
                     name if FILTERS.contains(&name) => self.note_own_filter(tid, name, &call),
@@ -51,9 +46,18 @@ impl Tracer<'_> {
                 let (result, tampering) = current.map_or((result, Tampering::default()), |call| {
                     self.inject_at_exit(tid, &call, result)
                 });
+                // An injected result is meant, whatever it looks like.
+                let current = current.filter(|_| !tampering.has(Tampering::RESULT));
+                let result =
+                    current.map_or(result, |call| self.spare_from_ignored(tid, &call, result));
                 self.end_fork(tid);
                 self.end_action(tid, abi::errno::of_result(result).is_none());
+                self.check_returned_trap(tid, result);
                 self.leave(tid, result, tampering);
+                match current {
+                    Some(call) => self.follow_transfer(tid, &call, result),
+                    None => _ = self.end_transfer(tid, result),
+                }
                 self.lift_trap_block(tid, Some(result));
             }
             None => {}
@@ -87,6 +91,7 @@ impl Tracer<'_> {
         let is_reported =
             is_wanted && fetch.is_selected != 0 && (!is_ours || fetch.starts_program != 0);
         thread.call = Some((call, is_reported));
+        (thread.entered, thread.signals_at_entry) = (Instant::now(), self.signals);
         if !is_reported {
             return;
         }

@@ -55,6 +55,9 @@ pub fn check(needs: &Needs) -> Result<(), Unsupported> {
             "this kernel lacks PTRACE_GET_SYSCALL_INFO or pidfds",
             "boot Linux 5.3 or later",
         ),
+        (Err(errno @ (Errno::EAGAIN | Errno::ENOMEM)), _) => {
+            Unsupported::refused("fork", "", errno)
+        }
         (Err(errno), _) => Unsupported::refused("ptrace", "ptrace", errno),
     })
 }

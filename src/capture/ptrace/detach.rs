@@ -31,6 +31,7 @@ impl Tracer<'_> {
                 _ => break,
             }
         }
+        self.release_traps(|_| true);
         self.warn_of_reset_traps();
     }
 
@@ -76,6 +77,7 @@ impl Tracer<'_> {
                 _ => std::thread::sleep(Duration::from_micros(200)),
             }
         }
+        self.release_traps(|other| other == pid);
         self.backlog.extend(of_others);
     }
 
@@ -83,7 +85,10 @@ impl Tracer<'_> {
     /// other is in a call, which a stop would disturb. The kernel lets go of it as our thread ends.
     fn running(&self) -> impl Iterator<Item = Tid> {
         let running = self.threads.iter().filter(|(_, thread)| {
-            thread.call.is_none() || thread.fork.is_some() || thread.action_change.is_some()
+            thread.call.is_none()
+                || thread.fork.is_some()
+                || thread.action_change.is_some()
+                || thread.transfer.is_some()
         });
         running.map(|(tid, _)| *tid)
     }
@@ -98,7 +103,7 @@ impl Tracer<'_> {
         match stop {
             Stop::Ended(status) => return self.on_end(tid, status),
             Stop::Exec => self.on_exec(tid),
-            _ if !self.threads.contains_key(&tid) => return self.unclaimed.extend([(tid, stop)]),
+            _ if !self.threads.contains_key(&tid) => return self.on_stranger(tid, stop),
             Stop::Forked => self.on_fork(tid),
             Stop::Signal(number) => {
                 match sys::signal_info(tid).and_then(|info| self.breakpoint(tid, number, &info)) {
@@ -127,6 +132,7 @@ impl Tracer<'_> {
                 }
                 Some(Call::Exit(result)) => {
                     self.end_action(tid, errno::of_result(result).is_none());
+                    self.end_transfer(tid, result);
                     let thread = &self.threads[&tid];
                     let arguments = thread.call.map(|(call, _)| call.registers);
                     let arguments =
@@ -138,6 +144,7 @@ impl Tracer<'_> {
             Stop::Group(_) => {}
         }
         self.end_fork(tid);
+        self.end_transfer(tid, 0);
         self.restore_trap_block(tid);
         sys::detach(tid, signal);
         self.remove(tid);

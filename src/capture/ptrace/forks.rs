@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::sys;
+use super::sys::{self, Stop};
 use super::tracer::{Thread, Tracer};
 use crate::arch::{self, EmulatedMemory as _};
 use crate::capture::memory::ThreadMemory;
@@ -74,7 +74,7 @@ impl<'a> Tracer<'a> {
         match place {
             FlagsPlace::FirstArgument(abi) => {
                 if let Some(mut registers) = sys::registers(tid) {
-                    registers.set_first_argument(abi, flags);
+                    registers.set_argument(abi, 0, flags);
                     sys::set_registers(tid, registers);
                 }
             }
@@ -96,6 +96,27 @@ impl<'a> Tracer<'a> {
             Some(FlagsPlace::FirstArgument(_)) if arch::RESULT_REPLACES_FIRST_ARGUMENT => {}
             Some(place) => self.write_flags(tid, place, fork.flags),
             None => {}
+        }
+        if fork.changed.is_some() {
+            sys::set_options(tid, self.options(false));
+            self.release_strays();
+        }
+    }
+
+    /// For a thread that stops before we know of it.
+    pub fn on_stranger(&mut self, tid: Tid, stop: Stop) {
+        self.unclaimed.insert(tid, stop);
+        self.release_strays();
+    }
+
+    /// The kernel gives us a child that is made with CLONE_PTRACE even where we follow no forks.
+    fn release_strays(&mut self) {
+        let is_announced = |thread: &Thread<'_>| thread.fork.is_some_and(|it| it.changed.is_some());
+        if self.follows_forks() || self.threads.values().any(is_announced) {
+            return;
+        }
+        for (tid, stop) in self.unclaimed.drain() {
+            sys::detach(tid, if let Stop::Signal(signal) = stop { signal } else { 0 });
         }
     }
 

@@ -4,6 +4,7 @@
 //! or else run for one step from a copy.
 
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
@@ -53,6 +54,24 @@ impl<'a> Tracer<'a> {
         registers.jump(registers.program_counter().wrapping_sub(arch::BREAKPOINT_ADVANCE));
         let mut space = self.threads.get(&tid)?.space.borrow_mut();
         Some((space.point_at(registers.program_counter(), &self.setup.points)?, registers))
+    }
+
+    /// At any stop.
+    pub fn check_breakpoints(&mut self, tid: Tid) {
+        const INTERVAL: Duration = Duration::from_millis(100);
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        // The second limit is for a process with thousands of threads.
+        if thread.checked.elapsed() < INTERVAL || self.last_check.elapsed() < INTERVAL / 50 {
+            return;
+        }
+        (thread.checked, self.last_check) = (Instant::now(), Instant::now());
+        let (pid, gone) = (thread.pid, thread.space.borrow_mut().check());
+        if let Some(point) = gone.first() {
+            self.warn_once(format!(
+                "another tool has taken the breakpoint of {} out of process {pid}; it is back, but hits may be missing",
+                point.name
+            ));
+        }
     }
 
     pub fn on_hit(&mut self, tid: Tid, point: &Point, mut registers: Saved) {

@@ -17,7 +17,7 @@ use super::queue::Queue;
 use super::tracer::Tracer;
 use super::{Setup, sys};
 use crate::model::Tid;
-use crate::os::own_process;
+use crate::os::{allocator, limits, own_process};
 
 /// What the holder tells rtrace, a byte at a time. rtrace answers only by closing its end.
 pub mod news {
@@ -65,9 +65,10 @@ impl Control {
 /// For the child of a fork.
 pub fn run(setup: &Setup, line: UnixStream, records: PipeWriter) -> ! {
     let mut kept = vec![libc::STDERR_FILENO, line.as_raw_fd(), records.as_raw_fd()];
-    kept.extend(crate::os::unlinked::sender());
+    kept.extend(crate::os::unlinked::sender().into_iter().chain(setup.points.descriptors()));
     // SAFETY: this process never returns to the code that owns any other descriptor.
     unsafe { own_process::stand_apart(c"target-holder", &kept) };
+    keep_out_of_harm();
     let (queue, stop, stopping, thread) = Default::default();
     let control = &Control { queue, stop, stopping, thread, line };
     std::thread::scope(|scope| {
@@ -89,11 +90,22 @@ pub fn run(setup: &Setup, line: UnixStream, records: PipeWriter) -> ! {
             Ok(())
         });
         if let Err(error) = outcome {
-            control.tell(&[&[news::FAILED], format!("{error:#}").as_bytes()].concat());
+            control.tell(&[&[news::FAILED], limits::describe(&error).as_bytes()].concat());
         }
         // SAFETY: _exit runs none of rtrace's clean-up.
         unsafe { libc::_exit(0) }
     })
+}
+
+/// The target dies with this process, so it must outlast a lack of memory. That takes privilege,
+/// or else being smaller than the others.
+fn keep_out_of_harm() {
+    const ALL_BUT_NEVER: i32 = -999;
+    own_process::adjust_oom_score(ALL_BUT_NEVER);
+    // SAFETY: this process reads no debug information.
+    unsafe { crate::binary::discard_unpacked() };
+    allocator::give_back_free_memory();
+    allocator::keep_reserve();
 }
 
 /// Dropping the tracer lets go of the target, even in a panic.

@@ -39,7 +39,8 @@ impl Tracer<'_> {
         let options = &self.setup.options;
         let mut injections = options.qualifiers.injections.iter().rev();
         let covering = injections.find(|found| found.calls.contains(call.abi, call.number));
-        let covering = covering.filter(|_| (options.passes_filters)(call));
+        // The exec that launches the command is rtrace's own call.
+        let covering = covering.filter(|_| !self.is_ours(tid) && (options.passes_filters)(call));
         let (Some(injection), Some(thread)) = (covering, self.threads.get_mut(&tid)) else {
             return Tampering::default();
         };
@@ -66,7 +67,7 @@ impl Tracer<'_> {
                 |(_, row): &(u32, &abi::Call)| Some(row.name) == injection.substitute;
             let substitute = abi::calls(call.abi).find(is_substitute).map(|(number, _)| number);
             // With the result in place already, the call ends as asked even if we detach now.
-            set_result(tid, result);
+            sys::set_result(tid, result);
             sys::set_call_number(tid, substitute.map_or(-1, |number| number as i32));
         }
         Tampering(done | self.interfere(tid, call, &injection.at_entry))
@@ -83,7 +84,7 @@ impl Tracer<'_> {
         let Some(injection) = current else { return (result, Tampering::default()) };
         let mut done = self.interfere(tid, call, &injection.at_exit);
         if let Some(result) = injection.result {
-            set_result(tid, result);
+            sys::set_result(tid, result);
             done |= Tampering::RESULT | if injection.is_success { Tampering::SUCCESS } else { 0 };
         }
         (injection.result.unwrap_or(result), Tampering(done))
@@ -93,13 +94,16 @@ impl Tracer<'_> {
         let mut done = interference.delay.map_or(0, |_| Tampering::DELAY);
         self.threads.entry(tid).and_modify(|thread| thread.injected.delay = interference.delay);
         for (position, bytes) in &interference.pokes {
-            let address = call.registers.get(*position);
-            if address.is_some_and(|&address| poke(tid, address, bytes)) {
+            let number = position + 1;
+            if !has_argument(call, *position) {
+                let name = abi::lookup(call.abi, call.number).map_or("the call", |it| it.name);
+                self.warn_once(format!("cannot poke {tid}: {name} has no argument {number}"));
+            } else if poke(tid, call.registers[*position], bytes) {
                 done |= Tampering::MEMORY;
             } else {
                 self.warn_once(format!(
-                    "cannot poke {tid}: its argument {} does not point to memory",
-                    position + 1
+                    "cannot poke {tid}: its argument {number} does not point to memory for all {} bytes",
+                    bytes.len()
                 ));
             }
         }
@@ -139,16 +143,30 @@ impl Tracer<'_> {
     }
 }
 
-fn set_result(tid: Tid, result: i64) {
-    if let Some(mut registers) = sys::registers(tid) {
-        registers.set_result(result);
-        sys::set_registers(tid, registers);
-    }
+/// Any register past a call's own holds whatever the program left there.
+fn has_argument(call: &CallEntry<'_>, position: usize) -> bool {
+    let Some(row) = abi::lookup(call.abi, call.number) else {
+        return position < call.registers.len();
+    };
+    let mut args = row.signature(&call.registers).args(call.abi);
+    args.any(|(first, arg)| (first..first + arg.kind.registers(call.abi)).contains(&position))
 }
 
-/// The second way reaches memory that the thread itself may only read, such as a string literal.
+/// Writes all of the bytes or none. The second way reaches memory that the thread itself may only read,
+/// such as a string literal.
 fn poke(tid: Tid, address: u64, bytes: &[u8]) -> bool {
-    let memory = || OpenOptions::new().write(true).open(format!("/proc/{tid}/mem"));
-    ThreadMemory(tid).write(address, bytes)
-        || memory().and_then(|memory| memory.write_all_at(bytes, address)).is_ok()
+    let write = |bytes: &[u8]| {
+        let memory = || OpenOptions::new().write(true).open(format!("/proc/{tid}/mem"));
+        ThreadMemory(tid).write(address, bytes)
+            || memory().and_then(|memory| memory.write_all_at(bytes, address)).is_ok()
+    };
+    let before = ThreadMemory(tid).bytes(address, bytes.len());
+    if before.len() < bytes.len() {
+        return false;
+    }
+    let is_written = write(bytes);
+    if !is_written {
+        write(&before);
+    }
+    is_written
 }

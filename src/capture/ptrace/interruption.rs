@@ -3,9 +3,11 @@
 //! Most calls are restarted by the kernel. Others, such as epoll_wait or any on a socket with a time
 //! limit, return EINTR although no handler ran. They have done nothing by then.
 
+use super::ignored_signals::Pending;
 use super::sys;
 use super::tracer::Tracer;
 use crate::abi;
+use crate::arch::Registers;
 use crate::capture::memory::ThreadMemory;
 use crate::model::{CallEntry, Tid};
 use crate::os::procfs;
@@ -19,8 +21,17 @@ impl Tracer<'_> {
     }
 
     pub fn on_interrupt(&mut self, tid: Tid) {
-        if let Some((_, arguments)) = self.threads.get(&tid).and_then(|thread| thread.interrupted) {
-            undo_interruption(tid, Some(arguments[0]));
+        let interrupted = self.threads.get(&tid).and_then(|thread| thread.interrupted);
+        let (Some((number, arguments)), Some(saved)) = (interrupted, sys::registers(tid)) else {
+            return;
+        };
+        undo_interruption(tid, Some(arguments[0]));
+        // /proc tells whether the thread is still on its way out of that call.
+        let abi = Registers::from_kernel(saved.as_kernel()).abi;
+        if procfs::blocked_call(tid) == interrupted
+            && Pending::for_thread(tid, None) != Pending::Heeded
+        {
+            self.continue_transfer(tid, &CallEntry::bare(abi, number, arguments), saved.result());
         }
     }
 }
@@ -47,13 +58,8 @@ pub fn as_uninterrupted(tid: Tid, call: &CallEntry<'_>, result: i64) -> i64 {
         Some("socketcall") => call.registers[0] == SOCKETCALL_CONNECT,
         name => name == Some("connect"),
     };
-    if call.entered_earlier
-        && result == -i64::from(libc::EALREADY)
-        && is_connect()
-        && let Some(mut registers) = sys::registers(tid)
-    {
-        registers.set_result(-i64::from(libc::EINPROGRESS));
-        sys::set_registers(tid, registers);
+    if call.entered_earlier && result == -i64::from(libc::EALREADY) && is_connect() {
+        sys::set_result(tid, -i64::from(libc::EINPROGRESS));
         return -i64::from(libc::EINPROGRESS);
     }
     result

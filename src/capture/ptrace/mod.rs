@@ -13,6 +13,7 @@ mod dumps;
 mod forks;
 mod hits;
 mod holder;
+mod ignored_signals;
 mod injection;
 mod interruption;
 mod job_control;
@@ -22,9 +23,12 @@ mod queue;
 mod seccomp;
 mod space;
 pub(super) mod sys;
+mod time_limits;
 mod tracer;
+mod transfers;
 mod trap_action;
 mod trap_mask;
+mod trap_pending;
 
 use std::io::{PipeReader, Read};
 use std::net::Shutdown;
@@ -43,6 +47,7 @@ pub use seccomp::filter as seccomp_filter;
 use super::Request;
 use crate::fetch::CallPrograms;
 use crate::model::{CallEntry, Clock, Pid, Record, Statuses, Timestamp};
+use crate::os::own_process;
 use crate::spec::Qualifiers;
 use crate::target::{Order, Progress, Scope};
 
@@ -58,8 +63,6 @@ pub struct PtraceOptions<'a> {
     pub measures_cpu_time: bool,
     pub detaches_at_exec: bool,
     pub kills_on_exit: bool,
-    /// A process that cannot be attached to earns a line, and the others are traced.
-    pub passes_over_refusals: bool,
     /// Tracing ends at once when so many calls have passed the filters, with one of these statuses.
     pub call_limit: Option<(u64, Option<Statuses>)>,
     /// Stops are reported, and so is the end of a command that could not be started.
@@ -78,7 +81,6 @@ impl<'a> PtraceOptions<'a> {
             measures_cpu_time: false,
             detaches_at_exec: false,
             kills_on_exit: false,
-            passes_over_refusals: false,
             call_limit: None,
             is_like_strace: false,
             also_launched: None,
@@ -176,6 +178,11 @@ impl Ptrace {
             ForkResult::Child => holder::run(&setup, far_end, sender),
         };
         drop((far_end, sender));
+        // Of the three, only this process can be killed without harm to the target.
+        if !request.ptrace.kills_on_exit {
+            const FIRST_CHOICE: i32 = 1000;
+            own_process::adjust_oom_score(FIRST_CHOICE);
+        }
         let (is_stopping, is_restored) = Default::default();
         let remote = Arc::new(Remote { line, is_stopping, is_restored });
         let (records, holder) = (Some(records), (!is_filtered).then_some(holder));
@@ -185,8 +192,7 @@ impl Ptrace {
             Some(news::FAILED) => bail!(std::io::read_to_string(&remote.line)?),
             _ => bail!("the process that was to hold the target has failed"),
         }
-        let listener = std::thread::Builder::new().spawn(move || remote.listen());
-        engine.listener = Some(listener.context("cannot start a thread")?);
+        engine.listener = Some(own_process::spawn("listener", move || remote.listen())?);
         Ok(engine)
     }
 

@@ -1,7 +1,10 @@
 //! The plan's sites as breakpoints: where each is in its file, and what is fetched there.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
+use std::fs::File;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::{Mutex, Once, PoisonError};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 
@@ -53,8 +56,23 @@ pub struct Points {
     pub limits: Limits,
     /// The bytes of each probed file.
     files: BTreeMap<FileId, Bytes>,
+    /// Our descriptor of each, and how it was when it was read.
+    versions: BTreeMap<FileId, Version>,
     /// What `file_of` has found.
     overlaid: Mutex<BTreeMap<FileId, FileId>>,
+}
+
+/// Tells that a file has been written to.
+struct Version {
+    handle: File,
+    name: String,
+    stamp: Option<(u64, SystemTime)>,
+    has_changed: Once,
+}
+
+fn stamp(file: &File) -> Option<(u64, SystemTime)> {
+    let found = file.metadata().ok()?;
+    Some((found.len(), found.modified().ok()?))
 }
 
 impl Points {
@@ -107,7 +125,11 @@ impl Points {
             let point = Point { original, displaced, slot, slot_distance, sites: Vec::new(), name };
             points.slots.insert(slot);
             places.push((&**file, *address, (id, offset)));
-            points.files.insert(id, file.binary.elf.data().clone());
+            if points.files.insert(id, file.binary.elf.data().clone()).is_none() {
+                let (handle, name) = (file.handle.try_clone()?, file.name());
+                let (stamp, has_changed) = (stamp(&handle), Once::new());
+                points.versions.insert(id, Version { handle, name, stamp, has_changed });
+            }
             let (program, call_graph) = (points.programs.add(&site.program), site.call_graph);
             let site = PointSite { index, program, call_graph, period, counting_site };
             points.code.entry((id, offset)).or_insert(point).sites.push(site);
@@ -132,6 +154,23 @@ impl Points {
                     .map_or(seen, |(id, _)| *id)
             },
         )
+    }
+
+    /// Those that the holder must keep open.
+    pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        self.versions.values().map(|version| version.handle.as_raw_fd())
+    }
+
+    /// Whether a probed file is no longer the one that was read. It says so the first time.
+    pub fn is_outdated(&self, file: FileId) -> bool {
+        let Some(version) = self.versions.get(&file) else { return false };
+        if stamp(&version.handle) != version.stamp {
+            let say = || {
+                note(format_args!("{} has been written to, so its probes are gone", version.name))
+            };
+            version.has_changed.call_once(say);
+        }
+        version.has_changed.is_completed()
     }
 
     /// Whether `code` is what the file has around a point, but for any breakpoints.

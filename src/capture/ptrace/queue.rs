@@ -11,7 +11,8 @@ use crate::model::{Clock, Record, Timestamp};
 
 /// Nobody is woken for a record, so this is how late one can be.
 const TICK: Duration = Duration::from_millis(20);
-const MOST_BYTES: usize = 16 << 20;
+/// The holder has twice this, with the frame that is being sent.
+const MOST_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct Queue {

@@ -29,6 +29,8 @@ pub struct Space<'a> {
     semaphores: BTreeMap<u64, u16>,
     /// The start, size, offset and inode of each executable mapping, as of the last look.
     reported: HashSet<[u64; 4]>,
+    /// The address after which `check` goes on.
+    checked_to: u64,
     /// Set once our changes have been undone.
     pub is_restored: bool,
 }
@@ -58,6 +60,7 @@ impl<'a> Space<'a> {
             planted: self.planted.clone(),
             slots: self.slots.clone(),
             lifts: 0,
+            checked_to: 0,
             semaphores: self.semaphores.clone(),
             reported: self.reported.clone(),
             is_restored: false,
@@ -177,6 +180,9 @@ impl<'a> Space<'a> {
                 return;
             }
             let file = points.file_of(tid, &region);
+            if points.is_outdated(file) {
+                return;
+            }
             let within = (file, offset)..(file, offset.saturating_add(mapping.size));
             for ((_, at), point) in
                 points.code.range(within.clone()).filter(|_| region.is_executable)
@@ -231,6 +237,27 @@ impl<'a> Space<'a> {
             }
             _ => {}
         }
+    }
+
+    /// Looks at the next few breakpoints, and puts back and returns those that are gone. A uprobe in
+    /// the same place takes the hits of one, and then takes it along.
+    pub fn check(&mut self) -> Vec<&'a Point> {
+        const AT_A_TIME: usize = 64;
+        if self.is_restored || self.lifts > 0 {
+            return Vec::new();
+        }
+        let later = self.planted.range(self.checked_to + 1..);
+        let next: Vec<_> =
+            later.chain(self.planted.range(..=self.checked_to)).take(AT_A_TIME).collect();
+        let last = next.last().map_or(0, |(address, _)| **address);
+        let is_gone = |(address, point): &(&u64, &&Point)| {
+            self.is_at_home(**address, point)
+                && self.holds(**address, &point.original)
+                && self.write(**address, arch::BREAKPOINT)
+        };
+        let gone = next.into_iter().filter(is_gone).map(|(_, point)| *point).collect();
+        self.checked_to = last;
+        gone
     }
 
     fn raise(&mut self, address: u64) {

@@ -183,6 +183,12 @@ pub fn signal_info(tid: Tid) -> Option<SignalInfo> {
     unsafe { with(libc::PTRACE_GETSIGINFO as _, tid, 0, [0; 128]) }
 }
 
+/// At a signal's stop, replaces what the thread will be told of it.
+pub fn set_signal_info(tid: Tid, info: SignalInfo) {
+    // SAFETY: it reads one siginfo_t, which has this size.
+    unsafe { with(libc::PTRACE_SETSIGINFO as _, tid, 0, info) };
+}
+
 pub fn signal_code(info: &SignalInfo) -> c_int {
     c_int::from_ne_bytes([info[8], info[9], info[10], info[11]])
 }
@@ -259,6 +265,14 @@ pub fn set_registers(tid: Tid, mut saved: Saved) {
     transfer(arch::REGISTER_REQUESTS[1], tid, &mut saved);
 }
 
+/// Of the system call that it is in.
+pub fn set_result(tid: Tid, result: i64) {
+    if let Some(mut saved) = registers(tid) {
+        saved.set_result(result);
+        set_registers(tid, saved);
+    }
+}
+
 /// At a call's entry, makes it another one. With -1 none is made.
 #[cfg(target_arch = "x86_64")]
 pub fn set_call_number(tid: Tid, number: i32) {
@@ -280,6 +294,13 @@ pub fn set_call_number(tid: Tid, mut number: i32) {
 pub fn send(pid: Pid, tid: Tid, signal: c_int) {
     // SAFETY: it takes no pointer.
     unsafe { libc::syscall(libc::SYS_tgkill, pid.0, tid.0, signal) };
+}
+
+/// False for information that only the kernel or the process itself may make.
+pub fn queue(pid: Pid, tid: Tid, info: &SignalInfo) -> bool {
+    let signal = c_int::from_ne_bytes([info[0], info[1], info[2], info[3]]);
+    // SAFETY: it reads one siginfo_t, which has this size.
+    unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid.0, tid.0, signal, info.as_ptr()) == 0 }
 }
 
 fn transfer(request: c_uint, tid: Tid, saved: &mut Saved) -> Option<()> {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,16 +12,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Setup;
 use super::forks::Fork;
 use super::holder::{Control, news};
+use super::ignored_signals::{Pending, Restarts};
 use super::injection::{Delayed, Injected};
 use super::space::Space;
 use super::sys::{self, Stop};
+use super::transfers::Transfer;
 use super::trap_action::ActionChange;
+use super::trap_pending::WithheldTrap;
 use crate::arch::Saved;
-use crate::capture::stacks::{StackCopier, ThreadState};
+use crate::capture::stacks::{Known, StackCopier, ThreadState};
 use crate::error::note;
 use crate::fetch::Executor;
 use crate::model::{Body, CallEntry, Comm, Death, NO_CPU, Pid, Record, Tid, Timestamp};
-use crate::os::{procfs, unlinked};
+use crate::os::{allocator, procfs, unlinked};
 use crate::spec::CallGraph;
 use crate::target::{Scope, privileged};
 
@@ -38,10 +42,18 @@ pub struct Thread<'a> {
     pub is_shown: bool,
     /// The call that it is in, and whether that was reported.
     pub call: Option<(CallEntry<'static>, bool)>,
+    /// When it entered that, and the tracer's `signals` then.
+    pub entered: Instant,
+    pub signals_at_entry: u64,
+    pub transfer: Option<Transfer>,
+    /// When its breakpoints were last looked at.
+    pub checked: Instant,
     /// The call that our attaching interrupted, with its arguments.
     pub interrupted: Option<(u32, [u64; 6])>,
     /// Whether it blocks SIGTRAP, and we have unblocked that for now.
     pub has_lifted_block: bool,
+    /// What the SIGTRAP that we have made pending for it stands for.
+    pub returned_trap: Option<WithheldTrap>,
     pub action_change: Option<ActionChange>,
     /// Set in a fork, and in its child until that first stops.
     pub fork: Option<Fork>,
@@ -84,6 +96,12 @@ pub struct Tracer<'a> {
     /// By its helper, each process that we have let go of for now, and the threads that were shown.
     pub lent: FxHashMap<Tid, (Pid, Vec<Tid>)>,
     pub delayed: Vec<Delayed>,
+    /// When any thread's breakpoints were last looked at.
+    pub last_check: Instant,
+    pub restarts: Restarts,
+    pub withheld_traps: Vec<WithheldTrap>,
+    /// How many signals all threads have stopped for.
+    pub signals: u64,
     pub counted_calls: u64,
     /// That of the process that stopped last, in nanoseconds, where it is measured.
     pub system_time: Option<u64>,
@@ -115,6 +133,10 @@ impl<'a> Tracer<'a> {
             trap_ignorers,
             lent,
             delayed: Vec::new(),
+            last_check: Instant::now(),
+            restarts: Restarts::default(),
+            withheld_traps: Vec::new(),
+            signals: 0,
             counted_calls: 0,
             system_time: setup.options.measures_system_time.then_some(0),
             cpu_time: None,
@@ -136,6 +158,11 @@ impl<'a> Tracer<'a> {
             space,
             is_shown,
             call: None,
+            entered: Instant::now(),
+            signals_at_entry: 0,
+            transfer: None,
+            checked: Instant::now(),
+            returned_trap: None,
             interrupted: None,
             has_lifted_block: false,
             action_change: None,
@@ -153,14 +180,19 @@ impl<'a> Tracer<'a> {
 
     pub fn remove(&mut self, tid: Tid) -> Option<Thread<'a>> {
         self.forget_delay(tid);
+        self.restarts.forget(tid);
         self.threads.remove(&tid).inspect(|thread| self.shown_count -= usize::from(thread.is_shown))
     }
 
     pub fn run(&mut self) {
         loop {
+            let is_short = allocator::has_used_reserve();
             if !self.is_muted
-                && (self.shown_count == 0 || self.control.stop.load(Ordering::Acquire))
+                && (self.shown_count == 0 || is_short || self.control.stop.load(Ordering::Acquire))
             {
+                if is_short {
+                    note(format_args!("the trace ends here: {}", allocator::Shortage));
+                }
                 self.control.stopping.store(true, Ordering::Release);
                 let is_needed = self.setup.is_filtered && !self.setup.options.kills_on_exit;
                 if !is_needed || self.threads.is_empty() {
@@ -182,6 +214,7 @@ impl<'a> Tracer<'a> {
                 Err(_) => return,
             }
             self.resume_delayed();
+            self.restarts.expire();
         }
     }
 
@@ -243,7 +276,8 @@ impl<'a> Tracer<'a> {
 
     pub fn copy_stack(&mut self, copied: &mut Vec<u8>, tid: Tid, saved: &Saved, graph: CallGraph) {
         let Some(pid) = self.threads.get(&tid).map(|thread| thread.pid) else { return };
-        let (registers, thread_pointer) = (saved.as_kernel(), sys::thread_pointer(tid, saved));
+        let (registers, thread_pointer) =
+            (Known::All(saved.as_kernel()), sys::thread_pointer(tid, saved));
         self.stack_copier.copy(copied, &ThreadState { pid, tid, registers, thread_pointer }, graph);
     }
 
@@ -280,18 +314,24 @@ impl<'a> Tracer<'a> {
 
     pub fn resume(&self, tid: Tid, signal: i32) {
         let thread = self.threads.get(&tid);
-        let must_stop = thread.is_some_and(|thread| thread.call.is_some() || thread.has_own_filter);
+        let must_stop = thread.is_some_and(|thread| {
+            thread.call.is_some() || thread.has_own_filter || thread.transfer.is_some()
+        });
+        let must_stop = must_stop || self.restarts.has(tid);
         sys::resume(tid, !self.setup.is_filtered || must_stop, signal);
     }
 
     pub fn on_stop(&mut self, tid: Tid, stop: Stop) {
+        if !self.setup.points.is_empty() && !self.is_muted {
+            self.check_breakpoints(tid);
+        }
         match stop {
             Stop::Ended(status) => return self.on_end(tid, status),
             Stop::Exec if self.setup.options.detaches_at_exec && !self.is_ours(tid) => {
                 return self.detach_at_exec(tid);
             }
             Stop::Exec => self.on_exec(tid),
-            _ if !self.threads.contains_key(&tid) => return self.unclaimed.extend([(tid, stop)]),
+            _ if !self.threads.contains_key(&tid) => return self.on_stranger(tid, stop),
             Stop::Call => {
                 self.on_call(tid);
                 return self.resume_from_call(tid);
@@ -312,28 +352,44 @@ impl<'a> Tracer<'a> {
             Stop::Interrupted => {
                 self.end_fork(tid);
                 self.on_interrupt(tid);
-                self.lift_trap_block(tid, None);
+                let result = self.restarts.has(tid).then_some(-i64::from(libc::EINTR));
+                self.lift_trap_block(tid, result);
             }
         }
         self.resume(tid, 0);
     }
 
     fn on_signal(&mut self, tid: Tid, signal: i32) {
-        let Some(info) = sys::signal_info(tid) else { return };
+        let Some(mut info) = sys::signal_info(tid) else { return };
         if let Some((point, registers)) = self.breakpoint(tid, signal, &info) {
             return self.on_hit(tid, point, registers);
         }
+        self.signals += 1;
         let is_trap = signal == libc::SIGTRAP;
         // Neither a block nor an action holds back a trap of the thread's own code.
         let is_forced =
             is_trap && !matches!(sys::signal_code(&info), i32::MIN..=0 | libc::TRAP_PERF);
-        let is_delivered = self.prepare_delivery(tid, is_trap, is_forced);
-        if is_delivered && self.setup.follows_threads && !self.is_ours(tid) {
+        if is_trap && !is_forced {
+            match self.take_sent_trap(tid, info) {
+                Some(sent) => info = sent,
+                None => return self.resume(tid, 0),
+            }
+        }
+        if self.threads[&tid].transfer.is_some() {
+            // A handler must find the registers of the program's own call.
+            if Pending::for_thread(tid, Some(signal)) == Pending::Heeded {
+                self.end_transfer(tid, 0);
+            }
+        } else if self.setup.is_filtered && !self.restarts.has(tid) {
+            self.spare_unseen_call(tid, signal);
+        }
+        self.prepare_delivery(tid, is_forced);
+        if self.setup.follows_threads && !self.is_ours(tid) {
             let comm = self.comm(tid, self.setup.clock.now());
             self.report_place(tid);
             self.emit_now(tid, Body::Signal { comm, info: &info });
         }
-        let is_dropped = is_delivered && is_trap && !is_forced && self.ignores_trap(tid);
+        let is_dropped = is_trap && !is_forced && self.ignores_trap(tid);
         self.resume(tid, if is_dropped { 0 } else { signal });
     }
 
@@ -365,7 +421,7 @@ impl<'a> Tracer<'a> {
         thread.has_own_filter = old.as_ref().is_some_and(|old| old.has_own_filter);
         if let Some(old) = &old {
             (thread.injected, thread.system_time) = (old.injected.clone(), old.system_time);
-            thread.is_counted = old.is_counted;
+            (thread.is_counted, thread.returned_trap) = (old.is_counted, old.returned_trap);
         }
         (thread.call, thread.comm) = (old.and_then(|old| old.call), comm);
         if self.setup.follows_threads {
@@ -410,6 +466,7 @@ impl<'a> Tracer<'a> {
         let ended = self.remove(tid);
         self.unclaimed.remove(&tid);
         self.trap_ignorers.remove(&Pid(tid.0));
+        self.withheld_traps.retain(|trap| trap.tid.unwrap_or(trap.pid.main_thread()) != tid);
         self.launched.take_if(|pid| pid.main_thread() == tid);
         self.take_back(tid);
         if let Some(parent) = ended {

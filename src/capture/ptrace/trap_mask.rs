@@ -66,25 +66,22 @@ impl Tracer<'_> {
         }
     }
 
-    /// Returns whether it had been lifted.
-    pub fn restore_trap_block(&mut self, tid: Tid) -> bool {
+    pub fn restore_trap_block(&mut self, tid: Tid) {
         let thread = self.threads.get_mut(&tid);
         let was_lifted = thread.is_some_and(|thread| std::mem::take(&mut thread.has_lifted_block));
         if let Some(mask) = was_lifted.then(|| sys::blocked_signals(tid)).flatten() {
             sys::block_signals(tid, mask | TRAP);
         }
-        was_lifted
     }
 
-    /// Returns whether the signal will be delivered. The kernel queues a blocked one again.
-    pub fn prepare_delivery(&mut self, tid: Tid, is_trap: bool, is_forced: bool) -> bool {
-        if !is_forced && self.restore_trap_block(tid) && is_trap {
-            return false;
+    /// Before any signal is delivered. A trap of the thread's own code takes no heed of the mask.
+    pub fn prepare_delivery(&mut self, tid: Tid, is_forced: bool) {
+        if !is_forced {
+            self.restore_trap_block(tid);
         }
         // This stops it at the start of the handler, which has a mask of its own.
         if self.lifts_trap_blocks() {
             sys::interrupt(tid);
         }
-        true
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::sys::epoll::{Epoll, EpollEvent};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
@@ -21,7 +21,7 @@ use crate::capture::bpf::Tracer;
 use crate::capture::perf::Events;
 use crate::capture::writers::Leases;
 use crate::model::{Clock, Timestamp};
-use crate::os::procfs;
+use crate::os::{limits, own_process, procfs};
 use crate::target::{Order, Progress};
 
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
@@ -105,10 +105,7 @@ impl Drain {
             drain.spawn(move |board| board.lanes[index].run(&board.backlog))?;
         }
         let board = drain.board.clone();
-        std::thread::Builder::new()
-            .name("spill".into())
-            .spawn(move || board.backlog.spill_until_closed())
-            .context("cannot start a thread")?;
+        own_process::spawn("spill", move || board.backlog.spill_until_closed())?;
         Ok(drain)
     }
 
@@ -132,13 +129,10 @@ impl Drain {
         work: impl FnOnce(&Switchboard) -> T + Send + 'static,
     ) -> Result<JoinHandle<T>> {
         let board = self.board.clone();
-        let thread = std::thread::Builder::new()
-            .name("drain".into())
-            .spawn(move || {
-                grow_heap(board.lanes.len() + 1);
-                work(&board)
-            })
-            .context("cannot start a thread")?;
+        let thread = own_process::spawn("drain", move || {
+            grow_heap(board.lanes.len() + 1);
+            work(&board)
+        })?;
         lane::prioritise(thread.as_pthread_t());
         Ok(thread)
     }
@@ -186,10 +180,13 @@ fn grow_heap(threads: usize) {
     /// A thread's heap has up to 64 MiB, and a block of over half that would be mapped apart.
     const LARGEST_BLOCK: usize = 30 << 20;
     let size = LARGEST_BLOCK.min(BUDGET / threads / 2);
-    let mut blocks = [Vec::<u8>::new(), Vec::new()];
     // Under a limit on memory, the heap grows later or not at all.
-    blocks.iter_mut().for_each(|block| _ = block.try_reserve_exact(size));
-    std::hint::black_box(blocks);
+    if limits::on_memory().is_none() {
+        // SAFETY: the blocks are never used, and malloc's failure is no error here.
+        let blocks = std::hint::black_box([(); 2].map(|()| unsafe { libc::malloc(size) }));
+        // SAFETY: each is null, or came from malloc.
+        blocks.into_iter().for_each(|block| unsafe { libc::free(block) });
+    }
 }
 
 /// Wakes the reader of the backlog however this thread ends.

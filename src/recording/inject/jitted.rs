@@ -183,6 +183,6 @@ impl Jitted {
 fn save(path: &std::path::Path, image: &Image) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
     file.write_all(&image.bytes)?;
-    file.persist(path)?;
+    crate::os::output_file::give_to_caller(&file.persist(path)?);
     Ok(())
 }

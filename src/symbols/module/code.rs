@@ -128,6 +128,22 @@ impl Module {
         }))
     }
 
+    /// None for a function whose frame has no fixed size.
+    pub fn rules_by_stack_pointer(&self, offset: FileOffset) -> Option<Rules> {
+        let (binary, address) = self.locate(offset).filter(|(it, _)| it.elf.abi == Abi::Native)?;
+        let function = binary.bounded_code_around(address)?;
+        // A part that was split off a function starts with that function's frame.
+        let at_start = Rules::new(&binary.frame_row(function.start)?)?;
+        if !at_start.has_no_frame(Abi::Native) || analysis::resizes_frame(function.steps()) {
+            return None;
+        }
+        let own_step = |at: u64| {
+            let is_own = at.wrapping_sub(function.start.0) < function.code.len() as u64;
+            if is_own { binary.code_from(FileAddress(at))?.steps().next() } else { None }
+        };
+        analysis::since_entry(function.start.0, address.0, own_step)
+    }
+
     /// From `offset` to the end of its segment.
     fn bytes(&self, offset: FileOffset) -> &[u8] {
         self.locate(offset)

@@ -54,6 +54,23 @@ pub const REAL_TIME: Machine = Machine {
     ..NATIVE
 };
 
+/// The newest that Debian has, with its default preemption.
+pub const NEWEST: Machine = Machine {
+    kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz-newest"),
+    ..NATIVE
+};
+
+pub const NEWEST_FULL: Machine =
+    Machine { command_line: "console=ttyS0 quiet preempt=full", ..NEWEST };
+
+pub const NEWEST_REAL_TIME: Machine = Machine {
+    kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz-newest-real-time"),
+    ..NATIVE
+};
+
+pub const NEWEST_LOCKED_DOWN: Machine =
+    Machine { command_line: "console=ttyS0 quiet lockdown=confidentiality", ..NEWEST };
+
 /// scripts/test-arm64 prepares its files.
 pub const ARM64: Machine = Machine {
     fill: concat!(
@@ -92,7 +109,9 @@ const PACK: &str = r#"
 const INIT: &str = r#"#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
-mount -t cgroup2 none /sys/fs/cgroup; mount -t tracefs none /sys/kernel/tracing
+mount -t cgroup2 none /sys/fs/cgroup
+# A mount of ours would hide what the end of the last one does to a kernel that is locked down.
+grep -q lockdown= /proc/cmdline || mount -t tracefs none /sys/kernel/tracing
 ip link set lo up; chmod 1777 /tmp; cd /tmp
 # It starts first, since a script may lock the kernel down.
 mkfifo /outbox; cat /outbox | { SEND; } &
