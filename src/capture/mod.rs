@@ -1,6 +1,7 @@
 //! Getting records from the target, in one order, by either of two engines.
 //!
-//! Depends on `model`, `abi`, `arch`, `os`, `spec`, `fetch`, `interpreter`, `probe` and `target`.
+//! Depends on `model`, `abi`, `arch`, `os`, `spec`, `fetch`, `interpreter`, `binary`, `probe`
+//! and `target`.
 
 mod asleep;
 mod bpf;

@@ -1,7 +1,7 @@
 //! The kernel's functions and where it lies, from /proc/kallsyms.
 
 use std::io::{BufRead, BufReader};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::model::{Cursor, FileIdentity, FileOffset, Mapping, ProcessAddress, parse_integer};
 
@@ -24,6 +24,36 @@ pub fn text() -> &'static str {
 pub fn functions() -> &'static [KernelSymbol] {
     static FUNCTIONS: OnceLock<Vec<KernelSymbol>> = OnceLock::new();
     FUNCTIONS.get_or_init(|| parse(text()))
+}
+
+/// The functions of the modules that are loaded now, by address.
+pub fn of_modules() -> &'static [KernelSymbol] {
+    /// Each reading is kept for good.
+    const MOST_READINGS: usize = 32;
+    type Reading = (Vec<(String, u64, u64)>, &'static [KernelSymbol]);
+    static READINGS: Mutex<Vec<Reading>> = Mutex::new(Vec::new());
+    let (loaded, mut readings) =
+        (modules(), READINGS.lock().unwrap_or_else(PoisonError::into_inner));
+    if let Some((_, known)) = readings.iter().find(|(then, _)| *then == loaded) {
+        return known;
+    } else if readings.len() == MOST_READINGS {
+        return &[];
+    }
+    let all = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();
+    let lines: String = all.split_inclusive('\n').filter(|line| line.ends_with("]\n")).collect();
+    let found = &*parse(lines.leak()).leak();
+    readings.push((loaded, found));
+    found
+}
+
+/// Each with its start and its size.
+fn modules() -> Vec<(String, u64, u64)> {
+    let parse = |line: &str| {
+        let words: Vec<_> = line.split(' ').collect();
+        let number = |at: usize| Some(parse_integer(words.get(at)?)? as u64);
+        Some((format!("[{}]", words[0]), number(5)?, number(1)?))
+    };
+    std::fs::read_to_string("/proc/modules").unwrap_or_default().lines().filter_map(parse).collect()
 }
 
 /// Of a function or a variable. Zero without the privilege to see addresses.
@@ -104,13 +134,7 @@ pub fn mappings(in_full: bool, mut each: impl FnMut(Mapping<'_>)) {
         last.map_or(0, |last| last.address.saturating_sub(start)) + 1,
         start,
     );
-    for line in std::fs::read_to_string("/proc/modules").unwrap_or_default().lines() {
-        let words: Vec<_> = line.split(' ').collect();
-        let number = |at: usize| Some(parse_integer(words.get(at)?)? as u64);
-        if let (Some(size), Some(start)) = (number(1), number(5)) {
-            emit(&format!("[{}]", words[0]), start, size, 0);
-        }
-    }
+    modules().iter().for_each(|(name, start, size)| emit(name, *start, *size, 0));
 }
 
 pub fn containing(functions: &[KernelSymbol], address: u64) -> Option<&KernelSymbol> {

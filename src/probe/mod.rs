@@ -69,7 +69,7 @@ pub fn resolve(
         for found in
             found.map_or_else(|| target::find_noting(spec, &mut files, &mut left_out), Ok)?
         {
-            wanted.extend(replacement::if_it_fetches_strings(found, &mut files)?);
+            wanted.extend(replacement::if_unsafe(found, &mut files)?);
         }
         if let Some(text) = &spec.terms.until {
             let ends = span_end(text, &mut files)

@@ -1,12 +1,13 @@
-//! Probes of our own in place of a lasting one that fetches strings.
+//! Probes of our own in place of a lasting one that is not safe to enable.
 //!
 //! tracefs copies all of a hit's strings into one page, and no definition can bound them. Long ones
-//! come out short, or overflow that page. So such a probe is never enabled: its places and its
-//! values are read from its definition.
+//! come out short, or overflow that page. And its return probes end a program that unwinds its stack.
+//! So such a probe is never enabled: its places and its values are read from its definition.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::notation::{self, Context as Sources};
+use super::returns::{self, ExitKind};
 use super::target::{Target, Wanted};
 use super::{Argument, Files, Location};
 use crate::arch;
@@ -17,6 +18,7 @@ use crate::os::tracefs::{Definition, Tracefs};
 use crate::spec::FileRef;
 
 /// One place of a lasting probe.
+#[derive(Clone)]
 pub struct LastingPoint {
     /// The id of its event, and which of that event's places it is.
     pub identity: (u64, usize),
@@ -25,7 +27,7 @@ pub struct LastingPoint {
     pub arguments: Vec<Argument>,
 }
 
-pub fn if_it_fetches_strings(wanted: Wanted, files: &mut Files<'_>) -> Result<Vec<Wanted>> {
+pub fn if_unsafe(wanted: Wanted, files: &mut Files<'_>) -> Result<Vec<Wanted>> {
     let id = match &wanted.target {
         Target::Defined(format) if format.is_probe() => format.id,
         _ => return Ok(vec![wanted]),
@@ -33,17 +35,48 @@ pub fn if_it_fetches_strings(wanted: Wanted, files: &mut Files<'_>) -> Result<Ve
     let definitions = definitions_of(&wanted)?;
     let is_string = |text: &String| text.contains("string") && !text.contains("$comm");
     let has_strings = definitions.iter().flat_map(|found| &found.arguments).any(is_string);
+    let mut places = definitions.iter().filter_map(|found| location_in_program(found, files)?.ok());
+    let is_unsafe = has_strings || places.any(|place| would_break_unwinding(&place));
     // The kernel scrambles the addresses that it lists.
-    if !has_strings || definitions.iter().any(|found| found.place.starts_with("0x")) {
+    if !is_unsafe || definitions.iter().any(|found| found.place.starts_with("0x")) {
         return Ok(vec![wanted]);
     }
-    let replace = |(index, definition)| {
-        let point = point((id, index), definition, files)
-            .with_context(|| format!("cannot trace {}", wanted.name))?;
-        let (name, terms) = (wanted.name.clone(), wanted.terms.clone());
-        Ok(Wanted { name, target: Target::Lasting(point), terms })
+    let failure = || format!("cannot trace {}", wanted.name);
+    let mut replacements = Vec::new();
+    for definition in &definitions {
+        let whole = point((id, 0), definition, files).with_context(failure)?;
+        for location in safe_places(&whole.location).with_context(failure)? {
+            let identity = (id, replacements.len());
+            let target = Target::Lasting(LastingPoint { identity, location, ..whole.clone() });
+            let (name, terms) = (wanted.name.clone(), wanted.terms.clone());
+            replacements.push(Wanted { name, target, terms });
+        }
+    }
+    Ok(replacements)
+}
+
+/// glibc has tables for exceptions too, but only to cancel threads.
+fn would_break_unwinding(location: &Location) -> bool {
+    let Location::User { file, on_return: true, .. } = location else { return false };
+    let elf = &file.binary.elf;
+    elf.is_go() || (elf.has_section(".gcc_except_table") && !elf.path.ends_with("libc.so.6"))
+}
+
+/// The function's own return instructions, where the kernel's return probe would do harm.
+fn safe_places(location: &Location) -> Result<Vec<Location>> {
+    let (Location::User { file, address, .. }, true) = (location, would_break_unwinding(location))
+    else {
+        return Ok(vec![location.clone()]);
     };
-    definitions.iter().enumerate().map(replace).collect()
+    let exits = returns::exits(file, *address)?;
+    ensure!(
+        exits.iter().all(|(_, exit)| matches!(exit.kind, ExitKind::Return)),
+        "the kernel's return probe would end a program that unwinds through it; use -e uprobe:PATH:FUNCTION%return"
+    );
+    let file = || file.clone();
+    let place =
+        |address| Location::User { file: file(), address, semaphore: None, on_return: false };
+    Ok(exits.into_iter().map(|(address, _)| place(address)).collect())
 }
 
 fn definitions_of(wanted: &Wanted) -> Result<Vec<Definition>> {
@@ -117,7 +150,7 @@ fn arguments(definition: &Definition, sources: &Sources<'_>) -> Vec<Argument> {
     let translate = |text: &String| {
         let parsed = notation::parse(&text.replace("$retval", &result), sources);
         parsed.ok().and_then(|mut found| found.pop()).unwrap_or_else(|| {
-            note(format_args!("{text} cannot be fetched beside a string, so it is shown as ?"));
+            note(format_args!("{text} cannot be fetched safely, so it is shown as ?"));
             let name = text.split('=').next().unwrap_or_default();
             Argument::unknown(name.into(), Reason::NotRecorded)
         })

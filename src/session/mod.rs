@@ -330,7 +330,7 @@ impl<'a> Session<'a> {
         match &outcome {
             Ok(0) => {}
             Ok(lost) => note(format_args!(
-                "lost {lost} events; ask for larger rings with -m, or trace less"
+                "lost {lost} events; if the rings overflowed, ask for larger ones with -m, or trace less"
             )),
             Err(error) => note(format_args!("{error:#}")),
         }

@@ -118,7 +118,11 @@ impl KernelPlaces {
             kallsyms::containing(symbols, address).map(|found| (found, address - found.address))
         };
         let (same_kernel, id) = match &self.environment.mode {
-            Mode::Live { .. } => return within(kallsyms::functions(), address),
+            Mode::Live { .. } => {
+                let found = within(kallsyms::functions(), address);
+                let in_kernel = found.filter(|(symbol, _)| symbol.module.is_empty());
+                return in_kernel.or_else(|| within(kallsyms::of_modules(), address));
+            }
             Mode::Record => return None,
             Mode::Replay { same_kernel, kernel, .. } => (*same_kernel, kernel.as_deref()),
         };

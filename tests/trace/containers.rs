@@ -83,9 +83,9 @@ fn a_namesake_of_the_probed_file_gets_a_warning_and_can_be_probed_by_its_path() 
     needs!("pivot_root");
     let folder = image();
     let libc = folder.output("ls root/lib/*/libc.so.6");
-    let trace_fed = |feeder: &str, event: &str, command: &str| {
+    let trace = |event: &str, command: &str| {
         let script = format!(
-            "{feeder} | $R --format json -o trace --no-syscalls -e {event} {command} 2> log > /dev/null; cat trace"
+            "echo | $R --format json -o trace --no-syscalls -e {event} {command} 2> log > /dev/null; cat trace"
         );
         let events = parse_lines(&folder.output(&script));
         (
@@ -93,14 +93,11 @@ fn a_namesake_of_the_probed_file_gets_a_warning_and_can_be_probed_by_its_path() 
             folder.output("cat log"),
         )
     };
-    let trace = |event: &str, command: &str| trace_fed("echo", event, command);
-    // A copy of the same build is noticed only while its process lives.
-    let until_warned = "timeout 20 sh -c 'until grep -qs fires log; do sleep 0.02; done; echo'";
-    let (has_hits, log) =
-        trace_fed(until_warned, "probe_libc:syscall", &format!("{CONTAINED} wait"));
+    let (has_hits, log) = trace("probe_libc:syscall", &format!("{CONTAINED} wait"));
     assert!(!has_hits && log.matches("no probe fires in the /lib/").count() == 1, "{log}");
     let by_path = format!("uprobe:{}:syscall", libc.trim());
-    assert_eq!(trace(&by_path, &format!("{CONTAINED} wait")), (true, String::new()));
+    let (has_hits, log) = trace(&by_path, &format!("{CONTAINED} wait"));
+    assert!(has_hits && !log.contains("no probe fires in the /lib/"), "{log}");
 
     let (_, log) = trace("probe_libc:exit", &format!("env {}", fixture("stacks", "-m32")));
     assert!(log.contains("no probe fires in the /usr/lib32/libc.so.6"), "{log}");

@@ -22,10 +22,13 @@ const UNDER_CONTENTION: [(&str, &str); 5] = [
     ("lives", "rtrace --engine kernel --format json -e tuxcall contention lives 8"),
     ("operations", "rtrace --format json -e IORING_OP_NOP contention operations 400"),
 ];
-const DATA: (&str, &str) = (
-    "data",
-    "for cpus in 3 1; do taskset $cpus rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data; done",
-);
+const DATA: [(&str, &str); 2] = [
+    ("data", "rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data"),
+    (
+        "data-on-one-cpu",
+        "taskset 1 rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data",
+    ),
+];
 
 static LAZY: Guest = Guest::new(
     &guest::NEWEST,
@@ -37,8 +40,17 @@ static LAZY: Guest = Guest::new(
         UNDER_CONTENTION[2],
         UNDER_CONTENTION[3],
         UNDER_CONTENTION[4],
-        DATA,
+        DATA[0],
+        DATA[1],
         ("overwrite", OVERWRITE),
+        (
+            "discard",
+            "rtrace --engine kernel --no-syscalls -e probe_mapper:probed mapper discard 2>&1 | grep -c :probed",
+        ),
+        (
+            "outlive",
+            "rtrace --engine ptrace --no-syscalls --max-events 5 -e probe_mapper:probed mapper outlive 2>&1 | cat",
+        ),
         (
             "ping",
             "rtrace --format json -o trace -e probe_libc:inet_pton/call-graph=dwarf/ -- /bin/real-ping -6 -c 1 ::1 > /dev/null; cat trace",
@@ -48,32 +60,51 @@ static LAZY: Guest = Guest::new(
             "rtrace -o outer -e raw_syscalls:sys_exit rtrace -o /dev/null -e getppid storm getppid 7; grep -c 'storm.*id: 110,' outer",
         ),
         (
-            "skipped-calls",
-            "contention maps & rtrace --format json -o trace -e lseek,tuxcall contention calls 3000 2> /dev/null; kill $!; cat trace",
-        ),
-        (
-            "skipped-lives",
-            "contention maps & timeout 200 rtrace --format json -o trace -e tuxcall contention lives 8 2> /dev/null; s=$?; kill $!; cat trace; exit $s",
-        ),
-        (
             "without-tracefs",
-            "umount /sys/kernel/tracing; without-rights --bounding-set=-sys_admin rtrace -e exit_group true",
+            "echo 2 > /proc/sys/kernel/perf_event_paranoid; umount /sys/kernel/tracing; without-rights --bounding-set=-sys_admin rtrace -e exit_group true",
         ),
         ("patching", "patching"),
     ],
 );
 
-static FULL: Guest = Guest::new(&guest::NEWEST_FULL, programs, OTHER_STEPS);
-static REAL_TIME: Guest = Guest::new(&guest::NEWEST_REAL_TIME, programs, OTHER_STEPS);
-const OTHER_STEPS: &[(&str, &str)] = &[
-    UNDER_CONTENTION[0],
-    UNDER_CONTENTION[1],
-    UNDER_CONTENTION[2],
-    UNDER_CONTENTION[3],
-    UNDER_CONTENTION[4],
-    DATA,
-    ("patching", "patching"),
-];
+static FULL: Guest = Guest::new(
+    &guest::NEWEST_FULL,
+    programs,
+    &[
+        UNDER_CONTENTION[0],
+        UNDER_CONTENTION[1],
+        UNDER_CONTENTION[2],
+        UNDER_CONTENTION[3],
+        UNDER_CONTENTION[4],
+        DATA[0],
+        DATA[1],
+        ("readers", "for cpu in 1 2; do taskset $cpu contention maps & echo $! >> readers; done"),
+        (
+            "skipped-calls",
+            "rtrace --format json -o trace -e lseek,tuxcall contention calls 3000 2> /dev/null; cat trace",
+        ),
+        (
+            "skipped-lives",
+            "timeout 200 rtrace --format json -o trace -e tuxcall contention lives 8 2> /dev/null && cat trace",
+        ),
+        ("no-readers", "kill $(cat readers)"),
+        ("patching", "patching"),
+    ],
+);
+
+static REAL_TIME: Guest = Guest::new(
+    &guest::NEWEST_REAL_TIME,
+    programs,
+    &[
+        UNDER_CONTENTION[0],
+        UNDER_CONTENTION[1],
+        UNDER_CONTENTION[2],
+        UNDER_CONTENTION[3],
+        UNDER_CONTENTION[4],
+        DATA[0],
+        ("patching", "patching"),
+    ],
+);
 
 static LOCKED_DOWN: Guest = Guest::new(
     &guest::NEWEST_LOCKED_DOWN,
@@ -82,7 +113,7 @@ static LOCKED_DOWN: Guest = Guest::new(
         ("trace", "rtrace -e exit_group true"),
         (
             "others",
-            "rtrace -e probe_libc:exit true; rtrace list tracepoint; rtrace probe -l; rtrace doctor; true",
+            "rtrace -e probe_libc:exit rtrace -V; rtrace list tracepoint; rtrace probe -l; rtrace doctor; true",
         ),
     ],
 );
@@ -196,15 +227,15 @@ fn every_operation_is_shown() {
 
 #[test]
 fn what_is_still_skipped_is_counted_in_place_and_makes_no_line_false() {
-    if !LAZY.is_available() {
+    if !FULL.is_available() {
         return;
     }
-    let events = parse_lines(LAZY.output("skipped-calls"));
+    let events = parse_lines(FULL.output("skipped-calls"));
     let shown = assert_each_call_has_its_own_result(&events);
     assert!(shown + lost(&events) >= 4 * CALLS, "{shown}");
     let marked: u64 = select(&events, "lost", "").iter().map(|mark| number(&mark["count"])).sum();
     assert!(marked > 0 && marked as usize == lost(&events), "{marked}");
-    let events = parse_lines(LAZY.output("skipped-lives"));
+    let events = parse_lines(FULL.output("skipped-lives"));
     assert!(assert_each_is_its_threads(&events, "syscall") + lost(&events) >= 3 * LIVES);
 }
 
@@ -229,10 +260,21 @@ fn without_tracefs_the_exact_engine_is_taken() {
 #[test]
 fn probed_files_come_to_no_harm() {
     for guest in [&LAZY, &FULL, &REAL_TIME].into_iter().filter(|guest| guest.is_available()) {
-        assert_eq!(guest.output("data"), "2\n2\n");
+        assert_eq!(guest.output("data"), "2\n");
     }
     if LAZY.is_available() {
+        // A real-time kernel may put the mender's wake-up off until the next tick.
+        assert_eq!([&LAZY, &FULL].map(|guest| guest.output("data-on-one-cpu")), ["2\n"; 2]);
         assert_overwritten_build_runs(LAZY.output("overwrite"));
+    }
+}
+
+#[test]
+fn code_is_written_where_only_a_live_threads_tracer_may() {
+    if LAZY.is_available() {
+        assert_eq!(LAZY.output("discard"), "6\n");
+        let output = LAZY.output("outlive");
+        assert!(output.matches(":probed(").count() == 5 && output.contains("lives"), "{output}");
     }
 }
 

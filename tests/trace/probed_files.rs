@@ -182,3 +182,18 @@ fn the_calls_of_a_library_with_thread_local_variables_are_traced() {
     assert!(trace.run.status.success(), "{}", trace.run.stderr);
     assert!(!trace.all("return", "libcall:malloc").is_empty(), "{}", trace.run.stderr);
 }
+
+#[test]
+fn a_lasting_return_probe_lets_an_exception_through() {
+    needs!("c++");
+    kernel_engine_only!();
+    let name = format!("throws_{}", std::process::id());
+    let source = "extern \"C\" int risky(int n) { if (n == 1) throw n; return n + 40; }
+                  int main() { for (int n = 0; n < 3; n++) try { risky(n); } catch (int) {} }";
+    let output = shell_output(&format!(
+        "echo '{source}' | c++ -xc++ - -o {name}
+         $R probe -q -x ./{name} 'risky%return got=$retval:s32'; trap '$R probe -q -d probe_{name}:*' EXIT
+         $R -o trace --no-syscalls -e probe_{name}:risky__return ./{name}; grep -o 'got: [0-9]*' trace"
+    ));
+    assert_eq!(output, "got: 40\ngot: 42\n");
+}

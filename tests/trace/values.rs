@@ -266,11 +266,11 @@ fn a_rust_structure_on_the_stack_is_told_from_a_pointer_to_one() {
     needs!("rustc");
     for compiler in ["rustc", "rustc -O"] {
         let trace = probed(&built(compiler, "crowded.rs"), &[], "crowded::in_*::*s/return/");
-        for name in
-            ["rust::lends", "rust::adds", "rust::follows", "c::lends", "c::adds", "c::follows"]
-        {
+        let functions = ["lends", "adds", "follows", "counts"];
+        for name in functions.iter().flat_map(|it| [format!("rust::{it}"), format!("c::{it}")]) {
             let given = &call(&trace, &format!("crowded::in_{name}"))["given"];
-            let may_be_unknown = name.ends_with("follows") || name == "c::adds";
+            // To pass the pointer on takes the same code as to pass on the first field.
+            let may_be_unknown = !["rust::adds", "c::lends"].contains(&&*name);
             let is_right = given["1"] == 8 && given["2"] == 9 && given["3"] == 10;
             assert!(
                 is_right || (may_be_unknown && given["unknown"] == true),

@@ -19,10 +19,10 @@ use nix::poll::PollTimeout;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, fstatfs};
 
-use super::errands;
 use super::instance::Instance;
 use super::layouts::{Damage, MappingCall, MendingRequest};
 use super::sites::SiteTable;
+use super::{errands, forced_write};
 use crate::binary::Bytes;
 use crate::capture::transport::shared_memory::{SharedMemory, page_size};
 use crate::error::note;
@@ -121,15 +121,10 @@ struct Page<'a> {
     found: Vec<u8>,
 }
 
-impl Page<'_> {
-    fn has_breakpoints(&self) -> bool {
-        self.found != self.original
-    }
-
-    /// Returns whether it now has the file's bytes.
-    fn restore(&self, memory: &File) -> bool {
-        !self.has_breakpoints() || memory.write_all_at(self.original, self.address).is_ok()
-    }
+/// The pieces to write that give the pages their file's bytes again.
+fn originals<'a>(pages: &[Page<'a>]) -> Vec<(u64, &'a [u8])> {
+    let changed = pages.iter().filter(|page| page.found != page.original);
+    changed.map(|page| (page.address, page.original)).collect()
 }
 
 /// What is needed of a private mapping.
@@ -224,33 +219,31 @@ impl Mender {
             for file in self.files().iter() {
                 let is_its_own = file.id.may_be(mapped.file.inode);
                 let pages = |shift| file.pages_in(&memory, mapped.range.clone(), shift);
+                let write = |pieces: &[(u64, &[u8])]| forced_write::write(tid, &memory, pieces);
                 let complaint = match damage {
                     Damage::InData
                         if is_its_own && !mapped.is_executable && !mapped.is_writable =>
                     {
-                        let failures =
-                            pages(mapped.shift).into_iter().filter(|it| !it.restore(&memory));
-                        (failures.count() > 0).then_some(
+                        (!write(&originals(&pages(mapped.shift)))).then_some(
                             "has mapped it as data, with breakpoints that the kernel does not let rtrace take out",
                         )
                     }
                     Damage::Discarded if is_its_own && mapped.is_executable => {
                         let may_replant =
                             file.may_replant && mapped.file == file.id && request.has_uprobes != 0;
-                        let replant = |address: &u64| {
-                            may_replant
-                                && memory.write_all_at(arch::KERNEL_BREAKPOINT, *address).is_ok()
-                        };
                         let pages = pages(mapped.shift);
                         let bare = pages.iter().flat_map(|page| file.bare_places(page));
-                        (bare.filter(|address| !replant(address)).count() > 0).then_some(
+                        let missing: Vec<_> = bare.map(|at| (at, arch::KERNEL_BREAKPOINT)).collect();
+                        let is_whole = missing.is_empty() || (may_replant && write(&missing));
+                        (!is_whole).then_some(
                             "has discarded a page of it, where its probes no longer fire",
                         )
                     }
                     Damage::InMovedCode if mapped.is_executable && mapped.file.inode == 0 => {
                         let pages = pages(request.program.wrapping_sub(file.code_offset));
-                        pages.iter().for_each(|page| _ = page.restore(&memory));
-                        pages.iter().any(Page::has_breakpoints).then_some(
+                        let changed = originals(&pages);
+                        write(&changed);
+                        (!changed.is_empty()).then_some(
                             "has moved its code to anonymous memory, where its probes no longer fire",
                         )
                     }

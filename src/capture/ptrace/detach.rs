@@ -41,8 +41,11 @@ impl Tracer<'_> {
 
     /// A first thread that has ended has no mappings to read.
     fn restore(&self, tid: Tid) {
-        if !self.setup.points.is_empty() && procfs::start_time(tid).is_some() {
-            self.threads[&tid].space.borrow_mut().restore(tid, &self.setup.points);
+        if let Some(thread) = self.threads.get(&tid)
+            && !self.setup.points.is_empty()
+            && procfs::start_time(tid).is_some()
+        {
+            thread.space.borrow_mut().restore(tid, &self.setup.points);
         }
     }
 
@@ -143,6 +146,7 @@ impl Tracer<'_> {
             },
             Stop::Group(_) => {}
         }
+        self.restore(tid);
         self.end_fork(tid);
         self.end_transfer(tid, 0);
         self.restore_trap_block(tid);

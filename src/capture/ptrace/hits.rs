@@ -60,6 +60,7 @@ impl<'a> Tracer<'a> {
     pub fn check_breakpoints(&mut self, tid: Tid) {
         const INTERVAL: Duration = Duration::from_millis(100);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
+        thread.space.borrow_mut().set_resident(tid);
         // The second limit is for a process with thousands of threads.
         if thread.checked.elapsed() < INTERVAL || self.last_check.elapsed() < INTERVAL / 50 {
             return;

@@ -7,6 +7,7 @@
 mod attach;
 mod calls;
 mod checks;
+mod code_memory;
 mod debuggers;
 mod detach;
 mod dumps;

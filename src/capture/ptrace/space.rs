@@ -1,10 +1,9 @@
 //! One address space: the mappings that have been reported, and what we have changed in it.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{File, OpenOptions};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
+use super::code_memory::CodeMemory;
 use super::points::{Point, Points};
 use crate::arch::{self, EmulatedMemory};
 use crate::error::note;
@@ -17,8 +16,8 @@ const LARGEST_SEARCHED: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct Space<'a> {
-    /// Writes even to code. None without probes.
-    memory: Option<File>,
+    /// None without probes.
+    memory: Option<CodeMemory>,
     /// By address. They stay listed once removed, since a thread may still report a hit.
     planted: BTreeMap<u64, &'a Point>,
     /// By address, the points' slots that are mapped.
@@ -33,15 +32,14 @@ pub struct Space<'a> {
     checked_to: u64,
     /// Set once our changes have been undone.
     pub is_restored: bool,
-}
-
-fn open(tid: Tid) -> std::io::Result<File> {
-    OpenOptions::new().read(true).write(true).open(format!("/proc/{tid}/mem"))
+    /// Whether some breakpoint could not be taken out then.
+    has_leftovers: bool,
+    has_refused_write: bool,
 }
 
 impl<'a> Space<'a> {
     pub fn new(tid: Tid, points: &Points) -> Self {
-        let memory = (!points.is_empty()).then(|| open(tid)).and_then(|opened| {
+        let memory = (!points.is_empty()).then(|| CodeMemory::open(tid)).and_then(|opened| {
             opened
                 .inspect_err(|error| {
                     note(format_args!(
@@ -56,20 +54,22 @@ impl<'a> Space<'a> {
     /// The copy that a fork made for `child`.
     pub fn forked(&self, child: Tid) -> Self {
         Self {
-            memory: self.memory.as_ref().and_then(|_| open(child).ok()),
+            memory: self.memory.as_ref().and_then(|_| CodeMemory::open(child).ok()),
             planted: self.planted.clone(),
             slots: self.slots.clone(),
-            lifts: 0,
-            checked_to: 0,
             semaphores: self.semaphores.clone(),
             reported: self.reported.clone(),
-            is_restored: false,
+            ..Self::default()
         }
+    }
+
+    pub fn set_resident(&mut self, tid: Tid) {
+        self.memory.iter_mut().for_each(|memory| memory.resident = tid);
     }
 
     /// Whether we could not take the breakpoints out of a child, since it would not be dumpable.
     pub fn is_closed_to_us(&self, tid: Tid) -> bool {
-        self.memory.is_some() && !self.is_restored && open(tid).is_err()
+        self.memory.is_some() && !self.is_restored && CodeMemory::open(tid).is_err()
     }
 
     pub fn lift(&mut self) {
@@ -123,8 +123,7 @@ impl<'a> Space<'a> {
     }
 
     pub fn bytes(&self, address: u64, size: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; size];
-        self.memory.as_ref()?.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+        self.memory.as_ref()?.bytes(address, size)
     }
 
     fn holds(&self, address: u64, expected: &[u8]) -> bool {
@@ -235,6 +234,13 @@ impl<'a> Space<'a> {
             Some(_) if self.write(address, arch::BREAKPOINT) => {
                 self.planted.insert(address, point);
             }
+            Some(_) if !self.has_refused_write && self.holds(address, &point.original) => {
+                self.has_refused_write = true;
+                note(format_args!(
+                    "{} will not fire in process {tid}: the kernel does not let rtrace write to its code; try --engine kernel",
+                    point.name
+                ));
+            }
             _ => {}
         }
     }
@@ -269,12 +275,13 @@ impl<'a> Space<'a> {
         }
     }
 
-    fn take_out(&self) {
-        for (&address, point) in &self.planted {
-            if self.holds(address, arch::BREAKPOINT) {
-                self.write(address, &point.original[..arch::BREAKPOINT.len()]);
-            }
-        }
+    /// Returns whether all are out.
+    fn take_out(&self) -> bool {
+        let stays = |(address, point): &(&u64, &&Point)| {
+            self.holds(**address, arch::BREAKPOINT)
+                && !self.write(**address, &point.original[..arch::BREAKPOINT.len()])
+        };
+        self.planted.iter().filter(stays).count() == 0
     }
 
     /// Finds the breakpoints that the program has copied to other code, and has not hit there yet.
@@ -299,14 +306,17 @@ impl<'a> Space<'a> {
 
     /// Puts back every byte that we changed, unless something else has changed it since.
     pub fn restore(&mut self, tid: Tid, points: &'a Points) {
-        if std::mem::replace(&mut self.is_restored, true) || self.memory.is_none() {
+        let is_done = std::mem::replace(&mut self.is_restored, true) && !self.has_leftovers;
+        if is_done || self.memory.is_none() {
             return;
         }
+        self.set_resident(tid);
         // No new copy can be made once the originals are out.
         self.take_out();
         self.find_copies(tid, points);
-        self.take_out();
-        for (&address, &before) in &self.semaphores {
+        // This thread may just have ended, and then the next one tries.
+        self.has_leftovers = !self.take_out();
+        for (address, before) in std::mem::take(&mut self.semaphores) {
             if let Some(now) = self.counter(address).filter(|&now| now > before) {
                 self.write(address, &(now - 1).to_ne_bytes());
             }
@@ -320,6 +330,6 @@ impl EmulatedMemory for Space<'_> {
     }
 
     fn write(&self, address: u64, bytes: &[u8]) -> bool {
-        self.memory.as_ref().is_some_and(|memory| memory.write_all_at(bytes, address).is_ok())
+        self.memory.as_ref().is_some_and(|memory| memory.write(address, bytes))
     }
 }

@@ -322,7 +322,8 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn on_stop(&mut self, tid: Tid, stop: Stop) {
-        if !self.setup.points.is_empty() && !self.is_muted {
+        let has_left_its_memory = matches!(stop, Stop::Ended(_) | Stop::Exec);
+        if !self.setup.points.is_empty() && !self.is_muted && !has_left_its_memory {
             self.check_breakpoints(tid);
         }
         match stop {

@@ -6,7 +6,7 @@ use super::origins::{Base, Origin, Origins};
 use super::producer::Language;
 use super::rust;
 use super::shapes::shape;
-use crate::arch::{self, Effect, Place};
+use crate::arch::{self, Effect, Place, Step};
 use crate::binary::Die;
 use crate::model::{Abi, FileAddress, Home, Operand};
 
@@ -105,26 +105,61 @@ impl<'a> Entry<'a> {
             .any(is_inside);
         let is_one_word =
             !uses.is_empty() && uses.iter().all(|found| *found == (slot, SlotUse::LoadsWord));
-        (leaves_no_room || (is_one_word && !may_start_with_pointer(kind, 0))).then_some(true)
+        let is_address =
+            is_one_word && !may_start_with_pointer(kind, 0) && self.follows_word_at(slot)?;
+        (leaves_no_room || is_address).then_some(true)
+    }
+
+    /// Whether the code reads memory through a register that it has loaded from the slot.
+    fn follows_word_at(&self, slot: i64) -> Option<bool> {
+        let mut holders = Vec::new();
+        for step in self.steps()? {
+            for effect in &step.effects {
+                let (written, source) = match *effect {
+                    Effect::Copy { to, from, .. } => (Some(to), Some(from)),
+                    Effect::Read(from, _) => (None, Some(from)),
+                    Effect::Overwrite(to, _) => (Some(to), None),
+                    Effect::Offset { to, .. } => (Some(Place::Register(to, 0)), None),
+                };
+                let mut holds_word = false;
+                match source {
+                    Some(Place::Memory(base, _)) if holders.contains(&base) => return Some(true),
+                    Some(Place::Memory(base, added)) => {
+                        holds_word = self.place_at_entry(&step, base, added)? == Some(slot)
+                    }
+                    Some(Place::Register(from, _)) => holds_word = holders.contains(&from),
+                    _ => {}
+                }
+                if let Some(Place::Register(register, _)) = written {
+                    holders.retain(|holder| *holder != register);
+                    holders.extend(holds_word.then_some(register));
+                }
+            }
+        }
+        Some(false)
+    }
+
+    fn steps(&self) -> Option<Vec<Step>> {
+        let code = self.start.binary.bounded_code_around(self.start.address)?;
+        Some(code.steps().take(MOST_STEPS).collect())
+    }
+
+    /// Counted from the stack pointer at the entry. The inner None is for a place off the stack.
+    fn place_at_entry(&self, step: &Step, base: usize, added: i64) -> Option<Option<i64>> {
+        let binary = self.start.binary;
+        let frame = binary.frame_address(FileAddress(step.address));
+        let frame = frame.filter(|frame| *frame != Operand::Unknown)?;
+        let (register, offset) = frame.split();
+        let from_entry = (arch::pushed_by_call(binary.elf.abi) as i64).wrapping_sub(offset);
+        Some((Operand::Register(base) == *register).then(|| added.wrapping_add(from_entry)))
     }
 
     fn stack_uses(&self) -> Option<Vec<(i64, SlotUse)>> {
-        let (binary, abi) = (self.start.binary, self.start.binary.elf.abi);
+        let abi = self.start.binary.elf.abi;
         let mut found = Vec::new();
-        for step in binary.bounded_code_around(self.start.address)?.steps().take(MOST_STEPS) {
-            let mut uses = step.effects.iter().filter_map(|effect| use_of(*effect, abi)).peekable();
-            if uses.peek().is_none() {
-                continue;
-            }
-            let frame = binary
-                .frame_address(FileAddress(step.address))
-                .filter(|frame| *frame != Operand::Unknown)?;
-            let (register, offset) = frame.split();
-            let from_entry = (arch::pushed_by_call(abi) as i64).wrapping_sub(offset);
-            for (base, added, how) in uses {
-                if Operand::Register(base) == *register {
-                    found.push((added.wrapping_add(from_entry), how));
-                }
+        for step in self.steps()? {
+            for (base, added, how) in step.effects.iter().filter_map(|it| use_of(*it, abi)) {
+                found.extend(self.place_at_entry(&step, base, added)?.map(|at| (at, how)));
             }
         }
         Some(found)

@@ -19,6 +19,8 @@ pub struct Machine {
     command_line: &'static str,
     /// The guest's command that copies its input to QEMU's file `results`.
     send: &'static str,
+    /// What a line ends with there.
+    line_end: &'static str,
     cpus: u32,
 }
 
@@ -37,6 +39,7 @@ pub const NATIVE: Machine = Machine {
     kernel: KERNEL,
     command_line: "console=ttyS0 quiet",
     send: "debug_port",
+    line_end: "\n",
     cpus: 2,
 };
 
@@ -68,8 +71,14 @@ pub const NEWEST_REAL_TIME: Machine = Machine {
     ..NATIVE
 };
 
-pub const NEWEST_LOCKED_DOWN: Machine =
-    Machine { command_line: "console=ttyS0 quiet lockdown=confidentiality", ..NEWEST };
+/// It closes the debug port. The kernel's own messages need no interrupt either.
+pub const NEWEST_LOCKED_DOWN: Machine = Machine {
+    qemu: "qemu-system-x86_64 -cpu max -serial file:results",
+    command_line: "console=ttyS0 quiet printk.devkmsg=on printk.time=0 lockdown=confidentiality",
+    send: r#"while IFS= read -r line; do printf '<2>%s\n' "$line" > /dev/kmsg; done"#,
+    line_end: "\r\n",
+    ..NEWEST
+};
 
 /// scripts/test-arm64 prepares its files.
 pub const ARM64: Machine = Machine {
@@ -82,6 +91,7 @@ pub const ARM64: Machine = Machine {
     kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/arm64/vmlinuz"),
     command_line: "console=ttyAMA0 loglevel=1",
     send: "stty -F /dev/ttyAMA0 raw; cat > /dev/ttyAMA0; sleep 1",
+    line_end: "\n",
     cpus: 2,
 };
 
@@ -218,8 +228,8 @@ fn run_steps(
     qemu.args(["-initrd", "initramfs", "-kernel", machine.kernel]);
     qemu.args(["-append", &format!("{} panic=-1", machine.command_line)]);
     let console = run(qemu.current_dir(folder.path()));
-    let results =
-        String::from_utf8_lossy(&fs::read(folder.path().join("results")).unwrap()).into_owned();
+    let results = fs::read(folder.path().join("results")).unwrap();
+    let results = String::from_utf8_lossy(&results).replace(machine.line_end, "\n");
     let names = scripts.iter().map(|(name, _)| *name).chain(["kernel-log"]).map(String::from);
     let steps: HashMap<_, _> =
         names.zip(results.split("@@@ output\n").skip(1).map_while(parse_step)).collect();
