@@ -7,6 +7,7 @@
 use anyhow::Result;
 use nix::errno::Errno;
 
+use super::copy_ups::CopyUps;
 use super::kernel_checks::NEWER_KERNEL;
 use super::stacks::{Known, ThreadState};
 use super::transport::batch::Origin;
@@ -31,6 +32,7 @@ pub struct Kernel {
     merger: merge::Merger,
     decoder: perf::Decoder,
     cpus: perf::CpuWatch,
+    copy_ups: CopyUps,
 }
 
 impl Prepared {
@@ -90,6 +92,7 @@ impl Kernel {
             tracer.attach_in_bulk(request)?;
             leases = Leases::take(tracer);
         }
+        let copy_ups = tracer.as_ref().map(CopyUps::watch).unwrap_or_default();
         let (mut events, decoder) = perf::Events::open(request, &cpus.covered, tracer.as_ref())?;
         let mut drain = drain::Drain::prepare(&mut events, tracer.as_ref())?;
         let mut listing = Vec::new();
@@ -114,7 +117,7 @@ impl Kernel {
             reader.read(&state, CallEntry::bare(abi, thread.number, thread.args))
         };
         let blocked = bpf::blocked_threads(&listing).filter_map(read).collect();
-        Ok((Self { drain, merger: merge::Merger::default(), decoder, cpus }, blocked))
+        Ok((Self { drain, merger: merge::Merger::default(), decoder, cpus, copy_ups }, blocked))
     }
 
     pub fn remote(&self) -> impl Fn(Order) -> Progress + Send + use<> {
@@ -144,7 +147,7 @@ impl Kernel {
 
     pub fn finish(&mut self) -> Vec<String> {
         let mut warnings = self.drain.finish();
-        warnings.extend(self.cpus.warning());
+        warnings.extend(self.cpus.warning().into_iter().chain(self.copy_ups.warnings()));
         warnings
     }
 }

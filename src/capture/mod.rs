@@ -5,6 +5,7 @@
 
 mod asleep;
 mod bpf;
+mod copy_ups;
 mod engine;
 mod kernel;
 mod kernel_checks;

@@ -177,7 +177,7 @@ impl CallFetch {
     pub fn call_graph(&self) -> Option<CallGraph> {
         (self.stack_copying != StackCopying::None as u8).then_some(CallGraph {
             frame_pointers: self.stack_copying == StackCopying::FramePointers as u8,
-            stack_size: self.stack_size as u32,
+            stack_size: self.stack_size,
             max_frames: MOST_FRAMES,
         })
     }

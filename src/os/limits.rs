@@ -28,14 +28,23 @@ pub fn on_memory() -> Option<MemoryLimit> {
     [(Resource::RLIMIT_AS, 'v'), (Resource::RLIMIT_DATA, 'd')].into_iter().find_map(of)
 }
 
+/// The most address space that this process has had, in bytes.
+fn peak_size() -> Option<u64> {
+    let kibibytes = super::procfs::own_property("VmPeak")?;
+    Some(kibibytes.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
+}
+
 /// For a call that has failed for want of memory, or of room for one more process or thread.
 pub fn remedy(errno: Errno) -> Option<String> {
-    // A thread whose stack cannot be mapped fails with EAGAIN too.
+    // A thread whose stack cannot be mapped fails with EAGAIN too. Others may have ended since.
     const THREAD_STACK: usize = 4 << 20;
-    let lacks_room = || memmap2::MmapMut::map_anon(THREAD_STACK).is_err();
+    let lacks_room = |limit: &MemoryLimit| {
+        let was_full = |peak| limit.option == 'v' && peak + THREAD_STACK as u64 > limit.bytes;
+        peak_size().is_some_and(was_full) || memmap2::MmapMut::map_anon(THREAD_STACK).is_err()
+    };
     match (errno, on_memory()) {
         (Errno::ENOMEM, Some(limit)) => Some(limit.to_string()),
-        (Errno::EAGAIN, Some(limit)) if lacks_room() => Some(limit.to_string()),
+        (Errno::EAGAIN, Some(limit)) if lacks_room(&limit) => Some(limit.to_string()),
         (Errno::EAGAIN, _) => Some(format!(
             "there are too many processes and threads; raise `ulimit -u`{}, or the cgroup's pids.max",
             limit(Resource::RLIMIT_NPROC)

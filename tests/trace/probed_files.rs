@@ -197,3 +197,19 @@ fn a_lasting_return_probe_lets_an_exception_through() {
     ));
     assert_eq!(output, "got: 40\ngot: 42\n");
 }
+
+#[test]
+fn a_probed_file_that_an_overlay_copies_up_is_warned_of() {
+    needs!();
+    kernel_engine_only!();
+    let run = shell(&format!(
+        "mkdir lower upper merged; cp {}/mapper lower; sleep 0.02
+         unshare -m sh -ec 'mount -t tmpfs none upper; mkdir upper/files upper/work
+             mount -t overlay none -o lowerdir=lower,upperdir=upper/files,workdir=upper/work merged
+             for run in first second; do
+                 $0 -o /dev/null -e uprobe:merged/mapper:probed chmod 700 merged/mapper
+             done' $R",
+        mappers()
+    ));
+    assert_eq!(run.stderr.matches("overlayfs has copied mapper up").count(), 1, "{}", run.stderr);
+}

@@ -312,17 +312,18 @@ fn ignoring_sigtrap_discards_no_hit_of_another_thread() {
 }
 
 #[test]
-fn detaching_says_that_sigtrap_is_no_longer_ignored_only_after_a_hit() {
+fn sigtrap_is_still_ignored_after_detaching() {
     needs!();
-    let mut target = Running::start(Command::new(fixture("ignorer", "")).arg("spin"));
-    target.await_output("ready");
-    let id = target.id();
-    for (function, was_hit) in [("handle", false), ("probed", true)] {
-        let run = shell(&format!(
-            "$R --engine ptrace --max-events 5 -o trace -e probe_ignorer:{function},getppid -p {id}"
+    for mode in ["spin", "wait"] {
+        let mut target = Running::start(Command::new(fixture("ignorer", "")).arg(mode));
+        target.await_output("ready");
+        let id = target.id();
+        let output = shell_output(&format!(
+            "signals() {{ grep 'Sig[BIC]' /proc/{id}/status; }}; signals > before
+             $R -q --engine ptrace --max-events 5 -o trace -e probe_ignorer:probed,getppid -p {id} 2>&1
+             signals | cmp - before; kill -TRAP {id}; sleep 0.1; grep -c '^State:.[RS]' /proc/{id}/status"
         ));
-        let warning = format!("process {id} no longer ignores SIGTRAP");
-        assert_eq!(run.stderr.contains(&warning), was_hit, "{}", run.stderr);
+        assert_eq!(output, "1\n");
     }
 }
 

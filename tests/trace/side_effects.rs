@@ -173,6 +173,8 @@ fn a_limit_on_memory_is_named_if_the_trace_cannot_keep_within_it() {
     needs!();
     let mut statuses = Vec::new();
     for limit in (32_000..120_000).step_by(8000).chain([400_000]) {
+        let plain = shell(&format!("ulimit -v {limit}; $R -o /dev/null true"));
+        assert!(plain.status.success() || plain.stderr.contains("ulimit -v"), "{}", plain.stderr);
         let run = shell(&format!("ulimit -v {limit}; $R -k -e probe_libc:exit,exit_group true"));
         let is_named = run.stderr.contains(&format!("`ulimit -v` allows only {limit} KiB"));
         let is_traced = run.stderr.contains("probe_libc:exit(");

@@ -10,6 +10,7 @@ pub const ELF_KINDS: [(u16, Abi); 1] = [(object::elf::EM_AARCH64, Abi::Native)];
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 
 const SVC: u32 = 0xd400_0001;
+pub const SYSCALL_INSTRUCTION: &[u8] = &SVC.to_le_bytes();
 /// `mov x8, #139`, which is rt_sigreturn's number.
 const SELECT_SIGRETURN: u32 = 0xd280_1168;
 

@@ -13,6 +13,8 @@ pub const KERNEL_REGISTERS_SIZE: usize = 21 * 8;
 
 /// The length of `syscall`, `sysenter` and `int 0x80` alike.
 pub const SYSCALL_INSTRUCTION_SIZE: u64 = 2;
+/// `syscall`, which is that of 64-bit code.
+pub const SYSCALL_INSTRUCTION: &[u8] = &[0x0f, 0x05];
 
 pub const fn roles(abi: Abi) -> Roles {
     match abi {

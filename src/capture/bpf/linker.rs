@@ -85,11 +85,20 @@ impl Linker {
         let _ = line.write_all(&file.to_ne_bytes()).and_then(|()| line.read_exact(&mut [0]));
     }
 
-    /// Returns once all are.
-    pub fn finish(&self) {
-        let mut line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Has all of them removed.
+    pub fn dismiss(&self) -> Option<Departure> {
+        let line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
         let _ = line.shutdown(Shutdown::Write);
-        let _ = line.read_to_end(&mut Vec::new());
+        line.try_clone().ok().map(Departure)
+    }
+}
+
+/// Any process that has this can wait for the end of the one that holds the links.
+pub struct Departure(pub UnixStream);
+
+impl Departure {
+    pub fn wait(&self) {
+        let _ = (&self.0).read_to_end(&mut Vec::new());
     }
 }
 

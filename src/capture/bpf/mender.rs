@@ -39,6 +39,7 @@ pub struct Probed {
     /// Our descriptor of it.
     pub handle: RawFd,
     pub name: String,
+    pub is_overlaid: bool,
     id: FileId,
     bytes: Bytes,
     /// Where in it they are.
@@ -56,6 +57,7 @@ impl Probed {
         Some(Self {
             handle: file.handle.as_raw_fd(),
             name: file.name(),
+            is_overlaid,
             id: file.id()?,
             bytes: file.binary.elf.data().clone(),
             offsets: BTreeSet::new(),

@@ -32,7 +32,7 @@ use anyhow::{Context, Result};
 use instance::{Instance, MOST_THREADS};
 pub use layouts::BlockedThread;
 use layouts::Status;
-pub use linker::Linker;
+pub use linker::{Departure, Linker};
 pub use loader::Compiled;
 use mender::Mender;
 pub use ring::Ring;

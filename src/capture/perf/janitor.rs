@@ -9,12 +9,17 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use nix::unistd::{self, ForkResult};
 
 use super::definitions::Definitions;
+use crate::capture::bpf::Departure;
 use crate::os::tracefs::removal;
 use crate::os::{own_process, procfs};
 
 /// `events` are in the order in which they are to be closed, and no others use the definitions. If
-/// no process can be started, they are closed here.
-pub fn leave(events: Vec<OwnedFd>, mut definitions: Option<Definitions>) {
+/// no process can be started, they are closed here. Either way, `linker` ends first.
+pub fn leave(
+    events: Vec<OwnedFd>,
+    mut definitions: Option<Definitions>,
+    mut linker: Option<Departure>,
+) {
     // A pid namespace can end with us, and would take that process along.
     let may_outlive_us = matches!(procfs::pid_namespace(), Ok(None));
     let names = definitions.iter().flat_map(|definitions| &definitions.names);
@@ -27,17 +32,23 @@ pub fn leave(events: Vec<OwnedFd>, mut definitions: Option<Definitions>) {
         let mut kept: Vec<_> = events.iter().map(AsRawFd::as_raw_fd).collect();
         kept.push(released.as_raw_fd());
         kept.extend(definitions.as_ref().map(|it| it.control.as_raw_fd()));
+        kept.extend(linker.as_ref().map(|it| it.0.as_raw_fd()));
         // SAFETY: the child takes no lock but the allocator's, and leaves by _exit.
-        match (unsafe { unistd::fork() }, &mut definitions) {
-            (Ok(ForkResult::Child), _) => {
+        match unsafe { unistd::fork() } {
+            Ok(ForkResult::Child) => {
                 // SAFETY: this process never returns to the code that owns any other descriptor.
                 unsafe { own_process::stand_apart(c"probe-remover", &kept) };
+                linker.iter().for_each(Departure::wait);
                 tidy_up(released, &events, definitions.as_ref(), &removals)
             }
-            (Ok(ForkResult::Parent { .. }), Some(definitions)) => definitions.names.clear(),
-            _ => {}
+            Ok(ForkResult::Parent { .. }) => {
+                definitions.iter_mut().for_each(|definitions| definitions.names.clear());
+                linker = None;
+            }
+            Err(_) => {}
         }
     }
+    linker.iter().for_each(Departure::wait);
     // Whoever closes an event last does the waiting, so ours close before the pipe does.
     drop((events, definitions, pipe));
 }

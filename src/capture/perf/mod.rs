@@ -30,6 +30,7 @@ use wire::Layouts;
 use super::Request;
 use super::bpf::{Hook, Tracer};
 use super::transport::batch::{Batch, Origin};
+use crate::capture::bpf::Departure;
 use crate::error::Explained;
 use crate::model::{Pid, Timestamp, little_endian};
 use crate::target::{Scope, privileged};
@@ -255,18 +256,24 @@ impl Events {
 
     /// The kernel takes long to remove a uprobe, and to close `slow_links`. Another process of ours
     /// does the waiting, but for uprobes that a process still has. `leases` outlast the uprobes.
-    pub fn close(mut self, mut leases: Vec<OwnedFd>, slow_links: Vec<OwnedFd>) {
-        let (mut left, mut definitions) = (Vec::new(), None);
+    pub fn close(
+        mut self,
+        mut leases: Vec<OwnedFd>,
+        slow_links: Vec<OwnedFd>,
+        mut linker: Option<Departure>,
+    ) {
+        let (mut left, mut definitions, mut awaited) = (Vec::new(), None, None);
         if self.may_be_left && self.is_idle() && self.definitions.is_some() {
             let pins = self.guard.pins.drain().flat_map(|(_, pins)| pins);
             left.extend(self.links.drain(..).map(|(_, link)| link));
             left.extend(self.hooks.drain(..).chain(pins).map(Event::into_descriptor));
             left.append(&mut leases);
-            definitions = self.definitions.take();
+            (definitions, awaited) = (self.definitions.take(), linker.take());
         }
+        linker.iter().for_each(Departure::wait);
         drop((self, leases));
         left.extend(slow_links);
-        janitor::leave(left, definitions);
+        janitor::leave(left, definitions, awaited);
     }
 
     /// The kernel marks a loss only ahead of the next record, so the last one is asked for.

@@ -1,5 +1,6 @@
 //! Letting go of the threads, with their memory as it was.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -7,8 +8,10 @@ use nix::errno::Errno;
 use super::interruption::undo_interruption;
 use super::sys::{self, Call, Stop};
 use super::tracer::Tracer;
+use super::trap_handover;
 use super::trap_mask::TRAP;
 use crate::abi::errno;
+use crate::error::note;
 use crate::model::{Body, Pid, Tid};
 use crate::os::procfs;
 
@@ -20,6 +23,7 @@ impl Tracer<'_> {
         self.is_muted = true;
         self.restore_all();
         self.end_delays();
+        let held: HashSet<_> = self.threads.values().map(|thread| thread.pid).collect();
         self.running().for_each(sys::interrupt);
         let deadline = Instant::now() + PATIENCE;
         while !self.threads.is_empty() || !self.backlog.is_empty() {
@@ -32,7 +36,15 @@ impl Tracer<'_> {
             }
         }
         self.release_traps(|_| true);
-        self.warn_of_reset_traps();
+        for pid in self.unprotected_ignorers().into_iter().filter(|pid| held.contains(pid)) {
+            self.let_go_of(pid);
+            trap_handover::ignore_again(pid);
+        }
+        for pid in self.unprotected_ignorers() {
+            note(format_args!(
+                "process {pid} no longer ignores SIGTRAP: breakpoints need its default action"
+            ));
+        }
     }
 
     pub fn restore_all(&self) {

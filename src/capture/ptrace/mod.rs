@@ -28,6 +28,7 @@ mod time_limits;
 mod tracer;
 mod transfers;
 mod trap_action;
+mod trap_handover;
 mod trap_mask;
 mod trap_pending;
 

@@ -9,8 +9,7 @@ use super::tracer::Tracer;
 use super::trap_mask::TRAP;
 use crate::arch::EmulatedMemory as _;
 use crate::capture::memory::ThreadMemory;
-use crate::error::note;
-use crate::model::{CallEntry, Tid};
+use crate::model::{CallEntry, Pid, Tid};
 use crate::os::procfs;
 
 /// The structure of each sigaction starts with the handler. `signal` takes it bare.
@@ -92,13 +91,12 @@ impl Tracer<'_> {
         }
     }
 
-    pub fn warn_of_reset_traps(&self) {
-        for pid in &self.trap_ignorers {
-            if kernel_ignores_trap(pid.main_thread()) == Some(false) {
-                note(format_args!(
-                    "process {pid} no longer ignores SIGTRAP: breakpoints need its default action"
-                ));
-            }
-        }
+    /// The processes that ignore SIGTRAP only through us.
+    pub fn unprotected_ignorers(&self) -> Vec<Pid> {
+        let is_reset = |pid: &Pid| {
+            let mut threads = procfs::threads(*pid).into_iter();
+            threads.next_back().and_then(kernel_ignores_trap) == Some(false)
+        };
+        self.trap_ignorers.iter().copied().filter(is_reset).collect()
     }
 }

@@ -260,10 +260,8 @@ fn run(
     board.backlog.push(&mut batch, true);
     // The reader goes on while the kernel takes its time to remove the probes.
     drop(closing);
-    if let Some(linker) = tracer.as_ref().and_then(|tracer| tracer.linker.as_ref()) {
-        linker.finish();
-    }
+    let linker = tracer.as_ref().and_then(|tracer| tracer.linker.as_ref()?.dismiss());
     let slow_links = tracer.as_mut().map(Tracer::take_slow_links).unwrap_or_default();
-    events.close(leases.into_descriptors(), slow_links);
+    events.close(leases.into_descriptors(), slow_links, linker);
     warnings
 }
