@@ -140,8 +140,16 @@ pub fn mappings(in_full: bool, mut each: impl FnMut(Mapping<'_>)) {
 pub fn containing(functions: &[KernelSymbol], address: u64) -> Option<&KernelSymbol> {
     /// Code further than this from the last symbol belongs to none, like a trampoline made at run time.
     const LARGEST_FUNCTION: u64 = 256 << 10;
-    let before = &functions[..functions.partition_point(|symbol| symbol.address <= address)];
-    let start = before.last().filter(|symbol| address - symbol.address < LARGEST_FUNCTION)?.address;
+    const SMALLEST_PAGE: u64 = 4096;
+    let (before, after) = functions.split_at(functions.partition_point(|it| it.address <= address));
+    let last = before.last().filter(|symbol| address - symbol.address < LARGEST_FUNCTION)?;
+    // The page after a module's last function may have been that of one that is gone.
+    let ends_module =
+        !last.module.is_empty() && after.first().is_none_or(|next| next.module != last.module);
+    if ends_module && address / SMALLEST_PAGE != last.address / SMALLEST_PAGE {
+        return None;
+    }
+    let start = last.address;
     // Names such as __sched_text_start mark a section, and share their address with a function.
     let aliases = before.iter().rev().take_while(|symbol| symbol.address == start);
     aliases.min_by_key(|symbol| {
@@ -150,4 +158,16 @@ pub fn containing(functions: &[KernelSymbol], address: u64) -> Option<&KernelSym
             symbol.name.starts_with('_'),
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_past_a_modules_last_page_has_no_name() {
+        let functions = parse("1000 t first\t[one]\n2800 t last\t[one]\n9000 t other\t[two]\n");
+        let names = [0x2000, 0x2fff, 0x3000].map(|at| containing(&functions, at).map(|it| it.name));
+        assert_eq!(names, [Some("first"), Some("last"), None]);
+    }
 }
