@@ -120,6 +120,8 @@ impl Tracer {
             let links = if tracepoint.is_event() { &mut self.slow_links } else { &mut self.links };
             links.push(tracepoint.attach(program, open_event)?);
         }
+        // To close the first of two links to one tracepoint waits for the kernel, but not the second.
+        self.links.reverse();
         self.status(offset_of!(Status, has_started)).store(1, Ordering::Release);
         Ok(())
     }

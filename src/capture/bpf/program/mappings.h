@@ -75,7 +75,8 @@ GLOBAL int have_mended(u64 start, u64 end, u32 damage, u32 may_wait) {
     request.damage = damage, request.has_uprobes = has_uprobes();
     if (ring_output(&mending_requests, &request, sizeof request, FORCE_WAKEUP))
         return __sync_fetch_and_add(&status.unmended_mappings, 1);
-    if (!may_wait) return 0;
+    // A link can outlast rtrace, and so the mender.
+    if (!may_wait || status.has_stopped) return 0;
     bool holds_mender = request.cpu == settings.mender_cpus[0] || request.cpu == settings.mender_cpus[1];
     if (holds_mender && settings.mender_cpus[0] == settings.mender_cpus[1]) return 0;
     if (holds_mender && __sync_lock_test_and_set(&status.holds_a_mender, 1)) return 0;

@@ -24,6 +24,8 @@ INLINE void read_arguments(u64 *args, const volatile struct registers *r, bool c
     if (compat) {
         args[0] = (u32)r->bx, args[1] = (u32)r->cx, args[2] = (u32)r->dx;
         args[3] = (u32)r->si, args[4] = (u32)r->di, args[5] = (u32)r->bp;
+        // Or the compiler merges two loads into one at a varying offset, and the verifier starts over.
+        asm volatile("" ::: "memory");
     } else {
         args[0] = r->di, args[1] = r->si, args[2] = r->dx;
         args[3] = r->r10, args[4] = r->r8, args[5] = r->r9;
