@@ -56,6 +56,11 @@ pub fn is_real_time() -> bool {
 
 /// Whether a task can lose its CPU anywhere in the kernel. True where that is not certain.
 pub fn may_preempt() -> bool {
+    static MAY_PREEMPT: LazyLock<bool> = LazyLock::new(is_built_and_booted_to_preempt);
+    *MAY_PREEMPT
+}
+
+fn is_built_and_booted_to_preempt() -> bool {
     let build = build_description();
     if !build.contains("PREEMPT_DYNAMIC") {
         return build.contains("PREEMPT");

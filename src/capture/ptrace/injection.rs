@@ -1,11 +1,10 @@
 //! `-e inject=`: the one way in which the target is changed on purpose.
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
+use super::code_memory::CodeMemory;
 use super::sys::{self, Stop};
 use super::tracer::Tracer;
 use crate::abi;
@@ -156,9 +155,8 @@ fn has_argument(call: &CallEntry<'_>, position: usize) -> bool {
 /// such as a string literal.
 fn poke(tid: Tid, address: u64, bytes: &[u8]) -> bool {
     let write = |bytes: &[u8]| {
-        let memory = || OpenOptions::new().write(true).open(format!("/proc/{tid}/mem"));
         ThreadMemory(tid).write(address, bytes)
-            || memory().and_then(|memory| memory.write_all_at(bytes, address)).is_ok()
+            || CodeMemory::open(tid).is_ok_and(|memory| memory.write(address, bytes))
     };
     let before = ThreadMemory(tid).bytes(address, bytes.len());
     if before.len() < bytes.len() {
