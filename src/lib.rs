@@ -9,7 +9,7 @@ mod binary;
 mod capture;
 mod cli;
 mod commands;
-mod completion;
+mod config;
 mod decode;
 mod error;
 mod fetch;
@@ -41,7 +41,7 @@ pub fn main() -> ! {
     let words: Vec<_> = std::env::args_os().collect();
     if let Some((name, options)) = cli::strace::invocation(&words) {
         error::go_by(name);
-        let end = cli::strace::parse(options).and_then(|args| commands::trace::run(&args));
+        let end = commands::strace::run(options);
         end.unwrap_or_else(|error| {
             error::note(os::limits::describe(&error));
             End::Status(1)
@@ -57,7 +57,9 @@ pub fn main() -> ! {
 
 fn run() -> anyhow::Result<End> {
     let cli = cli::parse()?;
-    cli.buildid_dir.as_deref().into_iter().for_each(binary::Cache::choose);
+    if let Some(folder) = &cli.buildid_dir {
+        binary::Cache::choose(folder);
+    }
     binary::allow_downloads(cli.subcommand.as_ref().is_none_or(Action::may_download));
     match cli.subcommand {
         Some(Action::Record(args)) => return commands::record::run(&args),
@@ -68,8 +70,8 @@ fn run() -> anyhow::Result<End> {
         Some(Action::List(args)) => commands::list::run(&args)?,
         Some(Action::BuildidCache(args)) => commands::cache::run(&args)?,
         Some(Action::Doctor) => return commands::doctor::run(),
-        None if cli.trace.waits => return commands::waits::run(cli.trace),
-        None => return commands::trace::run(&cli.trace),
+        None if cli.trace.waits => return commands::waits::run(cli.trace.into_config()?),
+        None => return commands::trace::run(&cli.trace.into_config()?),
         Some(Action::Completions(args)) => commands::completions::run(&args)?,
         Some(Action::Manual) => commands::manual::run()?,
     }

@@ -11,10 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Entered;
 use crate::abi::{Call, Returns, Signature, Style};
-use crate::decode::syscall::{self, Detail, Invocation, Options};
+use crate::decode::syscall::{self, Invocation, Options};
 use crate::model::{
-    Answer, CallEntry, Comm, Leak, Opening, Outcome, Pid, Record, SlotKind, Stack, Syscall,
-    Timestamp, Value, little_endian,
+    Answer, CallEntry, Comm, DescriptorDetails, Leak, Opening, Outcome, Pid, Record, SlotKind,
+    Stack, Syscall, Timestamp, Value, little_endian,
 };
 
 pub const RECEIVERS: [&str; 3] = ["recvmsg", "recvmmsg", "recvmmsg_time64"];
@@ -127,8 +127,11 @@ impl Leaks {
             return;
         }
         self.has_met_uring |= name == "io_uring_setup";
-        let options =
-            Options { limit: MESSAGE_LIMIT, descriptors: Detail::Endpoint, is_unabridged: false };
+        let options = Options {
+            limit: MESSAGE_LIMIT,
+            descriptors: DescriptorDetails::ENDPOINT,
+            is_unabridged: false,
+        };
         let mut call = syscall::decode(done, options);
         let opened = self.opened_by(&mut call);
         if opened.is_empty() {

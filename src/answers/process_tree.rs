@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::decode::syscall::{self, Detail, Invocation, Options};
-use crate::model::{Answer, Body, Death, Pid, ProcessLife, Record, Timestamp, Value};
+use crate::decode::syscall::{self, Invocation, Options};
+use crate::model::{
+    Answer, Body, Death, DescriptorDetails, Pid, ProcessLife, Record, Timestamp, Value,
+};
 use crate::os::procfs;
 
 /// This many arguments of a command are copied, and this many bytes of each.
@@ -130,7 +132,8 @@ impl ProcessTree {
 
     pub fn exec(&mut self, pid: Pid, done: &Invocation<'_>) {
         let limit = self.copied.map_or(COMMAND_LIMIT, |copied| copied.min(COMMAND_LIMIT));
-        let options = Options { limit, descriptors: Detail::Number, is_unabridged: false };
+        let options =
+            Options { limit, descriptors: DescriptorDetails::empty(), is_unabridged: false };
         let argv = syscall::decode(done, options).args.into_iter().find(|arg| arg.name == "argv");
         let at = self.place(pid);
         let life = &mut self.nodes[at].life;

@@ -35,6 +35,8 @@ pub struct Needs {
     /// All processes, or only some CPUs.
     pub whole_machine: bool,
     pub attaches: bool,
+    /// What the target must be stopped for, in words.
+    pub stops: Option<&'static str>,
 }
 
 /// Why an engine cannot do something, for this user on this machine.
@@ -56,7 +58,7 @@ impl Engine {
     /// What is asked for that this engine can never do, anywhere.
     pub fn never_does(self, needs: &Needs) -> Option<&'static str> {
         match self {
-            Self::Kernel => None,
+            Self::Kernel => needs.stops,
             Self::Ptrace => ptrace::never_does(needs),
         }
     }

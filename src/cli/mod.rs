@@ -2,8 +2,10 @@
 //! of option values.
 
 mod answers;
+mod checks;
 mod foreign;
 mod recordings;
+mod resolve;
 pub mod strace;
 mod tools;
 mod trace;
@@ -11,10 +13,9 @@ mod values;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-pub use recordings::{InjectArgs, RecordArgs, ReplayArgs, ReportArgs, ScriptArgs};
+pub use recordings::{InjectArgs, RecordArgs, ReportArgs, ScriptArgs};
 pub use tools::{CacheArgs, ListArgs, ListKind, ProbeArgs};
-pub use trace::{Colour, Engine, TraceArgs};
-pub use values::Ids;
+use trace::TraceArgs;
 
 const AFTER_HELP: &str = "\
 Events (-e EVENT[/TERM,.../][,EVENT...]):
@@ -166,10 +167,8 @@ pub enum Shell {
 
 /// Prints help or the version and exits, if that is what was asked for.
 pub fn parse() -> anyhow::Result<Cli> {
-    let mut cli = Cli::try_parse_from(in_claps_order(std::env::args_os().collect()))
-        .map_err(|error| foreign::explain(&error).unwrap_or_else(|| error.exit()))?;
-    cli.trace.settle()?;
-    Ok(cli)
+    Cli::try_parse_from(in_claps_order(std::env::args_os().collect()))
+        .map_err(|error| foreign::explain(&error).unwrap_or_else(|| error.exit()))
 }
 
 /// Accepts two of perf's spellings that clap cannot: `--buildid-dir DIR SUBCOMMAND` and `--pf KIND`.

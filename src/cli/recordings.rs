@@ -7,13 +7,17 @@ use anyhow::Result;
 use clap::{ArgAction, Args, ValueEnum, ValueHint};
 use wildmatch::WildMatch;
 
-use super::TraceArgs;
-use super::trace::{Engine, ShowArgs};
-use super::values::{self, Cpus, Ids};
+use super::trace::{Engine, ShowArgs, USUAL_STRING_LIMIT};
+use super::values::{self, Cpus, Ids, all_ids};
+use super::{checks, resolve, strace};
+use crate::config::{Capturing, Config, Destination, Events, Target};
 use crate::error::Failure;
+use crate::model::DescriptorDetails;
 use crate::output::report::{self, Key, Weight};
 use crate::output::{Format, Part, PerfLayout};
 use crate::spec::{self, Sampling, Selector, StackMode, Terms};
+use crate::target::Launch;
+use crate::timeline::Subset;
 
 #[derive(Args)]
 #[command(args_override_self = true)]
@@ -76,7 +80,7 @@ pub struct RecordArgs {
     #[arg(long, help_heading = "Capture")]
     io_uring: bool,
     /// Copy at most this many bytes of a string and items of an array
-    #[arg(short, long, value_name = "N", default_value_t = 32, help_heading = "Capture")]
+    #[arg(short, long, value_name = "N", default_value_t = USUAL_STRING_LIMIT, help_heading = "Capture")]
     string_limit: usize,
     /// Record what a probe's pointers point to, this many pointers deep
     #[arg(long, value_name = "N", value_parser = spec::parse_deref, help_heading = "Capture")]
@@ -90,9 +94,9 @@ pub struct RecordArgs {
     /// The size of every ring, in pages or with a unit such as 16M
     #[arg(short = 'm', long = "mmap-pages", value_name = "PAGES", value_parser = values::ring_size, help_heading = "Capture")]
     ring_size: Option<usize>,
-    /// The clock: monotonic, boottime or tai; without system calls also monotonic_raw or realtime
-    #[arg(short = 'k', long = "clockid", value_name = "CLOCK", default_value = "monotonic", value_parser = values::clock, help_heading = "Capture")]
-    clock: libc::clockid_t,
+    /// The clock: monotonic (the default), boottime or tai; without system calls also monotonic_raw or realtime
+    #[arg(short = 'k', long = "clockid", value_name = "CLOCK", value_parser = values::clock, help_heading = "Capture")]
+    clock: Option<libc::clockid_t>,
     /// How events are captured
     #[arg(long, default_value = "auto", ignore_case = true, help_heading = "Capture")]
     engine: Engine,
@@ -111,20 +115,67 @@ pub struct RecordArgs {
 }
 
 impl RecordArgs {
-    /// The main command's options that capture the same.
-    pub fn as_trace(&self) -> Result<TraceArgs> {
+    pub fn config(&self) -> Result<Config> {
+        let launch = || Launch { words: self.command.clone(), ..Launch::default() };
+        let mut config = Config {
+            target: Target {
+                command: (!self.command.is_empty()).then(launch),
+                pids: all_ids(&self.pids),
+                tids: all_ids(&self.tids),
+                descendants: self.descendants,
+                all: self.all,
+                uid: self.uid,
+                cgroup: self.cgroup.clone(),
+                cpus: self.cpu.clone().map(|cpus| cpus.0),
+                ignores_new_children: self.no_inherit,
+                ..Target::default()
+            },
+            events: self.events()?,
+            capture: Capturing {
+                engine: self.engine.chosen(),
+                clock: self.clock,
+                ring_size: self.ring_size,
+                seccomp: self.seccomp,
+                ..Capturing::default()
+            },
+            remarks: resolve::remarks(self.quiet, self.verbosity),
+            ..Config::default()
+        };
+        config.decoding.limit = self.string_limit;
+        config.decoding.descriptors = DescriptorDetails::of_level(self.describe.into());
+        config.output.show_events = true;
+        checks::target(&config.target)?;
+        Ok(config)
+    }
+
+    fn events(&self) -> Result<Events> {
         let sampling =
             self.frequency.map(Sampling::Frequency).or(self.period.map(Sampling::Period));
-        let is_injection =
-            |text: &String| matches!(spec::split_qualifier(text), Some(("inject" | "fault", _)));
-        let (injections, mut events): (_, Vec<_>) =
-            self.events.iter().cloned().partition(is_injection);
-        let mut base = TraceArgs { events: injections, ..TraceArgs::defaults() };
-        base.settle()?;
-        events.extend((events.is_empty() && sampling.is_some()).then(|| "cpu-clock".into()));
-        let specs =
-            events.iter().map(|text| spec::parse(text)).collect::<Result<Vec<_>>>()?.concat();
-        let has_calls = specs.iter().any(|found| {
+        let terms = Terms {
+            call_graph: self.stacks.then_some(StackMode::FramePointers),
+            max_stack: self.max_stack,
+            deref: self.deref,
+            sampling,
+            ..Terms::default()
+        };
+        let mut events = Events {
+            io_uring: self.io_uring,
+            terms: self.call_graph.clone().unwrap_or_default().over(&terms),
+            native_only: self.native_only,
+            ..Events::default()
+        };
+        for text in &self.events {
+            match spec::split_qualifier(text) {
+                Some((name @ ("inject" | "fault"), list)) => {
+                    events.qualifiers.set(name, list).map_err(Failure::usage)?
+                }
+                _ => events.specs.push(text.clone()),
+            }
+        }
+        if events.specs.is_empty() && sampling.is_some() {
+            events.specs.push("cpu-clock".into());
+        }
+        let has_calls = spec::parse_all(&events.specs)?.iter().any(|found| {
             matches!(found.selector, Selector::Calls { .. } | Selector::Signals { .. })
         });
         if has_calls && sampling.is_some() {
@@ -132,39 +183,8 @@ impl RecordArgs {
                 "-F and -c are not for system calls; give each other event a freq or period term",
             ));
         }
-        let by_pointers = Terms {
-            call_graph: self.stacks.then_some(StackMode::FramePointers),
-            sampling,
-            ..Terms::default()
-        };
-        Ok(TraceArgs {
-            command: self.command.clone(),
-            no_syscalls: !events.is_empty() && !has_calls && !self.io_uring,
-            io_uring: self.io_uring,
-            events,
-            pids: self.pids.clone(),
-            tids: self.tids.clone(),
-            descendants: self.descendants,
-            all: self.all,
-            cgroup: self.cgroup.clone(),
-            uid: self.uid,
-            cpu: self.cpu.clone(),
-            no_inherit: self.no_inherit,
-            call_graph: Some(self.call_graph.clone().unwrap_or_default().over(&by_pointers)),
-            max_stack: self.max_stack,
-            native_only: self.native_only,
-            string_limit: self.string_limit,
-            deref: self.deref,
-            describe: self.describe,
-            ring_size: self.ring_size,
-            clock: self.clock,
-            engine: self.engine,
-            seccomp: self.seccomp,
-            quiet: self.quiet.into(),
-            verbosity: self.verbosity,
-            strace: base.strace,
-            ..TraceArgs::defaults()
-        })
+        events.no_syscalls = !events.specs.is_empty() && !has_calls && !self.io_uring;
+        Ok(events)
     }
 }
 
@@ -198,6 +218,25 @@ pub struct ReplayArgs {
     /// Accepted for perf's sake: rtrace reads any recording that you may read
     #[arg(short, long, hide = true)]
     force: bool,
+}
+
+impl ReplayArgs {
+    /// Nothing is cut shorter than it was recorded.
+    fn config(&self, output: &std::path::Path, only_probes: bool) -> Config {
+        let mut config = Config { destination: Destination::at(output), ..Config::default() };
+        config.decoding.limit = usize::MAX;
+        config.events.native_only = self.native_only;
+        config.filters.most_frames = self.max_stack;
+        config.filters.criteria.subset = Some(Subset {
+            names: self.events.clone(),
+            comms: self.comms.clone(),
+            pids: all_ids(&self.pids),
+            tids: all_ids(&self.tids),
+            cpus: self.cpu.clone().map(|cpus| cpus.0).unwrap_or_default(),
+            only_probes,
+        });
+        config
+    }
 }
 
 #[derive(Args)]
@@ -248,28 +287,27 @@ pub struct ScriptArgs {
 }
 
 impl ScriptArgs {
-    /// The main command's options that show the same, and perf's layout if that is used.
-    pub fn as_trace(&self) -> Result<(TraceArgs, Option<PerfLayout>)> {
-        let invalid = |reason: String| Failure::usage(format!("cannot use -F: {reason}"));
-        let columns = self
-            .fields
-            .iter()
-            .filter(|_| self.format.is_some())
-            .map(|name| values::column(name).map_err(invalid));
-        let args = TraceArgs {
-            format: self.format.unwrap_or(Format::Text),
-            fields: columns.collect::<Result<_>>()?,
-            string_limit: self.string_limit.unwrap_or(usize::MAX),
-            describe: self.describe,
-            show: self.show.clone(),
-            ..TraceArgs::for_replay()
-        };
-        args.check_output()?;
+    pub fn config(&self) -> Result<Config> {
+        let mut config = self.replay.config(&self.output, self.no_syscalls);
+        config.decoding.limit = self.string_limit.unwrap_or(usize::MAX);
+        config.decoding.descriptors = DescriptorDetails::of_level(self.describe.into());
+        config.output.format = self.format.unwrap_or_default();
+        config.output.result_column = strace::USUAL_COLUMN as usize;
+        self.show.apply(&mut config, false, false);
         if self.format.is_some() {
-            return Ok((args, None));
-        } else if args.time_style().is_some() {
+            for name in &self.fields {
+                config.output.columns.push(values::column(name).map_err(invalid_field)?);
+            }
+        } else if config.output.time.is_some() {
             return Err(Failure::usage("-t and -r need --format text or strace"));
+        } else {
+            config.output.perf = Some(self.perf_layout()?);
         }
+        checks::answers(&config)?;
+        Ok(config)
+    }
+
+    fn perf_layout(&self) -> Result<PerfLayout> {
         let mut layout = PerfLayout {
             nanoseconds: self.ns,
             hide_inlined: self.no_inline,
@@ -281,8 +319,8 @@ impl ScriptArgs {
                 .iter()
                 .find_map(|kind| field.strip_prefix(kind))
                 .unwrap_or(field);
-            let part: Part =
-                values::named(field.trim_start_matches(['+', '-']), "fields").map_err(invalid)?;
+            let part: Part = values::named(field.trim_start_matches(['+', '-']), "fields")
+                .map_err(invalid_field)?;
             match field.chars().next() {
                 Some('-') => layout.hidden.push(part),
                 _ => layout.shown.push(part),
@@ -293,8 +331,12 @@ impl ScriptArgs {
                 .hidden
                 .extend(Part::value_variants().iter().filter(|part| !layout.shown.contains(part)));
         }
-        Ok((args, Some(layout)))
+        Ok(layout)
     }
+}
+
+fn invalid_field(reason: String) -> anyhow::Error {
+    Failure::usage(format!("cannot use -F: {reason}"))
 }
 
 #[derive(Args)]
@@ -331,6 +373,12 @@ pub struct ReportArgs {
     no_children: bool,
     #[arg(short = 'n', long, hide = true)]
     show_nr_samples: bool,
+}
+
+impl ReportArgs {
+    pub fn config(&self) -> Config {
+        self.replay.config(&self.output, false)
+    }
 }
 
 #[derive(Args)]

@@ -23,6 +23,10 @@ pub fn ids(text: &str) -> Result<Ids, String> {
         .ok_or_else(|| "it must be one id or more, such as 1234,1240".into())
 }
 
+pub fn all_ids(lists: &[Ids]) -> Vec<u32> {
+    lists.iter().flat_map(|ids| ids.0.clone()).collect()
+}
+
 #[derive(Clone)]
 pub struct Cpus(pub Vec<u32>);
 

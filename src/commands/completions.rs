@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use super::completion;
 use crate::cli::{CompletionArgs, Shell};
-use crate::completion;
 
 pub fn run(args: &CompletionArgs) -> Result<()> {
     let Some(cursor) = args.cursor else {

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::cli::{Colour, TraceArgs};
+use crate::config::Config;
 use crate::error::Failure;
 use crate::model::Clock;
 use crate::os::output_file::{self, Readers};
-use crate::output::{Extras, Options};
+use crate::output::Options;
 use crate::recording::Input;
 
 pub enum Destination<'a> {
@@ -69,37 +69,13 @@ impl fmt::Display for Destination<'_> {
     }
 }
 
-pub fn options(args: &TraceArgs, file: Option<&File>, clock: Clock) -> Options {
-    Options {
-        format: args.format,
-        perf: None,
-        colour: wants_colour(args.show.colour, file),
-        hex: args.hex_mode(),
-        time: args.time_style(),
-        duration_decimals: args.duration_decimals(),
-        result_column: args.strace.columns as usize,
-        constants: args.strace.constants,
-        extras: Extras {
-            number: args.strace.syscall_number,
-            instruction_pointer: args.strace.instruction_pointer,
-            argument_names: args.strace.arg_names,
-        },
-        exact: None,
-        table: args.strace_table(),
-        columns: args.fields.clone(),
-        show_events: args.shows_events(),
-        summary: args.summary(),
-        breakdown: args.breakdown(),
-        clock,
-    }
-}
-
-fn wants_colour(choice: Colour, file: Option<&File>) -> bool {
+pub fn options(config: &Config, file: Option<&File>, clock: Clock) -> Options {
     let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let incapable = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
-    choice == Colour::Always
-        || (choice == Colour::Auto
-            && file.is_some_and(File::is_terminal)
-            && !declined
-            && !incapable)
+    let suits_colour = file.is_some_and(File::is_terminal) && !declined && !incapable;
+    Options {
+        colour: config.destination.colour.unwrap_or(suits_colour),
+        clock,
+        ..config.output.clone()
+    }
 }

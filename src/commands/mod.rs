@@ -1,6 +1,7 @@
 //! One file per subcommand. They only wire the stages together.
 
 pub mod cache;
+mod completion;
 pub mod completions;
 mod destination;
 pub mod doctor;
@@ -11,6 +12,7 @@ pub mod probe;
 pub mod record;
 pub mod report;
 pub mod script;
+pub mod strace;
 pub mod trace;
 pub mod waits;
 

@@ -5,7 +5,7 @@ use std::io::{BufWriter, IsTerminal};
 use anyhow::Result;
 
 use super::destination::Destination;
-use crate::cli::{ReportArgs, TraceArgs};
+use crate::cli::ReportArgs;
 use crate::error::{Failure, note};
 use crate::output::report::{Format, Options, Report, Weight};
 use crate::recording::Catalog;
@@ -43,19 +43,13 @@ pub fn run(args: &ReportArgs) -> Result<()> {
     };
     let (mut report, mut result) =
         (Report::new(BufWriter::with_capacity(128 << 10, file), &options), Ok(()));
-    let (warnings, read) = replay(
-        input,
-        catalog,
-        (&mut TraceArgs::for_replay(), &args.replay),
-        &wanted,
-        &mut Default::default(),
-        |event| {
+    let (warnings, read) =
+        replay(input, catalog, &mut args.config(), &wanted, &mut Default::default(), |event| {
             if let (Some(event), true) = (event, result.is_ok()) {
                 result = report.push(event);
             }
             result.is_ok()
-        },
-    );
+        });
     let (totals, warning) =
         written(result.and_then(|()| report.finish()), &destination)?.unwrap_or_default();
     warnings.iter().chain(&warning).for_each(note);

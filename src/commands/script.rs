@@ -8,13 +8,12 @@ use super::destination::{self, Destination};
 use crate::answers::Answers;
 use crate::cli::ScriptArgs;
 use crate::error::note;
-use crate::model::{Event, Kind};
 use crate::output::{Output, Part};
 use crate::recording::{self, Catalog};
 use crate::session::replay::{self, Wanted, replay, written};
 
 pub fn run(script: &ScriptArgs) -> Result<()> {
-    let (mut args, mut layout) = script.as_trace()?;
+    let mut config = script.config()?;
     let mut input = replay::open(script.replay.input.as_deref())?;
     let destination = Destination::new(Some(&script.output));
     if script.dump {
@@ -28,10 +27,13 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
         return dumped;
     }
     let catalog = Catalog::read(&input)?;
-    if args.needs_wall_time() && !catalog.clock.has_wall_time() {
+    if config.output.time.is_some_and(crate::output::TimeStyle::is_wall_time)
+        && !catalog.clock.has_wall_time()
+    {
         bail!("{} does not say what time of day it was; record with -k mono", input.name);
     }
     let file = destination.open_beside(&input)?;
+    let layout = &mut config.output.perf;
     layout.iter_mut().for_each(|layout| layout.name_width = catalog.name_width);
     let stacks = !script.hide_stacks;
     let wanted = Wanted {
@@ -42,29 +44,20 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
         only_counts: false,
         progress: !file.is_terminal(),
     };
-    let options = crate::output::Options {
-        perf: layout,
-        ..destination::options(&args, Some(&file), catalog.clock)
-    };
+    let options = destination::options(&config, Some(&file), catalog.clock);
     let (mut output, is_live) = (Output::new(file, &options), input.size.is_none());
-    let mut answers = Answers::new(args.questions());
-    let (warnings, read) =
-        replay(input, catalog, (&mut args, &script.replay), &wanted, &mut answers, |event| {
-            match event {
-                Some(event) if script.no_syscalls && !is_probe_or_loss(event) => {}
-                Some(event) => output.push(event),
-                None if is_live => output.flush(),
-                None => {}
-            }
-            !output.has_failed()
-        });
+    let mut answers = Answers::new(config.questions);
+    let (warnings, read) = replay(input, catalog, &mut config, &wanted, &mut answers, |event| {
+        match event {
+            Some(event) => output.push(event),
+            None if is_live => output.flush(),
+            None => {}
+        }
+        !output.has_failed()
+    });
     output.answer(answers.finish());
     let totals = written(output.finish(), &destination)?;
     warnings.iter().for_each(note);
     replay::note_loss(totals.map_or(0, |totals| totals.lost));
     read
-}
-
-fn is_probe_or_loss(event: &Event) -> bool {
-    event.probe().is_some() || matches!(event.kind, Kind::Lost(_))
 }

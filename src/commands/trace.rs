@@ -5,43 +5,50 @@ use std::os::fd::OwnedFd;
 use std::process::{Child, Command};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow};
-use nix::errno::Errno;
+use anyhow::{Context, Result};
 
 use super::destination::{self, Destination};
 use crate::abi::signal;
 use crate::answers::Answers;
-use crate::cli::TraceArgs;
-use crate::os::output_file::{self, Readers};
-use crate::output::{ExactLayout, Files, Options, Output, ThreadFiles};
-use crate::session::{Display, Purpose, Selection, Session, Surroundings};
+use crate::config::Config;
+use crate::os::output_file;
+use crate::output::{Files, Output, ThreadFiles};
+use crate::session::{Display, Purpose, Session, Surroundings};
 use crate::symbols::Mode;
 use crate::target::End;
 use crate::timeline::{Filter, Timeline};
 
-pub fn run(args: &TraceArgs) -> Result<End> {
-    let destination = Destination::new(args.output.as_deref());
-    if args.output_command().is_some() && args.is_system_wide() {
-        return Err(crate::error::Failure::usage(
-            "the command of -o would trace its own reading; use -o - and a pipe",
-        ));
+/// The file of `-o`, which could not be opened.
+#[derive(Debug)]
+pub struct Unwritable(pub String);
+
+impl std::fmt::Display for Unwritable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "cannot write the trace to {}", self.0)
     }
-    let (selection, session) = Session::start(args, &destination.path(), Purpose::Show)?;
-    let (files, reader) = open(args, &session, &destination)?;
+}
+
+pub fn run(config: &Config) -> Result<End> {
+    let destination = Destination::new(config.destination.path.as_deref());
+    let (selection, session) = Session::start(config, &destination.path(), Purpose::Show)?;
+    let (files, reader) = open(config, &session, &destination)?;
     let file = if let Files::One(file) = &files { Some(file) } else { None };
-    let options = Options {
-        exact: args.strace.is_drop_in.then(|| exact_layout(args, &selection, &session)),
-        ..destination::options(args, file, session.clock)
-    };
+    let mut options = destination::options(config, file, session.clock);
+    if let Some(layout) = &mut options.exact {
+        let hidden = (1..=signal::LAST).filter(|&number| !selection.signals.contains(number));
+        layout.hidden_signals =
+            hidden.map(|number| signal::name_or_number(number).into()).collect();
+        layout.first_threads = session.first_threads();
+    }
     let output = Rc::new(RefCell::new(Output::to(files, &options)));
     let waiting = Rc::downgrade(&output);
     let before_waiting =
         Box::new(move || waiting.upgrade().iter().for_each(|output| output.borrow_mut().flush()));
-    let surroundings = Surroundings::new(args, &session, Mode::Live { before_waiting });
-    let settings = surroundings.settings(args, &selection);
-    let filter = Filter::new(selection.criteria(args, session.clock.now()));
+    let surroundings = Surroundings::new(config, &session, Mode::Live { before_waiting });
+    let settings = surroundings.settings(config, &selection);
+    let filter = Filter::new(selection.criteria(config, session.clock.now()));
     let (timeline, destination) = (Timeline::new(&settings), destination.to_string());
-    let (mut answers, captured) = (Answers::new(args.questions()), selection.captured());
+    let (mut answers, captured) = (Answers::new(config.questions), selection.captured());
     session.attached_processes().into_iter().for_each(|running| answers.adopt(running));
     let end = session.run(Display { timeline, filter, answers, captured, output, destination });
     if let Some(mut reader) = reader {
@@ -53,11 +60,11 @@ pub fn run(args: &TraceArgs) -> Result<End> {
 
 /// Also returns the process that reads the trace, if `-o` names a command.
 fn open(
-    args: &TraceArgs,
+    config: &Config,
     session: &Session<'_>,
     destination: &Destination<'_>,
 ) -> Result<(Files, Option<Child>)> {
-    if let Some(command) = args.output_command() {
+    if let Some(command) = config.destination.command() {
         let (exit, entry) = std::io::pipe().context("cannot make a pipe")?;
         let reader = Command::new("/bin/sh").arg("-c").arg(command).stdin(exit).spawn();
         let reader = reader.context("cannot start the command of -o")?;
@@ -66,43 +73,19 @@ fn open(
     let Destination::File(path) = destination else {
         return Ok((Files::One(destination.open()?), None));
     };
-    let appends = args.strace.appends;
-    let readers = if args.strace.is_drop_in { Readers::Anyone } else { Readers::Owner };
-    let explain = |error: std::io::Error, name: String| match error.raw_os_error() {
-        Some(number) if args.strace.is_drop_in => {
-            anyhow!("Can't fopen '{name}': {}", Errno::from_raw(number).desc())
-        }
-        _ => anyhow!(error).context(format!("cannot write the trace to {name}")),
-    };
-    if args.strace.output_separately {
+    let crate::config::Destination { appends, readers, is_file_per_thread, .. } =
+        config.destination;
+    if is_file_per_thread {
         // Of a whole system's threads, most have no event.
-        let first = session.first_threads().first().copied().filter(|_| !args.is_system_wide());
-        let files = ThreadFiles::new(path.into(), appends, readers, first);
-        let files = files.map_err(|error| {
-            explain(error, format!("{destination}.{}", first.unwrap_or_default()))
-        })?;
+        let first = if config.target.is_system_wide() {
+            None
+        } else {
+            session.first_threads().first().copied()
+        };
+        let files = ThreadFiles::new(path.into(), appends, readers, first)
+            .context(Unwritable(format!("{destination}.{}", first.unwrap_or_default())))?;
         return Ok((Files::PerThread(files), None));
     }
     let file = output_file::open(path, appends, readers);
-    Ok((Files::One(file.map_err(|error| explain(error, destination.to_string()))?), None))
-}
-
-fn exact_layout(args: &TraceArgs, selection: &Selection, session: &Session<'_>) -> ExactLayout {
-    let (strace, first_threads) = (&args.strace, session.first_threads());
-    let is_to_stderr = args.output.is_none();
-    let is_file_per_thread = strace.output_separately && !is_to_stderr;
-    let shares_file =
-        !is_to_stderr && !is_file_per_thread && (!args.no_inherit || first_threads.len() > 1);
-    let hidden = (1..=signal::LAST).filter(|&number| !selection.signals.contains(number));
-    ExactLayout {
-        first_threads,
-        is_to_stderr,
-        is_file_per_thread,
-        always_shows_pid: strace.always_show_pid || shares_file,
-        names_pids: strace.qualifiers.names_pids,
-        also_relative: args.wall_time_style().and(args.relative_decimals()),
-        silenced: strace.qualifiers.silenced.unwrap_or_default(),
-        hidden_signals: hidden.map(|number| signal::name_or_number(number).into()).collect(),
-        most_calls: strace.syscall_limit,
-    }
+    Ok((Files::One(file.context(Unwritable(destination.to_string()))?), None))
 }

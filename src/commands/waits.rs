@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::destination::{self, Destination};
 use crate::answers::waits::{Copied, Survey};
-use crate::cli::TraceArgs;
+use crate::config::{Attachment, Config, Target};
 use crate::decode::syscall;
 use crate::model::{Answer, Clock, Tid};
 use crate::os::procfs;
@@ -15,16 +15,18 @@ use crate::session::{Purpose, Session, Snapshot, Surroundings};
 use crate::symbols::Mode;
 use crate::target::{Attached, End};
 
-pub fn run(args: TraceArgs) -> Result<End> {
-    args.check()?;
+pub fn run(config: Config) -> Result<End> {
     procfs::check_own()?;
-    let named = Attached::new(&args.pids(), &args.tids(), args.descendants)?.scope().threads();
-    let path = args.output.clone();
+    let named = Attached::new(&config.target.pids, &config.target.tids, config.target.descendants)?
+        .scope()
+        .threads();
+    let path = config.destination.path.clone();
     let destination = Destination::new(path.as_deref());
     let file = destination.open()?;
-    let options = destination::options(&args, Some(&file), Clock::new(args.clock, false));
+    let options =
+        destination::options(&config, Some(&file), Clock::new(config.capture.clock(), false));
     let survey = Survey::new(&named);
-    let (copies, failure) = match copy_calls(args, &survey, &destination) {
+    let (copies, failure) = match copy_calls(config, &survey, &destination) {
         Ok(copies) => (copies, None),
         Err(error) => (FxHashMap::default(), Some(format!("it has no stacks: {error:#}"))),
     };
@@ -38,7 +40,7 @@ pub fn run(args: TraceArgs) -> Result<End> {
 
 /// Only an engine can tell all of a thread's registers, which its stack needs.
 fn copy_calls(
-    args: TraceArgs,
+    mut config: Config,
     survey: &Survey,
     destination: &Destination<'_>,
 ) -> Result<FxHashMap<Tid, Copied>> {
@@ -52,14 +54,21 @@ fn copy_calls(
     if names.is_empty() {
         return Ok(copies);
     }
-    let args = &args.for_snapshot(asleep().map(|thread| thread.tid.0).collect(), &names);
-    let (selection, session) = Session::start(args, &destination.path(), Purpose::Show)?;
+    let tids = asleep().map(|thread| thread.tid.0).collect();
+    config.target = Target { tids, ignores_new_children: true, ..Target::default() };
+    config.events.specs = names.iter().map(|name| format!("?{name}")).collect();
+    config.events.terms.call_graph.get_or_insert(crate::spec::StackMode::Dwarf);
+    config.capture.is_snapshot = true;
+    config.remarks.attachment = Attachment::Unsaid;
+    config.remarks.omits_advice = true;
+    let config = &config;
+    let (selection, session) = Session::start(config, &destination.path(), Purpose::Show)?;
     let mode = Mode::Live { before_waiting: Box::new(|| {}) };
-    let surroundings = Surroundings::new(args, &session, mode);
-    let settings = surroundings.settings(args, &selection);
+    let surroundings = Surroundings::new(config, &session, mode);
+    let settings = surroundings.settings(config, &selection);
     let snapshot = Snapshot {
         timeline: crate::timeline::Timeline::new(&settings),
-        decoding: args.decoding(),
+        decoding: config.decoding,
         threads: survey.threads.iter().map(|thread| (thread.tid, thread)).collect(),
         started: session.clock.now(),
         copies: &mut copies,

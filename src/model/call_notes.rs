@@ -68,7 +68,7 @@ impl CallNotes {
         for Slot { tag, address: number, data, .. } in slots.iter().filter(is_note) {
             let is = |wanted: NoteTag| tag == wanted as u16;
             if is(NoteTag::Tampering) {
-                self.tampering.0 |= number as u8;
+                self.tampering |= Tampering::from_bits_retain(number as u8);
                 continue;
             }
             let asked = self.asked.get_or_insert_default();

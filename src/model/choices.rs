@@ -1,32 +1,67 @@
 //! Small sets that options choose from, and that several stages consult.
 
-macro_rules! bit_sets {
-    ($($(#[$about:meta])* $name:ident { $($member:ident = $bit:expr),* })*) => {$(
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-        pub struct $name(pub u8);
-
-        impl $name {
-            $(pub const $member: u8 = $bit;)*
-
-            /// Whether it has any of `members`.
-            pub fn has(self, members: u8) -> bool {
-                self.0 & members != 0
-            }
-        }
-    )*};
-}
-
-bit_sets! {
+bitflags::bitflags! {
     /// The ways in which a call can end.
-    Statuses { SUCCESSFUL = 1, FAILED = 2, UNFINISHED = 4, UNAVAILABLE = 8, DETACHED = 16 }
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Statuses: u8 {
+        const SUCCESSFUL = 1;
+        const FAILED = 2;
+        const UNFINISHED = 4;
+        const UNAVAILABLE = 8;
+        const DETACHED = 16;
+    }
 
     /// The messages that `-e quiet=` can silence.
-    Messages { ATTACH = 1, EXIT = 2, PATH_RESOLUTION = 4, PERSONALITY = 8, SUPERSEDED = 16 }
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Messages: u8 {
+        const ATTACH = 1;
+        const EXIT = 2;
+        const PATH_RESOLUTION = 4;
+        const PERSONALITY = 8;
+        const SUPERSEDED = 16;
+    }
 
-    /// What can be said about a descriptor.
-    DescriptorDetails { PATH = 1, SOCKET = 2, DEVICE = 4, EVENTFD = 8, PIDFD = 16, SIGNALFD = 32 }
+    /// What can be said about a descriptor. With none, it is only a number.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct DescriptorDetails: u8 {
+        const PATH = 1;
+        const SOCKET = 2;
+        const DEVICE = 4;
+        const EVENTFD = 8;
+        const PIDFD = 16;
+        const SIGNALFD = 32;
+        /// The other end of a pseudo-terminal.
+        const TERMINAL = 64;
+    }
+
+    /// What can be said about a process id.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct PidDetails: u8 {
+        const NAME = 1;
+        const TRANSLATION = 2;
+    }
 
     /// What `-e inject=` did to a call. Recordings store these numbers.
-    Tampering { RESULT = 1, MEMORY = 2, DELAY = 4, SIGNAL = 8, SUCCESS = 16 }
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Tampering: u8 {
+        const RESULT = 1;
+        const MEMORY = 2;
+        const DELAY = 4;
+        const SIGNAL = 8;
+        const SUCCESS = 16;
+    }
+}
+
+impl DescriptorDetails {
+    /// All that either engine can tell.
+    pub const ENDPOINT: Self = Self::PATH.union(Self::SOCKET).union(Self::DEVICE);
+
+    /// What so many `-y` ask for.
+    pub fn of_level(level: u32) -> Self {
+        [Self::empty(), Self::PATH, Self::ENDPOINT][level.min(2) as usize]
+    }
+
+    pub fn level(self) -> u32 {
+        if self.contains(Self::ENDPOINT) { 2 } else { u32::from(!self.is_empty()) }
+    }
 }

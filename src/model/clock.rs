@@ -6,7 +6,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use super::Timestamp;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
     /// The one that the kernel stamps events by.
     pub id: libc::clockid_t,

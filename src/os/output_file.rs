@@ -6,8 +6,9 @@ use std::io;
 use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::Path;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Readers {
+    #[default]
     Owner,
     /// As the umask allows, which is what strace does.
     Anyone,

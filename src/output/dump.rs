@@ -12,7 +12,7 @@ pub fn marks(out: &mut Vec<u8>, notes: &CallNotes) {
     if notes.is_trapped {
         out.text(" (trapped by seccomp, so it never ran)");
     }
-    let has = |kind| notes.tampering.has(kind);
+    let has = |kind| notes.tampering.contains(kind);
     out.text(match (has(Tampering::MEMORY), has(Tampering::RESULT)) {
         (true, true) => " (INJECTED: args, retval)",
         (true, false) => " (INJECTED: args)",

@@ -37,9 +37,10 @@ use crate::model::{Answer, Clock, Durations, Event, Kind, Timestamp};
 
 const FLUSH_SIZE: usize = 128 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// One line per event, with its time, duration and thread
+    #[default]
     Text,
     /// What `strace -f -o FILE` writes
     Strace,
@@ -51,6 +52,7 @@ pub enum Format {
     Tree,
 }
 
+#[derive(Clone, Default)]
 pub struct Options {
     pub format: Format,
     /// Takes the place of the format.

@@ -11,6 +11,12 @@ pub enum TimeStyle {
     SincePrevious(u32),
 }
 
+impl TimeStyle {
+    pub fn is_wall_time(self) -> bool {
+        !matches!(self, Self::SincePrevious(_))
+    }
+}
+
 pub struct Stamper {
     style: TimeStyle,
     clock: Clock,

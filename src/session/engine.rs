@@ -1,21 +1,23 @@
 //! Which engine captures the events.
 
 use anyhow::{Result, anyhow, bail};
-use clap::ValueEnum;
 
-use crate::capture::{Engine, Needs, Prepared, Request, Unsupported};
-use crate::cli::{Engine as Choice, TraceArgs};
+use crate::capture::{Engine, Needs, Prepared, PtraceOptions, Request, Unsupported};
+use crate::config::Config;
 use crate::error::{Failure, note};
 use crate::spec::{EventSpec, Selector};
 
-/// The environment can replace `auto`.
-fn choice(args: &TraceArgs) -> Result<Choice> {
-    let text = std::env::var("RTRACE_ENGINE").unwrap_or_default();
-    if args.engine != Choice::Auto || text.trim().is_empty() {
-        return Ok(args.engine);
+/// The environment can make the choice that the options have left open.
+fn choice(config: &Config) -> Result<Option<Engine>> {
+    if config.capture.engine.is_some() {
+        return Ok(config.capture.engine);
     }
-    Choice::from_str(text.trim(), true)
-        .map_err(|_| Failure::usage("RTRACE_ENGINE must be auto, kernel or ptrace"))
+    match std::env::var("RTRACE_ENGINE").unwrap_or_default().trim().to_lowercase().as_str() {
+        "" | "auto" => Ok(None),
+        "kernel" => Ok(Some(Engine::Kernel)),
+        "ptrace" => Ok(Some(Engine::Ptrace)),
+        _ => Err(Failure::usage("RTRACE_ENGINE must be auto, kernel or ptrace")),
+    }
 }
 
 /// An engine that has passed its quick checks.
@@ -27,12 +29,12 @@ pub struct Chosen {
 }
 
 /// Fails if the engine that is asked for, or needed, cannot be had.
-pub fn choose(args: &TraceArgs, specs: &[EventSpec]) -> Result<Chosen> {
-    let (choice, needs) = (choice(args)?, needs(args, specs));
+pub fn choose(config: &Config, specs: &[EventSpec]) -> Result<Chosen> {
+    let (choice, needs) = (choice(config)?, needs(config, specs));
     let ptrace = Chosen { engine: Engine::Ptrace, needs, may_fall_back: false };
-    let option = args.needs_ptrace();
-    if let Some(option) = option {
-        if args.engine == Choice::Kernel {
+    let beyond_kernel = Engine::Kernel.never_does(&needs);
+    if let Some(option) = beyond_kernel {
+        if config.capture.engine == Some(Engine::Kernel) {
             return Err(Failure::usage(format!("{option} needs the ptrace engine")));
         }
         if let Some(what) = Engine::Ptrace.never_does(&needs) {
@@ -41,9 +43,9 @@ pub fn choose(args: &TraceArgs, specs: &[EventSpec]) -> Result<Chosen> {
             )));
         }
     }
-    // strace's lines tell of stops and of ignored signals, which only ptrace sees.
-    let must_be_exact = choice == Choice::Auto && args.strace.is_drop_in && args.shows_events();
-    if choice == Choice::Ptrace || option.is_some() || must_be_exact {
+    // Only ptrace sees stops and ignored signals.
+    let shows_stops = choice.is_none() && config.events.reports_stops && config.output.show_events;
+    if choice == Some(Engine::Ptrace) || beyond_kernel.is_some() || shows_stops {
         if let Some(what) = Engine::Ptrace.never_does(&needs) {
             bail!(
                 "ptrace cannot do {what}; use --engine kernel, which needs CAP_BPF and CAP_PERFMON, and CAP_SYS_ADMIN for probes and tracepoints"
@@ -52,19 +54,39 @@ pub fn choose(args: &TraceArgs, specs: &[EventSpec]) -> Result<Chosen> {
         Engine::Ptrace.check(&needs).map_err(|reason| anyhow!("cannot use ptrace: {reason}"))?;
         return Ok(ptrace);
     }
-    let kernel = Chosen { engine: Engine::Kernel, needs, may_fall_back: choice == Choice::Auto };
+    let kernel = Chosen { engine: Engine::Kernel, needs, may_fall_back: choice.is_none() };
     match Engine::Kernel.check(&needs) {
         Ok(()) => Ok(kernel),
-        Err(reason) => kernel.fall_back(args, &needs, &reason).map(|()| ptrace),
+        Err(reason) => kernel.fall_back(config, &needs, &reason).map(|()| ptrace),
     }
 }
 
-fn needs(args: &TraceArgs, specs: &[EventSpec]) -> Needs {
+pub fn ptrace_options(config: &Config) -> PtraceOptions<'_> {
+    let (capture, criteria) = (&config.capture, &config.filters.criteria);
+    let call_limit = if capture.leaves_at_call_limit { criteria.most_calls } else { None };
+    PtraceOptions {
+        reads_instruction_pointers: config.output.extras.instruction_pointer,
+        measures_system_time: config.output.table.as_ref().is_some_and(|it| !it.is_wall_clock),
+        measures_cpu_time: config.questions.process_tree,
+        detaches_at_exec: capture.detaches_at_exec,
+        kills_on_exit: capture.kills_on_exit,
+        call_limit: call_limit.map(|limit| (limit, criteria.statuses)),
+        reports_stops: config.events.reports_stops,
+        omits_side_effects: config.remarks.omits_side_effects,
+        ..PtraceOptions::new(&config.events.qualifiers)
+    }
+}
+
+fn needs(config: &Config, specs: &[EventSpec]) -> Needs {
+    let target = &config.target;
     let mut needs = Needs {
-        system_calls: !args.no_syscalls || args.questions().any(),
-        whole_machine: args.is_system_wide() || args.cpu.is_some(),
-        io_uring: super::selection::wants_operations(args, specs),
-        attaches: args.attaches(),
+        system_calls: !config.events.no_syscalls || config.questions.any(),
+        whole_machine: target.is_system_wide() || target.cpus.is_some(),
+        io_uring: super::selection::wants_operations(config, specs),
+        attaches: target.attaches(),
+        stops: (ptrace_options(config).needs_stops())
+            .or(target.is_daemonized().then_some("-D"))
+            .or(target.traces_command_too.then_some("a command beside -p")),
         ..Needs::default()
     };
     for spec in specs {
@@ -84,24 +106,26 @@ fn needs(args: &TraceArgs, specs: &[EventSpec]) -> Needs {
 
 impl Chosen {
     /// The kernel engine may only now find that this kernel does not take its programs.
-    pub fn prepare(self, args: &TraceArgs, request: &Request<'_>) -> Result<Prepared> {
+    pub fn prepare(self, config: &Config, request: &Request<'_>) -> Result<Prepared> {
         if self.may_fall_back
             && let Some(cause) = self.engine.hazard(request)
-            && self.fall_back(args, &request.needs, &Unsupported::new(cause, "")).is_ok()
+            && self.fall_back(config, &request.needs, &Unsupported::new(cause, "")).is_ok()
         {
             return Ok(Prepared::Ptrace);
         }
         self.engine.prepare(request).or_else(|reason| {
             // Rings of a size that was asked for are no reason to change the engine.
-            let chosen =
-                Self { may_fall_back: self.may_fall_back && args.ring_size.is_none(), ..self };
-            chosen.fall_back(args, &request.needs, &reason)?;
+            let chosen = Self {
+                may_fall_back: self.may_fall_back && config.capture.ring_size.is_none(),
+                ..self
+            };
+            chosen.fall_back(config, &request.needs, &reason)?;
             Engine::Ptrace.prepare(request).map_err(|reason| anyhow!("cannot use ptrace: {reason}"))
         })
     }
 
     /// Fails unless ptrace can stand in for the kernel engine, which has given `reason`.
-    fn fall_back(&self, args: &TraceArgs, needs: &Needs, reason: &Unsupported) -> Result<()> {
+    fn fall_back(&self, config: &Config, needs: &Needs, reason: &Unsupported) -> Result<()> {
         if let Some(what) = Engine::Ptrace.never_does(needs) {
             bail!("{what} need the kernel engine, but {reason}");
         } else if !self.may_fall_back || reason.is_shortage {
@@ -109,7 +133,7 @@ impl Chosen {
         } else if let Err(reason) = Engine::Ptrace.check(needs) {
             bail!("cannot use ptrace: {reason}; `rtrace doctor` says what the kernel engine needs");
         }
-        if args.quiet == 0 && !args.strace.is_drop_in {
+        if !config.remarks.omits_advice {
             note(format_args!("using ptrace, which slows the target, since {}", reason.cause));
         }
         Ok(())

@@ -22,8 +22,8 @@ pub use snapshot::Snapshot;
 use subject::Subject;
 
 use crate::capture::{self, CallNeeds, Capture, Engine, Needs, Prepared, PtraceOptions, Request};
-use crate::cli::TraceArgs;
-use crate::decode::syscall::{Detail, Invocation, SubjectFilter};
+use crate::config::{Attachment, Config};
+use crate::decode::syscall::{Invocation, SubjectFilter};
 use crate::error::{Failure, note};
 use crate::fetch::Copying;
 use crate::model::{BlockedCall, Body, CallEntry, Clock, Pid, Record, Tid, Timestamp};
@@ -56,7 +56,7 @@ pub enum Purpose {
 /// A capture that has started, with any command still suspended.
 pub struct Session<'a> {
     pub clock: Clock,
-    args: &'a TraceArgs,
+    config: &'a Config,
     capture: Capture,
     launched: Option<(GroupSignalDetector, Suspended)>,
     /// Whether the launched command is to install its seccomp filter.
@@ -108,29 +108,29 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    pub fn new(args: &TraceArgs, session: &Session<'_>, mode: Mode) -> Self {
+    pub fn new(config: &Config, session: &Session<'_>, mode: Mode) -> Self {
         let excluded = if let Scope::System { excluded, .. } = &session.scope {
             excluded.clone()
         } else {
             Vec::new()
         };
         Self {
-            subjects: selection::subjects(args),
+            subjects: selection::subjects(config),
             excluded,
             environment: Rc::new(
-                Environment::new(mode, session.clock).with_interpreters(!args.native_only),
+                Environment::new(mode, session.clock).with_interpreters(!config.events.native_only),
             ),
         }
     }
 
-    pub fn settings<'a>(&'a self, args: &'a TraceArgs, selection: &'a Selection) -> Settings<'a> {
+    pub fn settings<'a>(&'a self, config: &'a Config, selection: &'a Selection) -> Settings<'a> {
         Settings {
             calls: &selection.calls,
             probes: &selection.probes,
             signals: selection.signals,
-            decoding: args.decoding(),
+            decoding: config.decoding,
             subjects: &self.subjects,
-            presentation: selection::presentation(args),
+            presentation: selection::presentation(config),
             excluded: &self.excluded,
             prints_formats: false,
             merges_repeats: false,
@@ -142,68 +142,72 @@ impl Surroundings {
 impl<'a> Session<'a> {
     /// The processes that read from `destination` are left out of a system-wide trace.
     pub fn start(
-        args: &'a TraceArgs,
+        config: &'a Config,
         destination: &Path,
         purpose: Purpose,
     ) -> Result<(Selection, Self)> {
-        args.check()?;
-        let specs = selection::parse(args)?;
+        let specs = selection::parse(config)?;
         procfs::check_own()?;
-        let mut subject = Subject::new(args)?;
-        let chosen = engine::choose(args, &specs.specs)?;
+        let mut subject = Subject::new(&config.target)?;
+        let chosen = engine::choose(config, &specs.specs)?;
         let selection = patience::with_progress("finding the places to probe", || {
-            Selection::resolve(args, specs, &subject.programs())
+            Selection::resolve(config, specs, &subject.programs())
         })?;
-        check_machine(args, &selection, chosen.engine)?;
-        if args.verbosity > 1 {
+        check_machine(config, &selection, chosen.engine)?;
+        if config.remarks.verbosity > 1 {
             selection.describe_stacks().iter().for_each(note);
         }
 
         let interest = Interest::new(&selection, purpose);
         if let Some(command) = &mut subject.command {
             command.writes_to_stderr = purpose == Purpose::Record { to_stdout: true };
-            command.seccomp_filter = (args.seccomp && !args.attaches()).then(|| {
-                let (follows_code, has_probes) =
-                    (interest > Interest::None, !selection.probes.is_empty());
-                capture::seccomp_filter(selection.captured(), follows_code, has_probes)
-            });
+            command.seccomp_filter =
+                (config.capture.seccomp && !config.target.attaches()).then(|| {
+                    let (follows_code, has_probes) =
+                        (interest > Interest::None, !selection.probes.is_empty());
+                    capture::seccomp_filter(selection.captured(), follows_code, has_probes)
+                });
         }
         let inherited = Inherited::take_over()?;
         let launched = subject.launch(&inherited)?;
-        let privilege_warning = subject.privilege_warning(args);
+        let privilege_warning = subject.privilege_warning(&config.target);
         let moves_probed_code = subject.command.as_ref().is_some_and(|command| {
-            selection.probes.will_be_moved(args.command.iter().chain(command.environment()))
+            selection.probes.will_be_moved(
+                config.target.command.iter().flat_map(|it| &it.words).chain(command.environment()),
+            )
         });
-        let (attached, scope) = subject.into_scope(args, launched.as_ref(), destination);
+        let (attached, scope) = subject.into_scope(&config.target, launched.as_ref(), destination);
 
-        let coverage = Coverage::new(&selection.probes, args.is_system_wide());
-        let subjects = selection::subjects(args);
+        let coverage = Coverage::new(&selection.probes, config.target.is_system_wide());
+        let subjects = selection::subjects(config);
         let passes_filters = |entry: &CallEntry<'_>| {
             subjects.passes(&Invocation { entry: *entry, exit: None, interrupted: None })
         };
-        let also_launched =
-            launched.as_ref().filter(|_| args.traces_command_too()).map(|(_, child)| child.pid());
+        let also_launched = launched
+            .as_ref()
+            .filter(|_| config.target.traces_command_too)
+            .map(|(_, child)| child.pid());
         let request = Request {
             ptrace: PtraceOptions {
                 passes_filters: &passes_filters,
                 also_launched,
-                ..ptrace_options(args)
+                ..engine::ptrace_options(config)
             },
             call_needs: match purpose {
-                Purpose::Show => selection.call_needs(args),
+                Purpose::Show => selection.call_needs(config),
                 Purpose::Record { .. } => CallNeeds::EntriesInOrder,
             },
             moves_probed_code,
-            ..request(args, &selection, &scope, &chosen, interest, &coverage)
+            ..request(config, &selection, &scope, &chosen, interest, &coverage)
         };
-        let (clock, prepared) = (request.clock, chosen.prepare(args, &request)?);
+        let (clock, prepared) = (request.clock, chosen.prepare(config, &request)?);
         let is_ptrace = matches!(prepared, Prepared::Ptrace);
-        let is_filtered = is_ptrace && args.seccomp && !args.attaches();
-        if is_ptrace && args.seccomp && !is_filtered {
+        let is_filtered = is_ptrace && config.capture.seccomp && !config.target.attaches();
+        if is_ptrace && config.capture.seccomp && !is_filtered {
             note("--seccomp-bpf is only for a command that rtrace launches, so every call stops");
         }
         if is_filtered
-            && !args.strace.is_drop_in
+            && !config.remarks.omits_side_effects
             && procfs::own_property("Seccomp").is_some_and(|mode| mode == "2")
         {
             note(
@@ -229,7 +233,7 @@ impl<'a> Session<'a> {
         let prelude = interest.prelude(&scope, purpose);
         let session = Self {
             clock,
-            args,
+            config,
             capture,
             launched,
             is_filtered,
@@ -246,7 +250,7 @@ impl<'a> Session<'a> {
 
     /// Those that are traced before any event.
     pub fn first_threads(&self) -> Vec<Tid> {
-        let launched = self.launched.iter().filter(|_| self.args.traces_command_too());
+        let launched = self.launched.iter().filter(|_| self.config.target.traces_command_too);
         let listed = self.scope.threads().into_iter().map(|(_, tid)| tid);
         listed.chain(launched.map(|(_, child)| child.pid().main_thread())).collect()
     }
@@ -270,17 +274,19 @@ impl<'a> Session<'a> {
                 .for_each(|(pid, tid)| self.coverage.inspect(pid, tid));
         }
         let in_progress = InProgress::new(self.blocked);
-        if self.args.quiet == 0 && self.args.strace.is_drop_in {
-            subject::describe_as_strace(&self.scope).iter().for_each(note);
-        } else if self.args.quiet == 0 && !matches!(self.scope, Scope::Launched(_)) {
-            let attached = self.attached.as_ref().filter(|_| !self.args.descendants);
+        if self.config.remarks.attachment == Attachment::LinePerProcess {
+            subject::describe_each(&self.scope).iter().for_each(note);
+        } else if self.config.remarks.attachment == Attachment::OneLine
+            && !matches!(self.scope, Scope::Launched(_))
+        {
+            let attached = self.attached.as_ref().filter(|_| !self.config.target.descendants);
             attached.and_then(subject::untraced_children).iter().for_each(note);
             note(subject::describe(&self.scope));
         }
         if self.launched.is_some() {
             self.inherited.leave_descriptors_to_target();
         }
-        let is_daemon = self.args.strace.daemonize.is_some();
+        let is_daemon = self.config.target.is_daemonized();
         let exit = self
             .launched
             .as_ref()
@@ -288,12 +294,13 @@ impl<'a> Session<'a> {
             .map(|(_, child)| child.handle())
             .transpose()?;
         let watched =
-            match (self.launched, self.attached.filter(|_| !self.args.traces_command_too())) {
+            match (self.launched, self.attached.filter(|_| !self.config.target.traces_command_too))
+            {
                 // The command is no child of ours then, and the tracing ends with its last thread.
                 (Some((_, child)), _) if is_daemon => {
                     child.release(self.is_filtered).map(|_| Watched::Nothing)?
                 }
-                (Some((group_signals, child)), None) if !self.args.is_system_wide() => {
+                (Some((group_signals, child)), None) if !self.config.target.is_system_wide() => {
                     Watched::Child(child.release(self.is_filtered)?, group_signals)
                 }
                 (Some((group_signals, child)), _) => {
@@ -306,7 +313,7 @@ impl<'a> Session<'a> {
             watched,
             exit,
             &self.inherited,
-            self.args.strace.interruption,
+            self.config.target.interruption,
             self.capture.remote(),
         )?;
 
@@ -334,8 +341,7 @@ impl<'a> Session<'a> {
             )),
             Err(error) => note(format_args!("{error:#}")),
         }
-        // At its limit on calls, strace does not wait for the command.
-        if is_cut_short && outcome.is_ok() && self.args.strace.is_drop_in {
+        if is_cut_short && outcome.is_ok() && self.config.capture.leaves_at_call_limit {
             return Ok(End::Status(0));
         }
         let end = supervisor.finish();
@@ -344,7 +350,7 @@ impl<'a> Session<'a> {
 }
 
 fn request<'a>(
-    args: &'a TraceArgs,
+    config: &'a Config,
     selection: &'a Selection,
     scope: &'a Scope,
     chosen: &engine::Chosen,
@@ -352,57 +358,43 @@ fn request<'a>(
     coverage: &Coverage,
 ) -> Request<'a> {
     let plan = &selection.probes;
-    let has_subjects = !args.paths.is_empty() || args.strace.qualifiers.descriptors.is_some();
+    let has_subjects =
+        !config.filters.paths.is_empty() || config.events.qualifiers.descriptors.is_some();
     Request {
         scope,
-        inherit: !args.no_inherit,
-        cpus: args.cpu.as_ref().map(|cpus| &cpus.0[..]),
-        clock: Clock::new(args.clock, chosen.engine == Engine::Kernel && !plan.sites.is_empty()),
+        inherit: !config.target.ignores_new_children,
+        cpus: config.target.cpus.as_deref(),
+        clock: Clock::new(
+            config.capture.clock(),
+            chosen.engine == Engine::Kernel && !plan.sites.is_empty(),
+        ),
         calls: selection.captured(),
         needs: Needs { system_calls: selection.follows_threads, ..chosen.needs.of_plan(plan) },
         call_needs: CallNeeds::EntriesInOrder,
         copying: Copying {
-            arguments: !args.summary_keys().is_empty()
-                || args.shows_events()
-                || args.questions().any()
+            arguments: config.output.breakdown.as_ref().is_some_and(|it| !it.keys.is_empty())
+                || config.output.show_events
+                || config.questions.any()
                 || has_subjects,
-            limit: args.string_limit,
-            descriptors: args.decoding().descriptors != Detail::Number
-                || args.questions().leaks
+            limit: config.decoding.limit,
+            descriptors: !config.decoding.descriptors.is_empty()
+                || config.questions.leaks
                 || has_subjects,
-            directory: !args.paths.is_empty() && !args.strace.is_drop_in,
+            directory: !config.filters.paths.is_empty() && !config.filters.paths_are_literal,
             is_unabridged: false,
         },
         plan,
-        copies_interpreters: !args.native_only,
-        names_uring: !chosen.needs.io_uring && args.quiet == 0 && !args.strace.is_drop_in,
+        copies_interpreters: !config.events.native_only,
+        names_uring: !chosen.needs.io_uring && !config.remarks.omits_advice,
         // The kernel engine hears of forks with the mappings.
-        needs_mappings: (args.questions().any() && chosen.engine == Engine::Kernel)
+        needs_mappings: (config.questions.any() && chosen.engine == Engine::Kernel)
             || interest == Interest::Names
             || coverage.needs_mappings(),
         moves_probed_code: false,
-        is_snapshot: args.is_snapshot,
-        ring_size: args.ring_size,
-        verbosity: args.verbosity,
-        ptrace: ptrace_options(args),
-    }
-}
-
-fn ptrace_options(args: &TraceArgs) -> PtraceOptions<'_> {
-    let strace = &args.strace;
-    PtraceOptions {
-        reads_instruction_pointers: strace.instruction_pointer,
-        measures_system_time: args.strace_table().is_some_and(|table| !table.is_wall_clock),
-        measures_cpu_time: args.questions().process_tree,
-        detaches_at_exec: strace.detach_on.is_some(),
-        kills_on_exit: strace.kill_on_exit,
-        // Plain rtrace has more filters, which only the timeline can apply.
-        call_limit: strace
-            .syscall_limit
-            .filter(|_| strace.is_drop_in)
-            .map(|limit| (limit, args.statuses())),
-        is_like_strace: strace.is_drop_in,
-        ..PtraceOptions::new(&strace.qualifiers)
+        is_snapshot: config.capture.is_snapshot,
+        ring_size: config.capture.ring_size,
+        verbosity: config.remarks.verbosity,
+        ptrace: engine::ptrace_options(config),
     }
 }
 
@@ -430,22 +422,25 @@ fn pump(
     }
 }
 
-fn check_machine(args: &TraceArgs, selection: &Selection, engine: Engine) -> Result<()> {
+fn check_machine(config: &Config, selection: &Selection, engine: Engine) -> Result<()> {
     if selection.follows_threads
         && engine == Engine::Kernel
-        && ![libc::CLOCK_MONOTONIC, libc::CLOCK_BOOTTIME, libc::CLOCK_TAI].contains(&args.clock)
+        && ![libc::CLOCK_MONOTONIC, libc::CLOCK_BOOTTIME, libc::CLOCK_TAI]
+            .contains(&config.capture.clock())
     {
         return Err(Failure::usage(
             "system calls can be timed only by monotonic, boottime or tai; for another clock add --no-syscalls",
         ));
     }
-    if !selection.probes.sources.is_empty() && (args.uid.is_some() || args.cgroup.is_some()) {
+    if !selection.probes.sources.is_empty()
+        && (config.target.uid.is_some() || config.target.cgroup.is_some())
+    {
         bail!(
             "--uid and --cgroup cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"
         );
     }
-    let online = if args.cpu.is_some() { procfs::cpus("online")? } else { Vec::new() };
-    if let Some(cpu) = args.cpu.iter().flat_map(|cpus| &cpus.0).find(|cpu| !online.contains(cpu)) {
+    let online = if config.target.cpus.is_some() { procfs::cpus("online")? } else { Vec::new() };
+    if let Some(cpu) = config.target.cpus.iter().flatten().find(|cpu| !online.contains(cpu)) {
         bail!("cannot trace on CPU {cpu}: no such CPU is online");
     }
     Ok(())

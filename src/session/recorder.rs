@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Selection, Sink};
 use crate::binary::Cache;
-use crate::cli::TraceArgs;
+use crate::config::Config;
 use crate::error::note;
 use crate::model::{Body, CallEntry, FileIdentity, Mapping, NO_CPU, Pid, Record, Tid, Timestamp};
 use crate::os::kallsyms;
@@ -65,22 +65,22 @@ impl Keeper {
 impl<'a> Recorder<'a> {
     pub fn new(
         file: RecordingFile,
-        args: &TraceArgs,
+        config: &Config,
         selection: &'a Selection,
         settings: &'a Settings<'a>,
         uses_cache: bool,
     ) -> Self {
         let (name, plan, clock) = (file.name(), &selection.probes, settings.environment.clock);
         let request = Request {
-            events: args.event_texts().map(String::from).collect(),
+            events: config.events.specs.clone(),
             has_calls: selection.follows_threads,
-            string_limit: args.string_limit as u64,
-            descriptors: args.describe.into(),
+            string_limit: config.decoding.limit as u64,
+            descriptors: config.decoding.descriptors.level(),
             ..Request::default()
         };
         // Those of system calls are applied when the calls are decoded.
         let Criteria { limits, all_limited, with_returns, not_before, .. } =
-            selection.criteria(args, clock.now());
+            selection.criteria(config, clock.now());
         let all_limited = all_limited && !selection.follows_threads;
         let criteria =
             Criteria { limits, all_limited, with_returns, not_before, ..Criteria::default() };
@@ -90,9 +90,9 @@ impl<'a> Recorder<'a> {
             filter: Filter::new(criteria),
             calls: &selection.calls,
             keeper: Keeper { is_on: uses_cache, ..Keeper::default() },
-            keeps_every_program: !args.is_system_wide(),
+            keeps_every_program: !config.target.is_system_wide(),
             has_followed_maps: false,
-            name: (args.quiet == 0).then_some(name),
+            name: (!config.remarks.omits_advice).then_some(name),
         };
         recorder.describe_kernel(plan.has_sites_in_kernel() || !plan.sources.is_empty());
         recorder

@@ -14,9 +14,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Selection;
 use crate::answers::Answers;
-use crate::cli::{ReplayArgs, TraceArgs};
+use crate::config::Config;
 use crate::error::{note, suggestion};
-use crate::model::{Event, Kind, Timestamp};
+use crate::model::{Event, Timestamp};
 use crate::recording::{Catalog, Input, Reader};
 use crate::spec::CallGraph;
 use crate::symbols::{Environment, Mode};
@@ -100,16 +100,16 @@ pub struct Wanted {
 }
 
 /// Passes the events to `show`, and then None whenever a batch of them ends, until that returns
-/// false. `args` hold the filters and limits. Returns the warnings, and the fault that ended it.
+/// false. `config` hold the filters and limits. Returns the warnings, and the fault that ended it.
 pub fn replay(
     input: Input,
     mut catalog: Catalog,
-    (args, only): (&mut TraceArgs, &ReplayArgs),
+    config: &mut Config,
     wanted: &Wanted,
     answers: &mut Answers,
     show: impl FnMut(Option<&Event>) -> bool,
 ) -> (Vec<String>, Result<()>) {
-    let selection = match select(&mut catalog, args, only, wanted) {
+    let selection = match select(&mut catalog, config, wanted) {
         Ok(selection) => selection,
         Err(error) => {
             return (
@@ -118,7 +118,7 @@ pub fn replay(
             );
         }
     };
-    answers.limit_strings(args.string_limit);
+    answers.limit_strings(config.decoding.limit);
     let mode = Mode::Replay {
         ended: input.modified,
         same_kernel: catalog.same_kernel,
@@ -129,17 +129,17 @@ pub fn replay(
         calls: &selection.calls,
         probes: &catalog.plan,
         signals: selection.signals,
-        decoding: args.decoding(),
+        decoding: config.decoding,
         subjects: &Default::default(),
-        presentation: super::selection::presentation(args),
+        presentation: super::selection::presentation(config),
         excluded: &[],
         prints_formats: wanted.printed_formats,
         merges_repeats: wanted.only_counts,
         environment: Rc::new(
-            Environment::new(mode, catalog.clock).with_interpreters(!only.native_only),
+            Environment::new(mode, catalog.clock).with_interpreters(!config.events.native_only),
         ),
     };
-    let mut criteria = selection.criteria(args, Timestamp(0));
+    let mut criteria = selection.criteria(config, Timestamp(0));
     criteria.all_limited = false;
     criteria.explains &= !wanted.only_counts;
     let (mut timeline, mut filter) = (Timeline::new(&settings), Filter::new(criteria));
@@ -147,9 +147,7 @@ pub fn replay(
     let mut reader = Reader::new(input, &catalog, !wanted.only_counts);
     let show = std::cell::RefCell::new(show);
     let push = |event: Event, filter: &mut Filter| {
-        if only.admits(&event) {
-            filter.push(event, &mut |event| _ = show.borrow_mut()(Some(event)));
-        }
+        filter.push(event, &mut |event| _ = show.borrow_mut()(Some(event)));
     };
     let has_calls = selection.follows_threads;
     let read = loop {
@@ -177,34 +175,30 @@ pub fn replay(
     (warnings, read.map(drop))
 }
 
-/// Completes `args` with the options of the recording, and limits its stacks.
-fn select(
-    catalog: &mut Catalog,
-    args: &mut TraceArgs,
-    only: &ReplayArgs,
-    wanted: &Wanted,
-) -> Result<Selection> {
+/// Completes `config` with the options of the recording, and limits its stacks.
+fn select(catalog: &mut Catalog, config: &mut Config, wanted: &Wanted) -> Result<Selection> {
     let request = catalog.request.clone().unwrap_or_default();
-    if let Some(call) = args.questions().missing_from(&catalog.calls) {
+    if let Some(call) = config.questions.missing_from(&catalog.calls) {
         anyhow::bail!("the answer needs {call}, which was not recorded; record all system calls");
-    } else if args.questions().leaks && (request.descriptors == 0 || !catalog.calls.have_stacks()) {
+    } else if config.questions.leaks && (request.descriptors == 0 || !catalog.calls.have_stacks()) {
         note("leaks have paths if recorded with -y, and stacks if with --call-graph dwarf");
     }
     // What was not copied cannot be shown.
-    args.string_limit = args.string_limit.min(request.string_limit as usize);
-    if request.has_calls && u32::from(args.describe) > request.descriptors.min(1) * 2 {
+    config.decoding.limit = config.decoding.limit.min(request.string_limit as usize);
+    let (asked, recorded) = (config.decoding.descriptors.level(), request.descriptors);
+    if request.has_calls && asked > 0 && recorded == 0 {
         note("this recording does not say what its descriptors refer to; record with -y");
     }
-    args.describe = if request.descriptors == 0 {
+    config.decoding.descriptors = crate::model::DescriptorDetails::of_level(if recorded == 0 {
         0
     } else {
-        args.describe.max(request.descriptors.min(2) as u8)
-    };
-    args.no_syscalls = !request.has_calls;
+        asked.max(recorded)
+    });
+    config.events.no_syscalls = !request.has_calls;
     let mut selection =
         Selection::recorded(catalog.calls.clone(), catalog.signals, request.has_calls);
     let limit = |graph: &mut Option<CallGraph>, is_wanted: bool| {
-        let most = only.max_stack.unwrap_or(usize::MAX);
+        let most = config.filters.most_frames.unwrap_or(usize::MAX);
         *graph = graph
             .filter(|_| is_wanted)
             .map(|graph| CallGraph { max_frames: graph.max_frames.min(most), ..graph });
@@ -220,28 +214,17 @@ fn select(
             .map(|(name, _)| name)
             .chain(catalog.plan.events.iter().map(|event| event.name.to_string()))
     };
-    if let Some(pattern) =
-        only.events.iter().find(|pattern| !names().any(|name| pattern.matches(&name)))
+    if let Some(pattern) = config
+        .filters
+        .criteria
+        .subset
+        .iter()
+        .flat_map(|it| &it.names)
+        .find(|pattern| !names().any(|name| pattern.matches(&name)))
     {
         anyhow::bail!("it has no event {pattern}{}", suggestion(&pattern.to_string(), names()));
     }
     Ok(selection)
-}
-
-impl ReplayArgs {
-    fn admits(&self, event: &Event) -> bool {
-        let among = |lists: &[crate::cli::Ids], id: u32| {
-            lists.is_empty() || lists.iter().any(|ids| ids.0.contains(&id))
-        };
-        matches!(event.kind, Kind::Lost(_))
-            || (among(&self.pids, event.pid.0)
-                && among(&self.tids, event.tid.0)
-                && self.cpu.as_ref().is_none_or(|cpus| cpus.0.contains(&event.cpu))
-                && (self.comms.is_empty()
-                    || self.comms.iter().any(|comm| comm.as_bytes() == event.comm.as_bytes()))
-                && (self.events.is_empty()
-                    || self.events.iter().any(|pattern| pattern.matches(event.name()))))
-    }
 }
 
 /// A reader that has seen enough and closed its pipe is no fault.

@@ -6,15 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::Result;
 
 use crate::capture::CallNeeds;
-use crate::cli::TraceArgs;
+use crate::config::Config;
 use crate::decode::syscall;
 use crate::error::Failure;
-use crate::model::{Messages, Timestamp};
+use crate::model::Timestamp;
 use crate::probe::{self, Plan, Program};
 use crate::spec::{
     self, CallGraph, CallSelection, EventConfig, EventSpec, Selector, SignalSelection,
 };
-use crate::timeline::{Criteria, PidDetails, Presentation};
+use crate::timeline::{Criteria, Presentation};
 
 /// What can be settled without looking at any file.
 pub struct Specs {
@@ -35,37 +35,37 @@ pub struct Selection {
     hidden: Vec<String>,
 }
 
-pub fn parse(args: &TraceArgs) -> Result<Specs> {
-    let specs: Vec<_> = args.event_texts().map(spec::parse).collect::<Result<Vec<_>>>()?.concat();
+pub fn parse(config: &Config) -> Result<Specs> {
+    let specs = spec::parse_all(&config.events.specs)?;
     let (calls, others): (Vec<_>, Vec<_>) = specs.iter().partition(|spec| {
         matches!(spec.selector, Selector::Calls { .. } | Selector::Signals { .. })
     });
     match calls.first() {
-        Some(spec) if args.no_syscalls => {
+        Some(spec) if config.events.no_syscalls => {
             return Err(spec.span.error("--no-syscalls rules out this event"));
         }
-        None if args.no_syscalls && others.is_empty() && !args.questions().any() => {
+        None if config.events.no_syscalls && others.is_empty() && !config.questions.any() => {
             return Err(Failure::usage(
                 "--no-syscalls leaves nothing to trace; name an event with -e",
             ));
         }
         _ => {}
     }
-    let mut calls = CallSelection::new(&specs, &args.global_terms(), !args.no_syscalls)?;
-    if wants_operations(args, &specs) {
-        calls.select_operations(&specs, &args.global_terms())?;
+    let mut calls = CallSelection::new(&specs, &config.events.terms, !config.events.no_syscalls)?;
+    if wants_operations(config, &specs) {
+        calls.select_operations(&specs, &config.events.terms)?;
     }
-    let asked = &args.strace.qualifiers;
+    let asked = &config.events.qualifiers;
     asked.traced.iter().for_each(|traced| calls.narrow(traced));
-    calls.set_styles(asked, args.strace.needs_numbers());
+    calls.set_styles(asked, config.output.constants != crate::output::ConstantStyle::Abbrev);
     let signals = asked.signals.map_or_else(|| SignalSelection::new(&specs), Ok)?;
     Ok(Specs { signals, calls, specs })
 }
 
 /// To name an operation of io_uring is to ask for them.
-pub fn wants_operations(args: &TraceArgs, specs: &[EventSpec]) -> bool {
+pub fn wants_operations(config: &Config, specs: &[EventSpec]) -> bool {
     let names_one = |spec: &EventSpec| matches!(&spec.selector, Selector::Calls { pattern, negated: false } if spec::is_operation(pattern));
-    args.io_uring || specs.iter().any(names_one)
+    config.events.io_uring || specs.iter().any(names_one)
 }
 
 impl Selection {
@@ -76,24 +76,26 @@ impl Selection {
     }
 
     pub fn resolve(
-        args: &TraceArgs,
+        config: &Config,
         Specs { mut specs, calls, signals }: Specs,
         programs: &[Program],
     ) -> Result<Self> {
-        let global = args.global_terms();
+        let global = config.events.terms.clone();
         let plan =
-            |specs: &[EventSpec]| probe::resolve(specs, &global, programs, args.string_limit);
+            |specs: &[EventSpec]| probe::resolve(specs, &global, programs, config.decoding.limit);
         let probes = plan(&specs)?;
         let mut selection = Self {
             calls,
             captured: None,
             signals,
             probes,
-            follows_threads: !args.no_syscalls,
+            follows_threads: !config.events.no_syscalls,
             switches: [None, None],
             hidden: Vec::new(),
         };
-        for (index, text) in [&args.switch_on, &args.switch_off].into_iter().enumerate() {
+        for (index, text) in
+            [&config.filters.switch_on, &config.filters.switch_off].into_iter().enumerate()
+        {
             let Some(text) = text.as_deref().map(str::trim) else { continue };
             if selection.events().any(|(name, _)| name == text) {
                 selection.switches[index] = Some(text.into());
@@ -119,10 +121,15 @@ impl Selection {
             }
             selection.switches[index] = Some(name.clone());
         }
-        if args.questions().any() {
-            let captured = args.questions().captured(&selection.calls, args.answer_call_graph());
+        if config.questions.any() {
+            // An answer has stacks unless `--call-graph no` is given.
+            let usual =
+                spec::Terms { call_graph: Some(spec::StackMode::Dwarf), ..Default::default() };
+            let captured = config
+                .questions
+                .captured(&selection.calls, EventConfig::new(&global, &usual).call_graph);
             (selection.captured, selection.follows_threads) = (Some(captured), true);
-            if args.no_syscalls {
+            if config.events.no_syscalls {
                 selection.signals = SignalSelection(0);
             }
         }
@@ -143,19 +150,20 @@ impl Selection {
     }
 
     /// For a trace that is shown as it comes.
-    pub fn call_needs(&self, args: &TraceArgs) -> CallNeeds {
-        if args.strace.is_drop_in || args.questions().any() || !self.probes.is_empty() {
+    pub fn call_needs(&self, config: &Config) -> CallNeeds {
+        if config.events.splits_overtaken_calls || config.questions.any() || !self.probes.is_empty()
+        {
             return CallNeeds::EntriesInOrder;
         }
-        let is_plain_summary = !args.shows_events()
-            && args.summary().is_some_and(|summary| !summary.per_thread)
-            && args.breakdown().is_none()
-            && args.strace_table().is_none();
+        let is_plain_summary = !config.output.show_events
+            && config.output.summary.is_some_and(|summary| !summary.per_thread)
+            && config.output.breakdown.is_none()
+            && config.output.table.is_none();
         let takes_all = || {
-            args.paths.is_empty()
-                && args.strace.qualifiers.descriptors.is_none()
+            config.filters.paths.is_empty()
+                && config.events.qualifiers.descriptors.is_none()
                 && self.calls.iter().all(|(.., config)| config.filter.is_none())
-                && self.criteria(args, Timestamp(0)).passes_all_calls()
+                && self.criteria(config, Timestamp(0)).passes_all_calls()
         };
         if is_plain_summary && takes_all() { CallNeeds::Tallies } else { CallNeeds::WholeCalls }
     }
@@ -194,19 +202,13 @@ impl Selection {
         lines
     }
 
-    pub fn criteria(&self, args: &TraceArgs, start: Timestamp) -> Criteria {
+    pub fn criteria(&self, config: &Config, start: Timestamp) -> Criteria {
         let [switch_on, switch_off] = self.switches.clone();
-        // In strace mode the layout keeps track of threads by their ends, and hides them itself.
-        let hides = |message| {
-            !args.strace.is_drop_in
-                && (args.quiet > 1 || args.no_syscalls || args.strace.qualifiers.silences(message))
-        };
         Criteria {
-            statuses: args.statuses(),
-            least_duration: args.show.duration,
-            most_levels: args.show.max_depth.map(|levels| levels as usize),
-            least_frames: args.show.min_stack.unwrap_or(0),
-            not_before: args.delay.map_or(Timestamp(0), |delay| Timestamp(start.0 + delay)),
+            not_before: config
+                .filters
+                .delay
+                .map_or(Timestamp(0), |delay| Timestamp(start.0 + delay)),
             switch_on,
             switch_off,
             hidden: self.hidden.iter().cloned().collect(),
@@ -215,7 +217,7 @@ impl Selection {
                 .filter_map(|(name, config)| Some((name, config.limit?)))
                 .collect(),
             // The end of a launched target is still to come, and to be shown.
-            all_limited: (args.command.is_empty() || !self.follows_threads)
+            all_limited: (config.target.command.is_none() || !self.follows_threads)
                 && self.events().next().is_some()
                 && self.events().all(|(_, config)| config.limit.is_some()),
             periods: events(&self.calls, &Plan::default())
@@ -224,11 +226,7 @@ impl Selection {
             with_returns: (self.probes.events.iter().enumerate())
                 .filter_map(|(index, event)| event.call.is_some().then_some(index))
                 .collect(),
-            most_events: args.show.max_events,
-            explains: args.explains_unknowns(),
-            most_calls: args.strace.syscall_limit,
-            hide_exits: hides(Messages::EXIT),
-            hide_superseded: hides(Messages::SUPERSEDED),
+            ..config.filters.criteria.clone()
         }
     }
 }
@@ -244,27 +242,28 @@ fn events<'a>(
 }
 
 /// Has each `-P` path as it was typed, made whole, and with its links followed.
-pub fn subjects(args: &TraceArgs) -> syscall::SubjectFilter {
-    let is_literal = args.strace.is_drop_in;
-    let forms = args.paths.iter().flat_map(|path| {
+pub fn subjects(config: &Config) -> syscall::SubjectFilter {
+    let is_literal = config.filters.paths_are_literal;
+    let forms = config.filters.paths.iter().flat_map(|path| {
         let whole = std::path::absolute(path).ok().filter(|_| !is_literal);
         [Some(path.clone()), whole, path.canonicalize().ok()]
     });
     syscall::SubjectFilter {
         paths: forms.flatten().map(|path| path.as_os_str().as_bytes().to_vec()).collect(),
-        descriptors: args.strace.qualifiers.descriptors.clone(),
+        descriptors: config.events.qualifiers.descriptors.clone(),
         is_literal,
     }
 }
 
-pub fn presentation(args: &TraceArgs) -> Presentation<'_> {
-    let asked = &args.strace.qualifiers;
+pub fn presentation(config: &Config) -> Presentation<'_> {
+    let asked = &config.events.qualifiers;
     Presentation {
-        is_like_strace: args.strace.is_drop_in,
-        keeps_trapped_results: args.format == crate::output::Format::Strace,
-        needs_numbers: args.strace.needs_numbers(),
-        pids: PidDetails { names: asked.names_pids, translations: asked.translates_pids },
+        reports_stops: config.events.reports_stops,
+        splits_overtaken_calls: config.events.splits_overtaken_calls,
+        keeps_trapped_results: config.output.format == crate::output::Format::Strace,
+        needs_numbers: config.output.constants != crate::output::ConstantStyle::Abbrev,
+        pids: asked.pid_details,
         traced: asked.traced.as_ref(),
-        hides_unselected: args.questions().any(),
+        hides_unselected: config.questions.any(),
     }
 }

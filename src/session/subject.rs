@@ -4,10 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::cli::TraceArgs;
+use crate::config::Target;
 use crate::probe::Program;
 use crate::target::{
-    self, Attached, Cgroup, Command, GroupSignalDetector, Inherited, Scope, Suspended, privileged,
+    Attached, Cgroup, Command, GroupSignalDetector, Inherited, Scope, Suspended, privileged,
+    readers_of,
 };
 
 /// Beside any other target, a command is not what is traced, but says how long.
@@ -18,26 +19,12 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn new(args: &TraceArgs) -> Result<Self> {
-        let command = || {
-            let strace = &args.strace;
-            let mut command = Command::new(
-                &args.command,
-                &args.environment,
-                args.user.as_ref(),
-                strace.is_drop_in,
-            )?;
-            strace.argv0.iter().for_each(|name| command.rename(name));
-            command.daemon = strace.daemonize;
-            anyhow::Ok(command)
-        };
+    pub fn new(target: &Target) -> Result<Self> {
+        let attach = || Attached::new(&target.pids, &target.tids, target.descendants);
         Ok(Self {
-            attached: args
-                .attaches()
-                .then(|| Attached::new(&args.pids(), &args.tids(), args.descendants))
-                .transpose()?,
-            cgroup: args.cgroup.as_deref().map(Cgroup::open).transpose()?,
-            command: (!args.command.is_empty()).then(command).transpose()?,
+            attached: target.attaches().then(attach).transpose()?,
+            cgroup: target.cgroup.as_deref().map(Cgroup::open).transpose()?,
+            command: target.command.as_ref().map(Command::new).transpose()?,
         })
     }
 
@@ -69,26 +56,28 @@ impl Subject {
     }
 
     /// For a traced command that would lose its perf events at its exec.
-    pub fn privilege_warning(&self, args: &TraceArgs) -> Option<String> {
-        let command =
-            self.command.as_ref().filter(|_| !args.attaches() && !args.is_system_wide())?;
+    pub fn privilege_warning(&self, target: &Target) -> Option<String> {
+        if target.attaches() || target.is_system_wide() {
+            return None;
+        }
+        let command = self.command.as_ref()?;
         let (uid, gid) = command.ids();
         privileged::before_perf(&command.program, uid, gid)
     }
 
     pub fn into_scope(
         self,
-        args: &TraceArgs,
+        target: &Target,
         launched: Option<&(GroupSignalDetector, Suspended)>,
         destination: &Path,
     ) -> (Option<Attached>, Scope) {
         let scope = match (&self.attached, launched) {
             (Some(attached), _) => attached.scope(),
-            (None, Some((_, child))) if !args.is_system_wide() => Scope::Launched(child.pid()),
+            (None, Some((_, child))) if !target.is_system_wide() => Scope::Launched(child.pid()),
             _ => Scope::System {
-                uid: args.uid,
+                uid: target.uid,
                 cgroup: self.cgroup,
-                excluded: target::readers_of(destination)
+                excluded: readers_of(destination)
                     .into_iter()
                     .chain(launched.map(|(group_signals, _)| group_signals.pid()))
                     .collect(),
@@ -110,8 +99,8 @@ pub fn describe(scope: &Scope) -> String {
     }
 }
 
-/// The same in strace mode, for each process or thread that was asked for.
-pub fn describe_as_strace(scope: &Scope) -> Vec<String> {
+/// The same for each process or thread that was asked for.
+pub fn describe_each(scope: &Scope) -> Vec<String> {
     let Scope::Listed { processes, threads } = scope else { return Vec::new() };
     let whole = processes.iter().map(|&pid| match crate::os::procfs::threads(pid).len() {
         0 | 1 => format!("Process {pid} attached"),

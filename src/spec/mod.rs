@@ -21,7 +21,7 @@ pub use config::{CallGraph, CallStyle, EventConfig};
 pub use counters::{COUNTERS, Counter};
 pub use injection::{Injection, Interference, parse_time};
 pub use operations::is_operation;
-pub use parse::{EventSpec, FileRef, Selector, parse};
+pub use parse::{EventSpec, FileRef, Selector, parse, parse_all};
 pub use qualifiers::{Qualifiers, split_qualifier};
 pub use sets::{CallSet, DescriptorSet};
 pub use terms::{

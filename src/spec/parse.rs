@@ -194,6 +194,11 @@ fn required(cursor: &mut Cursor, stops: &[char], what: &str) -> Result<String> {
     }
 }
 
+/// Those of every `-e`, in order.
+pub fn parse_all(texts: &[String]) -> Result<Vec<EventSpec>> {
+    Ok(texts.iter().map(|text| parse(text)).collect::<Result<Vec<_>>>()?.concat())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

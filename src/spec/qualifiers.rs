@@ -2,7 +2,7 @@
 
 use super::sets::{self, CallSet, DescriptorSet};
 use super::{Injection, SignalSelection};
-use crate::model::{DescriptorDetails, Messages, Statuses};
+use crate::model::{DescriptorDetails, Messages, PidDetails, Statuses};
 
 /// Each with its other spellings.
 const NAMES: [&[&str]; 16] = [
@@ -24,7 +24,7 @@ const NAMES: [&[&str]; 16] = [
     &["namespace"],
 ];
 
-const STATUSES: [(&str, u8); 5] = [
+const STATUSES: [(&str, Statuses); 5] = [
     ("successful", Statuses::SUCCESSFUL),
     ("failed", Statuses::FAILED),
     ("unfinished", Statuses::UNFINISHED),
@@ -32,7 +32,7 @@ const STATUSES: [(&str, u8); 5] = [
     ("detached", Statuses::DETACHED),
 ];
 
-const MESSAGES: [(&str, u8); 8] = [
+const MESSAGES: [(&str, Messages); 8] = [
     ("attach", Messages::ATTACH),
     ("exit", Messages::EXIT),
     ("exits", Messages::EXIT),
@@ -43,10 +43,10 @@ const MESSAGES: [(&str, u8); 8] = [
     ("superseded", Messages::SUPERSEDED),
 ];
 
-const DETAILS: [(&str, u8); 6] = [
+const DETAILS: [(&str, DescriptorDetails); 6] = [
     ("path", DescriptorDetails::PATH),
     ("socket", DescriptorDetails::SOCKET),
-    ("dev", DescriptorDetails::DEVICE),
+    ("dev", DescriptorDetails::DEVICE.union(DescriptorDetails::TERMINAL)),
     ("eventfd", DescriptorDetails::EVENTFD),
     ("pidfd", DescriptorDetails::PIDFD),
     ("signalfd", DescriptorDetails::SIGNALFD),
@@ -55,7 +55,7 @@ const DETAILS: [(&str, u8); 6] = [
 /// A later list replaces an earlier one of its kind. Only injections add up.
 #[derive(Clone, Debug, Default)]
 pub struct Qualifiers {
-    /// These two are set only in strace mode. Otherwise they are events, with rtrace's grammar.
+    /// These two take the place of the calls and signals that specs select.
     pub traced: Option<CallSet>,
     pub signals: Option<SignalSelection>,
     pub descriptors: Option<DescriptorSet>,
@@ -69,8 +69,7 @@ pub struct Qualifiers {
     pub statuses: Option<Statuses>,
     pub silenced: Option<Messages>,
     pub descriptor_details: Option<DescriptorDetails>,
-    pub names_pids: bool,
-    pub translates_pids: bool,
+    pub pid_details: PidDetails,
     pub shows_namespaces: bool,
     pub asks_for_kvm: bool,
 }
@@ -94,15 +93,12 @@ impl Qualifiers {
             "read" => self.dumped_reads = DescriptorSet::parse(list)?,
             "write" => self.dumped_writes = DescriptorSet::parse(list)?,
             "inject" | "fault" => self.injections.push(Injection::parse(name, list)?),
-            "status" => self.statuses = Some(Statuses(sets::words(list, name, &STATUSES)?)),
-            "quiet" => self.silenced = Some(Messages(sets::words(list, name, &MESSAGES)?)),
-            "decode-fds" => {
-                self.descriptor_details =
-                    Some(DescriptorDetails(sets::words(list, name, &DETAILS)?))
-            }
+            "status" => self.statuses = Some(sets::words(list, name, &STATUSES)?),
+            "quiet" => self.silenced = Some(sets::words(list, name, &MESSAGES)?),
+            "decode-fds" => self.descriptor_details = Some(sets::words(list, name, &DETAILS)?),
             "decode-pids" => {
-                let bits = sets::words(list, name, &[("comm", 1), ("pidns", 2)])?;
-                (self.names_pids, self.translates_pids) = (bits & 1 != 0, bits & 2 != 0);
+                let known = [("comm", PidDetails::NAME), ("pidns", PidDetails::TRANSLATION)];
+                self.pid_details = sets::words(list, name, &known)?;
             }
             "kvm" if matches!(list, "vcpu" | "vcpu+") => self.asks_for_kvm = true,
             "namespace" if list == "new" => self.shows_namespaces = true,
@@ -111,8 +107,8 @@ impl Qualifiers {
         Ok(())
     }
 
-    pub fn silences(&self, message: u8) -> bool {
-        self.silenced.is_some_and(|silenced| silenced.has(message))
+    pub fn silences(&self, message: Messages) -> bool {
+        self.silenced.is_some_and(|silenced| silenced.contains(message))
     }
 
     pub fn dumps_data(&self) -> bool {

@@ -26,15 +26,18 @@ fn items(text: &str) -> (bool, Vec<&str>) {
 }
 
 /// The bits of the listed words. `kind` names the list in an error.
-pub fn words(text: &str, kind: &str, known: &[(&str, u8)]) -> Result<u8, String> {
+pub fn words<F: bitflags::Flags + Copy>(
+    text: &str,
+    kind: &str,
+    known: &[(&str, F)],
+) -> Result<F, String> {
     let (is_inverted, items) = items(text);
-    let mut bits = 0;
+    let mut flags = F::empty();
     for item in items {
         let found = known.iter().find(|(word, _)| word.eq_ignore_ascii_case(item));
-        bits |= found.ok_or_else(|| format!("invalid {kind} '{item}'"))?.1;
+        flags.insert(found.ok_or_else(|| format!("invalid {kind} '{item}'"))?.1);
     }
-    let all = known.iter().fold(0, |all, (_, bit)| all | bit);
-    Ok(if is_inverted { all & !bits } else { bits })
+    Ok(if is_inverted { flags.complement() } else { flags })
 }
 
 pub fn signals(text: &str) -> Result<SignalSelection, String> {

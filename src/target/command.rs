@@ -12,6 +12,29 @@ use crate::error::Failure;
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
+/// A command as the user has asked for it.
+#[derive(Clone, Default)]
+pub struct Launch {
+    pub words: Vec<OsString>,
+    /// Each is `NAME=VALUE` to set a variable, or `NAME` to remove it.
+    pub variables: Vec<OsString>,
+    pub user: Option<User>,
+    /// The name that it is to know itself by.
+    pub argv0: Option<OsString>,
+    pub daemon: Option<super::Daemon>,
+    pub exec_failure: ExecFailure,
+}
+
+/// What becomes of a file that cannot be run.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum ExecFailure {
+    /// rtrace ends with a shell's status for it.
+    #[default]
+    Refused,
+    /// The trace shows its exec fail, and the child says why and ends with status 1.
+    Traced,
+}
+
 pub struct Command {
     pub program: PathBuf,
     pub(super) arguments: Vec<OsString>,
@@ -22,8 +45,7 @@ pub struct Command {
     pub writes_to_stderr: bool,
     pub seccomp_filter: Option<Vec<libc::sock_filter>>,
     pub daemon: Option<super::Daemon>,
-    /// A failed exec is told by the child, which then ends with status 1.
-    pub(super) is_like_strace: bool,
+    pub(super) exec_failure: ExecFailure,
 }
 
 pub(super) struct Identity {
@@ -33,20 +55,20 @@ pub(super) struct Identity {
 }
 
 impl Command {
-    /// A change is `NAME=VALUE` to set a variable, or `NAME` to remove it.
-    pub fn new(
-        arguments: &[OsString],
-        changes: &[OsString],
-        user: Option<&User>,
-        is_like_strace: bool,
-    ) -> Result<Self> {
-        let find = if is_like_strace { find_as_strace } else { find_program };
+    pub fn new(launch: &Launch) -> Result<Self> {
+        let typed = launch.words.first().context("no command was given")?;
+        let program = match launch.exec_failure {
+            ExecFailure::Refused => find_program(typed)?,
+            ExecFailure::Traced => find_any_file(typed)?,
+        };
+        let mut arguments = launch.words.clone();
+        arguments[0] = launch.argv0.as_ref().unwrap_or(typed).clone();
         let name =
             |entry: &OsStr| entry.as_bytes().split(|&byte| byte == b'=').next().map(Vec::from);
         let inherited =
             std::env::vars_os().map(|(name, value)| [name, value].join(OsStr::new("=")));
         let mut environment: Vec<_> = inherited.collect();
-        for change in changes {
+        for change in &launch.variables {
             let place = environment.iter().position(|entry| name(entry) == name(change));
             environment.retain(|entry| name(entry) != name(change));
             if change.as_bytes().contains(&b'=') {
@@ -54,20 +76,15 @@ impl Command {
             }
         }
         Ok(Self {
-            program: find(arguments.first().context("no command was given")?)?,
-            arguments: arguments.to_vec(),
+            program,
+            arguments,
             environment,
-            identity: user.map(identity).transpose()?,
+            identity: launch.user.as_ref().map(identity).transpose()?,
             writes_to_stderr: false,
             seccomp_filter: None,
-            daemon: None,
-            is_like_strace,
+            daemon: launch.daemon,
+            exec_failure: launch.exec_failure,
         })
-    }
-
-    /// Gives it another name for itself.
-    pub fn rename(&mut self, name: &OsStr) {
-        self.arguments[0] = name.into();
     }
 
     /// The user and the group that it starts as.
@@ -123,7 +140,7 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
 }
 
 /// A path is taken even if it cannot be run, so that the trace shows its exec fail.
-fn find_as_strace(name: &OsStr) -> Result<PathBuf> {
+fn find_any_file(name: &OsStr) -> Result<PathBuf> {
     if !name.as_bytes().contains(&b'/') {
         return find_program(name)
             .ok()

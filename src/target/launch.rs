@@ -35,6 +35,7 @@ pub struct Suspended {
 impl Suspended {
     /// Call while this process has one thread.
     pub fn fork(command: &Command, inherited: &Inherited) -> Result<Self> {
+        let is_failure_traced = command.exec_failure == super::ExecFailure::Traced;
         let program = CString::new(command.program.as_os_str().as_bytes())?;
         let (arguments, environment) =
             (c_strings(&command.arguments)?, c_strings(&command.environment)?);
@@ -90,14 +91,14 @@ impl Suspended {
                             unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
                             Errno::last()
                         });
-                    if command.is_like_strace {
+                    if is_failure_traced {
                         crate::error::note(format_args!("exec: {}", errno.desc()));
                     } else {
                         let _ = reporter.write_all(&(errno as i32).to_ne_bytes());
                     }
                 }
                 // SAFETY: _exit runs none of the parent's clean-up.
-                unsafe { libc::_exit(if command.is_like_strace { 1 } else { 127 }) }
+                unsafe { libc::_exit(if is_failure_traced { 1 } else { 127 }) }
             }
         }
     }

@@ -12,7 +12,7 @@ mod readers;
 mod supervise;
 
 pub use attach::Attached;
-pub use command::Command;
+pub use command::{Command, ExecFailure, Launch};
 pub use daemon::Daemon;
 pub use group_signals::GroupSignalDetector;
 pub use inherited::Inherited;

@@ -203,7 +203,7 @@ impl<'a> Calls<'a> {
     ) {
         if former_tid != record.tid {
             let thread = self.threads.remove(&former_tid).unwrap_or_default();
-            if self.settings.presentation.is_like_strace {
+            if self.settings.presentation.reports_stops {
                 let notice = Kind::Notice(Notice::Renumbered { to: record.tid });
                 emit(Event { tid: former_tid, ..event(record, thread.comm, notice) });
             }
@@ -215,7 +215,7 @@ impl<'a> Calls<'a> {
             self.threads.get_mut(&record.tid).and_then(|thread| thread.call.as_mut())
         {
             // strace starts the call's line before the name changes.
-            if !self.settings.presentation.is_like_strace {
+            if !self.settings.presentation.splits_overtaken_calls {
                 call.entry.comm = comm;
             }
         }

@@ -7,8 +7,33 @@ use super::slow_calls::SlowCalls;
 use super::unknowns::Explained;
 use crate::model::{Ending, Event, Kind, Outcome, Statuses, Timestamp, Timing};
 
-#[derive(Default)]
+/// Which events of a recording are looked at. An empty list admits all.
+#[derive(Clone, Default)]
+pub struct Subset {
+    pub names: Vec<wildmatch::WildMatch>,
+    pub comms: Vec<String>,
+    pub pids: Vec<u32>,
+    pub tids: Vec<u32>,
+    pub cpus: Vec<u32>,
+    pub only_probes: bool,
+}
+
+impl Subset {
+    fn admits(&self, event: &Event) -> bool {
+        let among = |list: &[u32], id: u32| list.is_empty() || list.contains(&id);
+        let is_its_comm = |comm: &String| comm.as_bytes() == event.comm.as_bytes();
+        among(&self.pids, event.pid.0)
+            && among(&self.tids, event.tid.0)
+            && among(&self.cpus, event.cpu)
+            && (self.comms.is_empty() || self.comms.iter().any(is_its_comm))
+            && (self.names.is_empty() || self.names.iter().any(|it| it.matches(event.name())))
+            && (!self.only_probes || event.probe().is_some())
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Criteria {
+    pub subset: Option<Subset>,
     pub statuses: Option<Statuses>,
     pub least_duration: Option<u64>,
     pub least_frames: usize,
@@ -100,6 +125,12 @@ impl Filter {
     /// Passes on what is to be shown, which may include earlier events that were held back.
     #[inline]
     pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(&Event)) {
+        if let Some(subset) = &self.criteria.subset
+            && !matches!(event.kind, Kind::Lost(_))
+            && !subset.admits(&event)
+        {
+            return;
+        }
         self.self_time.observe(&mut event);
         if self.passes_all_calls && matches!(event.kind, Kind::Syscall(_)) {
             return show(&event);
@@ -214,7 +245,7 @@ impl Filter {
                 // A call that never ended has no duration, but it was long if it was seen blocked.
                 let is_long =
                     |least| call.duration.map_or(call.announced, |duration| duration >= least);
-                criteria.statuses.is_none_or(|wanted| wanted.has(status))
+                criteria.statuses.is_none_or(|wanted| wanted.contains(status))
                     && criteria.least_duration.is_none_or(is_long)
             }
             Kind::Return(returned) => {

@@ -27,15 +27,14 @@ use std::rc::Rc;
 
 use crate::process::Processes;
 use calls::Calls;
-pub use filter::{Criteria, Filter};
-pub use pids::PidDetails;
+pub use filter::{Criteria, Filter, Subset};
 pub use prelude::{InProgress, Prelude};
 
 use crate::abi;
 use crate::decode::syscall;
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Comm, Event, Kind, Notice, Pid, Record, Sample, Slots, Stack,
-    Timestamp,
+    Abi, Body, CallEntry, CallExit, Comm, Event, Kind, Notice, Pid, PidDetails, Record, Sample,
+    Slots, Stack, Timestamp,
 };
 use crate::probe::Plan;
 use crate::process::AddressSpace;
@@ -61,8 +60,8 @@ pub struct Settings<'a> {
 /// What the way of showing events needs to be told.
 #[derive(Clone, Copy, Default)]
 pub struct Presentation<'a> {
-    /// A call is announced as soon as another thread has an event, and notices are made.
-    pub is_like_strace: bool,
+    pub reports_stops: bool,
+    pub splits_overtaken_calls: bool,
     /// A call that seccomp trapped keeps the result that its register held, as in strace.
     pub keeps_trapped_results: bool,
     pub needs_numbers: bool,
@@ -185,7 +184,7 @@ impl<'a> Timeline<'a> {
         self.pids.iter_mut().for_each(|pids| pids.observe(record));
         let doubt = self.calls.may_end_trapped(record).then_some(record.time);
         self.in_order(doubt, emit, |timeline, mut emit| {
-            if timeline.settings.presentation.is_like_strace {
+            if timeline.settings.presentation.splits_overtaken_calls {
                 timeline.calls.announce_overtaken(record, &mut emit);
             }
             timeline.push_keeping_slots(record, &mut |event, _| emit(event));
@@ -213,7 +212,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn notice(&self, record: &Record<'_>, notice: Notice, emit: &mut impl FnMut(Event)) {
-        if self.settings.presentation.is_like_strace {
+        if self.settings.presentation.reports_stops {
             emit(event(record, self.calls.comm(record.tid), Kind::Notice(notice)));
         }
     }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Body, Comm, Event, Field, Kind, Outcome, Record, Tid, Value};
+use crate::model::{Body, Comm, Event, Field, Kind, Outcome, PidDetails, Record, Tid, Value};
 use crate::os::procfs;
 
 /// The arguments and fields that hold the id of a thread or a process.
@@ -19,12 +19,6 @@ const RETURN_TASKS: [&str; 10] = [
 /// A group or a session has a number like a process, but no name.
 const RETURN_GROUPS: [&str; 4] = ["getpgrp", "getpgid", "getsid", "setsid"];
 
-#[derive(Clone, Copy, Default)]
-pub struct PidDetails {
-    pub names: bool,
-    pub translations: bool,
-}
-
 #[derive(Default)]
 pub struct Pids {
     details: PidDetails,
@@ -37,7 +31,7 @@ pub struct Pids {
 
 impl Pids {
     pub fn new(details: PidDetails) -> Option<Self> {
-        (details.names || details.translations).then(|| Self { details, ..Self::default() })
+        (!details.is_empty()).then(|| Self { details, ..Self::default() })
     }
 
     pub fn observe(&mut self, record: &Record<'_>) {
@@ -109,7 +103,7 @@ impl Pids {
     fn name(&self, tid: Tid) -> Option<String> {
         let comm = self
             .details
-            .names
+            .contains(PidDetails::NAME)
             .then(|| self.names.get(&tid).copied().or_else(|| procfs::comm(tid)))??;
         Some(format!("<{}>", comm.bracketed()))
     }
@@ -151,7 +145,7 @@ impl Pids {
         if is_task && id > 0 {
             text.extend(self.name(outer));
         }
-        if self.details.translations && outer.0 != number {
+        if self.details.contains(PidDetails::TRANSLATION) && outer.0 != number {
             text += &format!(" /* {outer} in strace's PID NS */");
         }
         *value = value.clone().written(text);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Settings, Timeline};
 use crate::abi;
-use crate::decode::syscall::{Detail, Options};
+use crate::decode::syscall::Options;
 use crate::fetch::values::{FIRST_ARGUMENT, POSITION, RESULT, RETURN_ADDRESS};
 use crate::fetch::{Program, Type};
 use crate::model::*;
@@ -51,7 +51,11 @@ fn events(plan: &Plan, records: Vec<(u32, Body<'_>)>) -> (Vec<Event>, Vec<String
         calls: &CallSelection::new(&[], &Terms::default(), true).unwrap(),
         probes: plan,
         signals: SignalSelection(u128::MAX),
-        decoding: Options { limit: 4, descriptors: Detail::Number, is_unabridged: false },
+        decoding: Options {
+            limit: 4,
+            descriptors: DescriptorDetails::empty(),
+            is_unabridged: false,
+        },
         subjects: &Default::default(),
         presentation: Default::default(),
         excluded: &[],

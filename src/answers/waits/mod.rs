@@ -12,8 +12,10 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::decode::syscall::{self, Detail, Invocation, Options};
-use crate::model::{Answer, CallEntry, Pid, Resource, Stack, Syscall, Tid, Wait};
+use crate::decode::syscall::{self, Invocation, Options};
+use crate::model::{
+    Answer, CallEntry, DescriptorDetails, Pid, Resource, Stack, Syscall, Tid, Wait,
+};
 use crate::os::procfs;
 use futex::Callers;
 use resources::Finder;
@@ -96,7 +98,8 @@ impl Survey {
 }
 
 fn from_registers(entry: CallEntry<'_>) -> Syscall {
-    let options = Options { limit: 0, descriptors: Detail::Number, is_unabridged: false };
+    let options =
+        Options { limit: 0, descriptors: DescriptorDetails::empty(), is_unabridged: false };
     let mut call = syscall::decode(&Invocation { entry, exit: None, interrupted: None }, options);
     for arg in &mut call.args {
         // Nothing has tried to read it.

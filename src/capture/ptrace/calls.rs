@@ -47,7 +47,7 @@ impl Tracer<'_> {
                     self.inject_at_exit(tid, &call, result)
                 });
                 // An injected result is meant, whatever it looks like.
-                let current = current.filter(|_| !tampering.has(Tampering::RESULT));
+                let current = current.filter(|_| !tampering.contains(Tampering::RESULT));
                 let result =
                     current.map_or(result, |call| self.spare_from_ignored(tid, &call, result));
                 self.end_fork(tid);
@@ -98,7 +98,7 @@ impl Tracer<'_> {
         let call_graph = fetch.call_graph();
         let mut copied = self.copy_arguments(pid, tid, &call, None);
         let tampering = self.inject_at_entry(tid, &CallEntry { copied: Slots(&copied), ..call });
-        if tampering.has(Tampering::MEMORY) {
+        if tampering.contains(Tampering::MEMORY) {
             copied = self.copy_arguments(pid, tid, &call, None);
         }
         if self.setup.options.call_limit.is_some() {
@@ -140,7 +140,7 @@ impl Tracer<'_> {
     }
 
     fn leave(&mut self, tid: Tid, result: i64, tampering: Tampering) {
-        let was_skipped = tampering.has(Tampering::RESULT);
+        let was_skipped = tampering.contains(Tampering::RESULT);
         let Some((pid, (call, is_reported))) =
             self.threads.get_mut(&tid).and_then(|thread| Some((thread.pid, thread.call.take()?)))
         else {
@@ -181,7 +181,7 @@ impl Tracer<'_> {
             abi::errno::of_result(result).map_or(Statuses::SUCCESSFUL, |_| Statuses::FAILED);
         let is_counted = self.threads.get(&tid).is_some_and(|thread| thread.is_counted);
         self.counted_calls +=
-            u64::from(is_counted && statuses.is_none_or(|shown| shown.has(status)));
+            u64::from(is_counted && statuses.is_none_or(|shown| shown.contains(status)));
         if self.counted_calls >= limit {
             self.control.stop.store(true, std::sync::atomic::Ordering::Release);
         }

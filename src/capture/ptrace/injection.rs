@@ -50,7 +50,7 @@ impl Tracer<'_> {
             return Tampering::default();
         }
         thread.injected.current = Some(injection);
-        let mut done = 0;
+        let mut done = Tampering::empty();
         if let Some(signal) = injection.signal {
             done |= Tampering::SIGNAL;
             // A stop that a seccomp filter caused cannot pass a signal on.
@@ -69,7 +69,7 @@ impl Tracer<'_> {
             sys::set_result(tid, result);
             sys::set_call_number(tid, substitute.map_or(-1, |number| number as i32));
         }
-        Tampering(done | self.interfere(tid, call, &injection.at_entry))
+        done | self.interfere(tid, call, &injection.at_entry)
     }
 
     /// Returns the call's result as the thread will see it, and what was done.
@@ -84,13 +84,20 @@ impl Tracer<'_> {
         let mut done = self.interfere(tid, call, &injection.at_exit);
         if let Some(result) = injection.result {
             sys::set_result(tid, result);
-            done |= Tampering::RESULT | if injection.is_success { Tampering::SUCCESS } else { 0 };
+            done |= Tampering::RESULT;
+            done.set(Tampering::SUCCESS, injection.is_success);
         }
-        (injection.result.unwrap_or(result), Tampering(done))
+        (injection.result.unwrap_or(result), done)
     }
 
-    fn interfere(&mut self, tid: Tid, call: &CallEntry<'_>, interference: &Interference) -> u8 {
-        let mut done = interference.delay.map_or(0, |_| Tampering::DELAY);
+    fn interfere(
+        &mut self,
+        tid: Tid,
+        call: &CallEntry<'_>,
+        interference: &Interference,
+    ) -> Tampering {
+        let mut done = Tampering::empty();
+        done.set(Tampering::DELAY, interference.delay.is_some());
         self.threads.entry(tid).and_modify(|thread| thread.injected.delay = interference.delay);
         for (position, bytes) in &interference.pokes {
             let number = position + 1;

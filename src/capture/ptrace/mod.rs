@@ -48,7 +48,9 @@ pub use seccomp::filter as seccomp_filter;
 
 use super::Request;
 use crate::fetch::CallPrograms;
-use crate::model::{CallEntry, Clock, Pid, Record, Statuses, Timestamp};
+use crate::model::{
+    CallEntry, Clock, DescriptorDetails, Pid, PidDetails, Record, Statuses, Timestamp,
+};
 use crate::os::own_process;
 use crate::spec::Qualifiers;
 use crate::target::{Order, Progress, Scope};
@@ -68,7 +70,9 @@ pub struct PtraceOptions<'a> {
     /// Tracing ends at once when so many calls have passed the filters, with one of these statuses.
     pub call_limit: Option<(u64, Option<Statuses>)>,
     /// Stops are reported, and so is the end of a command that could not be started.
-    pub is_like_strace: bool,
+    pub reports_stops: bool,
+    /// Nothing is said of a program that runs differently under ptrace.
+    pub omits_side_effects: bool,
     /// A command that is traced beside the threads that are attached to.
     pub also_launched: Option<Pid>,
 }
@@ -84,9 +88,31 @@ impl<'a> PtraceOptions<'a> {
             detaches_at_exec: false,
             kills_on_exit: false,
             call_limit: None,
-            is_like_strace: false,
+            reports_stops: false,
+            omits_side_effects: false,
             also_launched: None,
         }
+    }
+
+    /// The first of these that can be had only by stopping the target.
+    pub fn needs_stops(&self) -> Option<&'static str> {
+        let asked = self.qualifiers;
+        let states =
+            DescriptorDetails::EVENTFD | DescriptorDetails::PIDFD | DescriptorDetails::SIGNALFD;
+        let reads_state =
+            asked.descriptor_details.is_some_and(|details| details.intersects(states));
+        let needs = [
+            (!asked.injections.is_empty(), "injection"),
+            (asked.dumps_data(), "a dump of data"),
+            (asked.pid_details.contains(PidDetails::TRANSLATION), "translating process ids"),
+            (asked.shows_namespaces, "namespace="),
+            (reads_state, "describing an eventfd, a pidfd or a signalfd"),
+            (self.reads_instruction_pointers, "-i"),
+            (self.detaches_at_exec, "-b"),
+            (self.kills_on_exit, "--kill-on-exit"),
+            (self.measures_system_time, "-c without -w"),
+        ];
+        needs.into_iter().find_map(|(is_needed, what)| is_needed.then_some(what))
     }
 }
 

@@ -65,7 +65,7 @@ impl Tracer<'_> {
 
     /// Tells how a thread in a pid namespace below ours is numbered there.
     pub fn report_inner_id(&self, tid: Tid) {
-        if self.setup.options.qualifiers.translates_pids
+        if self.setup.options.qualifiers.pid_details.contains(crate::model::PidDetails::TRANSLATION)
             && let Some(ids) = procfs::property(tid, "status", "NSpid")
             && let Some(Ok(id)) = ids.split_whitespace().skip(1).last().map(str::parse)
             && let Ok(namespace) = std::fs::metadata(format!("/proc/{tid}/ns/pid"))
@@ -77,7 +77,7 @@ impl Tracer<'_> {
 
 fn note_tampering(slots: &mut Vec<u8>, tampering: Tampering) {
     if tampering != Tampering::default() {
-        NoteTag::Tampering.append(slots, tampering.0.into(), &[]);
+        NoteTag::Tampering.append(slots, tampering.bits().into(), &[]);
     }
 }
 

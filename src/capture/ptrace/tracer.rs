@@ -340,7 +340,7 @@ impl<'a> Tracer<'a> {
             Stop::Forked => self.on_fork(tid),
             Stop::Signal(signal) => return self.on_signal(tid, signal),
             Stop::Group(signal) => {
-                if self.setup.options.is_like_strace {
+                if self.setup.options.reports_stops {
                     self.report_place(tid);
                     self.emit_now(tid, Body::Stopped(signal as u32));
                 }
@@ -395,8 +395,8 @@ impl<'a> Tracer<'a> {
     }
 
     fn report_place(&self, tid: Tid) {
-        if let Some(address) =
-            self.instruction_pointer(tid).filter(|_| self.setup.options.is_like_strace)
+        if self.setup.options.reports_stops
+            && let Some(address) = self.instruction_pointer(tid)
         {
             self.emit_now(tid, Body::Located(crate::model::ProcessAddress(address)));
         }
@@ -430,10 +430,12 @@ impl<'a> Tracer<'a> {
         }
         self.emit_now(tid, Body::Renamed { comm, by_exec: true });
         self.is_launching &= !self.is_ours(tid);
-        let warnings =
-            privileged::under_ptrace(tid).into_iter().chain(self.leak_check_warning(tid));
-        for warning in warnings.filter(|_| !self.setup.options.is_like_strace) {
-            self.warn_once(warning);
+        if !self.setup.options.omits_side_effects {
+            for warning in
+                privileged::under_ptrace(tid).into_iter().chain(self.leak_check_warning(tid))
+            {
+                self.warn_once(warning);
+            }
         }
         self.read_trap_action(tid);
         self.look(tid);
@@ -460,7 +462,7 @@ impl<'a> Tracer<'a> {
     /// A first thread's end is reported after all the others', with the status of the process.
     pub fn on_end(&mut self, tid: Tid, status: i32) {
         let is_first = self.threads.get(&tid).is_some_and(|thread| thread.pid.main_thread() == tid);
-        if !self.is_ours(tid) || self.setup.options.is_like_strace {
+        if !self.is_ours(tid) || self.setup.options.reports_stops {
             self.report_death(tid, status, is_first);
         }
         self.emit_now(tid, Body::Gone);

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 
 use super::mode::{Given, with_advice};
 use crate::abi::errno;
-use crate::cli::{Ids, TraceArgs};
+use crate::cli::TraceArgs;
+use crate::cli::values::Ids;
 use crate::error::note;
-use crate::model::{DescriptorDetails, Messages, Tid};
+use crate::model::{Messages, Tid};
 use crate::os::procfs;
 use crate::target::Interruption;
 
@@ -50,7 +51,8 @@ fn refuse_both_spellings(args: &TraceArgs) -> Result<()> {
 
 fn refuse_combinations(args: &TraceArgs, given: &Given) -> Result<()> {
     let (strace, launches, sums) =
-        (&args.strace, !args.command.is_empty(), args.summary().is_some());
+        (&args.strace, !args.command.is_empty(), args.summary_only || args.trace_and_totals);
+    let output = args.output.as_ref().map(|path| path.as_os_str().as_encoded_bytes());
     let level = strace.daemon_level;
     let faults = [
         (
@@ -77,7 +79,7 @@ fn refuse_combinations(args: &TraceArgs, given: &Given) -> Result<()> {
             format!("-U/--summary-columns must be given with {SUMMARIES}"),
         ),
         (
-            strace.output_separately && args.output_command().is_some(),
+            strace.output_separately && matches!(output, Some([b'|' | b'!', ..])),
             "piping the output and -ff/--output-separately are mutually exclusive".into(),
         ),
     ];
@@ -110,7 +112,7 @@ fn drop_seccomp_if_unfit(args: &mut TraceArgs, given: &Given) {
 
 fn warn_of_idle_options(args: &TraceArgs, given: &Given, is_separated_alone: bool) {
     let (strace, show) = (&args.strace, &args.show);
-    if strace.sort_key.is_some() && args.summary().is_none() {
+    if strace.sort_key.is_some() && !args.summary_only && !args.trace_and_totals {
         note(format_args!("-S/--summary-sort-by has no effect without {SUMMARIES}"));
     }
     let of_lines = [
@@ -161,17 +163,13 @@ fn set_defaults(args: &mut TraceArgs) {
     let is_aside = args.output.is_some() && !args.command.is_empty();
     let (strace, attaching) = (&mut args.strace, Messages::ATTACH | Messages::PERSONALITY);
     let asked = &mut strace.qualifiers;
-    let silenced = asked.silenced.get_or_insert(Messages(match args.quiet {
-        0 if !is_aside => 0,
+    let silenced = asked.silenced.get_or_insert(match args.quiet {
+        0 if !is_aside => Messages::empty(),
         0 | 1 => attaching,
         2 => attaching | Messages::EXIT,
-        _ => u8::MAX,
-    }));
-    args.quiet = silenced.has(Messages::ATTACH).into();
-    if args.describe > 0 {
-        let details = if args.describe == 1 { DescriptorDetails::PATH } else { u8::MAX };
-        asked.descriptor_details = Some(DescriptorDetails(details));
-    }
+        _ => Messages::all(),
+    });
+    args.quiet = silenced.contains(Messages::ATTACH).into();
     strace.interruption.get_or_insert(match strace.daemonize {
         Some(_) => Interruption::IgnoreStopsToo,
         None if is_aside => Interruption::Ignore,

@@ -3,6 +3,7 @@
 mod checks;
 mod getopt;
 mod mode;
+mod policies;
 pub(super) mod values;
 
 use std::ffi::OsString;
@@ -15,12 +16,12 @@ pub use mode::{invocation, parse};
 
 use super::TraceArgs;
 use crate::error::Failure;
-use crate::model::{Messages, Statuses};
+use crate::model::{Messages, PidDetails};
 use crate::output::{ConstantStyle, TableColumn, TableOptions};
 use crate::spec::{self, Qualifiers};
 use crate::target::{Daemon, Interruption};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "From strace")]
 pub struct StraceArgs {
     /// Show structures and environments whole
@@ -85,7 +86,7 @@ pub struct StraceArgs {
     )]
     pub constants: ConstantStyle,
     /// The column of results in --format strace
-    #[arg(long, value_name = "N", default_value_t = 40, value_parser = clap::value_parser!(u32).range(..=WIDEST_COLUMN))]
+    #[arg(long, value_name = "N", default_value_t = USUAL_COLUMN, value_parser = clap::value_parser!(u32).range(..=WIDEST_COLUMN))]
     pub columns: u32,
     /// Show where each call was made
     #[arg(short, long)]
@@ -147,11 +148,9 @@ pub struct StraceArgs {
     /// What the lists above and those of -e come to.
     #[arg(skip)]
     pub qualifiers: Qualifiers,
-    /// Whether this is strace mode.
-    #[arg(skip)]
-    pub is_drop_in: bool,
 }
 
+pub const USUAL_COLUMN: u32 = 40;
 /// Each line is padded to it, so it must not be able to fill the memory.
 const WIDEST_COLUMN: i64 = 1 << 16;
 
@@ -183,12 +182,17 @@ impl StraceArgs {
         single.chain(repeated).collect()
     }
 
-    fn shapes_table(&self) -> bool {
+    pub fn shapes_table(&self) -> bool {
         self.sort_key.is_some() || self.summary_columns.is_some() || self.overhead.is_some()
     }
 
-    pub fn needs_numbers(&self) -> bool {
-        self.constants != ConstantStyle::Abbrev
+    pub fn table(&self, is_wall_clock: bool) -> TableOptions {
+        TableOptions {
+            columns: self.summary_columns.clone().unwrap_or_else(|| TableColumn::USUAL.into()),
+            sorted_by: self.sort_key.unwrap_or(Some(TableColumn::Percent)),
+            is_wall_clock,
+            overhead: self.overhead.unwrap_or_default().as_nanos() as u64,
+        }
     }
 }
 
@@ -221,8 +225,12 @@ impl TraceArgs {
     /// The options that stand for others, in either mode.
     fn settle_shorthands(&mut self) {
         let strace = &mut self.strace;
-        strace.qualifiers.names_pids |= strace.names_pids;
-        strace.qualifiers.translates_pids |= strace.pidns_translation;
+        if strace.names_pids {
+            strace.qualifiers.pid_details |= PidDetails::NAME;
+        }
+        if strace.pidns_translation {
+            strace.qualifiers.pid_details |= PidDetails::TRANSLATION;
+        }
         strace.output_separately |= self.follow > 1;
         let daemons = [Daemon::Grandchild, Daemon::OwnGroup, Daemon::OwnSession];
         if strace.daemon_level > 0 {
@@ -231,89 +239,5 @@ impl TraceArgs {
         if strace.qualifiers.silences(Messages::ATTACH) {
             self.quiet = self.quiet.max(1);
         }
-    }
-
-    /// Which calls are shown, by how they end.
-    pub fn statuses(&self) -> Option<Statuses> {
-        let flags =
-            [(self.show.succeeded, Statuses::SUCCESSFUL), (self.show.failed, Statuses::FAILED)];
-        let by_flag = flags.into_iter().find(|(is_set, _)| *is_set).map(|(_, bit)| Statuses(bit));
-        let leaves_any_out = |statuses: &Statuses| statuses.0 != (Statuses::DETACHED << 1) - 1;
-        by_flag.or(self.strace.qualifiers.statuses.filter(leaves_any_out))
-    }
-
-    /// For a summary that is laid out as strace's.
-    pub fn strace_table(&self) -> Option<TableOptions> {
-        let strace = &self.strace;
-        self.summary().filter(|_| strace.is_drop_in || strace.shapes_table())?;
-        Some(TableOptions {
-            columns: strace.summary_columns.clone().unwrap_or_else(|| TableColumn::USUAL.into()),
-            sorted_by: strace.sort_key.unwrap_or(Some(TableColumn::Percent)),
-            is_wall_clock: strace.wall_clock || !strace.is_drop_in,
-            overhead: strace.overhead.unwrap_or_default().as_nanos() as u64,
-        })
-    }
-
-    /// The first option that only the ptrace engine can honour.
-    pub fn needs_ptrace(&self) -> Option<&'static str> {
-        let (strace, asked) = (&self.strace, &self.strace.qualifiers);
-        let reads_state = asked.descriptor_details.is_some_and(|details| {
-            use crate::model::DescriptorDetails as Details;
-            details.has(Details::EVENTFD | Details::PIDFD | Details::SIGNALFD)
-        });
-        let options = [
-            (!asked.injections.is_empty(), "injection"),
-            (asked.dumps_data(), "a dump of data"),
-            (asked.translates_pids, "translating process ids"),
-            (asked.shows_namespaces, "namespace="),
-            (reads_state && !strace.is_drop_in, "describing an eventfd, a pidfd or a signalfd"),
-            (strace.instruction_pointer, "-i"),
-            (strace.detach_on.is_some(), "-b"),
-            (strace.daemonize.is_some(), "-D"),
-            (strace.kill_on_exit, "--kill-on-exit"),
-            (self.traces_command_too(), "a command beside -p"),
-            (self.strace_table().is_some_and(|table| !table.is_wall_clock), "-c without -w"),
-        ];
-        options.into_iter().find(|(is_given, _)| *is_given).map(|(_, name)| name)
-    }
-
-    /// Otherwise a command beside `-p` only says how long to trace.
-    pub fn traces_command_too(&self) -> bool {
-        self.strace.is_drop_in && self.attaches() && !self.command.is_empty()
-    }
-
-    /// Refuses the combinations of strace's options that plain rtrace cannot honour.
-    pub(super) fn check_strace_options(&self) -> Result<()> {
-        use crate::output::Format;
-        let (strace, launches) = (&self.strace, !self.command.is_empty());
-        let is_text = matches!(self.format, Format::Text | Format::Strace);
-        let is_to_file =
-            self.output.as_ref().is_some_and(|path| path != "-") && self.output_command().is_none();
-        let is_separate = strace.output_separately && self.output.is_some();
-        super::trace::first_fault(&[
-            (
-                !launches && (strace.argv0.is_some() || strace.daemonize.is_some()),
-                "--argv0 and -D apply only to a command that rtrace launches",
-            ),
-            (is_separate && !is_to_file && !strace.is_drop_in, "-ff needs -o to name a file"),
-            (
-                is_separate && (self.summary().is_some() || self.format == Format::Csv),
-                "-ff cannot be combined with a summary or with --format csv",
-            ),
-            (
-                strace.shapes_table()
-                    && !strace.is_drop_in
-                    && (self.summary().is_none() || !is_text),
-                "-S, -U and -O need -c or -C, and a format that is text",
-            ),
-            (
-                strace.qualifiers.dumps_data() && !is_text,
-                "read= and write= need a format that is text",
-            ),
-            (
-                strace.detach_on.is_some() && self.seccomp,
-                "-b cannot be combined with --seccomp-bpf, whose filter needs rtrace to the end",
-            ),
-        ])
     }
 }

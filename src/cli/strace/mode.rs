@@ -10,7 +10,8 @@ use nix::unistd::{Gid, Uid, User};
 use super::getopt::Takes::{Nothing, OptionalValue, Value};
 use super::getopt::{Found, Long, Options};
 use super::values;
-use crate::cli::{Colour, TraceArgs};
+use crate::cli::trace::{Colour, TraceArgs, USUAL_STRING_LIMIT};
+use crate::config::Config;
 use crate::error::{note, program_name};
 use crate::model::Statuses;
 use crate::output::{ConstantStyle, Format, HexMode};
@@ -75,9 +76,15 @@ pub(super) struct Given {
 }
 
 /// Prints help or the version and exits, if that is what was asked for.
-pub fn parse(words: &[OsString]) -> Result<TraceArgs> {
-    let (mut args, mut given) = (TraceArgs::defaults(), Given::default());
-    (args.strace.is_drop_in, args.format, args.no_inherit) = (true, Format::Strace, true);
+pub fn parse(words: &[OsString]) -> Result<Config> {
+    let mut args = TraceArgs {
+        format: Format::Strace,
+        no_inherit: true,
+        string_limit: USUAL_STRING_LIMIT,
+        ..TraceArgs::default()
+    };
+    args.strace.columns = super::USUAL_COLUMN;
+    let mut given = Given::default();
     let mut options = Options { short: SHORT, long: LONG, rest: words, letters: &[] };
     while let Some(found) = options.next().map_err(with_advice)? {
         apply(&mut args, &mut given, &found)?;
@@ -90,7 +97,7 @@ pub fn parse(words: &[OsString]) -> Result<TraceArgs> {
         }
     }
     super::checks::complete(&mut args, given)?;
-    Ok(args)
+    Ok(super::policies::config(&args))
 }
 
 pub(super) fn with_advice(message: impl std::fmt::Display) -> anyhow::Error {
@@ -157,7 +164,7 @@ fn apply(args: &mut TraceArgs, given: &mut Given, found: &Found) -> Result<()> {
         "Y" => strace.names_pids = true,
         "z" | "Z" => {
             let status = if found.key == "z" { Statuses::SUCCESSFUL } else { Statuses::FAILED };
-            strace.qualifiers.statuses = Some(Statuses(status));
+            strace.qualifiers.statuses = Some(status);
             given.status_flags += 1;
         }
         "always-show-pid" => strace.always_show_pid = true,
@@ -229,8 +236,15 @@ fn user(text: &str) -> Result<User> {
     let id = |id: &str| id.parse().ok().filter(|&id| id != u32::MAX);
     let (uid, gid) =
         id(uid).zip(id(gid)).ok_or_else(|| anyhow!("Invalid UID:GID pair '{text}'"))?;
-    let (name, passwd, gecos, dir, shell) = Default::default();
-    Ok(User { name, passwd, uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), gecos, dir, shell })
+    Ok(User {
+        name: Default::default(),
+        passwd: Default::default(),
+        uid: Uid::from_raw(uid),
+        gid: Gid::from_raw(gid),
+        gecos: Default::default(),
+        dir: Default::default(),
+        shell: Default::default(),
+    })
 }
 
 fn wants_tip(text: &str) -> Option<bool> {

@@ -17,34 +17,11 @@ use crate::model::{
     Description, Descriptor, DescriptorDetails, SlotKind, Slots, Value, little_endian,
 };
 
-/// How much is said about descriptors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Detail {
-    Number,
-    Path,
-    /// Also a socket's addresses and a device's numbers.
-    Endpoint,
-    Chosen(DescriptorDetails),
-}
-
-impl Detail {
-    fn has(self, wanted: u8) -> bool {
-        let chosen = match self {
-            Self::Number => 0,
-            Self::Path => DescriptorDetails::PATH,
-            Self::Endpoint => {
-                DescriptorDetails::PATH | DescriptorDetails::SOCKET | DescriptorDetails::DEVICE
-            }
-            Self::Chosen(chosen) => chosen.0,
-        };
-        chosen & wanted != 0
-    }
-}
-
 impl<'a> Decoder<'a> {
     pub(super) fn described(&self, number: Value, fd: i32, memory: Memory<'a>) -> Value {
         let detail = self.options.descriptors;
-        let found = if detail == Detail::Number { None } else { find(memory.copied, fd) };
+        let found =
+            if detail == DescriptorDetails::empty() { None } else { find(memory.copied, fd) };
         match found.and_then(|(descriptor, tail)| describe(&descriptor, tail, detail)) {
             Some(description) => Value::Described(Box::new((number, description))),
             None => number,
@@ -105,7 +82,7 @@ pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
 }
 
 pub fn path_of(file: &Descriptor, tail: &[u8]) -> Option<Vec<u8>> {
-    Some(describe(file, tail, Detail::Path)?.target)
+    Some(describe(file, tail, DescriptorDetails::PATH)?.target)
 }
 
 pub fn descriptors(copied: Slots<'_>) -> impl Iterator<Item = (i32, Descriptor, &[u8])> {
@@ -129,7 +106,7 @@ fn find(copied: Slots<'_>, fd: i32) -> Option<(Descriptor, &[u8])> {
 }
 
 /// Spelled as the links in /proc/PID/fd are. None where that spelling cannot be known.
-fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Description> {
+fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Option<Description> {
     let components =
         tail.strip_suffix(&[0]).into_iter().flat_map(|names| names.rsplit(|&byte| byte == 0));
     let path: Vec<u8> = components.flat_map(|name| [b"/", name].concat()).collect();
@@ -148,7 +125,8 @@ fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Descriptio
     }
     let mut is_detailed = false;
     let description = match file.filesystem {
-        SOCKFS_MAGIC => match endpoint(file).filter(|_| detail.has(DescriptorDetails::SOCKET)) {
+        SOCKFS_MAGIC => match endpoint(file).filter(|_| detail.contains(DescriptorDetails::SOCKET))
+        {
             Some(text) => {
                 is_detailed = true;
                 let socket_name = match unix_name(tail) {
@@ -176,35 +154,39 @@ fn describe(file: &Descriptor, tail: &[u8], detail: Detail) -> Option<Descriptio
                 libc::S_IFBLK => Some("block"),
                 _ => None,
             };
-            let terminal = file.anonymous_state().filter(|_| matches!(detail, Detail::Chosen(_)));
-            let terminal = terminal.map_or(String::new(), |index| format!(" @/dev/pts/{index}"));
+            let terminal = match file.anonymous_state() {
+                Some(index) if detail.contains(DescriptorDetails::TERMINAL) => {
+                    format!(" @/dev/pts/{index}")
+                }
+                _ => String::new(),
+            };
             let device =
                 |kind| format!("{kind} {}:{}{terminal}", file.device >> 20, file.device & 0xf_ffff);
             Description {
                 is_path: true,
                 deleted: unmounted || file.flags & Descriptor::DELETED != 0,
-                device: kind.filter(|_| detail.has(DescriptorDetails::DEVICE)).map(device),
+                device: kind.filter(|_| detail.contains(DescriptorDetails::DEVICE)).map(device),
                 ..plain(if path.is_empty() { b"/".to_vec() } else { path })
             }
         }
     };
     let is_wanted = is_detailed || description.device.is_some();
-    (is_wanted || detail.has(DescriptorDetails::PATH)).then_some(description)
+    (is_wanted || detail.contains(DescriptorDetails::PATH)).then_some(description)
 }
 
 /// What an eventfd, a pidfd or a signalfd holds, where that was read and is asked for.
-fn anonymous_state(file: &Descriptor, name: &[u8], detail: Detail) -> Option<String> {
+fn anonymous_state(file: &Descriptor, name: &[u8], detail: DescriptorDetails) -> Option<String> {
     let state = file.anonymous_state()?;
     match name {
-        b"/[eventfd]" if detail.has(DescriptorDetails::EVENTFD) => {
+        b"/[eventfd]" if detail.contains(DescriptorDetails::EVENTFD) => {
             let count = if state == 0 { "0".into() } else { format!("{state:#x}") };
             let (id, is_semaphore) = (file.device, file.protocol);
             Some(format!(
                 "{{eventfd-count={count}, eventfd-id={id}, eventfd-semaphore={is_semaphore}}}"
             ))
         }
-        b"/[pidfd]" if detail.has(DescriptorDetails::PIDFD) => Some(format!("pid:{state}")),
-        b"/[signalfd]" if detail.has(DescriptorDetails::SIGNALFD) => {
+        b"/[pidfd]" if detail.contains(DescriptorDetails::PIDFD) => Some(format!("pid:{state}")),
+        b"/[signalfd]" if detail.contains(DescriptorDetails::SIGNALFD) => {
             let is_inverted = state.count_ones() >= u64::BITS * 2 / 3;
             let members = (1..=abi::signal::LAST)
                 .filter(|number| (state >> (number - 1) & 1 == 1) != is_inverted)

@@ -32,7 +32,6 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashSet;
 
-pub use descriptor::Detail;
 use memory::Memory;
 pub use result::ending;
 pub use signal::signal_fields;
@@ -41,14 +40,15 @@ pub use subjects::SubjectFilter;
 
 use crate::abi::{self, Signature};
 use crate::model::{
-    Abi, CallEntry, CallExit, Field, Outcome, Slot, SlotStatus, Syscall, Value, little_endian,
+    Abi, CallEntry, CallExit, DescriptorDetails, Field, Outcome, Slot, SlotStatus, Syscall, Value,
+    little_endian,
 };
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// The most bytes of a string, and items of an array, that are shown.
     pub limit: usize,
-    pub descriptors: Detail,
+    pub descriptors: DescriptorDetails,
     /// Whether structures and environments are shown whole, as with strace's `-v`.
     pub is_unabridged: bool,
 }
@@ -135,7 +135,11 @@ pub fn lone_argument(abi: Abi, call: &str, position: usize, bytes: &[u8]) -> Opt
     let (_, call) = abi::calls(abi).find(|(_, found)| found.name == call)?;
     let (memory, options) = (
         Memory::default(),
-        Options { limit: bytes.len(), descriptors: Detail::Number, is_unabridged: false },
+        Options {
+            limit: bytes.len(),
+            descriptors: DescriptorDetails::empty(),
+            is_unabridged: false,
+        },
     );
     let (before, after) = (memory, memory);
     let decoder =

@@ -48,7 +48,7 @@ pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: Cal
         invocation.exit.iter().for_each(|exit| notes.read(exit.copied));
     }
     if let Some(exit) = invocation.exit
-        && notes.tampering.has(Tampering::SUCCESS)
+        && notes.tampering.contains(Tampering::SUCCESS)
         && abi::errno::of_result(exit.result).is_some()
     {
         let value = Value::Uint(exit.result as u64 & u64::MAX >> (64 - 8 * entry.abi.word_size()));

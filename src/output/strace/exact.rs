@@ -19,6 +19,7 @@ pub struct ExactLayout {
     pub first_threads: Vec<Tid>,
     pub is_to_stderr: bool,
     pub is_file_per_thread: bool,
+    pub follows_children: bool,
     pub always_shows_pid: bool,
     pub names_pids: bool,
     /// The decimals of the time since the previous line, where the time of day is shown too.
@@ -52,7 +53,10 @@ pub struct Exact {
 }
 
 impl Exact {
-    pub fn new(options: &Options, layout: ExactLayout) -> Self {
+    pub fn new(options: &Options, mut layout: ExactLayout) -> Self {
+        let is_one_file = !layout.is_to_stderr && !layout.is_file_per_thread;
+        layout.always_shows_pid |=
+            is_one_file && (layout.follows_children || layout.first_threads.len() > 1);
         let relative = |decimals| Stamper::new(TimeStyle::SincePrevious(decimals), options.clock);
         Self {
             lines: Lines::new(options, options.colour),
@@ -75,7 +79,7 @@ impl Exact {
     }
 
     fn say_attachment(&self, out: &mut Vec<u8>, tid: Tid, change: &str) {
-        if !self.layout.silenced.has(Messages::ATTACH) {
+        if !self.layout.silenced.contains(Messages::ATTACH) {
             self.say(out, format_args!("Process {tid} {change}"));
         }
     }
@@ -149,7 +153,7 @@ impl Exact {
         let (personality, at) = (Personality::of(&call.notes), call.notes.instruction_pointer());
         let thread = self.threads.entry(event.tid).or_default();
         if std::mem::replace(&mut thread.personality, personality) != personality
-            && !self.layout.silenced.has(Messages::PERSONALITY)
+            && !self.layout.silenced.contains(Messages::PERSONALITY)
         {
             self.begin(out, event, event.time, at);
             let (tid, name) = (event.tid, personality.name());
@@ -205,11 +209,11 @@ impl Exact {
 
     fn shows(&self, ending: &Ending) -> bool {
         match ending {
-            Ending::Exited(_) => !self.layout.silenced.has(Messages::EXIT),
+            Ending::Exited(_) => !self.layout.silenced.contains(Messages::EXIT),
             Ending::Killed { signal, .. } => {
                 !self.layout.hidden_signals.iter().any(|name| name == signal)
             }
-            Ending::Superseded { .. } => !self.layout.silenced.has(Messages::SUPERSEDED),
+            Ending::Superseded { .. } => !self.layout.silenced.contains(Messages::SUPERSEDED),
         }
     }
 
@@ -278,7 +282,7 @@ impl Formatter for Exact {
     }
 
     fn before_summary(&mut self, out: &mut Vec<u8>) {
-        if self.layout.most_calls == Some(0) && !self.layout.silenced.has(Messages::ATTACH) {
+        if self.layout.most_calls == Some(0) && !self.layout.silenced.contains(Messages::ATTACH) {
             self.say(out, format_args!("System call limit has been reached, detaching tracees"));
         }
         let mut left: Vec<_> = self.threads.keys().copied().collect();

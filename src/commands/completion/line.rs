@@ -108,7 +108,10 @@ impl<'a> Line<'a> {
                 program.mapped.extend(access.map(|access| Candidate { name: name.into(), access }));
             });
         } else if let Some(path) = self.path("command") {
-            let command = target::Command::new(&[path.into()], &[], None, false);
+            let command = target::Command::new(&target::Launch {
+                words: vec![path.into()],
+                ..Default::default()
+            });
             program.path = command.map(|command| command.program).unwrap_or_default();
         }
         program

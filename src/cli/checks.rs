@@ -1,0 +1,129 @@
+//! The combinations of options that are refused, where clap cannot express them.
+
+use anyhow::Result;
+
+use super::TraceArgs;
+use super::foreign::ALIGN_HINT;
+use crate::config::{Config, Target};
+use crate::error::Failure;
+use crate::output::Format;
+
+fn first_fault(faults: &[(bool, &str)]) -> Result<()> {
+    match faults.iter().find(|(is_found, _)| *is_found) {
+        Some((_, message)) => Err(Failure::usage(*message)),
+        None => Ok(()),
+    }
+}
+
+pub fn main_command(args: &TraceArgs, config: &Config) -> Result<()> {
+    target(&config.target)?;
+    let (strace, destination) = (&args.strace, &config.destination);
+    let (launches, sums) = (config.target.command.is_some(), config.output.summary.is_some());
+    let is_text = matches!(args.format, Format::Text | Format::Strace);
+    let is_piped = destination.command().is_some();
+    let is_separate = destination.is_file_per_thread && args.output.is_some();
+    let traces = config.questions.any() || sums || !config.events.specs.is_empty();
+    first_fault(&[
+        (
+            !launches && (args.user.is_some() || !args.environment.is_empty()),
+            "-u and -E apply only to a command that rtrace launches",
+        ),
+        (
+            !launches && (strace.argv0.is_some() || strace.daemonize.is_some()),
+            "--argv0 and -D apply only to a command that rtrace launches",
+        ),
+        (
+            is_separate && (is_piped || args.output.as_ref().is_some_and(|path| path == "-")),
+            "-ff needs -o to name a file",
+        ),
+        (
+            is_separate && (sums || args.format == Format::Csv),
+            "-ff cannot be combined with a summary or with --format csv",
+        ),
+        (
+            strace.shapes_table() && (!sums || !is_text),
+            "-S, -U and -O need -c or -C, and a format that is text",
+        ),
+        (strace.qualifiers.dumps_data() && !is_text, "read= and write= need a format that is text"),
+        (
+            strace.detach_on.is_some() && args.seccomp,
+            "-b cannot be combined with --seccomp-bpf, whose filter needs rtrace to the end",
+        ),
+        (
+            args.waits && !config.target.attaches(),
+            "--waits needs a running process; name it with -p",
+        ),
+        (
+            args.waits && (traces || args.no_syscalls || launches),
+            "--waits takes one look and traces nothing, so it takes no command, events, summary or other answer",
+        ),
+        (args.waits && is_piped, "--waits cannot write to a command; use -o - and a pipe"),
+        (
+            is_piped && config.target.is_system_wide(),
+            "the command of -o would trace its own reading; use -o - and a pipe",
+        ),
+        (
+            args.format == Format::Csv && (config.questions.any() || args.waits),
+            "--waits, --process-tree and --leaks have no CSV form; use --format json",
+        ),
+    ])?;
+    answers(config)
+}
+
+pub fn target(target: &Target) -> Result<()> {
+    let first_word = target.command.as_ref().and_then(|command| command.words[0].to_str());
+    first_fault(&[
+        (target.all && first_word.is_some_and(|word| word.parse::<u32>().is_ok()), ALIGN_HINT),
+        (
+            target.command.is_none() && !target.attaches() && !target.is_system_wide(),
+            "nothing to trace: give a command, -p PID or -a; see --help",
+        ),
+        (
+            target.attaches() && target.is_system_wide(),
+            "-p and --tid cannot be combined with -a, --uid or --cgroup",
+        ),
+        (target.descendants && target.pids.is_empty(), "--descendants needs -p"),
+    ])
+}
+
+/// What is shown, live or from a recording.
+pub fn answers(config: &Config) -> Result<()> {
+    let (output, target, at_end) = (&config.output, &config.target, config.questions.any());
+    let is_csv = output.format == Format::Csv;
+    let is_by_thread = output.summary.is_some_and(|summary| summary.per_thread);
+    let keys = output.breakdown.as_ref().map_or(&[][..], |breakdown| &breakdown.keys);
+    first_fault(&[
+        (
+            output.breakdown.is_some() && (is_by_thread || output.table.is_some()),
+            "--summary-by, --histogram and --interval rule out tables per thread, and strace's; try --summary-by comm",
+        ),
+        (
+            (1..keys.len()).any(|at| keys[..at].contains(&keys[at])),
+            "--summary-by names a key twice",
+        ),
+        (
+            is_csv && output.breakdown.as_ref().is_some_and(|it| it.has_histograms),
+            "--histogram has no CSV form; use --format json",
+        ),
+        (
+            is_csv && at_end,
+            "--waits, --process-tree and --leaks have no CSV form; use --format json",
+        ),
+        (
+            at_end
+                && (target.ignores_new_children
+                    || target.cpus.is_some()
+                    || !target.tids.is_empty()),
+            "--process-tree and --leaks must see every thread, so they rule out --no-inherit, --cpu and --tid",
+        ),
+        (
+            at_end && config.destination.is_file_per_thread,
+            "--process-tree and --leaks need one file to end, so they rule out -ff",
+        ),
+        (!output.columns.is_empty() && !is_csv, "--fields needs --format csv"),
+        (
+            is_csv && output.show_events && output.summary.is_some(),
+            "one CSV file cannot hold both a trace and a summary; use -c or --summary",
+        ),
+    ])
+}

@@ -1,0 +1,233 @@
+//! From the main command's options to a `Config`. Strace mode and `script` share these steps.
+
+use anyhow::Result;
+
+use super::strace::values::Timestamps;
+use super::trace::{Colour, Engine, ShowArgs, TraceArgs};
+use super::values::all_ids;
+use crate::capture;
+use crate::config::{Attachment, Capturing, Config, Destination, Events, Filters, Remarks, Target};
+use crate::decode::syscall;
+use crate::model::{DescriptorDetails, Messages, Statuses};
+use crate::output::{self, Extras, Format, HexMode, SummaryKey, SummaryOptions, TimeStyle};
+use crate::spec::{StackMode, Terms};
+use crate::target::Launch;
+
+impl TraceArgs {
+    /// Refuses the combinations that clap cannot express.
+    pub fn into_config(mut self) -> Result<Config> {
+        self.settle()?;
+        let mut config = self.unchecked_config();
+        if self.strace.shapes_table() {
+            config.output.table = Some(self.strace.table(true));
+        }
+        let hides = |message| {
+            self.quiet > 1 || self.no_syscalls || self.strace.qualifiers.silences(message)
+        };
+        config.filters.criteria.hide_exits = hides(Messages::EXIT);
+        config.filters.criteria.hide_superseded = hides(Messages::SUPERSEDED);
+        super::checks::main_command(&self, &config)?;
+        Ok(config)
+    }
+
+    pub(super) fn unchecked_config(&self) -> Config {
+        let strace = &self.strace;
+        let mut config = Config {
+            target: self.target(),
+            events: self.events(),
+            capture: Capturing {
+                engine: self.engine.chosen(),
+                clock: self.clock,
+                ring_size: self.ring_size,
+                seccomp: self.seccomp,
+                detaches_at_exec: strace.detach_on.is_some(),
+                kills_on_exit: strace.kill_on_exit,
+                ..Capturing::default()
+            },
+            decoding: syscall::Options {
+                limit: self.string_limit,
+                descriptors: DescriptorDetails::of_level(self.describe.into()),
+                is_unabridged: false,
+            },
+            filters: Filters {
+                paths: self.paths.clone(),
+                delay: self.delay,
+                switch_on: self.switch_on.clone(),
+                switch_off: self.switch_off.clone(),
+                ..Filters::default()
+            },
+            output: self.layout(),
+            destination: Destination {
+                path: self.output.clone(),
+                appends: strace.appends,
+                is_file_per_thread: strace.output_separately,
+                ..Destination::default()
+            },
+            remarks: remarks(self.quiet > 0, self.verbosity),
+            ..Config::default()
+        };
+        let criteria = &mut config.filters.criteria;
+        criteria.statuses = strace.qualifiers.statuses.filter(|statuses| !statuses.is_all());
+        criteria.most_calls = strace.syscall_limit;
+        self.show.apply(&mut config, self.summary_only, self.trace_and_totals);
+        if let Some(chosen) = strace.qualifiers.descriptor_details {
+            config.decoding.descriptors = chosen;
+        }
+        if self.show.time == 0 {
+            config.output.time = Timestamps::style(&strace.timestamps).or(config.output.time);
+        }
+        config
+    }
+
+    fn target(&self) -> Target {
+        let launch = || Launch {
+            words: self.command.clone(),
+            variables: self.environment.clone(),
+            user: self.user.clone(),
+            argv0: self.strace.argv0.clone(),
+            daemon: self.strace.daemonize,
+            ..Launch::default()
+        };
+        Target {
+            command: (!self.command.is_empty()).then(launch),
+            pids: all_ids(&self.pids),
+            tids: all_ids(&self.tids),
+            descendants: self.descendants,
+            all: self.all,
+            uid: self.uid,
+            cgroup: self.cgroup.clone(),
+            cpus: self.cpu.clone().map(|cpus| cpus.0),
+            ignores_new_children: self.no_inherit,
+            traces_command_too: false,
+            interruption: self.strace.interruption,
+        }
+    }
+
+    fn events(&self) -> Events {
+        let faults = self.faults.as_deref().map(|kind| match kind {
+            "maj" => "major-faults",
+            "min" => "minor-faults",
+            _ => "major-faults,minor-faults",
+        });
+        let terms = Terms {
+            call_graph: self.stacks.then_some(StackMode::Dwarf),
+            max_stack: self.max_stack,
+            deref: self.deref,
+            ..Terms::default()
+        };
+        Events {
+            specs: self.events.iter().cloned().chain(faults.map(String::from)).collect(),
+            no_syscalls: self.no_syscalls,
+            io_uring: self.io_uring,
+            terms: self.call_graph.clone().unwrap_or_default().over(&terms),
+            qualifiers: self.strace.qualifiers.clone(),
+            native_only: self.native_only,
+            ..Events::default()
+        }
+    }
+
+    fn layout(&self) -> output::Options {
+        let strace = &self.strace;
+        output::Options {
+            format: self.format,
+            columns: self.fields.clone(),
+            result_column: strace.columns as usize,
+            constants: strace.constants,
+            extras: Extras {
+                number: strace.syscall_number,
+                instruction_pointer: strace.instruction_pointer,
+                argument_names: strace.arg_names,
+            },
+            ..output::Options::default()
+        }
+    }
+}
+
+pub(super) fn remarks(is_quiet: bool, verbosity: u8) -> Remarks {
+    let attachment = if is_quiet { Attachment::Unsaid } else { Attachment::OneLine };
+    Remarks { attachment, omits_advice: is_quiet, omits_side_effects: false, verbosity }
+}
+
+impl Engine {
+    pub(super) fn chosen(self) -> Option<capture::Engine> {
+        match self {
+            Self::Auto => None,
+            Self::Kernel => Some(capture::Engine::Kernel),
+            Self::Ptrace => Some(capture::Engine::Ptrace),
+        }
+    }
+}
+
+impl ShowArgs {
+    pub(super) fn apply(&self, config: &mut Config, only_totals: bool, adds_totals: bool) {
+        let output = &mut config.output;
+        (output.hex, output.time) = (self.hex_mode(), self.time_style());
+        output.duration_decimals = self.duration_decimals.or(self.durations.then_some(6));
+        output.breakdown = self.answers.breakdown();
+        let per_thread = self.summary || self.with_summary;
+        let sums = per_thread
+            || output.breakdown.is_some()
+            || only_totals
+            || adds_totals
+            || self.errno_summary;
+        output.summary = sums.then_some(SummaryOptions { per_thread, errnos: self.errno_summary });
+        output.show_events = adds_totals || self.with_summary || !sums;
+        config.questions = self.answers.questions();
+
+        let keys = self.answers.keys();
+        if keys.contains(&SummaryKey::Path) {
+            config.decoding.descriptors |= DescriptorDetails::PATH;
+        }
+        if keys.contains(&SummaryKey::Peer) {
+            config.decoding.descriptors |= DescriptorDetails::ENDPOINT;
+        }
+        if keys.contains(&SummaryKey::Stack) || self.min_stack.is_some() {
+            config.events.terms.call_graph.get_or_insert(StackMode::Dwarf);
+        }
+        config.destination.colour = match self.colour {
+            Colour::Auto => None,
+            Colour::Always => Some(true),
+            Colour::Never => Some(false),
+        };
+        self.apply_filters(config);
+    }
+
+    fn apply_filters(&self, config: &mut Config) {
+        let criteria = &mut config.filters.criteria;
+        if self.succeeded {
+            criteria.statuses = Some(Statuses::SUCCESSFUL);
+        } else if self.failed {
+            criteria.statuses = Some(Statuses::FAILED);
+        }
+        criteria.least_duration = self.duration;
+        criteria.most_levels = self.max_depth.map(|levels| levels as usize);
+        criteria.least_frames = self.min_stack.unwrap_or(0);
+        criteria.most_events = self.max_events;
+        // A note would break JSON or CSV that goes to standard error too.
+        let would_break = config.destination.path.is_none()
+            && matches!(config.output.format, Format::Json | Format::Csv);
+        criteria.explains =
+            !config.remarks.omits_advice && config.output.show_events && !would_break;
+    }
+
+    fn hex_mode(&self) -> HexMode {
+        // A bare --strings-in-hex counts as one -x.
+        let bare = self.hex_modes.iter().filter(|mode| **mode == HexMode::Binary).count();
+        let count = (usize::from(self.hex) + bare).min(2);
+        match self.hex_modes.last() {
+            None | Some(HexMode::Binary) => [HexMode::None, HexMode::Binary, HexMode::All][count],
+            Some(mode) => *mode,
+        }
+    }
+
+    fn time_style(&self) -> Option<TimeStyle> {
+        match self.time {
+            0 => {
+                self.relative_decimals.or(self.relative.then_some(6)).map(TimeStyle::SincePrevious)
+            }
+            1 => Some(TimeStyle::TimeOfDay(0)),
+            2 => Some(TimeStyle::TimeOfDay(6)),
+            _ => Some(TimeStyle::SinceEpoch(6)),
+        }
+    }
+}
