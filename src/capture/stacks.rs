@@ -5,7 +5,7 @@ use super::pages::Pages;
 use crate::arch::{self, Registers};
 use crate::fetch::{Code, Executor, INPUTS, THREAD_POINTER};
 use crate::interpreter;
-use crate::model::{Abi, Pid, SlotKind, Slots, Tid, little_endian};
+use crate::model::{Abi, Pid, Slot, SlotKind, Slots, Tid, little_endian};
 use crate::spec::CallGraph;
 
 /// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
@@ -74,8 +74,8 @@ impl StackCopier {
 
     /// Adds the registers, and what `graph` needs of the stack.
     pub fn copy(&mut self, copied: &mut Vec<u8>, thread: &ThreadState<'_>, graph: CallGraph) {
-        if let Some(slots) = self.interpreted_frames(thread) {
-            Slots::append(copied, SlotKind::Interpreter, 0, &slots);
+        if let Some((slots, tag)) = self.interpreted_frames(thread) {
+            Slot { tag, ..Slot::new(SlotKind::Interpreter, 0, &slots) }.append_to(copied);
         }
         thread.registers.append_to(copied);
         let (memory, registers) = (ThreadMemory(thread.tid), thread.registers.decode());
@@ -90,7 +90,7 @@ impl StackCopier {
         }
     }
 
-    fn interpreted_frames(&mut self, thread: &ThreadState<'_>) -> Option<Vec<u8>> {
+    fn interpreted_frames(&mut self, thread: &ThreadState<'_>) -> Option<(Vec<u8>, u16)> {
         let (code, start) = self.interpreter.as_ref()?;
         let mut inputs = [None; INPUTS as usize];
         inputs[usize::from(THREAD_POINTER)] = thread.thread_pointer;
@@ -99,7 +99,7 @@ impl StackCopier {
             pages.clear();
         }
         let memory = pages.fetch(ThreadMemory(thread.tid));
-        self.executor.run(code, *start, &inputs, thread.pid, &memory)
+        self.executor.run_tagged(code, *start, &inputs, thread.pid, &memory)
     }
 }
 

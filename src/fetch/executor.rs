@@ -2,7 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Code, INPUTS, Instruction, Limits, MOST_KEPT, MOST_STEPS, Op, VARIABLES, ZERO};
+use super::{
+    Code, INPUTS, Instruction, Limits, MOST_KEPT, MOST_STEPS, Op, RESULT_TAG, VARIABLES, ZERO,
+};
 use crate::model::{Pid, Slot, SlotKind, SlotStatus, little_endian};
 
 /// No page is smaller.
@@ -79,11 +81,24 @@ impl Executor {
         pid: Pid,
         memory: &impl Memory,
     ) -> Option<Vec<u8>> {
+        self.run_tagged(code, start, inputs, pid, memory).map(|(slots, _)| slots)
+    }
+
+    /// Also gives what the program has left in `RESULT_TAG`.
+    pub fn run_tagged(
+        &mut self,
+        code: &Code,
+        start: u32,
+        inputs: &Inputs,
+        pid: Pid,
+        memory: &impl Memory,
+    ) -> Option<(Vec<u8>, u16)> {
         let mut variables = [None; VARIABLES];
         variables[..inputs.len()].copy_from_slice(inputs);
         variables[usize::from(ZERO)] = Some(0);
-        let (frame, block, data, slots) = Default::default();
-        let mut run = Run { executor: self, pid, memory, variables, frame, block, data, slots };
+        let (data, slots) = (Vec::new(), Vec::new());
+        let mut run =
+            Run { executor: self, pid, memory, variables, frame: None, block: None, data, slots };
         let mut at = start;
         for _ in 0..MOST_STEPS {
             match code
@@ -92,14 +107,14 @@ impl Executor {
                 .map_or(Next::End, |instruction| run.step(instruction))
             {
                 Next::MoveOn(by) => at = at.wrapping_add_signed(by).wrapping_add(1),
-                Next::End => return Some(run.slots),
+                Next::End => return Some(run.finish()),
                 Next::Discard => return None,
                 Next::Overflow => break,
             }
         }
         Slot { status: SlotStatus::NoRoom, ..Slot::new(SlotKind::Overflow, 0, &[]) }
             .append_to(&mut run.slots);
-        Some(run.slots)
+        Some(run.finish())
     }
 
     fn keep(&mut self, key: KeptKey, value: Option<u64>) {
@@ -118,6 +133,10 @@ impl Executor {
 impl<M: Memory> Run<'_, M> {
     fn variable(&self, index: u8) -> Option<u64> {
         self.variables[usize::from(index) % VARIABLES]
+    }
+
+    fn finish(&mut self) -> (Vec<u8>, u16) {
+        (std::mem::take(&mut self.slots), self.variable(RESULT_TAG).unwrap_or(0) as u16)
     }
 
     fn step(&mut self, instruction: &Instruction) -> Next {

@@ -73,6 +73,13 @@ impl Limits {
         Self::new(room.min(MOST_ROOM), longest, marks)
     }
 
+    /// Those that allow whatever either does.
+    pub fn max(self, other: Self) -> Self {
+        let longest_copy = self.longest_copy.max(other.longest_copy);
+        let both = Self::new(self.room.max(other.room) as usize, longest_copy as usize, 0);
+        Self { end: both.end.max(self.end).max(other.end), ..both }
+    }
+
     /// The most bytes that the slots of one program take.
     pub fn size(&self) -> usize {
         self.end as usize + 2 * HEADER

@@ -16,6 +16,8 @@ pub const INPUTS: u8 = 40;
 pub const PROBED_ADDRESS: u8 = INPUTS - 1;
 /// The one input of an interpreter's program. No probe's registers reach this far.
 pub const THREAD_POINTER: u8 = INPUTS - 3;
+/// Where an interpreter's program leaves the tag for the slot that holds its own.
+pub const RESULT_TAG: u8 = INPUTS - 4;
 /// This variable is always zero, which makes an operand a constant.
 pub const ZERO: u8 = VARIABLES as u8 - 1;
 /// A program that takes more steps ends there, as if its record were full. BPF counts several of an
@@ -87,6 +89,25 @@ shared_struct! {
 /// Instructions that end with `End`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program(pub Vec<Instruction>);
+
+impl Program {
+    /// Runs each in turn until one does not discard, and leaves that one's tag in `RESULT_TAG`.
+    pub fn first_of(programs: Vec<(u16, Self)>) -> Self {
+        let blank = Instruction { a: ZERO, b: ZERO, ..bytemuck::Zeroable::zeroed() };
+        let mut all: Vec<Instruction> = Vec::new();
+        for (tag, program) in programs {
+            for (distance, earlier) in (0..).zip(all.iter_mut().rev()) {
+                if earlier.op == Op::Discard as u8 {
+                    *earlier = Instruction { op: Op::JumpIfEqual as u8, jump: distance, ..blank };
+                }
+            }
+            let added_to_a = tag.into();
+            all.push(Instruction { op: Op::Add as u8, to: RESULT_TAG, added_to_a, ..blank });
+            all.extend(program.0);
+        }
+        Self(all)
+    }
+}
 
 /// Programs laid end to end, each known by where it starts. The one at zero does nothing.
 #[derive(Clone)]

@@ -37,6 +37,28 @@ fn a_failed_load_spoils_only_what_depends_on_it() {
 }
 
 #[test]
+fn the_first_program_that_does_not_discard_gives_the_slots_and_the_tag() {
+    let only_for = |input: u16| {
+        program(|builder| {
+            let is_ours = builder.label();
+            builder.jump_if(Op::JumpIfEqual, FIRST, usize::from(input), is_ours);
+            builder.discard();
+            builder.place(is_ours);
+            builder.value(FIRST.plus(100), 0);
+        })
+    };
+    let mut code = Code::default();
+    let start = code.add(&Program::first_of([4, 0, 9].map(|it| (it, only_for(it))).into()));
+    let found = [4, 0, 9, 1].map(|input| {
+        let (inputs, pid) = ([Some(input); INPUTS as usize], crate::model::Pid(1));
+        let mut executor = Executor::new(Limits::for_calls(0));
+        let (slots, tag) = executor.run_tagged(&code, start, &inputs, pid, &Pages::default())?;
+        Some((tag, Slots(&slots).word(0)?))
+    });
+    assert_eq!(found, [Some((4, 104)), Some((0, 100)), Some((9, 109)), None]);
+}
+
+#[test]
 fn a_buffer_has_its_computed_length_up_to_the_limit() {
     let pages = Pages::default().with(0x1ff8, b"abcdefgh");
     let pairs = program(|builder| {

@@ -1,29 +1,123 @@
 //! The frames of interpreted code, and their places among the native ones.
 //!
-//! An interpreter offers three things: a fetch program that copies a thread's frames during the
-//! event, a [`Runtime`] for a file that holds it, and a [`Reader`] from the copy to a [`Chain`].
-//! CPython, in `python/`, is the only one. Depends on `model`, `arch`, `binary`, `fetch` and `unwind`.
+//! A language is three things: a [`Runtime`], which recognises files and has a fetch program that
+//! copies a thread's frames during the event; a [`RuntimeFile`] for each file that holds it; and an
+//! [`Instance`] for each process, which turns a copy into a [`Chain`]. To add one, give it a folder
+//! and a place in [`RUNTIMES`].
+//!
+//! Depends on `arch`, `binary`, `fetch`, `model` and `unwind`.
 
 mod python;
 mod splice;
 mod thread_keys;
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub use python::{Reader, Runtime, limits, program};
 pub use splice::{Spliced, splice};
 
 use crate::binary::Binary;
-use crate::model::{FileAddress, Place};
+use crate::fetch::{Limits, Program};
+use crate::model::{Place, Slot, Slots};
 
-/// An interpreter as one process has it.
+/// Their programs are tried in this order, and the first that finds frames gives the event's copy.
+const RUNTIMES: &[&dyn Runtime] = &[&python::CPython];
+
+pub trait Runtime {
+    /// The tag of its `Interpreter` slots. Recordings store it, so it never changes.
+    fn tag(&self) -> u16;
+
+    /// The language's name, for messages.
+    fn language(&self) -> &'static str;
+
+    fn recognise(&self, binary: &Binary) -> Option<Rc<dyn RuntimeFile>>;
+
+    /// Its one input is the thread pointer. For a thread that has none of its frames, it discards
+    /// before it has added a slot.
+    fn program(&self) -> Program;
+
+    fn limits(&self) -> Limits;
+
+    /// Stands for all the processes whose file of this runtime was not found.
+    fn without_file(&self) -> Box<dyn Instance>;
+}
+
+/// What a runtime has learnt of a file that holds it.
+pub trait RuntimeFile {
+    /// For a process that adds `shift` to the file's addresses.
+    fn instance(self: Rc<Self>, shift: u64) -> Box<dyn Instance>;
+}
+
+/// What a runtime has learnt of one process.
+pub trait Instance {
+    fn runtime(&self) -> &'static dyn Runtime;
+
+    /// Why none of its frames can be read.
+    fn obstacle(&self) -> Option<&str>;
+
+    /// Whether the code at `address` is the loop that runs interpreted frames.
+    fn evaluates_at(&self, address: u64) -> bool;
+
+    /// None if the slots of its program do not fit `binary`, the file that it was made from.
+    fn read(&self, copy: Slots<'_>, binary: Option<&Binary>) -> Option<Rc<Chain>>;
+}
+
+pub fn recognise(binary: &Binary) -> Option<Rc<dyn RuntimeFile>> {
+    RUNTIMES.iter().find_map(|runtime| runtime.recognise(binary))
+}
+
+/// The program that copies a thread's frames, whichever runtime has them.
+pub fn program() -> Program {
+    Program::first_of(RUNTIMES.iter().map(|runtime| (runtime.tag(), runtime.program())).collect())
+}
+
+pub fn limits() -> Limits {
+    RUNTIMES.iter().map(|runtime| runtime.limits()).fold(Limits::default(), Limits::max)
+}
+
+/// The instance for one process's mapping of a file, made when it is first needed.
+#[derive(Default)]
+pub struct LazyInstance(pub OnceCell<Option<Box<dyn Instance>>>);
+
+/// A forked child's memory goes its own way, so the child learns for itself.
+impl Clone for LazyInstance {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+/// A runtime as one process has it.
 #[derive(Clone, Copy)]
 pub struct Loaded<'a> {
-    pub runtime: &'a Runtime,
+    pub instance: &'a dyn Instance,
     pub binary: &'a Binary,
-    /// What the process adds to the file's addresses.
-    pub shift: u64,
+}
+
+/// Hands each event's copy to the runtime that its tag names.
+pub struct Reader {
+    without_files: Vec<Box<dyn Instance>>,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self { without_files: RUNTIMES.iter().map(|runtime| runtime.without_file()).collect() }
+    }
+}
+
+impl Reader {
+    /// The frames in an `Interpreter` slot of a process that has `loaded`, and who has read them.
+    /// None also for a language that only a later release knows.
+    pub fn read<'a>(
+        &'a self,
+        copy: Slot<'_>,
+        loaded: impl Iterator<Item = Loaded<'a>>,
+    ) -> Option<(Rc<Chain>, &'a dyn Instance)> {
+        let with_files = loaded.map(|loaded| (loaded.instance, Some(loaded.binary)));
+        let mut all = with_files.chain(self.without_files.iter().map(|it| (it.as_ref(), None)));
+        let (instance, binary) = all.find(|(instance, _)| instance.runtime().tag() == copy.tag)?;
+        Some((instance.read(Slots(copy.data), binary)?, instance))
+    }
 }
 
 /// One thread's interpreted frames, innermost first.
@@ -51,17 +145,5 @@ impl Chain {
     fn end_activation(&mut self, stack_address: Option<u64>) {
         let places = self.placed()..self.places.len();
         self.activations.push(Activation { places, stack_address });
-    }
-}
-
-impl<'a> Loaded<'a> {
-    /// Whether the code at `address` is the loop that runs interpreted frames.
-    pub fn evaluates_at(&self, address: u64) -> bool {
-        self.runtime.evaluates_at(FileAddress(address.wrapping_sub(self.shift)))
-    }
-
-    /// What the file has from `address` on, which is what an untouched page holds.
-    fn static_bytes(&self, address: u64) -> Option<&'a [u8]> {
-        self.binary.elf.bytes_at(FileAddress(address.wrapping_sub(self.shift)))
     }
 }

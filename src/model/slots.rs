@@ -27,7 +27,8 @@ shared_enum! {
         Overflow = 9,
         /// The addresses of the kernel's own frames.
         KernelChain = 10,
-        /// Its bytes are the slots of the program that copies an interpreter's frames.
+        /// Its bytes are the slots of the program that copies an interpreter's frames, and its tag
+        /// says which runtime's.
         Interpreter = 11,
         /// Of the stack that a handler on an alternate one has interrupted.
         InterruptedStack = 12,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::binary::Elf;
-use crate::interpreter::Loaded;
+use crate::interpreter::{LazyInstance, Loaded};
 use crate::model::{FileIdentity, FileOffset, Mapping, Place, ProcessAddress, Timestamp};
 use crate::symbols::{Jitted, Module, ModuleMap};
 use crate::unwind::{Code, CodeMap, Rules};
@@ -13,8 +13,8 @@ use crate::unwind::{Code, CodeMap, Rules};
 #[derive(Clone, Default)]
 pub struct AddressSpace {
     regions: BTreeMap<u64, Region>,
-    /// The module that holds an interpreter, and what is added to its file's addresses.
-    interpreter: OnceCell<Option<(Rc<Module>, u64)>>,
+    /// Where the regions of files that hold a runtime start.
+    interpreters: OnceCell<Vec<u64>>,
 }
 
 #[derive(Clone)]
@@ -23,6 +23,7 @@ struct Region {
     offset: u64,
     module: Rc<Module>,
     is_jitted: bool,
+    instance: LazyInstance,
 }
 
 impl Region {
@@ -31,6 +32,12 @@ impl Region {
         let (size, offset) = (self.end - start, FileOffset(self.offset));
         let (start, identity) = (ProcessAddress(start), FileIdentity::Unknown);
         Mapping { start, size, offset, path: b"", identity }
+    }
+
+    fn interpreter(&self, start: u64) -> Option<Loaded<'_>> {
+        let (file, binary) = (self.module.runtime()?, self.module.binary()?);
+        let load = || Some(file.clone().instance(binary.elf.shift_of(&self.as_mapping(start))?));
+        Some(Loaded { instance: self.instance.0.get_or_init(load).as_deref()?, binary })
     }
 }
 
@@ -48,7 +55,10 @@ impl AddressSpace {
         let is_jitted = may_hold_jit_code(mapping, &module);
         let offset = if mapping.has_file() || !is_jitted { mapping.offset.0 } else { start };
         if start < end {
-            self.insert(start, Region { end, offset, module, is_jitted });
+            self.insert(
+                start,
+                Region { end, offset, module, is_jitted, instance: LazyInstance::default() },
+            );
         }
     }
 
@@ -61,7 +71,7 @@ impl AddressSpace {
 
     /// The kernel reports no unmapping, so a new region replaces whatever it overlaps.
     fn insert(&mut self, start: u64, region: Region) {
-        self.interpreter.take();
+        self.interpreters.take();
         let end = region.end;
         let earlier = self.regions.range(..end).rev().take_while(|(_, region)| region.end > start);
         for (old_start, old) in
@@ -89,15 +99,10 @@ impl AddressSpace {
         self.regions.values().map(|region| &region.module)
     }
 
-    pub fn interpreter(&self) -> Option<Loaded<'_>> {
-        let shifted = |(&start, region): (&u64, &Region)| {
-            region.module.runtime()?;
-            let shift = region.module.binary()?.elf.shift_of(&region.as_mapping(start))?;
-            Some((region.module.clone(), shift))
-        };
-        let found = self.interpreter.get_or_init(|| self.regions.iter().find_map(shifted));
-        let (module, shift) = found.as_ref()?;
-        Some(Loaded { runtime: module.runtime()?, binary: module.binary()?, shift: *shift })
+    pub fn interpreters(&self) -> impl Iterator<Item = Loaded<'_>> {
+        let loaded = |&start: &u64| self.regions.get(&start)?.interpreter(start);
+        let find = || self.regions.keys().copied().filter(|it| loaded(it).is_some()).collect();
+        self.interpreters.get_or_init(find).iter().filter_map(loaded)
     }
 
     /// The file whose code is at `address`, and what is added to that file's addresses.

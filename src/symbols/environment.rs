@@ -13,7 +13,7 @@ pub struct Environment {
     pub mode: Mode,
     pub clock: Clock,
     /// None where stacks are to have only native frames.
-    pub interpreted: Option<RefCell<interpreter::Reader>>,
+    pub interpreted: Option<interpreter::Reader>,
     warnings: RefCell<BTreeSet<String>>,
 }
 
@@ -44,7 +44,7 @@ impl Environment {
     /// A recorder stores an interpreter's frames as they were copied.
     pub fn with_interpreters(self, are_wanted: bool) -> Self {
         let are_shown = are_wanted && !matches!(self.mode, Mode::Record);
-        Self { interpreted: are_shown.then(RefCell::default), ..self }
+        Self { interpreted: are_shown.then(interpreter::Reader::default), ..self }
     }
 
     pub fn is_replay(&self) -> bool {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 
 use crate::arch::Registers;
-use crate::interpreter::{self, Chain, Spliced};
+use crate::interpreter::{self, Chain, Instance, Spliced};
 use crate::model::{Abi, Frame, Place, Sample, SlotKind, Slots, Stack, StackEnd, little_endian};
 use crate::os::procfs;
 use crate::process::View;
@@ -163,44 +163,54 @@ impl Naming<'_> {
     /// Puts any interpreter's frames among the native ones, and then names those.
     fn named(&self, backtrace: &Backtrace, is_chain: bool) -> Stack {
         let (space, max_frames, end) = (&self.space, self.graph.max_frames, backtrace.end);
-        let Some(chain) = self.interpreted(backtrace) else {
+        let Some((chain, instance)) = self.interpreted(backtrace) else {
             let native = backtrace.frames.iter().map(Spliced::Native);
             return symbols::name_frames(space, (native, end), max_frames, is_chain);
         };
-        let spliced = interpreter::splice(backtrace, &chain, |frame| self.evaluates(frame));
+        let spliced =
+            interpreter::splice(backtrace, &chain, |frame| self.evaluates(instance, frame));
         symbols::name_frames(space, (spliced.into_iter(), end), max_frames, is_chain)
     }
 
     /// Whether it is a frame of the interpreter's loop, and may be running something by now.
-    fn evaluates(&self, frame: &unwind::Frame) -> bool {
-        let (address, loaded) = (frame.pc.executing(), self.space.space.interpreter());
+    fn evaluates(&self, instance: &dyn Instance, frame: &unwind::Frame) -> bool {
+        let address = frame.pc.executing();
         let is_at_entry = || self.space.code_at(address).is_some_and(|code| code.is_function_start);
-        loaded.is_some_and(|loaded| loaded.evaluates_at(address)) && !is_at_entry()
+        instance.evaluates_at(address) && !is_at_entry()
     }
 
-    /// Says why, where an interpreter's frames are missing.
-    fn interpreted(&self, backtrace: &Backtrace) -> Option<Rc<Chain>> {
-        let (reader, loaded) =
-            (self.environment.interpreted.as_ref()?, self.space.space.interpreter());
-        let copy = self.copied.of_kind(SlotKind::Interpreter).next();
-        let chain = copy.and_then(|(_, slots)| reader.borrow_mut().read(Slots(slots), loaded));
-        if chain.as_ref().is_some_and(|chain| chain.is_cut) {
-            self.environment.warn("some stacks had more Python frames than a record has room for; a ? stands for the outer ones".into());
+    fn interpreted(&self, backtrace: &Backtrace) -> Option<(Rc<Chain>, &dyn Instance)> {
+        let reader = self.environment.interpreted.as_ref()?;
+        let copy = self.copied.iter().find(|slot| slot.kind == SlotKind::Interpreter);
+        let found = copy.and_then(|copy| reader.read(copy, self.space.space.interpreters()));
+        let Some((chain, instance)) = found else {
+            self.explain_missing_frames(backtrace);
+            return None;
+        };
+        if chain.is_cut {
+            let language = instance.runtime().language();
+            self.environment.warn(format!("some stacks had more {language} frames than a record has room for; a ? stands for the outer ones"));
         }
-        let Some(loaded) = loaded.filter(|_| chain.is_none()) else { return chain };
-        let is_running = || {
-            let mut frames = backtrace.frames.iter();
-            frames.any(|frame| frame.pc.is_return() && self.evaluates(frame))
-        };
-        let reason = match loaded.runtime.obstacle() {
-            Some(obstacle) => obstacle,
-            None if self.environment.is_replay() || !is_running() => return None,
-            None if self.copied.0.is_empty() => "they are copied only for system calls and probes",
-            None => "the state of a thread was not found",
-        };
-        let path = loaded.binary.elf.path.display();
-        self.environment.warn(format!("stacks lack the Python frames of {path}: {reason}"));
-        None
+        Some((chain, instance))
+    }
+
+    fn explain_missing_frames(&self, backtrace: &Backtrace) {
+        for interpreter::Loaded { instance, binary } in self.space.space.interpreters() {
+            let is_running = || {
+                let mut frames = backtrace.frames.iter();
+                frames.any(|frame| frame.pc.is_return() && self.evaluates(instance, frame))
+            };
+            let reason = match instance.obstacle() {
+                Some(obstacle) => obstacle,
+                None if self.environment.is_replay() || !is_running() => continue,
+                None if self.copied.0.is_empty() => {
+                    "they are copied only for system calls and probes"
+                }
+                None => "the state of a thread was not found",
+            };
+            let (language, path) = (instance.runtime().language(), binary.elf.path.display());
+            self.environment.warn(format!("stacks lack the {language} frames of {path}: {reason}"));
+        }
     }
 }
 

@@ -394,6 +394,7 @@ mod tests {
             ("Inputs", fetch::INPUTS.into()),
             ("ProbedAddress", fetch::PROBED_ADDRESS.into()),
             ("ThreadPointer", fetch::THREAD_POINTER.into()),
+            ("ResultTag", fetch::RESULT_TAG.into()),
             ("Zero", fetch::ZERO.into()),
             ("MostSteps", fetch::MOST_STEPS.into()),
             ("Numbers", crate::abi::NUMBERS.into()),

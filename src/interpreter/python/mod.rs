@@ -10,6 +10,4 @@ mod program;
 mod reader;
 mod runtime;
 
-pub use program::{limits, program};
-pub use reader::Reader;
-pub use runtime::Runtime;
+pub use runtime::CPython;

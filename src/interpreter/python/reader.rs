@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use super::layout::{C_FRAME_LINKS, Entries, LENGTH, Layout, OWNED_BY_C, OWNED_BY_GENERATOR};
 use super::program::tag;
 use super::{lines, objects};
-use crate::interpreter::{Chain, Loaded};
-use crate::model::{Place, Slot, SlotKind, SlotStatus, Slots, little_endian};
+use crate::binary::Binary;
+use crate::interpreter::Chain;
+use crate::model::{FileAddress, Place, Slot, SlotKind, SlotStatus, Slots, little_endian};
 
 const LANGUAGE: &str = "python";
 /// Past this, all that was remembered is forgotten.
@@ -28,7 +29,7 @@ pub struct Reader {
 
 /// What names the frames of one code object. None stands for what could not be read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Source<T> {
+struct CodeObject<T> {
     minor: u64,
     first_line: i32,
     name: Option<(T, usize)>,
@@ -37,17 +38,17 @@ struct Source<T> {
 }
 
 struct Function {
-    source: Source<Box<[u8]>>,
+    source: CodeObject<Box<[u8]>>,
     /// By the offset of the instruction.
     places: FxHashMap<Option<u64>, Rc<Place>>,
 }
 
-impl<T> Source<T> {
-    fn map<'a, U>(&'a self, convert: impl Fn(&'a T) -> U) -> Source<U> {
+impl<T> CodeObject<T> {
+    fn map<'a, U>(&'a self, convert: impl Fn(&'a T) -> U) -> CodeObject<U> {
         let string = |found: &'a Option<(T, usize)>| {
             found.as_ref().map(|(characters, size)| (convert(characters), *size))
         };
-        Source {
+        CodeObject {
             minor: self.minor,
             first_line: self.first_line,
             name: string(&self.name),
@@ -57,7 +58,7 @@ impl<T> Source<T> {
     }
 }
 
-impl Source<&[u8]> {
+impl CodeObject<&[u8]> {
     fn size(&self) -> usize {
         let strings = [self.name, self.file].into_iter().flatten().map(|(text, _)| text.len());
         strings.chain(self.line_table.map(|(table, _)| table.len())).sum()
@@ -86,7 +87,9 @@ fn unknown_place() -> Place {
 struct Copied<'a> {
     layout: &'a Layout,
     slots: &'a [Slot<'a>],
-    interpreter: Option<Loaded<'a>>,
+    binary: Option<&'a Binary>,
+    /// What the process adds to that file's addresses.
+    shift: u64,
 }
 
 impl<'a> Copied<'a> {
@@ -95,11 +98,11 @@ impl<'a> Copied<'a> {
     fn at(&self, address: u64, end: usize) -> Option<&'a [u8]> {
         let is_it = |slot: &&Slot<'_>| slot.address == address && !slot.data.is_empty();
         let copy = self.slots[..end].iter().rfind(is_it).map(|slot| slot.data);
-        copy.or_else(|| self.interpreter?.static_bytes(address))
+        copy.or_else(|| self.binary?.elf.bytes_at(FileAddress(address.wrapping_sub(self.shift))))
     }
 
     /// Also gives the offset at which a frame of it counts as started.
-    fn code(&self, address: u64, end: usize) -> Option<(Source<&'a [u8]>, u64)> {
+    fn code(&self, address: u64, end: usize) -> Option<(CodeObject<&'a [u8]>, u64)> {
         let (layout, start) = (self.layout, self.layout.code_fields().start);
         let fields = self.at(address.wrapping_add(start), end)?;
         let field = |offset: u64, size| {
@@ -107,7 +110,7 @@ impl<'a> Copied<'a> {
         };
         let object = |offset| self.at(field(offset, 8)?.wrapping_add(LENGTH), end);
         let string = |offset| objects::characters(object(offset)?, layout);
-        let source = Source {
+        let source = CodeObject {
             minor: layout.minor,
             first_line: field(layout.first_line, 4)? as i32,
             name: string(layout.name),
@@ -129,29 +132,27 @@ impl<'a> Copied<'a> {
 }
 
 impl Reader {
-    /// None if the copy is not of the version that `interpreter` is known to be.
     pub fn read(
         &mut self,
         copied: Slots<'_>,
-        interpreter: Option<Loaded<'_>>,
-    ) -> Option<Rc<Chain>> {
-        let layout = Layout::of(copied.word(tag::MINOR_VERSION)?)?;
-        if interpreter.is_some_and(|found| found.runtime.version != Ok(layout.minor)) {
-            return None;
-        }
+        layout: &Layout,
+        binary: Option<&Binary>,
+        shift: u64,
+    ) -> Rc<Chain> {
         if let Some(chain) = self.chains.get(copied.0) {
-            return Some(chain.clone());
+            return chain.clone();
         }
         let slots: Vec<_> =
             copied.iter().take_while(|slot| slot.kind != SlotKind::Overflow).collect();
         let is_cut = slots.iter().any(|slot| slot.status == SlotStatus::NoRoom);
         let mut chain = Chain { is_cut, ..Chain::default() };
-        self.add_frames(&mut chain, &Copied { layout, slots: &slots, interpreter });
+        self.add_frames(&mut chain, &Copied { layout, slots: &slots, binary, shift });
         if self.chain_bytes > MOST_CHAIN_BYTES {
-            (self.chains, self.chain_bytes) = Default::default();
+            self.chains.clear();
+            self.chain_bytes = 0;
         }
         self.chain_bytes += copied.0.len();
-        Some(self.chains.entry(copied.0.into()).or_insert(chain.into()).clone())
+        self.chains.entry(copied.0.into()).or_insert(chain.into()).clone()
     }
 
     fn add_frames(&mut self, chain: &mut Chain, copied: &Copied<'_>) {
@@ -208,7 +209,12 @@ impl Reader {
         has_started.then(|| self.remembered(address, source, offset))
     }
 
-    fn remembered(&mut self, code: u64, source: Source<&[u8]>, offset: Option<u64>) -> Rc<Place> {
+    fn remembered(
+        &mut self,
+        code: u64,
+        source: CodeObject<&[u8]>,
+        offset: Option<u64>,
+    ) -> Rc<Place> {
         if self.remembered_bytes > MOST_REMEMBERED_BYTES {
             *self = Self::default();
         }

@@ -1,36 +1,92 @@
 //! Telling a file that holds CPython, and which version it is, by the symbols that it exports.
 
+use std::cell::RefCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::layout::{LAYOUTS, Layout};
+use super::program::{self, tag};
+use super::reader::Reader;
 use crate::arch::JumpTarget;
 use crate::binary::Binary;
-use crate::model::{Abi, FileAddress, little_endian};
+use crate::fetch::{Limits, Program};
+use crate::interpreter::{Chain, Instance, Runtime, RuntimeFile};
+use crate::model::{Abi, FileAddress, Slots, little_endian};
 use crate::unwind::Rules;
 
-pub struct Runtime {
-    /// The minor version, or why its frames cannot be read.
-    pub(super) version: Result<u64, String>,
+pub struct CPython;
+
+#[derive(Default)]
+struct File {
+    /// The minor version, or why its frames cannot be read. None for a file that was not found.
+    version: Option<Result<u64, String>>,
     /// The code of the loop that runs frames.
     evaluator: Vec<Range<u64>>,
+    /// It goes by the contents of a copy, so all the file's processes can share it.
+    reader: RefCell<Reader>,
 }
 
-impl Runtime {
-    pub fn of(binary: &Binary) -> Option<Self> {
+#[derive(Default)]
+struct Process {
+    file: Rc<File>,
+    shift: u64,
+}
+
+impl Runtime for CPython {
+    fn tag(&self) -> u16 {
+        0
+    }
+
+    fn language(&self) -> &'static str {
+        "Python"
+    }
+
+    fn recognise(&self, binary: &Binary) -> Option<Rc<dyn RuntimeFile>> {
         // Every version has this one, but only up to 3.5 is it the loop itself.
         binary.elf.global("PyEval_EvalFrameEx")?;
         let evaluator = binary.elf.global("_PyEval_EvalFrameDefault");
         let evaluator = evaluator.map_or_else(Vec::new, |whole| with_parts(binary, whole));
-        Some(Self { version: version(binary), evaluator })
+        Some(Rc::new(File { version: Some(version(binary)), evaluator, ..File::default() }))
     }
 
-    /// Why no frame of it can be read.
-    pub fn obstacle(&self) -> Option<&str> {
-        self.version.as_ref().err().map(String::as_str)
+    fn program(&self) -> Program {
+        program::program()
     }
 
-    pub(in crate::interpreter) fn evaluates_at(&self, address: FileAddress) -> bool {
-        self.evaluator.iter().any(|range| range.contains(&address.0))
+    fn limits(&self) -> Limits {
+        program::limits()
+    }
+
+    fn without_file(&self) -> Box<dyn Instance> {
+        Box::<Process>::default()
+    }
+}
+
+impl RuntimeFile for File {
+    fn instance(self: Rc<Self>, shift: u64) -> Box<dyn Instance> {
+        Box::new(Process { file: self, shift })
+    }
+}
+
+impl Instance for Process {
+    fn runtime(&self) -> &'static dyn Runtime {
+        &CPython
+    }
+
+    fn obstacle(&self) -> Option<&str> {
+        self.file.version.as_ref()?.as_ref().err().map(String::as_str)
+    }
+
+    fn evaluates_at(&self, address: u64) -> bool {
+        self.file.evaluator.iter().any(|range| range.contains(&address.wrapping_sub(self.shift)))
+    }
+
+    fn read(&self, copy: Slots<'_>, binary: Option<&Binary>) -> Option<Rc<Chain>> {
+        let layout = Layout::of(copy.word(tag::MINOR_VERSION)?)?;
+        if self.file.version.as_ref().is_some_and(|version| *version != Ok(layout.minor)) {
+            return None;
+        }
+        Some(self.file.reader.borrow_mut().read(copy, layout, binary, self.shift))
     }
 }
 

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::jit::{Details, Line};
 use crate::binary::{Binary, LoneCfi, SourceFrame, Symbol, demangle};
-use crate::interpreter::Runtime;
+use crate::interpreter::{self, RuntimeFile};
 use crate::model::{FileAddress, FileOffset, Place};
 use crate::unwind::Code;
 
@@ -34,7 +34,7 @@ pub struct Module {
     /// Its places have no lines and no inlined functions, which take long to load.
     pub is_terse: bool,
     was_missed: Cell<bool>,
-    runtime: OnceCell<Option<Runtime>>,
+    runtime: OnceCell<Option<Rc<dyn RuntimeFile>>>,
     code: RefCell<FxHashMap<FileOffset, Rc<Code>>>,
     places: RefCell<FxHashMap<FileOffset, Rc<[Rc<Place>]>>>,
     functions: RefCell<FxHashMap<FileOffset, Rc<Place>>>,
@@ -92,8 +92,8 @@ impl Module {
     }
 
     /// The interpreter that it holds.
-    pub fn runtime(&self) -> Option<&Runtime> {
-        self.runtime.get_or_init(|| Runtime::of(self.binary.as_ref()?)).as_ref()
+    pub fn runtime(&self) -> Option<&Rc<dyn RuntimeFile>> {
+        self.runtime.get_or_init(|| interpreter::recognise(self.binary.as_ref()?)).as_ref()
     }
 
     /// Whether a name was wanted from it, and it had no file to take one from.

@@ -7,6 +7,7 @@ enum {
     INPUTS = 40,
     PROBED_ADDRESS = 39,
     THREAD_POINTER = 37,
+    RESULT_TAG = 36,
     ZERO = 63,
     MOST_STEPS = 524288,
     NUMBERS = 640,

@@ -80,7 +80,7 @@ INLINE void copy_interpreted_frames(struct scratch *s, u32 id) {
     s->reads_ahead = 1;
     s->variables[THREAD_POINTER] = thread_pointer(current_task());
     if (execute(s, id, settings.interpreter_program, 1ull << THREAD_POINTER, first, &settings.interpreter_limits))
-        *at = (struct slot_header){0, s->used - first, SLOT_KIND_INTERPRETER};
+        *at = (struct slot_header){0, s->used - first, SLOT_KIND_INTERPRETER, SLOT_STATUS_READ, s->variables[RESULT_TAG]};
     else
         s->used = first - sizeof *at;
 }
