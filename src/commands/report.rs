@@ -12,8 +12,8 @@ use crate::recording::Catalog;
 use crate::session::replay::{self, Wanted, replay, written};
 
 pub fn run(args: &ReportArgs) -> Result<()> {
-    let input = replay::open(args.replay.input.as_deref())?;
-    let catalog = Catalog::read(&input)?;
+    let mut input = replay::open(args.replay.input.as_deref())?;
+    let catalog = Catalog::read(&mut input)?;
     let destination = Destination::new(Some(&args.output));
     let file = destination.open_beside(&input)?;
     if args.format == Format::Perfetto && file.is_terminal() {

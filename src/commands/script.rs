@@ -26,7 +26,7 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
         input.warning.iter().for_each(note);
         return dumped;
     }
-    let catalog = Catalog::read(&input)?;
+    let catalog = Catalog::read(&mut input)?;
     if config.output.time.is_some_and(crate::output::TimeStyle::is_wall_time)
         && !catalog.clock.has_wall_time()
     {

@@ -1,16 +1,12 @@
 //! From a probe's slots to its values. Live traces and replays both come through here.
 
-use prost::Message;
-
 use super::composite::Composer;
 use super::syscall;
-use crate::fetch::{StoredType, Type};
+use crate::fetch::Type;
 use crate::model::{ByteStyle, Reason, SlotKind, SlotStatus, Slots, Value, until_nul};
 
 /// Strings come as long as they were copied, which a filter may have made longer than `-s`.
-pub fn decode(declared: &Type, slots: Slots<'_>, tag: u16, most_items: usize) -> Value {
-    let own = own_type(slots, tag);
-    let kind = own.as_ref().unwrap_or(declared);
+pub fn decode(kind: &Type, slots: Slots<'_>, tag: u16, most_items: usize) -> Value {
     let composer = || Composer::new(slots, tag, most_items);
     match (kind, slots.tagged(SlotKind::Value, tag)) {
         (Type::Unknown(reason), _) => Value::Unknown(*reason),
@@ -72,9 +68,7 @@ fn of_word(kind: &Type, bits: u64, slots: Slots<'_>, tag: u16) -> Value {
 }
 
 /// The value as a number, which for a string is its address.
-pub fn number(declared: &Type, slots: Slots<'_>, tag: u16) -> Option<i128> {
-    let own = own_type(slots, tag);
-    let kind = own.as_ref().unwrap_or(declared);
+pub fn number(kind: &Type, slots: Slots<'_>, tag: u16) -> Option<i128> {
     match kind {
         _ if kind.is_word() => slots.word(tag).map(|bits| kind.number(bits)),
         Type::Scattered { whole, .. } if whole.is_word() => match decode(kind, slots, tag, 0) {
@@ -84,14 +78,6 @@ pub fn number(declared: &Type, slots: Slots<'_>, tag: u16) -> Option<i128> {
         },
         _ => None,
     }
-}
-
-/// The type that a value from a recording of version 1 comes with.
-pub fn own_type(slots: Slots<'_>, tag: u16) -> Option<Type> {
-    // Such slots come first, so a live hit is not searched for one.
-    slots.iter().next().filter(|first| first.kind == SlotKind::Type)?;
-    let stored = StoredType::decode(slots.tagged(SlotKind::Type, tag)?.data).ok()?;
-    Some(stored.load(&[]))
 }
 
 pub(super) fn scalar(kind: &Type, bits: u64) -> Value {

@@ -34,5 +34,5 @@ pub use filter::{discard_unless, length_to_judge};
 pub use limits::{Limits, MOST_BYTES};
 pub use pointees::go_type;
 pub use program::*;
-pub use table::{StoredType, TypeIndex, TypeTable};
+pub use table::{TypeIndex, TypeTable};
 pub use types::*;

@@ -57,7 +57,7 @@ enum Class {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct StoredType {
+struct StoredType {
     #[prost(enumeration = "Class", tag = "1")]
     class: i32,
     #[prost(uint32, tag = "2")]
@@ -81,7 +81,7 @@ impl TypeIndex {
     }
 
     /// Adds its parts, but not the type itself.
-    pub fn store(&mut self, kind: &Type) -> StoredType {
+    fn store(&mut self, kind: &Type) -> StoredType {
         let (mut numbers, mut names, mut parts) =
             (Vec::<u64>::new(), Vec::new(), Vec::<&Type>::new());
         let mut put = |more: &[usize]| numbers.extend(more.iter().map(|&number| number as u64));
@@ -192,7 +192,7 @@ impl TypeTable {
 
 impl StoredType {
     /// `earlier` are the types ahead of it in its table. A class of a later release is unknown.
-    pub fn load(&self, earlier: &[Type]) -> Type {
+    fn load(&self, earlier: &[Type]) -> Type {
         self.try_load(earlier).unwrap_or(Type::Unknown(Reason::NotRecorded))
     }
 

@@ -37,8 +37,6 @@ shared_enum! {
         Place = 13,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
-        /// Only from a recording of version 1, where each value has its own type.
-        Type = 65,
     }
 
     pub enum SlotStatus {

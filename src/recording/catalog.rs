@@ -9,8 +9,9 @@ use perf_event_open_sys::bindings as perf;
 use prost::Message;
 
 use super::attr::{self, Attr};
+use super::migrations::version1;
 use super::notes::{self, Channel, Manifest, Request, Role, StoredParameter};
-use super::{Input, header, tracing_data, version1};
+use super::{Input, header, tracing_data};
 use crate::fetch::Type;
 use crate::fetch::values::RESULT;
 use crate::model::{Clock, FileAddress, ProbeClass, Reason};
@@ -48,10 +49,13 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn read(input: &Input) -> Result<Self> {
+    pub fn read(input: &mut Input) -> Result<Self> {
+        let mut manifest = manifest(input)?;
+        if let Some(old @ Manifest { version: 1, .. }) = &mut manifest {
+            version1::upgrade(old, input)?;
+        }
         let header = &input.header;
         let attrs: Vec<_> = header.events.iter().map(|event| Attr::parse(&event.attr)).collect();
-        let manifest = manifest(input)?;
         let recorded = header.build_ids().find(|(path, _)| *path == kallsyms::KERNEL.as_bytes());
         let kernel_build_id = match &manifest {
             Some(manifest) => Some(manifest.kernel_build_id.clone()).filter(|id| !id.is_empty()),
@@ -75,7 +79,6 @@ impl Catalog {
         let version = manifest.as_ref().map_or(0, |found| found.version);
         let (calls, signals) = match &manifest {
             None => Ok((CallSelection::of([]), SignalSelection::ALL)),
-            Some(found) if version == 1 => version1::selection(&found.request),
             Some(found) => found.selection.read(),
         }
         .with_context(|| format!("{} is damaged: its events cannot be understood", input.name))?;
@@ -100,9 +103,11 @@ impl Catalog {
     }
 
     fn plan_events(&mut self, input: &Input, types: &[Type]) {
-        let stored =
-            input.header.features.get(&header::TRACING_DATA).filter(|_| self.channels.is_empty());
-        let formats = stored.map(|bytes| tracing_data::read(bytes)).unwrap_or_default();
+        // Our own channels have their formats with them.
+        let formats = match input.header.features.get(&header::TRACING_DATA) {
+            Some(bytes) if self.channels.is_empty() => tracing_data::read(bytes),
+            _ => Vec::new(),
+        };
         let formats: HashMap<_, _> =
             formats.into_iter().map(|(group, found)| (found.id, (group, Rc::new(found)))).collect();
         let titles = input.header.names().unwrap_or_default();
@@ -142,8 +147,10 @@ impl Catalog {
             let name = channel.map_or(title, |found| &found.name);
             let mut event = ProbeEvent::new(name, class, EventConfig::default());
             if let Some(channel) = channel {
-                describe_values(&mut event, channel, self.version, types);
-                event.call.take_if(|_| !returning.contains(name));
+                describe_values(&mut event, channel, types);
+                if !returning.contains(name) {
+                    event.call = None;
+                }
             }
             self.plan.events.push(event);
             let is_copied = attr.layout.has(perf::PERF_SAMPLE_REGS_USER)
@@ -167,7 +174,7 @@ impl Catalog {
     }
 }
 
-fn describe_values(event: &mut ProbeEvent, channel: &Channel, version: u32, types: &[Type]) {
+fn describe_values(event: &mut ProbeEvent, channel: &Channel, types: &[Type]) {
     let kind = |place: u32| {
         types.get(place as usize).cloned().unwrap_or(Type::Unknown(Reason::NotRecorded))
     };
@@ -181,10 +188,7 @@ fn describe_values(event: &mut ProbeEvent, channel: &Channel, version: u32, type
     };
     event.function = channel.function.as_deref().map(Rc::from);
     event.shows_entry = channel.content() != notes::Content::LoneReturn;
-    event.parameters = match version {
-        1 => version1::parameters(&channel.argument_names),
-        _ => parameters(&channel.parameters),
-    };
+    event.parameters = parameters(&channel.parameters);
     let tag = channel.result_tag.map_or(RESULT, |tag| tag as u16);
     let result =
         channel.result.map(|place| Parameter { name: String::new(), kind: kind(place), tag });

@@ -69,7 +69,9 @@ impl Channels {
                 channels.add_probe(plan, event, site.call_graph, &mut alike);
             }
         }
-        plan.sources.iter().for_each(|source| channels.add_ready_made(plan, source));
+        for source in &plan.sources {
+            channels.add_ready_made(plan, source);
+        }
         if let Some(calls) = calls {
             channels.add_calls(calls);
         }

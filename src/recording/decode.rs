@@ -7,8 +7,9 @@ use perf_event_open_sys::bindings as perf;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::migrations::{ShortStructures, version1};
 use super::notes::{self, Channel, Content, Extra, Fact, Note, Outline, Role};
-use super::{Catalog, Input, header, kinds, version1};
+use super::{Catalog, Input, header, kinds};
 use crate::arch;
 use crate::capture::wire::{self, Layout, Parts, Stamp};
 use crate::model::{
@@ -20,6 +21,7 @@ const TOO_SHORT: &str = "is too short for what it says that it holds";
 const MOST_BUILDS: usize = 1 << 18;
 
 /// Which event each record belongs to, and so how it is laid out.
+#[derive(Default)]
 pub struct Layouts {
     layouts: Vec<Layout>,
     by_id: FxHashMap<u64, usize>,
@@ -64,12 +66,14 @@ impl Layouts {
     }
 }
 
+#[derive(Default)]
 pub struct Decoder {
     pub layouts: Layouts,
     channels: Vec<Channel>,
     /// For each event, whether its stacks are to be unwound.
     unwinds: Vec<bool>,
     is_version_1: bool,
+    short_structures: ShortStructures,
     with_values: bool,
     clock_lead: i64,
     builds: HashMap<Vec<u8>, FileIdentity>,
@@ -88,7 +92,6 @@ impl Decoder {
         let unwinds = catalog.plan.sources.iter().map(|source| {
             catalog.same_machine && source.call_graph.is_some_and(|graph| !graph.frame_pointers)
         });
-        let (parts, call_chain, lost, was_throttled, ending) = Default::default();
         Self {
             layouts: Layouts::new(input),
             channels: catalog.channels.clone(),
@@ -102,11 +105,7 @@ impl Decoder {
                 .take(MOST_BUILDS)
                 .map(|(path, id)| (path.into(), id))
                 .collect(),
-            parts,
-            call_chain,
-            lost,
-            was_throttled,
-            ending,
+            ..Self::default()
         }
     }
 
@@ -241,7 +240,8 @@ impl Decoder {
             };
             match content {
                 Ok(content @ (Content::CallEntry | Content::CallExit)) => {
-                    return call(content, raw, [parts.call_chain, stack], extra, emit)
+                    return self
+                        .call(content, parts.stamp.tid, raw, [parts.call_chain, stack], extra, emit)
                         .context(TOO_SHORT);
                 }
                 Ok(content) => {
@@ -264,9 +264,12 @@ impl Decoder {
         }
         self.call_chain.clear();
         self.call_chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
-        let registers = parts.registers.filter(|_| self.unwinds[index]);
-        let registers = registers
-            .and_then(|(abi, words)| Some((abi, our_registers(layout.sample_regs_user, words)?)));
+        let registers = match parts.registers {
+            Some((abi, words)) if self.unwinds[index] => {
+                our_registers(layout.sample_regs_user, words).map(|ours| (abi, ours))
+            }
+            _ => None,
+        };
         emit(Body::Sample(Sample {
             source: index,
             ip: ProcessAddress(parts.ip),
@@ -281,41 +284,46 @@ impl Decoder {
         }));
         Ok(())
     }
-}
 
-fn call(
-    content: Content,
-    raw: &[u8],
-    [chain, stack]: [&[u8]; 2],
-    mut extra: Extra,
-    mut emit: impl FnMut(Body<'_>),
-) -> Option<()> {
-    let mut fields = Cursor(raw);
-    let (_common, number) = (fields.word()?, fields.word()?);
-    if !stack.is_empty() {
-        Slots::append(&mut extra.copied, SlotKind::Stack, extra.stack_pointer, stack);
-    }
-    // A system call's chain has only the program's part, after that part's marker.
-    if let Some(addresses) = chain.get(8..) {
-        Slots::append(&mut extra.copied, SlotKind::Chain, extra.stack_end.into(), addresses);
-    }
-    let copied = Slots(&extra.copied);
-    emit(match content {
-        Content::CallExit => {
-            Body::CallExit(CallExit { result: fields.word()? as i64, killed: extra.killed, copied })
+    fn call(
+        &mut self,
+        content: Content,
+        tid: Tid,
+        raw: &[u8],
+        [chain, stack]: [&[u8]; 2],
+        mut extra: Extra,
+        mut emit: impl FnMut(Body<'_>),
+    ) -> Option<()> {
+        let mut fields = Cursor(raw);
+        let (_common, number) = (fields.word()?, fields.word()?);
+        if !stack.is_empty() {
+            Slots::append(&mut extra.copied, SlotKind::Stack, extra.stack_pointer, stack);
         }
-        _ => Body::CallEntry(CallEntry {
-            abi: if extra.is_compat { Abi::Compat } else { Abi::Native },
-            number: number as u32,
-            registers: bytemuck::pod_read_unaligned(fields.words(6)?),
+        // A system call's chain has only the program's part, after that part's marker.
+        if let Some(addresses) = chain.get(8..) {
+            Slots::append(&mut extra.copied, SlotKind::Chain, extra.stack_end.into(), addresses);
+        }
+        if content == Content::CallExit {
+            self.short_structures.complete_exit(tid, &mut extra.copied);
+            let (result, copied) = (fields.word()? as i64, Slots(&extra.copied));
+            emit(Body::CallExit(CallExit { result, killed: extra.killed, copied }));
+            return Some(());
+        }
+        let abi = if extra.is_compat { Abi::Compat } else { Abi::Native };
+        let (number, registers) = (number as u32, bytemuck::pod_read_unaligned(fields.words(6)?));
+        self.short_structures.complete_entry(tid, (abi, number), &registers, &mut extra.copied);
+        emit(Body::CallEntry(CallEntry {
+            abi,
+            number,
+            registers,
             stack_pointer: extra.stack_pointer,
             comm: Comm::new(&extra.comm),
             entered_earlier: extra.entered_earlier,
             depth: extra.depth as usize,
-            copied,
-        }),
-    });
-    Some(())
+            copied: Slots(&extra.copied),
+        }));
+        Some(())
+    }
 }
 
 /// The words that our own mask would have given. None if any is missing.

@@ -77,6 +77,19 @@ impl Source {
         Ok(())
     }
 
+    /// Goes on from a copy of the buffer and of all that the pipe still brings, which can seek.
+    fn leave_pipe(&mut self) -> Result<()> {
+        let copy = || {
+            let mut copy = tempfile::tempfile()?;
+            copy.write_all(&self.buffer)?;
+            io::copy(&mut &self.file, &mut copy)?;
+            copy.seek(SeekFrom::Start(self.buffer.len() as u64))?;
+            io::Result::Ok(copy)
+        };
+        self.file = copy().context("cannot make a copy to seek in")?;
+        Ok(())
+    }
+
     fn take(&mut self, size: usize) -> &[u8] {
         self.start += size;
         self.offset += size as u64;
@@ -103,8 +116,9 @@ impl Source {
             whole <= LARGEST_PART.min(end - offset),
             "the record at offset {offset} has the size {whole}, which is more than there is room for"
         );
-        Ok(Some(whole as usize)
-            .filter(|_| self.peek(whole as usize).is_ok_and(|found| found.len() == whole as usize)))
+        let whole = whole as usize;
+        let is_there = self.peek(whole).is_ok_and(|found| found.len() == whole);
+        Ok(is_there.then_some(whole))
     }
 }
 
@@ -120,11 +134,10 @@ impl Input {
             name: name.into(),
             header: Header::default(),
             is_stream: false,
-            modified: found
-                .modified()
-                .ok()
-                .filter(|_| found.is_file())
-                .unwrap_or_else(SystemTime::now),
+            modified: match found.modified() {
+                Ok(time) if found.is_file() => time,
+                _ => SystemTime::now(),
+            },
             size: found.is_file().then_some(found.len()),
             warning: None,
             early: VecDeque::new(),
@@ -155,10 +168,8 @@ impl Input {
     fn read_header(&mut self) -> Result<()> {
         // The header's parts lie all over the file.
         if self.size.is_none() {
-            let mut copy = tempfile::tempfile().context("cannot make a copy to seek in")?;
-            copy.write_all(&self.source.buffer)?;
-            io::copy(&mut self.source.file, &mut copy).context("cannot make a copy to seek in")?;
-            (self.size, self.source.file) = (Some(copy.metadata()?.len()), copy);
+            self.source.leave_pipe()?;
+            self.size = Some(self.source.file.metadata()?.len());
         }
         let (file, file_size) = (&self.source.file, self.size.unwrap_or(0));
         let mut budget = LARGEST_PART;
@@ -190,14 +201,15 @@ impl Input {
             let ids = part(little_endian(&place[..8]), little_endian(&place[8..]), "list of ids")?;
             self.header.events.push(Described { attr: attr.into(), ids: words(&ids) });
         }
-        let data_end =
-            data_at.checked_add(data_size).filter(|_| data_at >= header::FILE_HEADER_SIZE);
-        let data_end = data_end.with_context(|| {
-            format!("its records would take {data_size} bytes from offset {data_at}")
-        })?;
-        let features = (0..header::FEATURE_COUNT)
-            .filter(|bit| fixed[9 + *bit as usize / 64] >> (bit % 64) & 1 == 1);
-        for (place, feature) in (0..).zip(features).filter(|_| data_size > 0) {
+        let data_end = match data_at.checked_add(data_size) {
+            Some(end) if data_at >= header::FILE_HEADER_SIZE => end,
+            _ => bail!("its records would take {data_size} bytes from offset {data_at}"),
+        };
+        // The features follow the records, so a file that was never finished has none.
+        let feature_count = if data_size == 0 { 0 } else { header::FEATURE_COUNT };
+        let features =
+            (0..feature_count).filter(|bit| fixed[9 + *bit as usize / 64] >> (bit % 64) & 1 == 1);
+        for (place, feature) in (0..).zip(features) {
             let place =
                 part(data_end.saturating_add(16 * place), 16, "").map(|place| words(&place));
             match place.and_then(|place| part(place[0], place[1], "")) {
@@ -255,7 +267,9 @@ impl Input {
                 let attr = body.bytes(size.max(attr::SMALLEST))?.into();
                 let ids = body.0.chunks_exact(8).map(little_endian).collect();
                 self.header.events.push(Described { attr, ids });
-                (self.header.events.len() as u64 <= MOST_EVENTS).then_some(())?;
+                if self.header.events.len() as u64 > MOST_EVENTS {
+                    return None;
+                }
             }
             kinds::TRACING_DATA => {
                 self.header
@@ -286,6 +300,23 @@ impl Input {
         let Some((offset, bytes)) = self.early.pop_front() else { return self.read_next() };
         self.current = bytes;
         Ok(Some(Stored { offset, bytes: &self.current }))
+    }
+
+    /// Passes on the records after the early ones, as they are stored and up to any fault. They
+    /// remain to be read.
+    pub(super) fn preview(&mut self, mut each: impl FnMut(&[u8])) -> Result<()> {
+        if self.size.is_none() {
+            self.source.leave_pipe()?;
+        }
+        let source = &mut self.source;
+        let position = source.file.stream_position()?;
+        let mut ahead =
+            Source { file: source.file.try_clone()?, buffer: source.buffer.clone(), ..*source };
+        while let Ok(Some(size)) = ahead.prepare() {
+            each(ahead.take(size));
+        }
+        source.file.seek(SeekFrom::Start(position))?;
+        Ok(())
     }
 
     fn read_next(&mut self) -> Result<Option<Stored<'_>>> {

@@ -2,7 +2,7 @@
 //!
 //! A `Writer` takes the records of a capture, and a `Reader` yields them again, from our files and
 //! from perf's. docs/recording-format.md says what we add to the format. Depends on `model`,
-//! `arch`, `binary`, `os`, `spec`, `fetch`, `probe`, `capture::wire` and `symbols::jit`.
+//! `abi`, `arch`, `binary`, `os`, `spec`, `fetch`, `probe`, `capture::wire` and `symbols::jit`.
 
 mod attr;
 mod catalog;
@@ -14,6 +14,7 @@ mod header;
 mod inject;
 mod input;
 mod kinds;
+mod migrations;
 mod notes;
 mod operations;
 mod order;
@@ -24,7 +25,6 @@ mod selection;
 mod stack_image;
 mod tracing_data;
 mod unpack;
-mod version1;
 mod writer;
 
 pub use catalog::Catalog;

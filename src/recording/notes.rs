@@ -4,8 +4,8 @@ use prost::{Message, Oneof};
 
 use super::encode::{self, Put};
 use super::kinds;
+use super::migrations::version1::StoredValue;
 use super::selection::StoredSelection;
-use super::version1::StoredValue;
 use crate::capture::wire::{self, Stamp};
 use crate::fetch::TypeTable;
 use crate::model::{Cursor, Pid, Tid, Timestamp};
@@ -253,8 +253,10 @@ pub fn write(out: &mut Vec<u8>, stamp: &Stamp, last: Role, bytes: &[u8]) {
 
 /// None for any record but one of our notes.
 pub fn read(record: &[u8]) -> Option<(Stamp, Role, &[u8])> {
-    let body = wire::body(record).0.strip_prefix(MAGIC);
-    let mut cursor = Cursor(body.filter(|_| wire::kind(record) == kinds::EVENT_TYPE)?);
+    if wire::kind(record) != kinds::EVENT_TYPE {
+        return None;
+    }
+    let mut cursor = Cursor(wire::body(record).0.strip_prefix(MAGIC)?);
     let (time, pid, tid) = (Timestamp(cursor.word()?), Pid(cursor.int()?), Tid(cursor.int()?));
     let stamp = Stamp { time, pid, tid, cpu: cursor.int()?, id: 0 };
     let roles = [Role::Note, Role::Part, Role::Manifest, Role::ManifestPart];

@@ -62,7 +62,7 @@ impl RecordingFile {
 
     /// None for a pipe or a device.
     pub fn file_path(&self) -> Option<&Path> {
-        self.path.as_deref().filter(|_| self.can_seek)
+        if self.can_seek { self.path.as_deref() } else { None }
     }
 
     pub fn name(&self) -> String {
@@ -102,9 +102,9 @@ struct Sections {
 impl Sections {
     fn header(&self, data_end: u64) -> Vec<u8> {
         let mut bits = [0; 4];
-        self.features
-            .keys()
-            .for_each(|feature| bits[*feature as usize / 64] |= 1 << (feature % 64));
+        for feature in self.features.keys() {
+            bits[*feature as usize / 64] |= 1 << (feature % 64);
+        }
         let mut out = Vec::new();
         out.bytes(header::MAGIC)
             .words(&[header::FILE_HEADER_SIZE, self.entry_size])

@@ -35,16 +35,14 @@ pub fn damage(name: &str, offset: u64, record: &[u8], fault: &anyhow::Error) -> 
 impl Reader {
     /// Without `with_values`, the entries of our probes come as plain samples.
     pub fn new(input: Input, catalog: &Catalog, with_values: bool) -> Self {
-        let (order, newest, unknown) = Default::default();
-        let (is_ours, same_machine) = (catalog.request.is_some(), catalog.same_machine);
         Self {
             decoder: Decoder::new(&input, catalog, with_values),
             input,
-            order,
-            is_ours,
-            same_machine,
-            newest,
-            unknown,
+            order: Order::default(),
+            is_ours: catalog.request.is_some(),
+            same_machine: catalog.same_machine,
+            newest: Timestamp(0),
+            unknown: BTreeMap::new(),
         }
     }
 

@@ -155,7 +155,9 @@ fn flatten(condition: &Condition, out: &mut Vec<Part>) {
             return out.push(Part { form: form.into(), count: 0, name, operator, literal });
         }
     };
-    joined.iter().for_each(|part| flatten(part, out));
+    for part in joined {
+        flatten(part, out);
+    }
     out.push(Part { form: form.into(), count: joined.len() as u32, ..Part::default() });
 }
 

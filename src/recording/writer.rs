@@ -81,7 +81,10 @@ impl Writer {
         let mut header = channels.header();
         describe_machine(&mut header, &clock);
         let kernel_build_id = kallsyms::build_id().unwrap_or_default();
-        let kernel = (kallsyms::KERNEL.into(), kernel_build_id.clone(), true);
+        let mut builds = BTreeSet::new();
+        if !kernel_build_id.is_empty() {
+            builds.insert((kallsyms::KERNEL.into(), kernel_build_id.clone(), true));
+        }
         let manifest = Manifest {
             version: notes::VERSION,
             machine: std::env::consts::ARCH.into(),
@@ -102,17 +105,15 @@ impl Writer {
             &manifest.encode_to_vec(),
         );
         output.flush();
-        let builds = Some(kernel).filter(|(_, id, _)| !id.is_empty()).into_iter().collect();
-        let (calls, fields, totals) = Default::default();
         Self {
             output,
             channels,
             clock,
-            calls,
+            calls: FxHashMap::default(),
             builds,
-            fields,
+            fields: Vec::new(),
             disguise: RandomState::new(),
-            totals,
+            totals: Totals::default(),
         }
     }
 
@@ -231,9 +232,15 @@ impl Writer {
         let all = &self.channels.all;
         if all.iter().any(|declared| declared.attr.layout.has(perf::PERF_SAMPLE_STACK_USER)) {
             let stamp = self.stamp(record.time, record.pid, record.tid, 0);
-            mappings.for_each(|found| {
-                encode::mapping(&mut self.output.buffer, &found, false, &all[0].attr.layout, &stamp)
-            });
+            for found in mappings {
+                encode::mapping(
+                    &mut self.output.buffer,
+                    &found,
+                    false,
+                    &all[0].attr.layout,
+                    &stamp,
+                );
+            }
         }
     }
 
@@ -371,10 +378,10 @@ impl Writer {
     ) {
         let (out, layout) = (&mut self.output.buffer, self.channels.all[channel].attr.layout);
         let chain = stack.map(call_chain).unwrap_or_default();
-        let end = |stack: &Stack| {
-            if stack.frames.len() > LONGEST_CHAIN { StackEnd::Truncated } else { stack.end }
-        };
-        extra.stack_end = stack.filter(|_| image.is_none()).map_or(0, |stack| end(stack).number());
+        if let (Some(stack), None) = (stack, &image) {
+            let is_cut = stack.frames.len() > LONGEST_CHAIN;
+            extra.stack_end = if is_cut { StackEnd::Truncated } else { stack.end }.number();
+        }
         let mut added = extra.encode_to_vec();
         if added.len() > LARGEST_ADDITION {
             notes::write(out, &stamp, Role::Part, &std::mem::take(&mut added));
@@ -475,7 +482,9 @@ fn describe_machine(header: &mut Header, clock: &Clock) {
         .entry(header::COMMAND_LINE)
         .or_default()
         .int(std::env::args_os().len() as u32);
-    std::env::args_os().for_each(|word| header::put_text(words, word.as_bytes()));
+    for word in std::env::args_os() {
+        header::put_text(words, word.as_bytes());
+    }
     let now = clock.now();
     let times = [clock.since_epoch(now).as_nanos() as u64, clock.shown(now)];
     header.features.entry(header::CLOCK).or_default().int(1).int(clock.asked as u32).words(&times);

@@ -1,7 +1,7 @@
 //! From one occurrence of a planned event, live or recorded, to what is shown of it.
 
 use crate::decode::value;
-use crate::fetch::values::{GOROUTINE, NO_RETURN, RESULT};
+use crate::fetch::values::{GOROUTINE, NO_RETURN};
 use crate::model::{Field, Kind, Probe, ProcessAddress, Return, Slots, Timing, Value};
 use crate::probe::{Parameter, Plan};
 use crate::spec::Sampling;
@@ -56,13 +56,11 @@ impl Occurrence<'_> {
     /// Without a duration, the function left by a tail call whose return cannot be seen.
     pub fn returned(&self, address: ProcessAddress, duration: Option<u64>) -> Kind {
         let event = &self.plan.events[self.index];
-        let own_type = value::own_type(self.copied, RESULT);
-        let declared = event.call.as_ref().and_then(|call| call.result.as_ref());
-        let result = own_type.as_ref().map(|kind| (kind, RESULT));
-        let result = result
-            .or(declared.map(|found| (&found.kind, found.tag)))
-            .filter(|_| duration.is_some());
-        let mut value = result.map(|(kind, tag)| value::decode(kind, self.copied, tag, self.limit));
+        let result = match &event.call {
+            Some(call) if duration.is_some() => call.result.as_ref(),
+            _ => None,
+        };
+        let mut value = result.map(|it| value::decode(&it.kind, self.copied, it.tag, self.limit));
         let mut after = event.call.as_ref().map_or_else(Vec::new, |call| self.fields(&call.after));
         // A call that failed has left nothing to read.
         after.retain(|field| duration.is_none() || field.value != Value::NOT_RECORDED);
@@ -71,7 +69,7 @@ impl Occurrence<'_> {
         Kind::Return(Return {
             call: self.probe(address, self.arguments()),
             value,
-            number: result.and_then(|(kind, tag)| value::number(kind, self.copied, tag)),
+            number: result.and_then(|it| value::number(&it.kind, self.copied, it.tag)),
             duration,
             entry_shown: event.shows_entry,
             time_within: 0,

@@ -83,9 +83,7 @@ impl<'a> Decoder<'a> {
             },
             Type::Text => self.before.string(bits, self.options.limit),
             Type::Pointer(direction, target) => self.directed(direction, bits, |memory| {
-                let Some(bytes) = memory.exactly(bits, target.size(self.abi)) else {
-                    return self.recorded_start(target, bits, memory);
-                };
+                let bytes = memory.exactly(bits, target.size(self.abi))?;
                 let value = self.stored(target, bytes, memory.at(bits));
                 Some(if matches!(target, Type::Int(..) | Type::Changing(_)) {
                     value.pointed()
@@ -152,7 +150,7 @@ impl<'a> Decoder<'a> {
             Direction::Out | Direction::InOut | Direction::Exchanged | Direction::Completed => {
                 self.success().is_some()
             }
-            // A thread that is killed leaves nothing, and neither do older recordings.
+            // A thread that is killed leaves nothing.
             Direction::Left => !self.after.up_to(address, 1).is_empty(),
             Direction::OutIfPositive => self.success().is_some_and(|result| result > 0),
             Direction::OutIfInterrupted => {
@@ -275,21 +273,6 @@ impl<'a> Decoder<'a> {
         };
         let items = memory.up_to(address, shown.saturating_mul(2 * word)).chunks_exact(2 * word);
         array(items.map(buffer).collect(), count, shown, address, 2 * word)
-    }
-
-    /// Older recordings hold only the start of some structures.
-    fn recorded_start(&self, kind: &Type, address: u64, memory: Memory<'a>) -> Option<Value> {
-        const LEAST_RECORDED: usize = 16;
-        let (_, bytes) =
-            memory.copied.of_kind(SlotKind::Memory).find(|&(start, _)| start == address)?;
-        match kind {
-            _ if bytes.len() < LEAST_RECORDED => None,
-            Type::Struct(members) => {
-                Some(self.structure(members, bytes, memory.at(address)).abridged())
-            }
-            Type::Custom(abi::Shape::SigInfo, ..) => Some(self.stored(kind, bytes, memory)),
-            _ => None,
-        }
     }
 
     pub(super) fn fd_set(&self, address: u64, memory: Memory<'a>) -> Option<Vec<Value>> {

@@ -34,21 +34,26 @@ impl Builds {
 
     /// The new record, if the mapping is the first of a file that is still the same.
     pub fn add(&mut self, layouts: &Layouts, record: &[u8]) -> Option<Vec<u8>> {
-        let record =
-            wire::context(layouts.of(record).ok()?.1, record).filter(|_| self.is_wanted)??;
+        if !self.is_wanted {
+            return None;
+        }
+        let record = wire::context(layouts.of(record).ok()?.1, record)??;
         let Body::Mapping(mapping) = record.body else { return None };
         let is_file = mapping.has_file()
             && record.pid != Pid::KERNEL
             && !mapping.path.starts_with(kallsyms::KERNEL.as_bytes());
-        (is_file && self.seen.len() < MOST_PATHS && self.seen.insert(mapping.path.into()))
-            .then_some(())?;
+        if !is_file || self.seen.len() >= MOST_PATHS || !self.seen.insert(mapping.path.into()) {
+            return None;
+        }
         let elf =
             Elf::open_mapped(&RootedPath::ours(mapping.file()), &mapping, Some(self.recorded))?;
         let mut added = Vec::new();
         header::put_build_id(&mut added, mapping.path, elf.build_id()?, false);
         self.records.extend(&added);
         let kept = Cache::locate().and_then(|cache| cache.keep(&Binary::new(elf, &Root::Ours)));
-        if let (Err(error), true) = (kept, self.warnings.is_empty()) {
+        if let Err(error) = kept
+            && self.warnings.is_empty()
+        {
             self.warnings.push(format!(
                 "cannot add {} to the build-id cache: {error:#}",
                 mapping.file().display()

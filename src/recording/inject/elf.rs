@@ -53,7 +53,9 @@ pub fn build(code: &Code, details: &Details) -> Result<Image> {
         line_sections(code, details)?.iter().map(|(name, bytes)| section(name, 0, 1, bytes)),
     );
     let mut hash = sha1_smol::Sha1::from(&code.name);
-    sections.iter().for_each(|section| hash.update(&section.bytes));
+    for section in &sections {
+        hash.update(&section.bytes);
+    }
     let (build_id, mut note) = (hash.digest().bytes(), Vec::new());
     note.int(4).int(20).int(elf::NT_GNU_BUILD_ID).bytes(b"GNU\0").bytes(&build_id);
     sections.push(Section { kind: elf::SHT_NOTE, ..section(".note.gnu.build-id", 0, 4, &note) });
@@ -188,7 +190,9 @@ fn line_sections(code: &Code, details: &Details) -> Result<Vec<(&'static str, Ve
         (Sections::new(EndianVec::new(gimli::LittleEndian)), Vec::new());
     dwarf.write(&mut sections)?;
     sections.for_each(|id, data| {
-        found.extend((!data.slice().is_empty()).then(|| (id.name(), data.slice().to_vec())));
+        if !data.slice().is_empty() {
+            found.push((id.name(), data.slice().to_vec()));
+        }
         anyhow::Ok(())
     })?;
     Ok(found)

@@ -50,15 +50,23 @@ impl Process {
 
 impl Jitted {
     pub fn new(folder: PathBuf, clock: Clock) -> Self {
-        let (processes, warnings) = Default::default();
-        Self { folder, clock, processes, dump_count: 0, file_count: 0, warnings }
+        Self {
+            folder,
+            clock,
+            processes: HashMap::new(),
+            dump_count: 0,
+            file_count: 0,
+            warnings: BTreeSet::new(),
+        }
     }
 
     /// Takes the records in the order of their times, and adds to `out` what must come before each.
     pub fn follow(&mut self, layouts: &Layouts, record: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let (_, layout) = layouts.of(record)?;
         if wire::kind(record) != perf::PERF_RECORD_SAMPLE {
-            wire::context(layout, record).flatten().iter().for_each(|found| self.update(found));
+            if let Some(found) = wire::context(layout, record).flatten() {
+                self.update(&found);
+            }
             return Ok(());
         }
         let Some(parts) = layout.split(record) else { return Ok(()) };
@@ -74,6 +82,9 @@ impl Jitted {
                 format!("cannot use all of {}: {fault}", process.dump.path.display())
             }));
         }
+        if process.dump.timing != Timing::Shared {
+            return Ok(());
+        }
         // Any word of a copied stack may be a return address.
         let words = [parts.call_chain, parts.stack().unwrap_or_default()]
             .into_iter()
@@ -82,10 +93,7 @@ impl Jitted {
             words.map(little_endian).flat_map(|word| [word.wrapping_sub(1), word]).chain([parts.ip])
         {
             let table = &process.dump.table;
-            let Some(index) = table
-                .near_time(address, time, true)
-                .filter(|_| process.dump.timing == Timing::Shared)
-            else {
+            let Some(index) = table.near_time(address, time, true) else {
                 continue;
             };
             let start = table.get(index).start;
@@ -157,7 +165,7 @@ impl Jitted {
         ) {
             Ok(dump) => {
                 self.dump_count += 1;
-                let (files, mapped) = Default::default();
+                let (files, mapped) = (HashMap::new(), BTreeMap::new());
                 self.processes.insert(record.pid, Process { dump, is_read: false, files, mapped });
             }
             Err(error) if self.warnings.len() < 20 => {

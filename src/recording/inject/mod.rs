@@ -33,7 +33,7 @@ pub fn inject(
     injection: Injection,
     progress: impl Fn(u64),
 ) -> Result<Vec<String>> {
-    let catalog = Catalog::read(&input)?;
+    let catalog = Catalog::read(&mut input)?;
     let (layouts, name) = (Layouts::new(&input), input.name.clone());
     let mut builds = builds::Builds::new(&input, injection.build_ids);
     let mut jitted = injection.jit_folder.map(|folder| jitted::Jitted::new(folder, catalog.clock));
@@ -51,15 +51,22 @@ pub fn inject(
         })
     };
     let mut copy = || {
-        while let Some(Stored { offset, bytes }) = input.next()?.filter(|_| !output.has_failed()) {
+        while !output.has_failed()
+            && let Some(Stored { offset, bytes }) = input.next()?
+        {
             let stamp =
                 layouts.stamp(bytes).map_err(|fault| damage(&name, offset, bytes, &fault))?;
-            stamp.into_iter().for_each(|stamp| order.push(stamp.time, offset, bytes));
+            if let Some(stamp) = stamp {
+                order.push(stamp.time, offset, bytes);
+            }
             match wire::kind(bytes) {
                 kinds::FINISHED_ROUND => release(&mut order, Release::Round, &mut output.buffer)?,
                 perf::PERF_RECORD_MMAP | perf::PERF_RECORD_MMAP2 => {
-                    let added = builds.add(&layouts, bytes);
-                    output.buffer.extend(added.filter(|_| output.is_stream()).unwrap_or_default());
+                    if let Some(added) = builds.add(&layouts, bytes)
+                        && output.is_stream()
+                    {
+                        output.buffer.extend(added);
+                    }
                 }
                 _ => {}
             }

@@ -41,7 +41,6 @@ enum {
     SLOT_KIND_INTERRUPTED_STACK = 12,
     SLOT_KIND_PLACE = 13,
     SLOT_KIND_CHAIN = 64,
-    SLOT_KIND_TYPE = 65,
 };
 
 enum {
