@@ -51,6 +51,7 @@ mod side_effects;
 mod silence;
 mod stacks;
 mod static_build;
+mod stored_recordings;
 mod strace_mode;
 mod strace_options;
 mod uring;
