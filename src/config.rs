@@ -1,13 +1,14 @@
 //! All that one run is asked to do, as a plain value. Every command line comes to one of these,
 //! and nothing below knows which it was.
 //!
-//! Imports `answers`, `capture`, `decode`, `os`, `output`, `spec`, `target` and `timeline`.
+//! Imports `answers`, `capture`, `decode`, `model`, `os`, `output`, `spec`, `target` and `timeline`.
 
 use std::path::PathBuf;
 
-use crate::answers::Questions;
+use crate::answers::Question;
 use crate::capture::Engine;
 use crate::decode::syscall;
+use crate::model::Wants;
 use crate::os::output_file::Readers;
 use crate::output;
 use crate::spec::{Qualifiers, Terms};
@@ -21,7 +22,8 @@ pub struct Config {
     pub capture: Capturing,
     pub decoding: syscall::Options,
     pub filters: Filters,
-    pub questions: Questions,
+    pub questions: Vec<Question>,
+    pub recording: Option<Recording>,
     pub output: output::Options,
     pub destination: Destination,
     pub remarks: Remarks,
@@ -90,6 +92,7 @@ pub struct Filters {
     pub switch_off: Option<String>,
     /// Fewer frames than a recording has.
     pub most_frames: Option<usize>,
+    pub hides_stacks: bool,
 }
 
 #[derive(Clone, Default)]
@@ -101,6 +104,16 @@ pub struct Destination {
     pub readers: Readers,
     /// None for colour on a terminal only.
     pub colour: Option<bool>,
+}
+
+#[derive(Clone)]
+pub struct Recording {
+    /// `-` is standard output.
+    pub path: PathBuf,
+    /// Whether the target's files go to the build-id cache.
+    pub uses_cache: bool,
+    /// Those that it must be able to answer later.
+    pub questions: Vec<Question>,
 }
 
 /// What rtrace says on standard error, beside what goes wrong.
@@ -121,6 +134,34 @@ pub enum Attachment {
     OneLine,
     LinePerProcess,
     Unsaid,
+}
+
+impl Config {
+    /// The union of what the observers of this run want.
+    pub fn wants(&self) -> Wants {
+        let mut wants = self.wants_of(&self.questions);
+        if self.recording.is_some() {
+            wants |= Wants::RECORDS;
+        }
+        if self.recording.is_some() || self.capture.is_snapshot {
+            wants |= Wants::ENTRIES | Wants::ARGUMENTS;
+        }
+        wants
+    }
+
+    /// The same, with what a replay will want.
+    pub fn captured_wants(&self) -> Wants {
+        self.wants() | self.wants_of(self.recording.as_ref().map_or(&[], |it| &it.questions))
+    }
+
+    fn wants_of(&self, questions: &[Question]) -> Wants {
+        questions.iter().map(|question| question.wants(&self.output)).collect()
+    }
+
+    pub fn omit_events(&mut self) {
+        self.output.show_events = false;
+        self.questions.retain(|question| !matches!(question, Question::Events));
+    }
 }
 
 impl Target {

@@ -20,11 +20,11 @@ mod model;
 mod os;
 mod output;
 mod probe;
-mod process;
 mod recording;
 mod session;
 mod spec;
 mod symbols;
+mod system;
 mod target;
 #[cfg(test)]
 mod testing;
@@ -62,7 +62,7 @@ fn run() -> anyhow::Result<End> {
     }
     binary::allow_downloads(cli.subcommand.as_ref().is_none_or(Action::may_download));
     match cli.subcommand {
-        Some(Action::Record(args)) => return commands::record::run(&args),
+        Some(Action::Record(args)) => return commands::trace::run(&args.config()?),
         Some(Action::Script(args)) => commands::script::run(&args)?,
         Some(Action::Report(args)) => commands::report::run(&args)?,
         Some(Action::Inject(args)) => commands::inject::run(&args)?,

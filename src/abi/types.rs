@@ -42,6 +42,8 @@ pub struct Command {
 pub enum Returns {
     Number,
     As(Style),
+    /// A new descriptor, which strace shows as a bare number.
+    BareFd,
     /// The number, then what it means.
     Explained(&'static str, Style),
     /// The same with the number in hexadecimal.
@@ -51,6 +53,12 @@ pub enum Returns {
     /// Which descriptors `poll` or `select` found ready.
     Readiness,
     Time,
+}
+
+impl Returns {
+    pub fn is_descriptor(self) -> bool {
+        matches!(self, Self::As(Style::Fd) | Self::BareFd)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

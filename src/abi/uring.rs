@@ -9,8 +9,6 @@ use super::short::*;
 use super::{Call, Classes, Member, layouts};
 use crate::model::{Abi, shared_struct};
 
-/// Added to an operation's code, this gives its number among the calls. No call is near it.
-pub const FIRST_NUMBER: u32 = 0x3fff_ff00;
 /// Every code is below this.
 pub const CODES: u32 = 256;
 
@@ -28,26 +26,26 @@ shared_struct! {
 }
 
 /// The offset and the size of a field of `io_uring_sqe`.
-type Source = (u8, u8);
-const NONE: Source = (0, 0);
-const PRIORITY: Source = (2, 2);
-const FILE: Source = (4, 4);
-const OFF: Source = (8, 8);
-const COMMAND: Source = (8, 4);
-const ADDR: Source = (16, 8);
-const LEN: Source = (24, 4);
-const FLAGS: Source = (28, 4);
-const GROUP: Source = (40, 2);
-const INDEX: Source = (44, 4);
-const ADDR_LEN: Source = (44, 2);
-const ADDR3: Source = (48, 8);
+type Field = (u8, u8);
+const NONE: Field = (0, 0);
+const PRIORITY: Field = (2, 2);
+const FILE: Field = (4, 4);
+const OFF: Field = (8, 8);
+const COMMAND: Field = (8, 4);
+const ADDR: Field = (16, 8);
+const LEN: Field = (24, 4);
+const FLAGS: Field = (28, 4);
+const GROUP: Field = (40, 2);
+const INDEX: Field = (44, 4);
+const ADDR_LEN: Field = (44, 2);
+const ADDR3: Field = (48, 8);
 
 struct Operation {
     code: u64,
     name: &'static str,
     /// The calls whose selection takes it in. It has the first one's classes and result.
     like: &'static [&'static str],
-    sources: &'static [Source],
+    sources: &'static [Field],
     /// Without these, it has as many of that call's arguments as it has sources.
     args: Option<&'static [Member]>,
 }
@@ -160,7 +158,7 @@ impl Operation {
     }
 
     fn fields(&self) -> OperationFields {
-        let sources: [Source; 6] =
+        let sources: [Field; 6] =
             std::array::from_fn(|at| self.sources.get(at).copied().unwrap_or(NONE));
         let ((repeat_offset, _), repeat_bits) = match self.code {
             IORING_OP_POLL_ADD => (LEN, IORING_POLL_ADD_MULTI),
@@ -189,11 +187,6 @@ impl Operation {
             repeat_bits,
         }
     }
-}
-
-/// The code of the operation that has a call's place in a table.
-pub fn code_of(abi: Abi, number: u32) -> Option<u32> {
-    number.checked_sub(FIRST_NUMBER).filter(|&code| code < CODES && abi == Abi::Native)
 }
 
 pub fn lookup(code: u32) -> Option<&'static Call> {

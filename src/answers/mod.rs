@@ -1,200 +1,118 @@
-//! Answers to whole questions: which process took the time, what leaked, and who has the lock.
+//! The observers: all that a run can be asked for, from the list of its events to who holds a lock.
 //!
-//! They take records and not events, so that no choice of what is shown can change them. Depends on
-//! `model`, `abi`, `os`, `binary`, `spec` and `decode`.
+//! An answer is a `Question`, what it `wants`, and an `Observer` that gives `Output` an `Answer`.
+//!
+//! Imports `abi`, `binary`, `decode`, `error`, `model`, `os`, `output`, `spec` and `system`.
 
 mod leaks;
+mod listing;
 mod process_tree;
+pub mod report;
+pub mod summary;
 pub mod waits;
 
+use std::hash::Hash;
+
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use crate::abi::{self, Call};
-use crate::decode::syscall::Invocation;
-use crate::model::{Abi, Answer, Body, CallEntry, Pid, Record, Slots, Stack, Tid, Timestamp};
-use crate::spec::{CallGraph, CallSelection, EventConfig};
-use leaks::Leaks;
-use process_tree::ProcessTree;
+use crate::model::{Event, Record, Slots, Timestamp, Wants};
+use crate::output::{self, Answer, Cells, Output, Page, Role};
+use crate::system::System;
 
-/// Those that are answered at the end of a trace.
-#[derive(Clone, Copy, Default)]
-pub struct Questions {
-    pub process_tree: bool,
-    pub leaks: bool,
+/// Their answers are written in the order of the list that they are in.
+#[derive(Clone)]
+pub enum Question {
+    Events,
+    Summary(summary::Options),
+    Report(report::Options),
+    ProcessTree,
+    Leaks,
 }
 
-impl Questions {
-    pub fn any(self) -> bool {
-        self.process_tree || self.leaks
-    }
-
-    fn need(self, call: &Call) -> bool {
-        (self.process_tree && call.starts_program()) || (self.leaks && leaks::needs(call))
-    }
-
-    /// The calls that are shown, with those that the answers need. `graph` is for the stack of a
-    /// call that opens a descriptor.
-    pub fn captured(self, shown: &CallSelection, graph: Option<CallGraph>) -> CallSelection {
-        let needed = all_calls().filter(|(.., call)| self.need(call)).map(|(abi, number, call)| {
-            let mut config: EventConfig = shown.get(abi, number).cloned().unwrap_or_default();
-            if self.leaks && leaks::may_open(call) {
-                config.call_graph = config.call_graph.or(graph);
-            }
-            if self.process_tree && call.starts_program() {
-                config.style.least_copied = process_tree::COMMAND_LIMIT;
-            } else if leaks::RECEIVERS.contains(&call.name) {
-                config.style.least_copied = leaks::MESSAGE_LIMIT;
-            }
-            (abi, number, config)
-        });
-        let shown = shown.with_operations().map(|(abi, number, it)| (abi, number, it.clone()));
-        CallSelection::of(shown.chain(needed))
-    }
-
-    /// A call that the answers need, and that a recording has left out.
-    pub fn missing_from(self, recorded: &CallSelection) -> Option<&'static str> {
-        let mut needed = abi::calls(Abi::Native).filter(|(_, call)| self.need(call));
-        Some(needed.find(|(number, _)| recorded.get(Abi::Native, *number).is_none())?.1.name)
-    }
-}
-
-fn all_calls() -> impl Iterator<Item = (Abi, u32, &'static Call)> {
-    let of_abi = |abi| abi::calls(abi).map(move |(number, call)| (abi, number, call));
-    [Abi::Native, Abi::Compat].into_iter().flat_map(of_abi)
-}
-
-/// A call that an answer needs, from its entry to its exit.
-struct Entered {
-    time: Timestamp,
-    call: &'static Call,
-    /// Without its copied bytes.
-    entry: CallEntry<'static>,
-    copied: Vec<u8>,
-}
-
-impl Entered {
-    fn entry(&self) -> CallEntry<'_> {
-        CallEntry { copied: Slots(&self.copied), ..self.entry }
-    }
-}
-
-#[derive(Default)]
-pub struct Answers {
-    questions: Questions,
-    entered: FxHashMap<Tid, Entered>,
-    tree: Option<ProcessTree>,
-    leaks: Option<Leaks>,
-    lost: u64,
-}
-
-impl Answers {
-    pub fn new(questions: Questions) -> Self {
-        Self {
-            questions,
-            entered: FxHashMap::default(),
-            tree: questions.process_tree.then(ProcessTree::default),
-            leaks: questions.leaks.then(Leaks::default),
-            lost: 0,
+impl Question {
+    pub fn wants(&self, layout: &output::Options) -> Wants {
+        match self {
+            Self::Events => listing::wants(layout),
+            Self::Summary(options) => options.wants(),
+            Self::Report(options) => options.wants(),
+            Self::ProcessTree => Wants::LINEAGE,
+            Self::Leaks => Wants::DESCRIPTORS,
         }
     }
 
-    /// Takes what /proc says of the processes that run already.
-    pub fn adopt(&mut self, processes: &[Pid]) {
-        self.tree.iter_mut().for_each(|tree| tree.adopt(processes));
-    }
-
-    /// For a recording, which has no more of a string or a list than this.
-    pub fn limit_strings(&mut self, limit: usize) {
-        self.tree.iter_mut().for_each(|tree| tree.copied = Some(limit));
-    }
-
-    /// `unwind` gives the stack of a call that the record's thread has made.
-    pub fn push(
-        &mut self,
-        record: &Record<'_>,
-        unwind: impl FnOnce(&CallEntry<'_>) -> Option<Stack>,
-    ) {
-        if !self.questions.any() {
-            return;
+    pub fn observer(&self, layout: &output::Options) -> Box<dyn Observer> {
+        match self {
+            Self::Events => Box::new(listing::Listing::new(layout)),
+            Self::Summary(options) => Box::new(summary::Summary::new(options.clone(), layout)),
+            Self::Report(options) => Box::new(report::Report::new(options.clone(), layout.clock)),
+            Self::ProcessTree => Box::new(process_tree::ProcessTree),
+            Self::Leaks => Box::new(leaks::Leaks),
         }
-        self.tree.iter_mut().for_each(|tree| tree.observe(record));
-        match &record.body {
-            Body::CallEntry(entry) => self.enter(record, entry),
-            Body::CallExit(exit) => {
-                let Some(entered) = self.entered.remove(&record.tid) else { return };
-                if exit.killed || abi::errno::of_result(exit.result).is_some() {
-                    return;
-                }
-                let done =
-                    Invocation { entry: entered.entry(), exit: Some(*exit), interrupted: None };
-                if entered.call.starts_program() {
-                    self.tree.iter_mut().for_each(|tree| tree.exec(record.pid, &done));
-                }
-                if let Some(leaks) = &mut self.leaks {
-                    leaks.succeed(record, &entered, &done, unwind);
-                }
-            }
-            Body::Exec { former_tid, .. } => {
-                let entered = self.entered.remove(former_tid);
-                self.entered.extend(entered.map(|entered| (record.tid, entered)));
-            }
-            Body::Forked { parent_pid, parent_tid } if *parent_pid != record.pid => {
-                if let Some(leaks) = &mut self.leaks {
-                    leaks.fork(*parent_pid, record.pid, self.entered.get(parent_tid));
-                }
-            }
-            Body::Death(death) => {
-                self.entered.remove(&record.tid);
-                if let Some(leaks) = self.leaks.as_mut().filter(|_| death.last_thread) {
-                    leaks.end_process(record.pid);
-                }
-            }
-            Body::LostEvents(count) | Body::LostContext(count) => {
-                self.lost = self.lost.saturating_add(*count)
-            }
-            _ => {}
-        }
-    }
-
-    fn enter(&mut self, record: &Record<'_>, entry: &CallEntry<'_>) {
-        let call = abi::lookup(entry.abi, entry.number).filter(|call| self.questions.need(call));
-        let Some(call) = call else {
-            self.entered.remove(&record.tid);
-            return;
-        };
-        self.leaks.iter_mut().for_each(|leaks| leaks.enter(record, call, entry));
-        let (copied, entry) =
-            (entry.copied.0.to_vec(), CallEntry { copied: Slots::default(), ..*entry });
-        self.entered.insert(record.tid, Entered { time: record.time, call, entry, copied });
-    }
-
-    /// The trace is known to have lasted until then.
-    pub fn advance(&mut self, now: Timestamp) {
-        self.tree.iter_mut().for_each(|tree| tree.advance(now));
-    }
-
-    pub fn finish(self) -> Vec<Answer> {
-        let mut answers = Vec::from_iter(self.tree.map(ProcessTree::finish));
-        answers.extend(self.leaks.into_iter().flat_map(Leaks::finish));
-        if self.lost > 0 {
-            answers.push(Answer::Doubt(format!("{} events were lost", self.lost)));
-        }
-        answers
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// All that consumes a trace. It is the same for a live one and for a recording.
+#[allow(unused_variables)]
+pub trait Observer {
+    /// Each event that has passed the filters.
+    fn event(&mut self, event: &Event, output: &mut Output) {}
 
-    #[test]
-    fn an_answer_is_doubted_after_a_loss() {
-        let mut answers = Answers::new(Questions { leaks: true, process_tree: false });
-        let (time, cpu, pid, tid) = Default::default();
-        answers.push(&Record { time, cpu, pid, tid, body: Body::LostEvents(7) }, |_| None);
-        let found = answers.finish();
-        assert!(
-            matches!(&found[..], [Answer::Leaks(_), Answer::Doubt(why)] if why == "7 events were lost")
-        );
+    /// All that happened before `now` has been observed.
+    fn advance(&mut self, now: Timestamp, output: &mut Output) {}
+
+    /// `output` has the warnings of the source by now.
+    fn finish(&mut self, system: &System<'_>, output: &mut Output) -> Result<()>;
+
+    /// Whether it has seen all that it can use, which ends the trace.
+    fn is_done(&self) -> bool {
+        false
     }
+
+    /// With `Wants::RECORDS` or `Wants::ENTRIES`: each record, once the model has it, and how many shown calls its
+    /// thread is inside of.
+    fn record(&mut self, record: &Record<'_>, depth: usize, system: &System<'_>) {}
+
+    /// With `Wants::RECORDS`: each event of a probe or a sample before any filter, with what it was
+    /// made from.
+    fn hit(&mut self, event: &Event, record: &Record<'_>, copied: Slots<'_>, system: &System<'_>) {}
+
+    /// The source has no more records for the moment.
+    fn pause(&mut self, system: &System<'_>) {}
+}
+
+/// Why the answer before it may be wrong.
+pub struct Doubt(pub String);
+
+impl Answer for Doubt {
+    fn rows(&self, each: &mut dyn FnMut(Cells<'_>)) {
+        each(Cells::row("doubt").with("reason", self.0.as_str()));
+    }
+
+    fn write_text(&self, page: &mut Page<'_>) {
+        page.paint(Role::Error, format!("this answer may be wrong: {}", self.0));
+        page.push(b'\n');
+    }
+}
+
+/// For an answer that is drawn from the model.
+fn doubt_after_loss(system: &System<'_>, output: &mut Output) {
+    let lost = system.lost_events.saturating_add(system.lost_context);
+    if lost > 0 {
+        output.answer(&Doubt(format!("{lost} events were lost")));
+    }
+}
+
+/// Keeps the order in which the keys first come.
+fn grouped<T, K: Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), FxHashMap::default());
+    for item in items {
+        let at = *places.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(at + 1), Vec::new);
+        groups[at].push(item);
+    }
+    groups
 }

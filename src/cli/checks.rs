@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::TraceArgs;
 use super::foreign::ALIGN_HINT;
+use crate::answers::{Question, summary};
 use crate::config::{Config, Target};
 use crate::error::Failure;
 use crate::output::Format;
@@ -18,11 +19,12 @@ fn first_fault(faults: &[(bool, &str)]) -> Result<()> {
 pub fn main_command(args: &TraceArgs, config: &Config) -> Result<()> {
     target(&config.target)?;
     let (strace, destination) = (&args.strace, &config.destination);
-    let (launches, sums) = (config.target.command.is_some(), config.output.summary.is_some());
+    let (launches, sums) = (config.target.command.is_some(), summary(config).is_some());
     let is_text = matches!(args.format, Format::Text | Format::Strace);
     let is_piped = destination.command().is_some();
     let is_separate = destination.is_file_per_thread && args.output.is_some();
-    let traces = config.questions.any() || sums || !config.events.specs.is_empty();
+    let traces =
+        !config.questions.is_empty() || args.record.is_some() || !config.events.specs.is_empty();
     first_fault(&[
         (
             !launches && (args.user.is_some() || !args.environment.is_empty()),
@@ -63,9 +65,10 @@ pub fn main_command(args: &TraceArgs, config: &Config) -> Result<()> {
             "the command of -o would trace its own reading; use -o - and a pipe",
         ),
         (
-            args.format == Format::Csv && (config.questions.any() || args.waits),
-            "--waits, --process-tree and --leaks have no CSV form; use --format json",
+            args.record.as_ref().is_some_and(|path| path == "-"),
+            "--record needs a file; rtrace record -o - writes to a pipe",
         ),
+        (args.record.is_some() && args.record == args.output, "--record and -o name the same file"),
     ])?;
     answers(config)
 }
@@ -86,28 +89,33 @@ pub fn target(target: &Target) -> Result<()> {
     ])
 }
 
+fn summary(config: &Config) -> Option<&summary::Options> {
+    config.questions.iter().find_map(|question| match question {
+        Question::Summary(options) => Some(options),
+        _ => None,
+    })
+}
+
 /// What is shown, live or from a recording.
 pub fn answers(config: &Config) -> Result<()> {
-    let (output, target, at_end) = (&config.output, &config.target, config.questions.any());
-    let is_csv = output.format == Format::Csv;
-    let is_by_thread = output.summary.is_some_and(|summary| summary.per_thread);
-    let keys = output.breakdown.as_ref().map_or(&[][..], |breakdown| &breakdown.keys);
+    let (output, target, at_end) =
+        (&config.output, &config.target, config.captured_wants().follows_calls());
+    let (is_csv, sums) = (output.format == Format::Csv, summary(config).is_some());
+    let summary = summary(config).cloned().unwrap_or_default();
+    let keys = &summary.keys;
     first_fault(&[
         (
-            output.breakdown.is_some() && (is_by_thread || output.table.is_some()),
+            summary.is_breakdown() && (summary.per_thread || summary.table.is_some()),
             "--summary-by, --histogram and --interval rule out tables per thread, and strace's; try --summary-by comm",
         ),
         (
             (1..keys.len()).any(|at| keys[..at].contains(&keys[at])),
             "--summary-by names a key twice",
         ),
+        (is_csv && summary.has_histograms, "--histogram has no CSV form; use --format json"),
         (
-            is_csv && output.breakdown.as_ref().is_some_and(|it| it.has_histograms),
-            "--histogram has no CSV form; use --format json",
-        ),
-        (
-            is_csv && at_end,
-            "--waits, --process-tree and --leaks have no CSV form; use --format json",
+            is_csv && at_end && (output.show_events || sums),
+            "one CSV file cannot hold an answer beside events or a summary; add --no-syscalls, or use --format json",
         ),
         (
             at_end
@@ -122,7 +130,7 @@ pub fn answers(config: &Config) -> Result<()> {
         ),
         (!output.columns.is_empty() && !is_csv, "--fields needs --format csv"),
         (
-            is_csv && output.show_events && output.summary.is_some(),
+            is_csv && output.show_events && sums,
             "one CSV file cannot hold both a trace and a summary; use -c or --summary",
         ),
     ])

@@ -10,10 +10,11 @@ use wildmatch::WildMatch;
 use super::trace::{Engine, ShowArgs, USUAL_STRING_LIMIT};
 use super::values::{self, Cpus, Ids, all_ids};
 use super::{checks, resolve, strace};
-use crate::config::{Capturing, Config, Destination, Events, Target};
+use crate::answers::Question;
+use crate::answers::report::{self, Key, Weight};
+use crate::config::{Capturing, Config, Destination, Events, Recording, Target};
 use crate::error::Failure;
 use crate::model::DescriptorDetails;
-use crate::output::report::{self, Key, Weight};
 use crate::output::{Format, Part, PerfLayout};
 use crate::spec::{self, Sampling, Selector, StackMode, Terms};
 use crate::target::Launch;
@@ -112,6 +113,8 @@ pub struct RecordArgs {
     /// Show the ring sizes; twice, also every perf event that is opened
     #[arg(short, action = ArgAction::Count, help_heading = "Capture")]
     verbosity: u8,
+    #[command(flatten)]
+    answers: super::answers::QuestionArgs,
 }
 
 impl RecordArgs {
@@ -138,13 +141,18 @@ impl RecordArgs {
                 seccomp: self.seccomp,
                 ..Capturing::default()
             },
+            recording: Some(Recording {
+                path: self.output.clone(),
+                uses_cache: !self.no_cache,
+                questions: self.answers.questions(),
+            }),
             remarks: resolve::remarks(self.quiet, self.verbosity),
             ..Config::default()
         };
         config.decoding.limit = self.string_limit;
         config.decoding.descriptors = DescriptorDetails::of_level(self.describe.into());
-        config.output.show_events = true;
         checks::target(&config.target)?;
+        checks::answers(&config)?;
         Ok(config)
     }
 
@@ -293,7 +301,12 @@ impl ScriptArgs {
         config.decoding.descriptors = DescriptorDetails::of_level(self.describe.into());
         config.output.format = self.format.unwrap_or_default();
         config.output.result_column = strace::USUAL_COLUMN as usize;
-        self.show.apply(&mut config, false, false);
+        config.filters.hides_stacks = self.hide_stacks;
+        self.show.apply(&mut config, self.show.summary(), false);
+        if self.no_syscalls && config.output.format == Format::Csv && config.wants().follows_calls()
+        {
+            config.omit_events();
+        }
         if self.format.is_some() {
             for name in &self.fields {
                 config.output.columns.push(values::column(name).map_err(invalid_field)?);
@@ -376,8 +389,23 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    pub fn config(&self) -> Config {
-        self.replay.config(&self.output, false)
+    /// `title` is the recording's name.
+    pub fn config(&self, title: &str) -> Config {
+        let usual_weight =
+            if self.format == report::Format::Text { Weight::Period } else { Weight::Samples };
+        let report = report::Options {
+            format: self.format,
+            keys: self.keys.clone(),
+            weight: self.weight.unwrap_or(usual_weight),
+            trees: self.trees.flatten(),
+            children: self.children,
+            least_percent: self.least_percent,
+            title: title.into(),
+        };
+        Config {
+            questions: vec![Question::Report(report)],
+            ..self.replay.config(&self.output, false)
+        }
     }
 }
 

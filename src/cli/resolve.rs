@@ -5,11 +5,15 @@ use anyhow::Result;
 use super::strace::values::Timestamps;
 use super::trace::{Colour, Engine, ShowArgs, TraceArgs};
 use super::values::all_ids;
+use crate::answers::Question;
+use crate::answers::summary::{self, SummaryKey, TableOptions};
 use crate::capture;
-use crate::config::{Attachment, Capturing, Config, Destination, Events, Filters, Remarks, Target};
+use crate::config::{
+    Attachment, Capturing, Config, Destination, Events, Filters, Recording, Remarks, Target,
+};
 use crate::decode::syscall;
 use crate::model::{DescriptorDetails, Messages, Statuses};
-use crate::output::{self, Extras, Format, HexMode, SummaryKey, SummaryOptions, TimeStyle};
+use crate::output::{self, Extras, Format, HexMode, TimeStyle};
 use crate::spec::{StackMode, Terms};
 use crate::target::Launch;
 
@@ -17,20 +21,24 @@ impl TraceArgs {
     /// Refuses the combinations that clap cannot express.
     pub fn into_config(mut self) -> Result<Config> {
         self.settle()?;
-        let mut config = self.unchecked_config();
-        if self.strace.shapes_table() {
-            config.output.table = Some(self.strace.table(true));
-        }
+        let table = self.strace.shapes_table().then(|| self.strace.table(true));
+        let mut config = self.unchecked_config(table);
         let hides = |message| {
             self.quiet > 1 || self.no_syscalls || self.strace.qualifiers.silences(message)
         };
         config.filters.criteria.hide_exits = hides(Messages::EXIT);
         config.filters.criteria.hide_superseded = hides(Messages::SUPERSEDED);
+        if self.waits
+            || (self.no_syscalls && config.events.specs.is_empty() && self.format == Format::Csv)
+        {
+            config.omit_events();
+        }
         super::checks::main_command(&self, &config)?;
         Ok(config)
     }
 
-    pub(super) fn unchecked_config(&self) -> Config {
+    /// `table` is the layout of any summary.
+    pub(super) fn unchecked_config(&self, table: Option<TableOptions>) -> Config {
         let strace = &self.strace;
         let mut config = Config {
             target: self.target(),
@@ -56,6 +64,11 @@ impl TraceArgs {
                 switch_off: self.switch_off.clone(),
                 ..Filters::default()
             },
+            recording: self.record.clone().map(|path| Recording {
+                path,
+                uses_cache: true,
+                questions: Vec::new(),
+            }),
             output: self.layout(),
             destination: Destination {
                 path: self.output.clone(),
@@ -69,7 +82,12 @@ impl TraceArgs {
         let criteria = &mut config.filters.criteria;
         criteria.statuses = strace.qualifiers.statuses.filter(|statuses| !statuses.is_all());
         criteria.most_calls = strace.syscall_limit;
-        self.show.apply(&mut config, self.summary_only, self.trace_and_totals);
+        let mut summary = self.show.summary();
+        if self.summary_only || self.trace_and_totals {
+            summary.get_or_insert_default();
+        }
+        let summary = summary.map(|summary| summary::Options { table, ..summary });
+        self.show.apply(&mut config, summary, self.trace_and_totals);
         if let Some(chosen) = strace.qualifiers.descriptor_details {
             config.decoding.descriptors = chosen;
         }
@@ -159,22 +177,34 @@ impl Engine {
 }
 
 impl ShowArgs {
-    pub(super) fn apply(&self, config: &mut Config, only_totals: bool, adds_totals: bool) {
+    pub(super) fn summary(&self) -> Option<summary::Options> {
+        let options = summary::Options {
+            per_thread: self.summary || self.with_summary,
+            errnos: self.errno_summary,
+            keys: self.breakdown.summary_by.clone(),
+            has_histograms: self.breakdown.histogram,
+            interval: self.breakdown.interval,
+            table: None,
+        };
+        (options.per_thread || options.errnos || options.is_breakdown()).then_some(options)
+    }
+
+    /// A summary takes the place of the events, unless `keeps_events`.
+    pub(super) fn apply(
+        &self,
+        config: &mut Config,
+        summary: Option<summary::Options>,
+        keeps_events: bool,
+    ) {
         let output = &mut config.output;
         (output.hex, output.time) = (self.hex_mode(), self.time_style());
         output.duration_decimals = self.duration_decimals.or(self.durations.then_some(6));
-        output.breakdown = self.answers.breakdown();
-        let per_thread = self.summary || self.with_summary;
-        let sums = per_thread
-            || output.breakdown.is_some()
-            || only_totals
-            || adds_totals
-            || self.errno_summary;
-        output.summary = sums.then_some(SummaryOptions { per_thread, errnos: self.errno_summary });
-        output.show_events = adds_totals || self.with_summary || !sums;
-        config.questions = self.answers.questions();
+        output.show_events = keeps_events || self.with_summary || summary.is_none();
+        config.questions.extend(output.show_events.then_some(Question::Events));
+        config.questions.extend(summary.map(Question::Summary));
+        config.questions.extend(self.answers.questions());
 
-        let keys = self.answers.keys();
+        let keys = &self.breakdown.summary_by;
         if keys.contains(&SummaryKey::Path) {
             config.decoding.descriptors |= DescriptorDetails::PATH;
         }

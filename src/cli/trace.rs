@@ -114,6 +114,9 @@ pub struct TraceArgs {
     /// Write the trace here, not to standard error; - is standard output, and |COMMAND a command
     #[arg(short, long, value_name = "FILE", allow_hyphen_values = true, value_hint = ValueHint::FilePath, help_heading = "Output")]
     pub output: Option<PathBuf>,
+    /// Also save all that is captured in this recording, for rtrace script and report
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Output")]
+    pub record: Option<PathBuf>,
     /// How events are written
     #[arg(
         long,
@@ -237,7 +240,9 @@ pub struct ShowArgs {
     #[arg(long, help_heading = "Summaries")]
     pub errno_summary: bool,
     #[command(flatten)]
-    pub answers: super::answers::AnswerArgs,
+    pub breakdown: super::answers::BreakdownArgs,
+    #[command(flatten)]
+    pub answers: super::answers::QuestionArgs,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -4,8 +4,8 @@ use clap::ValueEnum;
 use nix::unistd::{Uid, User};
 use wildmatch::WildMatch;
 
+use crate::answers::report::Trees;
 use crate::error::suggestion;
-use crate::output::report::Trees;
 use crate::spec::parse_size;
 
 const LARGEST_RING: u64 = 1 << 30;

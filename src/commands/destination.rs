@@ -69,6 +69,7 @@ impl fmt::Display for Destination<'_> {
     }
 }
 
+/// Settles what depends on the file and on the source's clock.
 pub fn options(config: &Config, file: Option<&File>, clock: Clock) -> Options {
     let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let incapable = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");

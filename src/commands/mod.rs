@@ -9,7 +9,6 @@ pub mod inject;
 pub mod list;
 pub mod manual;
 pub mod probe;
-pub mod record;
 pub mod report;
 pub mod script;
 pub mod strace;

@@ -1,4 +1,4 @@
-//! The main command.
+//! The main command, and `rtrace record`.
 
 use std::cell::RefCell;
 use std::os::fd::OwnedFd;
@@ -9,14 +9,12 @@ use anyhow::{Context, Result};
 
 use super::destination::{self, Destination};
 use crate::abi::signal;
-use crate::answers::Answers;
+use crate::answers::Observer;
 use crate::config::Config;
 use crate::os::output_file;
 use crate::output::{Files, Output, ThreadFiles};
-use crate::session::{Display, Purpose, Session, Surroundings};
-use crate::symbols::Mode;
+use crate::session::{Recorder, Session};
 use crate::target::End;
-use crate::timeline::{Filter, Timeline};
 
 /// The file of `-o`, which could not be opened.
 #[derive(Debug)]
@@ -30,27 +28,40 @@ impl std::fmt::Display for Unwritable {
 
 pub fn run(config: &Config) -> Result<End> {
     let destination = Destination::new(config.destination.path.as_deref());
-    let (selection, session) = Session::start(config, &destination.path(), Purpose::Show)?;
+    let read_by_others = match &config.recording {
+        Some(recording) if config.questions.is_empty() => {
+            Destination::new(Some(&recording.path)).path()
+        }
+        _ => destination.path(),
+    };
+    let session = Session::start(config, &read_by_others)?;
+    if config.questions.is_empty() {
+        // The probes have their debug files by now, and stacks are named in the replay.
+        crate::binary::allow_downloads(false);
+    }
     let (files, reader) = open(config, &session, &destination)?;
     let file = if let Files::One(file) = &files { Some(file) } else { None };
     let mut options = destination::options(config, file, session.clock);
     if let Some(layout) = &mut options.exact {
-        let hidden = (1..=signal::LAST).filter(|&number| !selection.signals.contains(number));
+        let hidden =
+            (1..=signal::LAST).filter(|&number| !session.selection.signals.contains(number));
         layout.hidden_signals =
             hidden.map(|number| signal::name_or_number(number).into()).collect();
         layout.first_threads = session.first_threads();
     }
-    let output = Rc::new(RefCell::new(Output::to(files, &options)));
-    let waiting = Rc::downgrade(&output);
-    let before_waiting =
-        Box::new(move || waiting.upgrade().iter().for_each(|output| output.borrow_mut().flush()));
-    let surroundings = Surroundings::new(config, &session, Mode::Live { before_waiting });
-    let settings = surroundings.settings(config, &selection);
-    let filter = Filter::new(selection.criteria(config, session.clock.now()));
-    let (timeline, destination) = (Timeline::new(&settings), destination.to_string());
-    let (mut answers, captured) = (Answers::new(config.questions), selection.captured());
-    session.attached_processes().into_iter().for_each(|running| answers.adopt(running));
-    let end = session.run(Display { timeline, filter, answers, captured, output, destination });
+    let mut observers: Vec<Box<dyn Observer>> = Vec::new();
+    if let Some(recording) = &config.recording {
+        observers.push(Box::new(Recorder::new(recording, &session)?));
+    }
+    observers.extend(config.questions.iter().map(|question| question.observer(&options)));
+    let output = Rc::new(RefCell::new(Output::new(files, options)));
+    let end = session.run(
+        observers.iter_mut().map(|it| &mut **it as _).collect(),
+        &output,
+        &destination.to_string(),
+    );
+    // The reader ends with its pipe.
+    drop(output);
     if let Some(mut reader) = reader {
         // It fails if the reader has ended already, and the supervisor has reaped it.
         let _ = reader.wait();

@@ -1,39 +1,42 @@
 //! `rtrace --waits`.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
 
 use super::destination::{self, Destination};
-use crate::answers::waits::{Copied, Survey};
+use crate::answers::Doubt;
+use crate::answers::waits::{Copier, Survey};
 use crate::config::{Attachment, Config, Target};
 use crate::decode::syscall;
-use crate::model::{Answer, Clock, Tid};
+use crate::model::Clock;
 use crate::os::procfs;
-use crate::output::Output;
+use crate::output::{Files, Options, Output};
+use crate::session::Session;
 use crate::session::replay::written;
-use crate::session::{Purpose, Session, Snapshot, Surroundings};
-use crate::symbols::Mode;
+use crate::spec::{EventConfig, StackMode, Terms};
 use crate::target::{Attached, End};
 
-pub fn run(config: Config) -> Result<End> {
+pub fn run(mut config: Config) -> Result<End> {
     procfs::check_own()?;
-    let named = Attached::new(&config.target.pids, &config.target.tids, config.target.descendants)?
-        .scope()
-        .threads();
+    let target = &config.target;
+    let named = Attached::new(&target.pids, &target.tids, target.descendants)?.scope().threads();
     let path = config.destination.path.clone();
     let destination = Destination::new(path.as_deref());
     let file = destination.open()?;
     let options =
         destination::options(&config, Some(&file), Clock::new(config.capture.clock(), false));
     let survey = Survey::new(&named);
-    let (copies, failure) = match copy_calls(config, &survey, &destination) {
-        Ok(copies) => (copies, None),
-        Err(error) => (FxHashMap::default(), Some(format!("it has no stacks: {error:#}"))),
-    };
-    let mut output = Output::new(file, &options);
-    output.answer(survey.conclude(copies));
-    output
-        .answer(Vec::from_iter(failure.map(|text| Answer::Doubt(crate::error::printable(&text)))));
+    config.events.terms.call_graph.get_or_insert(StackMode::Dwarf);
+    let graph = EventConfig::new(&Terms::default(), &config.events.terms).call_graph;
+    let mut copier = Copier::new(&survey, config.decoding, graph);
+    let copied = copy_calls(config, &survey, &mut copier, &destination);
+    let mut output = Output::new(Files::One(file), options);
+    survey.conclude(copier, &mut output);
+    if let Err(error) = copied {
+        output.answer(&Doubt(format!("it has no stacks: {error:#}")));
+    }
     written(output.finish(), &destination)?;
     Ok(End::Status(0))
 }
@@ -42,9 +45,9 @@ pub fn run(config: Config) -> Result<End> {
 fn copy_calls(
     mut config: Config,
     survey: &Survey,
+    copier: &mut Copier,
     destination: &Destination<'_>,
-) -> Result<FxHashMap<Tid, Copied>> {
-    let mut copies = FxHashMap::default();
+) -> Result<()> {
     let is_there = |tid| procfs::start_time(tid).is_some();
     let asleep = || survey.threads.iter().filter(|it| it.call.is_some() && is_there(it.tid));
     let calls = asleep().filter_map(|thread| thread.call);
@@ -52,27 +55,17 @@ fn copy_calls(
     names.sort();
     names.dedup();
     if names.is_empty() {
-        return Ok(copies);
+        return Ok(());
     }
     let tids = asleep().map(|thread| thread.tid.0).collect();
     config.target = Target { tids, ignores_new_children: true, ..Target::default() };
     config.events.specs = names.iter().map(|name| format!("?{name}")).collect();
-    config.events.terms.call_graph.get_or_insert(crate::spec::StackMode::Dwarf);
     config.capture.is_snapshot = true;
     config.remarks.attachment = Attachment::Unsaid;
     config.remarks.omits_advice = true;
-    let config = &config;
-    let (selection, session) = Session::start(config, &destination.path(), Purpose::Show)?;
-    let mode = Mode::Live { before_waiting: Box::new(|| {}) };
-    let surroundings = Surroundings::new(config, &session, mode);
-    let settings = surroundings.settings(config, &selection);
-    let snapshot = Snapshot {
-        timeline: crate::timeline::Timeline::new(&settings),
-        decoding: config.decoding,
-        threads: survey.threads.iter().map(|thread| (thread.tid, thread)).collect(),
-        started: session.clock.now(),
-        copies: &mut copies,
-    };
-    session.run(snapshot).context("cannot copy them")?;
-    Ok(copies)
+    let session = Session::start(&config, &destination.path())?;
+    copier.started = session.clock.now();
+    let warnings = Output::new(Files::One(Destination::StandardError.open()?), Options::default());
+    let end = session.run(vec![copier], &Rc::new(RefCell::new(warnings)), "standard error");
+    end.map(drop).context("cannot copy them")
 }

@@ -2,7 +2,7 @@
 
 use super::calls::{CallInput, Copying, Moment};
 use super::{Builder, Limits, MOST_BYTES, Number, Op, Program};
-use crate::abi::{self, Content, Count, Direction, Returns, Selector, Signature, Style, Type};
+use crate::abi::{self, Content, Count, Direction, Selector, Signature, Style, Type};
 use crate::arch;
 use crate::model::{Abi, SlotKind};
 
@@ -60,10 +60,7 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
             })
             .for_each(|(fd, _)| builder.describe(fd));
     }
-    if copying.descriptors
-        && moment == Moment::Success
-        && matches!(signature.result, Returns::As(Style::Fd))
-    {
+    if copying.descriptors && moment == Moment::Success && signature.result.is_descriptor() {
         builder.describe(RESULT);
     }
     if copying.directory

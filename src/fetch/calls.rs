@@ -76,18 +76,18 @@ pub struct CallPrograms {
 
 impl CallPrograms {
     pub fn new(calls: &CallSelection, copying: Copying) -> Self {
-        Self::of_rows(calls.iter(), 0, copying)
+        Self::of_rows(calls.iter(), abi::lookup, copying)
     }
 
     /// Those of io_uring, each under its code as a native call's number.
     pub fn of_operations(calls: &CallSelection, copying: Copying) -> Self {
-        let rows = calls.operations().map(|(code, config)| (Abi::Native, code, config));
-        Self::of_rows(rows, abi::uring::FIRST_NUMBER, copying)
+        let rows = calls.operations.iter().map(|(&code, config)| (Abi::Native, code, config));
+        Self::of_rows(rows, |_, code| abi::uring::lookup(code), copying)
     }
 
     fn of_rows<'a>(
         rows: impl Iterator<Item = (Abi, u32, &'a EventConfig)>,
-        first_number: u32,
+        row_of: fn(Abi, u32) -> Option<&'static abi::Call>,
         copying: Copying,
     ) -> Self {
         let mut all = Self {
@@ -98,14 +98,16 @@ impl CallPrograms {
         };
         for (abi, number, config) in rows {
             let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
-            let call = abi::lookup(abi, first_number + number);
+            let call = row_of(abi, number);
             let is_unabridged = copying.is_unabridged || config.style.is_unabridged;
             let copying = Copying {
                 is_unabridged,
                 limit: copying.limit.max(config.style.least_copied),
                 ..copying
             };
-            if let Some(call) = call.filter(|_| copying.arguments) {
+            if copying.arguments
+                && let Some(call) = call
+            {
                 fetch.programs = all.add(call.general(), abi, copying);
                 let mut latest = None;
                 for (command, signature) in call.specific() {

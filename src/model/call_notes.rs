@@ -1,6 +1,6 @@
 //! What is known of a system call beside its arguments and its result.
 
-use super::{Abi, Slot, SlotKind, Slots, Tampering};
+use super::{Abi, Durations, Slot, SlotKind, Slots, Tampering};
 
 /// The ptrace engine adds these to a call's slots, as values under tags that no probe reaches.
 /// Recordings store the numbers.
@@ -41,8 +41,6 @@ pub struct CallNotes {
     pub abi: Abi,
     pub number: u32,
     pub is_x32: bool,
-    /// It is an operation of io_uring, and no system call.
-    pub is_operation: bool,
     pub tampering: Tampering,
     /// A seccomp filter stopped it before it ran.
     pub is_trapped: bool,
@@ -57,6 +55,22 @@ pub struct AskedNotes {
     pub system_time: Option<u64>,
     pub namespaces: Option<String>,
     pub dump: Vec<DumpPart>,
+    /// It stands for all of these calls, which the kernel has counted.
+    pub counted: Option<Durations>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Personality {
+    #[default]
+    Native,
+    Compat,
+    X32,
+}
+
+impl Personality {
+    pub fn name(self) -> &'static str {
+        ["64 bit", "32 bit", "x32"][self as usize]
+    }
 }
 
 impl CallNotes {
@@ -87,6 +101,14 @@ impl CallNotes {
             } else if is(NoteTag::MissingData) {
                 asked.dump.push(DumpPart::Missing { size: number });
             }
+        }
+    }
+
+    pub fn personality(&self) -> Personality {
+        match self.abi {
+            Abi::Compat => Personality::Compat,
+            Abi::Native if self.is_x32 => Personality::X32,
+            Abi::Native => Personality::Native,
         }
     }
 

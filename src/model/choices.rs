@@ -1,6 +1,35 @@
 //! Small sets that options choose from, and that several stages consult.
 
 bitflags::bitflags! {
+    /// What an observer needs. A run provides the union of what its observers want.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Wants: u32 {
+        /// Decoded events.
+        const EVENTS = 1;
+        /// Every call by itself. Otherwise the kernel may count them.
+        const EACH_CALL = 1 << 1;
+        /// Every call's entry in its place among all records.
+        const ENTRIES = 1 << 2;
+        /// What a call's arguments point to.
+        const ARGUMENTS = 1 << 3;
+        /// The CPU time that the kernel spends on each call.
+        const SYSTEM_TIME = 1 << 4;
+        /// Every sample with its time and values. Otherwise those that are alike may be merged.
+        const EACH_SAMPLE = 1 << 5;
+        /// Whole stacks of probes and samples, where they have been recorded.
+        const SAMPLE_STACKS = 1 << 6;
+        /// The source line of a sample that has no stack.
+        const SOURCE_LINES = 1 << 7;
+        /// A trace event's arguments as its own format prints them.
+        const PRINTED_FORMATS = 1 << 8;
+        /// The model follows each process's parent, command and times.
+        const LINEAGE = 1 << 9;
+        /// The model follows each table of descriptors.
+        const DESCRIPTORS = 1 << 10;
+        /// All that a later replay could need, with each hit's raw copy.
+        const RECORDS = 1 << 11;
+    }
+
     /// The ways in which a call can end.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Statuses: u8 {
@@ -49,6 +78,13 @@ bitflags::bitflags! {
         const DELAY = 4;
         const SIGNAL = 8;
         const SUCCESS = 16;
+    }
+}
+
+impl Wants {
+    /// Whether the model needs calls of its own, whichever are shown.
+    pub fn follows_calls(self) -> bool {
+        self.intersects(Self::LINEAGE | Self::DESCRIPTORS)
     }
 }
 

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::{CallNotes, Comm, Field, FileOffset, Pid, ProcessAddress, Tid, Timestamp, Value};
+use super::{
+    CallNotes, Comm, Field, FileOffset, Pid, ProcessAddress, Suspension, Tid, Timestamp, Value,
+};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -24,6 +26,8 @@ pub enum Kind {
     Syscall(Syscall),
     /// A call that is still blocked. Its `Syscall` event follows when it ends.
     Unfinished(Syscall),
+    /// An operation of io_uring, which runs beside its thread.
+    Operation(Syscall),
     Probe(Probe),
     Return(Return),
     Signal {
@@ -32,11 +36,10 @@ pub enum Kind {
     },
     Exit(Ending),
     Lost(u64),
-    /// Made only in strace mode.
     Notice(Notice),
 }
 
-/// What strace's layout must know of a thread, beside its events.
+/// What some formats must know of a thread, beside its events.
 #[derive(Clone, Debug)]
 pub enum Notice {
     Attached,
@@ -50,6 +53,7 @@ pub enum Notice {
     Renumbered {
         to: Tid,
     },
+    Suspension(Suspension),
 }
 
 #[derive(Clone, Debug)]
@@ -176,6 +180,26 @@ impl Stack {
     pub fn new(frames: Vec<Frame>, end: StackEnd) -> Self {
         Self { frames, end }
     }
+
+    /// The same for two stacks just if they read the same, wherever their files are mapped.
+    pub fn identity(&self) -> Vec<u8> {
+        let mut bytes = vec![self.end.number() as u8];
+        for place in self.frames.iter().map(|frame| &frame.place) {
+            bytes.extend(place.file_offset.0.to_le_bytes());
+            bytes.extend(place.line.unwrap_or(0).to_le_bytes());
+            for text in [place.symbol.as_deref(), place.module.as_deref(), place.file.as_deref()] {
+                bytes.extend_from_slice(text.unwrap_or_default());
+                bytes.push(0);
+            }
+        }
+        bytes
+    }
+}
+
+/// A stack that is not named: the addresses of its frames, innermost first.
+pub struct CallChain {
+    pub addresses: Vec<u64>,
+    pub end: StackEnd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -251,7 +275,7 @@ impl Kind {
     /// What the JSON and CSV formats call it.
     pub fn label(&self) -> &'static str {
         match self {
-            Self::Syscall(call) if call.notes.is_operation => "uring",
+            Self::Operation(_) => "uring",
             Self::Syscall(_) => "syscall",
             Self::Unfinished(_) => "unfinished",
             Self::Probe(Probe { class: ProbeClass::Tracepoint, .. }) => "tracepoint",
@@ -269,13 +293,27 @@ impl Kind {
 impl Event {
     /// At no time, and in no thread.
     pub fn new(kind: Kind) -> Self {
-        let (time, cpu, pid, tid, comm) = Default::default();
-        Self { time, cpu, pid, tid, comm, kind, depth: 0, stack: None }
+        let (pid, tid, comm) = (Pid(0), Tid(0), Comm::default());
+        Self { time: Timestamp(0), cpu: 0, pid, tid, comm, kind, depth: 0, stack: None }
+    }
+
+    /// A system call or an operation that is over.
+    pub fn call(&self) -> Option<&Syscall> {
+        match &self.kind {
+            Kind::Syscall(call) | Kind::Operation(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// A call is timed from its start, and a return from its own moment.
+    pub fn end_time(&self) -> Timestamp {
+        let lasted = self.call().and_then(|call| call.duration);
+        Timestamp(self.time.0.saturating_add(lasted.unwrap_or(0)))
     }
 
     pub fn args(&self) -> &[Field] {
         match &self.kind {
-            Kind::Syscall(call) | Kind::Unfinished(call) => &call.args,
+            Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => &call.args,
             Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.args,
             Kind::Signal { info, .. } => info,
             Kind::Exit(_) | Kind::Lost(_) | Kind::Notice(_) => &[],
@@ -292,7 +330,7 @@ impl Event {
     /// In nanoseconds.
     pub fn duration(&self) -> Option<u64> {
         match &self.kind {
-            Kind::Syscall(call) => call.duration,
+            Kind::Syscall(call) | Kind::Operation(call) => call.duration,
             Kind::Return(returned) => returned.duration,
             _ => None,
         }
@@ -310,18 +348,13 @@ impl Event {
 
     /// Whether it is part of its thread's nesting of calls.
     pub fn is_nested(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::Syscall(_) | Kind::Unfinished(_) | Kind::Probe(_) | Kind::Return(_)
-        )
+        !matches!(self.kind, Kind::Signal { .. } | Kind::Exit(_) | Kind::Lost(_) | Kind::Notice(_))
     }
 
     /// Whether it counts as one call or hit of what it is named after.
     pub fn is_occurrence(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::Syscall(_) | Kind::Probe(_) | Kind::Return(Return { entry_shown: false, .. })
-        )
+        self.call().is_some()
+            || matches!(self.kind, Kind::Probe(_) | Kind::Return(Return { entry_shown: false, .. }))
     }
 
     /// How many calls or hits it counts as.
@@ -334,10 +367,15 @@ impl Event {
         matches!(&self.kind, Kind::Syscall(call) if call.announced)
     }
 
+    /// None where an `Unfinished` event has brought it already.
+    pub fn unshown_stack(&self) -> Option<&Stack> {
+        if self.was_announced() { None } else { self.stack.as_ref() }
+    }
+
     /// What `-e` and the summaries call it.
     pub fn name(&self) -> &str {
         match &self.kind {
-            Kind::Syscall(call) | Kind::Unfinished(call) => &call.name,
+            Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => &call.name,
             Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.name,
             Kind::Signal { name, .. } => name,
             Kind::Exit(_) => "exit",

@@ -1,6 +1,5 @@
 //! The types that the stages hand to each other. Depends on nothing else in the crate.
 
-mod answers;
 mod call_notes;
 mod choices;
 mod clock;
@@ -16,7 +15,6 @@ mod record;
 mod slots;
 mod value;
 
-pub use answers::*;
 pub use call_notes::*;
 pub use choices::*;
 pub use clock::*;

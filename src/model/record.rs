@@ -1,5 +1,6 @@
 //! Raw, timestamped facts, as every source of capture yields them.
 
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -93,7 +94,55 @@ pub enum Body<'a> {
         errno: u16,
         durations: Durations,
     },
+    /// These three are of no engine. This one says how the machine is from now on.
+    #[serde(skip)]
+    Machine(&'a Machine),
+    /// A process that ran before the trace. NULs part the words of its command.
+    #[serde(skip)]
+    Running {
+        parent: Option<Pid>,
+        command: &'a [u8],
+    },
+    /// Only in a recording, whose probes' hits are paired already.
+    #[serde(skip)]
+    Suspension(Suspension),
 }
+
+/// The thread has switched stacks inside the probed call that it entered at this time.
+#[derive(Clone, Copy, Debug)]
+pub struct Suspension {
+    pub entered: Timestamp,
+    /// Its frame has been overwritten since, so it never returns.
+    pub is_abandoned: bool,
+}
+
+/// What decoding needs to know of the machine that the target ran on. Recordings store these tags.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Machine {
+    /// The major number of its release in the high half, and the minor one in the low.
+    #[prost(uint32, tag = "1")]
+    pub kernel_version: u32,
+    /// The kernel cuts its call chains to this many frames.
+    #[prost(uint32, tag = "2")]
+    pub longest_call_chain: u32,
+    /// Zero where it is not known.
+    #[prost(uint64, tag = "3")]
+    pub page_size: u64,
+    /// The names of its network interfaces, by index.
+    #[prost(btree_map = "uint32, bytes", tag = "4")]
+    pub interfaces: BTreeMap<u32, Vec<u8>>,
+    /// The families of generic netlink, whose numbers the kernel hands out as they register.
+    #[prost(btree_map = "uint32, string", tag = "5")]
+    pub netlink_families: BTreeMap<u32, String>,
+}
+
+pub static UNKNOWN_MACHINE: Machine = Machine {
+    kernel_version: 0,
+    longest_call_chain: 0,
+    page_size: 0,
+    interfaces: BTreeMap::new(),
+    netlink_families: BTreeMap::new(),
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct WholeCall<'a> {
@@ -105,7 +154,7 @@ pub struct WholeCall<'a> {
 /// A summary keeps durations to this many leading bits, so a percentile is right to within 1%.
 pub const DURATION_BITS: u32 = 8;
 
-/// Some that have the same leading bits, in nanoseconds.
+/// One histogram bucket of call durations, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Durations {
     pub count: u64,
@@ -118,7 +167,7 @@ pub struct Durations {
 pub struct Submission<'a> {
     /// Tells it from the others that are in progress.
     pub request: u64,
-    /// Its fields stand in for the registers.
+    /// Its number is the operation's code, and its registers are fields of the queue entry.
     pub entry: CallEntry<'a>,
     /// Not where its queue entry could not be read, or is that of a 32-bit program.
     pub has_arguments: bool,
@@ -303,6 +352,13 @@ impl FileIdentity {
     /// Older recordings pad a short id with zeros, and do not say how long it is.
     pub fn is_of(&self, id: Option<&[u8]>) -> bool {
         matches!((self, id.map(Self::of_build)), (Self::BuildId { bytes, .. }, Some(Self::BuildId { bytes: theirs, .. })) if *bytes == theirs)
+    }
+}
+
+impl<'a> Record<'a> {
+    /// One that no engine has captured.
+    pub fn made_up(time: Timestamp, pid: Pid, tid: Tid, body: Body<'a>) -> Self {
+        Self { time, cpu: super::NO_CPU, pid, tid, body }
     }
 }
 

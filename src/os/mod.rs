@@ -7,6 +7,7 @@ mod folder;
 pub mod kallsyms;
 pub mod kernel;
 pub mod limits;
+pub mod network;
 pub mod output_file;
 pub mod own_process;
 pub mod procfs;

@@ -75,15 +75,12 @@ pub fn children(pid: Pid) -> Vec<Pid> {
     }
 }
 
-pub fn command_line(pid: Pid) -> Vec<Vec<u8>> {
+/// Its words, with a NUL between each two.
+pub fn command_line(pid: Pid) -> Vec<u8> {
     let mut line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     // A program that has written a title there fills the rest with zeros.
     line.truncate(line.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1));
-    if line.is_empty() {
-        Vec::new()
-    } else {
-        line.split(|&byte| byte == 0).map(Vec::from).collect()
-    }
+    line
 }
 
 /// A field of a live thread's `stat`, numbered as in proc(5).

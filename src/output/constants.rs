@@ -154,9 +154,6 @@ fn expansion(name: &str, arguments: &[Value]) -> Option<Value> {
             Value::Hex(bits_of(major)? << 16 | bits_of(minor)? << 8 | bits_of(patch)?)
         }
         ("QCMD", [command, kind]) => Value::Uint(bits_of(command)? << 8 | bits_of(kind)?),
-        ("if_nametoindex", [Value::Bytes(name)]) => {
-            Value::Uint(nix::net::if_::if_nametoindex(&name.data[..]).ok()?.into())
-        }
         ("inet_addr", [Value::Bytes(text)]) => {
             bytes(&str::from_utf8(&text.data).ok()?.parse::<Ipv4Addr>().ok()?.octets())
         }

@@ -1,9 +1,8 @@
 //! CSV as RFC 4180 has it, in which no text from the target can become a formula.
 
 use super::notation::Notation;
-use super::summary::Summary;
-use super::{Append, Formatter, Options, Totals, escape};
-use crate::model::{Event, Field, Kind, NO_CPU, Outcome, Return, Value};
+use super::{Answer, Append, Cell, Formatter, Options, Table, escape};
+use crate::model::{Event, Field, Kind, NO_CPU, Outcome, Return, Stack, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Column {
@@ -44,20 +43,12 @@ impl Csv {
             options.columns.clone()
         };
         let notation = Notation::new(options, false);
-        Self {
-            notation,
-            columns,
-            clock: options.clock,
-            needs_header: options.show_events,
-            cell: Vec::new(),
-        }
+        Self { notation, columns, clock: options.clock, needs_header: true, cell: Vec::new() }
     }
 
     fn header(&mut self, out: &mut Vec<u8>) {
         if std::mem::take(&mut self.needs_header) {
-            let names: Vec<_> =
-                self.columns.iter().map(|column| format!("{column:?}").to_lowercase()).collect();
-            out.format(format_args!("{}\n", names.join(",")));
+            write_row(out, self.columns.iter().map(|column| format!("{column:?}").to_lowercase()));
         }
     }
 
@@ -87,12 +78,16 @@ impl Csv {
                 self.notation.fields(cell, &[event.args(), &[after]].concat(), "=")
             }
             (Column::Args, _) => self.notation.fields(cell, event.args(), "="),
-            (Column::Ret | Column::Errno, Kind::Syscall(call)) => match (&call.outcome, column) {
-                (Outcome::Returned { number, .. }, Column::Ret) => cell.number(*number),
-                (Outcome::Failed(_) | Outcome::Interrupted(_), Column::Ret) => cell.text("-1"),
-                (Outcome::Failed(errno) | Outcome::Interrupted(errno), _) => cell.text(&errno.name),
-                _ => {}
-            },
+            (Column::Ret | Column::Errno, Kind::Syscall(call) | Kind::Operation(call)) => {
+                match (&call.outcome, column) {
+                    (Outcome::Returned { number, .. }, Column::Ret) => cell.number(*number),
+                    (Outcome::Failed(_) | Outcome::Interrupted(_), Column::Ret) => cell.text("-1"),
+                    (Outcome::Failed(errno) | Outcome::Interrupted(errno), _) => {
+                        cell.text(&errno.name)
+                    }
+                    _ => {}
+                }
+            }
             (Column::Ret, Kind::Return(returned)) => match (returned.number, &returned.value) {
                 (Some(number), _) => cell.number(number),
                 (_, None | Some(Value::Unknown(_))) => {}
@@ -100,12 +95,18 @@ impl Csv {
             },
             (Column::Ret | Column::Errno, _) => {}
             (Column::Duration, _) => {
-                event.duration().into_iter().for_each(|duration| cell.fixed(duration, 9, 0))
+                if let Some(duration) = event.duration() {
+                    cell.fixed(duration, 9, 0);
+                }
             }
             (Column::Ip, Kind::Probe(probe) | Kind::Return(Return { call: probe, .. })) => {
                 cell.hex(probe.address.0)
             }
-            (Column::Ip, _) => innermost.into_iter().for_each(|frame| cell.hex(frame.address.0)),
+            (Column::Ip, _) => {
+                if let Some(frame) = innermost {
+                    cell.hex(frame.address.0);
+                }
+            }
             (Column::Sym, Kind::Probe(probe) | Kind::Return(Return { call: probe, .. })) => {
                 escape::name(cell, probe.function.as_deref().unwrap_or_default().as_bytes())
             }
@@ -114,22 +115,27 @@ impl Csv {
                 innermost.and_then(|frame| frame.place.symbol.as_deref()).unwrap_or_default(),
             ),
             (Column::Stack, _) => {
-                for (index, frame) in event.stack.iter().flat_map(|stack| &stack.frames).enumerate()
-                {
-                    cell.extend((index > 0).then_some(b';'));
-                    match &frame.place.symbol {
-                        Some(symbol) => escape::name(cell, symbol),
-                        None if frame.place.language.is_some() => cell.push(b'?'),
-                        None => cell.hex(frame.address.0),
-                    }
+                if let Some(stack) = &event.stack {
+                    frames(cell, stack);
                 }
             }
         }
     }
 }
 
+fn frames(cell: &mut Vec<u8>, stack: &Stack) {
+    for (index, frame) in stack.frames.iter().enumerate() {
+        cell.extend((index > 0).then_some(b';'));
+        match &frame.place.symbol {
+            Some(symbol) => escape::name(cell, symbol),
+            None if frame.place.language.is_some() => cell.push(b'?'),
+            None => cell.hex(frame.address.0),
+        }
+    }
+}
+
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-pub(super) fn write_cell(out: &mut Vec<u8>, cell: &[u8]) {
+fn write_cell(out: &mut Vec<u8>, cell: &[u8]) {
     let is_number = cell
         .strip_prefix(b"-")
         .is_some_and(|digits| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));
@@ -158,41 +164,93 @@ impl Formatter for Csv {
         out.push(b'\n');
     }
 
-    fn summary(&mut self, out: &mut Vec<u8>, summary: &Summary) {
-        let name = |out: &mut Vec<u8>, bytes: &[u8]| {
-            let mut cell = Vec::new();
-            escape::name(&mut cell, bytes);
-            write_cell(out, &cell);
-            out.push(b',');
-        };
-        let tables = summary.tables();
-        let has_functions =
-            tables.iter().flat_map(|table| &table.rows).any(|row| row.self_time.is_some());
-        out.text("tid,comm,event,calls,errors,total,min,mean,p99,max");
-        out.text(if has_functions { ",self\n" } else { "\n" });
-        for table in tables {
-            for row in &table.rows {
-                name(
-                    out,
-                    table.thread.map(|(tid, _)| tid.to_string()).unwrap_or_default().as_bytes(),
-                );
-                name(out, table.thread.unwrap_or_default().1.as_bytes());
-                name(out, row.name.as_bytes());
-                out.format(format_args!("{},{}", row.calls, row.errors));
-                for index in 0..5 {
-                    out.push(b',');
-                    row.times.into_iter().for_each(|times| out.fixed(times[index], 9, 0));
-                }
-                if has_functions {
-                    out.push(b',');
-                    row.self_time.into_iter().for_each(|nanos| out.fixed(nanos, 9, 0));
-                }
-                out.push(b'\n');
-            }
+    fn finish(&mut self, out: &mut Vec<u8>) {
+        self.header(out);
+    }
+}
+
+/// The answers of one run, under one header.
+pub struct Sheet {
+    notation: Notation,
+    has_header: bool,
+    /// Each key that a gathered row has, in the order in which they came.
+    keys: Vec<String>,
+    gathered: Vec<Vec<Vec<u8>>>,
+}
+
+impl Sheet {
+    pub fn new(options: &Options) -> Self {
+        let notation = Notation::new(options, false);
+        Self { notation, has_header: false, keys: Vec::new(), gathered: Vec::new() }
+    }
+
+    pub fn write_table(&mut self, out: &mut Vec<u8>, table: &Table<'_>) {
+        if !std::mem::replace(&mut self.has_header, true) {
+            write_row(out, &table.titles);
+        }
+        for row in &table.rows {
+            write_row(out, row.iter().map(|cell| self.text(cell)));
         }
     }
 
-    fn end(&mut self, out: &mut Vec<u8>, _: Totals) {
-        self.header(out);
+    /// Rows of several types share the sheet, so its columns are known only at the end.
+    pub fn gather(&mut self, answer: &dyn Answer) {
+        if self.keys.is_empty() {
+            self.keys.push("type".into());
+        }
+        answer.rows(&mut |row| {
+            let mut texts = Vec::new();
+            for (key, cell) in &row.0 {
+                let column =
+                    self.keys.iter().position(|known| known == key).unwrap_or(self.keys.len());
+                if column == self.keys.len() {
+                    self.keys.push(key.to_string());
+                }
+                texts.resize(self.keys.len(), Vec::new());
+                texts[column] = self.text(cell);
+            }
+            self.gathered.push(texts);
+        });
     }
+
+    pub fn write_gathered(&mut self, out: &mut Vec<u8>) {
+        if !self.keys.is_empty() {
+            write_row(out, &self.keys);
+        }
+        for mut row in self.gathered.drain(..) {
+            row.resize(self.keys.len(), Vec::new());
+            write_row(out, row);
+        }
+    }
+
+    fn text(&self, cell: &Cell<'_>) -> Vec<u8> {
+        let mut out = Vec::new();
+        match cell {
+            Cell::Null => {}
+            Cell::Flag(flag) => out.format(format_args!("{flag}")),
+            Cell::Number(number) => out.number(*number),
+            Cell::Time(nanos) => out.fixed(*nanos, 9, 0),
+            Cell::Text(bytes) => escape::name(&mut out, bytes),
+            Cell::Value(value) => self.notation.value(&mut out, value),
+            Cell::Fields(fields) => self.notation.fields(&mut out, fields, "="),
+            Cell::Stack(stack) => frames(&mut out, stack),
+            Cell::List(items) => {
+                out = items.iter().map(|item| self.text(item)).collect::<Vec<_>>().join(&b';')
+            }
+            Cell::Object(members) => {
+                let member =
+                    |(key, cell): &(&str, _)| [key.as_bytes(), b"=", &self.text(cell)].concat();
+                out = members.0.iter().map(member).collect::<Vec<_>>().join(&b' ');
+            }
+        }
+        out
+    }
+}
+
+fn write_row(out: &mut Vec<u8>, cells: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+    for (index, cell) in cells.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write_cell(out, cell.as_ref());
+    }
+    out.push(b'\n');
 }

@@ -1,38 +1,32 @@
 //! JSON Lines: valid whatever bytes the target used, and with none of them lost.
 
-use super::summary::{Row, Summary};
-use super::{Append, Formatter, Totals, escape};
+use super::{Append, Cell, Cells, Formatter, escape};
 use crate::model::{
-    ByteStyle, Bytes, Comm, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Stack,
-    StackEnd, Syscall, Tid, Value,
+    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Stack,
+    StackEnd, Syscall, Value,
 };
 
 pub struct Json(pub crate::model::Clock);
 
 /// Writes one object's keys, with the commas between them.
-pub(super) struct Object<'a> {
+struct Object<'a> {
     out: &'a mut Vec<u8>,
     is_empty: bool,
 }
 
 impl Object<'_> {
-    pub(super) fn key(&mut self, key: &str) -> &mut Vec<u8> {
+    fn key(&mut self, key: &str) -> &mut Vec<u8> {
         self.out.extend((!std::mem::take(&mut self.is_empty)).then_some(b','));
         string(self.out, key);
         self.out.push(b':');
         self.out
     }
 
-    pub(super) fn flag(&mut self, key: &str, value: bool) {
+    fn flag(&mut self, key: &str, value: bool) {
         self.key(key).text(if value { "true" } else { "false" });
     }
 
-    pub(super) fn optional<T>(
-        &mut self,
-        key: &str,
-        value: Option<T>,
-        write: impl FnOnce(&mut Vec<u8>, T),
-    ) {
+    fn optional<T>(&mut self, key: &str, value: Option<T>, write: impl FnOnce(&mut Vec<u8>, T)) {
         match value {
             Some(value) => write(self.key(key), value),
             None => self.key(key).text("null"),
@@ -40,13 +34,13 @@ impl Object<'_> {
     }
 }
 
-pub(super) fn object(out: &mut Vec<u8>, write: impl FnOnce(&mut Object<'_>)) {
+fn object(out: &mut Vec<u8>, write: impl FnOnce(&mut Object<'_>)) {
     out.push(b'{');
     write(&mut Object { out, is_empty: true });
     out.push(b'}');
 }
 
-pub(super) fn array<T>(
+fn array<T>(
     out: &mut Vec<u8>,
     items: impl IntoIterator<Item = T>,
     mut write: impl FnMut(&mut Vec<u8>, T),
@@ -60,7 +54,7 @@ pub(super) fn array<T>(
 }
 
 /// Escapes more than JSON asks for, since these lines are also read in terminals.
-pub(super) fn string(out: &mut Vec<u8>, text: &str) {
+fn string(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
         out.text(text);
@@ -89,7 +83,7 @@ fn address(out: &mut Vec<u8>, address: u64) {
     out.push(b'"');
 }
 
-pub(super) fn text(out: &mut Vec<u8>, data: &[u8]) {
+fn text(out: &mut Vec<u8>, data: &[u8]) {
     marked_bytes(out, data, false, ByteStyle::Text);
 }
 
@@ -122,7 +116,7 @@ fn bytes(out: &mut Vec<u8>, bytes: &Bytes) {
 }
 
 /// Its pointers are addresses.
-pub(super) fn value(out: &mut Vec<u8>, shown: &Value) {
+fn value(out: &mut Vec<u8>, shown: &Value) {
     value_as(out, shown, false)
 }
 
@@ -232,7 +226,7 @@ fn description(object: &mut Object<'_>, description: &Description) {
     }
 }
 
-pub(super) fn fields(out: &mut Vec<u8>, fields: &[Field]) {
+fn fields(out: &mut Vec<u8>, fields: &[Field]) {
     object(out, |object| {
         fields.iter().for_each(|field| value(object.key(&field.name), &field.value))
     });
@@ -271,8 +265,12 @@ fn result(object: &mut Object<'_>, call: &Syscall) {
         object.flag("trapped", true);
     }
     if let Some(asked) = &call.notes.asked {
-        asked.instruction_pointer.iter().for_each(|&at| address(object.key("ip"), at));
-        asked.namespaces.iter().for_each(|names| string(object.key("namespaces"), names));
+        if let Some(at) = asked.instruction_pointer {
+            address(object.key("ip"), at);
+        }
+        if let Some(names) = &asked.namespaces {
+            string(object.key("namespaces"), names);
+        }
     }
     if let Outcome::Returned { value: returned, details, .. } = &call.outcome {
         if matches!(returned, Value::Described(_)) {
@@ -309,7 +307,7 @@ fn frame(out: &mut Vec<u8>, Frame { address: at, place, .. }: &Frame) {
     });
 }
 
-pub(super) fn stack(object: &mut Object<'_>, stack: &Stack) {
+fn stack(object: &mut Object<'_>, stack: &Stack) {
     array(object.key("stack"), &stack.frames, frame);
     string(
         object.key("stack_end"),
@@ -322,22 +320,35 @@ pub(super) fn stack(object: &mut Object<'_>, stack: &Stack) {
     );
 }
 
-pub(super) fn summary_row(object: &mut Object<'_>, thread: Option<(Tid, Comm)>, row: &Row<'_>) {
-    string(object.key("type"), "summary");
-    object.optional("tid", thread.map(|(tid, _)| tid.0), Append::number);
-    object.optional("comm", thread, |out, (_, comm)| text(out, comm.as_bytes()));
-    string(object.key("name"), row.name);
-    object.key("calls").number(row.calls);
-    object.key("errors").number(row.errors);
-    for (index, key) in
-        ["total_ns", "min_ns", "mean_ns", "p99_ns", "max_ns"].into_iter().enumerate()
-    {
-        object.optional(key, row.times.map(|times| times[index]), Append::number);
-    }
-    row.self_time.into_iter().for_each(|nanos| object.key("self_ns").number(nanos));
-    self::object(object.key("errnos"), |errnos| {
-        row.errnos.iter().for_each(|(name, count)| errnos.key(name).number(*count))
+fn cells(out: &mut Vec<u8>, cells: &Cells<'_>) {
+    object(out, |object| {
+        for (key, shown) in &cells.0 {
+            match shown {
+                Cell::Stack(frames) => stack(object, frames),
+                _ => cell(object.key(key), shown),
+            }
+        }
     });
+}
+
+fn cell(out: &mut Vec<u8>, shown: &Cell<'_>) {
+    match shown {
+        Cell::Null => out.text("null"),
+        Cell::Flag(flag) => out.format(format_args!("{flag}")),
+        Cell::Number(number) => out.number(*number),
+        Cell::Time(nanos) => out.number(*nanos),
+        Cell::Text(bytes) => text(out, bytes),
+        Cell::Value(inner) => value(out, inner),
+        Cell::Fields(members) => fields(out, members),
+        Cell::Stack(stack) => array(out, &stack.frames, frame),
+        Cell::List(items) => array(out, items, cell),
+        Cell::Object(members) => cells(out, members),
+    }
+}
+
+pub fn row(out: &mut Vec<u8>, row: &Cells<'_>) {
+    cells(out, row);
+    out.push(b'\n');
 }
 
 impl Formatter for Json {
@@ -361,7 +372,7 @@ impl Formatter for Json {
             if event.probe().is_some() {
                 pointees(object, event);
             }
-            if let Kind::Syscall(call) = &event.kind {
+            if let Some(call) = event.call() {
                 result(object, call);
             }
             if let Kind::Return(returned) = &event.kind {
@@ -385,24 +396,5 @@ impl Formatter for Json {
             }
         });
         out.push(b'\n');
-    }
-
-    fn summary(&mut self, out: &mut Vec<u8>, summary: &Summary) {
-        for row in summary
-            .tables()
-            .iter()
-            .flat_map(|table| table.rows.iter().map(move |row| (table.thread, row)))
-        {
-            let (thread, row) = row;
-            object(out, |object| summary_row(object, thread, row));
-            out.push(b'\n');
-        }
-    }
-
-    fn end(&mut self, out: &mut Vec<u8>, totals: Totals) {
-        out.format(format_args!(
-            "{{\"type\":\"end\",\"events\":{},\"lost\":{}}}\n",
-            totals.events, totals.lost
-        ));
     }
 }

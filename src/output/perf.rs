@@ -122,7 +122,7 @@ impl Perf {
                     }
                 }
             },
-            (Kind::Syscall(call), _) => {
+            (Kind::Syscall(call) | Kind::Operation(call), _) => {
                 out.push(b'(');
                 self.notation.fields(out, &call.args, "=");
                 out.text(") = ");
@@ -141,7 +141,7 @@ impl Formatter for Perf {
         let is_sample = probe.is_some_and(|probe| probe.class == ProbeClass::Sample);
         let parts = self.parts[if is_sample { 0 } else { 1 + usize::from(event.stack.is_none()) }];
         match event.kind {
-            Kind::Unfinished(_) | Kind::Notice(_) => return,
+            Kind::Unfinished(_) => return,
             Kind::Lost(count) => {
                 return out.format(format_args!("PERF_RECORD_LOST lost {count}\n"));
             }
@@ -208,7 +208,9 @@ fn place(out: &mut Vec<u8>, parts: Parts, at: u64, place: &Place, past: u64) {
     if parts.has(Part::Sym) {
         out.push(b' ');
         escape::name(out, place.symbol.as_deref().unwrap_or(b"[unknown]"));
-        if let Some(offset) = place.symbol_offset.filter(|_| parts.has(Part::Symoff)) {
+        if parts.has(Part::Symoff)
+            && let Some(offset) = place.symbol_offset
+        {
             out.push(b'+');
             out.hex(offset.wrapping_add(past));
         }

@@ -77,7 +77,7 @@ impl Text {
         self.extras.write_for(out, event);
         let notation = &self.notation;
         match &event.kind {
-            Kind::Syscall(call) => {
+            Kind::Syscall(call) | Kind::Operation(call) => {
                 self.call(out, call);
                 if matches!(call.outcome, Outcome::Pending) {
                     out.text(" <detached ...>");
@@ -155,7 +155,7 @@ impl Formatter for Text {
         let indent = 2 * event.depth.min(DEEPEST_INDENT);
         out.pad_to(out.len() + indent);
         self.body(out, event);
-        if let Some(stack) = event.stack.as_ref().filter(|_| !event.was_announced()) {
+        if let Some(stack) = event.unshown_stack() {
             self.stack(out, stack, FRAME_INDENT + indent);
         }
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::palette::Role;
 use super::text::Text;
 use super::{Append, Formatter, Options, escape};
-use crate::model::{Event, Kind, Probe, Return, Strand, Timestamp};
+use crate::model::{Event, Kind, Notice, Probe, Return, Strand, Suspension, Timestamp};
 
 /// How long an entry waits for its return, so that both can share a line.
 const PATIENCE_NS: u64 = 100_000_000;
@@ -25,6 +25,26 @@ struct Calls {
     open: Vec<Event>,
     /// The latest entry, while nothing has happened within it.
     waiting: Option<Event>,
+    /// The entries whose braces stay open while the thread is on another stack, by their times.
+    suspended: BTreeMap<Timestamp, Event>,
+}
+
+impl Calls {
+    fn is_empty(&self) -> bool {
+        self.waiting.is_none() && self.open.is_empty() && self.suspended.is_empty()
+    }
+
+    /// Whether `event` is the return of a suspended call, which is then forgotten.
+    fn resume(&mut self, event: &Event) -> bool {
+        let Kind::Return(returned) = &event.kind else { return false };
+        let entered =
+            returned.duration.map(|lasted| Timestamp(event.time.0.saturating_sub(lasted)));
+        let is_its_entry = |(time, entry): &(&Timestamp, &Event)| {
+            entered.is_none_or(|entered| entered == **time) && ends(event, entry)
+        };
+        let time = self.suspended.iter().rfind(is_its_entry).map(|(time, _)| *time);
+        time.is_some_and(|time| self.suspended.remove(&time).is_some())
+    }
 }
 
 /// The file's part of an event's name would be the same on every line.
@@ -65,7 +85,9 @@ impl Tree {
                 out.push(b' ');
             }
             let start = out.len();
-            event.duration().into_iter().for_each(|nanos| write_duration(out, nanos));
+            if let Some(nanos) = event.duration() {
+                write_duration(out, nanos);
+            }
             out.pad_to(start + DURATION_WIDTH + 1);
             if !matches!(event.kind, Kind::Lost(_)) {
                 escape::name(out, event.comm.as_bytes());
@@ -98,7 +120,7 @@ impl Tree {
         } else {
             self.text.body(out, event);
         }
-        if let Some(stack) = entry.stack.as_ref().filter(|_| !event.was_announced()) {
+        if let Some(stack) = entry.unshown_stack() {
             self.text.stack(out, stack, width + 4);
         }
     }
@@ -112,10 +134,9 @@ impl Tree {
         }
         notation.palette.paint(out, Role::Faint, |out| {
             out.text(" /* ");
-            event
-                .probe()
-                .into_iter()
-                .for_each(|probe| escape::name(out, short_name(probe).as_bytes()));
+            if let Some(probe) = event.probe() {
+                escape::name(out, short_name(probe).as_bytes());
+            }
             out.text(remark);
             out.text(" */");
         });
@@ -130,21 +151,41 @@ impl Tree {
         }
     }
 
-    /// Closes the braces of the calls for which `is_over` holds, though no return was seen.
-    fn abandon(
-        &mut self,
-        out: &mut Vec<u8>,
-        calls: &mut Calls,
-        time: Option<Timestamp>,
-        is_over: impl Fn(&Event) -> bool,
-    ) {
+    /// Closes the brace of a call, though no return was seen.
+    fn abandon(&mut self, out: &mut Vec<u8>, entry: Event, time: Option<Timestamp>) {
+        self.close(out, &Event { time: time.unwrap_or(entry.time), ..entry }, ": no return seen");
+    }
+
+    fn abandon_all(&mut self, out: &mut Vec<u8>, mut calls: Calls, time: Option<Timestamp>) {
+        self.open_waiting(out, &mut calls);
+        for entry in calls.suspended.into_values().chain(calls.open).rev() {
+            self.abandon(out, entry, time);
+        }
+    }
+
+    fn nest(&mut self, out: &mut Vec<u8>, calls: &mut Calls, event: &Event) {
+        let is_resumed = calls.resume(event);
+        if !is_resumed && let Some(entry) = calls.waiting.take_if(|entry| ends(event, entry)) {
+            return self.line(out, event, &entry);
+        }
         self.open_waiting(out, calls);
+        // The return of a call that was never open here says nothing of the others.
+        let is_known = is_resumed
+            || !matches!(event.kind, Kind::Return(Return { entry_shown: true, .. }))
+            || calls.open.iter().rev().any(|entry| ends(event, entry));
+        let is_its_entry = |entry: &Event| !is_resumed && ends(event, entry);
+        let is_over = |entry: &Event| {
+            event.is_nested() && is_known && entry.depth >= event.depth && !is_its_entry(entry)
+        };
         while let Some(entry) = calls.open.pop_if(|entry| is_over(entry)) {
-            self.close(
-                out,
-                &Event { time: time.unwrap_or(entry.time), ..entry },
-                ": no return seen",
-            );
+            self.abandon(out, entry, Some(event.time));
+        }
+        if is_resumed || calls.open.pop_if(|entry| is_its_entry(entry)).is_some() {
+            self.close(out, event, "");
+        } else if event.opens_call() {
+            calls.waiting = Some(event.clone());
+        } else {
+            self.line(out, event, event);
         }
     }
 }
@@ -152,31 +193,30 @@ impl Tree {
 impl Formatter for Tree {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
         let mut calls = self.strands.remove(&event.strand()).unwrap_or_default();
-        if let Some(entry) = calls.waiting.take_if(|entry| ends(event, entry)) {
-            self.line(out, event, &entry);
-        } else {
-            // The return of a call that is not open here leaves the others open: its stack is another.
-            let is_known = !matches!(event.kind, Kind::Return(Return { entry_shown: true, .. }))
-                || calls.open.iter().rev().any(|entry| ends(event, entry));
-            let is_over = |entry: &Event| {
-                matches!(event.kind, Kind::Exit(_))
-                    || (event.is_nested()
-                        && is_known
-                        && entry.depth >= event.depth
-                        && !ends(event, entry))
-            };
-            self.abandon(out, &mut calls, Some(event.time), is_over);
-            if calls.open.pop_if(|entry| ends(event, entry)).is_some() {
-                self.close(out, event, "");
-            } else if event.opens_call() {
-                calls.waiting = Some(event.clone());
-            } else {
-                self.line(out, event, event);
-            }
+        if matches!(event.kind, Kind::Exit(_)) {
+            self.abandon_all(out, calls, Some(event.time));
+            return self.line(out, event, event);
         }
-        if calls.waiting.is_some() || !calls.open.is_empty() {
+        self.nest(out, &mut calls, event);
+        if !calls.is_empty() {
             self.strands.insert(event.strand(), calls);
         }
+    }
+
+    fn notice(&mut self, out: &mut Vec<u8>, event: &Event) {
+        let Kind::Notice(Notice::Suspension(Suspension { entered, is_abandoned })) = event.kind
+        else {
+            return;
+        };
+        let Some(mut calls) = self.strands.remove(&event.strand()) else { return };
+        self.open_waiting(out, &mut calls);
+        if let Some(at) = calls.open.iter().rposition(|entry| entry.time == entered) {
+            calls.suspended.insert(entered, calls.open.remove(at));
+        }
+        if is_abandoned && let Some(entry) = calls.suspended.remove(&entered) {
+            self.abandon(out, entry, Some(event.time));
+        }
+        self.strands.insert(event.strand(), calls);
     }
 
     fn advance(&mut self, out: &mut Vec<u8>, now: Timestamp) {
@@ -190,9 +230,9 @@ impl Formatter for Tree {
         self.strands = strands;
     }
 
-    fn before_summary(&mut self, out: &mut Vec<u8>) {
-        for mut calls in std::mem::take(&mut self.strands).into_values() {
-            self.abandon(out, &mut calls, None, |_| true);
+    fn finish(&mut self, out: &mut Vec<u8>) {
+        for calls in std::mem::take(&mut self.strands).into_values() {
+            self.abandon_all(out, calls, None);
         }
     }
 }

@@ -32,6 +32,8 @@ pub struct Catalog {
     /// None for perf's recordings.
     pub request: Option<Request>,
     pub calls: CallSelection,
+    /// Where more calls were recorded than are shown.
+    pub captured: Option<CallSelection>,
     pub signals: SignalSelection,
     /// Of our format. Zero for perf's recordings.
     pub(super) version: u32,
@@ -77,17 +79,22 @@ impl Catalog {
             None => Clock::recorded(attrs[0].clock, 0, header.clock_origin().unwrap_or(0)),
         };
         let version = manifest.as_ref().map_or(0, |found| found.version);
+        let damaged = || format!("{} is damaged: its events cannot be understood", input.name);
         let (calls, signals) = match &manifest {
-            None => Ok((CallSelection::of([]), SignalSelection::ALL)),
+            None => Ok((CallSelection::empty(), SignalSelection::ALL)),
             Some(found) => found.selection.read(),
         }
-        .with_context(|| format!("{} is damaged: its events cannot be understood", input.name))?;
+        .with_context(damaged)?;
+        let captured =
+            manifest.as_ref().and_then(|found| found.captured.as_ref()).map(|stored| stored.read());
+        let captured = captured.transpose().with_context(damaged)?.map(|(calls, _)| calls);
         let types = manifest.as_ref().map(|found| found.types.types()).unwrap_or_default();
         let (request, channels) = manifest.map(|found| (found.request, found.channels)).unzip();
         let mut catalog = Self {
             plan: Plan::default(),
             request,
             calls,
+            captured,
             signals,
             version,
             clock,

@@ -83,8 +83,8 @@ pub struct Decoder {
     /// The sums of the two kinds of loss record, which count the same samples.
     lost: [u64; 2],
     pub was_throttled: bool,
-    /// The recorder's warnings, if it finished.
-    pub ending: Option<Vec<String>>,
+    /// When the trace ended and the recorder's warnings, if it finished.
+    pub ending: Option<(Timestamp, Vec<String>)>,
 }
 
 impl Decoder {
@@ -123,7 +123,8 @@ impl Decoder {
             each(&Record { time, cpu, pid, tid, body })
         };
         if let Some((stamp, role, bytes)) = notes::read(record) {
-            return self.note(role, bytes, |body| emit(stamp, body));
+            let time = Timestamp(stamp.time.0.saturating_sub_signed(lead));
+            return self.note(time, role, bytes, |body| emit(stamp, body));
         }
         let (index, &layout) = self.layouts.of(record)?;
         match wire::kind(record) {
@@ -174,7 +175,13 @@ impl Decoder {
         found.ok().context("holds details that cannot be read")
     }
 
-    fn note(&mut self, role: Role, bytes: &[u8], mut emit: impl FnMut(Body<'_>)) -> Result<()> {
+    fn note(
+        &mut self,
+        time: Timestamp,
+        role: Role,
+        bytes: &[u8],
+        mut emit: impl FnMut(Body<'_>),
+    ) -> Result<()> {
         match role {
             Role::Note => {}
             Role::Part => {
@@ -210,7 +217,16 @@ impl Decoder {
             Some(Fact::LostContext(count)) => emit(Body::LostContext(count)),
             Some(Fact::Submission(stored)) => emit(Body::Submission(stored.read(comm))),
             Some(Fact::Completion(stored)) => emit(Body::Completion(stored.read())),
-            Some(Fact::End(end)) => self.ending = Some(end.warnings),
+            Some(Fact::Machine(machine)) => emit(Body::Machine(&machine)),
+            Some(Fact::Running(running)) => emit(Body::Running {
+                parent: running.parent.map(crate::model::Pid),
+                command: &running.command,
+            }),
+            Some(Fact::Suspension(notes::Suspension { age, is_abandoned })) => {
+                let entered = Timestamp(time.0.saturating_sub(age));
+                emit(Body::Suspension(crate::model::Suspension { entered, is_abandoned }))
+            }
+            Some(Fact::End(end)) => self.ending = Some((time, end.warnings)),
             None => {}
         }
         Ok(())

@@ -56,6 +56,9 @@ pub struct Manifest {
     pub types: TypeTable,
     #[prost(message, required, tag = "10")]
     pub selection: StoredSelection,
+    /// Where an answer has needed more calls than are shown.
+    #[prost(message, optional, tag = "11")]
+    pub captured: Option<StoredSelection>,
 }
 
 /// The options by which events were captured.
@@ -76,6 +79,12 @@ pub struct Request {
     /// How often `-y` was given.
     #[prost(uint32, tag = "6")]
     pub descriptors: u32,
+    /// Whether its first process ran before it.
+    #[prost(bool, tag = "7")]
+    pub has_attached: bool,
+    /// Whether what descriptors refer to was copied, which an answer can ask for without `-y`.
+    #[prost(bool, tag = "8")]
+    pub has_paths: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
@@ -184,7 +193,7 @@ pub struct Note {
     #[prost(bytes = "vec", tag = "1")]
     pub comm: Vec<u8>,
     /// None for a kind that a later release added.
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     pub fact: Option<Fact>,
 }
 
@@ -209,6 +218,29 @@ pub enum Fact {
     Submission(super::operations::StoredSubmission),
     #[prost(message, tag = "9")]
     Completion(super::operations::StoredCompletion),
+    #[prost(message, tag = "10")]
+    Machine(crate::model::Machine),
+    #[prost(message, tag = "11")]
+    Running(Running),
+    #[prost(message, tag = "12")]
+    Suspension(Suspension),
+}
+
+#[derive(Message)]
+pub struct Running {
+    #[prost(uint32, optional, tag = "1")]
+    pub parent: Option<u32>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub command: Vec<u8>,
+}
+
+#[derive(Message)]
+pub struct Suspension {
+    /// How many nanoseconds before the note the call was entered.
+    #[prost(uint64, tag = "1")]
+    pub age: u64,
+    #[prost(bool, tag = "2")]
+    pub is_abandoned: bool,
 }
 
 #[derive(Message)]

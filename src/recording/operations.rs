@@ -2,7 +2,6 @@
 
 use prost::Message;
 
-use crate::abi::uring::FIRST_NUMBER;
 use crate::model::{Abi, CallEntry, CallExit, Comm, Completion, Slots, Submission};
 
 #[derive(Message)]
@@ -43,7 +42,7 @@ impl StoredSubmission {
     pub fn new(submission: &Submission<'_>, request: u64) -> Self {
         let &Submission { entry, has_arguments, flags, user_data, file_index, .. } = submission;
         let arguments = if has_arguments { entry.registers.into() } else { Vec::new() };
-        let (code, copied) = (entry.number - FIRST_NUMBER, entry.copied.0.into());
+        let (code, copied) = (entry.number, entry.copied.0.into());
         Self { request, code, arguments, flags: flags.into(), user_data, file_index, copied }
     }
 
@@ -51,7 +50,7 @@ impl StoredSubmission {
         let registers = <[u64; 6]>::try_from(&self.arguments[..]);
         let entry = CallEntry {
             abi: Abi::Native,
-            number: FIRST_NUMBER + u32::from(self.code as u8),
+            number: u32::from(self.code as u8),
             registers: registers.unwrap_or_default(),
             stack_pointer: 0,
             comm,

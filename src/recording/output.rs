@@ -219,7 +219,7 @@ impl Output {
     }
 
     /// `build_ids` are records, which replace a file's feature. Returns the size.
-    pub fn finish(mut self, build_ids: &[u8]) -> Result<u64> {
+    pub fn finish(&mut self, build_ids: &[u8]) -> Result<u64> {
         self.flush();
         let (file, name) = (&self.destination.file, self.destination.name());
         if let (Some(sections), None) = (&mut self.sections, &self.error) {
@@ -235,6 +235,7 @@ impl Output {
         }
         let kept = self.size;
         self.error
+            .take()
             .map_or(Ok(kept), Err)
             .with_context(|| format!("cannot write to {name} past offset {kept}"))
     }

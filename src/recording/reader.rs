@@ -50,6 +50,11 @@ impl Reader {
         self.input.offset()
     }
 
+    /// When the trace ended, once all has been read. Zero where that is not known.
+    pub fn end(&self) -> Timestamp {
+        self.decoder.ending.as_ref().map_or(Timestamp(0), |(time, _)| *time)
+    }
+
     /// Passes on the next records, and says whether more may follow. At a fault, all that came
     /// before it has been passed on.
     pub fn advance(&mut self, mut each: impl FnMut(&Record<'_>)) -> Result<bool> {
@@ -127,7 +132,7 @@ impl Reader {
         own.into_iter()
             .flatten()
             .chain(unknown)
-            .chain(self.decoder.ending.into_iter().flatten())
+            .chain(self.decoder.ending.into_iter().flat_map(|(_, warnings)| warnings))
             .collect()
     }
 }

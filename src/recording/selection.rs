@@ -5,12 +5,14 @@ use prost::{Enumeration, Message};
 
 use crate::model::Abi;
 use crate::spec::{
-    CallGraph, CallSelection, Comparison, Condition, EventConfig, Literal, MOST_FRAMES, OPERATORS,
-    Sampling, SignalSelection,
+    CallGraph, CallSelection, CallStyle, Comparison, Condition, EventConfig, Literal, MOST_FRAMES,
+    OPERATORS, Sampling, SignalSelection,
 };
 
 /// More than the parser of filters lets any have.
 const DEEPEST: usize = 256;
+/// An operation of io_uring is stored among the native calls, as its code added to this.
+const FIRST_OPERATION: u32 = 0x3fff_ff00;
 
 #[derive(Message)]
 pub struct StoredSelection {
@@ -44,6 +46,9 @@ struct Group {
     /// Each part comes after those that it joins.
     #[prost(message, repeated, tag = "9")]
     filter: Vec<Part>,
+    /// So much of a string or a list was copied even where less is shown.
+    #[prost(uint32, tag = "10")]
+    least_copied: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -74,7 +79,9 @@ struct Part {
 impl StoredSelection {
     pub fn new(calls: &CallSelection, signals: SignalSelection) -> Self {
         let (mut configs, mut groups) = (Vec::new(), Vec::new());
-        for (abi, number, config) in calls.with_operations() {
+        let operations =
+            calls.operations.iter().map(|(code, it)| (Abi::Native, FIRST_OPERATION + code, it));
+        for (abi, number, config) in calls.iter().chain(operations) {
             let index = configs.iter().position(|known| *known == config).unwrap_or_else(|| {
                 configs.push(config);
                 groups.push(Group::new(config));
@@ -91,15 +98,20 @@ impl StoredSelection {
         let count: usize =
             self.groups.iter().map(|group| group.native.len() + group.compat.len()).sum();
         ensure!(count <= most, "it selects more calls than there are");
-        let mut calls = Vec::new();
+        let mut calls = CallSelection::empty();
         for group in &self.groups {
             let config = group.config()?;
             for (abi, numbers) in [(Abi::Native, &group.native), (Abi::Compat, &group.compat)] {
-                calls.extend(numbers.iter().map(|&number| (abi, number, config.clone())));
+                for &number in numbers {
+                    match number.checked_sub(FIRST_OPERATION) {
+                        Some(code) => _ = calls.operations.insert(code, config.clone()),
+                        None => calls.insert(abi, number, config.clone()),
+                    }
+                }
             }
         }
         let hidden = self.hidden_signals.first_chunk().map_or(0, |bits| u128::from_le_bytes(*bits));
-        Ok((CallSelection::of(calls), SignalSelection(!hidden)))
+        Ok((calls, SignalSelection(!hidden)))
     }
 }
 
@@ -112,6 +124,7 @@ impl Group {
             max_frames: config.call_graph.map(|graph| graph.max_frames as u32),
             stack_size: config.call_graph.map_or(0, |graph| graph.stack_size),
             frame_pointers: config.call_graph.is_some_and(|graph| graph.frame_pointers),
+            least_copied: config.style.least_copied as u32,
             ..Self::default()
         };
         if let Some(filter) = &config.filter {
@@ -136,6 +149,7 @@ impl Group {
                 [] => None,
                 parts => Some(assemble(parts).context("a filter makes no sense")?),
             },
+            style: CallStyle { least_copied: self.least_copied as usize, ..CallStyle::default() },
             ..EventConfig::default()
         })
     }

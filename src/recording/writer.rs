@@ -20,8 +20,8 @@ use super::stack_image::StackImage;
 use super::{kinds, probe_format};
 use crate::capture::wire::Stamp;
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Clock, Comm, Event, Kind, Mapping, NO_CPU, Pid, Record,
-    SlotKind, Slots, Stack, StackEnd, Tid, Timestamp, Value,
+    Abi, Body, CallChain, CallEntry, CallExit, Clock, Comm, Event, Kind, Mapping, NO_CPU, Pid,
+    Record, SlotKind, Slots, StackEnd, Tid, Timestamp, Value,
 };
 use crate::os::kallsyms;
 use crate::probe::Plan;
@@ -37,7 +37,6 @@ const LONGEST_CHAIN: usize = 4096;
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub events: u64,
-    pub lost: u64,
     pub bytes: u64,
 }
 
@@ -64,7 +63,7 @@ struct SampleParts<'a> {
     data_address: u64,
     period: u64,
     /// Beside an image, it has only the kernel's frames.
-    stack: Option<&'a Stack>,
+    stack: Option<&'a CallChain>,
     image: Option<StackImage>,
     extra: Extra,
 }
@@ -73,11 +72,12 @@ impl Writer {
     pub fn new(
         destination: RecordingFile,
         plan: &Plan,
-        (calls, signals): (&CallSelection, SignalSelection),
+        (calls, captured, signals): (&CallSelection, Option<&CallSelection>, SignalSelection),
         request: Request,
         clock: Clock,
     ) -> Self {
-        let channels = Channels::new(plan, request.has_calls.then_some(calls), &clock);
+        let channels =
+            Channels::new(plan, request.has_calls.then_some(captured.unwrap_or(calls)), &clock);
         let mut header = channels.header();
         describe_machine(&mut header, &clock);
         let kernel_build_id = kallsyms::build_id().unwrap_or_default();
@@ -96,6 +96,7 @@ impl Writer {
             kernel_build_id,
             types: channels.types.table.clone(),
             selection: StoredSelection::new(calls, signals),
+            captured: captured.map(|calls| StoredSelection::new(calls, signals)),
         };
         let mut output = Output::new(destination, Some(&header));
         notes::write(
@@ -204,6 +205,23 @@ impl Writer {
                     StoredCompletion::new(completion, self.disguise.hash_one(completion.request));
                 self.note(&stamp, &Comm::default(), Fact::Completion(stored))
             }
+            Body::Machine(machine) => {
+                self.note(&stamp, &Comm::default(), Fact::Machine((*machine).clone()))
+            }
+            Body::Running { parent, command } => {
+                let running =
+                    notes::Running { parent: parent.map(|pid| pid.0), command: command.to_vec() };
+                self.note(&stamp, &Comm::default(), Fact::Running(running))
+            }
+            Body::Suspension(suspension) => {
+                let (age, is_abandoned) =
+                    (record.time.nanos_since(suspension.entered), suspension.is_abandoned);
+                self.note(
+                    &stamp,
+                    &Comm::default(),
+                    Fact::Suspension(notes::Suspension { age, is_abandoned }),
+                )
+            }
             Body::StrayTrap { .. }
             | Body::UnprobedCode(_)
             | Body::Call(_)
@@ -216,7 +234,6 @@ impl Writer {
                 context(perf::PERF_RECORD_LOST, 0, &|out| out.word(stamp.id).word(*count));
                 // perf warns of the first kind, but totals only this one.
                 context(perf::PERF_RECORD_LOST_SAMPLES, 0, &|out| out.word(*count));
-                self.totals.lost += count;
             }
             Body::CallEntry(_) | Body::Sample(_) | Body::Hit(_) | Body::KernelCode { .. } => {}
         }
@@ -255,7 +272,7 @@ impl Writer {
         record: &Record<'_>,
         entry: &CallEntry<'_>,
         graph: Option<CallGraph>,
-        stack: Option<&Stack>,
+        stack: Option<&CallChain>,
     ) {
         let Some(channel) = self.channels.call_entries[channels::stack_form(graph)] else { return };
         let number = i64::from(entry.number as i32);
@@ -317,7 +334,13 @@ impl Writer {
     }
 
     /// An event that `record` led to. For one of our own probes, `copied` are its slots.
-    pub fn event(&mut self, event: &Event, record: &Record<'_>, copied: Slots<'_>) {
+    pub fn event(
+        &mut self,
+        event: &Event,
+        record: &Record<'_>,
+        copied: Slots<'_>,
+        stack: Option<&CallChain>,
+    ) {
         let Some(probe) = event.probe() else { return };
         let returned = if let Kind::Return(returned) = &event.kind { Some(returned) } else { None };
         let Some(channel) = self.channels.by_event[probe.index][usize::from(returned.is_some())]
@@ -328,7 +351,7 @@ impl Writer {
             stamp: self.stamp(event.time, event.pid, event.tid, event.cpu),
             ip: probe.address.0,
             period: probe.period,
-            stack: event.stack.as_ref(),
+            stack,
             extra: Extra {
                 depth: event.depth as u32,
                 duration: event.duration(),
@@ -379,7 +402,7 @@ impl Writer {
         let (out, layout) = (&mut self.output.buffer, self.channels.all[channel].attr.layout);
         let chain = stack.map(call_chain).unwrap_or_default();
         if let (Some(stack), None) = (stack, &image) {
-            let is_cut = stack.frames.len() > LONGEST_CHAIN;
+            let is_cut = stack.addresses.len() > LONGEST_CHAIN;
             extra.stack_end = if is_cut { StackEnd::Truncated } else { stack.end }.number();
         }
         let mut added = extra.encode_to_vec();
@@ -436,8 +459,9 @@ impl Writer {
         }
     }
 
-    pub fn finish(mut self, warnings: Vec<String>) -> Result<Totals> {
-        let stamp = self.stamp(self.clock.now(), Pid(0), Tid(0), NO_CPU);
+    /// The trace is known to have lasted until `end`.
+    pub fn finish(&mut self, end: Timestamp, warnings: Vec<String>) -> Result<Totals> {
+        let stamp = self.stamp(end, Pid(0), Tid(0), NO_CPU);
         self.note(&stamp, &Comm::default(), Fact::End(notes::End { warnings }));
         self.end_round();
         let mut builds = Vec::new();
@@ -452,13 +476,13 @@ impl Writer {
 const LARGEST_CALL_STACK: usize = encode::LARGEST_RECORD - LARGEST_ADDITION - 1024;
 
 /// The frames' addresses, each part after the marker of its context.
-fn call_chain(stack: &Stack) -> Vec<u64> {
+fn call_chain(stack: &CallChain) -> Vec<u64> {
     let (mut chain, mut context) = (Vec::new(), None);
-    for frame in stack.frames.iter().take(LONGEST_CHAIN) {
-        let in_kernel = frame.address.0 >> 63 == 1 && context != Some(perf::PERF_CONTEXT_USER);
+    for &address in stack.addresses.iter().take(LONGEST_CHAIN) {
+        let in_kernel = address >> 63 == 1 && context != Some(perf::PERF_CONTEXT_USER);
         let marker = if in_kernel { perf::PERF_CONTEXT_KERNEL } else { perf::PERF_CONTEXT_USER };
         chain.extend((context.replace(marker) != Some(marker)).then_some(marker));
-        chain.push(frame.address.0);
+        chain.push(address);
     }
     chain
 }

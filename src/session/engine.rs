@@ -5,6 +5,7 @@ use anyhow::{Result, anyhow, bail};
 use crate::capture::{Engine, Needs, Prepared, PtraceOptions, Request, Unsupported};
 use crate::config::Config;
 use crate::error::{Failure, note};
+use crate::model::Wants;
 use crate::spec::{EventSpec, Selector};
 
 /// The environment can make the choice that the options have left open.
@@ -55,6 +56,13 @@ pub fn choose(config: &Config, specs: &[EventSpec]) -> Result<Chosen> {
         return Ok(ptrace);
     }
     let kernel = Chosen { engine: Engine::Kernel, needs, may_fall_back: choice.is_none() };
+    // The model is better for seeing what io_uring opens and closes, but can do without.
+    let with_io_uring = Needs { io_uring: true, ..needs };
+    if config.captured_wants().contains(Wants::DESCRIPTORS)
+        && Engine::Kernel.check(&with_io_uring).is_ok()
+    {
+        return Ok(Chosen { needs: with_io_uring, ..kernel });
+    }
     match Engine::Kernel.check(&needs) {
         Ok(()) => Ok(kernel),
         Err(reason) => kernel.fall_back(config, &needs, &reason).map(|()| ptrace),
@@ -63,11 +71,12 @@ pub fn choose(config: &Config, specs: &[EventSpec]) -> Result<Chosen> {
 
 pub fn ptrace_options(config: &Config) -> PtraceOptions<'_> {
     let (capture, criteria) = (&config.capture, &config.filters.criteria);
+    let wants = config.captured_wants();
     let call_limit = if capture.leaves_at_call_limit { criteria.most_calls } else { None };
     PtraceOptions {
         reads_instruction_pointers: config.output.extras.instruction_pointer,
-        measures_system_time: config.output.table.as_ref().is_some_and(|it| !it.is_wall_clock),
-        measures_cpu_time: config.questions.process_tree,
+        measures_system_time: wants.contains(Wants::SYSTEM_TIME),
+        measures_cpu_time: wants.contains(Wants::LINEAGE),
         detaches_at_exec: capture.detaches_at_exec,
         kills_on_exit: capture.kills_on_exit,
         call_limit: call_limit.map(|limit| (limit, criteria.statuses)),
@@ -80,7 +89,7 @@ pub fn ptrace_options(config: &Config) -> PtraceOptions<'_> {
 fn needs(config: &Config, specs: &[EventSpec]) -> Needs {
     let target = &config.target;
     let mut needs = Needs {
-        system_calls: !config.events.no_syscalls || config.questions.any(),
+        system_calls: !config.events.no_syscalls || config.captured_wants().follows_calls(),
         whole_machine: target.is_system_wide() || target.cpus.is_some(),
         io_uring: super::selection::wants_operations(config, specs),
         attaches: target.attaches(),

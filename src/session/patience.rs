@@ -19,7 +19,9 @@ pub fn with_progress<T>(activity: &str, work: impl FnOnce() -> T) -> T {
         let bar = ProgressBar::new_spinner().with_elapsed(Duration::from_secs(1));
         let style =
             ProgressStyle::with_template(&format!("{{spinner}} rtrace: {activity}, {{elapsed}}"));
-        style.into_iter().for_each(|style| bar.set_style(style));
+        if let Ok(style) = style {
+            bar.set_style(style);
+        }
         while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
             bar.tick();
         }

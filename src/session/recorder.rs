@@ -1,27 +1,35 @@
-//! The sink that writes a recording, and keeps the files that its stacks will need.
+//! The observer that writes a recording, and keeps the files that its stacks will need.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 
-use super::{Selection, Sink};
+use super::{Session, request};
+use crate::answers::Observer;
 use crate::binary::Cache;
-use crate::config::Config;
-use crate::error::note;
-use crate::model::{Body, CallEntry, FileIdentity, Mapping, NO_CPU, Pid, Record, Tid, Timestamp};
+use crate::config::Recording;
+use crate::model::{
+    Body, CallEntry, Event, FileIdentity, Kind, Mapping, Notice, Pid, Record, Slots, Tid, Timestamp,
+};
 use crate::os::kallsyms;
+use crate::output::Output;
+use crate::probe::{Meaning, Source};
 use crate::recording::{RecordingFile, Request, Writer};
-use crate::spec::CallSelection;
+use crate::spec::{CallGraph, CallSelection};
 use crate::symbols::ModuleId;
-use crate::timeline::{Criteria, Filter, Settings, Timeline};
+use crate::system::{Copied, System};
+use crate::timeline::{Criteria, Filter};
 
-pub struct Recorder<'a> {
+pub struct Recorder {
     writer: Writer,
-    /// Follows the mappings, and types and pairs the probes' hits. System calls pass it by.
-    timeline: Timeline<'a>,
+    /// Applies the limits of probes. Those of system calls are applied when the calls are decoded.
     filter: Filter,
-    calls: &'a CallSelection,
+    calls: CallSelection,
+    /// For each planned event of our own probes.
+    hit_graphs: Vec<Option<CallGraph>>,
+    /// For each source of samples, also whether it is a probe.
+    sample_graphs: Vec<(Option<CallGraph>, bool)>,
     keeper: Keeper,
     /// Whether a system call alone puts its process's files in the cache, as a hit or a stack does.
     keeps_every_program: bool,
@@ -42,18 +50,23 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn keep(&mut self, pid: Pid, timeline: &Timeline<'_>) {
-        if self.is_on && self.processes.insert(pid) {
-            for module in timeline.space(pid).modules() {
-                if let Some(binary) = module.binary().filter(|_| self.modules.insert(module.id())) {
-                    self.store(&binary.elf.path, |cache| cache.keep(binary));
-                }
+    fn keep(&mut self, pid: Pid, system: &System<'_>) {
+        if !self.is_on || !self.processes.insert(pid) {
+            return;
+        }
+        for module in system.mappings.space(pid).modules() {
+            if let Some(binary) = module.binary()
+                && self.modules.insert(module.id())
+            {
+                self.store(&binary.elf.path, |cache| cache.keep(binary));
             }
         }
     }
 
     fn store(&mut self, path: &Path, store: impl FnOnce(Cache) -> Result<()>) {
-        if let Some(Err(error)) = self.is_on.then(|| Cache::locate().and_then(store)) {
+        if self.is_on
+            && let Err(error) = Cache::locate().and_then(store)
+        {
             self.failure.get_or_insert(format!(
                 "cannot add {} to the build-id cache: {error:#}",
                 path.display()
@@ -62,67 +75,83 @@ impl Keeper {
     }
 }
 
-impl<'a> Recorder<'a> {
-    pub fn new(
-        file: RecordingFile,
-        config: &Config,
-        selection: &'a Selection,
-        settings: &'a Settings<'a>,
-        uses_cache: bool,
-    ) -> Self {
-        let (name, plan, clock) = (file.name(), &selection.probes, settings.environment.clock);
+impl Recorder {
+    pub fn new(recording: &Recording, session: &Session<'_>) -> Result<Self> {
+        let Session { config, selection, clock, .. } = session;
+        let (file, plan) = (RecordingFile::create(&recording.path)?, &selection.probes);
         let request = Request {
             events: config.events.specs.clone(),
             has_calls: selection.follows_threads,
             string_limit: config.decoding.limit as u64,
             descriptors: config.decoding.descriptors.level(),
+            has_attached: session.has_attached(),
+            has_paths: request::copying(config).descriptors,
             ..Request::default()
         };
-        // Those of system calls are applied when the calls are decoded.
-        let Criteria { limits, all_limited, with_returns, not_before, .. } =
-            selection.criteria(config, clock.now());
+        let Criteria { limits, all_limited, with_returns, .. } =
+            selection.criteria(config, Timestamp(0));
         let all_limited = all_limited && !selection.follows_threads;
-        let criteria =
-            Criteria { limits, all_limited, with_returns, not_before, ..Criteria::default() };
+        let mut hit_graphs = vec![None; plan.events.len()];
+        for site in &plan.sites {
+            if let Meaning::Entry(event) = site.meaning {
+                hit_graphs[event] = site.call_graph;
+            }
+        }
+        let selected = (&selection.calls, selection.captured.as_ref(), selection.signals);
         let mut recorder = Self {
-            writer: Writer::new(file, plan, (&selection.calls, selection.signals), request, clock),
-            timeline: Timeline::new(settings),
-            filter: Filter::new(criteria),
-            calls: &selection.calls,
-            keeper: Keeper { is_on: uses_cache, ..Keeper::default() },
+            name: (!config.remarks.omits_advice).then(|| file.name()),
+            writer: Writer::new(file, plan, selected, request, *clock),
+            filter: Filter::new(Criteria {
+                limits,
+                all_limited,
+                with_returns,
+                ..Criteria::default()
+            }),
+            calls: selection.captured().clone(),
+            hit_graphs,
+            sample_graphs: plan
+                .sources
+                .iter()
+                .map(|source: &Source| (source.call_graph, source.is_probe()))
+                .collect(),
+            keeper: Keeper { is_on: recording.uses_cache, ..Keeper::default() },
             keeps_every_program: !config.target.is_system_wide(),
             has_followed_maps: false,
-            name: (!config.remarks.omits_advice).then_some(name),
         };
         recorder.describe_kernel(plan.has_sites_in_kernel() || !plan.sources.is_empty());
-        recorder
+        Ok(recorder)
     }
 
     fn describe_kernel(&mut self, has_frames: bool) {
-        let (time, cpu, pid, tid) = (Timestamp(0), NO_CPU, Pid::KERNEL, Tid(0));
         kallsyms::mappings(has_frames, |mapping| {
-            self.writer.record(&Record { time, cpu, pid, tid, body: Body::Mapping(mapping) })
+            self.writer.record(&Record::made_up(
+                Timestamp(0),
+                Pid::KERNEL,
+                Tid(0),
+                Body::Mapping(mapping),
+            ))
         });
         let is_visible =
             has_frames && kallsyms::functions().last().is_some_and(|symbol| symbol.address != 0);
-        if let Some(id) = kallsyms::build_id().filter(|_| is_visible) {
+        if is_visible && let Some(id) = kallsyms::build_id() {
             let (path, files) =
                 (Path::new(kallsyms::KERNEL), [("kallsyms", kallsyms::text().as_bytes())]);
             self.keeper.store(path, |cache| cache.keep_files(path, &id, &files));
         }
     }
 
-    fn follow_maps(&mut self) {
-        self.timeline.follow_maps(|record| self.writer.record(record));
+    fn follow_maps(&mut self, system: &System<'_>) {
+        system.mappings.follow_maps(|record| self.writer.record(record));
     }
 
     /// With its build-id, which the kernel cannot always read and /proc never has.
-    fn mapping(&mut self, record: &Record<'_>, mapping: &Mapping<'_>) {
-        let module = self
-            .timeline
-            .space(record.pid)
-            .module_at(mapping.start.0)
-            .filter(|_| !crate::symbols::jit::is_dump_name(mapping.name()));
+    fn mapping(&mut self, record: &Record<'_>, mapping: &Mapping<'_>, system: &System<'_>) {
+        let is_dump = crate::symbols::jit::is_dump_name(mapping.name());
+        let module = if is_dump {
+            None
+        } else {
+            system.mappings.space(record.pid).module_at(mapping.start.0)
+        };
         let elf = module.and_then(|module| module.binary()).map(|binary| &binary.elf);
         // The mapping that is in the recording already goes on naming code that was moved.
         if elf.is_some_and(|elf| elf.path != mapping.file()) && mapping.may_be_jitted() {
@@ -138,76 +167,93 @@ impl<'a> Recorder<'a> {
     }
 }
 
-impl Sink for Recorder<'_> {
-    fn push(&mut self, record: &Record<'_>) {
+impl Observer for Recorder {
+    fn record(&mut self, record: &Record<'_>, depth: usize, system: &System<'_>) {
         // Names go ahead of the events that need them.
         if matches!(record.body, Body::Sample(_) | Body::Hit(_) | Body::CallEntry(_))
             && !std::mem::replace(&mut self.has_followed_maps, true)
         {
-            self.follow_maps();
+            self.follow_maps(system);
         }
         match &record.body {
             Body::CallEntry(entry) => {
-                let (depth, stack) = self.timeline.surroundings(record, entry);
                 let graph =
                     self.calls.get(entry.abi, entry.number).and_then(|config| config.call_graph);
+                let chain = graph.and_then(|graph| {
+                    system.chain(record.pid, record.time, Copied::Call(entry.copied), graph)
+                });
                 self.writer.call_entry(
                     record,
                     &CallEntry { depth, ..*entry },
                     graph,
-                    stack.as_ref(),
+                    chain.as_ref(),
                 );
-                if stack.is_some() || self.keeps_every_program {
-                    self.keeper.keep(record.pid, &self.timeline);
+                if chain.is_some() || self.keeps_every_program {
+                    self.keeper.keep(record.pid, system);
                 }
             }
-            Body::Sample(_) | Body::Hit(_) => {
-                self.timeline.push_keeping_slots(record, &mut |event, copied| {
-                    self.filter.push(event, &mut |event| self.writer.event(event, record, copied))
-                });
-                self.keeper.keep(record.pid, &self.timeline);
-            }
-            Body::Submission(_) => {
+            Body::Sample(_) | Body::Hit(_) | Body::Submission(_) => {
                 self.writer.record(record);
-                self.keeper.keep(record.pid, &self.timeline);
+                self.keeper.keep(record.pid, system);
             }
-            Body::CallExit(_)
-            | Body::Completion(_)
-            | Body::Signal { .. }
-            | Body::Exec { .. }
-            | Body::Death(_) => self.writer.record(record),
-            body => {
-                self.timeline.push(record, &mut drop);
+            Body::Mapping(mapping) => {
                 self.keeper.processes.remove(&record.pid);
-                match body {
-                    Body::Mapping(mapping) => self.mapping(record, mapping),
-                    _ => self.writer.record(record),
-                }
+                self.mapping(record, mapping, system);
             }
+            Body::Renamed { .. } | Body::Forked { .. } | Body::Gone => {
+                self.keeper.processes.remove(&record.pid);
+                self.writer.record(record);
+            }
+            _ => self.writer.record(record),
         }
     }
 
-    fn advance(&mut self, _: Timestamp) -> bool {
-        self.follow_maps();
+    fn hit(&mut self, event: &Event, record: &Record<'_>, slots: Slots<'_>, system: &System<'_>) {
+        if let Kind::Notice(Notice::Suspension(suspension)) = event.kind {
+            return self.writer.record(&Record { body: Body::Suspension(suspension), ..*record });
+        }
+        let Some(probe) = event.probe() else { return };
+        if !self.filter.is_within_limits(event) {
+            return;
+        }
+        let (graph, copied) = match &record.body {
+            Body::Sample(sample) => {
+                let (graph, is_probe) = self.sample_graphs[sample.source];
+                (graph, Copied::Sample { sample, is_probe })
+            }
+            // The stack is that of the entry, which is stored by itself if it is shown.
+            _ if !event.is_occurrence() => (None, Copied::Call(slots)),
+            _ => (
+                self.hit_graphs[probe.index],
+                Copied::Hit { slots, in_kernel: probe.address.0 >> 63 == 1 },
+            ),
+        };
+        let chain = graph.and_then(|graph| system.chain(record.pid, record.time, copied, graph));
+        self.writer.event(event, record, slots, chain.as_ref());
+    }
+
+    fn pause(&mut self, system: &System<'_>) {
+        self.follow_maps(system);
         self.has_followed_maps = false;
         self.writer.end_round();
-        !self.writer.has_failed() && !self.filter.is_exhausted()
     }
 
-    fn finish(mut self, end_capture: impl FnOnce() -> Vec<String>) -> Result<u64> {
-        self.follow_maps();
-        self.timeline.finish(&mut drop).iter().chain(&self.keeper.failure).for_each(note);
-        let totals = self
-            .writer
-            .finish(end_capture())
-            .context("the recording has ended early, and can be read as far as it goes")?;
-        if let Some(name) = self.name {
-            note(format_args!(
-                "recorded {} events in {name} ({:.3} MB)",
-                totals.events,
-                totals.bytes as f64 / 1e6
-            ));
+    fn is_done(&self) -> bool {
+        self.writer.has_failed() || self.filter.is_exhausted()
+    }
+
+    fn finish(&mut self, system: &System<'_>, output: &mut Output) -> Result<()> {
+        self.follow_maps(system);
+        let written = self.writer.finish(system.now, output.warnings.clone());
+        output.warnings.extend(self.keeper.failure.take());
+        let totals =
+            written.context("the recording has ended early, and can be read as far as it goes")?;
+        if let Some(name) = &self.name {
+            let size = totals.bytes as f64 / 1e6;
+            output
+                .warnings
+                .push(format!("recorded {} events in {name} ({size:.3} MB)", totals.events));
         }
-        Ok(totals.lost)
+        Ok(())
     }
 }

@@ -1,11 +1,11 @@
-//! From a recording to its events, for the commands that read one.
+//! A recording as a source of records.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -13,14 +13,16 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Selection;
-use crate::answers::Answers;
+use super::pipeline::{Pipeline, Reach, Setup, Source};
 use crate::config::Config;
 use crate::error::{note, suggestion};
-use crate::model::{Event, Timestamp};
+use crate::model::{DescriptorDetails, Record, Timestamp, Wants};
+use crate::output::{Files, Output};
 use crate::recording::{Catalog, Input, Reader};
 use crate::spec::CallGraph;
 use crate::symbols::{Environment, Mode};
-use crate::timeline::{Filter, Settings, Timeline};
+use crate::system;
+use crate::timeline::Criteria;
 
 /// Without a path, a pipe on standard input that brings anything, or else perf.data.
 pub fn open(path: Option<&Path>) -> Result<Input> {
@@ -65,7 +67,9 @@ impl Progress {
             "{spinner} read {bytes}"
         };
         let bar = ProgressBar::with_draw_target(input.size, ProgressDrawTarget::hidden());
-        ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            bar.set_style(style);
+        }
         Self { bar, began: (is_wanted && io::stderr().is_terminal()).then(Instant::now).into() }
     }
 
@@ -85,146 +89,125 @@ impl Drop for Progress {
     }
 }
 
-/// How much of each event is wanted.
-pub struct Wanted {
-    /// Whether the stacks of probes and samples are, not only their addresses.
-    pub stacks: bool,
-    /// Whether the stacks of system calls are.
-    pub call_stacks: bool,
-    /// Whether the source line is, where there is no stack.
-    pub lines: bool,
-    pub printed_formats: bool,
-    /// Whether the times and the values of probes and samples do not matter.
-    pub only_counts: bool,
-    pub progress: bool,
+struct Replay {
+    reader: Reader,
+    progress: Progress,
+    is_stopped: bool,
 }
 
-/// Passes the events to `show`, and then None whenever a batch of them ends, until that returns
-/// false. `config` hold the filters and limits. Returns the warnings, and the fault that ended it.
-pub fn replay(
+impl Source for Replay {
+    fn advance(&mut self, each: impl FnMut(&Record<'_>)) -> Result<Reach> {
+        let has_more = self.reader.advance(each)?;
+        self.progress.reach(self.reader.offset());
+        Ok(if has_more { Reach::SoFar(Timestamp(0)) } else { Reach::End(self.reader.end()) })
+    }
+
+    fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+
+    fn finish(self) -> Vec<String> {
+        if self.is_stopped { Vec::new() } else { self.reader.warnings() }
+    }
+}
+
+/// Answers the questions of `config` from a recording. `destination` is what `file` is called.
+pub fn run(
     input: Input,
     mut catalog: Catalog,
-    config: &mut Config,
-    wanted: &Wanted,
-    answers: &mut Answers,
-    show: impl FnMut(Option<&Event>) -> bool,
-) -> (Vec<String>, Result<()>) {
-    let selection = match select(&mut catalog, config, wanted) {
-        Ok(selection) => selection,
-        Err(error) => {
-            return (
-                Vec::from_iter(input.warning),
-                Err(error.context(format!("cannot replay {}", input.name))),
-            );
+    mut config: Config,
+    file: File,
+    destination: &impl std::fmt::Display,
+) -> Result<()> {
+    let (wants, request) = (config.wants(), catalog.request.clone().unwrap_or_default());
+    fit_to_recording(&mut config, &mut catalog).map_err(|error| {
+        // A recording that was cut short may lack what is asked for just because of that.
+        if let Some(warning) = &input.warning {
+            note(warning);
         }
-    };
-    answers.limit_strings(config.decoding.limit);
+        error.context(format!("cannot replay {}", input.name))
+    })?;
     let mode = Mode::Replay {
         ended: input.modified,
         same_kernel: catalog.same_kernel,
         kernel: catalog.kernel_build_id.clone(),
-        with_lines: wanted.lines,
     };
-    let settings = Settings {
-        calls: &selection.calls,
-        probes: &catalog.plan,
-        signals: selection.signals,
-        decoding: config.decoding,
-        subjects: &Default::default(),
-        presentation: super::selection::presentation(config),
-        excluded: &[],
-        prints_formats: wanted.printed_formats,
-        merges_repeats: wanted.only_counts,
-        environment: Rc::new(
-            Environment::new(mode, catalog.clock).with_interpreters(!config.events.native_only),
-        ),
+    let environment =
+        Environment::new(mode, catalog.clock).with_interpreters(!config.events.native_only);
+    // Where lines come on the terminal, they show the progress.
+    let progress = Progress::new(&input, !(config.output.show_events && file.is_terminal()));
+    let reader = Reader::new(input, &catalog, wants.contains(Wants::EACH_SAMPLE));
+    let selection = Selection::recorded(catalog);
+    let setup = Setup {
+        config: &config,
+        selection: &selection,
+        criteria: Criteria { all_limited: false, ..selection.criteria(&config, Timestamp(0)) },
+        environment,
+        has_attached: request.has_attached,
+        excluded: Vec::new(),
     };
-    let mut criteria = selection.criteria(config, Timestamp(0));
-    criteria.all_limited = false;
-    criteria.explains &= !wanted.only_counts;
-    let (mut timeline, mut filter) = (Timeline::new(&settings), Filter::new(criteria));
-    let progress = Progress::new(&input, wanted.progress);
-    let mut reader = Reader::new(input, &catalog, !wanted.only_counts);
-    let show = std::cell::RefCell::new(show);
-    let push = |event: Event, filter: &mut Filter| {
-        filter.push(event, &mut |event| _ = show.borrow_mut()(Some(event)));
-    };
-    let has_calls = selection.follows_threads;
-    let read = loop {
-        let mut emit_one = |event| push(event, &mut filter);
-        let more = reader.advance(|record| {
-            if has_calls {
-                timeline.advance(record.time, &mut emit_one);
-            }
-            answers.push(record, |entry| {
-                let graph = selection.calls.get(entry.abi, entry.number)?.call_graph?;
-                timeline.stack(record, entry, graph)
-            });
-            timeline.push(record, &mut emit_one);
-        });
-        progress.reach(reader.offset());
-        match more {
-            Ok(true) if show.borrow_mut()(None) && !filter.is_exhausted() => {}
-            Ok(true) => return (Vec::new(), Ok(())),
-            more => break more,
-        }
-    };
-    let mut warnings = timeline.finish(&mut |event| push(event, &mut filter));
-    filter.finish(&mut |event| _ = show.borrow_mut()(Some(event)));
-    warnings.extend(reader.warnings().into_iter().filter(|_| read.is_ok()));
-    (warnings, read.map(drop))
+    let mut observers =
+        Vec::from_iter(config.questions.iter().map(|question| question.observer(&config.output)));
+    let observers = observers.iter_mut().map(|observer| &mut **observer as _).collect();
+    let output = RefCell::new(Output::new(Files::One(file), config.output.clone()));
+    let settings = setup.timeline_settings();
+    let read = Pipeline::new(setup, &settings, observers, &output).run(Replay {
+        reader,
+        progress,
+        is_stopped: false,
+    });
+    let mut output = output.into_inner();
+    let is_read_whole = written(output.finish(), destination)?.is_some();
+    output.warnings.iter().for_each(note);
+    if is_read_whole && output.totals.lost > 0 {
+        note(format_args!("{} events were lost while this was recorded", output.totals.lost));
+    }
+    read.map(drop)
 }
 
-/// Completes `config` with the options of the recording, and limits its stacks.
-fn select(catalog: &mut Catalog, config: &mut Config, wanted: &Wanted) -> Result<Selection> {
-    let request = catalog.request.clone().unwrap_or_default();
-    if let Some(call) = config.questions.missing_from(&catalog.calls) {
+/// What was not copied cannot be shown, and the stacks that are not wanted need no unwinding.
+fn fit_to_recording(config: &mut Config, catalog: &mut Catalog) -> Result<()> {
+    let (wants, request) = (config.wants(), catalog.request.clone().unwrap_or_default());
+    let captured = catalog.captured.as_ref().unwrap_or(&catalog.calls);
+    if let Some(call) = system::missing_call(wants, captured) {
         anyhow::bail!("the answer needs {call}, which was not recorded; record all system calls");
-    } else if config.questions.leaks && (request.descriptors == 0 || !catalog.calls.have_stacks()) {
-        note("leaks have paths if recorded with -y, and stacks if with --call-graph dwarf");
     }
-    // What was not copied cannot be shown.
+    let has_paths = request.has_paths || request.descriptors > 0;
+    if wants.contains(Wants::DESCRIPTORS) && !(has_paths && captured.have_stacks()) {
+        note("leaks have paths and stacks if they are recorded with --leaks");
+    }
     config.decoding.limit = config.decoding.limit.min(request.string_limit as usize);
-    let (asked, recorded) = (config.decoding.descriptors.level(), request.descriptors);
-    if request.has_calls && asked > 0 && recorded == 0 {
+    let asked = config.decoding.descriptors.level();
+    if request.has_calls && asked > 0 && !has_paths {
         note("this recording does not say what its descriptors refer to; record with -y");
     }
-    config.decoding.descriptors = crate::model::DescriptorDetails::of_level(if recorded == 0 {
-        0
-    } else {
-        asked.max(recorded)
-    });
-    config.events.no_syscalls = !request.has_calls;
-    let mut selection =
-        Selection::recorded(catalog.calls.clone(), catalog.signals, request.has_calls);
-    let limit = |graph: &mut Option<CallGraph>, is_wanted: bool| {
-        let most = config.filters.most_frames.unwrap_or(usize::MAX);
-        *graph = graph
-            .filter(|_| is_wanted)
-            .map(|graph| CallGraph { max_frames: graph.max_frames.min(most), ..graph });
+    config.decoding.descriptors =
+        DescriptorDetails::of_level(if has_paths { asked.max(request.descriptors) } else { 0 });
+    let limit = |graph: &mut Option<CallGraph>, is_wanted: bool| match graph {
+        Some(graph) if is_wanted && !config.filters.hides_stacks => {
+            graph.max_frames =
+                graph.max_frames.min(config.filters.most_frames.unwrap_or(usize::MAX))
+        }
+        _ => *graph = None,
     };
-    catalog.plan.sources.iter_mut().for_each(|source| limit(&mut source.call_graph, wanted.stacks));
-    selection
-        .calls
-        .configs_mut()
-        .for_each(|config| limit(&mut config.call_graph, wanted.call_stacks));
-    let names = || {
-        selection
-            .events()
-            .map(|(name, _)| name)
-            .chain(catalog.plan.events.iter().map(|event| event.name.to_string()))
-    };
-    if let Some(pattern) = config
-        .filters
-        .criteria
-        .subset
-        .iter()
-        .flat_map(|it| &it.names)
-        .find(|pattern| !names().any(|name| pattern.matches(&name)))
-    {
-        anyhow::bail!("it has no event {pattern}{}", suggestion(&pattern.to_string(), names()));
+    for source in &mut catalog.plan.sources {
+        limit(&mut source.call_graph, wants.contains(Wants::SAMPLE_STACKS));
     }
-    Ok(selection)
+    for calls in [&mut catalog.calls].into_iter().chain(&mut catalog.captured) {
+        calls.configs_mut().for_each(|config| limit(&mut config.call_graph, true));
+    }
+    check_names(config, catalog)
+}
+
+fn check_names(config: &Config, catalog: &Catalog) -> Result<()> {
+    let names = || super::selection::events(&catalog.calls, &catalog.plan).map(|(name, _)| name);
+    let mut patterns = config.filters.criteria.subset.iter().flat_map(|subset| &subset.names);
+    match patterns.find(|pattern| !names().any(|name| pattern.matches(&name))) {
+        Some(pattern) => {
+            anyhow::bail!("it has no event {pattern}{}", suggestion(&pattern.to_string(), names()))
+        }
+        None => Ok(()),
+    }
 }
 
 /// A reader that has seen enough and closed its pipe is no fault.
@@ -235,11 +218,5 @@ pub fn written<T>(
     match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
         result => result.map(Some).with_context(|| format!("cannot write to {destination}")),
-    }
-}
-
-pub fn note_loss(lost: u64) {
-    if lost > 0 {
-        note(format_args!("{lost} events were lost while this was recorded"));
     }
 }

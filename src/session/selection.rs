@@ -5,15 +5,18 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 
-use crate::capture::CallNeeds;
+use crate::abi::uring;
 use crate::config::Config;
 use crate::decode::syscall;
 use crate::error::Failure;
 use crate::model::Timestamp;
 use crate::probe::{self, Plan, Program};
+use crate::recording::Catalog;
 use crate::spec::{
-    self, CallGraph, CallSelection, EventConfig, EventSpec, Selector, SignalSelection,
+    self, CallGraph, CallSelection, EventConfig, EventSpec, Selector, SignalSelection, StackMode,
+    Terms,
 };
+use crate::system;
 use crate::timeline::{Criteria, Presentation};
 
 /// What can be settled without looking at any file.
@@ -25,8 +28,8 @@ pub struct Specs {
 
 pub struct Selection {
     pub calls: CallSelection,
-    /// Where an answer needs more calls than are shown.
-    captured: Option<CallSelection>,
+    /// Where the model needs more calls than are shown.
+    pub captured: Option<CallSelection>,
     pub signals: SignalSelection,
     pub probes: Plan,
     pub follows_threads: bool,
@@ -44,7 +47,10 @@ pub fn parse(config: &Config) -> Result<Specs> {
         Some(spec) if config.events.no_syscalls => {
             return Err(spec.span.error("--no-syscalls rules out this event"));
         }
-        None if config.events.no_syscalls && others.is_empty() && !config.questions.any() => {
+        None if config.events.no_syscalls
+            && others.is_empty()
+            && !config.captured_wants().follows_calls() =>
+        {
             return Err(Failure::usage(
                 "--no-syscalls leaves nothing to trace; name an event with -e",
             ));
@@ -69,26 +75,32 @@ pub fn wants_operations(config: &Config, specs: &[EventSpec]) -> bool {
 }
 
 impl Selection {
-    /// The system calls and signals of a recording. Its other events need no resolving.
-    pub fn recorded(calls: CallSelection, signals: SignalSelection, follows_threads: bool) -> Self {
-        let (probes, switches, hidden) = Default::default();
-        Self { calls, captured: None, signals, probes, follows_threads, switches, hidden }
+    pub fn recorded(catalog: Catalog) -> Self {
+        Self {
+            follows_threads: catalog.request.is_some_and(|request| request.has_calls),
+            calls: catalog.calls,
+            captured: catalog.captured,
+            signals: catalog.signals,
+            probes: catalog.plan,
+            switches: [None, None],
+            hidden: Vec::new(),
+        }
     }
 
     pub fn resolve(
         config: &Config,
         Specs { mut specs, calls, signals }: Specs,
         programs: &[Program],
+        has_io_uring: bool,
     ) -> Result<Self> {
-        let global = config.events.terms.clone();
+        let global = &config.events.terms;
         let plan =
-            |specs: &[EventSpec]| probe::resolve(specs, &global, programs, config.decoding.limit);
-        let probes = plan(&specs)?;
+            |specs: &[EventSpec]| probe::resolve(specs, global, programs, config.decoding.limit);
         let mut selection = Self {
             calls,
             captured: None,
             signals,
-            probes,
+            probes: plan(&specs)?,
             follows_threads: !config.events.no_syscalls,
             switches: [None, None],
             hidden: Vec::new(),
@@ -96,44 +108,55 @@ impl Selection {
         for (index, text) in
             [&config.filters.switch_on, &config.filters.switch_off].into_iter().enumerate()
         {
-            let Some(text) = text.as_deref().map(str::trim) else { continue };
-            if selection.events().any(|(name, _)| name == text) {
-                selection.switches[index] = Some(text.into());
-                continue;
+            if let Some(text) = text {
+                selection.switches[index] =
+                    Some(selection.add_switch(text.trim(), &mut specs, global, plan)?);
             }
-            // An event that was not asked for is captured too, but not shown.
-            let added = spec::parse(text)?;
-            let added_calls = CallSelection::new(&added, &global, false)?;
-            let names: BTreeSet<_> =
-                events(&added_calls, &plan(&added)?).map(|(name, _)| name).collect();
-            let (Some(name), 1) = (names.first(), names.len()) else {
-                return Err(Failure::usage(format!(
-                    "a switch needs exactly one event, and {text} is {}",
-                    names.len()
-                )));
-            };
-            if selection.events().all(|(known, _)| known != *name) {
-                selection.hidden.push(name.clone());
-                selection.follows_threads |= added_calls.iter().next().is_some();
-                selection.calls.include(&added_calls);
-                specs.extend(added);
-                selection.probes = plan(&specs)?;
-            }
-            selection.switches[index] = Some(name.clone());
         }
-        if config.questions.any() {
-            // An answer has stacks unless `--call-graph no` is given.
-            let usual =
-                spec::Terms { call_graph: Some(spec::StackMode::Dwarf), ..Default::default() };
-            let captured = config
-                .questions
-                .captured(&selection.calls, EventConfig::new(&global, &usual).call_graph);
-            (selection.captured, selection.follows_threads) = (Some(captured), true);
+        let wants = config.captured_wants();
+        if wants.follows_calls() {
+            // What opens a descriptor has a stack unless `--call-graph no` is given.
+            let usual = Terms { call_graph: Some(StackMode::Dwarf), ..Terms::default() };
+            let graph = EventConfig::new(global, &usual).call_graph;
+            selection.captured =
+                Some(system::captured_calls(wants, &selection.calls, graph, has_io_uring));
+            selection.follows_threads = true;
             if config.events.no_syscalls {
                 selection.signals = SignalSelection(0);
             }
         }
         Ok(selection)
+    }
+
+    /// Returns the event's name. One that was not asked for is captured too, but not shown.
+    fn add_switch(
+        &mut self,
+        text: &str,
+        specs: &mut Vec<EventSpec>,
+        global: &Terms,
+        plan: impl Fn(&[EventSpec]) -> Result<Plan>,
+    ) -> Result<String> {
+        if self.events().any(|(name, _)| name == text) {
+            return Ok(text.into());
+        }
+        let added = spec::parse(text)?;
+        let added_calls = CallSelection::new(&added, global, false)?;
+        let names: BTreeSet<_> =
+            events(&added_calls, &plan(&added)?).map(|(name, _)| name).collect();
+        let (Some(name), 1) = (names.first(), names.len()) else {
+            return Err(Failure::usage(format!(
+                "a switch needs exactly one event, and {text} is {}",
+                names.len()
+            )));
+        };
+        if self.events().all(|(known, _)| known != *name) {
+            self.hidden.push(name.clone());
+            self.follows_threads |= added_calls.iter().next().is_some();
+            self.calls.include(&added_calls);
+            specs.extend(added);
+            self.probes = plan(specs)?;
+        }
+        Ok(name.clone())
     }
 
     pub fn captured(&self) -> &CallSelection {
@@ -147,25 +170,6 @@ impl Selection {
 
     pub fn needs_mappings(&self) -> bool {
         self.captured().have_stacks() || self.probes.needs_mappings()
-    }
-
-    /// For a trace that is shown as it comes.
-    pub fn call_needs(&self, config: &Config) -> CallNeeds {
-        if config.events.splits_overtaken_calls || config.questions.any() || !self.probes.is_empty()
-        {
-            return CallNeeds::EntriesInOrder;
-        }
-        let is_plain_summary = !config.output.show_events
-            && config.output.summary.is_some_and(|summary| !summary.per_thread)
-            && config.output.breakdown.is_none()
-            && config.output.table.is_none();
-        let takes_all = || {
-            config.filters.paths.is_empty()
-                && config.events.qualifiers.descriptors.is_none()
-                && self.calls.iter().all(|(.., config)| config.filter.is_none())
-                && self.criteria(config, Timestamp(0)).passes_all_calls()
-        };
-        if is_plain_summary && takes_all() { CallNeeds::Tallies } else { CallNeeds::WholeCalls }
     }
 
     /// For `-vv`: the stack that each event gets. Long lists of system calls are summed up.
@@ -202,6 +206,18 @@ impl Selection {
         lines
     }
 
+    pub fn presentation<'a>(&self, config: &'a Config) -> Presentation<'a> {
+        let asked = &config.events.qualifiers;
+        Presentation {
+            reports_stops: config.events.reports_stops,
+            splits_overtaken_calls: config.events.splits_overtaken_calls,
+            keeps_trapped_results: config.output.format == crate::output::Format::Strace,
+            needs_numbers: config.output.constants != crate::output::ConstantStyle::Abbrev,
+            traced: asked.traced.as_ref(),
+            hides_unselected: self.captured.is_some(),
+        }
+    }
+
     pub fn criteria(&self, config: &Config, start: Timestamp) -> Criteria {
         let [switch_on, switch_off] = self.switches.clone();
         Criteria {
@@ -231,13 +247,19 @@ impl Selection {
     }
 }
 
-fn events<'a>(
+pub fn events<'a>(
     calls: &'a CallSelection,
     probes: &'a Plan,
 ) -> impl Iterator<Item = (String, &'a EventConfig)> {
-    let calls = calls.with_operations().map(|(abi, number, config)| {
-        (config.name.clone().unwrap_or_else(|| syscall::name(abi, number).into()), config)
-    });
+    let operation_name = |code| {
+        uring::lookup(code).map_or_else(|| format!("IORING_OP_{code:#x}"), |row| row.name.into())
+    };
+    let operations =
+        calls.operations.iter().map(move |(&code, config)| (operation_name(code), config));
+    let calls =
+        calls.iter().map(|(abi, number, config)| (syscall::name(abi, number).into(), config));
+    let calls =
+        calls.chain(operations).map(|(name, config)| (config.name.clone().unwrap_or(name), config));
     calls.chain(probes.events.iter().map(|event| (event.name.to_string(), &event.config)))
 }
 
@@ -245,25 +267,12 @@ fn events<'a>(
 pub fn subjects(config: &Config) -> syscall::SubjectFilter {
     let is_literal = config.filters.paths_are_literal;
     let forms = config.filters.paths.iter().flat_map(|path| {
-        let whole = std::path::absolute(path).ok().filter(|_| !is_literal);
+        let whole = if is_literal { None } else { std::path::absolute(path).ok() };
         [Some(path.clone()), whole, path.canonicalize().ok()]
     });
     syscall::SubjectFilter {
         paths: forms.flatten().map(|path| path.as_os_str().as_bytes().to_vec()).collect(),
         descriptors: config.events.qualifiers.descriptors.clone(),
         is_literal,
-    }
-}
-
-pub fn presentation(config: &Config) -> Presentation<'_> {
-    let asked = &config.events.qualifiers;
-    Presentation {
-        reports_stops: config.events.reports_stops,
-        splits_overtaken_calls: config.events.splits_overtaken_calls,
-        keeps_trapped_results: config.output.format == crate::output::Format::Strace,
-        needs_numbers: config.output.constants != crate::output::ConstantStyle::Abbrev,
-        pids: asked.pid_details,
-        traced: asked.traced.as_ref(),
-        hides_unselected: config.questions.any(),
     }
 }

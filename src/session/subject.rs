@@ -4,11 +4,14 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::config::Target;
+use crate::config::{Attachment, Config, Target};
+use crate::error::note;
+use crate::model::Pid;
+use crate::os::procfs;
 use crate::probe::Program;
 use crate::target::{
-    Attached, Cgroup, Command, GroupSignalDetector, Inherited, Scope, Suspended, privileged,
-    readers_of,
+    Attached, Cgroup, Command, GroupSignalDetector, Inherited, Order, Progress, Scope, Supervisor,
+    Suspended, Watched, privileged, readers_of,
 };
 
 /// Beside any other target, a command is not what is traced, but says how long.
@@ -41,20 +44,6 @@ impl Subject {
         }]
     }
 
-    /// Forks any command, which then waits.
-    pub fn launch(
-        &self,
-        inherited: &Inherited,
-    ) -> Result<Option<(GroupSignalDetector, Suspended)>> {
-        let Some(command) = &self.command else { return Ok(None) };
-        if command.daemon.is_some() {
-            // The detector must not be left to the command as a child of its own.
-            let child = Suspended::fork(command, inherited)?;
-            return Ok(Some((GroupSignalDetector::fork()?, child)));
-        }
-        Ok(Some((GroupSignalDetector::fork()?, Suspended::fork(command, inherited)?)))
-    }
-
     /// For a traced command that would lose its perf events at its exec.
     pub fn privilege_warning(&self, target: &Target) -> Option<String> {
         if target.attaches() || target.is_system_wide() {
@@ -65,13 +54,21 @@ impl Subject {
         privileged::before_perf(&command.program, uid, gid)
     }
 
-    pub fn into_scope(
-        self,
-        target: &Target,
-        launched: Option<&(GroupSignalDetector, Suspended)>,
-        destination: &Path,
-    ) -> (Option<Attached>, Scope) {
-        let scope = match (&self.attached, launched) {
+    /// Forks any command, which then waits.
+    pub fn launch(self, target: &Target, destination: &Path) -> Result<Running> {
+        let inherited = Inherited::take_over()?;
+        let launched = match &self.command {
+            None => None,
+            // The detector must not be left to the command as a child of its own.
+            Some(command) if command.daemon.is_some() => {
+                let child = Suspended::fork(command, &inherited)?;
+                Some((GroupSignalDetector::fork()?, child))
+            }
+            Some(command) => {
+                Some((GroupSignalDetector::fork()?, Suspended::fork(command, &inherited)?))
+            }
+        };
+        let scope = match (&self.attached, &launched) {
             (Some(attached), _) => attached.scope(),
             (None, Some((_, child))) if !target.is_system_wide() => Scope::Launched(child.pid()),
             _ => Scope::System {
@@ -79,38 +76,90 @@ impl Subject {
                 cgroup: self.cgroup,
                 excluded: readers_of(destination)
                     .into_iter()
-                    .chain(launched.map(|(group_signals, _)| group_signals.pid()))
+                    .chain(launched.as_ref().map(|(detector, _)| detector.pid()))
                     .collect(),
-                launched: launched.map(|(_, child)| child.pid()),
+                launched: launched.as_ref().map(|(_, child)| child.pid()),
             },
         };
-        (self.attached, scope)
+        Ok(Running { scope, launched, attached: self.attached, inherited })
     }
 }
 
-/// Said once tracing is in effect, so that a script can wait for it.
-pub fn describe(scope: &Scope) -> String {
-    match scope {
-        Scope::System { .. } => "tracing; Ctrl-C stops".into(),
-        _ => match scope.threads().as_slice() {
-            [(_, only)] => format!("attached to {only}; Ctrl-C detaches"),
-            threads => format!("attached to {} threads; Ctrl-C detaches", threads.len()),
-        },
-    }
+/// What is traced, with any command forked and suspended.
+pub struct Running {
+    pub scope: Scope,
+    launched: Option<(GroupSignalDetector, Suspended)>,
+    attached: Option<Attached>,
+    inherited: Inherited,
 }
 
-/// The same for each process or thread that was asked for.
-pub fn describe_each(scope: &Scope) -> Vec<String> {
-    let Scope::Listed { processes, threads } = scope else { return Vec::new() };
-    let whole = processes.iter().map(|&pid| match crate::os::procfs::threads(pid).len() {
-        0 | 1 => format!("Process {pid} attached"),
-        count => format!("Process {pid} attached with {count} threads"),
-    });
-    whole.chain(threads.iter().map(|(_, tid)| format!("Process {tid} attached"))).collect()
+impl Running {
+    pub fn launched_pid(&self) -> Option<Pid> {
+        self.launched.as_ref().map(|(_, child)| child.pid())
+    }
+
+    /// Lets any command run. `remote` ends the capture.
+    pub fn release(
+        self,
+        config: &Config,
+        is_filtered: bool,
+        remote: Box<dyn Fn(Order) -> Progress + Send>,
+    ) -> Result<(Supervisor, Inherited)> {
+        let target = &config.target;
+        self.attachment_lines(config).iter().for_each(note);
+        let mut exit = None;
+        let watched = match (self.launched, self.attached) {
+            (Some((group_signals, child)), attached) => {
+                self.inherited.leave_descriptors_to_target();
+                if target.is_daemonized() {
+                    // The command is no child of ours then, and the tracing ends with its last thread.
+                    child.release(is_filtered)?;
+                    Watched::Nothing
+                } else {
+                    exit = Some(child.handle()?);
+                    let is_timer = target.is_system_wide()
+                        || (attached.is_some() && !target.traces_command_too);
+                    let watch = if is_timer { Watched::Timer } else { Watched::Child };
+                    watch(child.release(is_filtered)?, group_signals)
+                }
+            }
+            (None, Some(attached)) => Watched::Attached(attached),
+            (None, None) => Watched::Nothing,
+        };
+        let supervisor =
+            Supervisor::start(watched, exit, &self.inherited, target.interruption, remote)?;
+        Ok((supervisor, self.inherited))
+    }
+
+    /// Said once tracing is in effect, so that a script can wait for it.
+    fn attachment_lines(&self, config: &Config) -> Vec<String> {
+        match (config.remarks.attachment, &self.scope) {
+            (Attachment::OneLine, Scope::System { .. }) => vec!["tracing; Ctrl-C stops".into()],
+            (Attachment::OneLine, Scope::Listed { .. }) => {
+                let line = match self.scope.threads().as_slice() {
+                    [(_, only)] => format!("attached to {only}; Ctrl-C detaches"),
+                    threads => format!("attached to {} threads; Ctrl-C detaches", threads.len()),
+                };
+                let attached =
+                    if config.target.descendants { None } else { self.attached.as_ref() };
+                attached.and_then(untraced_children).into_iter().chain([line]).collect()
+            }
+            (Attachment::LinePerProcess, Scope::Listed { processes, threads }) => {
+                let whole = processes.iter().map(|&pid| match procfs::threads(pid).len() {
+                    0 | 1 => format!("Process {pid} attached"),
+                    count => format!("Process {pid} attached with {count} threads"),
+                });
+                whole
+                    .chain(threads.iter().map(|(_, tid)| format!("Process {tid} attached")))
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// For a target whose workers would go unseen without a word.
-pub fn untraced_children(attached: &Attached) -> Option<String> {
+fn untraced_children(attached: &Attached) -> Option<String> {
     let what = match attached.untraced_children() {
         0 => return None,
         1 => "1 child that already runs is".into(),

@@ -1,9 +1,11 @@
 //! Which system calls and signals the specs select.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use wildmatch::WildMatch;
 
-use super::operations::{Operations, is_operation};
+use super::operations::is_operation;
 use super::regex::Regex;
 use super::{CallSet, CallStyle, EventConfig, EventSpec, Qualifiers, Sampling, Selector, Terms};
 use crate::abi::{self, Call, Classes};
@@ -18,7 +20,11 @@ const PROBE_MACHINERY: [&str; 2] = ["uprobe", "uretprobe"];
 /// The configuration of each selected call, by ABI and number. The last number stands for all
 /// greater ones.
 #[derive(Clone, Debug)]
-pub struct CallSelection([Vec<Option<EventConfig>>; 2], pub(super) Operations);
+pub struct CallSelection {
+    calls: [Vec<Option<EventConfig>>; 2],
+    /// Those of io_uring, by code.
+    pub operations: BTreeMap<u32, EventConfig>,
+}
 
 impl CallSelection {
     /// Where no spec names a call, or the first one to do so is negated, `default_all` decides.
@@ -61,27 +67,25 @@ impl CallSelection {
             chosen[Abi::Native as usize][number as usize] = None;
         }
         let configure = |terms: Option<Terms>| Some(EventConfig::new(&terms?, global));
-        Ok(Self(chosen.map(|table| table.into_iter().map(configure).collect()), Operations::new()))
+        let calls = chosen.map(|table| table.into_iter().map(configure).collect());
+        Ok(Self { calls, operations: BTreeMap::new() })
     }
 
-    /// Each call's ABI, number and configuration. Those that no ABI has are left out.
-    pub fn of(calls: impl IntoIterator<Item = (Abi, u32, EventConfig)>) -> Self {
-        let mut tables = ABIS.map(|_| vec![None; abi::NUMBERS as usize]);
-        let mut operations = Operations::new();
-        for (abi, number, config) in calls {
-            if let Some(code) = abi::uring::code_of(abi, number) {
-                operations.insert(code, config);
-            } else if let Some(place) = tables[abi as usize].get_mut(number as usize) {
-                *place = Some(config);
-            }
+    pub fn empty() -> Self {
+        Self { calls: ABIS.map(|_| vec![None; abi::NUMBERS as usize]), operations: BTreeMap::new() }
+    }
+
+    /// A number that no ABI has is left out.
+    pub fn insert(&mut self, abi: Abi, number: u32, config: EventConfig) {
+        if let Some(place) = self.calls[abi as usize].get_mut(number as usize) {
+            *place = Some(config);
         }
-        Self(tables, operations)
     }
 
     /// For a selection of all calls: keeps those in `set`. As in strace, a number that has no name
     /// is always kept.
     pub fn narrow(&mut self, set: &CallSet) {
-        for (abi, table) in ABIS.into_iter().zip(&mut self.0) {
+        for (abi, table) in ABIS.into_iter().zip(&mut self.calls) {
             let config = table.last().cloned().flatten();
             for (number, _) in abi::calls(abi) {
                 table[number as usize] = config.clone().filter(|_| set.contains(abi, number));
@@ -90,7 +94,7 @@ impl CallSelection {
     }
 
     pub fn set_styles(&mut self, asked: &Qualifiers, needs_numbers: bool) {
-        for (abi, table) in ABIS.into_iter().zip(&mut self.0) {
+        for (abi, table) in ABIS.into_iter().zip(&mut self.calls) {
             for (number, config) in (0..).zip(table) {
                 let Some(config) = config else { continue };
                 config.style = CallStyle {
@@ -106,29 +110,27 @@ impl CallSelection {
 
     /// Adds the calls that only `other` selects.
     pub fn include(&mut self, other: &Self) {
-        for (ours, theirs) in self.0.iter_mut().flatten().zip(other.0.iter().flatten()) {
+        for (ours, theirs) in self.calls.iter_mut().flatten().zip(other.calls.iter().flatten()) {
             *ours = ours.take().or_else(|| theirs.clone());
         }
     }
 
     pub fn get(&self, abi: Abi, number: u32) -> Option<&EventConfig> {
-        if let Some(code) = abi::uring::code_of(abi, number) {
-            return self.1.get(&code);
-        }
-        self.0[abi as usize][number.min(abi::NUMBERS - 1) as usize].as_ref()
+        self.calls[abi as usize][number.min(abi::NUMBERS - 1) as usize].as_ref()
     }
 
     pub fn configs_mut(&mut self) -> impl Iterator<Item = &mut EventConfig> {
-        self.0.iter_mut().flatten().flatten().chain(self.1.values_mut())
+        self.calls.iter_mut().flatten().flatten().chain(self.operations.values_mut())
     }
 
     pub fn have_stacks(&self) -> bool {
-        self.with_operations().any(|(.., config)| config.call_graph.is_some())
+        let mut configs = self.iter().map(|(.., config)| config).chain(self.operations.values());
+        configs.any(|config| config.call_graph.is_some())
     }
 
     /// Each selected call's ABI, number and configuration.
     pub fn iter(&self) -> impl Iterator<Item = (Abi, u32, &EventConfig)> {
-        ABIS.into_iter().zip(&self.0).flat_map(|(abi, table)| {
+        ABIS.into_iter().zip(&self.calls).flat_map(|(abi, table)| {
             (0..)
                 .zip(table)
                 .filter_map(move |(number, config)| Some((abi, number, config.as_ref()?)))

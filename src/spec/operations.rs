@@ -13,9 +13,6 @@ use crate::model::Abi;
 
 const PREFIX: &str = "IORING_OP_";
 
-/// By code.
-pub(super) type Operations = BTreeMap<u32, EventConfig>;
-
 pub fn is_operation(pattern: &str) -> bool {
     pattern.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
 }
@@ -57,18 +54,7 @@ impl CallSelection {
             }
         }
         let configure = |(code, terms)| (code, EventConfig::new(&terms, global));
-        self.1 = chosen.unwrap_or_else(all).into_iter().map(configure).collect();
+        self.operations = chosen.unwrap_or_else(all).into_iter().map(configure).collect();
         Ok(())
-    }
-
-    /// Each one's code and configuration.
-    pub fn operations(&self) -> impl Iterator<Item = (u32, &EventConfig)> {
-        self.1.iter().map(|(code, config)| (*code, config))
-    }
-
-    /// The calls, and then the operations under their numbers.
-    pub fn with_operations(&self) -> impl Iterator<Item = (Abi, u32, &EventConfig)> {
-        let numbered = |(code, config)| (Abi::Native, uring::FIRST_NUMBER + code, config);
-        self.iter().chain(self.operations().map(numbered))
     }
 }

@@ -31,8 +31,6 @@ pub enum Mode {
         same_kernel: bool,
         /// The kernel's build-id.
         kernel: Option<Vec<u8>>,
-        /// Whether a sample without a stack needs its source line.
-        with_lines: bool,
     },
 }
 

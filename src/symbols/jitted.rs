@@ -46,6 +46,8 @@ struct State {
     dumps: Vec<(Dump, FileIdentity, bool)>,
     map: MapFile,
     map_failed: bool,
+    /// The same two for a recorder, which has its own place in the file.
+    recorded_map: (MapFile, bool),
     timed: Table,
     untimed: Table,
     /// When the files were last read.
@@ -73,6 +75,7 @@ impl Jitted {
             dumps: Vec::new(),
             map: MapFile::new(&owner, record.time),
             map_failed: false,
+            recorded_map: (MapFile::new(&owner, record.time), false),
             timed: Table::default(),
             untimed: Table::default(),
             looked: None,
@@ -114,7 +117,7 @@ impl Jitted {
 
     /// Passes on the new lines of a running process's map. The more often, the better their times.
     pub fn follow_map(&self, each: impl FnMut(Timestamp, &[u8])) {
-        let State { map, map_failed, .. } = &mut *self.state.borrow_mut();
+        let (map, map_failed) = &mut self.state.borrow_mut().recorded_map;
         self.read_map(map, map_failed, each);
     }
 

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::self_time::SelfTime;
 use super::slow_calls::SlowCalls;
 use super::unknowns::Explained;
-use crate::model::{Ending, Event, Kind, Outcome, Statuses, Timestamp, Timing};
+use crate::model::{Ending, Event, Kind, Notice, Outcome, Statuses, Timestamp, Timing};
 
 /// Which events of a recording are looked at. An empty list admits all.
 #[derive(Clone, Default)]
@@ -125,6 +125,10 @@ impl Filter {
     /// Passes on what is to be shown, which may include earlier events that were held back.
     #[inline]
     pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(&Event)) {
+        // It concerns a call that has been shown, or else is ignored.
+        if matches!(event.kind, Kind::Notice(Notice::Suspension(_))) {
+            return show(&event);
+        }
         if let Some(subset) = &self.criteria.subset
             && !matches!(event.kind, Kind::Lost(_))
             && !subset.admits(&event)
@@ -138,7 +142,7 @@ impl Filter {
         let is_wanted = self.wants(&event);
         if self.slow_calls.is_some() {
             self.with_held(show, |held, mut pass| held.push(event, is_wanted, &mut pass));
-        } else if is_wanted && self.count(&mut event).is_some() {
+        } else if is_wanted && self.counts(&mut event) {
             show(&event);
         }
     }
@@ -159,7 +163,9 @@ impl Filter {
     ) {
         if let Some(mut held) = self.slow_calls.take() {
             work(&mut held, &mut |mut event| {
-                self.count(&mut event).into_iter().for_each(|()| show(&event))
+                if self.counts(&mut event) {
+                    show(&event);
+                }
             });
             self.slow_calls = Some(held);
         }
@@ -180,13 +186,27 @@ impl Filter {
         (was_on || self.is_on) && self.matches(event)
     }
 
-    /// None if a limit or a period leaves it out.
-    fn count(&mut self, event: &mut Event) -> Option<()> {
+    /// For an event that is about to be shown, and may need a note.
+    fn counts(&mut self, event: &mut Event) -> bool {
+        if !self.is_within_limits(event) {
+            return false;
+        }
+        if let Kind::Syscall(call) = &mut event.kind {
+            call.announced &= self.criteria.shows_unfinished();
+        }
+        if self.criteria.explains {
+            self.explained.explain(event);
+        }
+        true
+    }
+
+    /// Counts the event towards its limits and its period, unless one of those leaves it out.
+    pub fn is_within_limits(&mut self, event: &Event) -> bool {
         if self.criteria.most_events == Some(0) || self.has_reached_call_limit() {
-            return None;
+            return false;
         }
         if matches!(event.kind, Kind::Lost(_)) {
-            return Some(());
+            return true;
         }
         let is_final = !matches!(event.kind, Kind::Unfinished(_));
         let criteria = &mut self.criteria;
@@ -194,19 +214,19 @@ impl Filter {
             let made = self.made.entry(event.name().into()).or_default();
             *made += u64::from(is_final);
             if !is_final || !made.is_multiple_of(period) {
-                return None;
+                return false;
             }
         }
         match criteria.limits.get_mut(event.name()) {
             Some(left) if matches!(&event.kind, Kind::Return(returned) if returned.entry_shown) => {
-                let due = self.returns_due.get_mut(event.name())?;
+                let Some(due) = self.returns_due.get_mut(event.name()) else { return false };
                 let is_shown = *left > 0 || due.contains(&(event.tid, event.depth));
                 due.retain(|&(tid, depth)| tid != event.tid || depth < event.depth);
                 if !is_shown {
-                    return None;
+                    return false;
                 }
             }
-            Some(0) => return None,
+            Some(0) => return false,
             Some(left) => {
                 *left -= u64::from(is_final);
                 if event.probe().is_some_and(|probe| criteria.with_returns.contains(&probe.index))
@@ -221,20 +241,16 @@ impl Filter {
             None => {}
         }
         criteria.most_events = criteria.most_events.map(|left| left - u64::from(is_final));
-        if let Kind::Syscall(call) = &mut event.kind {
+        if event.call().is_some() {
             criteria.most_calls = criteria.most_calls.map(|left| left - 1);
-            call.announced &= criteria.shows_unfinished();
         }
-        if criteria.explains {
-            self.explained.explain(event);
-        }
-        Some(())
+        true
     }
 
     fn matches(&self, event: &Event) -> bool {
         let criteria = &self.criteria;
         let fits_kind = match &event.kind {
-            Kind::Syscall(call) => {
+            Kind::Syscall(call) | Kind::Operation(call) => {
                 let status = match call.outcome {
                     Outcome::Returned { .. } => Statuses::SUCCESSFUL,
                     Outcome::Failed(_) | Outcome::Interrupted(_) => Statuses::FAILED,

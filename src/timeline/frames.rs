@@ -1,15 +1,19 @@
 //! The probed functions that a thread is inside of, for pairing each return with its call.
 //!
 //! A call is known by its place on the stack and its return address. longjmp and exceptions leave
-//! calls that never return, and a later call in the same place replaces those.
+//! calls that never return, and a later call in the same place replaces those. A signal's handler or a
+//! fiber leaves them only for a while, and is told from a jump by how far the stack pointer has moved.
 
 use std::collections::VecDeque;
 
-use crate::model::{FileAddress, Stack, Timestamp};
+use crate::model::{FileAddress, Stack, Suspension, Timestamp};
 
 /// Deeper calls are not tracked. A stack of 8 MiB holds no more frames of 32 bytes.
 const DEEPEST: usize = 1 << 18;
-const MOST_SUSPENDED: usize = 1024;
+const MOST_LEFT: usize = 1024;
+/// Code that runs no farther than this from a frame is on the same stack. Another stack that is
+/// in use has more room than this beneath its code: the kernel's least for a signal is as much.
+const SAME_STACK: u64 = 2048;
 
 /// Where a call's return address is, and what it is. A deeper call has a lower position.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,28 +39,87 @@ pub struct OpenCall {
     pub indents: bool,
     /// It has jumped to another function, whose return is its own.
     pub in_tail_call: bool,
+    /// The thread has gone to another stack, and may come back.
+    pub is_suspended: bool,
 }
 
 #[derive(Default)]
 pub struct Frames {
     /// Outermost first.
     active: Vec<OpenCall>,
-    /// Calls that the stack pointer has left: for good, or for a signal's or a coroutine's stack.
-    suspended: VecDeque<OpenCall>,
+    /// Calls that the stack pointer has left, latest first. Even one that seems to have been left for
+    /// good is kept, so that no return goes without its call.
+    left: VecDeque<OpenCall>,
+    /// What has become of the calls that are shown, since this was last emptied.
+    pub news: Vec<Suspension>,
+}
+
+fn tell(news: &mut Vec<Suspension>, call: &OpenCall, is_abandoned: bool) {
+    if call.is_suspended && call.indents {
+        news.push(Suspension { entered: call.time, is_abandoned });
+    }
 }
 
 impl Frames {
     pub fn is_empty(&self) -> bool {
-        self.active.is_empty() && self.suspended.is_empty()
+        self.active.is_empty() && self.left.is_empty()
     }
 
-    /// How many shown calls are around code that runs with the stack at `position`.
-    pub fn depth_at(&mut self, position: u64) -> usize {
-        while let Some(left) = self.active.pop_if(|call| call.key.position < position) {
-            self.suspended.push_front(left);
-            self.suspended.truncate(MOST_SUSPENDED);
+    /// The thread runs with its stack at `position`.
+    pub fn move_to(&mut self, position: u64) {
+        let kept = self.active.partition_point(|call| call.key.position >= position);
+        // A jump leaves the frame just beneath where it lands, the one just beneath that, and so on.
+        let mut landing = position;
+        for mut call in self.active.split_off(kept) {
+            if landing.saturating_sub(call.key.position) > SAME_STACK {
+                self.suspend(call);
+            } else {
+                landing = call.key.position;
+                tell(&mut self.news, &call, true);
+                call.is_suspended = false;
+                self.left.push_front(call);
+            }
         }
-        self.depth()
+        self.resume_around(position);
+        while self.left.len() > MOST_LEFT
+            && let Some(oldest) = self.left.pop_back()
+        {
+            tell(&mut self.news, &oldest, true);
+        }
+    }
+
+    fn suspend(&mut self, mut call: OpenCall) {
+        call.is_suspended = true;
+        tell(&mut self.news, &call, false);
+        self.left.push_front(call);
+    }
+
+    /// The thread may be back on the stack of suspended calls. Those that it has entered since are
+    /// then on another.
+    fn resume_around(&mut self, position: u64) {
+        let (mut resumed, mut floor) = (Vec::<OpenCall>::new(), position);
+        while let Some(at) = self.left.iter().position(|call| self.can_resume(call, floor))
+            && let Some(call) = self.left.remove(at)
+        {
+            floor = call.key.position;
+            resumed.push(call);
+        }
+        let Some(outermost) = resumed.last().map(|call| call.time) else { return };
+        while let Some(later) = self.active.pop_if(|call| call.time > outermost) {
+            self.suspend(later);
+        }
+        self.active.extend(resumed.into_iter().rev());
+    }
+
+    /// Whether it is just above `floor`, where no other call has taken its place.
+    fn can_resume(&self, call: &OpenCall, floor: u64) -> bool {
+        let is_near = call.key.position.checked_sub(floor).is_some_and(|it| it <= SAME_STACK);
+        let is_overwritten = || {
+            self.active.last().is_some_and(|last| {
+                last.key.position <= call.key.position + SAME_STACK && last.time > call.time
+            })
+        };
+        call.is_suspended && is_near && !is_overwritten()
     }
 
     pub fn depth(&self) -> usize {
@@ -78,10 +141,16 @@ impl Frames {
     }
 
     fn remove_at(&mut self, position: u64, is_stale: impl Fn(&OpenCall) -> bool) {
-        self.depth_at(position);
+        self.move_to(position);
         let is_stale = |call: &OpenCall| call.key.position == position && is_stale(call);
-        while self.active.pop_if(|call| is_stale(call)).is_some() {}
-        self.suspended.retain(|call| !is_stale(call));
+        while let Some(stale) = self.active.pop_if(|call| is_stale(call)) {
+            tell(&mut self.news, &stale, true);
+        }
+        self.left
+            .iter()
+            .filter(|call| is_stale(call))
+            .for_each(|call| tell(&mut self.news, call, true));
+        self.left.retain(|call| !is_stale(call));
     }
 
     pub fn open(&mut self, call: OpenCall) {
@@ -93,14 +162,14 @@ impl Frames {
     /// Removes the calls that an instruction of `owners` ends, innermost first. After tail calls
     /// there are several.
     pub fn close(&mut self, key: Key, owners: &[FileAddress]) -> Vec<OpenCall> {
-        self.depth_at(key.position);
+        self.move_to(key.position);
         let ends = |call: &OpenCall| {
             call.key == key && (call.in_tail_call || owners.contains(&call.owner))
         };
         let mut ended: Vec<_> =
             std::iter::from_fn(|| self.active.pop_if(|call| ends(call))).collect();
-        while let Some(index) = self.suspended.iter().rposition(ends) {
-            ended.extend(self.suspended.remove(index));
+        while let Some(index) = self.left.iter().rposition(ends) {
+            ended.extend(self.left.remove(index));
         }
         ended
     }

@@ -2,17 +2,21 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Settings;
 use super::frames::{Frames, Key, OpenCall, Spans};
 use super::occurrence::{Occurrence, Sieve};
-use super::stacks::Unwinder;
-use super::{Emit, Settings};
 use crate::fetch::values::{GOROUTINE, POSITION, RETURN_ADDRESS};
 use crate::model::{
-    Event, Field, FileAddress, Hit, Kind, Pid, Record, SlotKind, Slots, Stack, Tid, Value,
+    CallEntry, Comm, Event, Field, FileAddress, Hit, Kind, Notice, Pid, Record, SlotKind, Slots,
+    Stack, Tid, Value, Wants,
 };
 use crate::probe::{CONTEXT_FIELDS, Exit, ExitKind, Location, Meaning, Plan, Site};
-use crate::process::Processes;
-use crate::symbols::Mode;
+use crate::system::{Copied, System};
+
+/// Takes an event, and the slots that it was made from.
+pub trait Emit: FnMut(Event, Slots<'_>) {}
+
+impl<F: FnMut(Event, Slots<'_>)> Emit for F {}
 
 /// One stack of calls.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,8 +29,7 @@ enum Context {
 pub struct Hits<'a> {
     plan: &'a Plan,
     string_limit: usize,
-    /// Whether the events go to a recording, which wants the copied stack.
-    keeps_stack_copies: bool,
+    wants: Wants,
     frames: FxHashMap<Context, Frames>,
     spans: FxHashMap<Tid, Spans>,
     sieve: Sieve,
@@ -40,7 +43,7 @@ impl<'a> Hits<'a> {
         Self {
             plan: settings.probes,
             string_limit: settings.decoding.limit,
-            keeps_stack_copies: matches!(settings.environment.mode, Mode::Record),
+            wants: settings.wants,
             frames: FxHashMap::default(),
             spans: FxHashMap::default(),
             sieve: Sieve::new(settings.probes),
@@ -49,26 +52,51 @@ impl<'a> Hits<'a> {
         }
     }
 
-    /// How many shown calls a thread is inside of, with its stack pointer where that is known.
-    pub fn depth(&mut self, tid: Tid, stack_pointer: Option<u64>) -> usize {
-        self.call_depth(tid, stack_pointer) + self.span_depth(tid)
-    }
-
-    fn span_depth(&self, tid: Tid) -> usize {
-        if self.spans.is_empty() { 0 } else { self.spans.get(&tid).map_or(0, Spans::depth) }
-    }
-
-    fn call_depth(&mut self, tid: Tid, stack_pointer: Option<u64>) -> usize {
-        let frames =
-            if self.frames.is_empty() { None } else { self.frames.get_mut(&Context::User(tid)) };
-        frames.map_or(0, |frames| {
-            stack_pointer.map_or(frames.depth(), |position| frames.depth_at(position))
-        })
+    /// How many shown calls and spans a thread is inside of.
+    #[inline]
+    pub fn depth(&self, tid: Tid) -> usize {
+        self.call_depth(Context::User(tid)) + self.span_depth(tid)
     }
 
     /// The same, with the calls of kernel functions.
-    pub fn whole_depth(&mut self, tid: Tid) -> usize {
-        self.depth(tid, None) + self.frames.get(&Context::Kernel(tid)).map_or(0, Frames::depth)
+    pub fn whole_depth(&self, tid: Tid) -> usize {
+        self.depth(tid) + self.call_depth(Context::Kernel(tid))
+    }
+
+    fn span_depth(&self, tid: Tid) -> usize {
+        self.spans.get(&tid).map_or(0, Spans::depth)
+    }
+
+    fn call_depth(&self, context: Context) -> usize {
+        self.frames.get(&context).map_or(0, Frames::depth)
+    }
+
+    /// A system call tells where its thread's stack is. Returns the notices that this leads to.
+    #[inline]
+    pub fn move_to(&mut self, record: &Record<'_>, entry: &CallEntry<'_>) -> Vec<Event> {
+        let context = Context::User(record.tid);
+        let Some(frames) = self.frames.get_mut(&context) else { return Vec::new() };
+        frames.move_to(entry.stack_pointer);
+        self.notices(record, entry.comm, context)
+    }
+
+    /// A goroutine has one stack, and the kernel's calls are in no tree of their own.
+    fn notices(&mut self, record: &Record<'_>, comm: Comm, context: Context) -> Vec<Event> {
+        let Some(frames) = self.frames.get_mut(&context) else { return Vec::new() };
+        let news = std::mem::take(&mut frames.news);
+        if !matches!(context, Context::User(_)) {
+            return Vec::new();
+        }
+        news.into_iter()
+            .map(|it| super::event(record, comm, Kind::Notice(Notice::Suspension(it))))
+            .collect()
+    }
+
+    fn tell_of_suspensions(&mut self, visit: &Visit<'_>, emit: &mut impl Emit) {
+        let Some((context, _)) = visit.frame else { return };
+        for notice in self.notices(visit.record, visit.hit.comm, context) {
+            emit(notice, Slots::default());
+        }
     }
 
     pub fn forget_thread(&mut self, pid: Pid, tid: Tid) {
@@ -90,7 +118,7 @@ impl<'a> Hits<'a> {
         &mut self,
         record: &Record<'_>,
         hit: &Hit<'_>,
-        (unwinder, processes): (&mut Unwinder, &Processes),
+        system: &System<'_>,
         emit: &mut impl Emit,
     ) {
         let Some(site) = self.plan.sites.get(hit.site) else { return };
@@ -111,11 +139,10 @@ impl<'a> Hits<'a> {
         let visit = Visit { record, hit, site, frame };
         match &site.meaning {
             Meaning::Entry(event) => {
-                let stack = || {
-                    let (space, in_kernel) = (processes.view(record), site.location.is_in_kernel());
-                    site.call_graph
-                        .map(|graph| unwinder.of_hit(hit.copied, in_kernel, graph, space))
-                };
+                let graph = if self.wants.contains(Wants::EVENTS) { site.call_graph } else { None };
+                let copied =
+                    Copied::Hit { slots: hit.copied, in_kernel: site.location.is_in_kernel() };
+                let stack = || system.stack(record.pid, record.time, copied, graph?);
                 self.enter(&visit, *event, stack, emit)
             }
             Meaning::Exit { exit, .. } => self.leave(&visit, exit, emit),
@@ -139,9 +166,9 @@ impl<'a> Hits<'a> {
     }
 
     /// The spans around a call, and the calls of a program that are around a kernel function's.
-    fn outer_depth(&mut self, visit: &Visit<'_>) -> usize {
+    fn outer_depth(&self, visit: &Visit<'_>) -> usize {
         match visit.frame {
-            Some((Context::Kernel(tid), _)) => self.depth(tid, None),
+            Some((Context::Kernel(tid), _)) => self.depth(tid),
             _ => self.span_depth(visit.record.tid),
         }
     }
@@ -178,14 +205,18 @@ impl<'a> Hits<'a> {
             match frame.and_then(|(context, key)| Some((self.frames.get_mut(&context)?, key))) {
                 Some((frames, key)) => match &event.call {
                     Some(call) if !call.is_span => frames.clear_place(key, call.owner, index),
-                    _ => frames.depth_at(key.position),
+                    _ => {
+                        frames.move_to(key.position);
+                        frames.depth()
+                    }
                 },
                 None => 0,
             };
+        self.tell_of_suspensions(visit, emit);
         let (mut stack, outer_depth) = (is_shown.then(stack).flatten(), self.outer_depth(visit));
         let mut unseen = None;
         if let Some(((context, key), call)) = frame.zip(event.call.as_ref()) {
-            let keeps_stack = self.keeps_stack_copies && !event.shows_entry;
+            let keeps_stack = self.wants.contains(Wants::RECORDS) && !event.shows_entry;
             let opened = OpenCall {
                 key,
                 owner: call.owner,
@@ -194,11 +225,12 @@ impl<'a> Hits<'a> {
                 copied: is_shown.then(|| {
                     hit.copied.without(if keeps_stack { &[] } else { &SlotKind::OF_STACKS })
                 }),
-                stack: stack.take_if(|_| !event.shows_entry),
+                stack: if event.shows_entry { None } else { stack.take() },
                 depth,
                 outer_depth,
                 indents: is_shown && event.shows_entry,
                 in_tail_call: false,
+                is_suspended: false,
             };
             if call.is_span {
                 let spans = self.spans.entry(record.tid).or_default();
@@ -216,13 +248,18 @@ impl<'a> Hits<'a> {
             let event = super::event(record, hit.comm, Kind::Probe(probe));
             emit(Event { depth: depth + outer_depth, stack, ..event }, hit.copied);
         }
-        unseen.into_iter().for_each(|call| self.end(visit, call, false, emit));
+        if let Some(call) = unseen {
+            self.end(visit, call, false, emit);
+        }
     }
 
     fn leave(&mut self, visit: &Visit<'_>, exit: &Exit, emit: &mut impl Emit) {
         if let Some(owner) = self.span_of(visit.site) {
             let span = self.spans.get_mut(&visit.record.tid).and_then(|spans| spans.close(owner));
-            return span.into_iter().for_each(|span| self.end(visit, span, true, emit));
+            if let Some(span) = span {
+                self.end(visit, span, true, emit);
+            }
+            return;
         }
         let Some((context, key)) = visit.frame else { return };
         let Some(frames) = self.frames.get_mut(&context) else { return };
@@ -230,7 +267,8 @@ impl<'a> Hits<'a> {
         match exit.kind {
             ExitKind::TailCall { followed: true, .. } => {
                 let reopen = |call| frames.open(OpenCall { in_tail_call: true, ..call });
-                return ended.into_iter().rev().for_each(reopen);
+                ended.into_iter().rev().for_each(reopen);
+                return self.tell_of_suspensions(visit, emit);
             }
             ExitKind::AfterCall { is_landing: true, .. } => frames.discard(key),
             _ => {}
@@ -239,6 +277,7 @@ impl<'a> Hits<'a> {
         if frames.is_empty() && matches!(context, Context::Goroutine(..)) {
             self.frames.remove(&context);
         }
+        self.tell_of_suspensions(visit, emit);
         let has_returned = !matches!(exit.kind, ExitKind::TailCall { .. });
         ended.into_iter().for_each(|call| self.end(visit, call, has_returned, emit));
     }

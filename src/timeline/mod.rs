@@ -1,8 +1,7 @@
-//! From records to events: follows threads and mappings over time, and pairs each call's entry
-//! with its exit.
+//! From records, and the changes that they make in the model, to events: decodes them, pairs each
+//! probe's return with its call, and filters.
 //!
-//! Depends on `model`, `abi`, `spec`, `fetch`, `probe`, `process`, `decode`, `unwind`,
-//! `interpreter` and `symbols`.
+//! Imports `abi`, `decode`, `error`, `fetch`, `model`, `probe`, `spec` and `system`.
 
 mod calls;
 mod filter;
@@ -11,50 +10,37 @@ mod hits;
 mod occurrence;
 mod operations;
 mod pids;
-mod prelude;
 mod repeats;
 mod samples;
 mod self_time;
 mod slow_calls;
-mod stacks;
 #[cfg(test)]
 mod tests;
 mod trapped;
 mod unknowns;
 
-use std::collections::BTreeSet;
-use std::rc::Rc;
-
-use crate::process::Processes;
-use calls::Calls;
 pub use filter::{Criteria, Filter, Subset};
-pub use prelude::{InProgress, Prelude};
+pub use repeats::Repeats;
 
 use crate::abi;
 use crate::decode::syscall;
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Comm, Event, Kind, Notice, Pid, PidDetails, Record, Sample,
-    Slots, Stack, Timestamp,
+    Abi, Body, CallEntry, Comm, Event, Kind, Notice, Pid, Record, Slots, Timestamp, Wants,
 };
 use crate::probe::Plan;
-use crate::process::AddressSpace;
 use crate::spec::{CallSelection, CallSet, SignalSelection};
-use crate::symbols::{Environment, Mode};
+use crate::system::{CallEnd, Change, System};
 
 pub struct Settings<'a> {
+    pub wants: Wants,
     pub calls: &'a CallSelection,
     pub probes: &'a Plan,
     pub signals: SignalSelection,
     pub decoding: syscall::Options,
-    pub subjects: &'a syscall::SubjectFilter,
-    pub presentation: Presentation<'a>,
+    pub subjects: syscall::SubjectFilter,
     /// A tracepoint is shared with other tools, so it cannot be filtered for us in the kernel.
-    pub excluded: &'a [Pid],
-    /// Whether trace events are also to be printed as their formats say.
-    pub prints_formats: bool,
-    /// Whether samples that are alike may come as one event, and out of order.
-    pub merges_repeats: bool,
-    pub environment: Rc<Environment>,
+    pub excluded: Vec<Pid>,
+    pub presentation: Presentation<'a>,
 }
 
 /// What the way of showing events needs to be told.
@@ -65,330 +51,214 @@ pub struct Presentation<'a> {
     /// A call that seccomp trapped keeps the result that its register held, as in strace.
     pub keeps_trapped_results: bool,
     pub needs_numbers: bool,
-    pub pids: PidDetails,
     /// Decides for x32's calls, which the selection has no places for.
     pub traced: Option<&'a CallSet>,
     /// More calls are captured than are selected.
     pub hides_unselected: bool,
 }
 
-/// Takes an event, and for one of our own probes the slots that it was made from.
-pub trait Emit: FnMut(Event, Slots<'_>) {}
+/// The stage after this one.
+pub trait Sink {
+    fn event(&mut self, event: Event);
 
-impl<F: FnMut(Event, Slots<'_>)> Emit for F {}
+    /// An event of a probe or a sample, as soon as `record` has led to it. For a probe of our own,
+    /// `copied` are the slots that it was made from.
+    fn hit(
+        &mut self,
+        _event: &Event,
+        _record: &Record<'_>,
+        _copied: Slots<'_>,
+        _system: &System<'_>,
+    ) {
+    }
+}
 
 pub struct Timeline<'a> {
     settings: &'a Settings<'a>,
-    calls: Calls<'a>,
+    calls: calls::Calls<'a>,
     operations: operations::Operations<'a>,
     hits: hits::Hits<'a>,
     samples: samples::Samples<'a>,
-    unwinder: stacks::Unwinder,
-    processes: Processes,
-    repeats: repeats::Repeats,
-    lost_context: u64,
-    held: trapped::Held,
-    pids: Option<pids::Pids>,
+    queue: trapped::Queue,
 }
 
 impl<'a> Timeline<'a> {
     pub fn new(settings: &'a Settings<'a>) -> Self {
         Self {
             settings,
-            calls: Calls::new(settings),
+            calls: calls::Calls::new(settings),
             operations: operations::Operations::new(settings),
             hits: hits::Hits::new(settings),
             samples: samples::Samples::new(settings),
-            unwinder: stacks::Unwinder::new(&settings.environment),
-            processes: Processes::new(&settings.environment),
-            repeats: Default::default(),
-            lost_context: 0,
-            held: Default::default(),
-            pids: pids::Pids::new(settings.presentation.pids),
+            queue: trapped::Queue::default(),
         }
     }
 
-    pub fn space(&self, pid: Pid) -> &AddressSpace {
-        self.processes.space(pid)
+    /// How many shown calls are around the one that the thread has just entered.
+    pub fn depth(&self, tid: crate::model::Tid) -> usize {
+        self.hits.depth(tid)
     }
 
-    /// The depth and the stack of a call that is stored, and not pushed.
-    pub fn surroundings(
-        &mut self,
-        record: &Record<'_>,
-        entry: &CallEntry<'_>,
-    ) -> (usize, Option<Stack>) {
-        self.processes.recover(record);
-        let depth = self.hits.depth(record.tid, Some(entry.stack_pointer));
-        (depth, calls::stack_of(self.settings, record, entry, &self.processes))
-    }
-
-    /// The stack of a call of the record's thread, for one who keeps its entry.
-    pub fn stack(
-        &self,
-        record: &Record<'_>,
-        entry: &CallEntry<'_>,
-        graph: crate::spec::CallGraph,
-    ) -> Option<Stack> {
-        calls::stack_with(self.settings, record, entry, &self.processes, graph)
-    }
-
-    /// A call like those that the kernel has counted, with their name and their error.
-    pub fn example(&self, number: u32, errno: u16) -> Option<Event> {
-        let (registers, stack_pointer, comm, entered_earlier, depth, copied) = Default::default();
-        let abi = Abi::Native;
-        let entry = CallEntry {
-            abi,
-            number,
-            registers,
-            stack_pointer,
-            comm,
-            entered_earlier,
-            depth,
-            copied,
-        };
-        let exit = CallExit { result: -i64::from(errno), killed: false, copied };
-        let call = calls::decode_entry(self.settings, entry, Some(exit), None)?;
-        Some(Event::new(Kind::Syscall(call)))
-    }
-
-    /// Passes on the lines that JIT compilers have added to their maps, as records.
-    pub fn follow_maps(&self, mut each: impl FnMut(&Record<'_>)) {
-        for (&pid, jitted) in &self.processes.jitted {
-            jitted.follow_map(|time, lines| {
-                let (tid, body) = (pid.main_thread(), Body::JitNames(lines));
-                each(&Record { time, cpu: crate::model::NO_CPU, pid, tid, body })
-            });
-        }
-    }
-
-    pub fn push(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
-        let Body::Call(call) = &record.body else { return self.push_part(record, emit) };
-        if self.held.is_empty() && self.pids.is_none() && calls::is_ordinary(call) {
-            self.processes.recover(record);
-            return self.calls.complete(record, call, emit);
-        }
-        let (time, body) = (call.entered, Body::CallEntry(call.entry));
-        self.push_part(&Record { time, body, ..*record }, emit);
-        self.push_part(&Record { body: Body::CallExit(call.exit), ..*record }, emit);
-    }
-
-    /// For any record but that of a whole call.
-    fn push_part(&mut self, record: &Record<'_>, emit: &mut impl FnMut(Event)) {
-        if !self.held.is_empty() {
-            if let Some(event) = self.held.settled_by(record) {
-                self.calls.correct_if_trapped(event, record);
-            }
-            self.held.release(record.time, emit);
-        }
-        self.pids.iter_mut().for_each(|pids| pids.observe(record));
-        let doubt = self.calls.may_end_trapped(record).then_some(record.time);
-        self.in_order(doubt, emit, |timeline, mut emit| {
-            if timeline.settings.presentation.splits_overtaken_calls {
-                timeline.calls.announce_overtaken(record, &mut emit);
-            }
-            timeline.push_keeping_slots(record, &mut |event, _| emit(event));
-        });
-    }
-
-    /// Passes on the events that `make` gives, but none ahead of a call that may have been trapped.
-    /// With `doubt`, the call among them is one.
-    fn in_order(
-        &mut self,
-        doubt: Option<Timestamp>,
-        emit: &mut impl FnMut(Event),
-        make: impl FnOnce(&mut Self, &mut dyn FnMut(Event)),
-    ) {
-        if doubt.is_none() && self.held.is_empty() && self.pids.is_none() {
-            return make(self, emit);
-        }
-        let (mut held, pids) = (std::mem::take(&mut self.held), self.pids.take());
-        make(self, &mut |mut event| {
-            pids.iter().for_each(|pids| pids.annotate(&mut event));
-            let doubt = doubt.filter(|_| matches!(event.kind, Kind::Syscall(_)));
-            if doubt.is_none() && held.is_empty() { emit(event) } else { held.push(event, doubt) }
-        });
-        (self.held, self.pids) = (held, pids);
-    }
-
-    fn notice(&self, record: &Record<'_>, notice: Notice, emit: &mut impl FnMut(Event)) {
-        if self.settings.presentation.reports_stops {
-            emit(event(record, self.calls.comm(record.tid), Kind::Notice(notice)));
-        }
-    }
-
-    pub fn push_keeping_slots(&mut self, record: &Record<'_>, emit: &mut impl Emit) {
-        if self.settings.merges_repeats {
-            if self.repeats.must_release_before(record) {
-                self.release_repeats(&mut |event| emit(event, Slots::default()));
-            }
-            if self.hold(record) {
-                return;
-            }
-        }
-        self.apply(record, emit);
-    }
-
-    fn hold(&mut self, record: &Record<'_>) -> bool {
-        let Body::Sample(sample) = &record.body else { return false };
-        let source = &self.settings.probes.sources[sample.source];
-        let call_chain = source.call_graph.map_or(&[][..], |_| sample.call_chain);
-        let is_copied = source.call_graph.is_some() && sample.registers.is_some();
-        // The names of JIT code depend on the time.
-        !is_copied
-            && !self.processes.jitted.contains_key(&record.pid)
-            && self.repeats.hold(
-                record,
-                sample,
-                call_chain,
-                sample.period.unwrap_or(source.sampling.count()),
-            )
-    }
-
-    fn release_repeats(&mut self, emit: &mut impl FnMut(Event)) {
-        std::mem::take(&mut self.repeats).release(|record| {
-            if let Body::Sample(sample) = &record.body {
-                self.sample(record, sample, emit);
-            }
-        });
-    }
-
-    fn sample(&mut self, record: &Record<'_>, sample: &Sample<'_>, emit: &mut impl FnMut(Event)) {
-        if let Some(mut event) =
-            self.samples.event(record, sample, (&mut self.unwinder, &self.processes))
+    /// Comes before the model takes the record in.
+    #[inline]
+    pub fn prepare(&mut self, record: &Record<'_>, system: &System<'_>, sink: &mut impl Sink) {
+        if self.settings.presentation.splits_overtaken_calls
+            && let Some(event) = self.calls.overtaken_by(record.tid, system)
         {
-            event.depth += self.hits.whole_depth(record.tid);
-            emit(event);
+            self.queue.push(event, system, sink);
+        }
+        if let Body::CallEntry(entry) = &record.body {
+            for notice in self.hits.move_to(record, entry) {
+                sink.hit(&notice, record, Slots::default(), system);
+                self.queue.push(notice, system, sink);
+            }
         }
     }
 
-    fn apply(&mut self, record: &Record<'_>, emit_with_slots: &mut impl Emit) {
-        let emit = &mut |event| emit_with_slots(event, Slots::default());
-        if matches!(record.body, Body::CallEntry(_) | Body::Hit(_) | Body::Sample(_)) {
-            self.processes.recover(record);
+    #[inline]
+    pub fn change(
+        &mut self,
+        record: &Record<'_>,
+        change: &Change<'_>,
+        system: &System<'_>,
+        sink: &mut impl Sink,
+    ) {
+        if !self.settings.wants.contains(Wants::EVENTS) {
+            return;
         }
-        match &record.body {
-            Body::CallEntry(entry) => {
-                let depth = entry.depth + self.hits.depth(record.tid, Some(entry.stack_pointer));
-                // A real call with an operation's number is unknown, as it is to the other ABI.
-                let is_bogus = abi::uring::code_of(entry.abi, entry.number).is_some();
-                let entry =
-                    &CallEntry { abi: if is_bogus { Abi::Compat } else { entry.abi }, ..*entry };
-                self.calls.enter(record, entry, depth, &self.processes);
+        let presentation = &self.settings.presentation;
+        let made = match *change {
+            Change::Entered(call) => {
+                return self.calls.enter(call, self.hits.depth(call.tid), system);
             }
-            Body::CallExit(exit) => self.calls.leave(record, exit, emit),
-            Body::Exec { comm, former_tid } => self.calls.exec(record, *comm, *former_tid, emit),
-            Body::Death(death) => self.calls.end_thread(record, death, emit),
+            Change::Ended(call, end) => {
+                let Some(event) = self.calls.end(call, end, system) else { return };
+                if matches!(end, CallEnd::Returned { may_be_trapped: true, .. })
+                    && !presentation.keeps_trapped_results
+                {
+                    return self.queue.push_in_doubt(event, record.time, system);
+                }
+                Some(event)
+            }
+            Change::Settled { call, was_trapped } => {
+                if let Some(event) = self.queue.settle(call.tid)
+                    && was_trapped
+                {
+                    self.calls.correct_as_trapped(event, call, system);
+                }
+                return self.queue.release(Timestamp(0), sink);
+            }
+            Change::Submitted(operation) => return self.operations.submit(operation, system),
+            Change::Completed(operation, end) => self.operations.complete(operation, end, system),
+            Change::Forked { .. } => self.notice(record, Notice::Attached, system),
+            Change::Executed { former_tid, former_comm } => {
+                self.calls.renumber(former_tid, record.tid);
+                let notice = Kind::Notice(Notice::Renumbered { to: record.tid });
+                (former_tid != record.tid && presentation.reports_stops)
+                    .then(|| Event { tid: former_tid, ..event(record, former_comm, notice) })
+            }
+            Change::ThreadEnded { tid, comm, ending } => {
+                Some(Event { tid, ..event(record, comm, Kind::Exit(ending.clone())) })
+            }
+        };
+        if let Some(event) = made {
+            self.queue.push(event, system, sink);
+        }
+    }
+
+    /// Comes after the model has taken the record in.
+    #[inline]
+    pub fn record(&mut self, record: &Record<'_>, system: &System<'_>, sink: &mut impl Sink) {
+        let queue = &mut self.queue;
+        let mut emit_hit = |event: Event, copied: Slots<'_>| {
+            sink.hit(&event, record, copied, system);
+            queue.push(event, system, sink);
+        };
+        match &record.body {
+            Body::Call(_) | Body::CallEntry(_) | Body::CallExit(_) => {}
+            Body::Hit(hit) => self.hits.push(record, hit, system, &mut emit_hit),
+            Body::Sample(_) if self.settings.excluded.contains(&record.pid) => {}
+            Body::Sample(sample) => {
+                if let Some(mut event) = self.samples.event(record, sample, system) {
+                    event.depth += self.hits.whole_depth(record.tid);
+                    emit_hit(event, Slots::default());
+                }
+            }
+            Body::Renamed { by_exec: true, .. } => self.hits.forget_thread(record.pid, record.tid),
+            Body::Gone => {
+                self.hits.forget_thread(record.pid, record.tid);
+                self.hits.forget_kernel_calls(record.tid);
+            }
+            _ => {
+                if let Some(event) = self.plain_event(record, system) {
+                    self.queue.push(event, system, sink);
+                }
+            }
+        }
+    }
+
+    /// For a record that is an event by itself.
+    fn plain_event(&self, record: &Record<'_>, system: &System<'_>) -> Option<Event> {
+        let settings = self.settings;
+        match record.body {
+            Body::LostEvents(count) => Some(event(record, Comm::default(), Kind::Lost(count))),
             Body::Signal { comm, info } => {
                 let number = crate::model::little_endian(info.get(..4).unwrap_or_default()) as u32;
-                if self.settings.signals.contains(number) {
-                    let (name, mut info) = (
-                        abi::signal::name_or_number(number),
-                        syscall::signal_fields(info, Abi::Native),
-                    );
-                    if self.settings.presentation.needs_numbers {
-                        syscall::add_numbers(&mut info);
-                    }
-                    emit(event(record, *comm, Kind::Signal { name, info }));
+                if !settings.signals.contains(number) {
+                    return None;
                 }
-            }
-            Body::Sample(_) if self.settings.excluded.contains(&record.pid) => {}
-            Body::Sample(sample) => self.sample(record, sample, emit),
-            Body::Hit(hit) => {
-                self.hits.push(record, hit, (&mut self.unwinder, &self.processes), emit_with_slots)
-            }
-            Body::Submission(submission) => {
-                self.operations.submit(record, submission, &self.processes, emit)
-            }
-            Body::Completion(completion) => self.operations.complete(record, completion, emit),
-            Body::StrayTrap { .. }
-            | Body::UnprobedCode(_)
-            | Body::InnerId { .. }
-            | Body::Call(_)
-            | Body::Counted { .. } => {}
-            Body::Stopped(signal) if !self.settings.signals.contains(*signal) => {}
-            Body::Stopped(signal) => {
-                let signal = abi::signal::name_or_number(*signal);
-                self.notice(record, Notice::Stopped { signal }, emit)
-            }
-            Body::Located(address) => self.notice(record, Notice::Located(*address), emit),
-            Body::Detached => {
-                self.calls.detach(record.tid, emit);
-                self.notice(record, Notice::Detached, emit)
-            }
-            Body::Forked { .. } => {
-                self.processes.update(record);
-                self.notice(record, Notice::Attached, emit)
-            }
-            Body::LostEvents(count) => {
-                self.calls.note_loss(record.time);
-                self.operations.note_loss(record.time);
-                emit(event(record, Comm::default(), Kind::Lost(*count)));
-            }
-            Body::LostContext(count) => {
-                self.lost_context += count;
-                self.processes.note_loss(record.time);
-            }
-            Body::Renamed { by_exec: true, .. } | Body::Gone => {
-                self.hits.forget_thread(record.pid, record.tid);
-                if matches!(record.body, Body::Gone) {
-                    self.hits.forget_kernel_calls(record.tid);
+                let mut info = syscall::signal_fields(info, Abi::Native);
+                if settings.presentation.needs_numbers {
+                    syscall::add_numbers(&mut info);
                 }
-                self.processes.update(record);
+                Some(event(
+                    record,
+                    comm,
+                    Kind::Signal { name: abi::signal::name_or_number(number), info },
+                ))
             }
-            Body::Mapping(mapping) if record.pid == Pid::KERNEL => {
-                self.unwinder.kernel.map(mapping)
+            Body::Counted { number, errno, durations } => {
+                self.calls.counted(CallEntry::bare(Abi::Native, number, [0; 6]), errno, durations)
             }
-            Body::KernelCode { start, size, name } => {
-                self.unwinder.kernel.name_code(*start, *size, *name)
+            Body::Stopped(signal) if settings.signals.contains(signal) => self.notice(
+                record,
+                Notice::Stopped { signal: abi::signal::name_or_number(signal) },
+                system,
+            ),
+            Body::Located(address) => self.notice(record, Notice::Located(address), system),
+            Body::Detached => self.notice(record, Notice::Detached, system),
+            Body::Suspension(suspension) => {
+                let notice = Kind::Notice(Notice::Suspension(suspension));
+                Some(event(record, system.mappings.comm(record.tid), notice))
             }
-            Body::Mapping(_) | Body::JitNames(_) | Body::Renamed { .. } => {
-                self.processes.update(record)
-            }
+            _ => None,
         }
+    }
+
+    fn notice(&self, record: &Record<'_>, notice: Notice, system: &System<'_>) -> Option<Event> {
+        let is_wanted = self.settings.presentation.reports_stops;
+        is_wanted.then(|| event(record, system.comm(record.tid), Kind::Notice(notice)))
     }
 
     /// Every record before `now` has been pushed.
-    pub fn advance(&mut self, now: Timestamp, emit: &mut impl FnMut(Event)) {
-        self.held.release(now, emit);
-        self.in_order(None, emit, |timeline, mut emit| {
-            timeline.calls.announce_blocked(now, &mut emit)
-        });
-        if matches!(self.settings.environment.mode, Mode::Live { .. }) {
-            self.processes.jitted.values().for_each(|jitted| jitted.keep_up());
+    pub fn advance(&mut self, now: Timestamp, system: &System<'_>, sink: &mut impl Sink) {
+        self.queue.release(now, sink);
+        if self.settings.wants.contains(Wants::EVENTS) {
+            for event in self.calls.blocked(now, system) {
+                self.queue.push(event, system, sink);
+            }
         }
     }
 
-    /// Shows the calls that are still in progress, and returns any warnings.
-    pub fn finish(mut self, emit: &mut impl FnMut(Event)) -> Vec<String> {
-        const SHOWN: usize = 10;
-        self.held.release(Timestamp(u64::MAX), emit);
-        self.release_repeats(emit);
-        self.in_order(None, emit, |timeline, mut emit| timeline.calls.finish(&mut emit));
-        self.operations.finish(emit);
-        let count = self.lost_context;
-        let lost = (count > 0).then(|| format!("{count} records of mappings and thread names were lost, so some frames have no name; ask for larger rings with -m"));
-        let missed: BTreeSet<_> = self.processes.modules.missed().collect();
-        let missed = missed.into_iter().take(SHOWN).map(|path| {
-            format!("{} gives no names: the build that was recorded is neither there nor in the build-id cache", path.display())
-        });
+    /// Returns any warning.
+    pub fn finish(&mut self, sink: &mut impl Sink) -> Option<String> {
+        self.queue.release(Timestamp(u64::MAX), sink);
         let count = self.calls.without_room + self.hits.without_room;
-        let full = (count > 0).then(|| format!("{count} events had more data than one record has room for; what is missing is marked, and a smaller -s lets more of it in"));
-        lost.into_iter()
-            .chain(full)
-            .chain(missed)
-            .chain(self.settings.environment.take_warnings())
-            .collect()
+        (count > 0).then(|| format!("{count} events had more data than one record has room for; what is missing is marked, and a smaller -s lets more of it in"))
     }
 }
 
 fn event(record: &Record<'_>, comm: Comm, kind: Kind) -> Event {
-    Event {
-        time: record.time,
-        cpu: record.cpu,
-        pid: record.pid,
-        tid: record.tid,
-        comm,
-        ..Event::new(kind)
-    }
+    let &Record { time, cpu, pid, tid, .. } = record;
+    Event { time, cpu, pid, tid, comm, kind, depth: 0, stack: None }
 }

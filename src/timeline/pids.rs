@@ -1,9 +1,7 @@
 //! Saying more about the process ids in a call, for `-e decode-pids=`.
 
-use rustc_hash::FxHashMap;
-
-use crate::model::{Body, Comm, Event, Field, Kind, Outcome, PidDetails, Record, Tid, Value};
-use crate::os::procfs;
+use crate::model::{Event, Field, Kind, Outcome, PidDetails, Tid, Value};
+use crate::system::Ids;
 
 /// The arguments and fields that hold the id of a thread or a process.
 #[rustfmt::skip]
@@ -19,44 +17,13 @@ const RETURN_TASKS: [&str; 10] = [
 /// A group or a session has a number like a process, but no name.
 const RETURN_GROUPS: [&str; 4] = ["getpgrp", "getpgid", "getsid", "setsid"];
 
-#[derive(Default)]
-pub struct Pids {
-    details: PidDetails,
-    /// A thread may have ended by the time that it is shown.
-    names: FxHashMap<Tid, Comm>,
-    /// These two know only the traced threads in pid namespaces below ours.
-    namespaces: FxHashMap<Tid, u64>,
-    outer_ids: FxHashMap<(u64, u32), Tid>,
-}
+pub struct Annotator<'a>(pub &'a Ids);
 
-impl Pids {
-    pub fn new(details: PidDetails) -> Option<Self> {
-        (!details.is_empty()).then(|| Self { details, ..Self::default() })
-    }
-
-    pub fn observe(&mut self, record: &Record<'_>) {
-        match record.body {
-            Body::CallEntry(crate::model::CallEntry { comm, .. })
-            | Body::Renamed { comm, .. }
-            | Body::Exec { comm, .. } => _ = self.names.insert(record.tid, comm),
-            Body::Forked { parent_tid, .. } => {
-                self.namespaces.remove(&record.tid);
-                if let Some(&comm) = self.names.get(&parent_tid) {
-                    self.names.insert(record.tid, comm);
-                }
-            }
-            Body::InnerId { namespace, id } => {
-                self.namespaces.insert(record.tid, namespace);
-                self.outer_ids.insert((namespace, id), record.tid);
-            }
-            _ => {}
-        }
-    }
-
+impl Annotator<'_> {
     pub fn annotate(&self, event: &mut Event) {
         let viewer = event.tid;
         match &mut event.kind {
-            Kind::Syscall(call) | Kind::Unfinished(call) => {
+            Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => {
                 self.annotate_fields(viewer, &mut call.args);
                 self.annotate_by_selector(viewer, &mut call.args);
                 let is_task = RETURN_TASKS.contains(&&*call.name)
@@ -101,11 +68,10 @@ impl Pids {
     }
 
     fn name(&self, tid: Tid) -> Option<String> {
-        let comm = self
-            .details
-            .contains(PidDetails::NAME)
-            .then(|| self.names.get(&tid).copied().or_else(|| procfs::comm(tid)))??;
-        Some(format!("<{}>", comm.bracketed()))
+        if !self.0.details.contains(PidDetails::NAME) {
+            return None;
+        }
+        Some(format!("<{}>", self.0.name(tid)?.bracketed()))
     }
 
     fn annotate_within(&self, viewer: Tid, value: &mut Value) {
@@ -136,16 +102,12 @@ impl Pids {
         let Ok(number @ 1..) = u32::try_from(if id == -1 { 0 } else { id.unsigned_abs() }) else {
             return;
         };
-        let outer = match self.namespaces.get(&viewer) {
-            Some(&namespace) => self.outer_ids.get(&(namespace, number)).copied(),
-            None => Some(Tid(number)),
-        };
-        let Some(outer) = outer else { return };
+        let Some(outer) = self.0.outer(viewer, number) else { return };
         let mut text = id.to_string();
         if is_task && id > 0 {
             text.extend(self.name(outer));
         }
-        if self.details.contains(PidDetails::TRANSLATION) && outer.0 != number {
+        if self.0.details.contains(PidDetails::TRANSLATION) && outer.0 != number {
             text += &format!(" /* {outer} in strace's PID NS */");
         }
         *value = value.clone().written(text);

@@ -8,6 +8,8 @@ use std::hash::{BuildHasher, Hasher};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::model::{Body, Noted, Record, Sample};
+use crate::probe::Plan;
+use crate::system::System;
 
 /// Of call chains and raw data.
 const MOST_BYTES: usize = 8 << 20;
@@ -36,17 +38,19 @@ impl Repeats {
             || !matches!(record.body, Body::Sample(_) | Body::CallEntry(_) | Body::CallExit(_))
     }
 
-    /// Returns false for a sample that must go its own way. `call_chain` is as much as matters.
-    pub fn hold(
-        &mut self,
-        record: &Record<'_>,
-        sample: &Sample<'_>,
-        call_chain: &[u64],
-        period: u64,
-    ) -> bool {
-        if sample.noted.is_some_and(|noted| noted.call.is_some() || !noted.stack_slots.is_empty()) {
+    /// Returns false for a record that must go its own way.
+    pub fn hold(&mut self, record: &Record<'_>, plan: &Plan, system: &System<'_>) -> bool {
+        let Body::Sample(sample) = &record.body else { return false };
+        let source = &plan.sources[sample.source];
+        let is_copied = source.call_graph.is_some() && sample.registers.is_some();
+        let has_slots =
+            sample.noted.is_some_and(|noted| noted.call.is_some() || !noted.stack_slots.is_empty());
+        // The names of JIT code depend on the time.
+        if is_copied || has_slots || system.mappings.jitted.contains_key(&record.pid) {
             return false;
         }
+        let call_chain = if source.call_graph.is_some() { sample.call_chain } else { &[] };
+        let period = sample.period.unwrap_or(source.sampling.count());
         let key = |record: &Record<'_>, sample: &Sample<'_>| {
             (sample.source, sample.ip, record.pid, record.tid, record.cpu)
         };

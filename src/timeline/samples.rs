@@ -4,17 +4,16 @@ use std::rc::Rc;
 
 use super::Settings;
 use super::occurrence::{Occurrence, Sieve};
-use super::stacks::Unwinder;
 use crate::model::{
-    Event, Field, Kind, Probe, ProcessAddress, Record, Return, Sample, Slots, Value,
+    Event, Field, Kind, Probe, ProcessAddress, Record, Return, Sample, Slots, Value, Wants,
 };
 use crate::probe::{Feed, Plan};
-use crate::process::Processes;
+use crate::system::{Copied, System};
 
 pub struct Samples<'a> {
     plan: &'a Plan,
     string_limit: usize,
-    prints_formats: bool,
+    wants: Wants,
     sieve: Sieve,
 }
 
@@ -23,7 +22,7 @@ impl<'a> Samples<'a> {
         Self {
             plan: settings.probes,
             string_limit: settings.decoding.limit,
-            prints_formats: settings.prints_formats,
+            wants: settings.wants,
             sieve: Sieve::new(settings.probes),
         }
     }
@@ -33,9 +32,9 @@ impl<'a> Samples<'a> {
         &mut self,
         record: &Record<'_>,
         sample: &Sample<'_>,
-        (unwinder, processes): (&mut Unwinder, &Processes),
+        system: &System<'_>,
     ) -> Option<Event> {
-        let (source, space) = (&self.plan.sources[sample.source], processes.view(record));
+        let source = &self.plan.sources[sample.source];
         let period = sample.period.unwrap_or(source.sampling.count());
         let recorded = sample.noted.and_then(|noted| noted.call.as_ref());
         let copied = Slots(recorded.map_or(&[], |call| &call.copied));
@@ -47,7 +46,7 @@ impl<'a> Samples<'a> {
             }
             Feed::Counter(_) => sample.ip,
         };
-        let place = unwinder.function_at(address.0, space);
+        let place = system.function_at(record.pid, record.time, address.0);
         let mut kind = match recorded {
             Some(call) if call.is_return => occurrence.returned(address, call.duration),
             Some(_) => Kind::Probe(occurrence.probe(address, occurrence.arguments())),
@@ -64,16 +63,19 @@ impl<'a> Samples<'a> {
         };
         if let Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) = &mut kind {
             (probe.period, probe.place, probe.repeats) = (period, place, sample.repeats);
-            if let (Feed::Defined(format), true) = (&source.feed, self.prints_formats) {
-                probe.printed = format.print(sample.raw, &mut |at| unwinder.kernel.place(at));
+            if let (Feed::Defined(format), true) =
+                (&source.feed, self.wants.contains(Wants::PRINTED_FORMATS))
+            {
+                probe.printed =
+                    format.print(sample.raw, &mut |at| system.kernel.borrow_mut().place(at));
             }
         }
+        let graph = if self.wants.contains(Wants::EVENTS) { source.call_graph } else { None };
+        let copied = Copied::Sample { sample, is_probe: source.is_probe() };
         Some(Event {
             depth: sample.noted.map_or(0, |noted| noted.depth),
-            stack: source
-                .call_graph
-                .map(|graph| unwinder.of_sample(sample, source.is_probe(), graph, space)),
-            ..super::event(record, processes.comm(record.tid), kind)
+            stack: graph.and_then(|graph| system.stack(record.pid, record.time, copied, graph)),
+            ..super::event(record, system.mappings.comm(record.tid), kind)
         })
     }
 }

@@ -30,16 +30,16 @@ impl SelfTime {
             return;
         }
         // An operation of io_uring runs beside its caller.
-        let is_beside = matches!(&event.kind, Kind::Syscall(call) if call.notes.is_operation);
+        let is_beside = matches!(event.kind, Kind::Operation(_));
         let sums = self.within.entry(strand).or_default();
         if let Kind::Return(returned) = &mut event.kind {
             returned.time_within = sums.get(depth).copied().unwrap_or(0);
         }
         if !is_beside {
             sums.resize(depth, 0);
-            sums.last_mut()
-                .into_iter()
-                .for_each(|sum| *sum = sum.saturating_add(duration.unwrap_or(0)));
+            if let Some(sum) = sums.last_mut() {
+                *sum = sum.saturating_add(duration.unwrap_or(0));
+            }
         }
         if sums.is_empty() {
             self.within.remove(&strand);

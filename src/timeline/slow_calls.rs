@@ -50,8 +50,7 @@ impl SlowCalls {
 
     /// An event that is not `is_wanted` still tells which calls have ended.
     pub fn push(&mut self, event: Event, is_wanted: bool, show: &mut impl FnMut(Event)) {
-        let lasted = if let Kind::Syscall(call) = &event.kind { call.duration } else { None };
-        let end = Timestamp(event.time.0.saturating_add(lasted.unwrap_or(0)));
+        let end = event.end_time();
         let (strand, slow_before) = (event.strand(), self.slow_before(end));
         self.latest = self.latest.max(end);
         let held = self.strands.entry(strand).or_default();

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Settings, Timeline};
+use super::{Settings, Sink, Timeline};
 use crate::abi;
 use crate::decode::syscall::Options;
 use crate::fetch::values::{FIRST_ARGUMENT, POSITION, RESULT, RETURN_ADDRESS};
@@ -13,6 +13,7 @@ use crate::probe::{
 };
 use crate::spec::{CallSelection, Condition, EventConfig, SignalSelection, Terms};
 use crate::symbols::{Environment, Mode};
+use crate::system::System;
 
 const ENTRY: usize = 0;
 const RETURN: usize = 1;
@@ -47,30 +48,44 @@ fn plan(config: EventConfig, kind: Type) -> Plan {
 /// A record's time is ten times its place in `records`, each of which has its thread's id.
 fn events(plan: &Plan, records: Vec<(u32, Body<'_>)>) -> (Vec<Event>, Vec<String>) {
     let clock = Clock::new(libc::CLOCK_MONOTONIC, true);
+    let calls = &CallSelection::new(&[], &Terms::default(), true).unwrap();
     let settings = Settings {
-        calls: &CallSelection::new(&[], &Terms::default(), true).unwrap(),
+        wants: Wants::EVENTS,
+        calls,
         probes: plan,
-        signals: SignalSelection(u128::MAX),
-        decoding: Options {
-            limit: 4,
-            descriptors: DescriptorDetails::empty(),
-            is_unabridged: false,
-        },
-        subjects: &Default::default(),
+        signals: SignalSelection::ALL,
+        decoding: Options { limit: 4, ..Options::default() },
+        subjects: Default::default(),
+        excluded: Vec::new(),
         presentation: Default::default(),
-        excluded: &[],
-        prints_formats: false,
-        merges_repeats: false,
-        environment: Rc::new(Environment::new(Mode::Record, clock)),
     };
+    let mut system = System::new(crate::system::Settings {
+        wants: settings.wants,
+        captured: calls,
+        copy_limit: 4,
+        has_attached: false,
+        pid_details: PidDetails::empty(),
+        environment: Rc::new(Environment::new(Mode::Record, clock)),
+    });
     let (mut timeline, mut events) = (Timeline::new(&settings), Vec::new());
     for ((tid, body), index) in records.into_iter().zip(1..) {
-        let record =
-            Record { time: Timestamp(10 * index), cpu: 0, pid: Pid(1), tid: Tid(tid), body };
-        timeline.push(&record, &mut |event| events.push(event));
+        let record = Record::made_up(Timestamp(10 * index), Pid(1), Tid(tid), body);
+        timeline.prepare(&record, &system, &mut events);
+        system.apply(&record, &mut |record, change, system| {
+            timeline.change(record, change, system, &mut events)
+        });
+        timeline.record(&record, &system, &mut events);
     }
-    let warnings = timeline.finish(&mut |event| events.push(event));
+    system
+        .finish(&mut |record, change, system| timeline.change(record, change, system, &mut events));
+    let warnings = Vec::from_iter(timeline.finish(&mut events));
     (events, warnings)
+}
+
+impl Sink for Vec<Event> {
+    fn event(&mut self, event: Event) {
+        self.push(event);
+    }
 }
 
 fn words(values: &[(u16, u64)]) -> Vec<u8> {

@@ -276,7 +276,7 @@ fn an_answer_that_cannot_be_given_is_refused() {
     let refusals = [
         ("--waits true", "--waits needs a running process"),
         ("--descendants true", "--descendants needs -p"),
-        ("--leaks --format csv true", "no CSV form"),
+        ("--leaks --format csv true", "add --no-syscalls"),
         ("--leaks --no-inherit true", "must see every thread"),
     ];
     for (options, message) in refusals {

@@ -32,7 +32,7 @@ fn a_tree_is_the_same_live_and_from_a_recording() {
     for (options, expected) in [
         ("", whole.into()),
         ("--duration 300", without(&["quick"])),
-        ("--max-depth 1", "quick(n: 0) = 1\nhandle(id: 7) = 417\n".to_owned()),
+        ("--max-depth 1", "quick(n: 0) = 1\nhandle(id: 7) {\n} = 417 /* handle */\n".to_owned()),
     ] {
         let shown = outline(&folder.output(&format!("$R script --format tree {options}")));
         // A call that is blocked has a line as it waits, and another at its end.

@@ -47,8 +47,7 @@ static FAMILIES: [&[Call]; 11] = [
 ];
 
 pub fn lookup(abi: Abi, number: u32) -> Option<&'static Call> {
-    let operation = || super::uring::lookup(super::uring::code_of(abi, number)?);
-    by_number(abi).get(number as usize).copied().flatten().or_else(operation)
+    by_number(abi).get(number as usize).copied().flatten()
 }
 
 /// Each call of an ABI, with its number.

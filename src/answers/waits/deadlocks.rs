@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Holder, Tid, Wait};
+use super::{Holder, Wait};
+use crate::model::Tid;
 use crate::os::procfs;
 
 /// `needs_holder` says of each wait whether only a holder can end it.

@@ -5,9 +5,10 @@
 
 use std::ops::RangeInclusive;
 
+use super::Resource;
 use super::files::{OpenFile, OpenFiles};
 use super::{Awaited, Thread};
-use crate::model::{Abi, Resource, little_endian};
+use crate::model::{Abi, little_endian};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Family {

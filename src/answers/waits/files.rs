@@ -8,8 +8,9 @@ use std::os::unix::ffi::OsStringExt;
 use linux_raw_sys::general::{AT_STATX_DONT_SYNC, STATX_BASIC_STATS, statx};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Holder;
 use super::threads::process_holder;
-use crate::model::{Holder, Pid, Tid};
+use crate::model::{Pid, Tid};
 use crate::os::procfs;
 
 /// The device and the inode.

@@ -14,8 +14,9 @@ use linux_raw_sys::general::{
 use rustc_hash::FxHashMap;
 
 use super::{Awaited, Thread};
+use super::{Holder, Resource};
 use crate::binary::{self, Binary, Elf};
-use crate::model::{Abi, FileAddress, Holder, Pid, Resource, Stack};
+use crate::model::{Abi, FileAddress, Pid, Stack};
 use crate::os::procfs;
 
 /// Where glibc's 64-bit `pthread_mutex_t` has its owner and its kind.

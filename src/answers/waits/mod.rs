@@ -3,20 +3,25 @@
 mod deadlocks;
 mod file_locks;
 mod files;
+mod findings;
 mod futex;
 mod resources;
 mod sockets;
+mod text;
 mod threads;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use super::{Doubt, Observer};
 use crate::decode::syscall::{self, Invocation, Options};
-use crate::model::{
-    Answer, CallEntry, DescriptorDetails, Pid, Resource, Stack, Syscall, Tid, Wait,
-};
+use crate::model::{Body, CallEntry, Pid, Record, Stack, Syscall, Tid, Timestamp};
 use crate::os::procfs;
+use crate::output::Output;
+use crate::spec::CallGraph;
+use crate::system::{self, System};
+use findings::{Findings, Holder, Resource, Wait};
 use futex::Callers;
 use resources::Finder;
 pub use threads::Thread;
@@ -25,9 +30,9 @@ pub use threads::Thread;
 const MOST_FOLLOWED: usize = 64;
 
 /// What an engine has copied of a thread's call.
-pub struct Copied {
-    pub call: Syscall,
-    pub stack: Option<Stack>,
+struct Copied {
+    call: Syscall,
+    stack: Option<Stack>,
 }
 
 /// What a thread waits for, and how else the wait could end.
@@ -69,8 +74,9 @@ impl Survey {
         survey
     }
 
-    /// `copies` are of the calls that the survey has found the threads in.
-    pub fn conclude(self, mut copies: FxHashMap<Tid, Copied>) -> Vec<Answer> {
+    /// Writes the answer, with the calls and stacks that have been copied.
+    pub fn conclude(self, copier: Copier, output: &mut Output) {
+        let mut copies = copier.copies;
         // Holders are read one after another. They tell of one moment only for the threads that
         // have slept through all of it.
         let before: Vec<_> = self.threads.iter().map(Thread::sleep_mark).collect();
@@ -91,16 +97,74 @@ impl Survey {
             *needs &= before.is_some() && thread.sleep_mark() == before;
         }
         let deadlocks = deadlocks::find(&waits, &needs_holder);
-        let cut = format!("holders were followed into only {MOST_FOLLOWED} processes");
-        let answer = Answer::Waits { threads: waits, deadlocks };
-        [answer].into_iter().chain(self.is_cut.then_some(Answer::Doubt(cut))).collect()
+        output.answer(&Findings { waits, deadlocks });
+        if self.is_cut {
+            output.answer(&Doubt(format!(
+                "holders were followed into only {MOST_FOLLOWED} processes"
+            )));
+        }
+    }
+}
+
+/// Takes the arguments and the stack of each sleeping thread from an engine, and ends at once.
+pub struct Copier {
+    decoding: Options,
+    graph: Option<CallGraph>,
+    /// The number and the registers of the call that the survey has found each thread in.
+    surveyed: FxHashMap<Tid, (u32, [u64; 6])>,
+    copies: FxHashMap<Tid, Copied>,
+    /// By when the engine had read every sleeping thread.
+    pub started: Timestamp,
+    is_done: bool,
+}
+
+impl Copier {
+    pub fn new(survey: &Survey, decoding: Options, graph: Option<CallGraph>) -> Self {
+        let call =
+            |thread: &Thread| thread.call.map(|call| (thread.tid, (call.number, call.registers)));
+        let surveyed = survey.threads.iter().filter_map(call).collect();
+        Self {
+            decoding,
+            graph,
+            surveyed,
+            copies: FxHashMap::default(),
+            started: Timestamp(0),
+            is_done: false,
+        }
+    }
+}
+
+impl Observer for Copier {
+    fn record(&mut self, record: &Record<'_>, _: usize, system: &System<'_>) {
+        if let Body::CallEntry(entry) = record.body
+            && self.surveyed.get(&record.tid) == Some(&(entry.number, entry.registers))
+        {
+            let invocation = Invocation { machine: &system.machine, ..Invocation::begun(entry) };
+            let stack = |graph| {
+                system.stack(record.pid, record.time, system::Copied::Call(entry.copied), graph)
+            };
+            self.copies.entry(record.tid).or_insert_with(|| Copied {
+                call: syscall::decode(&invocation, self.decoding),
+                stack: self.graph.and_then(stack),
+            });
+        }
+    }
+
+    fn pause(&mut self, system: &System<'_>) {
+        self.is_done = system.now > self.started;
+    }
+
+    fn is_done(&self) -> bool {
+        self.is_done
+    }
+
+    fn finish(&mut self, _: &System<'_>, _: &mut Output) -> anyhow::Result<()> {
+        Ok(())
     }
 }
 
 fn from_registers(entry: CallEntry<'_>) -> Syscall {
-    let options =
-        Options { limit: 0, descriptors: DescriptorDetails::empty(), is_unabridged: false };
-    let mut call = syscall::decode(&Invocation { entry, exit: None, interrupted: None }, options);
+    let mut call = syscall::decode(&Invocation::begun(entry), Options::default());
     for arg in &mut call.args {
         // Nothing has tried to read it.
         arg.value.for_each_leaf(&mut |leaf| {
@@ -118,7 +182,7 @@ impl Resource {
     }
 
     /// Without any holders, it keeps its reason for having none.
-    fn held_by(mut self, holders: Vec<crate::model::Holder>) -> Self {
+    fn held_by(mut self, holders: Vec<Holder>) -> Self {
         if !holders.is_empty() {
             self.holders = Ok(holders);
         }

@@ -2,12 +2,13 @@
 
 use std::cell::OnceCell;
 
+use super::Resource;
 use super::files::{OpenFile, OpenFiles};
 use super::futex::{self, Callers, Globals};
 use super::sockets::Sockets;
 use super::threads::process_holder;
 use super::{Awaited, Thread, file_locks};
-use crate::model::{Pid, Resource, little_endian};
+use crate::model::{Pid, little_endian};
 use crate::os::procfs;
 
 /// No more descriptors of one call are looked at.

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
+use super::Resource;
 use super::files::{OpenFile, OpenFiles};
-use crate::model::{Resource, Tid};
+use crate::model::Tid;
 use crate::os::descriptors;
 
 const LISTENS: &str = "anyone may connect";

@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
+use super::Holder;
 use crate::abi;
-use crate::model::{CallEntry, Comm, Holder, Pid, Tid, little_endian};
+use crate::model::{CallEntry, Comm, Pid, Tid, little_endian};
 use crate::os::procfs;
 
 pub struct Thread {

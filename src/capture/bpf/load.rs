@@ -343,7 +343,7 @@ impl<'a> Builder<'a> {
         let scratch_count = scratches_per_cpu * self.cpu_count as u32;
         let mut settings = Settings { scratches_per_cpu, scratch_count, describes, ..self.common };
         let mut stacks =
-            request.calls.operations().filter_map(|(_, config)| config.call_graph).peekable();
+            request.calls.operations.values().filter_map(|config| config.call_graph).peekable();
         if request.copies_interpreters && stacks.peek().is_some() {
             settings = settings.with_interpreter(&mut programs.code);
         }

@@ -74,7 +74,7 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
             let (record, copied) = split::<SubmissionRecord>(bytes)?;
             let entry = CallEntry {
                 abi: Abi::Native,
-                number: crate::abi::uring::FIRST_NUMBER + header.number,
+                number: header.number,
                 registers: record.args,
                 stack_pointer: 0,
                 comm: Comm::new(&record.comm),

@@ -15,9 +15,10 @@ use clap::{ArgAction, Args};
 pub use mode::{invocation, parse};
 
 use super::TraceArgs;
+use crate::answers::summary::{TableColumn, TableOptions};
 use crate::error::Failure;
 use crate::model::{Messages, PidDetails};
-use crate::output::{ConstantStyle, TableColumn, TableOptions};
+use crate::output::ConstantStyle;
 use crate::spec::{self, Qualifiers};
 use crate::target::{Daemon, Interruption};
 

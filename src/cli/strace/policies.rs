@@ -1,5 +1,6 @@
 //! All that strace mode does differently, each as a policy of its own.
 
+use crate::answers::Question;
 use crate::cli::TraceArgs;
 use crate::config::{Attachment, Config};
 use crate::model::{DescriptorDetails, PidDetails};
@@ -8,7 +9,8 @@ use crate::output::{ExactLayout, TimeStyle};
 use crate::target::ExecFailure;
 
 pub fn config(args: &TraceArgs) -> Config {
-    let (mut config, strace) = (args.unchecked_config(), &args.strace);
+    let strace = &args.strace;
+    let mut config = args.unchecked_config(Some(strace.table(strace.wall_clock)));
     let is_attaching = config.target.attaches();
     if let Some(command) = &mut config.target.command {
         command.exec_failure = ExecFailure::Traced;
@@ -27,8 +29,9 @@ pub fn config(args: &TraceArgs) -> Config {
     if args.describe > 1 {
         config.decoding.descriptors = DescriptorDetails::all();
     }
-    if config.output.summary.is_some() {
-        config.output.table = Some(strace.table(strace.wall_clock));
+    if !config.output.show_events {
+        // Its layout has messages even where no event is shown.
+        config.questions.insert(0, Question::Events);
     }
     let has_wall_time = config.output.time.is_some_and(TimeStyle::is_wall_time);
     config.output.exact = Some(ExactLayout {

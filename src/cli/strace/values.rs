@@ -1,6 +1,7 @@
 //! The values of strace's options, in either mode.
 
-use crate::output::{HexMode, TableColumn, TimeStyle};
+use crate::answers::summary::TableColumn;
+use crate::output::{HexMode, TimeStyle};
 use crate::target::{Daemon, Interruption};
 
 fn one_of<T: Copy>(text: &str, known: &[(&str, T)]) -> Result<T, String> {

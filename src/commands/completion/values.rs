@@ -7,12 +7,12 @@ use clap::{Arg, ValueEnum, ValueHint};
 use super::line::Line;
 use super::{Answer, Offer, after, described, events, kernel, offers};
 use crate::abi;
+use crate::answers::report::Key;
+use crate::answers::summary::{SummaryKey, TableColumn};
 use crate::cli::ListKind;
 use crate::model::{Abi, Tid};
 use crate::os::procfs;
-use crate::output::SummaryKey;
-use crate::output::report::Key;
-use crate::output::{Column, Part, TableColumn};
+use crate::output::{Column, Part};
 use crate::probe::{lasting, names};
 
 pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {

@@ -213,7 +213,9 @@ impl<'a> Decoder<'a> {
             Count::Stored(position, offset) => {
                 self.before.int(self.registers[position].wrapping_add(offset as u64))? as usize
             }
-            Count::Pages(position) => self.registers[position].div_ceil(abi::page_size()) as usize,
+            Count::Pages(position) => {
+                self.registers[position].div_ceil(self.machine.page_size.max(4096)) as usize
+            }
             Count::Nodes(position) => match self.registers[position] as usize {
                 1 => return None,
                 count => count.saturating_sub(1).div_ceil(8 * self.word()),

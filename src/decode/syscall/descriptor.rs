@@ -46,8 +46,7 @@ pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
     let mut paths = Vec::new();
     let mut directories = Vec::new();
     let mut base = AT_FDCWD;
-    let signature =
-        abi::lookup(entry.abi, entry.number).map(|call| call.signature(&entry.registers));
+    let signature = invocation.row.map(|call| call.signature(&entry.registers));
     for (position, member) in signature.iter().flat_map(|signature| signature.args(entry.abi)) {
         let bits = entry.registers[position];
         match member.kind {

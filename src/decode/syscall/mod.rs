@@ -33,15 +33,16 @@ use std::borrow::Cow;
 use rustc_hash::FxHashSet;
 
 use memory::Memory;
-pub use result::ending;
+pub use result::{ending, new_descriptor};
 pub use signal::signal_fields;
+pub use socket::unpack;
 pub use styles::{add_numbers, decode_in_style};
 pub use subjects::SubjectFilter;
 
 use crate::abi::{self, Signature};
 use crate::model::{
-    Abi, CallEntry, CallExit, DescriptorDetails, Field, Outcome, Slot, SlotStatus, Syscall, Value,
-    little_endian,
+    Abi, CallEntry, CallExit, DescriptorDetails, Field, Machine, Outcome, Slot, SlotStatus,
+    Syscall, UNKNOWN_MACHINE, Value, little_endian,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,9 +61,19 @@ pub struct Invocation<'a> {
     pub exit: Option<CallExit<'a>>,
     /// The call that `restart_syscall` would resume.
     pub interrupted: Option<&'static str>,
+    /// None for a number that the table lacks.
+    pub row: Option<&'static abi::Call>,
+    pub machine: &'a Machine,
 }
 
-impl Invocation<'_> {
+impl<'a> Invocation<'a> {
+    /// A system call that has not ended, on a machine of which nothing is known.
+    #[inline]
+    pub fn begun(entry: CallEntry<'a>) -> Self {
+        let row = abi::lookup(entry.abi, entry.number);
+        Self { entry, exit: None, interrupted: None, row, machine: &UNKNOWN_MACHINE }
+    }
+
     fn slots(&self) -> impl Iterator<Item = Slot<'_>> {
         self.entry.copied.iter().chain(self.exit.iter().flat_map(|exit| exit.copied.iter()))
     }
@@ -92,17 +103,14 @@ impl Invocation<'_> {
 /// The outcome is `Pending` where there is no exit.
 #[inline]
 pub fn decode(invocation: &Invocation<'_>, options: Options) -> Syscall {
-    let entry = &invocation.entry;
-    if entry.abi == Abi::Compat
-        && let Some((call, unpacked)) = socket::unpack(invocation)
-    {
-        return Syscall { name: call.name.into(), ..decode_as(Some(call), &unpacked, options) };
+    match unpack(invocation) {
+        Some(unpacked) => decode_row(&unpacked, options),
+        None => decode_row(invocation, options),
     }
-    decode_as(abi::lookup(entry.abi, entry.number), invocation, options)
 }
 
-fn decode_as(call: Option<&abi::Call>, invocation: &Invocation<'_>, options: Options) -> Syscall {
-    let entry = &invocation.entry;
+fn decode_row(invocation: &Invocation<'_>, options: Options) -> Syscall {
+    let (entry, call) = (&invocation.entry, invocation.row);
     let signature = call.map(|call| call.signature(&entry.registers));
     let decoder = Decoder::new(invocation, signature, options);
     let (mut args, inputs) = match call {
@@ -142,8 +150,16 @@ pub fn lone_argument(abi: Abi, call: &str, position: usize, bytes: &[u8]) -> Opt
         },
     );
     let (before, after) = (memory, memory);
-    let decoder =
-        Decoder { abi, registers: [0; 6], signature: None, before, after, result: None, options };
+    let decoder = Decoder {
+        abi,
+        registers: [0; 6],
+        signature: None,
+        before,
+        after,
+        result: None,
+        options,
+        machine: &UNKNOWN_MACHINE,
+    };
     match &call.args.get(position)?.kind.usual() {
         abi::Type::Int(_, style) if (1..=8).contains(&bytes.len()) => {
             Some(decoder.number(little_endian(bytes), bytes.len(), *style, memory))
@@ -192,6 +208,7 @@ struct Decoder<'a> {
     /// Absent until the call has returned.
     result: Option<i64>,
     options: Options,
+    machine: &'a Machine,
 }
 
 impl<'a> Decoder<'a> {
@@ -205,6 +222,7 @@ impl<'a> Decoder<'a> {
             after: Memory::new(exit, Default::default()),
             result: invocation.exit.filter(|exit| !exit.killed).map(|exit| exit.result),
             options,
+            machine: invocation.machine,
         }
     }
 

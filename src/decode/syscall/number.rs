@@ -6,7 +6,7 @@ use linux_raw_sys::general::{
 };
 
 use super::memory::Memory;
-use super::{Decoder, file, filter, process, ptrace, signal, socket};
+use super::{Decoder, file, filter, process, ptrace, signal};
 use crate::abi::names::{
     file as file_names, memory, process as process_names, signal as signal_names,
 };
@@ -200,7 +200,7 @@ impl<'a> Decoder<'a> {
             Notation::FutexOperation => futex_operation(bits),
             Notation::FutexWakeOperation => futex_wake_operation(bits),
             Notation::HighWordFirst => Value::Int(bits.rotate_left(32) as i64),
-            Notation::Interface => socket::interface(bits as u32),
+            Notation::Interface => self.interface(bits as u32),
             Notation::IoctlRequest => self.ioctl_request(bits),
             Notation::IoPriority => {
                 let class = Value::constant(bits >> 13, &process_names::IO_PRIORITY_CLASS);

@@ -1,8 +1,14 @@
 //! What a call returned, and how a thread ended.
 
-use super::{Decoder, file};
+use super::{Decoder, Invocation, Options, file};
 use crate::abi::{self, Content, Direction, Returns, Style, Type, errno, layouts};
 use crate::model::{CallExit, Ending, Field, Outcome, Value};
+
+/// The result of a call that has opened one, with what it refers to.
+pub fn new_descriptor(done: &Invocation<'_>, options: Options) -> Option<Value> {
+    let decoder = Decoder::new(done, None, options);
+    Some(decoder.number(decoder.success()?, decoder.word(), Style::Fd, decoder.after))
+}
 
 impl Decoder<'_> {
     pub(super) fn outcome(&self, exit: &CallExit<'_>) -> Outcome {
@@ -22,7 +28,7 @@ impl Decoder<'_> {
     fn returned(&self, number: i64) -> (Value, Vec<Field>) {
         let styled = |style| self.number(number as u64, self.word(), style, self.after);
         match self.signature.map_or(Returns::As(Style::Hex), |signature| signature.result) {
-            Returns::Number => (styled(Style::Unsigned), Vec::new()),
+            Returns::Number | Returns::BareFd => (styled(Style::Unsigned), Vec::new()),
             Returns::As(style) => (styled(style), Vec::new()),
             Returns::Explained(label, style) => {
                 let is_flags = matches!(style, Style::Flags(_));

@@ -12,10 +12,10 @@ const RAW_NAMES: [&str; 6] = ["arg1", "arg2", "arg3", "arg4", "arg5", "arg6"];
 #[inline]
 pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: CallStyle) -> Syscall {
     let x32 = abi::x32::call(invocation.entry.abi, invocation.entry.number);
-    let number = x32.as_ref().map_or(invocation.entry.number, |found| found.native_number);
-    let renumbered = x32
-        .as_ref()
-        .map(|_| Invocation { entry: CallEntry { number, ..invocation.entry }, ..*invocation });
+    let renumbered = x32.as_ref().map(|found| {
+        let entry = CallEntry { number: found.native_number, ..invocation.entry };
+        Invocation { entry, row: abi::lookup(entry.abi, entry.number), ..*invocation }
+    });
     let native = renumbered.as_ref().unwrap_or(invocation);
     let entry = &native.entry;
     let options =
@@ -26,26 +26,28 @@ pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: Cal
         call.name = format!("{}#64", call.name).into();
     }
     if style.is_raw || is_64_bit_only {
-        make_raw(&mut call, entry);
+        make_raw(&mut call, native);
     } else if x32.is_some() {
         // Nothing is copied for these, since their structures have layouts of their own.
-        replace_arguments(&mut call, entry, |kind, bits, _| {
+        replace_arguments(&mut call, native, |kind, bits, _| {
             (!matches!(kind, Type::Int(..))).then_some(Value::Address(bits))
         });
     } else if style.is_shallow {
-        replace_arguments(&mut call, entry, |kind, bits, _| {
+        replace_arguments(&mut call, native, |kind, bits, _| {
             is_structured(kind).then_some(Value::Address(bits))
         });
     }
     if style.needs_numbers && !style.is_raw {
-        replace_arguments(&mut call, entry, |kind, bits, value| numbered(kind, bits, value, entry));
+        replace_arguments(&mut call, native, |kind, bits, value| {
+            numbered(kind, bits, value, entry)
+        });
         add_numbers(&mut call.args);
     }
     let notes = &mut call.notes;
     (notes.abi, notes.number, notes.is_x32) = (entry.abi, invocation.entry.number, x32.is_some());
     if invocation.has_slots() {
         notes.read(entry.copied);
-        invocation.exit.iter().for_each(|exit| notes.read(exit.copied));
+        notes.read(invocation.exit.map(|exit| exit.copied).unwrap_or_default());
     }
     if let Some(exit) = invocation.exit
         && notes.tampering.contains(Tampering::SUCCESS)
@@ -57,8 +59,8 @@ pub fn decode_in_style(invocation: &Invocation<'_>, options: Options, style: Cal
     call
 }
 
-fn make_raw(call: &mut Syscall, entry: &CallEntry<'_>) {
-    let Some(row) = abi::lookup(entry.abi, entry.number) else { return };
+fn make_raw(call: &mut Syscall, Invocation { entry, row, .. }: &Invocation<'_>) {
+    let Some(row) = row else { return };
     let ends =
         row.general().args(entry.abi).filter(|(_, arg)| !matches!(arg.kind, Type::SignalFrame));
     let count = ends.map(|(at, arg)| at + arg.kind.registers(entry.abi)).max().unwrap_or(0);
@@ -74,10 +76,10 @@ fn make_raw(call: &mut Syscall, entry: &CallEntry<'_>) {
 /// `replacement` is given each argument's type, register and value.
 fn replace_arguments(
     call: &mut Syscall,
-    entry: &CallEntry<'_>,
+    Invocation { entry, row, .. }: &Invocation<'_>,
     replacement: impl Fn(&Type, u64, &Value) -> Option<Value>,
 ) {
-    let Some(row) = abi::lookup(entry.abi, entry.number) else { return };
+    let Some(row) = row else { return };
     for (position, member) in row.signature(&entry.registers).args(entry.abi) {
         let mut kind = &member.kind;
         while let Type::When(_, _, inner) | Type::Labelled(inner) = kind {

@@ -4,8 +4,8 @@ use super::Invocation;
 use super::arguments::LONGEST_PATH;
 use super::descriptor::{descriptors, path_of, touched_paths};
 use super::memory::Memory;
-use crate::abi::{self, Member, Style, Type};
-use crate::model::{CallEntry, Value, until_nul};
+use crate::abi::{Member, Style, Type};
+use crate::model::{Value, until_nul};
 use crate::spec::DescriptorSet;
 
 /// A call passes if it works on any of the paths or any of the descriptors.
@@ -22,13 +22,13 @@ impl SubjectFilter {
         if self.paths.is_empty() && self.descriptors.is_none() {
             return true;
         }
-        let entry = &invocation.entry;
-        let uses = |wanted: &DescriptorSet| used_descriptors(entry).any(|fd| wanted.contains(fd));
+        let uses =
+            |wanted: &DescriptorSet| used_descriptors(invocation).any(|fd| wanted.contains(fd));
         if self.descriptors.as_ref().is_some_and(uses) {
             return true;
         }
         if self.is_literal {
-            return named_paths(entry).any(|path| self.paths.contains(&path));
+            return named_paths(invocation).any(|path| self.paths.contains(&path));
         }
         let is_wanted = |path: Vec<u8>| {
             self.paths.iter().any(|wanted| components(wanted).eq(components(&path)))
@@ -38,34 +38,38 @@ impl SubjectFilter {
 }
 
 /// Each with its register.
-fn arguments(entry: &CallEntry<'_>) -> impl Iterator<Item = (u64, &'static Member)> {
-    let signature = abi::lookup(entry.abi, entry.number).map(|row| row.signature(&entry.registers));
+fn arguments(
+    Invocation { entry, row, .. }: &Invocation<'_>,
+) -> impl Iterator<Item = (u64, &'static Member)> {
+    let signature = row.map(|row| row.signature(&entry.registers));
     let all = signature.into_iter().flat_map(|signature| signature.args(entry.abi));
     all.filter_map(|(position, member)| Some((*entry.registers.get(position)?, member)))
 }
 
 /// Those in its registers, open or not, and those that were found in its lists.
-fn used_descriptors(entry: &CallEntry<'_>) -> impl Iterator<Item = i32> {
-    let given = arguments(entry)
+fn used_descriptors(invocation: &Invocation<'_>) -> impl Iterator<Item = i32> {
+    let given = arguments(invocation)
         .filter(|(_, member)| matches!(member.kind, Type::Int(_, Style::Fd | Style::DirFd)));
-    given.map(|(bits, _)| bits as i32).chain(descriptors(entry.copied).map(|(fd, ..)| fd))
+    given
+        .map(|(bits, _)| bits as i32)
+        .chain(descriptors(invocation.entry.copied).map(|(fd, ..)| fd))
 }
 
-fn named_paths(entry: &CallEntry<'_>) -> impl Iterator<Item = Vec<u8>> {
-    let memory = Memory::new(entry.copied, Default::default());
-    let paths = arguments(entry).filter(|(_, member)| matches!(member.kind, Type::Path));
+fn named_paths(invocation: &Invocation<'_>) -> impl Iterator<Item = Vec<u8>> {
+    let memory = Memory::new(invocation.entry.copied, Default::default());
+    let paths = arguments(invocation).filter(|(_, member)| matches!(member.kind, Type::Path));
     let paths = paths.filter_map(move |(address, _)| match memory.string(address, LONGEST_PATH) {
         Value::Bytes(path) => Some(path.data),
         _ => None,
     });
-    let open = descriptors(entry.copied).filter(|(fd, ..)| *fd >= 0);
+    let open = descriptors(invocation.entry.copied).filter(|(fd, ..)| *fd >= 0);
     paths.chain(open.filter_map(|(_, file, tail)| path_of(&file, tail)))
 }
 
 /// The path of the UNIX socket that `bind` or `connect` names.
 fn socket_path(invocation: &Invocation<'_>) -> Option<Vec<u8>> {
     let entry = &invocation.entry;
-    abi::lookup(entry.abi, entry.number).filter(|row| matches!(row.name, "bind" | "connect"))?;
+    invocation.row.filter(|row| matches!(row.name, "bind" | "connect"))?;
     let later = invocation.exit.map(|exit| exit.copied).unwrap_or_default();
     let [_, address, size, ..] = entry.registers;
     let bytes = Memory::new(entry.copied, later).up_to(address, size as u32 as usize);

@@ -5,10 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Lines, Personality};
+use super::Lines;
 use crate::error::message;
 use crate::model::{
-    Abi, Comm, Ending, Event, Kind, Messages, Notice, Outcome, Syscall, Tid, Timestamp,
+    Abi, Comm, Ending, Event, Kind, Messages, Notice, Outcome, Personality, Syscall, Tid, Timestamp,
 };
 use crate::output::time::Stamper;
 use crate::output::{Append, Formatter, Options, TimeStyle, dump};
@@ -150,7 +150,7 @@ impl Exact {
     }
 
     fn tell_personality(&mut self, out: &mut Vec<u8>, event: &Event, call: &Syscall) {
-        let (personality, at) = (Personality::of(&call.notes), call.notes.instruction_pointer());
+        let (personality, at) = (call.notes.personality(), call.notes.instruction_pointer());
         let thread = self.threads.entry(event.tid).or_default();
         if std::mem::replace(&mut thread.personality, personality) != personality
             && !self.layout.silenced.contains(Messages::PERSONALITY)
@@ -242,7 +242,9 @@ impl Exact {
                 out.push(b'\n');
             }
         }
-        event.stack.iter().for_each(|stack| Lines::stack(out, stack));
+        if let Some(stack) = &event.stack {
+            Lines::stack(out, stack);
+        }
     }
 }
 
@@ -281,7 +283,11 @@ impl Formatter for Exact {
         }
     }
 
-    fn before_summary(&mut self, out: &mut Vec<u8>) {
+    fn notice(&mut self, out: &mut Vec<u8>, event: &Event) {
+        self.event(out, event);
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) {
         if self.layout.most_calls == Some(0) && !self.layout.silenced.contains(Messages::ATTACH) {
             self.say(out, format_args!("System call limit has been reached, detaching tracees"));
         }

@@ -1,39 +1,15 @@
 //! strace's lines. `--format strace` is what `strace -f -o FILE` writes, and `exact` is strace mode.
 
 mod exact;
-mod table;
 
 pub use exact::{Exact, ExactLayout};
-pub use table::{Table, TableColumn, TableOptions};
 
 use super::notation::{Notation, early_end};
 use super::time::{self, Stamper};
 use super::{Append, Extras, Formatter, Options, dump, escape};
-use crate::model::{Abi, CallNotes, Event, Field, Kind, Outcome, Stack, Syscall};
+use crate::model::{Event, Field, Kind, Outcome, Stack, Syscall};
 
 const TID_WIDTH: usize = 5;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Personality {
-    #[default]
-    Native,
-    Compat,
-    X32,
-}
-
-impl Personality {
-    fn of(notes: &CallNotes) -> Self {
-        match notes.abi {
-            Abi::Compat => Self::Compat,
-            Abi::Native if notes.is_x32 => Self::X32,
-            Abi::Native => Self::Native,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        ["64 bit", "32 bit", "x32"][self as usize]
-    }
-}
 
 /// The parts of a line that both layouts have.
 struct Lines {
@@ -114,7 +90,7 @@ impl Lines {
             Kind::Signal { name, info } => self.notation.signal(out, name, info),
             Kind::Exit(ending) => self.notation.ending(out, ending),
             Kind::Lost(count) => self.notation.loss(out, *count),
-            Kind::Syscall(_) | Kind::Unfinished(_) | Kind::Notice(_) => {}
+            Kind::Syscall(_) | Kind::Operation(_) | Kind::Unfinished(_) | Kind::Notice(_) => {}
         }
     }
 
@@ -124,7 +100,9 @@ impl Lines {
             out.text(" > ");
             if let Some(language) = place.language {
                 escape::name(out, place.file.as_deref().unwrap_or_default());
-                place.line.into_iter().for_each(|line| out.format(format_args!(":{line}")));
+                if let Some(line) = place.line {
+                    out.format(format_args!(":{line}"));
+                }
                 out.push(b'(');
                 escape::name(out, place.symbol.as_deref().unwrap_or(b"?"));
                 out.format(format_args!(") [{language}]\n"));
@@ -183,13 +161,12 @@ impl Formatter for Strace {
         out.pad_to(line_start + TID_WIDTH);
         out.push(b' ');
         if let Some(stamper) = &mut self.0.stamper {
-            let waited = event.duration().filter(|_| event.was_announced()).unwrap_or(0);
-            stamper.write(out, crate::model::Timestamp(event.time.0 + waited));
+            stamper.write(out, if event.was_announced() { event.end_time() } else { event.time });
             out.push(b' ');
         }
         self.0.extras.write_for(out, event);
         match &event.kind {
-            Kind::Syscall(call) => self.call(out, call, line_start),
+            Kind::Syscall(call) | Kind::Operation(call) => self.call(out, call, line_start),
             Kind::Unfinished(call) => {
                 self.opening(out, call);
                 out.text(" <unfinished ...>");
@@ -201,7 +178,7 @@ impl Formatter for Strace {
         if let Kind::Syscall(call) = &event.kind {
             dump::data(out, &call.notes);
         }
-        if let Some(stack) = event.stack.as_ref().filter(|_| !event.was_announced()) {
+        if let Some(stack) = event.unshown_stack() {
             Lines::stack(out, stack);
         }
     }

@@ -224,6 +224,16 @@ impl Running {
         await_line(self.0.stdout.as_mut().unwrap(), text).pop().unwrap()
     }
 
+    /// Returns the lines up to that one, each with its end.
+    pub fn output_until(&mut self, text: &str) -> String {
+        await_line(self.0.stdout.as_mut().unwrap(), text).join("\n") + "\n"
+    }
+
+    /// Gives it a line of input.
+    pub fn poke(&mut self) {
+        self.0.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    }
+
     /// Gives it a byte of input, and returns the rest of its output if it then succeeds.
     pub fn finish(&mut self) -> String {
         let _ = self.0.stdin.take().unwrap().write_all(b"x");

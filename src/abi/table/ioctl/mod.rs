@@ -136,6 +136,13 @@ pub static IOCTL: Commands = Commands {
 
         // Namespaces and processes
         NS_GET_USERNS | NS_GET_PARENT () -> NEW_FD;
+        PIDFD_GET_CGROUP_NAMESPACE = 0xff01 | PIDFD_GET_IPC_NAMESPACE = 0xff02 | PIDFD_GET_MNT_NAMESPACE = 0xff03
+            | PIDFD_GET_NET_NAMESPACE = 0xff04 | PIDFD_GET_PID_NAMESPACE = 0xff05
+            | PIDFD_GET_PID_FOR_CHILDREN_NAMESPACE = 0xff06 | PIDFD_GET_TIME_NAMESPACE = 0xff07
+            | PIDFD_GET_TIME_FOR_CHILDREN_NAMESPACE = 0xff08 | PIDFD_GET_USER_NAMESPACE = 0xff09
+            | PIDFD_GET_UTS_NAMESPACE = 0xff0a | KVM_CREATE_VM = 0xae01 (arg: UNLISTED) -> NEW_FD;
+        TIOCGPTPEER = 0x5441 | TUNGETDEVNETNS = 0x54e3 | SIOCGSKNS = 0x894c | USERFAULTFD_IOC_NEW = 0xaa00
+            | KVM_GET_STATS_FD = 0xaece | VFIO_GROUP_GET_DEVICE_FD = 0x3b6a (arg: UNLISTED) -> Returns::BareFd;
         NS_GET_NSTYPE () -> Returns::Explained("", Style::Flags(&NAMESPACES));
         NS_GET_OWNER_UID (arg: output(&ID));
         NS_GET_MNTNS_ID (id: output(&HEX64));

@@ -1,7 +1,6 @@
 //! Netlink messages, as netlink(7) lays them out.
 
 mod attribute;
-mod generic;
 mod payload;
 mod span;
 
@@ -111,7 +110,7 @@ impl<'a> Decoder<'a> {
         let (kind, flags) = (raw.unsigned(4, 2) as u32, raw.unsigned(6, 2) as u32);
         let header = Value::record([
             ("nlmsg_len", raw.uint(0)),
-            ("nlmsg_type", message_type(protocol, kind)),
+            ("nlmsg_type", message_type(self.machine, protocol, kind)),
             ("nlmsg_flags", Value::Flags(flags.into(), tables::flag_names(protocol, kind))),
             ("nlmsg_seq", raw.uint(8)),
             ("nlmsg_pid", raw.int(12)),
@@ -227,11 +226,11 @@ impl<'a> Decoder<'a> {
     }
 }
 
-fn message_type(protocol: u32, kind: u32) -> Value {
+fn message_type(machine: &crate::model::Machine, protocol: u32, kind: u32) -> Value {
     let number = u64::from(kind);
     match protocol {
-        NETLINK_GENERIC if kind >= NLMSG_MIN_TYPE => match generic::family_name(number) {
-            Some(name) => Value::Enumerated(name.into(), kind.into()),
+        NETLINK_GENERIC if kind >= NLMSG_MIN_TYPE => match machine.netlink_families.get(&kind) {
+            Some(name) => Value::Enumerated(name.clone().into(), kind.into()),
             None => explained(Value::Hex(number), "GENERIC_FAMILY_???".into()),
         },
         NETLINK_NETFILTER if names::BATCH_TYPES.find(number).is_some() => {

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::{Decoder, binary, interface};
+use super::{Decoder, binary};
 use crate::abi::names::net as names;
 use crate::abi::socket::{FLOW, OCTET, PORT, addresses as layouts};
 use crate::decode::syscall::memory::{Memory, Raw, string, unreadable};
@@ -62,8 +62,11 @@ impl<'a> Decoder<'a> {
                 [0xff, second] => second & 0xf == 2,
                 _ => false,
             };
-            let scope =
-                if is_link_local { interface(raw.unsigned(24, 4) as u32) } else { raw.uint(24) };
+            let scope = if is_link_local {
+                self.interface(raw.unsigned(24, 4) as u32)
+            } else {
+                raw.uint(24)
+            };
             fields.push(Field::new("sin6_scope_id", scope));
         }
         fields

@@ -3,14 +3,12 @@
 mod address;
 mod control;
 mod filter;
-mod interface;
 mod number;
 mod option;
 mod packed;
 mod shape;
 
 pub use address::{ip_address, ip_field, unix_name};
-pub use interface::interface;
 pub use packed::unpack;
 pub use shape::{hardware_address, indexed};
 

@@ -1,7 +1,7 @@
 //! The network's structures that a list of fields cannot describe.
 
 use super::address::{call_sign, ip_field};
-use super::{Decoder, around_constant, binary, interface};
+use super::{Decoder, around_constant, binary};
 use crate::abi::names::net as names;
 use crate::abi::socket::NetShape;
 use crate::decode::syscall::file;
@@ -23,9 +23,19 @@ const SOCKET_FLAGS: [&str; 11] = [
 ];
 
 impl Decoder<'_> {
+    /// An interface's index, with its name where the machine's are known.
+    pub(in crate::decode::syscall) fn interface(&self, index: u32) -> Value {
+        let number = Value::Uint(index.into());
+        let Some(name) = self.machine.interfaces.get(&index) else { return number };
+        let named = Value::Macro("if_nametoindex", vec![Value::text(name)]);
+        let verbose =
+            number.clone().commented(format!("if_nametoindex(\"{}\")", name.escape_ascii()));
+        Value::ByStyle(Box::new([number, named, verbose]))
+    }
+
     pub(in crate::decode::syscall) fn net_shape(&self, shape: NetShape, raw: Raw<'_>) -> Value {
         let number = |at, size| Value::Uint(raw.unsigned(at, size));
-        let index = || interface(raw.unsigned(0, 4) as u32);
+        let index = || self.interface(raw.unsigned(0, 4) as u32);
         // No more of an array than another field says that it holds.
         let filled = |at, length_at| raw.slice(at, raw.unsigned(length_at, 2) as usize);
         match shape {
@@ -96,7 +106,7 @@ impl Decoder<'_> {
             ("addr", self.stored_address(Raw(raw.slice(0, 128)))),
             ("prefix", byte(202)),
             ("alg_name", string(raw.slice(128, 64), 63)),
-            ("ifindex", interface(raw.unsigned(192, 4) as u32)),
+            ("ifindex", self.interface(raw.unsigned(192, 4) as u32)),
             ("set_current", Value::Uint(raw.unsigned(196, 1) & 1)),
             ("set_rnext", Value::Uint(raw.unsigned(196, 1) >> 1 & 1)),
             ("sndid", byte(203)),

@@ -1,0 +1,223 @@
+//! Every event's stack, counted.
+
+use std::hash::Hash;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::trie::Trie;
+use super::{Key, Options, Weight};
+use crate::model::{Comm, Event, Pid, Place, Tid};
+use crate::output::escape;
+
+/// Past this many, further threads share a row, and further functions a name.
+const MOST_NAMES: usize = 200_000;
+const MOST_REMEMBERED: usize = 1 << 17;
+pub const UNKNOWN: &str = "[unknown]";
+
+/// Gives each value a number.
+pub struct Numbered<T> {
+    pub values: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T> Default for Numbered<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), numbers: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Numbered<T> {
+    pub fn number(&mut self, value: &T) -> u32 {
+        self.numbers.get(value).copied().unwrap_or_else(|| {
+            self.numbers.insert(value.clone(), self.values.len() as u32);
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
+
+    fn is_full(&self) -> bool {
+        self.values.len() >= MOST_NAMES
+    }
+
+    fn has_room_for(&self, value: &T) -> bool {
+        !self.is_full() || self.numbers.contains_key(value)
+    }
+}
+
+/// Its texts are escaped.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub symbol: Rc<str>,
+    /// The file's name without its folder.
+    pub module: Rc<str>,
+    pub inlined: bool,
+}
+
+/// What the events under one root have in common. An id is zero unless it is a key.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Root {
+    pub event: u32,
+    pub is_call: bool,
+    pub comm: Comm,
+    pub pid: Pid,
+    pub tid: Tid,
+}
+
+#[derive(Default)]
+pub struct Profile {
+    /// Each path starts at the innermost frame.
+    pub stacks: Trie,
+    pub origins: Numbered<Root>,
+    pub functions: Numbered<Function>,
+    pub events: Vec<String>,
+    event_numbers: FxHashMap<String, u32>,
+    /// By a place's address in our memory, which holding it keeps from being reused.
+    known: FxHashMap<*const Place, (Rc<Place>, u32)>,
+    path: Vec<u32>,
+    by_pid: bool,
+    by_tid: bool,
+    whole_stacks: bool,
+    weight: Weight,
+}
+
+pub fn escaped(bytes: &[u8]) -> String {
+    let mut out = Vec::new();
+    escape::name(&mut out, bytes);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+impl Function {
+    /// For a tree or a picture, which has no column for the module.
+    pub fn label(&self) -> String {
+        match (&*self.symbol, &*self.module) {
+            (UNKNOWN, module) if module.starts_with('[') => module.into(),
+            (UNKNOWN, module) => format!("[{module}]"),
+            (symbol, _) => symbol.into(),
+        }
+    }
+}
+
+impl Profile {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            by_pid: options.keys.contains(&Key::Pid),
+            by_tid: options.keys.contains(&Key::Tid),
+            whole_stacks: options.needs_stacks(),
+            weight: options.weight,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.stacks.is_full || self.origins.is_full() || self.functions.is_full()
+    }
+
+    pub fn add(&mut self, event: &Event) {
+        let weight = match self.weight {
+            Weight::Duration => event.duration(),
+            _ if !event.is_occurrence() => None,
+            Weight::Samples => Some(event.occurrences()),
+            Weight::Period => Some(event.probe().map_or(1, |probe| probe.period)),
+        };
+        let Some(weight) = weight else { return };
+        let mut origin = Root {
+            event: self.event_number(event.name()),
+            is_call: event.call().is_some(),
+            comm: event.comm,
+            pid: if self.by_pid { event.pid } else { Pid(0) },
+            tid: if self.by_tid { event.tid } else { Tid(0) },
+        };
+        if !self.origins.has_room_for(&origin) {
+            origin = Root {
+                event: origin.event,
+                is_call: origin.is_call,
+                comm: Comm::new(b"[others]"),
+                ..Root::default()
+            };
+        }
+        let root = self.stacks.root(self.origins.number(&origin));
+        let frames = event.stack.iter().flat_map(|stack| &stack.frames);
+        let whole = self.whole_stacks;
+        let mut places =
+            frames.map(|frame| &frame.place).filter(|place| whole || !place.inlined).peekable();
+        let has_frames = places.peek().is_some();
+        let own =
+            if has_frames { None } else { event.probe().and_then(|probe| probe.place.as_ref()) };
+        self.path.clear();
+        for place in places.chain(own).take(if whole { usize::MAX } else { 1 }) {
+            let function = self.function(place);
+            self.path.push(function);
+        }
+        self.stacks.add(root, self.path.iter().copied(), event.occurrences().max(1), weight);
+    }
+
+    fn event_number(&mut self, name: &str) -> u32 {
+        let name = if self.events.len() < MOST_NAMES || self.event_numbers.contains_key(name) {
+            name
+        } else {
+            "[others]"
+        };
+        self.event_numbers.get(name).copied().unwrap_or_else(|| {
+            self.event_numbers.insert(name.into(), self.events.len() as u32);
+            self.events.push(escaped(name.as_bytes()));
+            self.events.len() as u32 - 1
+        })
+    }
+
+    fn function(&mut self, place: &Rc<Place>) -> u32 {
+        if let Some((_, number)) = self.known.get(&Rc::as_ptr(place)) {
+            return *number;
+        }
+        let text =
+            |bytes: Option<&[u8]>| bytes.map_or(UNKNOWN.into(), |bytes| escaped(bytes).into());
+        let file =
+            place.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
+        let mut function = Function {
+            symbol: text(place.symbol.as_deref()),
+            module: text(place.language.map_or(file, |_| place.file_name())),
+            inlined: place.inlined,
+        };
+        if !self.functions.has_room_for(&function) {
+            function =
+                Function { symbol: UNKNOWN.into(), module: "[others]".into(), inlined: false };
+        }
+        let number = self.functions.number(&function);
+        if self.known.len() == MOST_REMEMBERED {
+            self.known.clear();
+        }
+        // A place that only its frame holds will not come again.
+        if Rc::strong_count(place) > 1 {
+            self.known.insert(Rc::as_ptr(place), (place.clone(), number));
+        }
+        number
+    }
+
+    /// The stacks as a picture shows them: under one root, from the thread's name to the
+    /// innermost frame. Where events of several names are mixed, each path ends in its own.
+    pub fn outermost_first(&self) -> (Trie, Vec<String>) {
+        let (mut trie, mut labels) = (Trie::default(), Numbered::default());
+        let root = trie.root(labels.number(&"all".to_owned()));
+        let functions: Vec<_> =
+            self.functions.values.iter().map(|found| labels.number(&found.label())).collect();
+        self.stacks.paths(|origin, path, end| {
+            let origin = &self.origins.values[origin as usize];
+            let id = [origin.tid.0, origin.pid.0]
+                .into_iter()
+                .find(|&id| id != 0)
+                .map(|id| format!("/{id}"));
+            let thread =
+                labels.number(&(escaped(origin.comm.as_bytes()) + &id.unwrap_or_default()));
+            let event = (self.events.len() > 1)
+                .then(|| labels.number(&format!("[{}]", self.events[origin.event as usize])));
+            let frames = path.iter().rev().map(|function| functions[*function as usize]);
+            trie.add(
+                root,
+                [thread].into_iter().chain(frames).chain(event),
+                end.samples,
+                end.weight,
+            );
+        });
+        (trie, labels.values)
+    }
+}
