@@ -1,4 +1,6 @@
-//! What differs by processor. Each folder offers the same items, and depends on `model` only.
+//! What differs by processor. Each folder offers the same items.
+//!
+//! Depends on `model`.
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;

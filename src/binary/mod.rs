@@ -1,8 +1,9 @@
-//! ELF and DWARF access, and finding debug files. Any stage may use it; it depends on `model`,
-//! `arch` and `os`.
+//! ELF and DWARF access, and finding debug files.
 //!
 //! Files come from the target, so any part of one may be damaged. A part that cannot be read is
 //! treated as absent. What is read from a [`Binary`] borrows from it, and is freed with it.
+//!
+//! Depends on `arch`, `model` and `os`.
 
 mod bytes;
 mod cache;

@@ -1,11 +1,10 @@
 //! Getting records from the target, in one order, by either of two engines.
 //!
-//! Depends on `model`, `abi`, `arch`, `os`, `spec`, `fetch`, `interpreter`, `binary`, `probe`
-//! and `target`.
+//! Depends on `abi`, `arch`, `binary`, `fetch`, `interpreter`, `model`, `os`, `probe`, `spec` and
+//! `target`.
 
 mod asleep;
 mod bpf;
-mod copy_ups;
 mod engine;
 mod kernel;
 mod kernel_checks;
@@ -17,7 +16,6 @@ mod refusals;
 mod stacks;
 mod transport;
 pub mod wire;
-mod writers;
 
 use anyhow::Result;
 

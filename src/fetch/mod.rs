@@ -2,7 +2,9 @@
 //!
 //! `program` is the instruction set, `builder` writes it, and `executor` runs it in this process;
 //! capture/bpf/program/fetch.h runs it in the kernel. `arguments`, `values`, `pointees` and `filter` make the
-//! programs. Depends on `model`, `abi`, `arch` and `spec`.
+//! programs.
+//!
+//! Depends on `abi`, `arch`, `model` and `spec`.
 
 mod arguments;
 mod builder;

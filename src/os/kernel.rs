@@ -8,6 +8,11 @@ use linux_raw_sys::general::{FSMOUNT_CLOEXEC, FSOPEN_CLOEXEC, fsconfig_command};
 use nix::errno::Errno;
 use nix::sys::statfs::{SECURITYFS_MAGIC, fstatfs};
 
+pub fn page_size() -> usize {
+    // SAFETY: sysconf only reads a setting.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// A mount of one of the kernel's own file systems that nobody else sees.
 pub fn private_mount(kind: &std::ffi::CStr) -> nix::Result<OwnedFd> {
     // SAFETY: the only pointer passed is to a live string, and each descriptor returned is new.

@@ -1,5 +1,7 @@
 //! What the kernel says through its file systems, and the one safe way to open a file inside a
-//! target's root. Any stage may use it; it depends on `model` and `arch`.
+//! target's root.
+//!
+//! Depends on `arch` and `model`.
 
 pub mod allocator;
 pub mod descriptors;
@@ -11,6 +13,7 @@ pub mod network;
 pub mod output_file;
 pub mod own_process;
 pub mod procfs;
+pub mod real_time;
 mod rooted_path;
 mod roots;
 pub mod tracefs;

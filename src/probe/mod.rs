@@ -1,6 +1,6 @@
 //! Turns specs into places in a file or the kernel, and into a plan of what to fetch there.
 //!
-//! Depends on `model`, `arch`, `binary`, `os`, `spec` and `fetch`.
+//! Depends on `abi`, `arch`, `binary`, `fetch`, `model`, `os` and `spec`.
 
 mod call_sites;
 mod coverage;

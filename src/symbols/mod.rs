@@ -1,8 +1,9 @@
 //! The names of code addresses: symbols, inlined functions and source lines, in files, in JIT code
 //! and in the kernel. It also works out, and remembers, what `unwind` asks about an address.
 //!
-//! Depends on `model`, `arch`, `os`, `binary`, `unwind` and `interpreter`. It is told which module
-//! is where, and knows nothing of `process`.
+//! It is told which module is where, and knows nothing of `process`.
+//!
+//! Depends on `arch`, `binary`, `interpreter`, `model`, `os` and `unwind`.
 
 mod environment;
 pub mod jit;

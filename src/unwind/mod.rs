@@ -1,7 +1,8 @@
 //! From registers and a copied stack to the addresses of frames. `symbols` names them afterwards.
 //!
-//! It does no I/O: what it needs comes in through [`CodeMap`] and [`StackMemory`]. It depends on
-//! `model` and `arch`, and on `binary` for the type of a row of call frame information.
+//! It does no I/O: what it needs comes in through [`CodeMap`] and [`StackMemory`].
+//!
+//! Depends on `arch`, `binary` and `model`.
 
 pub mod analysis;
 mod code;

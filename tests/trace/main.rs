@@ -26,6 +26,7 @@ mod guest_kernels;
 mod guest_newest;
 mod harm;
 mod hostile_files;
+mod imports;
 mod injection;
 mod ioctls;
 mod jit;

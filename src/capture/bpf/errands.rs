@@ -7,7 +7,6 @@ use std::fs::OpenOptions;
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
-use std::os::unix::thread::JoinHandleExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
@@ -15,10 +14,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Ring;
 use super::layouts::{ERRAND_WAIT_NS, SemaphoreRequest};
-use crate::capture::transport::lane;
-use crate::capture::transport::shared_memory::page_size;
 use crate::model::{Clock, Tid, little_endian};
-use crate::os::{own_process, unlinked};
+use crate::os::kernel::page_size;
+use crate::os::{own_process, real_time, unlinked};
 
 /// Enough for some thousands of processes that start at once.
 pub fn ring_size() -> usize {
@@ -58,10 +56,12 @@ pub fn serve_on(
     for &cpu in cpus {
         let work = work.clone();
         let thread = own_process::spawn("errands", move || {
-            cpu.into_iter().for_each(lane::stay_on);
+            if let Some(cpu) = cpu {
+                real_time::stay_on(cpu);
+            }
             work()
         })?;
-        lane::prioritise(thread.into_pthread_t());
+        real_time::prioritise(&thread);
     }
     Ok(running)
 }

@@ -9,8 +9,9 @@ use bytemuck::Pod;
 use super::layouts::Settings;
 use super::loader::{Compiled, Loader, MapSize};
 use super::{Ring, errands, sys};
-use crate::capture::transport::shared_memory::{SharedMemory, page_size};
+use crate::capture::transport::shared_memory::SharedMemory;
 use crate::fetch::{self, Code, Op};
+use crate::os::kernel::page_size;
 
 pub const MOST_THREADS: u32 = 1 << 16;
 /// So many processes are remembered to have mapped a probed file as data.

@@ -23,9 +23,8 @@ use super::layouts::LinkRequest;
 use super::loader::Loader;
 use super::{Ring, errands, sys};
 use crate::capture::ptrace::sys::{self as ptrace, Stop};
-use crate::capture::transport::lane::prioritise;
 use crate::model::{Pid, Tid};
-use crate::os::{own_process, procfs};
+use crate::os::{own_process, procfs, real_time};
 
 /// rtrace's end. The links last until it is dropped.
 pub struct Linker {
@@ -150,8 +149,7 @@ fn serve(worker: Worker<'_>, mut ring: Option<Ring>, mut line: UnixStream) -> Re
     let (answers, mut held) = (line.try_clone()?, Held::default());
     std::thread::scope(|scope| {
         std::thread::Builder::new().spawn_scoped(scope, || worker.run(due, done, answers))?;
-        // SAFETY: the call takes nothing.
-        prioritise(unsafe { libc::pthread_self() });
+        real_time::prioritise_self();
         // Dropping it ends the worker. The kernel lets go of any held thread as this process ends.
         let jobs = jobs;
         loop {

@@ -1,4 +1,7 @@
 //! System calls, probe hits, signals and exits, from the BPF program in `program/`.
+//!
+//! Depends on `abi`, `arch`, `binary`, `fetch`, `interpreter`, `model`, `os`, `probe`, `spec`,
+//! `target`, `capture::ptrace` and `capture::transport`.
 
 mod btf;
 mod bulk;

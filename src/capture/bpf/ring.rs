@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 
 use super::wire;
 use crate::capture::transport::batch::{Batch, Origin};
-use crate::capture::transport::shared_memory::{SharedMemory, page_size};
+use crate::capture::transport::shared_memory::SharedMemory;
+use crate::os::kernel::page_size;
 
 const BUSY: u32 = 1 << 31;
 const DISCARDED: u32 = 1 << 30;

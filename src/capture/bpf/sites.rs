@@ -10,9 +10,9 @@ use bytemuck::Zeroable;
 use super::bulk::{Attaching, Bulk};
 use super::layouts::{PATH_PREFIX, Pairing, PlaceKey, Site};
 use super::settings::PIECE;
-use crate::capture::transport::shared_memory::page_size;
 use crate::error::note;
 use crate::fetch::{Code, StackCopying};
+use crate::os::kernel::page_size;
 use crate::probe::{self, ExitKind, Location, Meaning, Plan};
 use crate::spec::Sampling;
 

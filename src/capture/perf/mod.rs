@@ -1,4 +1,7 @@
 //! Mappings, tracepoints and counters, and the events that put our probes in place (perf_event_open(2)).
+//!
+//! Depends on `arch`, `model`, `os`, `probe`, `spec`, `target`, `capture::bpf`,
+//! `capture::transport` and `capture::wire`.
 
 mod attr;
 mod cpus;

@@ -11,9 +11,10 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 use super::attr;
 use super::event::{Event, Owner};
 use crate::capture::Request;
-use crate::capture::transport::shared_memory::{SharedMemory, page_size};
+use crate::capture::transport::shared_memory::SharedMemory;
 use crate::error::{explain, note};
 use crate::model::little_endian;
+use crate::os::kernel::page_size;
 
 const HEAD: usize = offset_of!(perf_event_mmap_page, data_head);
 const TAIL: usize = offset_of!(perf_event_mmap_page, data_tail);

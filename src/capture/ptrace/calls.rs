@@ -192,9 +192,7 @@ impl Tracer<'_> {
         let Some(thread) = self.threads.get(&tid) else { return false };
         let [start, size, third, fourth, ..] = call.registers;
         let forget = |start: u64| {
-            let size = size.checked_next_multiple_of(
-                crate::capture::transport::shared_memory::page_size() as u64,
-            );
+            let size = size.checked_next_multiple_of(crate::os::kernel::page_size() as u64);
             thread.space.borrow_mut().forget(start..start.saturating_add(size.unwrap_or(0)))
         };
         let is_executable = third & libc::PROT_EXEC as u64 != 0;

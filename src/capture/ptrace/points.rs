@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail};
 
 use crate::arch::{self, Displaced};
 use crate::binary::{Bytes, Elf};
-use crate::capture::transport::shared_memory::page_size;
 use crate::error::{Failure, note};
 use crate::fetch::{Code, Limits};
 use crate::model::{FileAddress, Tid};
+use crate::os::kernel::page_size;
 use crate::os::procfs::{self, FileId, Region};
 use crate::probe::{Fingerprints, Location, Plan, ProbeFile, REACH};
 use crate::spec::{CallGraph, Sampling};

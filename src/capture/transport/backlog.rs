@@ -9,9 +9,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 
 use super::batch::Batch;
-use super::lane::urgently;
 use super::spill::{Extent, SpillFiles};
 use crate::model::Timestamp;
+use crate::os::real_time::urgently;
 
 /// Above this, batches are moved to disk.
 const SPILL_ABOVE: usize = 16 << 20;

@@ -7,11 +7,6 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 
-pub fn page_size() -> usize {
-    // SAFETY: sysconf only reads a setting.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 pub struct SharedMemory {
     start: NonNull<u8>,
     size: usize,

@@ -1,7 +1,8 @@
 //! perf's records, as the kernel writes them (perf_event_open(2)) and as perf.data stores them.
 //!
-//! Any stage may use it; it depends on `model`. Each parser gives None for a record that is too
-//! short for what it claims to hold.
+//! Each parser gives None for a record that is too short for what it claims to hold.
+//!
+//! Depends on `model`.
 
 mod context;
 mod sample;

@@ -8,12 +8,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
-use super::backlog::Backlog;
-use super::batch::Batch;
+use crate::capture::transport::backlog::Backlog;
+use crate::capture::transport::batch::Batch;
 use crate::capture::{bpf, perf};
+use crate::os::real_time;
 
 /// How long the thread keeps its CPU while another one is emptying the same rings.
 const LONGEST_SPIN: Duration = Duration::from_millis(20);
@@ -41,36 +41,6 @@ pub fn watch<'a>(fds: impl Iterator<Item = BorrowedFd<'a>>) -> Result<Epoll> {
     Ok(wakeups)
 }
 
-/// At normal priority, a few hundred busy threads of the target would starve the calling one.
-pub fn prioritise(thread: libc::pthread_t) {
-    let lowest = libc::sched_param { sched_priority: 1 };
-    // SAFETY: the callers' threads are running or not yet joined, and the parameter is a live value.
-    unsafe { libc::pthread_setschedparam(thread, libc::SCHED_FIFO, &lowest) };
-}
-
-/// Where that CPU is not ours to use, the calling thread goes on running on the others.
-pub fn stay_on(cpu: u32) {
-    let mut only = CpuSet::new();
-    let own = nix::unistd::Pid::from_raw(0);
-    let _ = only.set(cpu as usize).and_then(|()| sched_setaffinity(own, &only));
-}
-
-/// Runs `work` at the lanes' priority. A thread that was preempted while it held one of their
-/// locks would stall them for as long as the target's load kept it from running.
-pub fn urgently<T>(work: impl FnOnce() -> T) -> T {
-    let (mut policy, mut usual) = (0, libc::sched_param { sched_priority: 0 });
-    // SAFETY: the thread is this one, and both pointers are to live values.
-    let thread = unsafe {
-        libc::pthread_getschedparam(libc::pthread_self(), &mut policy, &mut usual);
-        libc::pthread_self()
-    };
-    prioritise(thread);
-    let result = work();
-    // SAFETY: as above.
-    unsafe { libc::pthread_setschedparam(thread, policy, &usual) };
-    result
-}
-
 impl Lane {
     /// Its thread ends when `closing` becomes readable.
     pub fn new(
@@ -89,7 +59,7 @@ impl Lane {
     }
 
     pub fn run(&self, backlog: &Backlog) {
-        stay_on(self.cpu);
+        real_time::stay_on(self.cpu);
         let mut ready = [EpollEvent::empty(); 5];
         loop {
             let count = self.wakeups.wait(&mut ready, EpollTimeout::NONE).unwrap_or(0);

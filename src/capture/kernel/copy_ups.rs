@@ -5,7 +5,7 @@
 use std::os::fd::RawFd;
 use std::time::SystemTime;
 
-use super::bpf::Tracer;
+use crate::capture::bpf::Tracer;
 
 /// Each probed file on an overlay: our descriptor of it, its name, and its birth.
 #[derive(Default)]

@@ -7,8 +7,8 @@
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
-use super::bpf::Tracer;
-use super::perf::Events;
+use crate::capture::bpf::Tracer;
+use crate::capture::perf::Events;
 use crate::error::note;
 use crate::os::own_process;
 

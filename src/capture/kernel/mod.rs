@@ -3,16 +3,25 @@
 //! System calls and our own probes come from BPF; mappings and what the kernel has ready-made come
 //! from perf events. Threads of their own drain the rings into a backlog, and the caller's thread
 //! merges the batches by time.
+//!
+//! Depends on `fetch`, `model`, `os`, `target`, `capture::bpf`, `capture::perf` and
+//! `capture::transport`.
+
+mod copy_ups;
+mod drain;
+mod lane;
+mod writers;
 
 use anyhow::Result;
 use nix::errno::Errno;
 
-use super::copy_ups::CopyUps;
+use copy_ups::CopyUps;
+use writers::Leases;
+
 use super::kernel_checks::NEWER_KERNEL;
 use super::stacks::{Known, ThreadState};
 use super::transport::batch::Origin;
-use super::transport::{drain, merge};
-use super::writers::Leases;
+use super::transport::merge;
 use super::{Request, Unsupported, asleep, bpf, perf};
 use crate::error::note;
 use crate::fetch::CallPrograms;

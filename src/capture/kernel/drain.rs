@@ -4,7 +4,6 @@
 //! order of the records up to then, and ends the capture.
 
 use std::os::fd::AsFd;
-use std::os::unix::thread::JoinHandleExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
@@ -14,14 +13,14 @@ use anyhow::Result;
 use nix::sys::epoll::{Epoll, EpollEvent};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::backlog::Backlog;
-use super::batch::Batch;
 use super::lane::{self, Lane};
+use super::writers::Leases;
 use crate::capture::bpf::Tracer;
 use crate::capture::perf::Events;
-use crate::capture::writers::Leases;
+use crate::capture::transport::backlog::Backlog;
+use crate::capture::transport::batch::Batch;
 use crate::model::{Clock, Timestamp};
-use crate::os::{limits, own_process, procfs};
+use crate::os::{limits, own_process, procfs, real_time};
 use crate::target::{Order, Progress};
 
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
@@ -133,7 +132,7 @@ impl Drain {
             grow_heap(board.lanes.len() + 1);
             work(&board)
         })?;
-        lane::prioritise(thread.as_pthread_t());
+        real_time::prioritise(&thread);
         Ok(thread)
     }
 
