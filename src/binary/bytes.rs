@@ -23,15 +23,7 @@ enum Storage {
 impl Bytes {
     pub(super) fn map(file: &File, start: u64) -> io::Result<Self> {
         static GUARD: Once = Once::new();
-        GUARD.call_once(|| {
-            let action = SigAction::new(
-                SigHandler::SigAction(fill_with_zeros),
-                SaFlags::empty(),
-                SigSet::empty(),
-            );
-            // SAFETY: the handler makes only system calls.
-            let _ = unsafe { sigaction(Signal::SIGBUS, &action) };
-        });
+        GUARD.call_once(survive_truncation);
         // Shared, because the kernel puts other tracers' breakpoints in a private mapping.
         // SAFETY: the bytes are only parsed, by code that checks every bound, and the handler below
         // keeps them readable.
@@ -75,18 +67,26 @@ impl Deref for Bytes {
     }
 }
 
-/// Replaces a page past a file's new end, which would otherwise kill us.
-extern "C" fn fill_with_zeros(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    // SAFETY: the kernel passes a valid `info`, and the page replaced is one that cannot be read.
-    unsafe {
-        let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let page = (*info).si_addr().map_addr(|address| address & !(size - 1));
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-        if (*info).si_code != libc::BUS_ADRERR
-            || libc::mmap(page, size, libc::PROT_READ, flags, -1, 0) != page
-        {
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
+/// Has zeros replace a page past a file's new end, which would otherwise kill us.
+fn survive_truncation() {
+    // Nested, so that only the kernel can call it.
+    extern "C" fn fill_with_zeros(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        // SAFETY: the kernel passes a valid `info`, and the page replaced is one that cannot be read.
+        unsafe {
+            let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let page = (*info).si_addr().map_addr(|address| address & !(size - 1));
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+            if (*info).si_code != libc::BUS_ADRERR
+                || libc::mmap(page, size, libc::PROT_READ, flags, -1, 0) != page
+            {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
         }
     }
+
+    let action =
+        SigAction::new(SigHandler::SigAction(fill_with_zeros), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler makes only system calls.
+    let _ = unsafe { sigaction(Signal::SIGBUS, &action) };
 }

@@ -3,13 +3,36 @@
 use std::ffi::CStr;
 use std::fs::OpenOptions;
 use std::os::fd::RawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use nix::unistd::ForkResult;
 
 use super::procfs;
 use crate::model::Pid;
+
+/// Returns once the calling thread is the only one, which it then stays until it starts another.
+/// A thread is still counted for a moment after its join, and one that a name lookup has left
+/// behind ends only when the resolver gives up.
+pub fn await_one_thread() -> Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(60);
+    let began = Instant::now();
+    // The folder has two links, and one more for each thread.
+    while std::fs::metadata("/proc/self/task").context("cannot count our threads")?.nlink() > 3 {
+        ensure!(began.elapsed() < PATIENCE, "cannot start a process while another thread runs");
+        std::thread::sleep(began.elapsed() / 8);
+    }
+    Ok(())
+}
+
+/// A fork whose child may run any code.
+pub fn fork() -> Result<ForkResult> {
+    await_one_thread()?;
+    // SAFETY: there is no other thread, which might hold a lock or be changing some data.
+    unsafe { nix::unistd::fork() }.context("cannot start a process")
+}
 
 /// For the child of a fork. It leaves rtrace's job and name, so that no signal meant for rtrace
 /// finds it, and closes every descriptor but those that are `kept`.

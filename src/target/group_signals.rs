@@ -23,12 +23,11 @@ pub struct GroupSignalDetector {
 }
 
 impl GroupSignalDetector {
-    /// Call with the signals of interest blocked, and while this process has one thread.
+    /// Call with the signals of interest blocked.
     pub fn fork() -> Result<Self> {
         let (line, far_end) = UnixStream::pair().context("cannot make a socket pair")?;
         line.set_read_timeout(Some(Duration::from_secs(1)))?;
-        // SAFETY: this process has one thread, and the child leaves only by _exit.
-        match unsafe { unistd::fork() }.context("cannot start a process")? {
+        match crate::os::own_process::fork()? {
             ForkResult::Parent { child } => Ok(Self { pid: child, line }),
             ForkResult::Child => answer(far_end),
         }

@@ -33,7 +33,6 @@ pub struct Suspended {
 }
 
 impl Suspended {
-    /// Call while this process has one thread.
     pub fn fork(command: &Command, inherited: &Inherited) -> Result<Self> {
         let is_failure_traced = command.exec_failure == super::ExecFailure::Traced;
         let program = CString::new(command.program.as_os_str().as_bytes())?;
@@ -46,6 +45,7 @@ impl Suspended {
         let (gate_exit, gate) = unistd::pipe2(OFlag::O_CLOEXEC).context("cannot make a pipe")?;
         let (report, reporter) = unistd::pipe2(OFlag::O_CLOEXEC).context("cannot make a pipe")?;
 
+        crate::os::own_process::await_one_thread()?;
         // SAFETY: this process has one thread, and the child leaves only by exec or _exit.
         let forked =
             unsafe { command.daemon.map_or_else(|| unistd::fork(), |daemon| daemon.fork()) };

@@ -5,7 +5,7 @@
 
 use std::fs::OpenOptions;
 use std::io::{self, PipeWriter};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -14,6 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Ring;
 use super::layouts::{ERRAND_WAIT_NS, SemaphoreRequest};
+use super::sys::Map;
 use crate::model::{Clock, Tid, little_endian};
 use crate::os::kernel::page_size;
 use crate::os::{own_process, real_time, unlinked};
@@ -24,7 +25,7 @@ pub fn ring_size() -> usize {
 }
 
 /// Passes each record of the ring to `errand`. The thread ends when the result is dropped.
-pub fn serve(requests: BorrowedFd<'_>, errand: fn(&[u8]) -> io::Result<()>) -> Result<PipeWriter> {
+pub fn serve(requests: &Map, errand: fn(&[u8]) -> io::Result<()>) -> Result<PipeWriter> {
     serve_on(&[None], PollTimeout::NONE, requests, move |record| drop(errand(record)))
 }
 
@@ -32,11 +33,11 @@ pub fn serve(requests: BorrowedFd<'_>, errand: fn(&[u8]) -> io::Result<()>) -> R
 pub fn serve_on(
     cpus: &[Option<u32>],
     tick: PollTimeout,
-    requests: BorrowedFd<'_>,
+    requests: &Map,
     errand: impl Fn(&[u8]) + Send + Sync + 'static,
 ) -> Result<PipeWriter> {
-    let ring = Mutex::new(Ring::map(requests, ring_size()).context("cannot map a BPF ring")?);
-    let requests = requests.try_clone_to_owned()?;
+    let ring = Mutex::new(Ring::map(requests).context("cannot map a BPF ring")?);
+    let requests = requests.clone();
     let (ended, running) = io::pipe().context("cannot make a pipe")?;
     let work = Arc::new(move || {
         loop {

@@ -3,12 +3,14 @@
 //! System calls, uprobes and kprobes each have one. Only a uprobe's may sleep, and a kprobe's can
 //! fire while one of the others holds the lock of its ring.
 
+use std::sync::atomic::Ordering;
+
 use anyhow::{Context, Result};
 use bytemuck::Pod;
 
 use super::layouts::Settings;
 use super::loader::{Compiled, Loader, MapSize};
-use super::{Ring, errands, sys};
+use super::{Ring, errands};
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::fetch::{self, Code, Op};
 use crate::os::kernel::page_size;
@@ -22,7 +24,6 @@ const COMMON_MAPS: [&str; 5] = [".bss", "seats", "unseated", "listed", "linked"]
 pub struct Instance {
     pub loader: Loader,
     ring_count: usize,
-    ring_size: usize,
 }
 
 pub struct Blueprint<'a> {
@@ -62,8 +63,9 @@ impl Instance {
         };
         let kept_if = |op: Op| if code.has(op) { fetch::MOST_KEPT as u32 } else { 1 };
         let size_of = |name: &str| {
-            let common = sibling.filter(|_| COMMON_MAPS.contains(&name));
-            if let Some(map) = common.and_then(|sibling| sibling.loader.map(name).ok()) {
+            if COMMON_MAPS.contains(&name)
+                && let Some(Ok(map)) = sibling.map(|it| it.loader.map(name))
+            {
                 return MapSize::Existing(map);
             }
             let given = entries.iter().find(|(known, _)| *known == name).map(|(_, count)| *count);
@@ -97,15 +99,17 @@ impl Instance {
             }
         };
         let loader = Loader::new(bytemuck::bytes_of(&settings), programs, compiled, size_of)?;
-        let instance = Self { loader, ring_count, ring_size };
+        let instance = Self { loader, ring_count };
         instance.fill_array("instructions", code.instructions())?;
         Ok(instance)
     }
 
-    /// An item's size must be a multiple of eight.
     pub fn fill_array<T: Pod>(&self, name: &str, items: &[T]) -> Result<()> {
-        let bytes: &[u8] = bytemuck::cast_slice(items);
-        SharedMemory::map(self.loader.map(name)?, 0, bytes.len(), true)?.write(0, bytes);
+        const { assert!(size_of::<T>().is_multiple_of(8), "the kernel pads each item to a word") };
+        let memory = SharedMemory::map(self.loader.map(name)?, size_of_val(items))?;
+        for (index, word) in bytemuck::cast_slice::<T, [u8; 8]>(items).iter().enumerate() {
+            memory.word(8 * index).store(u64::from_ne_bytes(*word), Ordering::Relaxed);
+        }
         Ok(())
     }
 
@@ -115,13 +119,12 @@ impl Instance {
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<()> {
         let (keys, values): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
-        sys::update_all(self.loader.map(name)?, &keys, &values)
+        self.loader.map(name)?.update(&keys, &values)
     }
 
     pub fn map_rings(&self) -> Result<Vec<Ring>> {
         let ring = |index| {
-            Ring::map(self.loader.map(&format!("ring_{index}"))?, self.ring_size)
-                .context("cannot map a BPF ring")
+            Ring::map(self.loader.map(&format!("ring_{index}"))?).context("cannot map a BPF ring")
         };
         (0..self.ring_count).map(ring).collect()
     }

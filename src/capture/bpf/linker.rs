@@ -18,10 +18,11 @@ use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{ForkResult, fork};
 
+use super::Ring;
 use super::bulk::{BulkProbes, Links};
 use super::layouts::LinkRequest;
 use super::loader::Loader;
-use super::{Ring, errands, sys};
+use super::sys::Map;
 use crate::capture::ptrace::sys::{self as ptrace, Stop};
 use crate::model::{Pid, Tid};
 use crate::os::{own_process, procfs, real_time};
@@ -35,13 +36,13 @@ pub struct Linker {
 pub struct Requests {
     ring: Ring,
     /// The map of the processes that need not wait.
-    linked: OwnedFd,
+    linked: Map,
 }
 
 impl Requests {
     pub fn new(loader: &Loader) -> Result<Self> {
-        let ring = Ring::map(loader.map("link_requests")?, errands::ring_size())?;
-        Ok(Self { ring, linked: loader.map("linked")?.try_clone_to_owned()? })
+        let ring = Ring::map(loader.map("link_requests")?)?;
+        Ok(Self { ring, linked: loader.map("linked")?.clone() })
     }
 }
 
@@ -58,8 +59,8 @@ impl Linker {
         kept.extend(probes.files.iter().map(|bulk| bulk.file));
         kept.extend(first.iter().flat_map(|(_, links)| links).map(|(_, link)| link.as_raw_fd()));
         if let Some(Requests { ring, linked }) = &requests {
-            kept.extend([ring.as_fd().as_raw_fd(), linked.as_raw_fd()]);
-            first.iter().try_for_each(|(pid, _)| sys::update(linked.as_fd(), &pid.0, &0_u64))?;
+            kept.extend([ring.as_fd().as_raw_fd(), linked.as_fd().as_raw_fd()]);
+            first.iter().try_for_each(|(pid, _)| linked.update(&[pid.0], &[0_u64]))?;
         }
         // SAFETY: the child takes no lock but the allocator's, and leaves by _exit.
         if let ForkResult::Child = unsafe { fork() }.context("cannot start a process")? {
@@ -194,7 +195,7 @@ impl Linked {
 struct Worker<'a> {
     probes: BulkProbes,
     all: HashMap<Pid, Linked>,
-    linked: Option<OwnedFd>,
+    linked: Option<Map>,
     failures: &'a AtomicU64,
     /// To close a link is mostly waiting, so each process's get a thread.
     closers: Vec<JoinHandle<()>>,
@@ -238,14 +239,16 @@ impl Worker<'_> {
             self.close(former.links);
         }
         if let Some(linked) = &self.linked {
-            let _ = sys::update(linked.as_fd(), &pid.0, &request.leader);
+            let _ = linked.update(&[pid.0], &[request.leader]);
         }
     }
 
     fn sweep(&mut self) {
         let ended: Vec<_> = self.all.extract_if(|_, linked| linked.has_ended()).collect();
         for (pid, Linked { links, .. }) in ended {
-            self.linked.iter().for_each(|linked| sys::delete(linked.as_fd(), &pid.0));
+            if let Some(linked) = &self.linked {
+                linked.delete(&pid.0);
+            }
             self.close(links);
         }
         self.closers.retain(|closer| !closer.is_finished());

@@ -2,7 +2,7 @@
 //! offsets of the fields that it reads.
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,7 +15,7 @@ use object::{Object, ObjectSymbol};
 use super::btf::KernelTypes;
 use super::layouts::{DISABLE_PREEMPTION, ENABLE_PREEMPTION};
 use super::prune::{Constants, plain, prune};
-use super::sys;
+use super::sys::{self, Map};
 
 #[repr(C, align(8))]
 struct Aligned<T: ?Sized>(T);
@@ -52,7 +52,7 @@ pub enum Kind {
 pub enum MapSize<'a> {
     AsDeclared,
     /// Another loader's map stands in for it.
-    Existing(BorrowedFd<'a>),
+    Existing(&'a Map),
     Entries(u32),
     /// Entries, and the size of each.
     Values(u32, u32),
@@ -69,7 +69,7 @@ pub struct Compiled {
 
 pub struct Loader {
     object: aya_obj::Object,
-    maps: HashMap<String, OwnedFd>,
+    maps: HashMap<String, Map>,
     /// What the map of constants holds.
     constants: Vec<u8>,
     btf: Arc<OwnedFd>,
@@ -168,8 +168,8 @@ impl Loader {
         for (name, map) in &mut definitions {
             match size_of(name) {
                 MapSize::Unused => continue,
-                MapSize::Existing(fd) => {
-                    maps.insert(name.clone(), fd.try_clone_to_owned()?);
+                MapSize::Existing(map) => {
+                    maps.insert(name.clone(), map.clone());
                     continue;
                 }
                 MapSize::AsDeclared => {}
@@ -179,19 +179,19 @@ impl Loader {
                     map.set_value_size(size);
                 }
             }
-            let fd = sys::create_map(map, if name == ".bss" { BPF_F_MMAPABLE } else { 0 });
-            let fd = fd.with_context(|| format!("cannot create the BPF map {name}"))?;
+            let created = Map::create(map, if name == ".bss" { BPF_F_MMAPABLE } else { 0 });
+            let created = created.with_context(|| format!("cannot create the BPF map {name}"))?;
             if name.starts_with(".rodata") {
-                sys::update(fd.as_fd(), &0_u32, map.data())?;
-                sys::freeze(fd.as_fd())?;
+                created.update(&[0_u32], map.data())?;
+                created.freeze()?;
             }
-            maps.insert(name.clone(), fd);
+            maps.insert(name.clone(), created);
         }
 
         let stand_in = maps.get("ring_0").context("the BPF program has no ring")?;
         let code = object.functions.keys().map(|(section, _)| *section).collect();
         let linked = definitions.iter().map(|(name, map)| {
-            (name.as_str(), maps.get(name).unwrap_or(stand_in).as_raw_fd(), map)
+            (name.as_str(), maps.get(name).unwrap_or(stand_in).as_fd().as_raw_fd(), map)
         });
         object.relocate_maps(linked, &code)?;
         object.relocate_calls(&code)?;
@@ -200,12 +200,8 @@ impl Loader {
         Ok(Self { object, maps, constants, btf, kernel })
     }
 
-    pub fn map(&self, name: &str) -> Result<BorrowedFd<'_>> {
-        Ok(self
-            .maps
-            .get(name)
-            .with_context(|| format!("the BPF program has no map {name}"))?
-            .as_fd())
+    pub fn map(&self, name: &str) -> Result<&Map> {
+        self.maps.get(name).with_context(|| format!("the BPF program has no map {name}"))
     }
 
     pub fn program(&self, name: &str, kind: Kind) -> Result<OwnedFd> {
@@ -243,7 +239,8 @@ impl Loader {
         for instruction in &mut program.instructions {
             self.resolve(instruction, kind, program.may_sleep);
         }
-        let constants = Constants { map: self.map(CONSTANTS)?.as_raw_fd(), bytes: &self.constants };
+        let constants =
+            Constants { map: self.map(CONSTANTS)?.as_fd().as_raw_fd(), bytes: &self.constants };
         prune(&mut program.instructions, &mut program.functions, constants);
         if program.may_sleep {
             keep_on_task_stack(&mut program);

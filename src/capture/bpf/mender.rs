@@ -6,11 +6,9 @@
 //! thread at the end of each call that may have done one of these.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs::{File, OpenOptions};
 use std::io::PipeWriter;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -19,11 +17,12 @@ use nix::poll::PollTimeout;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, fstatfs};
 
+use super::errands;
 use super::instance::Instance;
 use super::layouts::{Damage, MappingCall, MendingRequest};
 use super::sites::SiteTable;
-use super::{errands, forced_write};
 use crate::binary::Bytes;
+use crate::capture::ptrace::CodeMemory;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::error::note;
 use crate::model::{Abi, Tid};
@@ -68,15 +67,15 @@ impl Probed {
 
     /// The pages in `range` that have uprobes and hold this file's bytes, but for any breakpoints.
     /// `shift` turns an offset into an address.
-    fn pages_in(&self, memory: &File, range: Range<u64>, shift: u64) -> Vec<Page<'_>> {
+    fn pages_in(&self, memory: &CodeMemory, range: Range<u64>, shift: u64) -> Vec<Page<'_>> {
         let size = page_size() as u64;
         let first = range.start.wrapping_sub(shift);
         let offsets = self.offsets.range(first..first.saturating_add(range.end - range.start));
         let starts: BTreeSet<_> = offsets.map(|offset| offset / size * size).collect();
         let read = |offset: u64| {
             let original = self.bytes.get(offset as usize..)?.chunks(size as usize).next()?;
-            let (address, mut found) = (offset.wrapping_add(shift), vec![0; original.len()]);
-            memory.read_exact_at(&mut found, address).ok()?;
+            let address = offset.wrapping_add(shift);
+            let found = memory.bytes(address, original.len())?;
             let unit = arch::KERNEL_BREAKPOINT.len();
             let mut pairs = found.chunks(unit).zip(original.chunks(unit));
             let is_ours = pairs.all(|(it, was)| it == was || it == arch::KERNEL_BREAKPOINT);
@@ -153,10 +152,6 @@ fn mapped_in(tid: Tid, wanted: &Range<u64>) -> Vec<Mapped> {
     found
 }
 
-fn open_memory(tid: Tid) -> Option<File> {
-    OpenOptions::new().read(true).write(true).open(format!("/proc/{tid}/mem")).ok()
-}
-
 pub struct Mender {
     /// While this is read, no uprobe of a file that `may_replant` is removed.
     files: RwLock<Vec<Probed>>,
@@ -199,8 +194,7 @@ impl Mender {
         instance.fill_array("mapping_calls", &mapping_calls())?;
         let numbers: Vec<_> = self.files().iter().map(|it| (it.id.inode as u32, 0_u8)).collect();
         instance.fill_hash("probed_files", numbers)?;
-        let mended =
-            SharedMemory::map(instance.loader.map("mended")?, 0, 8 * cpu_count as usize, true)?;
+        let mended = SharedMemory::map(instance.loader.map("mended")?, 8 * cpu_count as usize)?;
         // A real-time kernel passes a wake-up on by a thread of the CPU that is being held.
         let tick = if kernel::is_real_time() { 2_u8.into() } else { PollTimeout::NONE };
         let requests = instance.loader.map("mending_requests")?;
@@ -213,7 +207,7 @@ impl Mender {
 
     fn mend(&self, request: &MendingRequest) {
         let tid = Tid(request.tid);
-        let (Ok(damage), Some(memory)) = ((request.damage as u8).try_into(), open_memory(tid))
+        let (Ok(damage), Ok(memory)) = ((request.damage as u8).try_into(), CodeMemory::open(tid))
         else {
             return;
         };
@@ -221,7 +215,7 @@ impl Mender {
             for file in self.files().iter() {
                 let is_its_own = file.id.may_be(mapped.file.inode);
                 let pages = |shift| file.pages_in(&memory, mapped.range.clone(), shift);
-                let write = |pieces: &[(u64, &[u8])]| forced_write::write(tid, &memory, pieces);
+                let write = |pieces: &[(u64, &[u8])]| memory.write_untraced(pieces);
                 let complaint = match damage {
                     Damage::InData
                         if is_its_own && !mapped.is_executable && !mapped.is_writable =>
@@ -272,15 +266,15 @@ impl Mender {
     /// the place of one would never stop, and the kernel would remove it with ours.
     pub fn check_running(&self, tid: Tid) -> Result<()> {
         let Some(Tid(tracer @ 1..)) = procfs::tracer(tid) else { return Ok(()) };
-        let Some(memory) = open_memory(tid) else { return Ok(()) };
+        let Ok(memory) = CodeMemory::open(tid) else { return Ok(()) };
         for mapped in mapped_in(tid, &(0..u64::MAX)).iter().filter(|it| it.is_executable) {
             for file in self.files().iter().filter(|file| file.id.may_be(mapped.file.inode)) {
                 let has_breakpoint = |offset: &&u64| {
-                    let (address, mut found) =
-                        (offset.wrapping_add(mapped.shift), [0; arch::BREAKPOINT.len()]);
+                    let address = offset.wrapping_add(mapped.shift);
                     mapped.range.contains(&address)
-                        && memory.read_exact_at(&mut found, address).is_ok()
-                        && found == arch::BREAKPOINT
+                        && memory
+                            .bytes(address, arch::BREAKPOINT.len())
+                            .is_some_and(|it| it == arch::BREAKPOINT)
                 };
                 if let Some(offset) = file.offsets.iter().find(has_breakpoint) {
                     let tracer = procfs::process_of(Tid(tracer)).map_or(tracer, |pid| pid.0);

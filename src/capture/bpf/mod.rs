@@ -9,7 +9,6 @@ mod census;
 mod errands;
 #[cfg(test)]
 mod executor_tests;
-mod forced_write;
 mod instance;
 mod layouts;
 mod linker;

@@ -3,9 +3,10 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
 
+use super::sys::Map;
 use super::wire;
 use crate::capture::transport::batch::{Batch, Origin};
-use crate::capture::transport::shared_memory::SharedMemory;
+use crate::capture::transport::shared_memory::{ReadOnlyMemory, SharedMemory};
 use crate::os::kernel::page_size;
 
 const BUSY: u32 = 1 << 31;
@@ -17,19 +18,19 @@ pub struct Ring {
     /// Our position.
     consumer: SharedMemory,
     /// The kernel's position, then the data twice over, so that no record wraps.
-    producer: SharedMemory,
+    producer: ReadOnlyMemory,
     data_start: usize,
     size: usize,
 }
 
 impl Ring {
-    pub fn map(fd: BorrowedFd<'_>, size: usize) -> std::io::Result<Self> {
-        let page = page_size();
-        let consumer = SharedMemory::map(fd, 0, page, true)?;
+    pub fn map(map: &Map) -> std::io::Result<Self> {
+        let (fd, size, page) = (map.as_fd(), map.entries(), page_size());
+        let consumer = SharedMemory::map(fd, page)?;
         Ok(Self {
             fd: fd.try_clone_to_owned()?,
             consumer,
-            producer: SharedMemory::map(fd, page, page + 2 * size, false)?,
+            producer: ReadOnlyMemory::map(fd, page, page + 2 * size)?,
             data_start: page,
             size,
         })
@@ -42,11 +43,11 @@ impl Ring {
 
     /// The same, for whatever its records are.
     pub fn for_each(&mut self, mut each: impl FnMut(&[u8])) -> bool {
-        let end = self.producer.word(0).load(Ordering::Acquire);
+        let end = self.producer.load_word(0);
         let mut position = self.consumer.word(0).load(Ordering::Relaxed);
         while position < end {
             let at = self.data_start + (position as usize & (self.size - 1));
-            let header = self.producer.half_word(at).load(Ordering::Acquire);
+            let header = self.producer.load_half_word(at);
             if header & BUSY != 0 {
                 break;
             }

@@ -3,8 +3,9 @@
 use std::ffi::CString;
 use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use aya_obj::generated::{
     BPF_F_SLEEPABLE, bpf_attach_type, bpf_attr, bpf_cmd, bpf_func_info, bpf_insn, bpf_prog_info,
     bpf_prog_type,
@@ -46,62 +47,79 @@ fn raw(fd: BorrowedFd<'_>) -> u32 {
     fd.as_raw_fd() as u32
 }
 
-pub fn create_map(map: &aya_obj::Map, extra_flags: u32) -> Result<OwnedFd> {
-    // SAFETY: no pointer is passed.
-    explained(unsafe {
-        create(bpf_cmd::BPF_MAP_CREATE, |attr| {
-            let attr = &mut attr.__bindgen_anon_1;
-            (attr.map_type, attr.key_size, attr.value_size) =
-                (map.map_type(), map.key_size(), map.value_size());
-            (attr.max_entries, attr.map_flags) = (map.max_entries(), map.map_flags() | extra_flags);
-        })
-    })
+/// The kernel reads keys and values by the map's own sizes, so each command checks them here.
+#[derive(Clone)]
+pub struct Map {
+    fd: Arc<OwnedFd>,
+    key_size: usize,
+    value_size: usize,
+    entries: usize,
 }
 
-/// The key and the value must have the map's sizes.
-pub fn update<K: Pod, V: ?Sized>(map: BorrowedFd<'_>, key: &K, value: &V) -> Result<()> {
-    // SAFETY: the kernel only reads through the two pointers, and fails if it cannot.
-    explained(unsafe {
-        bpf(bpf_cmd::BPF_MAP_UPDATE_ELEM, |attr| {
-            let attr = &mut attr.__bindgen_anon_2;
-            (attr.map_fd, attr.key) = (raw(map), std::ptr::from_ref(key) as u64);
-            attr.__bindgen_anon_1.value = std::ptr::from_ref(value).cast::<u8>() as u64;
-        })
-    })
-    .map(drop)
+impl AsFd for Map {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
 }
 
-/// The same for many entries, in one call.
-pub fn update_all<K: Pod, V: Pod>(map: BorrowedFd<'_>, keys: &[K], values: &[V]) -> Result<()> {
-    // SAFETY: the kernel only reads through the two pointers, and fails if it cannot.
-    explained(unsafe {
-        bpf(bpf_cmd::BPF_MAP_UPDATE_BATCH, |attr| {
-            let attr = &mut attr.batch;
-            (attr.map_fd, attr.count) = (raw(map), keys.len().min(values.len()) as u32);
-            (attr.keys, attr.values) = (keys.as_ptr() as u64, values.as_ptr() as u64);
-        })
-    })
-    .map(drop)
-}
+impl Map {
+    pub fn create(map: &aya_obj::Map, extra_flags: u32) -> Result<Self> {
+        let sizes = [map.key_size(), map.value_size(), map.max_entries()];
+        // SAFETY: no pointer is passed.
+        let fd = explained(unsafe {
+            create(bpf_cmd::BPF_MAP_CREATE, |attr| {
+                let attr = &mut attr.__bindgen_anon_1;
+                [attr.key_size, attr.value_size, attr.max_entries] = sizes;
+                (attr.map_type, attr.map_flags) = (map.map_type(), map.map_flags() | extra_flags);
+            })
+        })?;
+        let [key_size, value_size, entries] = sizes.map(|size| size as usize);
+        Ok(Self { fd: fd.into(), key_size, value_size, entries })
+    }
 
-/// The key must have the map's size.
-pub fn delete<K: Pod>(map: BorrowedFd<'_>, key: &K) {
-    // SAFETY: the kernel only reads through the pointer, and fails if it cannot.
-    let _ = unsafe {
-        bpf(bpf_cmd::BPF_MAP_DELETE_ELEM, |attr| {
-            let attr = &mut attr.__bindgen_anon_2;
-            (attr.map_fd, attr.key) = (raw(map), std::ptr::from_ref(key) as u64);
-        })
-    };
-}
+    /// For a ring, its bytes.
+    pub fn entries(&self) -> usize {
+        self.entries
+    }
 
-/// The verifier then treats the map's contents as constants.
-pub fn freeze(map: BorrowedFd<'_>) -> Result<()> {
-    // SAFETY: no pointer is passed.
-    explained(unsafe {
-        bpf(bpf_cmd::BPF_MAP_FREEZE, |attr| attr.__bindgen_anon_2.map_fd = raw(map))
-    })
-    .map(drop)
+    /// Sets many entries in one call. `values` has them end to end.
+    pub fn update<K: Pod, V: Pod>(&self, keys: &[K], values: &[V]) -> Result<()> {
+        ensure!(
+            size_of::<K>() == self.key_size && size_of_val(values) == keys.len() * self.value_size,
+            "a BPF map's keys and values have {} and {} bytes",
+            self.key_size,
+            self.value_size
+        );
+        // SAFETY: the kernel only reads through the two pointers, and as much as they have.
+        explained(unsafe {
+            bpf(bpf_cmd::BPF_MAP_UPDATE_BATCH, |attr| {
+                let attr = &mut attr.batch;
+                (attr.map_fd, attr.count) = (raw(self.as_fd()), keys.len() as u32);
+                (attr.keys, attr.values) = (keys.as_ptr() as u64, values.as_ptr() as u64);
+            })
+        })
+        .map(drop)
+    }
+
+    pub fn delete<K: Pod>(&self, key: &K) {
+        assert_eq!(size_of::<K>(), self.key_size);
+        // SAFETY: the kernel only reads through the pointer, and as much as it has.
+        let _ = unsafe {
+            bpf(bpf_cmd::BPF_MAP_DELETE_ELEM, |attr| {
+                let attr = &mut attr.__bindgen_anon_2;
+                (attr.map_fd, attr.key) = (raw(self.as_fd()), std::ptr::from_ref(key) as u64);
+            })
+        };
+    }
+
+    /// The verifier then treats its contents as constants.
+    pub fn freeze(&self) -> Result<()> {
+        // SAFETY: no pointer is passed.
+        explained(unsafe {
+            bpf(bpf_cmd::BPF_MAP_FREEZE, |attr| attr.__bindgen_anon_2.map_fd = raw(self.as_fd()))
+        })
+        .map(drop)
+    }
 }
 
 pub fn load_btf(btf: &[u8]) -> Result<OwnedFd> {

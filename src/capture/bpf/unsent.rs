@@ -40,7 +40,7 @@ pub fn tallies_per_cpu(cpus: u32) -> u32 {
 
 impl Unsent {
     pub fn map(loader: &Loader, tallies: usize) -> Result<Self> {
-        let map = |name, size| anyhow::Ok(SharedMemory::map(loader.map(name)?, 0, size, true)?);
+        let map = |name, size| anyhow::Ok(SharedMemory::map(loader.map(name)?, size)?);
         Ok(Self {
             seats: map("seats", SEATS * size_of::<Thread>())?,
             tallies: (map("tallies", tallies.max(1) * size_of::<Tally>())?, tallies),

@@ -37,6 +37,7 @@ impl Event {
         };
         let flags = PERF_FLAG_FD_CLOEXEC;
         let (cpu, mut copy) = (cpu.map_or(-1, |cpu| cpu as i32), *attr);
+        copy.size = copy.size.min(size_of::<perf_event_attr>() as u32);
         // SAFETY: the attributes are a live value, no smaller than the size that they state.
         let result =
             Errno::result(unsafe { perf_event_open(&mut copy, pid, cpu, -1, flags.into()) });

@@ -3,7 +3,7 @@
 //! It holds nothing else of ours open. If it is killed, its events close, and the next run of
 //! rtrace removes the definitions.
 
-use std::io::{PipeReader, Read, Write};
+use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use nix::unistd::{self, ForkResult};
@@ -38,36 +38,30 @@ pub fn leave(
             Ok(ForkResult::Child) => {
                 // SAFETY: this process never returns to the code that owns any other descriptor.
                 unsafe { own_process::stand_apart(c"probe-remover", &kept) };
-                linker.iter().for_each(Departure::wait);
-                tidy_up(released, &events, definitions.as_ref(), &removals)
+                if let Some(linker) = linker {
+                    linker.wait();
+                }
+                let _ = unistd::chdir(c"/");
+                let _ = (&*released).read_exact(&mut [0]);
+                drop(events);
+                if let Some(mut control) = definitions.as_ref().map(|it| &it.control) {
+                    removals.iter().for_each(|line| _ = control.write(line.as_bytes()));
+                }
+                // SAFETY: _exit runs none of rtrace's clean-up.
+                unsafe { libc::_exit(0) }
             }
             Ok(ForkResult::Parent { .. }) => {
-                definitions.iter_mut().for_each(|definitions| definitions.names.clear());
+                if let Some(definitions) = &mut definitions {
+                    definitions.names.clear();
+                }
                 linker = None;
             }
             Err(_) => {}
         }
     }
-    linker.iter().for_each(Departure::wait);
+    if let Some(linker) = linker {
+        linker.wait();
+    }
     // Whoever closes an event last does the waiting, so ours close before the pipe does.
     drop((events, definitions, pipe));
-}
-
-fn tidy_up(
-    mut released: &PipeReader,
-    events: &[OwnedFd],
-    definitions: Option<&Definitions>,
-    removals: &[String],
-) -> ! {
-    let _ = unistd::chdir(c"/");
-    let _ = released.read_exact(&mut [0]);
-    for event in events {
-        // SAFETY: this process never returns to the code that owns the descriptor.
-        unsafe { libc::close(event.as_raw_fd()) };
-    }
-    if let Some(mut control) = definitions.map(|definitions| &definitions.control) {
-        removals.iter().for_each(|line| _ = control.write(line.as_bytes()));
-    }
-    // SAFETY: _exit runs none of rtrace's clean-up.
-    unsafe { libc::_exit(0) }
 }

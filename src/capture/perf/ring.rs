@@ -1,7 +1,6 @@
 //! One CPU's ring of perf records.
 
 use std::mem::offset_of;
-use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, anyhow, bail};
@@ -41,7 +40,7 @@ impl Ring {
         let owner = Event::open(&attr, Owner::Ourselves, Some(cpu), request.verbosity > 1);
         let owner =
             owner.map_err(|errno| anyhow!("cannot open a perf event: {}", explain(errno)))?;
-        match SharedMemory::map(owner.as_fd(), 0, page_size() + size, true) {
+        match SharedMemory::map(&owner, page_size() + size) {
             Ok(memory) => Ok(Some(Self {
                 cpu,
                 memory,
@@ -64,9 +63,9 @@ impl Ring {
     pub fn drain(&mut self, mut each: impl FnMut(u32, &[u8])) {
         let head = self.memory.word(HEAD).load(Ordering::Acquire);
         let mut tail = self.memory.word(TAIL).load(Ordering::Relaxed);
+        let (memory, data_start) = (self.memory.read_only(), self.data_start);
         // SAFETY: it is only asked for bytes between the tail and the head, which the kernel leaves alone.
-        let bytes =
-            |at: usize, size: usize| unsafe { self.memory.bytes(self.data_start + at, size) };
+        let bytes = |at: usize, size: usize| unsafe { memory.bytes(data_start + at, size) };
         while tail < head {
             // Records are aligned, so a header never wraps.
             let at = tail as usize & (self.size - 1);

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nix::unistd::{ForkResult, Pid};
 
 use super::queue::Queue;
 use super::tracer::Tracer;
@@ -56,21 +57,29 @@ impl Control {
         let _ = (&self.line).read_to_end(&mut Vec::new());
         self.stop.store(true, Ordering::Release);
         while !self.stopping.load(Ordering::Acquire) {
-            self.thread.get().copied().into_iter().for_each(sys::wake);
+            if let Some(&thread) = self.thread.get() {
+                sys::wake(thread);
+            }
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 }
 
-/// For the child of a fork.
-pub fn run(setup: &Setup, line: UnixStream, records: PipeWriter) -> ! {
+/// Only the new process keeps `line` and `records`.
+pub fn start(setup: &Setup, line: UnixStream, records: PipeWriter) -> Result<Pid> {
+    if let ForkResult::Parent { child } = own_process::fork()? {
+        return Ok(child);
+    }
     let mut kept = vec![libc::STDERR_FILENO, line.as_raw_fd(), records.as_raw_fd()];
     kept.extend(crate::os::unlinked::sender().into_iter().chain(setup.points.descriptors()));
     // SAFETY: this process never returns to the code that owns any other descriptor.
     unsafe { own_process::stand_apart(c"target-holder", &kept) };
+    // SAFETY: this process reads no debug information.
+    unsafe { crate::binary::discard_unpacked() };
     keep_out_of_harm();
-    let (queue, stop, stopping, thread) = Default::default();
-    let control = &Control { queue, stop, stopping, thread, line };
+    let (stop, stopping) = (AtomicBool::new(false), AtomicBool::new(false));
+    let control =
+        &Control { queue: Queue::default(), stop, stopping, thread: OnceLock::new(), line };
     std::thread::scope(|scope| {
         let spawn = |name: &str| std::thread::Builder::new().name(name.into());
         let start = || {
@@ -102,8 +111,6 @@ pub fn run(setup: &Setup, line: UnixStream, records: PipeWriter) -> ! {
 fn keep_out_of_harm() {
     const ALL_BUT_NEVER: i32 = -999;
     own_process::adjust_oom_score(ALL_BUT_NEVER);
-    // SAFETY: this process reads no debug information.
-    unsafe { crate::binary::discard_unpacked() };
     allocator::give_back_free_memory();
     allocator::keep_reserve();
 }

@@ -42,9 +42,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, bail};
-use nix::unistd::{ForkResult, fork};
 
 pub use checks::{check, never_does};
+pub use code_memory::CodeMemory;
 use holder::news;
 pub use seccomp::filter as seccomp_filter;
 
@@ -184,7 +184,7 @@ pub struct Ptrace {
 }
 
 impl Ptrace {
-    /// Call while this process has one thread.
+    /// It forks, and so waits for any other thread of this process to end.
     pub fn start(request: &Request<'_>, is_filtered: bool) -> Result<Self> {
         let setup = Setup {
             scope: request.scope,
@@ -202,19 +202,14 @@ impl Ptrace {
         job_control::hold_stops()?;
         let (line, far_end) = UnixStream::pair().context("cannot make a socket pair")?;
         let (records, sender) = std::io::pipe().context("cannot make a pipe")?;
-        // SAFETY: this process has one thread, and the child leaves only by _exit.
-        let holder = match unsafe { fork() }.context("cannot start a process")? {
-            ForkResult::Parent { child } => child,
-            ForkResult::Child => holder::run(&setup, far_end, sender),
-        };
-        drop((far_end, sender));
+        let holder = holder::start(&setup, far_end, sender)?;
         // Of the three, only this process can be killed without harm to the target.
         if !request.ptrace.kills_on_exit {
             const FIRST_CHOICE: i32 = 1000;
             own_process::adjust_oom_score(FIRST_CHOICE);
         }
-        let (is_stopping, is_restored) = Default::default();
-        let remote = Arc::new(Remote { line, is_stopping, is_restored });
+        let remote =
+            Arc::new(Remote { line, is_stopping: false.into(), is_restored: false.into() });
         let (records, holder) = (Some(records), (!is_filtered).then_some(holder));
         let mut engine = Self { remote: remote.clone(), records, listener: None, holder };
         match remote.next_news() {

@@ -116,9 +116,20 @@ fn wait_into(
     Ok((tid != 0).then_some((Tid(tid as u32), stop)))
 }
 
-/// For the requests that take no pointer.
-fn plain(request: c_uint, tid: Tid, data: c_int) -> nix::Result<()> {
-    // SAFETY: the callers' requests read and write no memory.
+/// The requests that take no pointer.
+enum Plain {
+    Seize = libc::PTRACE_SEIZE as _,
+    SetOptions = libc::PTRACE_SETOPTIONS as _,
+    Interrupt = libc::PTRACE_INTERRUPT as _,
+    Syscall = libc::PTRACE_SYSCALL as _,
+    Continue = libc::PTRACE_CONT as _,
+    Step = libc::PTRACE_SINGLESTEP as _,
+    Listen = libc::PTRACE_LISTEN as _,
+    Detach = libc::PTRACE_DETACH as _,
+}
+
+fn plain(request: Plain, tid: Tid, data: c_int) -> nix::Result<()> {
+    // SAFETY: these requests read and write no memory.
     Errno::result(unsafe { libc::ptrace(request as _, tid.0, 0_usize, c_long::from(data)) })
         .map(drop)
 }
@@ -131,7 +142,7 @@ unsafe fn with<T>(request: c_uint, tid: Tid, address: usize, mut value: T) -> Op
 }
 
 pub fn seize(tid: Tid, options: c_int) -> nix::Result<()> {
-    plain(libc::PTRACE_SEIZE as _, tid, options)
+    plain(Plain::Seize, tid, options)
 }
 
 /// False too where the kernel will not say.
@@ -144,32 +155,28 @@ pub fn have_same_memory(first: Tid, second: Tid) -> bool {
 // A thread can be killed at any time. These then fail, and its end is the next thing heard of it.
 
 pub fn set_options(tid: Tid, options: c_int) {
-    let _ = plain(libc::PTRACE_SETOPTIONS as _, tid, options);
+    let _ = plain(Plain::SetOptions, tid, options);
 }
 
 pub fn interrupt(tid: Tid) {
-    let _ = plain(libc::PTRACE_INTERRUPT as _, tid, 0);
+    let _ = plain(Plain::Interrupt, tid, 0);
 }
 
 pub fn resume(tid: Tid, stops_at_calls: bool, signal: c_int) {
-    let _ = plain(
-        if stops_at_calls { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT } as _,
-        tid,
-        signal,
-    );
+    let _ = plain(if stops_at_calls { Plain::Syscall } else { Plain::Continue }, tid, signal);
 }
 
 pub fn step(tid: Tid, signal: c_int) {
-    let _ = plain(libc::PTRACE_SINGLESTEP as _, tid, signal);
+    let _ = plain(Plain::Step, tid, signal);
 }
 
 /// Leaves it stopped until its process is continued.
 pub fn listen(tid: Tid) {
-    let _ = plain(libc::PTRACE_LISTEN as _, tid, 0);
+    let _ = plain(Plain::Listen, tid, 0);
 }
 
 pub fn detach(tid: Tid, signal: c_int) {
-    let _ = plain(libc::PTRACE_DETACH as _, tid, signal);
+    let _ = plain(Plain::Detach, tid, signal);
 }
 
 /// After a fork the new thread, and after an exec the id that the thread had.
@@ -238,7 +245,7 @@ pub fn call(tid: Tid) -> Option<Call> {
 
 pub fn registers(tid: Tid) -> Option<Saved> {
     let mut saved = Saved::default();
-    transfer(arch::REGISTER_REQUESTS[0], tid, &mut saved).map(|()| saved)
+    transfer(Direction::Read, tid, &mut saved).map(|()| saved)
 }
 
 pub fn thread_pointer(tid: Tid, saved: &Saved) -> Option<u64> {
@@ -262,7 +269,7 @@ pub fn vector_word(tid: Tid, index: usize) -> Option<u64> {
 }
 
 pub fn set_registers(tid: Tid, mut saved: Saved) {
-    transfer(arch::REGISTER_REQUESTS[1], tid, &mut saved);
+    transfer(Direction::Write, tid, &mut saved);
 }
 
 /// Of the system call that it is in.
@@ -303,8 +310,14 @@ pub fn queue(pid: Pid, tid: Tid, info: &SignalInfo) -> bool {
     unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid.0, tid.0, signal, info.as_ptr()) == 0 }
 }
 
-fn transfer(request: c_uint, tid: Tid, saved: &mut Saved) -> Option<()> {
+enum Direction {
+    Read,
+    Write,
+}
+
+fn transfer(direction: Direction, tid: Tid, saved: &mut Saved) -> Option<()> {
     use linux_raw_sys::ptrace::{PTRACE_GETREGSET, PTRACE_SETREGSET};
+    let request = arch::REGISTER_REQUESTS[direction as usize];
     let set = libc::iovec { iov_base: saved.0.as_mut_ptr().cast(), iov_len: size_of_val(&saved.0) };
     // SAFETY: a request for a set keeps within the vector, and `Saved` has room for any other's.
     unsafe {
