@@ -16,8 +16,8 @@ use self_cell::self_cell;
 use super::Bytes;
 use super::unpacked::unpack;
 use crate::error::note;
-use crate::model::{Abi, FileAddress, FileIdentity, FileOffset, Mapping, ProcessAddress};
-use crate::os::RootedPath;
+use crate::model::{Abi, FileAddress, FileIdentity, FileOffset, Mapping, ProcessAddress, Tid};
+use crate::os::{RootedPath, procfs};
 
 pub struct Elf {
     pub path: PathBuf,
@@ -93,6 +93,28 @@ impl Elf {
         match whole {
             Some(whole) if whole.holds(mapping) => Some(whole),
             whole => Self::embedded(&file, mapping).or(whole),
+        }
+    }
+
+    /// The path of a mapped file. It keeps a final " (deleted)" if the file of that very name is the
+    /// one that was mapped. `tid` is the thread that has the mapping, or None in a recording.
+    pub fn mapped_name<'a>(mapping: &Mapping<'a>, tid: Option<Tid>) -> &'a Path {
+        let Some(marked) = mapping.marked_file() else { return mapping.file() };
+        // A build-id does not tell a file from its copy, but a live mapping does.
+        let is_a_copy = |place: &RootedPath| {
+            let mapped = tid.and_then(|tid| procfs::mapped_file(tid, mapping).metadata().ok());
+            mapped.is_some_and(|mapped| place.metadata().is_ok_and(|it| it.ino() != mapped.ino()))
+        };
+        // perf's records spell a path from the thread's root, and /proc from ours.
+        let theirs =
+            tid.map(|tid| [procfs::in_root(tid, marked), procfs::listed_file(tid, marked)]);
+        let mut places = theirs.into_iter().flatten().chain([RootedPath::ours(marked)]);
+        if places
+            .any(|place| Self::open_mapped(&place, mapping, None).is_some() && !is_a_copy(&place))
+        {
+            marked
+        } else {
+            mapping.file()
         }
     }
 

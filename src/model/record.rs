@@ -316,13 +316,23 @@ pub enum FileIdentity {
 }
 
 impl<'a> Mapping<'a> {
-    /// Without the mark that the kernel adds to a deleted file.
+    /// The kernel adds this to the path of a deleted file, but a file's own name may end so too.
+    pub const DELETED: &'static [u8] = b" (deleted)";
+
+    /// Without what may be the kernel's mark of a deleted file. `Elf::mapped_name` can tell.
     pub fn name(&self) -> &'a [u8] {
-        self.path.strip_suffix(b" (deleted)").unwrap_or(self.path)
+        self.path.strip_suffix(Self::DELETED).unwrap_or(self.path)
     }
 
     pub fn file(&self) -> &'a Path {
         Path::new(std::ffi::OsStr::from_bytes(self.name()))
+    }
+
+    /// The whole path, where it ends like that of a deleted file.
+    pub fn marked_file(&self) -> Option<&'a Path> {
+        self.path
+            .ends_with(Self::DELETED)
+            .then(|| Path::new(std::ffi::OsStr::from_bytes(self.path)))
     }
 
     pub fn has_file(&self) -> bool {

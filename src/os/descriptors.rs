@@ -4,14 +4,20 @@ use std::ffi::CString;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
 
-use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, NSFS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
+use linux_raw_sys::general::{
+    ANON_INODE_FS_MAGIC, AT_STATX_DONT_SYNC, NSFS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC, STATX_INO,
+    statx,
+};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::socket::{
     AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
 };
+use nix::sys::stat::Mode;
 
 use super::procfs;
-use crate::model::{Descriptor, Pid, Tid};
+use crate::model::{Descriptor, Mapping, Pid, Tid};
 
 /// Without touching the file itself.
 pub fn is_netlink(tid: Tid, fd: i32) -> bool {
@@ -47,7 +53,9 @@ pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
         (file.inode, file.mode) = (found.ino(), found.mode() as u16);
         file.device = libc::major(found.rdev()) << 20 | libc::minor(found.rdev());
     }
-    if let Some(name) = path.strip_suffix(b" (deleted)") {
+    if let Some(name) = path.strip_suffix(Mapping::DELETED)
+        && !is_named(tid, &link, &target)
+    {
         (path, file.flags) = (name, file.flags | Descriptor::DELETED);
     }
     let mut tail = Vec::new();
@@ -76,6 +84,47 @@ pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
     let components = path.rsplit(|&byte| byte == b'/').filter(|name| !name.is_empty());
     tail.extend(components.flat_map(|name| [name, b"\0"].concat()));
     Some([bytemuck::bytes_of(&file), &tail].concat())
+}
+
+/// Whether `path` leads to the very file that `link` in /proc does. A count of links would not
+/// tell, since a deleted file may have other names.
+///
+/// It asks no file system. The kernel's cache holds every name that leads to an open file, so a
+/// lookup that would have to wait counts as a failure, as does any before Linux 5.12.
+fn is_named(tid: Tid, link: &str, path: &Path) -> bool {
+    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+    let only_cached = ResolveFlag::from_bits_retain(linux_raw_sys::general::RESOLVE_CACHED.into());
+    let how = OpenHow::new()
+        .flags(flags | OFlag::O_NOFOLLOW)
+        .resolve(only_cached | ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let is_it = |found: OwnedFd| {
+        let ours = identity(&format!("/proc/self/fd/{}", found.as_raw_fd()));
+        ours.is_some() && ours == identity(link)
+    };
+    let in_their_mounts = || {
+        let root = format!("/proc/{tid}/root");
+        let inside = path.strip_prefix(std::fs::read_link(&root).ok()?).ok()?;
+        openat2(open(&*root, flags, Mode::empty()).ok()?, inside, how).ok()
+    };
+    openat2(AT_FDCWD, path, how).is_ok_and(is_it) || in_their_mounts().is_some_and(is_it)
+}
+
+/// The device and the inode, as the kernel remembers them.
+fn identity(path: &str) -> Option<(u32, u32, u64)> {
+    let path = CString::new(path).ok()?;
+    // SAFETY: the structure holds only numbers, and the kernel writes nothing but it.
+    unsafe {
+        let mut found: statx = std::mem::zeroed();
+        let result = libc::syscall(
+            libc::SYS_statx,
+            0,
+            path.as_ptr(),
+            AT_STATX_DONT_SYNC,
+            STATX_INO,
+            &raw mut found,
+        );
+        (result == 0).then_some((found.stx_dev_major, found.stx_dev_minor, found.stx_ino))
+    }
 }
 
 /// The `net` of a link that reads `net:[4026531840]`.

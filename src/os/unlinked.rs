@@ -54,7 +54,7 @@ pub fn keep(file: &File) {
 /// For a mapping that /proc has just listed.
 pub fn keep_mapped(tid: Tid, mapping: &Mapping<'_>) {
     let FileIdentity::Inode { number, .. } = mapping.identity else { return };
-    if mapping.has_file() && mapping.name() != mapping.path {
+    if mapping.has_file() && mapping.marked_file().is_some() {
         let mut files = routes(tid, mapping).filter_map(|place| place.open().ok());
         files.find(|file| file.metadata().is_ok_and(|it| it.ino() == number)).iter().for_each(keep);
     }
@@ -66,7 +66,7 @@ pub fn program(tid: Tid) -> RootedPath {
 
 /// The paths that may lead to the file while the process lives. The first needs privilege.
 pub fn routes(tid: Tid, mapping: &Mapping<'_>) -> impl Iterator<Item = RootedPath> {
-    let is_unlinked = mapping.name() != mapping.path;
+    let is_unlinked = mapping.marked_file().is_some();
     let descriptors = is_unlinked.then_some(Pid(tid.0)).into_iter().flat_map(procfs::descriptors);
     let descriptors = descriptors.map(move |fd| format!("/proc/{tid}/fd/{fd}")).filter(|path| {
         std::fs::read_link(path)

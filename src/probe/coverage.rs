@@ -9,6 +9,7 @@ use std::rc::Rc;
 use super::namesakes::{self, Namesakes};
 use super::{Certainty, Fingerprints, Location, Plan, ProbeFile, REACH};
 use crate::arch;
+use crate::binary::Elf;
 use crate::error::note;
 use crate::model::{Body, FileAddress, Pid, Record, Tid};
 use crate::os::procfs::{self, Region};
@@ -169,7 +170,8 @@ fn code_of(file: &ProbeFile, tid: Tid) -> Option<(u64, Vec<std::ops::Range<u64>>
     procfs::regions(tid, |Region { mapping, file, is_executable, .. }| {
         let range = mapping.start.0..mapping.start.0 + mapping.size;
         let is_it = file == id
-            || (id.may_be(file.inode) && mapping.file().file_name() == elf.path.file_name());
+            || (id.may_be(file.inode)
+                && Elf::mapped_name(&mapping, Some(tid)).file_name() == elf.path.file_name());
         if is_executable && file.inode == 0 {
             anonymous.push(range);
         } else if is_executable && is_it && shift.is_none() {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::{Location, Plan, ProbeFile};
+use crate::binary::Elf;
 use crate::model::{FileIdentity, Mapping, Pid, ProcessAddress, Tid};
 use crate::os::procfs;
 
@@ -44,21 +45,24 @@ impl Namesakes {
 
     /// Once for each file, and only where it is sure to be none of the probed ones.
     pub fn warning(&mut self, pid: Pid, tid: Tid, mapping: &Mapping<'_>) -> Option<String> {
-        self.note_if_suspect(tid, mapping);
-        let path = mapping.file();
+        if self.probed.is_empty() {
+            return None;
+        }
+        let path = Elf::mapped_name(mapping, Some(tid));
+        self.note_if_suspect(tid, mapping, path);
         let wanted = mapping.has_file().then(|| unversioned(path))??;
         let is_meant = |file: &&Rc<ProbeFile>| match file.was_named_by_path.get() {
             true => file.binary.elf.path == path,
             false => unversioned(&file.binary.elf.path) == Some(wanted),
         };
         let meant = self.probed.iter().find(is_meant)?.binary.elf.path.clone();
-        if !self.probed.iter().all(|file| is_another(file, tid, mapping)) {
+        if !self.probed.iter().all(|file| is_another(file, tid, mapping, path)) {
             return None;
         }
         self.warn_once(pid, path, mapping.identity, &meant)
     }
 
-    fn note_if_suspect(&mut self, tid: Tid, mapping: &Mapping<'_>) {
+    fn note_if_suspect(&mut self, tid: Tid, mapping: &Mapping<'_>, path: &Path) {
         /// The kernel engine's verdict follows a mapping within the same system call.
         const MOST_SUSPECTS: usize = 256;
         let Mapping { start, size, identity, .. } = *mapping;
@@ -72,7 +76,7 @@ impl Namesakes {
             identity.build_id().is_some() && identity.is_of(file.binary.elf.build_id())
         };
         if let Some(file) = self.probed.iter().find(is_same_build) {
-            let (path, probed) = (mapping.file().into(), file.binary.elf.path.clone());
+            let (path, probed) = (path.into(), file.binary.elf.path.clone());
             self.suspects.push_front(Suspect { tid, range, path, identity, probed });
             self.suspects.truncate(MOST_SUSPECTS);
         }
@@ -121,12 +125,12 @@ pub fn may_be(file: &ProbeFile, mapping: &Mapping<'_>) -> bool {
     }
 }
 
-fn is_another(file: &ProbeFile, tid: Tid, mapping: &Mapping<'_>) -> bool {
+fn is_another(file: &ProbeFile, tid: Tid, mapping: &Mapping<'_>, path: &Path) -> bool {
     match mapping.identity {
         FileIdentity::Inode { number, .. } => file.id().is_some_and(|id| !id.may_be(number)),
         FileIdentity::BuildId { .. } if !mapping.identity.is_of(file.binary.elf.build_id()) => true,
         // A copy of the same build shows only while its process lives.
-        _ => match (procfs::in_root(tid, mapping.file()).metadata(), file.id()) {
+        _ => match (procfs::in_root(tid, path).metadata(), file.id()) {
             (Ok(found), Some(id)) => !id.may_be(found.ino()),
             _ => false,
         },

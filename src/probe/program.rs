@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::loader_cache;
 use crate::binary::{Dynamic, Elf};
 use crate::model::Tid;
-use crate::os::{Root, RootedPath, procfs};
+use crate::os::{Root, RootedPath, procfs, unlinked};
 
 const DEFAULT_FOLDERS: [&str; 5] = ["/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"];
 const MOST_LIBRARIES: usize = 4096;
@@ -44,21 +44,25 @@ impl Program {
     }
 
     pub fn running(tid: Tid) -> Self {
-        let mut mapped = Vec::new();
+        let link = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
+        let (mut path, mut mapped) = (link.clone(), Vec::new());
         procfs::mappings(tid, |mapping| {
-            let name = mapping.file();
+            let name = Elf::mapped_name(&mapping, Some(tid));
+            let is_program = as_path(mapping.path) == link;
+            if is_program {
+                path = name.into();
+            }
             // Through the mapping, we get the file that runs even if its path now leads to another.
             // That takes privilege, though.
-            let by_path = || procfs::listed_file(tid, name);
-            let access = Some(procfs::mapped_file(tid, &mapping)).filter(|link| link.exists());
-            let access = access.or_else(|| (mapping.name() == mapping.path).then(by_path));
-            mapped.extend(
-                access
-                    .filter(|_| name.is_absolute())
-                    .map(|access| Candidate { name: name.into(), access }),
-            );
+            let access = match procfs::mapped_file(tid, &mapping) {
+                _ if !name.is_absolute() => return,
+                through_mapping if through_mapping.exists() => through_mapping,
+                _ if name == as_path(mapping.path) => procfs::listed_file(tid, name),
+                _ if is_program => unlinked::program(tid),
+                _ => return,
+            };
+            mapped.push(Candidate { name: name.into(), access });
         });
-        let path = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
         Self { path, environment: procfs::environment(tid), root: procfs::root(tid), mapped }
     }
 
@@ -112,10 +116,7 @@ impl Program {
     }
 
     pub(super) fn main_file(&self) -> Candidate {
-        // The path of a program that has been deleted has a remark at its end.
-        let path = self.path.as_os_str().as_bytes();
-        let own = as_path(path.strip_suffix(b" (deleted)").unwrap_or(path));
-        let mapped = self.mapped.iter().find(|file| file.name == own);
+        let mapped = self.mapped.iter().find(|file| file.name == self.path);
         mapped.cloned().unwrap_or_else(|| self.executable())
     }
 

@@ -52,7 +52,8 @@ impl Modules {
 
     /// Opens the file at once, since a short-lived program may be deleted right after it ran.
     pub fn open(&mut self, mapping: &Mapping<'_>, tid: Tid, time: Timestamp) -> Rc<Module> {
-        let path = mapping.file();
+        let is_live = !self.environment.is_replay();
+        let path = Elf::mapped_name(mapping, is_live.then_some(tid));
         let changed = match mapping.identity {
             _ if path == VDSO => None,
             _ if !mapping.has_file() => return self.anonymous.clone(),
@@ -80,9 +81,9 @@ impl Modules {
         let binary = if path == VDSO {
             self.vdso(mapping, tid, is_compat)
         } else {
-            self.find(mapping, tid, self.environment.latest_wall_time(time))
+            self.find(mapping, path, tid, self.environment.latest_wall_time(time))
         };
-        let mut module = Module::new(Some(path), binary.or_else(|| self.cached(mapping)));
+        let mut module = Module::new(Some(path), binary.or_else(|| self.cached(mapping, path)));
         module.is_terse = matches!(self.environment.mode, Mode::Record);
         let module = Rc::new(module);
         // In a live trace, a file that was not found is looked for again through the next process.
@@ -136,8 +137,8 @@ impl Modules {
         (id.is_none() || elf.build_id() == id).then(|| Binary::new(elf, &Root::Ours))
     }
 
-    fn cached(&self, mapping: &Mapping<'_>) -> Option<Binary> {
-        let (id, path) = (mapping.identity.build_id()?, mapping.file());
+    fn cached(&self, mapping: &Mapping<'_>, path: &Path) -> Option<Binary> {
+        let id = mapping.identity.build_id()?;
         let file = Cache::locate().ok()?.open(id, if path == VDSO { "vdso" } else { "elf" })?;
         let elf =
             Elf::from_file(&file, path).ok().filter(|elf| mapping.identity.is_of(elf.build_id()));
@@ -146,10 +147,17 @@ impl Modules {
 
     /// Tries the path as the process sees it, as we see it, as other containers do, and then the
     /// ways to a file that has no path.
-    fn find(&mut self, mapping: &Mapping<'_>, tid: Tid, mapped_at: SystemTime) -> Option<Binary> {
+    fn find(
+        &mut self,
+        mapping: &Mapping<'_>,
+        path: &Path,
+        tid: Tid,
+        mapped_at: SystemTime,
+    ) -> Option<Binary> {
         let ours = &Root::Ours;
         let by_path = |root: &Root| {
-            let elf = Elf::open_mapped(&root.join(mapping.file()), mapping, Some(mapped_at))?;
+            let mut elf = Elf::open_mapped(&root.join(path), mapping, Some(mapped_at))?;
+            elf.path = path.into();
             Some(Binary::new(elf, root))
         };
         // A recorded thread's id now belongs to another, if to any.

@@ -49,7 +49,8 @@ pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
 const LARGEST_GAP: u64 = 2 << 20;
 
 fn as_part_of<'a>(tid: Tid, mapping: &Mapping<'_>, header: &Mapping<'a>) -> Option<Mapping<'a>> {
-    let elf = Elf::open_mapped(&procfs::listed_file(tid, header.file()), header, None)?;
+    let path = Elf::mapped_name(header, Some(tid));
+    let elf = Elf::open_mapped(&procfs::listed_file(tid, path), header, None)?;
     let shift = header.start.0.wrapping_sub(elf.base()?);
     let offset = elf.offset_of(FileAddress(mapping.start.0.wrapping_sub(shift)))?;
     let (start, size) = (mapping.start, mapping.size);

@@ -39,6 +39,7 @@ mod loss;
 mod manual;
 mod markers;
 mod model;
+mod named_deleted;
 mod network;
 mod odd_stacks;
 mod options;

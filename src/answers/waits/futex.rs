@@ -184,7 +184,10 @@ fn variable_at(thread: &Thread, address: u64) -> Option<Variable> {
     let mut last: Option<(PathBuf, Range<u64>)> = None;
     procfs::mappings(thread.tid, |code| {
         if code.has_file() && code.start.0 <= address {
-            last = Some((code.file().into(), code.start.0..code.start.0 + code.size));
+            last = Some((
+                Elf::mapped_name(&code, Some(thread.tid)).into(),
+                code.start.0..code.start.0 + code.size,
+            ));
         }
     });
     let ((path, range), mut found) = (last?, None);

@@ -148,7 +148,8 @@ impl Points {
         }
         *self.overlaid.lock().unwrap_or_else(PoisonError::into_inner).entry(seen).or_insert_with(
             || {
-                let found = Elf::open_rooted(&procfs::listed_file(tid, region.mapping.file())).ok();
+                let path = Elf::mapped_name(&region.mapping, Some(tid));
+                let found = Elf::open_rooted(&procfs::listed_file(tid, path)).ok();
                 found
                     .and_then(|elf| alike.find(|(_, data)| data[..] == elf.data()[..]))
                     .map_or(seen, |(id, _)| *id)

@@ -45,8 +45,11 @@ impl Builds {
         if !is_file || self.seen.len() >= MOST_PATHS || !self.seen.insert(mapping.path.into()) {
             return None;
         }
-        let elf =
-            Elf::open_mapped(&RootedPath::ours(mapping.file()), &mapping, Some(self.recorded))?;
+        let elf = Elf::open_mapped(
+            &RootedPath::ours(Elf::mapped_name(&mapping, None)),
+            &mapping,
+            Some(self.recorded),
+        )?;
         let mut added = Vec::new();
         header::put_build_id(&mut added, mapping.path, elf.build_id()?, false);
         self.records.extend(&added);
