@@ -4,7 +4,7 @@
 pub const FIRST_VECTOR: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Storage {
     /// A register, and a byte in it.
     Register(usize, usize),
     /// A register, and what is added to it.
@@ -15,8 +15,8 @@ pub enum Place {
 pub enum Effect {
     /// The rest of a register that is written is not known.
     Copy {
-        to: Place,
-        from: Place,
+        to: Storage,
+        from: Storage,
         size: usize,
     },
     Offset {
@@ -24,8 +24,8 @@ pub enum Effect {
         from: usize,
         by: i64,
     },
-    Read(Place, usize),
-    Overwrite(Place, usize),
+    Read(Storage, usize),
+    Overwrite(Storage, usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,12 +10,12 @@ use std::sync::{Arc, Once, Weak};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 #[derive(Clone)]
-pub struct Bytes(Arc<Storage>);
+pub struct Bytes(Arc<Backing>);
 
 /// Finds [`Bytes`] again while something else holds them.
-pub(super) struct WeakBytes(Weak<Storage>);
+pub(super) struct WeakBytes(Weak<Backing>);
 
-enum Storage {
+enum Backing {
     Mapped(memmap2::Mmap),
     Owned(Vec<u8>),
 }
@@ -28,12 +28,12 @@ impl Bytes {
         // SAFETY: the bytes are only parsed, by code that checks every bound, and the handler below
         // keeps them readable.
         let mapping = unsafe { memmap2::MmapOptions::new().offset(start).map(file) }?;
-        Ok(Self(Arc::new(Storage::Mapped(mapping))))
+        Ok(Self(Arc::new(Backing::Mapped(mapping))))
     }
 
     /// Gives back the pages of a mapped file, which are read again if they are needed.
     pub(super) fn release(&self) {
-        if let Storage::Mapped(mapping) = &*self.0 {
+        if let Backing::Mapped(mapping) = &*self.0 {
             // SAFETY: the mapping is shared and never written, so its bytes stay the same.
             let _ = unsafe { mapping.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
         }
@@ -52,7 +52,7 @@ impl WeakBytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(Storage::Owned(bytes)))
+        Self(Arc::new(Backing::Owned(bytes)))
     }
 }
 
@@ -61,8 +61,8 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &[u8] {
         match &*self.0 {
-            Storage::Mapped(mapping) => mapping,
-            Storage::Owned(bytes) => bytes,
+            Backing::Mapped(mapping) => mapping,
+            Backing::Owned(bytes) => bytes,
         }
     }
 }

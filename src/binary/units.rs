@@ -64,14 +64,14 @@ pub struct Choice(Vec<usize>);
 /// Tells an entry from every other of its binary, and can be kept where a [`Die`] cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DieId {
-    source: Source,
+    source: UnitKind,
     /// The unit's slot, or its signature.
     unit: u64,
     offset: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Source {
+enum UnitKind {
     Own,
     Shared,
     Type,
@@ -84,7 +84,7 @@ impl DieId {
     }
 
     pub(super) fn is_shared(self) -> bool {
-        self.source == Source::Shared
+        self.source == UnitKind::Shared
     }
 }
 
@@ -157,7 +157,7 @@ impl Units {
 
     /// The top entry of each of the file's own units.
     pub fn roots(&self) -> impl Iterator<Item = Die<'_>> {
-        (0..self.slots[0].len()).filter_map(|slot| self.root(Source::Own, slot as u64))
+        (0..self.slots[0].len()).filter_map(|slot| self.root(UnitKind::Own, slot as u64))
     }
 
     /// Those that have code at the address. None where that cannot be told cheaply.
@@ -200,7 +200,7 @@ impl Units {
         let (sections, file) =
             (&**self.dwarf.borrow_dependent(), self.dwarf.borrow_owner().own.data());
         let (next, id) = (AtomicUsize::new(0), |slot: usize| DieId {
-            source: Source::Own,
+            source: UnitKind::Own,
             unit: slot as u64,
             offset: 0,
         });
@@ -260,7 +260,7 @@ impl Units {
         let slot = self.slots[usize::from(shared)]
             .partition_point(|slot| slot.start <= offset.0)
             .checked_sub(1)?;
-        let root = self.root(if shared { Source::Shared } else { Source::Own }, slot as u64)?;
+        let root = self.root(if shared { UnitKind::Shared } else { UnitKind::Own }, slot as u64)?;
         Some(root.at(offset.to_unit_offset(&root.unit.header)?))
     }
 
@@ -276,7 +276,7 @@ impl Units {
             });
             self.types.insert(signature.0, Box::new(parsed.ok()));
         }
-        let root = self.root(Source::Type, signature.0)?;
+        let root = self.root(UnitKind::Type, signature.0)?;
         Some(root.at(type_of(&root.unit.header)?.1))
     }
 
@@ -317,11 +317,11 @@ impl Units {
         Some(Parsed { unit: sections.unit(header).ok()?, sections, skeleton: None, split_id })
     }
 
-    fn root(&self, source: Source, unit: u64) -> Option<Die<'_>> {
-        let parsed = if source == Source::Type {
+    fn root(&self, source: UnitKind, unit: u64) -> Option<Die<'_>> {
+        let parsed = if source == UnitKind::Type {
             self.types.get(&unit)?
         } else {
-            let shared = source == Source::Shared;
+            let shared = source == UnitKind::Shared;
             let slot = self.slots[usize::from(shared)].get(unit as usize)?;
             let parse = || {
                 ParsedUnit::try_new(self.dwarf.clone(), |dwarf| {

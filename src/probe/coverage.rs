@@ -17,7 +17,7 @@ use crate::os::procfs::{self, Region};
 const MOST_WARNINGS: usize = 10;
 
 /// A probed instruction, and the event that it is for.
-struct Place {
+struct ProbedInstruction {
     file: Rc<ProbeFile>,
     address: FileAddress,
     name: Rc<str>,
@@ -25,7 +25,7 @@ struct Place {
 
 pub struct Coverage {
     /// For each site. None for one in the kernel.
-    places: Vec<Option<Place>>,
+    places: Vec<Option<ProbedInstruction>>,
     namesakes: Namesakes,
     /// The probed files that no traced process is known to have mapped.
     unmapped: Vec<Rc<ProbeFile>>,
@@ -39,7 +39,11 @@ impl Coverage {
     pub fn new(plan: &Plan, is_system_wide: bool) -> Self {
         let place = |site: &super::Site| {
             let Location::User { file, address, .. } = &site.location else { return None };
-            Some(Place { file: file.clone(), address: *address, name: plan.name_of(site)? })
+            Some(ProbedInstruction {
+                file: file.clone(),
+                address: *address,
+                name: plan.name_of(site)?,
+            })
         };
         let namesakes = Namesakes::new(plan);
         Self {
@@ -70,7 +74,7 @@ impl Coverage {
         for file in self.namesakes.probed.clone() {
             let Some((code, anonymous)) = code_of(&file, tid) else { continue };
             self.unmapped.retain(|other| !Rc::ptr_eq(other, &file));
-            let missing = |place: &&Place| {
+            let missing = |place: &&ProbedInstruction| {
                 let original = file.binary.elf.bytes_at(place.address).unwrap_or_default();
                 let mut found = [0; arch::BREAKPOINT.len()];
                 let address = code.wrapping_add(place.address.0);

@@ -21,14 +21,14 @@ use crate::spec::FileRef;
 const IN_VDSO: [&str; 3] = ["time", "gettimeofday", "__gettimeofday"];
 
 /// An instruction that is wanted, before it is known whether a probe may go there.
-struct Place {
+struct WantedPoint {
     address: FileAddress,
     function: String,
     role: Role,
     folded: Option<Option<DieId>>,
 }
 
-impl Place {
+impl WantedPoint {
     fn new(address: FileAddress, function: String, role: Role) -> Self {
         Self { address, function, role, folded: None }
     }
@@ -150,7 +150,7 @@ fn points(
     check_count(places.len())?;
 
     let mut points = Vec::new();
-    for Place { address: wanted, function, role, folded } in places {
+    for WantedPoint { address: wanted, function, role, folded } in places {
         let label = if form.line.is_some() || form.address().is_some() {
             text.into()
         } else {
@@ -195,7 +195,7 @@ fn by_name(
     form: &Form<'_>,
     pattern: &Pattern,
     left_out: &mut LeftOut,
-) -> Result<Vec<Place>> {
+) -> Result<Vec<WantedPoint>> {
     /// A glob can match many that are folded.
     const MOST_NOTES: usize = 10;
     /// A glob that has more inlined copies than this does without them.
@@ -222,7 +222,9 @@ fn by_name(
         }
         let folded = folded.map(|found| found.own);
         match symbol_places(&file.binary, symbol, name, form) {
-            Ok(found) => places.extend(found.into_iter().map(|place| Place { folded, ..place })),
+            Ok(found) => {
+                places.extend(found.into_iter().map(|place| WantedPoint { folded, ..place }))
+            }
             Err(_) if pattern.is_glob() => {
                 left_out.add(&String::from_utf8_lossy(&demangle(symbol.name)))
             }
@@ -237,25 +239,26 @@ fn by_name(
         }
         let copies = copies.into_iter();
         places.extend(
-            copies.map(|(address, name, copy)| Place::new(address, name, Role::Inlined(copy))),
+            copies
+                .map(|(address, name, copy)| WantedPoint::new(address, name, Role::Inlined(copy))),
         );
     }
     Ok(places)
 }
 
-fn at_address(binary: &Binary, address: FileAddress) -> Place {
+fn at_address(binary: &Binary, address: FileAddress) -> WantedPoint {
     let symbol = binary.symbols().containing(address);
     let function = symbol
         .map(|symbol| String::from_utf8_lossy(&demangle(symbol.name)).into_owned())
         .unwrap_or_default();
     match symbol.filter(|symbol| symbol.address == address) {
         Some(symbol) => entry(binary, address, function, symbol),
-        None => Place::new(address, function, Role::Inside),
+        None => WantedPoint::new(address, function, Role::Inside),
     }
 }
 
 /// A probe inside an instruction would change it, so the function is decoded from its start.
-fn at_given_address(binary: &Binary, address: FileAddress) -> Result<Place> {
+fn at_given_address(binary: &Binary, address: FileAddress) -> Result<WantedPoint> {
     ensure!(
         binary.elf.is_code(address),
         "the file has no code at that address; give it as nm or objdump shows it"
@@ -278,7 +281,7 @@ fn at_given_address(binary: &Binary, address: FileAddress) -> Result<Place> {
     } else {
         Role::Inside
     };
-    Ok(Place::new(address, format!("{:#x}", address.0), role))
+    Ok(WantedPoint::new(address, format!("{:#x}", address.0), role))
 }
 
 /// One for each address, under its most public name.
@@ -315,7 +318,7 @@ fn symbol_places(
     symbol: &Symbol,
     name: String,
     form: &Form<'_>,
-) -> Result<Vec<Place>> {
+) -> Result<Vec<WantedPoint>> {
     let code = binary.code_around(symbol.address).context("it has no code in this file")?;
     if symbol.is_resolver {
         if form.offset > 0 || IN_VDSO.contains(&name.as_str()) {
@@ -350,14 +353,14 @@ fn symbol_places(
     let address = FileAddress(symbol.address.0.saturating_add(form.offset));
     let start = code.instruction_at(address).filter(|_| symbol.contains(address));
     match start.ok_or_else(|| anyhow!("the function is only {} bytes long", symbol.size))? {
-        start if start == address => Ok(vec![Place::new(address, name, Role::Inside)]),
+        start if start == address => Ok(vec![WantedPoint::new(address, name, Role::Inside)]),
         start => {
             bail!("that is inside the instruction that starts at +{}", start.0 - symbol.address.0)
         }
     }
 }
 
-fn entry(binary: &Binary, start: FileAddress, name: String, symbol: &Symbol) -> Place {
+fn entry(binary: &Binary, start: FileAddress, name: String, symbol: &Symbol) -> WantedPoint {
     let address = binary.function_starting_at(start).and_then(|code| {
         match binary.is_go_function(start) {
             true => code.past_stack_check(),
@@ -375,5 +378,5 @@ fn entry(binary: &Binary, start: FileAddress, name: String, symbol: &Symbol) -> 
     } else {
         Role::Inside
     };
-    Place::new(address.unwrap_or(start), name, role)
+    WantedPoint::new(address.unwrap_or(start), name, role)
 }

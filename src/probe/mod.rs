@@ -43,7 +43,7 @@ pub use debug::variables_at;
 pub use fingerprints::{Certainty, Fingerprints, REACH};
 pub use library::{Files, ProbeFile};
 pub use pattern::Pattern;
-pub use plan::{Feed, Parameter, Plan, ProbeEvent, Source, TrackedCall};
+pub use plan::{Feed, Parameter, PerfSource, Plan, ProbeEvent, TrackedCall};
 pub use planner::CONTEXT_FIELDS;
 pub use program::{Candidate, Program};
 pub use returns::{Exit, ExitKind};

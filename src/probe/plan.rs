@@ -15,7 +15,7 @@ pub struct Plan {
     /// Our own probes, whose values a fetch program copies.
     pub sites: Vec<Site>,
     /// What the kernel has ready-made, and perf samples.
-    pub sources: Vec<Source>,
+    pub sources: Vec<PerfSource>,
     /// For a plan with very many sites, the first instructions that a new process runs.
     pub process_starts: Vec<Location>,
     /// Where the lasting uprobes among `sources` are, each with the id of its trace event.
@@ -66,7 +66,7 @@ impl TrackedCall {
 }
 
 /// What one perf event delivers, and how it is sampled.
-pub struct Source {
+pub struct PerfSource {
     pub feed: Feed,
     /// The index of the event that a sample is.
     pub event: usize,
@@ -98,7 +98,7 @@ impl ProbeEvent {
     }
 }
 
-impl Source {
+impl PerfSource {
     /// Whether it is a lasting probe, and so may be a uprobe.
     pub fn is_probe(&self) -> bool {
         matches!(&self.feed, Feed::Defined(format) if format.is_probe())

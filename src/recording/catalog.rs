@@ -17,7 +17,7 @@ use crate::fetch::values::RESULT;
 use crate::model::{Clock, FileAddress, ProbeClass, Reason};
 use crate::os::kallsyms;
 use crate::os::tracefs::Format;
-use crate::probe::{Feed, Parameter, Plan, ProbeEvent, Source, TrackedCall};
+use crate::probe::{Feed, Parameter, PerfSource, Plan, ProbeEvent, TrackedCall};
 use crate::spec::{
     COUNTERS, CallGraph, CallSelection, Counter, EventConfig, MOST_FRAMES, Sampling,
     SignalSelection,
@@ -170,7 +170,7 @@ impl Catalog {
                         .map_or(MOST_FRAMES, |found| MOST_FRAMES.min(found.max_frames as usize)),
                 });
             let period = if attr.flags & attr::FREQUENCY == 0 { attr.period.max(1) } else { 1 };
-            self.plan.sources.push(Source {
+            self.plan.sources.push(PerfSource {
                 feed,
                 event: index,
                 call_graph,

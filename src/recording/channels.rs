@@ -14,7 +14,7 @@ use crate::capture::wire::Layout;
 use crate::fetch::TypeIndex;
 use crate::fetch::values::RESULT;
 use crate::model::Clock;
-use crate::probe::{Feed, Meaning, Parameter, Plan, Source};
+use crate::probe::{Feed, Meaning, Parameter, PerfSource, Plan};
 use crate::spec::{CallGraph, CallSelection, Sampling};
 
 pub struct Declared {
@@ -53,7 +53,7 @@ pub fn stack_form(graph: Option<CallGraph>) -> usize {
 impl Channels {
     /// `calls` is None where no thread is followed.
     pub fn new(plan: &Plan, calls: Option<&CallSelection>, clock: &Clock) -> Self {
-        let id = |source: &Source| {
+        let id = |source: &PerfSource| {
             if let Feed::Defined(format) = &source.feed { Some(format.id) } else { None }
         };
         let mut channels = Self {
@@ -163,7 +163,7 @@ impl Channels {
         (self.call_entries, self.call_exit) = (entries, exit);
     }
 
-    fn add_ready_made(&mut self, plan: &Plan, source: &Source) {
+    fn add_ready_made(&mut self, plan: &Plan, source: &PerfSource) {
         let event = source.event;
         let (id, format) = match &source.feed {
             Feed::Defined(format) => (format.id, format.text.clone()),

@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_millis(10);
 const MOST_DUMPS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Source {
+enum NameFile {
     Dump(usize),
     /// The lines of the map whose times are known.
     Timed,
@@ -53,7 +53,7 @@ struct State {
     /// When the files were last read.
     looked: Option<Timestamp>,
     has_ended: bool,
-    modules: FxHashMap<(Source, Found), Rc<Module>>,
+    modules: FxHashMap<(NameFile, Found), Rc<Module>>,
 }
 
 impl Jitted {
@@ -225,9 +225,9 @@ impl Jitted {
 impl State {
     /// Also says whether the files have been written up to `time`, as far as can be told.
     fn find(&mut self, address: u64, time: Timestamp) -> (Answer, bool) {
-        let dumps = self.dumps.iter().enumerate().map(|(at, _)| Source::Dump(at));
-        let sources = || dumps.clone().chain([Source::Timed, Source::Untimed]);
-        let is_exact = |source| matches!(source, Source::Dump(at) if self.dumps[at].0.timing == Timing::Shared);
+        let dumps = self.dumps.iter().enumerate().map(|(at, _)| NameFile::Dump(at));
+        let sources = || dumps.clone().chain([NameFile::Timed, NameFile::Untimed]);
+        let is_exact = |source| matches!(source, NameFile::Dump(at) if self.dumps[at].0.timing == Timing::Shared);
         let named =
             |source| Some((source, self.table(source).near_time(address, time, is_exact(source))?));
         let Some((source, index)) = sources().find_map(named) else {
@@ -236,7 +236,7 @@ impl State {
         let found =
             if is_exact(source) { vec![index] } else { self.table(source).rivals(address, index) };
         let is_sure = match source {
-            Source::Dump(at) => !self.dumps[at].0.is_behind || self.dumps[at].0.reaches >= time,
+            NameFile::Dump(at) => !self.dumps[at].0.is_behind || self.dumps[at].0.reaches >= time,
             _ => !self.map.is_behind,
         };
         let offset = FileOffset(address - self.table(source).get(found[0]).start);
@@ -247,20 +247,22 @@ impl State {
         (Some((self.modules[&key].clone(), offset)), is_sure)
     }
 
-    fn table(&self, source: Source) -> &Table {
+    fn table(&self, source: NameFile) -> &Table {
         match source {
-            Source::Dump(at) => &self.dumps[at].0.table,
-            Source::Timed => &self.timed,
-            Source::Untimed => &self.untimed,
+            NameFile::Dump(at) => &self.dumps[at].0.table,
+            NameFile::Timed => &self.timed,
+            NameFile::Untimed => &self.untimed,
         }
     }
 
-    fn module(&self, source: Source, found: &[usize]) -> Module {
+    fn module(&self, source: NameFile, found: &[usize]) -> Module {
         let table = self.table(source);
         let names: Vec<_> = found.iter().map(|&index| &*table.get(index).name).collect();
         let (path, details) = match (source, found) {
-            (Source::Dump(at), &[only]) => (&self.dumps[at].0.path, self.dumps[at].0.details(only)),
-            (Source::Dump(at), _) => (&self.dumps[at].0.path, Details::default()),
+            (NameFile::Dump(at), &[only]) => {
+                (&self.dumps[at].0.path, self.dumps[at].0.details(only))
+            }
+            (NameFile::Dump(at), _) => (&self.dumps[at].0.path, Details::default()),
             _ => (&self.map.path, Details::default()),
         };
         Module::jitted(path, names.join(&b" or "[..]), table.get(found[0]).size, details)

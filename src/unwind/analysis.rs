@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashSet;
 
 use super::Rules;
-use crate::arch::{self, Effect, Flow, Place, REGISTER_COUNT, Roles, Step};
+use crate::arch::{self, Effect, Flow, REGISTER_COUNT, Roles, Step, Storage};
 use crate::model::Abi;
 
 const ROLES: Roles = arch::roles(Abi::Native);
@@ -46,26 +46,26 @@ impl State {
         Some((*base, offset.wrapping_add(added)))
     }
 
-    fn read(&self, place: Place) -> Value {
+    fn read(&self, place: Storage) -> Value {
         let stored = |address| {
             let written = self.memory.iter().rfind(|(known, _)| *known == address);
             written.map_or(Value::Stored(address), |(_, value)| *value)
         };
         match place {
-            Place::Register(number, 0) => self.registers.get(number).copied(),
-            Place::Register(..) => None,
-            Place::Memory(base, offset) => self.sum(base, offset).map(stored),
+            Storage::Register(number, 0) => self.registers.get(number).copied(),
+            Storage::Register(..) => None,
+            Storage::Memory(base, offset) => self.sum(base, offset).map(stored),
         }
         .unwrap_or(Value::Unknown)
     }
 
     /// A store through an unknown pointer is taken to leave the saved registers alone.
-    fn write(&mut self, place: Place, value: Value) {
+    fn write(&mut self, place: Storage, value: Value) {
         match place {
-            Place::Register(number, _) => {
+            Storage::Register(number, _) => {
                 self.registers.get_mut(number).into_iter().for_each(|slot| *slot = value)
             }
-            Place::Memory(base, offset) => {
+            Storage::Memory(base, offset) => {
                 let address = self.sum(base, offset);
                 self.memory.retain(|(known, _)| Some(*known) != address);
                 self.memory.extend(address.map(|address| (address, value)));
@@ -92,7 +92,7 @@ impl State {
                 Effect::Copy { to, from, size: 8 } => self.write(to, self.read(from)),
                 Effect::Offset { to, from, by } => {
                     let sum = self.sum(from, by).map_or(Value::Unknown, Value::Sum);
-                    self.write(Place::Register(to, 0), sum)
+                    self.write(Storage::Register(to, 0), sum)
                 }
                 Effect::Copy { to, .. } | Effect::Overwrite(to, _) => {
                     self.write(to, Value::Unknown)
@@ -209,7 +209,7 @@ pub fn switches_stacks(steps: impl Iterator<Item = Step>) -> bool {
 
 /// Whether any of these steps moves the stack pointer by an amount that is not known, as `alloca` does.
 pub fn resizes_frame(mut steps: impl Iterator<Item = Step>) -> bool {
-    let overwrites = |effect: &Effect| matches!(effect, Effect::Overwrite(Place::Register(number, _), _) if *number == ROLES.stack_pointer);
+    let overwrites = |effect: &Effect| matches!(effect, Effect::Overwrite(Storage::Register(number, _), _) if *number == ROLES.stack_pointer);
     steps.any(|step| step.flow == Flow::Onward && step.effects.iter().any(overwrites))
 }
 

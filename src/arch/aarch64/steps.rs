@@ -1,7 +1,7 @@
 //! Instructions as effects (Arm ARM, chapter C4). Only those of prologues are told apart.
 
 use super::instructions::Instruction;
-use crate::arch::{Effect, FIRST_VECTOR, Flow, Function, Place, Step};
+use crate::arch::{Effect, FIRST_VECTOR, Flow, Function, Step, Storage};
 use crate::model::Operand;
 
 /// As data, this number stands for zero, and as an address for the stack pointer.
@@ -16,8 +16,8 @@ fn effects(word: u32) -> Option<Vec<Effect>> {
     let signed = |low: u32, count: u32| {
         i64::from(((bits(low, count) as u32) << (32 - count)) as i32 >> (32 - count))
     };
-    let general = |number: usize| Place::Register(if number == LAST { ZERO } else { number }, 0);
-    let vector = |number: usize| Place::Register(FIRST_VECTOR + number, 0);
+    let general = |number: usize| Storage::Register(if number == LAST { ZERO } else { number }, 0);
+    let vector = |number: usize| Storage::Register(FIRST_VECTOR + number, 0);
     let (first, second, width, is_vector) =
         (bits(0, 5), bits(5, 5), 4 << bits(31, 1), bits(26, 1) == 1);
     let data = |number| if is_vector { vector(number) } else { general(number) };
@@ -26,7 +26,7 @@ fn effects(word: u32) -> Option<Vec<Effect>> {
     let transfer = |registers: &[usize], size: usize, loads: bool, offset: i64, mode: usize| {
         let each = |(index, &number): (usize, &usize)| {
             let memory =
-                Place::Memory(second, if mode == 1 { 0 } else { offset } + (index * size) as i64);
+                Storage::Memory(second, if mode == 1 { 0 } else { offset } + (index * size) as i64);
             let (to, from) = if loads { (data(number), memory) } else { (memory, data(number)) };
             Effect::Copy { to, from, size }
         };
@@ -79,7 +79,7 @@ fn effects(word: u32) -> Option<Vec<Effect>> {
         _ if is(0xffff_fc00, 0x1200_3c00) => copy(general(first), general(second), 2),
         _ if is(0x3f87_1c00, 0x1300_1c00) && bits(10, 6) > bits(16, 6) => copy(
             general(first),
-            Place::Register(second, bits(16, 6) / 8),
+            Storage::Register(second, bits(16, 6) / 8),
             (bits(10, 6) + 1 - bits(16, 6)) / 8,
         ),
         // `fmov`
@@ -93,7 +93,7 @@ fn effects(word: u32) -> Option<Vec<Effect>> {
         // `and` can align the stack pointer.
         _ if is(0x7f80_0000, 0x1200_0000) => Some(vec![
             Effect::Read(general(second), width),
-            Effect::Overwrite(Place::Register(first, 0), 8),
+            Effect::Overwrite(Storage::Register(first, 0), 8),
         ]),
         // Other arithmetic writes only the register in its low bits. This kind has a constant.
         _ if is(0x1c00_0000, 0x1000_0000) => {
@@ -131,7 +131,7 @@ impl<'a> Function<'a> {
                 (Instruction::Jump { condition: Some(condition), distance: 1.. }, _) => {
                     match condition.operand() {
                         Operand::Register(tested) => {
-                            (Flow::Branch, vec![Effect::Read(Place::Register(tested, 0), 4)])
+                            (Flow::Branch, vec![Effect::Read(Storage::Register(tested, 0), 4)])
                         }
                         _ => (Flow::Branch, Vec::new()),
                     }
@@ -143,7 +143,7 @@ impl<'a> Function<'a> {
                 }
                 (_, None) => (
                     Flow::Other,
-                    vec![Effect::Overwrite(Place::Register(word as usize & 31, 0), 8)],
+                    vec![Effect::Overwrite(Storage::Register(word as usize & 31, 0), 8)],
                 ),
             };
             let successors = match found {

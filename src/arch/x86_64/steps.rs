@@ -4,7 +4,7 @@ use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
 
-use crate::arch::{Effect, FIRST_VECTOR, Flow, Function, Place, Step};
+use crate::arch::{Effect, FIRST_VECTOR, Flow, Function, Step, Storage};
 use crate::model::Abi;
 
 const BP: usize = 6;
@@ -21,21 +21,21 @@ pub(super) fn number(register: Register) -> Option<usize> {
     }
 }
 
-fn place(register: Register) -> Option<Place> {
+fn place(register: Register) -> Option<Storage> {
     let is_high = matches!(register, Register::AH | Register::BH | Register::CH | Register::DH);
-    Some(Place::Register(number(register)?, is_high.into()))
+    Some(Storage::Register(number(register)?, is_high.into()))
 }
 
 /// None unless it is a register plus a constant.
-fn memory(found: &Instruction) -> Option<Place> {
+fn memory(found: &Instruction) -> Option<Storage> {
     let is_plain = found.memory_index() == Register::None && !found.has_segment_prefix();
-    Some(Place::Memory(
+    Some(Storage::Memory(
         number(found.memory_base()).filter(|_| is_plain)?,
         found.memory_displacement32() as i32 as i64,
     ))
 }
 
-fn operand(found: &Instruction, index: u32) -> Option<(Place, usize)> {
+fn operand(found: &Instruction, index: u32) -> Option<(Storage, usize)> {
     match found.op_kind(index) {
         OpKind::Register => {
             Some((place(found.op_register(index))?, found.op_register(index).size()))
@@ -49,12 +49,12 @@ fn operand(found: &Instruction, index: u32) -> Option<(Place, usize)> {
 fn plain_effects(found: &Instruction, word: usize) -> Option<Vec<Effect>> {
     use Mnemonic::*;
     let pop = |to| {
-        let restore = Effect::Copy { to, from: Place::Memory(SP, 0), size: word };
+        let restore = Effect::Copy { to, from: Storage::Memory(SP, 0), size: word };
         vec![restore, Effect::Offset { to: SP, from: SP, by: word as i64 }]
     };
     if found.mnemonic() == Leave {
         let unwind = Effect::Offset { to: SP, from: BP, by: 0 };
-        return Some([vec![unwind], pop(Place::Register(BP, 0))].concat());
+        return Some([vec![unwind], pop(Storage::Register(BP, 0))].concat());
     }
     let (to, width) = operand(found, 0)?;
     let constant = found
@@ -66,30 +66,33 @@ fn plain_effects(found: &Instruction, word: usize) -> Option<Vec<Effect>> {
         Some(Effect::Copy { to, from, size: size.min(width).min(most) })
     };
     let effect = match (found.mnemonic(), to, constant) {
-        (_, Place::Register(_, 1), _) => return None,
-        (Pop, Place::Register(own, _), _) if width == word && own != SP => return Some(pop(to)),
+        (_, Storage::Register(_, 1), _) => return None,
+        (Pop, Storage::Register(own, _), _) if width == word && own != SP => return Some(pop(to)),
         (Push, ..) => {
             let grow = Effect::Offset { to: SP, from: SP, by: -(word as i64) };
-            let save = Effect::Copy { to: Place::Memory(SP, -(word as i64)), from: to, size: word };
+            let save =
+                Effect::Copy { to: Storage::Memory(SP, -(word as i64)), from: to, size: word };
             // LLVM pushes %rax only to make room.
-            let is_for_room = to == Place::Register(0, 0);
+            let is_for_room = to == Storage::Register(0, 0);
             return (width == word)
                 .then(|| if is_for_room { vec![grow] } else { vec![save, grow] });
         }
-        (Add | Sub, Place::Register(to, _), Some(by)) if width == word => {
+        (Add | Sub, Storage::Register(to, _), Some(by)) if width == word => {
             Effect::Offset { to, from: to, by: if found.mnemonic() == Add { by } else { -by } }
         }
-        (Lea, Place::Register(to, _), _) if width == word => {
-            let Place::Memory(from, by) = memory(found)? else { return None };
+        (Lea, Storage::Register(to, _), _) if width == word => {
+            let Storage::Memory(from, by) = memory(found)? else { return None };
             Effect::Offset { to, from, by }
         }
         // This is how LLVM takes a boolean.
-        (And, Place::Register(..), Some(1)) if width == 1 => Effect::Copy { to, from: to, size: 1 },
-        (Shr | Sar, Place::Register(own, _), Some(bits @ 8..)) if bits % 8 == 0 => {
+        (And, Storage::Register(..), Some(1)) if width == 1 => {
+            Effect::Copy { to, from: to, size: 1 }
+        }
+        (Shr | Sar, Storage::Register(own, _), Some(bits @ 8..)) if bits % 8 == 0 => {
             let skipped = bits as usize / 8;
             Effect::Copy {
                 to,
-                from: Place::Register(own, skipped),
+                from: Storage::Register(own, skipped),
                 size: width.checked_sub(skipped)?,
             }
         }

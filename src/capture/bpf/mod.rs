@@ -45,7 +45,7 @@ use tracepoints::{EventOpener, Tracepoint};
 pub use wire::{blocked_threads, decode};
 
 use super::Request;
-use super::transport::batch::{Batch, Origin};
+use super::transport::batch::{Batch, EntryKind};
 use super::transport::shared_memory::SharedMemory;
 use crate::model::{Pid, Timestamp};
 use crate::os::procfs;
@@ -169,7 +169,7 @@ impl Tracer {
     pub fn mark_loss(&mut self, batch: &mut Batch, now: Timestamp) {
         let lost = self.count(offset_of!(Status, lost)) + self.skipped_runs();
         if lost > self.reported_lost {
-            batch.push(now, Origin::LostEvents, &(lost - self.reported_lost).to_le_bytes());
+            batch.push(now, EntryKind::LostEvents, &(lost - self.reported_lost).to_le_bytes());
             self.reported_lost = lost;
         }
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use super::sys::Map;
 use super::wire;
-use crate::capture::transport::batch::{Batch, Origin};
+use crate::capture::transport::batch::{Batch, EntryKind};
 use crate::capture::transport::shared_memory::{ReadOnlyMemory, SharedMemory};
 use crate::os::kernel::page_size;
 
@@ -38,7 +38,7 @@ impl Ring {
 
     /// Returns false if it stopped at a record that is still being written.
     pub fn drain(&mut self, batch: &mut Batch) -> bool {
-        self.for_each(|record| batch.push(wire::time(record), Origin::Bpf, record))
+        self.for_each(|record| batch.push(wire::time(record), EntryKind::Bpf, record))
     }
 
     /// The same, for whatever its records are.

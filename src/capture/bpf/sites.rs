@@ -50,7 +50,7 @@ pub struct SiteTable {
 }
 
 /// An instruction, and the numbers of its sites.
-struct Place<'a> {
+struct SiteGroup<'a> {
     location: &'a Location,
     sites: Vec<usize>,
 }
@@ -59,7 +59,7 @@ impl SiteTable {
     pub fn new(plan: &Plan, is_in_kernel: bool, attaching: Attaching) -> Result<Self> {
         let sites = vec![Site::zeroed(); plan.sites.len() + 1];
         let mut table = Self { sites, ..Self::default() };
-        let (mut places, mut positions) = (Vec::<Place<'_>>::new(), HashMap::new());
+        let (mut places, mut positions) = (Vec::<SiteGroup<'_>>::new(), HashMap::new());
         let mut located = Vec::new();
         for (site, number) in plan.sites.iter().zip(1..) {
             if site.location.is_in_kernel() == is_in_kernel {
@@ -76,7 +76,7 @@ impl SiteTable {
             let position = positions.entry((identity, location.is_on_return()));
             let position = *position.or_insert(places.len());
             if position == places.len() {
-                places.push(Place { location, sites: Vec::new() });
+                places.push(SiteGroup { location, sites: Vec::new() });
             }
             let place = &mut places[position];
             place.sites.push(number);
@@ -98,14 +98,14 @@ impl SiteTable {
                         table.sites[place.sites[place.sites.len() - 1]].next = number as u32;
                         place.sites.push(number);
                     }
-                    None => places.push(Place { location, sites: vec![number] }),
+                    None => places.push(SiteGroup { location, sites: vec![number] }),
                 }
             }
         }
         table.locations = places.iter().map(|place| place.location.clone()).collect();
         if attaching != Attaching::ByHooks && !is_in_kernel {
             // A process meets a start before it has any links.
-            let is_hooked = |(position, place): &(usize, Place<'_>)| {
+            let is_hooked = |(position, place): &(usize, SiteGroup<'_>)| {
                 starts.contains(position) || !table.add_to_bulk(place)
             };
             places = places.into_iter().enumerate().filter(is_hooked).map(|(_, it)| it).collect();
@@ -143,7 +143,7 @@ impl SiteTable {
     }
 
     /// Returns false for a marker with a semaphore, and for one of the kernel's return probes.
-    fn add_to_bulk(&mut self, Place { location, sites }: &Place<'_>) -> bool {
+    fn add_to_bulk(&mut self, SiteGroup { location, sites }: &SiteGroup<'_>) -> bool {
         let (Location::User { semaphore: None, on_return: false, .. }, Some((file, offset))) =
             (location, location.in_program())
         else {
@@ -174,9 +174,9 @@ impl SiteTable {
 
     /// The places of one file share a trace event wherever the program can tell them apart, because
     /// closing each takes the kernel some 50 ms.
-    fn add_hooks(&mut self, places: &[Place<'_>]) -> Result<()> {
+    fn add_hooks(&mut self, places: &[SiteGroup<'_>]) -> Result<()> {
         let mut shared = HashMap::new();
-        for Place { location, sites } in places {
+        for SiteGroup { location, sites } in places {
             // Through our descriptor, any path will do: long, with spaces, or deleted.
             let spelled =
                 location.spell(|file| format!("{PATH_PREFIX}{}", file.handle.as_raw_fd()))?;

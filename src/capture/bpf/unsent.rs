@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::layouts::{EntryRecord, Header, RecordKind, SEAT_BITS, Tally, TallyRecord, Thread};
 use super::loader::Loader;
-use crate::capture::transport::batch::{Batch, Origin};
+use crate::capture::transport::batch::{Batch, EntryKind};
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::model::Timestamp;
 
@@ -56,7 +56,7 @@ impl Unsent {
                 let entry: EntryRecord = read(&self.seats, seat + offset_of!(Thread, call));
                 // The program changes an entry only once it has taken it, so this copy is whole.
                 if held.compare_exchange(since, 0, Ordering::AcqRel, Ordering::Relaxed).is_ok() {
-                    batch.push(Timestamp(since), Origin::Bpf, bytes_of(&entry));
+                    batch.push(Timestamp(since), EntryKind::Bpf, bytes_of(&entry));
                 }
             }
         }
@@ -68,7 +68,7 @@ impl Unsent {
         let header = Header { kind: RecordKind::Tally as u8, time: now.0, ..Header::zeroed() };
         let all = (0..*count).map(|index| read::<Tally>(cells, index * size_of::<Tally>()));
         for tally in all.filter(|tally| tally.calls > 0) {
-            batch.push(now, Origin::Bpf, bytes_of(&TallyRecord { header, tally }));
+            batch.push(now, EntryKind::Bpf, bytes_of(&TallyRecord { header, tally }));
         }
     }
 }

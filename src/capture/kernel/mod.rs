@@ -20,7 +20,7 @@ use writers::Leases;
 
 use super::kernel_checks::NEWER_KERNEL;
 use super::stacks::{Known, ThreadState};
-use super::transport::batch::Origin;
+use super::transport::batch::EntryKind;
 use super::transport::merge;
 use super::{Request, Unsupported, asleep, bpf, perf};
 use crate::error::note;
@@ -141,12 +141,12 @@ impl Kernel {
         if batches.is_empty() {
             return Ok(Timestamp(u64::MAX));
         }
-        let settled = self.merger.merge(&batches, |time, origin, payload| {
-            let record = match origin {
-                Origin::Bpf => bpf::decode(payload),
-                Origin::Perf => self.decoder.decode(payload),
-                Origin::LostEvents => Some(loss(time, Body::LostEvents, payload)),
-                Origin::LostContext => Some(loss(time, Body::LostContext, payload)),
+        let settled = self.merger.merge(&batches, |time, kind, payload| {
+            let record = match kind {
+                EntryKind::Bpf => bpf::decode(payload),
+                EntryKind::Perf => self.decoder.decode(payload),
+                EntryKind::LostEvents => Some(loss(time, Body::LostEvents, payload)),
+                EntryKind::LostContext => Some(loss(time, Body::LostContext, payload)),
             };
             record.iter().for_each(&mut each);
         });

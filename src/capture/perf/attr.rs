@@ -5,7 +5,7 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use crate::arch;
 use crate::capture::Request;
 use crate::os::procfs;
-use crate::probe::{Feed, Source};
+use crate::probe::{Feed, PerfSource};
 use crate::spec::Sampling;
 use crate::target::Scope;
 
@@ -95,7 +95,7 @@ pub fn pin(sampler: &perf_event_attr) -> perf_event_attr {
     attr
 }
 
-pub fn sampler(request: &Request<'_>, source: &Source) -> perf_event_attr {
+pub fn sampler(request: &Request<'_>, source: &PerfSource) -> perf_event_attr {
     /// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
     const LEAF_FRAMES: u32 = 512;
     let mut attr =

@@ -32,7 +32,7 @@ use wire::Layouts;
 
 use super::Request;
 use super::bpf::{Hook, Tracer};
-use super::transport::batch::{Batch, Origin};
+use super::transport::batch::{Batch, EntryKind};
 use crate::capture::bpf::Departure;
 use crate::error::Explained;
 use crate::model::{Pid, Timestamp, little_endian};
@@ -218,7 +218,7 @@ impl Events {
                 match (kind, wire::changed_process(record)) {
                     (bindings::PERF_RECORD_LOST, _) => {
                         self.marked_lost_context += little_endian(wire::lost_count(record));
-                        return batch.push(time, Origin::LostContext, wire::lost_count(record));
+                        return batch.push(time, EntryKind::LostContext, wire::lost_count(record));
                     }
                     (bindings::PERF_RECORD_EXIT, Some(pid)) => {
                         if self.detached.len() < MOST_WARNINGS {
@@ -237,7 +237,7 @@ impl Events {
                     }
                     _ => was_urgent = true,
                 }
-                batch.push(time, Origin::Perf, record);
+                batch.push(time, EntryKind::Perf, record);
             });
         }
         was_urgent
@@ -288,11 +288,11 @@ impl Events {
             .sum::<u64>()
             .saturating_sub(self.tally.marked_lost.load(Ordering::Relaxed));
         if unmarked > 0 {
-            batch.push(now, Origin::LostEvents, &unmarked.to_le_bytes());
+            batch.push(now, EntryKind::LostEvents, &unmarked.to_le_bytes());
         }
         let lost_context = self.watchers.iter().map(Event::lost).sum::<u64>();
         if let Some(unmarked @ 1..) = lost_context.checked_sub(self.marked_lost_context) {
-            batch.push(now, Origin::LostContext, &unmarked.to_le_bytes());
+            batch.push(now, EntryKind::LostContext, &unmarked.to_le_bytes());
         }
         let throttled =
             "the kernel paused sampling at times, because it took too long; ask for a lower rate";

@@ -16,7 +16,7 @@ use crate::capture::bpf::{Hook, Tracer};
 use crate::capture::{Request, refusals};
 use crate::error::{Explained, Failure, explain};
 use crate::model::{Pid, Tid};
-use crate::probe::{Feed, Source};
+use crate::probe::{Feed, PerfSource};
 
 pub struct Opener<'a> {
     pub request: &'a Request<'a>,
@@ -119,7 +119,7 @@ impl Opener<'_> {
         Ok(())
     }
 
-    fn refusal(&self, errno: Errno, source: &Source) -> anyhow::Error {
+    fn refusal(&self, errno: Errno, source: &PerfSource) -> anyhow::Error {
         let name = &self.request.plan.events[source.event].name;
         match (errno, &source.feed) {
             (Errno::ESRCH, _) => errno.into(),

@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE, PERF_R
 
 use super::ring::Ring;
 use super::wire::{self, Layouts};
-use crate::capture::transport::batch::{Batch, Origin};
+use crate::capture::transport::batch::{Batch, EntryKind};
 use crate::model::little_endian;
 
 /// What all the rings have reported.
@@ -34,7 +34,7 @@ impl SampleRing {
         self.ring.drain(|kind, record| match kind {
             PERF_RECORD_SAMPLE => {
                 let (time, used) = self.layouts.measure(record);
-                batch.push(time, Origin::Perf, &record[..used]);
+                batch.push(time, EntryKind::Perf, &record[..used]);
             }
             PERF_RECORD_LOST => {
                 self.tally
@@ -42,7 +42,7 @@ impl SampleRing {
                     .fetch_add(little_endian(wire::lost_count(record)), Ordering::Relaxed);
                 batch.push(
                     wire::trailing_time(record),
-                    Origin::LostEvents,
+                    EntryKind::LostEvents,
                     wire::lost_count(record),
                 );
             }

@@ -3,7 +3,7 @@
 use crate::model::{Timestamp, little_endian};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum EntryKind {
     Bpf,
     Perf,
     /// This and the next hold a count.
@@ -15,7 +15,7 @@ const HEADER: usize = 16;
 
 #[derive(Default)]
 pub struct Batch {
-    /// Entries, each a time, a size, an origin and the payload.
+    /// Entries, each a time, a size, a kind and the payload.
     pub bytes: Vec<u8>,
     /// Whatever led to a record from before this time is in this batch or an earlier one.
     /// Zero where that is not known.
@@ -24,23 +24,24 @@ pub struct Batch {
 
 pub struct Entry<'a> {
     pub time: Timestamp,
-    pub origin: Origin,
+    pub kind: EntryKind,
     pub payload: &'a [u8],
 }
 
 impl Batch {
-    pub fn push(&mut self, time: Timestamp, origin: Origin, payload: &[u8]) {
-        let header = u128::from(time.0) | (payload.len() as u128) << 64 | (origin as u128) << 96;
+    pub fn push(&mut self, time: Timestamp, kind: EntryKind, payload: &[u8]) {
+        let header = u128::from(time.0) | (payload.len() as u128) << 64 | (kind as u128) << 96;
         self.bytes.extend_from_slice(&header.to_le_bytes());
         self.bytes.extend_from_slice(payload);
     }
 
     pub fn entry_at(&self, offset: usize) -> Option<Entry<'_>> {
         let (header, rest) = self.bytes.get(offset..)?.split_first_chunk::<HEADER>()?;
-        let origins = [Origin::Bpf, Origin::Perf, Origin::LostEvents, Origin::LostContext];
+        let kinds =
+            [EntryKind::Bpf, EntryKind::Perf, EntryKind::LostEvents, EntryKind::LostContext];
         Some(Entry {
             time: Timestamp(little_endian(&header[..8])),
-            origin: *origins.get(usize::from(header[12]))?,
+            kind: *kinds.get(usize::from(header[12]))?,
             payload: rest.get(..little_endian(&header[8..12]) as usize)?,
         })
     }

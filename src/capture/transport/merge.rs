@@ -1,6 +1,6 @@
 //! One order for the records of all rings.
 
-use super::batch::{Batch, Origin};
+use super::batch::{Batch, EntryKind};
 use crate::model::Timestamp;
 
 /// Releases records by time, up to each batch's settled time, and keeps the rest for the next.
@@ -21,7 +21,7 @@ impl Merger {
     pub fn merge(
         &mut self,
         batches: &[Batch],
-        mut each: impl FnMut(Timestamp, Origin, &[u8]),
+        mut each: impl FnMut(Timestamp, EntryKind, &[u8]),
     ) -> Timestamp {
         let settled = batches.last().map(|batch| batch.settled).unwrap_or_default();
         let batches: Vec<_> = [&self.held].into_iter().chain(batches).collect();
@@ -34,8 +34,8 @@ impl Merger {
         self.spare.bytes.clear();
         for &(time, index, offset) in &self.order {
             match batches[index as usize].entry_at(offset as usize) {
-                Some(entry) if time < settled => each(time, entry.origin, entry.payload),
-                Some(entry) => self.spare.push(time, entry.origin, entry.payload),
+                Some(entry) if time < settled => each(time, entry.kind, entry.payload),
+                Some(entry) => self.spare.push(time, entry.kind, entry.payload),
                 None => {}
             }
         }
@@ -56,7 +56,7 @@ mod tests {
         for (settled, times) in batches {
             let mut batch = Batch { settled: Timestamp(*settled), ..Batch::default() };
             for time in times {
-                batch.push(Timestamp(*time), Origin::Perf, &[serial.next().unwrap()]);
+                batch.push(Timestamp(*time), EntryKind::Perf, &[serial.next().unwrap()]);
             }
             merger.merge(&[batch], |time, _, payload| released.push((time.0, payload[0])));
         }

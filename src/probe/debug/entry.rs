@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::declared::Declared;
 use super::location::{EVERYWHERE, Position, expressions, operations};
 use super::members::{is_aggregate, size_of};
-use super::origins::{self, Base, Origin, Origins};
+use super::origins::{self, Base, ByteOrigin, Origins};
 use super::producer::{Language, Producer};
 use super::prologue::Prologue;
 use super::shapes::shape;
@@ -72,7 +72,7 @@ impl<'a> Entry<'a> {
                 let mut origins = prologue.at_end.origins(&home, size, is_aggregate);
                 if !prologue.has_whole_frame && self.has_moving_frame_base(die) {
                     origins.iter_mut().for_each(|origin| {
-                        _ = origin.take_if(|found| matches!(found, Origin::Memory(..)))
+                        _ = origin.take_if(|found| matches!(found, ByteOrigin::Memory(..)))
                     });
                 }
                 origins
@@ -98,7 +98,7 @@ impl<'a> Entry<'a> {
             );
         }
         let is_shifted =
-            !is_aggregate && matches!(found.first(), Some(Some(Origin::Register(_, 1..))));
+            !is_aggregate && matches!(found.first(), Some(Some(ByteOrigin::Register(_, 1..))));
         Some(if is_shifted || self.is_reversed(&found) { vec![None; found.len()] } else { found })
     }
 
@@ -141,7 +141,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Whether a parameter is said to be in this word.
-    pub fn claims(&self, word: Origin) -> bool {
+    pub fn claims(&self, word: ByteOrigin) -> bool {
         let abi = self.start.binary.elf.abi;
         self.described.iter().flatten().flatten().any(|origin| origin.word(abi) == word)
     }
@@ -177,20 +177,20 @@ impl<'a> Entry<'a> {
 
     /// Without the bytes that two parameters claim, as after `a = b`.
     fn undisputed(&self) -> Vec<Origins> {
-        let mut claims = FxHashMap::<Origin, usize>::default();
+        let mut claims = FxHashMap::<ByteOrigin, usize>::default();
         self.described
             .iter()
             .flatten()
             .flatten()
             .for_each(|origin| *claims.entry(*origin).or_default() += 1);
-        let sole = |origin: &Option<Origin>| origin.filter(|found| claims[found] == 1);
+        let sole = |origin: &Option<ByteOrigin>| origin.filter(|found| claims[found] == 1);
         self.described.iter().map(|origins| origins.iter().map(sole).collect()).collect()
     }
 
     /// Which of the registers for arguments a byte is in.
-    fn rank(&self, origin: &Origin) -> Option<usize> {
+    fn rank(&self, origin: &ByteOrigin) -> Option<usize> {
         let abi = self.start.binary.elf.abi;
-        let Origin::Register(number, _) = origin.word(abi) else { return None };
+        let ByteOrigin::Register(number, _) = origin.word(abi) else { return None };
         (0..arch::ARGUMENT_REGISTERS.len())
             .position(|index| arch::argument(abi, index) == Operand::Register(number))
     }
@@ -202,7 +202,7 @@ impl<'a> Entry<'a> {
 
     /// LLVM drops parameters, but never swaps them.
     fn is_in_order(&self, described: &[Origins]) -> bool {
-        let rank = |origin: &Origin| self.rank(origin);
+        let rank = |origin: &ByteOrigin| self.rank(origin);
         let is_usual = self.convention().is_none_or(|found| found == gimli::DW_CC_nocall);
         !is_usual
             || described
@@ -252,10 +252,10 @@ impl<'a> Entry<'a> {
             return home.clone();
         }
         let mut origins = self.prologue.at_entry.origins(home, size, true);
-        let is_used = |origin: &Origin| {
+        let is_used = |origin: &ByteOrigin| {
             // An instruction that writes part of a vector register counts as reading it.
             let is_telling =
-                is_placed || !matches!(origin, Origin::Register(arch::FIRST_VECTOR.., _));
+                is_placed || !matches!(origin, ByteOrigin::Register(arch::FIRST_VECTOR.., _));
             (is_placed && self.claims(origin.word(abi)))
                 || (is_telling && self.prologue.reads(*origin))
         };
@@ -279,9 +279,9 @@ impl<'a> Entry<'a> {
     }
 
     /// The word that `operand` is, at the entry.
-    pub fn origin_of(&self, operand: Operand) -> Origin {
+    pub fn origin_of(&self, operand: Operand) -> ByteOrigin {
         let found = self.prologue.at_entry.origins(&Home::of_word(operand, 1), 1, true);
-        found[0].unwrap_or(Origin::Memory(Base::Aligned, 0))
+        found[0].unwrap_or(ByteOrigin::Memory(Base::Aligned, 0))
     }
 }
 

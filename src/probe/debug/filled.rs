@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::members::size_of;
 use super::origins::stack_pointer;
-use crate::arch::{Destination, Effect, FIRST_VECTOR, Flow, Place, RESULT_REGISTERS, Step};
+use crate::arch::{Destination, Effect, FIRST_VECTOR, Flow, RESULT_REGISTERS, Step, Storage};
 use crate::binary::Die;
 use crate::model::FileAddress;
 use crate::probe::ProbeFile;
@@ -100,19 +100,18 @@ impl Body {
 
 fn written(step: &Step) -> impl Iterator<Item = usize> {
     step.effects.iter().filter_map(|effect| match *effect {
-        Effect::Copy { to: Place::Register(to, _), .. }
-        | Effect::Overwrite(Place::Register(to, _), _)
+        Effect::Copy { to: Storage::Register(to, _), .. }
+        | Effect::Overwrite(Storage::Register(to, _), _)
         | Effect::Offset { to, .. } => Some(to),
         _ => None,
     })
 }
 
 fn may_use(step: &Step, register: usize) -> bool {
-    let is_read =
-        |place| matches!(place, Place::Register(own, _) | Place::Memory(own, _) if own == register);
+    let is_read = |place| matches!(place, Storage::Register(own, _) | Storage::Memory(own, _) if own == register);
     // To write a register's lowest bytes keeps the others.
     let is_needed =
-        |place, size| is_read(place) && (size < 4 || matches!(place, Place::Memory(..)));
+        |place, size| is_read(place) && (size < 4 || matches!(place, Storage::Memory(..)));
     let uses = |effect: &Effect| match *effect {
         Effect::Copy { to, from, size } => is_read(from) || is_needed(to, size),
         Effect::Offset { from, .. } => from == register,
@@ -125,7 +124,7 @@ fn may_use(step: &Step, register: usize) -> bool {
 /// Whether it computes nothing and tests nothing.
 fn only_moves(step: &Step) -> bool {
     let is_move = |effect: &Effect| match *effect {
-        Effect::Copy { to: Place::Register(to, _), from: Place::Register(from, _), .. } => {
+        Effect::Copy { to: Storage::Register(to, _), from: Storage::Register(from, _), .. } => {
             to != from
         }
         Effect::Copy { .. } | Effect::Offset { .. } => true,
@@ -141,7 +140,7 @@ fn only_moves(step: &Step) -> bool {
 /// `black_box` hands an address to assembly that is empty, so that one only looks unused.
 fn takes_address(step: &Step) -> bool {
     step.effects.iter().any(|effect| match *effect {
-        Effect::Copy { from: Place::Register(from, _), .. } => from == stack_pointer(),
+        Effect::Copy { from: Storage::Register(from, _), .. } => from == stack_pointer(),
         other => matches!(other, Effect::Offset { .. }),
     })
 }

@@ -18,7 +18,7 @@ type Name = Box<[u8]>;
 
 /// The entry that a copy is an instance of, wherever that is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Origin {
+enum AbstractEntry {
     Local(UnitOffset),
     Foreign { is_shared: bool, offset: usize },
 }
@@ -108,7 +108,7 @@ impl Index {
 #[derive(Default)]
 struct Share {
     index: Index,
-    foreign: FxHashMap<Origin, Vec<DieId>>,
+    foreign: FxHashMap<AbstractEntry, Vec<DieId>>,
 }
 
 impl Share {
@@ -117,7 +117,7 @@ impl Share {
         // A damaged unit keeps what was read before the damage.
         let _ = self.scan(unit, root, &mut copies);
         for (origin, mut copies) in copies {
-            let Origin::Local(offset) = origin else {
+            let AbstractEntry::Local(offset) = origin else {
                 self.foreign.entry(origin).or_default().append(&mut copies);
                 continue;
             };
@@ -135,13 +135,13 @@ impl Share {
         &mut self,
         unit: UnitRef<'_, Reader<'_>>,
         root: DieId,
-        copies: &mut FxHashMap<Origin, Vec<DieId>>,
+        copies: &mut FxHashMap<AbstractEntry, Vec<DieId>>,
     ) -> gimli::Result<()> {
         let (mut entries, mut entry) =
             (unit.entries_raw(None)?, gimli::DebuggingInformationEntry::null());
         // The depth and the declaration of each function around the current entry. None for one
         // that the linker discarded, whose addresses count from zero through real code.
-        let mut around: Vec<(isize, Option<Origin>)> = Vec::new();
+        let mut around: Vec<(isize, Option<AbstractEntry>)> = Vec::new();
         while !entries.is_empty() {
             let (mut start, depth) = (entries.clone(), entries.next_depth());
             let Some(shape) = entries.read_abbreviation()? else { continue };
@@ -162,14 +162,14 @@ impl Share {
             start.read_entry(&mut entry)?;
             let id = root.at(entry.offset());
             let origin = match entry.attr_value(DW_AT_abstract_origin) {
-                Some(AttributeValue::UnitRef(offset)) => Origin::Local(offset),
+                Some(AttributeValue::UnitRef(offset)) => AbstractEntry::Local(offset),
                 Some(AttributeValue::DebugInfoRef(offset)) => {
-                    Origin::Foreign { is_shared: false, offset: offset.0 }
+                    AbstractEntry::Foreign { is_shared: false, offset: offset.0 }
                 }
                 Some(AttributeValue::DebugInfoRefSup(offset)) => {
-                    Origin::Foreign { is_shared: true, offset: offset.0 }
+                    AbstractEntry::Foreign { is_shared: true, offset: offset.0 }
                 }
-                _ => Origin::Local(entry.offset()),
+                _ => AbstractEntry::Local(entry.offset()),
             };
             while around.pop_if(|(outer, _)| *outer >= depth).is_some() {}
             let is_real = if shape.tag() == DW_TAG_subprogram {

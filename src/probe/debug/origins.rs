@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::location::pieces_of;
-use crate::arch::{self, Effect, FIRST_VECTOR, Place};
+use crate::arch::{self, Effect, FIRST_VECTOR, Storage};
 use crate::model::{Abi, Arithmetic, Home, Operand, Piece};
 
 /// Of a larger value, only so many bytes are traced.
@@ -11,7 +11,7 @@ pub const MOST_TRACED: usize = 128;
 
 /// Where a byte was at the function's entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum ByteOrigin {
     Register(usize, usize),
     Memory(Base, i64),
 }
@@ -26,12 +26,12 @@ pub enum Base {
     Passed(i64),
 }
 
-pub type Origins = Vec<Option<Origin>>;
+pub type Origins = Vec<Option<ByteOrigin>>;
 type Address = (Base, i64);
 
 #[derive(Clone, Copy, Default)]
 struct Content {
-    bytes: [Option<Origin>; 16],
+    bytes: [Option<ByteOrigin>; 16],
     address: Option<Address>,
 }
 
@@ -39,17 +39,17 @@ struct Content {
 pub struct State {
     abi: Abi,
     registers: FxHashMap<usize, Content>,
-    memory: FxHashMap<Address, Option<Origin>>,
-    first_stored: FxHashMap<Address, Option<Origin>>,
+    memory: FxHashMap<Address, Option<ByteOrigin>>,
+    first_stored: FxHashMap<Address, Option<ByteOrigin>>,
     /// The words that were used, each by its first byte.
-    read: FxHashSet<Origin>,
+    read: FxHashSet<ByteOrigin>,
 }
 
 pub fn stack_pointer() -> usize {
     arch::roles(Abi::Native).stack_pointer
 }
 
-impl Origin {
+impl ByteOrigin {
     /// The first byte of its word, or of its register.
     pub fn word(self, abi: Abi) -> Self {
         match self {
@@ -85,8 +85,9 @@ impl State {
             .filter(|_| abi == Abi::Native)
             .map(|number| (number, 16));
         let own = |(number, size)| {
-            let bytes =
-                std::array::from_fn(|byte| (byte < size).then_some(Origin::Register(number, byte)));
+            let bytes = std::array::from_fn(|byte| {
+                (byte < size).then_some(ByteOrigin::Register(number, byte))
+            });
             (number, Content { bytes, address: None })
         };
         let mut registers: FxHashMap<_, _> = general.chain(vectors).map(own).collect();
@@ -103,15 +104,15 @@ impl State {
         self.registers.contains_key(&register)
     }
 
-    pub fn has_read(&self, origin: Origin) -> bool {
+    pub fn has_read(&self, origin: ByteOrigin) -> bool {
         self.read.contains(&origin.word(self.abi))
     }
 
     /// Makes each place in the frame hold what was first stored there, since that may be a parameter.
     pub fn keep_first_stores(&mut self) {
         // The caller's part of the stack is a parameter's own place, unless a register was saved there.
-        let is_kept = |(base, at): Address, origin: &Option<Origin>| {
-            base != Base::Stack || at < 0 || matches!(origin, Some(Origin::Register(..)))
+        let is_kept = |(base, at): Address, origin: &Option<ByteOrigin>| {
+            base != Base::Stack || at < 0 || matches!(origin, Some(ByteOrigin::Register(..)))
         };
         self.memory = std::mem::take(&mut self.first_stored);
         self.memory.retain(|address, origin| {
@@ -124,15 +125,15 @@ impl State {
     }
 
     /// Where a word with these bytes points.
-    fn pointer(&self, bytes: &[Option<Origin>]) -> Option<Address> {
+    fn pointer(&self, bytes: &[Option<ByteOrigin>]) -> Option<Address> {
         let first = (*bytes.first()?)?;
         let is_whole = (0..self.abi.word_size())
             .all(|index| bytes.get(index) == Some(&Some(first.plus(index))));
         match first {
-            Origin::Register(number, 0) if is_whole && number < FIRST_VECTOR => {
+            ByteOrigin::Register(number, 0) if is_whole && number < FIRST_VECTOR => {
                 Some((Base::Register(number), 0))
             }
-            Origin::Memory(Base::Stack, at) if is_whole => Some((Base::Passed(at), 0)),
+            ByteOrigin::Memory(Base::Stack, at) if is_whole => Some((Base::Passed(at), 0)),
             _ => None,
         }
     }
@@ -153,35 +154,35 @@ impl State {
             self.memory
                 .get(&(base, at))
                 .copied()
-                .unwrap_or((!is_own).then_some(Origin::Memory(base, at)))
+                .unwrap_or((!is_own).then_some(ByteOrigin::Memory(base, at)))
         };
         (0..size.min(MOST_TRACED)).map(byte).collect()
     }
 
-    fn get(&self, place: Place, size: usize) -> Origins {
+    fn get(&self, place: Storage, size: usize) -> Origins {
         match place {
-            Place::Register(number, first) => {
+            Storage::Register(number, first) => {
                 self.content(number).bytes.into_iter().skip(first).take(size).collect()
             }
-            Place::Memory(base, added) => self.stored(self.address_in(base, added), size),
+            Storage::Memory(base, added) => self.stored(self.address_in(base, added), size),
         }
     }
 
-    fn take(&mut self, place: Place, size: usize) -> Origins {
+    fn take(&mut self, place: Storage, size: usize) -> Origins {
         let bytes = self.get(place, size);
         self.read.extend(bytes.iter().flatten().map(|origin| origin.word(self.abi)));
         bytes
     }
 
-    fn put(&mut self, place: Place, bytes: &[Option<Origin>], address: Option<Address>) {
+    fn put(&mut self, place: Storage, bytes: &[Option<ByteOrigin>], address: Option<Address>) {
         match place {
-            Place::Register(number, _) => {
+            Storage::Register(number, _) => {
                 let address = address.or((number == stack_pointer()).then_some((Base::Aligned, 0)));
                 let bytes = std::array::from_fn(|index| bytes.get(index).copied().flatten());
                 self.registers.insert(number, Content { bytes, address });
             }
-            Place::Memory(register, added) => {
-                self.take(Place::Register(register, 0), 1);
+            Storage::Memory(register, added) => {
+                self.take(Storage::Register(register, 0), 1);
                 let Some((base, at)) = self.address_in(register, added) else { return };
                 for (index, &origin) in (0..).zip(bytes) {
                     self.memory.insert((base, at.wrapping_add(index)), origin);
@@ -199,7 +200,7 @@ impl State {
             }
             Effect::Copy { to, from, size } => {
                 let address = match from {
-                    Place::Register(number, 0) if size == self.abi.word_size() => {
+                    Storage::Register(number, 0) if size == self.abi.word_size() => {
                         self.content(number).address
                     }
                     _ => None,
@@ -208,9 +209,9 @@ impl State {
                 self.put(to, &bytes, address);
             }
             Effect::Offset { to, from, by } => {
-                let bytes = self.take(Place::Register(from, 0), 8);
+                let bytes = self.take(Storage::Register(from, 0), 8);
                 self.put(
-                    Place::Register(to, 0),
+                    Storage::Register(to, 0),
                     if by == 0 { &bytes } else { &[] },
                     self.address_in(from, by),
                 );
@@ -230,9 +231,9 @@ impl State {
     /// With `is_part`, a shift or a mask only picks bytes. Otherwise it makes another value.
     fn of_operand(&self, operand: &Operand, is_part: bool) -> Origins {
         match operand {
-            Operand::Register(number) => self.get(Place::Register(*number, 0), 8),
+            Operand::Register(number) => self.get(Storage::Register(*number, 0), 8),
             Operand::Vector(word) => {
-                self.get(Place::Register(FIRST_VECTOR + word / 2, 8 * (word % 2)), 8)
+                self.get(Storage::Register(FIRST_VECTOR + word / 2, 8 * (word % 2)), 8)
             }
             Operand::Load { address, size } => {
                 self.stored(self.address_of(address), (*size).into())
@@ -267,28 +268,28 @@ impl State {
 }
 
 /// Where a value with these bytes is at the entry.
-pub fn home_of(origins: &[Option<Origin>], abi: Abi) -> Home {
+pub fn home_of(origins: &[Option<ByteOrigin>], abi: Abi) -> Home {
     let address = |base, at| match base {
         Base::Stack => arch::STACK_POINTER.plus(at),
         Base::Aligned => Operand::Unknown,
         Base::Register(number) => Operand::Register(number).plus(at),
         Base::Passed(slot) => arch::STACK_POINTER.plus(slot).load(abi.word_size()).plus(at),
     };
-    let follows = |earlier: &Option<Origin>, later: &Option<Origin>| match (
+    let follows = |earlier: &Option<ByteOrigin>, later: &Option<ByteOrigin>| match (
         earlier.map(|found| found.plus(1)),
         later,
     ) {
-        (Some(Origin::Register(_, 8)), _) => false,
+        (Some(ByteOrigin::Register(_, 8)), _) => false,
         (next, later) => next == *later,
     };
     let (mut pieces, mut offset) = (Vec::new(), 0);
     for run in origins.chunk_by(follows) {
         let home = match run[0] {
-            Some(Origin::Memory(base, at)) if run.len() == origins.len() => {
+            Some(ByteOrigin::Memory(base, at)) if run.len() == origins.len() => {
                 return Home::Memory(address(base, at));
             }
-            Some(Origin::Memory(base, at)) => Home::Memory(address(base, at)),
-            Some(Origin::Register(number, byte)) => {
+            Some(ByteOrigin::Memory(base, at)) => Home::Memory(address(base, at)),
+            Some(ByteOrigin::Register(number, byte)) => {
                 let word = match number.checked_sub(FIRST_VECTOR) {
                     Some(vector) => Operand::Vector(2 * vector + byte / 8),
                     None => Operand::Register(number),

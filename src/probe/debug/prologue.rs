@@ -3,8 +3,8 @@
 //! DWARF often places a parameter only where the prologue has put it. Traced back, that is where
 //! the caller passed it, whatever the calling convention.
 
-use super::origins::{Origin, State, stack_pointer};
-use crate::arch::{Effect, Flow, Function, Place, Step};
+use super::origins::{ByteOrigin, State, stack_pointer};
+use crate::arch::{Effect, Flow, Function, Step, Storage};
 use crate::model::FileAddress;
 
 const MOST_STEPS: usize = 512;
@@ -41,7 +41,7 @@ fn makes_room(step: &Step) -> bool {
 
 /// Whether the pushes come in one run, and are of registers that hold no argument.
 fn pushes_only_save(steps: &[Step], at_entry: &State) -> bool {
-    let sets_frame_pointer = |step: &&Step| matches!(step.effects[..], [Effect::Copy { from: Place::Register(from, _), .. }] if from == stack_pointer());
+    let sets_frame_pointer = |step: &&Step| matches!(step.effects[..], [Effect::Copy { from: Storage::Register(from, _), .. }] if from == stack_pointer());
     let mut rest = steps
         .iter()
         .filter(|step| !sets_frame_pointer(step))
@@ -49,7 +49,7 @@ fn pushes_only_save(steps: &[Step], at_entry: &State) -> bool {
         .skip_while(|step| {
             step.flow == Flow::Push
                 && match step.effects[..] {
-                    [Effect::Copy { from: Place::Register(number, _), .. }, _] => {
+                    [Effect::Copy { from: Storage::Register(number, _), .. }, _] => {
                         !at_entry.may_hold_argument(number)
                     }
                     _ => makes_room(step),
@@ -115,7 +115,7 @@ impl Prologue {
     }
 
     /// Whether the prologue uses the word that this byte is in.
-    pub fn reads(&self, origin: Origin) -> bool {
+    pub fn reads(&self, origin: ByteOrigin) -> bool {
         self.at_end.has_read(origin)
     }
 }

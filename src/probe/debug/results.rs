@@ -3,7 +3,7 @@
 use super::entry::Entry;
 use super::filled::fills_any;
 use super::members::{is_aggregate, size_of};
-use super::origins::{Origin, Origins};
+use super::origins::{ByteOrigin, Origins};
 use super::producer::Language;
 use super::rust;
 use super::shapes::shape;
@@ -107,7 +107,7 @@ impl Entry<'_> {
     fn fills_more_than(&self, file: &ProbeFile, kind: Die, home: &Home, other: &Home) -> bool {
         let registers = |home| -> Vec<usize> {
             let number = |origin| match origin {
-                Origin::Register(number, 0) => Some(number),
+                ByteOrigin::Register(number, 0) => Some(number),
                 _ => None,
             };
             self.bytes_at(home, 16).into_iter().flatten().filter_map(number).collect()

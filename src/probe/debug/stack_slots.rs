@@ -2,11 +2,11 @@
 
 use super::entry::Entry;
 use super::members::{cases, has_members, is_aggregate, is_pointer, members, peel};
-use super::origins::{Base, Origin, Origins};
+use super::origins::{Base, ByteOrigin, Origins};
 use super::producer::Language;
 use super::rust;
 use super::shapes::shape;
-use crate::arch::{self, Effect, Place, Step};
+use crate::arch::{self, Effect, Step, Storage};
 use crate::binary::Die;
 use crate::model::{Abi, FileAddress, Home, Operand};
 
@@ -31,7 +31,7 @@ impl<'a> Entry<'a> {
         size: usize,
     ) -> Origins {
         let abi = self.start.binary.elf.abi;
-        let (Home::Memory(_), Some(Some(Origin::Memory(Base::Stack, at))), false) =
+        let (Home::Memory(_), Some(Some(ByteOrigin::Memory(Base::Stack, at))), false) =
             (home, origins.first(), self.producer.is_gcc())
         else {
             return origins;
@@ -59,7 +59,7 @@ impl<'a> Entry<'a> {
         match is_by_pointer {
             Some(true) => (0..)
                 .take(origins.len())
-                .map(|index| Some(Origin::Memory(Base::Passed(*at), index)))
+                .map(|index| Some(ByteOrigin::Memory(Base::Passed(*at), index)))
                 .collect(),
             Some(false) => origins,
             None => Vec::new(),
@@ -68,10 +68,11 @@ impl<'a> Entry<'a> {
 
     /// By the parameters that have been described so far.
     fn has_used_all_registers(&self) -> bool {
-        let is_on_stack =
-            |origin: &Option<Origin>| matches!(origin, Some(Origin::Memory(Base::Stack, _)));
+        let is_on_stack = |origin: &Option<ByteOrigin>| {
+            matches!(origin, Some(ByteOrigin::Memory(Base::Stack, _)))
+        };
         let last =
-            Origin::Register(arch::ARGUMENT_REGISTERS[arch::ARGUMENT_REGISTERS.len() - 1], 0);
+            ByteOrigin::Register(arch::ARGUMENT_REGISTERS[arch::ARGUMENT_REGISTERS.len() - 1], 0);
         self.start.binary.elf.abi == Abi::Native
             && (self.claims(last)
                 || self.prologue.reads(last)
@@ -93,8 +94,8 @@ impl<'a> Entry<'a> {
         if !is_mangled || !self.has_used_all_registers() {
             return None;
         }
-        let is_inside = |origin: Origin| match origin.word(abi) {
-            Origin::Memory(Base::Stack, at) => at != slot && whole.contains(&at),
+        let is_inside = |origin: ByteOrigin| match origin.word(abi) {
+            ByteOrigin::Memory(Base::Stack, at) => at != slot && whole.contains(&at),
             _ => false,
         };
         let later = self.parameters.iter().skip(self.described.len() + 1);
@@ -119,18 +120,18 @@ impl<'a> Entry<'a> {
                     Effect::Copy { to, from, .. } => (Some(to), Some(from)),
                     Effect::Read(from, _) => (None, Some(from)),
                     Effect::Overwrite(to, _) => (Some(to), None),
-                    Effect::Offset { to, .. } => (Some(Place::Register(to, 0)), None),
+                    Effect::Offset { to, .. } => (Some(Storage::Register(to, 0)), None),
                 };
                 let mut holds_word = false;
                 match source {
-                    Some(Place::Memory(base, _)) if holders.contains(&base) => return Some(true),
-                    Some(Place::Memory(base, added)) => {
+                    Some(Storage::Memory(base, _)) if holders.contains(&base) => return Some(true),
+                    Some(Storage::Memory(base, added)) => {
                         holds_word = self.place_at_entry(&step, base, added)? == Some(slot)
                     }
-                    Some(Place::Register(from, _)) => holds_word = holders.contains(&from),
+                    Some(Storage::Register(from, _)) => holds_word = holders.contains(&from),
                     _ => {}
                 }
-                if let Some(Place::Register(register, _)) = written {
+                if let Some(Storage::Register(register, _)) = written {
                     holders.retain(|holder| *holder != register);
                     holders.extend(holds_word.then_some(register));
                 }
@@ -169,13 +170,15 @@ impl<'a> Entry<'a> {
 /// With the register that its place counts from, and what is added to that.
 fn use_of(effect: Effect, abi: Abi) -> Option<(usize, i64, SlotUse)> {
     match effect {
-        Effect::Copy { from: Place::Memory(base, added), size, .. } if size == abi.word_size() => {
+        Effect::Copy { from: Storage::Memory(base, added), size, .. }
+            if size == abi.word_size() =>
+        {
             Some((base, added, SlotUse::LoadsWord))
         }
-        Effect::Copy { from: Place::Memory(base, added), .. }
-        | Effect::Copy { to: Place::Memory(base, added), .. }
-        | Effect::Read(Place::Memory(base, added), _)
-        | Effect::Overwrite(Place::Memory(base, added), _) => Some((base, added, SlotUse::Other)),
+        Effect::Copy { from: Storage::Memory(base, added), .. }
+        | Effect::Copy { to: Storage::Memory(base, added), .. }
+        | Effect::Read(Storage::Memory(base, added), _)
+        | Effect::Overwrite(Storage::Memory(base, added), _) => Some((base, added, SlotUse::Other)),
         // The end of a function moves the stack pointer up to the arguments without using them.
         Effect::Offset { to, from, by } if Operand::Register(to) != arch::STACK_POINTER => {
             Some((from, by, SlotUse::TakesAddress))

@@ -14,7 +14,9 @@ use crate::model::{FileAddress, Operand, ProbeClass, Reason};
 use crate::probe::left_out::LeftOut;
 use crate::probe::programs::{self, EntryFetch, ReadAtReturn};
 use crate::probe::target::{Target, Wanted, check_count};
-use crate::probe::{Feed, Location, Meaning, Parameter, Plan, ProbeEvent, ProbeFile, Site, Source};
+use crate::probe::{
+    Feed, Location, Meaning, Parameter, PerfSource, Plan, ProbeEvent, ProbeFile, Site,
+};
 use crate::spec::{Comparison, Condition, EventConfig, Sampling, Terms};
 
 /// Samples a second, for a counter that ticks too fast to show each tick.
@@ -241,7 +243,7 @@ impl Planner {
             }
             _ => return Ok(()),
         };
-        self.plan.sources.push(Source {
+        self.plan.sources.push(PerfSource {
             feed,
             event: index,
             call_graph: config.call_graph,
