@@ -69,7 +69,8 @@ impl Registers {
     }
 
     pub fn get(&self, number: usize) -> Option<u64> {
-        self.values.get(number).copied().filter(|_| self.known >> number & 1 == 1)
+        let value = *self.values.get(number)?;
+        (self.known >> number & 1 == 1).then_some(value)
     }
 
     pub fn set(&mut self, number: usize, value: Option<u64>) {

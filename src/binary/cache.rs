@@ -141,8 +141,10 @@ impl Cache {
         let debug = binary.separate().map(|debug| ("debug", &**debug.data()));
         let files: Vec<_> = [own].into_iter().chain(debug).collect();
         // A recording's offsets are those of the archive, so a copy of one member would mislead.
-        let id = elf.build_id().filter(|_| elf.start == 0);
-        id.map_or(Ok(()), |id| self.keep_files(&elf.path, id, &files))
+        match elf.build_id() {
+            Some(id) if elf.start == 0 => self.keep_files(&elf.path, id, &files),
+            _ => Ok(()),
+        }
     }
 
     pub fn keep_files(&self, path: &Path, id: &[u8], files: &[(&str, &[u8])]) -> Result<()> {

@@ -59,11 +59,8 @@ impl Binary {
 
     /// Up to the end of the segment.
     pub fn code_from(&self, start: FileAddress) -> Option<Function<'_>> {
-        Some(Function {
-            abi: self.elf.abi,
-            start,
-            code: self.elf.bytes_at(start).filter(|_| self.elf.is_code(start))?,
-        })
+        let code = self.elf.bytes_at(start)?;
+        self.elf.is_code(start).then_some(Function { abi: self.elf.abi, start, code })
     }
 
     /// The canonical frame address at an instruction: the stack pointer before the call.

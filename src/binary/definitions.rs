@@ -48,11 +48,10 @@ impl Definitions {
             let Some(shape) = entries.read_abbreviation()? else { continue };
             entries.skip_attributes(shape.attributes())?;
             scopes.truncate(depth);
-            let Some(&outer) =
-                scopes.last().filter(|_| scopes.len() == depth && is_scope(shape.tag()))
-            else {
+            if scopes.len() != depth || !is_scope(shape.tag()) {
                 continue;
-            };
+            }
+            let Some(&outer) = scopes.last() else { continue };
             start.read_entry(&mut entry)?;
             let Some(name) = entry.attr_value(DW_AT_name) else { continue };
             let full = within(outer, unit.attr_string(name)?.slice());
@@ -69,7 +68,7 @@ impl Definitions {
         is_cpp(declaration.root().own(gimli::DW_AT_language)).then_some(())?;
         let mut path = declaration.ancestors().into_iter().skip(1).chain([declaration]);
         path.try_fold(TOP, |scope, die| {
-            Some(within(scope, die.text(DW_AT_name).filter(|_| is_scope(die.tag()))?))
+            if is_scope(die.tag()) { Some(within(scope, die.text(DW_AT_name)?)) } else { None }
         })
     }
 

@@ -42,8 +42,11 @@ pub(super) fn frames_at(units: &Units, address: u64) -> Vec<SourceFrame> {
 
 /// Adds those under `parent` that hold the address, outermost first.
 fn add_functions<'a>(parent: Die<'a>, address: u64, depth: usize, found: &mut Vec<Die<'a>>) {
+    if depth == 0 {
+        return;
+    }
     let before = found.len();
-    for child in parent.children().into_iter().filter(|_| depth > 0) {
+    for child in parent.children() {
         let is_function = [DW_TAG_subprogram, DW_TAG_inlined_subroutine].contains(&child.tag());
         if is_function && !covers(child, address) {
             continue;

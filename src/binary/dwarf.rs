@@ -141,7 +141,9 @@ impl Lines {
                 }
             };
             let mut found = Vec::new();
-            while let Some(frame) = frames.next().ok()?.filter(|_| found.len() < DEEPEST_INLINING) {
+            while let Some(frame) = frames.next().ok()?
+                && found.len() < DEEPEST_INLINING
+            {
                 let location = frame.location.as_ref();
                 found.push(SourceFrame {
                     function: frame.function.map(|function| function.name.to_vec()),

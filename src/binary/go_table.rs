@@ -100,7 +100,8 @@ impl<'a> GoTable<'a> {
 
     /// From each offset in the function on, the size of its frame.
     fn frame_sizes(&self, function: &GoFunction<'_>) -> impl Iterator<Item = (u32, i32)> {
-        let table = self.values.get(function.frame_sizes..).filter(|_| function.frame_sizes > 0);
+        let table =
+            if function.frame_sizes > 0 { self.values.get(function.frame_sizes..) } else { None };
         let (mut reader, mut offset, mut size) =
             (Reader::new(table.unwrap_or_default(), LittleEndian), 0_u64, -1_i32);
         let (quantum, length) = (self.quantum, function.size);

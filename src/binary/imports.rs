@@ -37,7 +37,7 @@ impl<'a> Imports<'a> {
                 Abi::Compat => (undefined::<Sym32<LE>>(file, info >> 8), info as u32 & 0xff),
             };
             let slot = FileAddress(little_endian(&relocation[..word]));
-            Some((slot, name.filter(|_| arch::SLOT_RELOCATIONS.contains(&kind))?))
+            arch::SLOT_RELOCATIONS.contains(&kind).then_some((slot, name?))
         };
         let table = FileAddress(first(elf::DT_PLTGOT));
         Self { names: relocations.filter_map(import).collect(), table }
@@ -46,9 +46,9 @@ impl<'a> Imports<'a> {
 
 /// The name of a dynamic symbol, if another file is to define it and it may be a function.
 fn undefined<S: Sym<Endian = LE>>(file: &Elf, index: u64) -> Option<&[u8]> {
-    let start = size_of::<S>().checked_mul(usize::try_from(index).ok().filter(|_| index > 0)?)?;
+    let start = size_of::<S>().checked_mul(usize::try_from(index).ok()?)?;
     let (symbol, _) = pod::from_bytes::<S>(table(file, elf::DT_SYMTAB)?.get(start..)?).ok()?;
     let name = table(file, elf::DT_STRTAB)?.get(symbol.st_name(LE) as usize..)?;
     let is_data = matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_TLS);
-    (symbol.is_undefined(LE) && !is_data).then(|| until_nul(name))
+    (index > 0 && symbol.is_undefined(LE) && !is_data).then(|| until_nul(name))
 }

@@ -55,7 +55,7 @@ impl Locality {
 
     fn ask(&self) -> Option<&[(Range<u64>, usize)]> {
         let asked = self.asked.replace(self.asked.get() + 1);
-        self.ranges.as_deref().filter(|_| asked < MOST_QUESTIONS)
+        if asked < MOST_QUESTIONS { self.ranges.as_deref() } else { None }
     }
 
     /// The starts of the units that have code there, of which there is at least one.
@@ -74,7 +74,9 @@ impl Locality {
         dwarf: &gimli::Dwarf<Reader<'_>>,
         word: &str,
     ) -> Option<Vec<Finder<'static>>> {
-        self.ask().filter(|_| !word.is_empty())?;
+        if self.ask().is_none() || word.is_empty() {
+            return None;
+        }
         let strings = dwarf.debug_str.reader().slice();
         let goes_on = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
         // A name may be the tail of a longer string, so what is ahead of it tells nothing.

@@ -29,25 +29,25 @@ pub fn markers(elf: &Elf) -> Result<Vec<Marker>> {
     let base = elf.section(".stapsdt.base").map(|section| section.address.0);
     let mut found = Vec::new();
     while !rest.is_empty() {
-        let marker = take_note(&mut rest)
-            .and_then(|note| note.map_or(Some(None), |body| parse(elf, body, base).map(Some)));
-        found.extend(
-            marker.with_context(|| format!("{} has damaged SDT notes", elf.path.display()))?,
-        );
+        let damaged = || format!("{} has damaged SDT notes", elf.path.display());
+        let (is_marker, body) = take_note(&mut rest).with_context(damaged)?;
+        if is_marker {
+            found.push(parse(elf, body, base).with_context(damaged)?);
+        }
     }
     // A linker that discards a function leaves its markers' notes behind.
     found.retain(|marker| elf.is_code(marker.address));
     Ok(found)
 }
 
-/// The body of the next note, if it is a marker's. None if the note is damaged.
-fn take_note<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+/// Whether the next note is a marker's, and its body. None if it is damaged.
+fn take_note<'a>(rest: &mut &'a [u8]) -> Option<(bool, &'a [u8])> {
     let header = rest.split_off(..12)?;
     let [owner_size, body_size, kind] = [0, 4, 8].map(|at| little_endian(&header[at..at + 4]));
     let owner = rest.split_off(..(owner_size as usize).next_multiple_of(4))?;
     let body = rest.get(..body_size as usize)?;
     *rest = rest.get(body.len().next_multiple_of(4)..).unwrap_or_default();
-    Some((kind == NOTE_TYPE && owner == b"stapsdt\0").then_some(body))
+    Some((kind == NOTE_TYPE && owner == b"stapsdt\0", body))
 }
 
 fn parse(elf: &Elf, mut body: &[u8], actual_base: Option<u64>) -> Option<Marker> {

@@ -25,8 +25,13 @@ pub(super) struct SplitFiles {
 
 impl SplitFiles {
     pub fn new(program: &Path, root: &Root) -> Self {
-        let (package, files, has_warned) = Default::default();
-        Self { program: program.into(), root: root.clone(), package, files, has_warned }
+        Self {
+            program: program.into(),
+            root: root.clone(),
+            package: Default::default(),
+            files: Default::default(),
+            has_warned: Default::default(),
+        }
     }
 
     fn package(&self) -> Option<DwarfPackage<Reader<'_>>> {

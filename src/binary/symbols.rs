@@ -100,7 +100,7 @@ impl<'a> Symbols<'a> {
 /// Nothing where any of a binary's files has a full table.
 pub(super) fn of_stripped_go<'a>(files: &[&'a Elf]) -> Vec<Symbol<'a>> {
     let is_stripped = !files.iter().any(|elf| elf.has_section(".symtab"));
-    let table = files.first().filter(|_| is_stripped).and_then(|elf| GoTable::of(elf));
+    let table = if is_stripped { files.first().and_then(|elf| GoTable::of(elf)) } else { None };
     let symbol = |found: super::go_table::GoFunction<'a>| Symbol {
         name: found.name,
         version: b"",
@@ -237,7 +237,7 @@ pub(super) fn variable(elf: &Elf, name: &str) -> Option<FileAddress> {
         .filter(|symbol| symbol.is_definition() && symbol.name() == Ok(name));
     let addresses: std::collections::BTreeSet<_> =
         named.map(|symbol| FileAddress(symbol.address())).collect();
-    addresses.first().copied().filter(|_| addresses.len() == 1)
+    if addresses.len() == 1 { addresses.first().copied() } else { None }
 }
 
 pub(super) fn variable_at(elf: &Elf, address: FileAddress) -> Option<(&[u8], u64)> {

@@ -132,9 +132,11 @@ impl Units {
                 dwarf.sections(shared).iter().flat_map(|found| found.units()).map_while(Result::ok)
             {
                 let start = header.offset().0;
-                match type_of(&header).filter(|_| !shared) {
-                    Some((signature, _)) => signatures.extend([(signature, (false, start))]),
-                    None => slots.push(Slot { start, unit: OnceCell::new() }),
+                match type_of(&header) {
+                    Some((signature, _)) if !shared => {
+                        signatures.extend([(signature, (false, start))])
+                    }
+                    _ => slots.push(Slot { start, unit: OnceCell::new() }),
                 }
                 if start / MOST_HELD != (start + header.length_including_self()) / MOST_HELD {
                     dwarf.borrow_owner().own.data().release();

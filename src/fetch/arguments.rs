@@ -75,8 +75,10 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
     for (argument, kind) in arguments() {
         builder.scoped(|builder| copier.copy(builder, argument, kind));
     }
-    for (argument, kind) in arguments().filter(|_| copying.descriptors) {
-        builder.scoped(|builder| copier.describe_listed(builder, argument, kind));
+    if copying.descriptors {
+        for (argument, kind) in arguments() {
+            builder.scoped(|builder| copier.describe_listed(builder, argument, kind));
+        }
     }
     builder.finish()
 }

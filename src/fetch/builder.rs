@@ -61,8 +61,14 @@ pub struct Builder {
 
 impl Default for Builder {
     fn default() -> Self {
-        let (instructions, labels, jumps) = Default::default();
-        Self { instructions, labels, jumps, next_variable: INPUTS, kind: SlotKind::Memory, tag: 0 }
+        Self {
+            instructions: Vec::new(),
+            labels: Vec::new(),
+            jumps: Vec::new(),
+            next_variable: INPUTS,
+            kind: SlotKind::Memory,
+            tag: 0,
+        }
     }
 }
 
@@ -214,7 +220,9 @@ impl Builder {
         body: impl FnOnce(&mut Self, Number, Label),
     ) {
         self.for_each(count, body);
-        self.instructions.last_mut().into_iter().for_each(|jump| jump.limit = most.max(1) as u32);
+        if let Some(jump) = self.instructions.last_mut() {
+            jump.limit = most.max(1) as u32;
+        }
     }
 
     /// The address of an array's item.

@@ -257,7 +257,9 @@ pub fn regions(process: impl std::fmt::Display, each: impl FnMut(Region<'_>)) {
 /// Calls `each` for every executable mapping.
 pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
     regions(tid, |region| {
-        region.is_executable.then_some(region.mapping).into_iter().for_each(&mut each)
+        if region.is_executable {
+            each(region.mapping);
+        }
     });
 }
 

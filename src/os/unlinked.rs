@@ -56,7 +56,9 @@ pub fn keep_mapped(tid: Tid, mapping: &Mapping<'_>) {
     let FileIdentity::Inode { number, .. } = mapping.identity else { return };
     if mapping.has_file() && mapping.marked_file().is_some() {
         let mut files = routes(tid, mapping).filter_map(|place| place.open().ok());
-        files.find(|file| file.metadata().is_ok_and(|it| it.ino() == number)).iter().for_each(keep);
+        if let Some(file) = files.find(|file| file.metadata().is_ok_and(|it| it.ino() == number)) {
+            keep(&file);
+        }
     }
 }
 

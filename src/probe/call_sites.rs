@@ -39,8 +39,13 @@ pub(super) struct CallSites<'a> {
 
 impl<'a> CallSites<'a> {
     pub fn new(binary: &'a Binary, imports: &Imports<'_>) -> Self {
-        let (sites, returns, jumpers) = Default::default();
-        let mut found = Self { binary, pieces: binary.pieces_of_code(), sites, returns, jumpers };
+        let mut found = Self {
+            binary,
+            pieces: binary.pieces_of_code(),
+            sites: Vec::new(),
+            returns: Default::default(),
+            jumpers: Default::default(),
+        };
         let has_sections = binary.elf.has_section(".text");
         for (piece, _) in found.pieces.clone().into_iter().filter(|(_, is_plt)| !is_plt) {
             let (branches, mut loads) = piece.branches(imports.table);
@@ -73,7 +78,8 @@ impl<'a> CallSites<'a> {
                         let Some((holder, is_plt)) = piece_at(&found.pieces, *target) else {
                             continue;
                         };
-                        let stub = binary.code_from(*target).filter(|_| *is_plt || !has_sections);
+                        let stub =
+                            if *is_plt || !has_sections { binary.code_from(*target) } else { None };
                         match (
                             stub.and_then(|code| code.stub_slot(imports.table)),
                             branch.comes_back,
@@ -107,7 +113,9 @@ impl<'a> CallSites<'a> {
         let mut functions =
             Vec::from_iter(piece_at(&self.pieces, site.address).map(|(piece, _)| piece.start));
         let (mut seen, mut found) = (FxHashSet::default(), BTreeSet::new());
-        while let Some(function) = functions.pop().filter(|_| seen.len() < MOST_FOLLOWED) {
+        while let Some(function) = functions.pop()
+            && seen.len() < MOST_FOLLOWED
+        {
             if seen.insert(function) {
                 found.extend(self.returns.get(&function).into_iter().flatten());
                 functions.extend(self.jumpers.get(&function).into_iter().flatten());

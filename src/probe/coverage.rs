@@ -26,6 +26,7 @@ struct ProbedInstruction {
 pub struct Coverage {
     /// For each site. None for one in the kernel.
     places: Vec<Option<ProbedInstruction>>,
+    files: Vec<Rc<ProbeFile>>,
     namesakes: Namesakes,
     /// The probed files that no traced process is known to have mapped.
     unmapped: Vec<Rc<ProbeFile>>,
@@ -45,11 +46,12 @@ impl Coverage {
                 name: plan.name_of(site)?,
             })
         };
-        let namesakes = Namesakes::new(plan);
+
         Self {
             places: plan.sites.iter().map(place).collect(),
-            unmapped: if is_system_wide { Vec::new() } else { namesakes.probed.clone() },
-            namesakes,
+            unmapped: if is_system_wide { Vec::new() } else { plan.files() },
+            files: plan.files(),
+            namesakes: Namesakes::new(plan),
             processes: (!is_system_wide).then(HashSet::new),
             fingerprints: OnceCell::new(),
             warned: HashSet::new(),
@@ -57,7 +59,7 @@ impl Coverage {
     }
 
     pub fn needs_mappings(&self) -> bool {
-        !self.namesakes.probed.is_empty() && self.processes.is_some()
+        !self.files.is_empty() && self.processes.is_some()
     }
 
     /// `topic` keeps it from being said again of another process.
@@ -67,11 +69,17 @@ impl Coverage {
         }
     }
 
+    fn note_process(&mut self, pid: Pid) {
+        if let Some(known) = &mut self.processes {
+            known.insert(pid);
+        }
+    }
+
     /// For a process that already ran, once the probes have been set.
     pub fn inspect(&mut self, pid: Pid, tid: Tid) {
-        self.processes.iter_mut().for_each(|known| _ = known.insert(pid));
+        self.note_process(pid);
         let memory = File::open(format!("/proc/{tid}/mem")).ok();
-        for file in self.namesakes.probed.clone() {
+        for file in self.files.clone() {
             let Some((code, anonymous)) = code_of(&file, tid) else { continue };
             self.unmapped.retain(|other| !Rc::ptr_eq(other, &file));
             let missing = |place: &&ProbedInstruction| {
@@ -115,16 +123,20 @@ impl Coverage {
             }
             Body::Mapping(mapping) => {
                 self.unmapped.retain(|file| !namesakes::may_be(file, mapping));
-                self.namesakes.warning(pid, tid, mapping).iter().for_each(note);
+                if let Some(warning) = self.namesakes.warning(pid, tid, mapping) {
+                    note(warning);
+                }
             }
             Body::UnprobedCode(address) => {
-                self.namesakes.on_unprobed_code(pid, tid, *address).iter().for_each(note);
+                if let Some(warning) = self.namesakes.on_unprobed_code(pid, tid, *address) {
+                    note(warning);
+                }
             }
-            Body::Forked { .. } | Body::Renamed { .. } => {
-                self.processes.iter_mut().for_each(|known| _ = known.insert(pid))
-            }
+            Body::Forked { .. } | Body::Renamed { .. } => self.note_process(pid),
             Body::Gone if tid == pid.main_thread() => {
-                self.processes.iter_mut().for_each(|known| _ = known.remove(&pid))
+                if let Some(known) = &mut self.processes {
+                    known.remove(&pid);
+                }
             }
             Body::LostContext(_) => self.unmapped.clear(),
             Body::StrayTrap { address, code }

@@ -41,10 +41,6 @@ impl Plan {
             OPTIONS.iter().any(|option| has(option) && !has(&format!("{option}=off")))
         };
         let can_move = |binary: &Binary| binary.symbols().all().iter().any(|it| it.name == MOVER);
-        words.any(asks_for_it)
-            && super::namesakes::Namesakes::new(self)
-                .probed
-                .iter()
-                .any(|file| can_move(&file.binary))
+        words.any(asks_for_it) && self.files().iter().any(|file| can_move(&file.binary))
     }
 }

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 
 use super::debug;
 use super::library::ProbeFile;
+use super::point::Described;
 use crate::binary::{DieId, Symbol, demangle, without_copy_mark};
 
 pub struct Folded {
     /// The names of the other functions there.
     pub others: Vec<String>,
-    /// The entry that has the function's own parameters.
-    pub own: Option<DieId>,
+    pub(super) described: Described,
 }
 
 fn readable(name: &[u8]) -> String {
@@ -65,7 +65,7 @@ pub fn find(file: &ProbeFile, symbol: &Symbol) -> Option<Folded> {
         identity(file, symbol).and_then(|own| all.remove(&own));
         Folded {
             others: all.into_keys().map(|(name, _)| name).collect(),
-            own: definition(file, symbol),
+            described: definition(file, symbol).map_or(Described::Nowhere, Described::Apart),
         }
     })
 }

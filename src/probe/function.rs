@@ -8,11 +8,11 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use super::left_out::LeftOut;
 use super::library::{Files, ProbeFile};
 use super::pattern::{Form, Pattern};
-use super::point::{CodePoint, Linkage, Role};
+use super::point::{CodePoint, Described, Linkage, Role};
 use super::target::{MOST_PLACES, Target, check_count};
 use super::{debug, folding};
 use crate::arch;
-use crate::binary::{Binary, DieId, Dynamic, Symbol, demangle};
+use crate::binary::{Binary, Dynamic, Symbol, demangle};
 use crate::error::{note, suggestion};
 use crate::model::FileAddress;
 use crate::spec::FileRef;
@@ -25,12 +25,12 @@ struct WantedPoint {
     address: FileAddress,
     function: String,
     role: Role,
-    folded: Option<Option<DieId>>,
+    described: Described,
 }
 
 impl WantedPoint {
     fn new(address: FileAddress, function: String, role: Role) -> Self {
-        Self { address, function, role, folded: None }
+        Self { address, function, role, described: Described::AtItsAddress }
     }
 }
 
@@ -150,7 +150,7 @@ fn points(
     check_count(places.len())?;
 
     let mut points = Vec::new();
-    for WantedPoint { address: wanted, function, role, folded } in places {
+    for WantedPoint { address: wanted, function, role, described } in places {
         let label = if form.line.is_some() || form.address().is_some() {
             text.into()
         } else {
@@ -166,7 +166,7 @@ fn points(
                         function,
                         only_return: form.only_return,
                         role,
-                        folded,
+                        described,
                         moved: (address != wanted).then_some(keeps_registers),
                         is_optional: pattern.is_glob(),
                     },
@@ -209,7 +209,9 @@ fn by_name(
     check_count(symbols.len())?;
     for (symbol, name) in symbols.into_values() {
         let folded = folding::find(file, symbol);
-        if let Some(folded) = folded.as_ref().filter(|_| notes.next().is_some()) {
+        if let Some(folded) = &folded
+            && notes.next().is_some()
+        {
             let more = if folded.others.len() > 3 {
                 format!(" and {} more", folded.others.len() - 3)
             } else {
@@ -220,10 +222,10 @@ fn by_name(
                 "{name} was folded into one body with {others}{more}, so their calls cannot be told apart"
             ));
         }
-        let folded = folded.map(|found| found.own);
+        let described = folded.map_or(Described::AtItsAddress, |found| found.described);
         match symbol_places(&file.binary, symbol, name, form) {
             Ok(found) => {
-                places.extend(found.into_iter().map(|place| WantedPoint { folded, ..place }))
+                places.extend(found.into_iter().map(|place| WantedPoint { described, ..place }))
             }
             Err(_) if pattern.is_glob() => {
                 left_out.add(&String::from_utf8_lossy(&demangle(symbol.name)))
@@ -351,7 +353,7 @@ fn symbol_places(
         return Ok(vec![entry(binary, symbol.address, name, symbol)]);
     }
     let address = FileAddress(symbol.address.0.saturating_add(form.offset));
-    let start = code.instruction_at(address).filter(|_| symbol.contains(address));
+    let start = if symbol.contains(address) { code.instruction_at(address) } else { None };
     match start.ok_or_else(|| anyhow!("the function is only {} bytes long", symbol.size))? {
         start if start == address => Ok(vec![WantedPoint::new(address, name, Role::Inside)]),
         start => {
@@ -365,9 +367,8 @@ fn entry(binary: &Binary, start: FileAddress, name: String, symbol: &Symbol) -> 
         match binary.is_go_function(start) {
             true => code.past_stack_check(),
             // Without unwind data, only a function's very first instruction tells where its caller is.
-            false => {
-                binary.frame_row(start).and(code.cheaper_entry()).filter(|_| symbol.is_function)
-            }
+            false if symbol.is_function => binary.frame_row(start).and(code.cheaper_entry()),
+            false => None,
         }
     });
     let role = if symbol.is_function {

@@ -10,10 +10,15 @@ use super::pattern::Pattern;
 use crate::error::note;
 use crate::spec::{EventSpec, Selector};
 
+/// What a pattern is matched against.
+enum Haystack {
+    FunctionsOf(Vec<Rc<ProbeFile>>),
+    LibraryCalls,
+}
+
 #[derive(Default)]
 pub struct LeftOut {
-    /// Each with the files that it is for. None is for library calls.
-    exclusions: Vec<(Option<Vec<Rc<ProbeFile>>>, Pattern)>,
+    exclusions: Vec<(Haystack, Pattern)>,
     unsafe_functions: BTreeSet<String>,
     /// Those in code that the program checks.
     checked_functions: BTreeSet<String>,
@@ -29,15 +34,22 @@ impl LeftOut {
         let (exclusions, mut wanted): (Vec<_>, Vec<_>) =
             specs.iter().cloned().partition(|spec| spec.is_exclusion);
         let mut left_out = Self::default();
+        if exclusions.is_empty() {
+            return Ok((left_out, wanted));
+        }
         let mut owners = |spec: &EventSpec| match &spec.selector {
-            Selector::Function { file, .. } => files.find(file).map(|found| Some(Some(found))),
-            Selector::LibraryCall { .. } => Ok(Some(None)),
+            Selector::Function { file, .. } => {
+                files.find(file).map(|found| Some(Haystack::FunctionsOf(found)))
+            }
+            Selector::LibraryCall { .. } => Ok(Some(Haystack::LibraryCalls)),
             _ => Ok(None),
         };
-        let place =
-            |found: &Option<Vec<Rc<ProbeFile>>>| found.as_ref().map(|all| Rc::as_ptr(&all[0]));
+        let place = |found: &Haystack| match found {
+            Haystack::FunctionsOf(all) => Some(Rc::as_ptr(&all[0])),
+            Haystack::LibraryCalls => None,
+        };
         let mut covered = BTreeSet::new();
-        for spec in wanted.iter().filter(|_| !exclusions.is_empty()) {
+        for spec in &wanted {
             covered.extend(owners(spec)?.as_ref().map(place));
         }
         for mut spec in exclusions {
@@ -57,8 +69,11 @@ impl LeftOut {
     pub(super) fn excludes(&self, file: Option<&ProbeFile>, symbol: &[u8]) -> bool {
         self.exclusions.iter().any(|(owners, pattern)| {
             let is_for_it = match (owners, file) {
-                (Some(owners), Some(file)) => owners.iter().any(|own| std::ptr::eq(&**own, file)),
-                (owners, file) => owners.is_none() && file.is_none(),
+                (Haystack::FunctionsOf(owners), Some(file)) => {
+                    owners.iter().any(|own| std::ptr::eq(&**own, file))
+                }
+                (Haystack::LibraryCalls, None) => true,
+                _ => false,
             };
             is_for_it && pattern.matches(symbol).is_some()
         })

@@ -11,7 +11,7 @@ use super::left_out::LeftOut;
 use super::library::{Files, ProbeFile};
 use super::notation::Context;
 use super::pattern::Pattern;
-use super::point::{CodePoint, Ending, Linkage, Role};
+use super::point::{CodePoint, Described, Ending, Linkage, Role};
 use super::returns::{Exit, ExitKind};
 use super::target::{Target, check_count};
 use super::{Argument, prototypes};
@@ -88,7 +88,7 @@ pub(super) fn find(
         let matching = |(slot, symbol): (&FileAddress, &&'_ [u8])| {
             let is_passed = left_out.excludes(None, symbol)
                 || (pattern.is_glob() && OF_START_UP.contains(symbol));
-            Some((*slot, pattern.matches(symbol).filter(|_| !is_passed)?))
+            if is_passed { None } else { Some((*slot, pattern.matches(symbol)?)) }
         };
         let wanted: HashMap<_, _> = imports.names.iter().filter_map(matching).collect();
         if !wanted.is_empty() {
@@ -147,14 +147,17 @@ fn calls_in(
         }
         let never_returns = NEVER_RETURN.contains(&callee.name.as_str())
             || site.comes_back.is_some_and(|next| all.never_returns_to(next));
-        let addresses = all.return_addresses(&site).into_iter().filter(|_| !never_returns);
+        let addresses =
+            if never_returns { Default::default() } else { all.return_addresses(&site) };
         let exits: Vec<_> =
-            addresses.filter_map(|next| exit(next, vec![site.slot], false)).collect();
+            addresses.into_iter().filter_map(|next| exit(next, vec![site.slot], false)).collect();
         let is_seen = never_returns || site.comes_back.is_none() || !exits.is_empty();
         // A landing at the exact place would end the call first.
         let may_move = !RETURN_TWICE.contains(&imports.names[&site.slot]);
-        let cheaper_exit =
-            site.comes_back.filter(|_| may_move).and_then(|next| all.cheaper_return(next));
+        let cheaper_exit = match site.comes_back {
+            Some(next) if may_move => all.cheaper_return(next),
+            _ => None,
+        };
         let (file, exits, landings) = (file.clone(), is_seen.then_some(exits), landings.clone());
         calls.push(LibraryCall { file, site, callee, exits, cheaper_exit, landings });
     }
@@ -182,14 +185,18 @@ fn entries<'n>(
             let is_plain =
                 versions.iter().all(|found| !found.is_resolver && found.address == start);
             let linkage = Linkage { is_global: true, is_changed: false };
-            let folded = super::folding::find(file, versions[0]).map(|found| found.own);
+            let described = match super::folding::find(file, versions[0]) {
+                _ if !is_plain => Described::Nowhere,
+                Some(folded) => folded.described,
+                None => Described::AtItsAddress,
+            };
             let point = CodePoint {
                 file: file.clone(),
                 address: start,
                 function: String::new(),
                 only_return: false,
                 role: Role::Entry { start, linkage },
-                folded: if is_plain { folded } else { Some(None) },
+                described,
                 moved: None,
                 is_optional: false,
             };

@@ -100,11 +100,12 @@ fn identifier(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let (digits, rest) = text.split_at(text.iter().position(|byte| !byte.is_ascii_digit())?);
     let length = (digits.iter())
         .try_fold(0usize, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))?;
-    let (word, after) = rest.split_at_checked(length).filter(|_| length > 0)?;
+    let (word, after) = rest.split_at_checked(length)?;
     // These are shown otherwise: an anonymous namespace, and Rust's escapes and hash.
     let is_hash = word.len() == 17 && word.starts_with(b"h");
     let is_escaped = word.iter().fold(false, |found, byte| found | matches!(byte, b'$' | b'.'));
-    (!is_hash && !is_escaped && !word.starts_with(b"_GLOBAL_")).then_some((word, after))
+    (length > 0 && !is_hash && !is_escaped && !word.starts_with(b"_GLOBAL_"))
+        .then_some((word, after))
 }
 
 /// Each as `PROVIDER:NAME`.

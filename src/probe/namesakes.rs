@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::{Location, Plan, ProbeFile};
+use super::{Plan, ProbeFile};
 use crate::binary::Elf;
 use crate::model::{FileIdentity, Mapping, Pid, ProcessAddress, Tid};
 use crate::os::procfs;
@@ -16,7 +16,7 @@ use crate::os::procfs;
 const MOST_WARNINGS: usize = 10;
 
 pub struct Namesakes {
-    pub probed: Vec<Rc<ProbeFile>>,
+    probed: Vec<Rc<ProbeFile>>,
     warned: HashSet<(PathBuf, FileIdentity)>,
     /// The latest mappings that have the build-id of a probed file, and so may be of a copy of it.
     suspects: VecDeque<Suspect>,
@@ -32,15 +32,7 @@ struct Suspect {
 
 impl Namesakes {
     pub fn new(plan: &Plan) -> Self {
-        let mut probed = Vec::<Rc<ProbeFile>>::new();
-        for site in &plan.sites {
-            if let Location::User { file, .. } = &site.location
-                && !probed.iter().any(|known| Rc::ptr_eq(known, file))
-            {
-                probed.push(file.clone());
-            }
-        }
-        Self { probed, warned: HashSet::new(), suspects: VecDeque::new() }
+        Self { probed: plan.files(), warned: HashSet::new(), suspects: VecDeque::new() }
     }
 
     /// Once for each file, and only where it is sure to be none of the probed ones.

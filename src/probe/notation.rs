@@ -32,8 +32,15 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn bare(abi: Abi, at_entry: bool) -> Self {
-        let (parameters, scope, binary, file_shift) = Default::default();
-        Self { abi, at_entry, parameters, scope, binary, has_result: false, file_shift }
+        Self {
+            abi,
+            at_entry,
+            parameters: Vec::new(),
+            scope: None,
+            binary: None,
+            has_result: false,
+            file_shift: Default::default(),
+        }
     }
 }
 

@@ -34,7 +34,9 @@ impl<'a> Form<'a> {
         } else if let Some((file, line)) = number_after(form.name, ':') {
             (form.name, form.line) = (file, Some(line));
         }
-        if let Some((name, version)) = form.name.split_once('@').filter(|_| form.line.is_none()) {
+        if let Some((name, version)) = form.name.split_once('@')
+            && form.line.is_none()
+        {
             (form.name, form.version) = (name, Some(version.trim_start_matches('@')));
         }
         if form.only_return && (form.offset > 0 || form.line.is_some()) {

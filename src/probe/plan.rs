@@ -3,7 +3,7 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 
-use super::{Location, Meaning, Site};
+use super::{Location, Meaning, ProbeFile, Site};
 use crate::fetch::Type;
 use crate::model::{FileAddress, ProbeClass};
 use crate::os::tracefs::Format;
@@ -112,6 +112,19 @@ impl Plan {
 
     pub fn has_sites_in_programs(&self) -> bool {
         self.sites.iter().any(|site| !site.location.is_in_kernel())
+    }
+
+    /// Those that have sites, each once.
+    pub fn files(&self) -> Vec<Rc<ProbeFile>> {
+        let mut files = Vec::new();
+        for site in &self.sites {
+            if let Location::User { file, .. } = &site.location
+                && !files.iter().any(|known| Rc::ptr_eq(known, file))
+            {
+                files.push(file.clone());
+            }
+        }
+        files
     }
 
     /// What a message calls a site in a program.

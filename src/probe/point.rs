@@ -17,12 +17,22 @@ pub struct CodePoint {
     pub function: String,
     pub only_return: bool,
     pub(super) role: Role,
-    /// Set where other functions have the same code, with the entry of this one if it has any.
-    pub(super) folded: Option<Option<DieId>>,
+    pub(super) described: Described,
     /// Set where the probe had to move on, with whether the general registers are still the same.
     pub(super) moved: Option<bool>,
     /// Whether a glob has matched it, and so can do without it.
     pub(super) is_optional: bool,
+}
+
+/// Where the debug info describes a point's function.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Described {
+    /// In the entry that covers its address.
+    AtItsAddress,
+    /// Other functions have the same code, and this entry is its own.
+    Apart(DieId),
+    /// What covers its address may be another function's.
+    Nowhere,
 }
 
 #[derive(Clone, Copy)]
@@ -114,12 +124,10 @@ impl CodePoint {
     /// `declared` are the parameters that the debug info has, if there is any.
     fn prototype(&self, declared: &[Argument], deref: Option<u8>) -> Option<prototypes::Prototype> {
         let binary = &self.file.binary;
-        let found = prototypes::find(&self.function, binary.elf.abi, declared, deref != Some(0));
+        let found = prototypes::find(&self.function, binary.elf.abi, declared, deref != Some(0))?;
         // A program's own function called `read` need not be like the C library's.
-        found.filter(|_| {
-            self.is_at_entry()
-                && (prototypes::is_distinctive(&self.function) || self.file.is_libc())
-        })
+        let is_meant = || prototypes::is_distinctive(&self.function) || self.file.is_libc();
+        (self.is_at_entry() && is_meant()).then_some(found)
     }
 
     /// The jumps by which a loop comes back to the probe, without a new call.

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use super::library::Files;
-use super::namesakes::Namesakes;
 use super::{Location, Plan};
 
 /// tracefs takes a time that grows with the square of their number, and 0.1 s for so many.
@@ -15,7 +14,7 @@ pub(super) fn find(plan: &Plan, files: &mut Files<'_>) -> Vec<Location> {
     if plan.sites.len() <= MANY_SITES {
         return Vec::new();
     }
-    let (probed, loaded) = (Namesakes::new(plan).probed, files.loaded());
+    let (probed, loaded) = (plan.files(), files.loaded());
     let mut forking = files.open_all(loaded.into_iter());
     forking.retain(|file| {
         file.binary.elf.is_program() && !probed.iter().any(|own| Rc::ptr_eq(own, file))

@@ -151,8 +151,8 @@ impl Program {
             std::collections::VecDeque::from([(main, Vec::new())]),
             std::collections::HashSet::new(),
         );
-        while let Some((elf, inherited_rpath)) =
-            queue.pop_front().filter(|_| found.len() < MOST_LIBRARIES)
+        while let Some((elf, inherited_rpath)) = queue.pop_front()
+            && found.len() < MOST_LIBRARIES
         {
             let needed = Dynamic::of(&elf).needed.into_iter().map(as_path).map(PathBuf::from);
             let (search, rpath) = self.search_path(&elf, inherited_rpath);
@@ -200,15 +200,16 @@ impl Program {
         let dynamic = Dynamic::of(elf);
         let real = self.candidate(&elf.path).access.real_path().unwrap_or_default();
         let origin = real.parent().unwrap_or(&real);
-        let own_rpath = folders(
-            dynamic.rpath.filter(|_| dynamic.runpath.is_none()).unwrap_or_default(),
-            origin,
-        );
-        let rpath: Vec<_> = own_rpath.chain(inherited_rpath).collect();
-        let first = rpath.iter().filter(|_| dynamic.runpath.is_none()).cloned();
+        let (first, rpath) = if dynamic.runpath.is_some() {
+            (Vec::new(), inherited_rpath)
+        } else {
+            let rpath: Vec<_> =
+                folders(dynamic.rpath.unwrap_or_default(), origin).chain(inherited_rpath).collect();
+            (rpath.clone(), rpath)
+        };
         let rest = folders(self.variable("LD_LIBRARY_PATH"), origin)
             .chain(folders(dynamic.runpath.unwrap_or_default(), origin));
-        (first.chain(rest).collect(), rpath)
+        (first.into_iter().chain(rest).collect(), rpath)
     }
 
     /// A library and its builds for newer processors, of which the loader picks one.

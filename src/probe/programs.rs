@@ -269,7 +269,9 @@ fn report_frame(
     is_paired: bool,
 ) {
     let Frame { position, goroutine, identity } = frame(fetcher, location, comes_back);
-    goroutine.into_iter().for_each(|goroutine| fetcher.builder.value(goroutine, values::GOROUTINE));
+    if let Some(goroutine) = goroutine {
+        fetcher.builder.value(goroutine, values::GOROUTINE);
+    }
     fetcher.builder.value(position, values::POSITION);
     fetcher.builder.value(identity[1], values::RETURN_ADDRESS);
     if is_paired {

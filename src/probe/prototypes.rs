@@ -56,7 +56,10 @@ fn row(function: &str) -> Option<(&'static str, char)> {
 
 /// What follows the format of a function like printf. In 32-bit code, floats lie among the words.
 pub fn formatted(function: &str, abi: Abi) -> Option<Argument> {
-    let mut listed = row(function).filter(|_| abi == Abi::Native)?.0.split(' ');
+    if abi != Abi::Native {
+        return None;
+    }
+    let mut listed = row(function)?.0.split(' ');
     let position = listed.position(|parameter| parameter.starts_with("f:"))?;
     let word = |index| Piece { offset: 0, size: 8, operand: arch::argument(abi, position + index) };
     let format = Argument::new("...".into(), word(0).operand, Type::Formatted);

@@ -41,8 +41,14 @@ struct Recorded {
 
 impl KernelPlaces {
     pub fn new(environment: &Rc<Environment>) -> Self {
-        let (places, anchor, modules, generated, recorded) = Default::default();
-        Self { environment: environment.clone(), places, anchor, modules, generated, recorded }
+        Self {
+            environment: environment.clone(),
+            places: Default::default(),
+            anchor: None,
+            modules: Default::default(),
+            generated: Default::default(),
+            recorded: Default::default(),
+        }
     }
 
     /// Learns where the kernel or a module was when it was recorded.
@@ -60,7 +66,9 @@ impl KernelPlaces {
     /// Without a name, the code has been freed.
     pub fn name_code(&mut self, start: u64, size: u32, name: Option<&[u8]>) {
         self.generated.remove(&start);
-        if let Some(name) = name.filter(|_| self.generated.len() < MOST_MAPPINGS) {
+        if let Some(name) = name
+            && self.generated.len() < MOST_MAPPINGS
+        {
             self.generated.insert(start, (size, name[..name.len().min(LONGEST_NAME)].into()));
         }
         self.places = FxHashMap::default();
@@ -104,7 +112,7 @@ impl KernelPlaces {
         let found = self.symbol(address);
         let module = found.map(|(symbol, _)| symbol.module).filter(|module| !module.is_empty());
         // BPF programs come and go, and kallsyms has no sizes: a new one would get its neighbour's name.
-        let found = found.filter(|_| module != Some("[bpf]"));
+        let found = if module == Some("[bpf]") { None } else { found };
         Place {
             symbol: found.map(|(symbol, _)| symbol.name.into()),
             symbol_offset: found.map(|(_, offset)| offset),

@@ -63,7 +63,9 @@ impl State {
     fn write(&mut self, place: Storage, value: Value) {
         match place {
             Storage::Register(number, _) => {
-                self.registers.get_mut(number).into_iter().for_each(|slot| *slot = value)
+                if let Some(slot) = self.registers.get_mut(number) {
+                    *slot = value;
+                }
             }
             Storage::Memory(base, offset) => {
                 let address = self.sum(base, offset);
@@ -116,7 +118,9 @@ fn search<T>(
     judge: impl Fn(&Step, &State) -> Option<T>,
 ) -> Option<T> {
     let (mut paths, mut seen) = (VecDeque::from([(start, state)]), FxHashSet::default());
-    while let Some((address, mut state)) = paths.pop_front().filter(|_| seen.len() < MOST_STEPS) {
+    while let Some((address, mut state)) = paths.pop_front()
+        && seen.len() < MOST_STEPS
+    {
         let Some(step) = seen.insert(address).then(|| step_at(address)).flatten() else { continue };
         if let Some(found) = judge(&step, &state) {
             return Some(found);
@@ -155,9 +159,8 @@ pub fn since_entry(
         let changed = saved_registers().filter(|&it| state.registers[it] != Value::Sum((it, 0)));
         let saved = changed.map(|number| (number, saved_at(state, number)));
         // The link register is lost in a call, though it was whole before it.
-        let link =
-            ROLES.link.filter(|_| step.flow == Flow::Call).map(|it| (it, saved_at(state, it)));
-        Rules::inferred(frame, saved.chain(link))
+        let link = if step.flow == Flow::Call { ROLES.link } else { None };
+        Rules::inferred(frame, saved.chain(link.map(|it| (it, saved_at(state, it)))))
     })
 }
 
@@ -178,11 +181,15 @@ pub fn until_return(
     let mut state = State::new();
     if follows_call {
         state.calls.push(state.registers[ROLES.stack_pointer]);
-        ROLES.link.into_iter().for_each(|link| state.registers[link] = Value::Unknown);
+        if let Some(link) = ROLES.link {
+            state.registers[link] = Value::Unknown;
+        }
     }
     search((address, state), &step_at, |step, state| {
-        let (base, offset) =
-            state.sum(ROLES.stack_pointer, 0).filter(|_| step.flow == Flow::Return)?;
+        if step.flow != Flow::Return {
+            return None;
+        }
+        let (base, offset) = state.sum(ROLES.stack_pointer, 0)?;
         // No call is made without a frame. This one never returned, and another function followed.
         let is_other_function = state.calls.contains(&Value::Sum((base, offset)));
         if is_other_function || (base == ROLES.stack_pointer && offset < 0) {

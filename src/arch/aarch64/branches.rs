@@ -17,7 +17,8 @@ impl Function<'_> {
     /// The slot that it jumps through, if it is built like an entry of the PLT.
     pub fn stub_slot(&self, table: FileAddress) -> Option<FileAddress> {
         let start = Function { code: &self.code[..self.code.len().min(12)], ..*self };
-        start.branches(table).1.first().map(|load| load.slot).filter(|_| self.is_stub())
+        let slot = start.branches(table).1.first()?.slot;
+        self.is_stub().then_some(slot)
     }
 
     /// The instruction after each system call, with whether that call may make a process.

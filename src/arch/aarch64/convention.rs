@@ -38,7 +38,10 @@ pub fn place_result(abi: Abi, shape: &Shape) -> Returned {
     let in_general =
         || shape.in_words(8, |index| RESULT_REGISTERS.get(index).copied().map(Operand::Register));
     let home = float_size(shape).map(|size| in_vectors(shape, size, 0)).or_else(in_general);
-    home.filter(|_| !shape.is_by_reference).map_or(Returned::hidden(abi), Returned::At)
+    match home {
+        Some(home) if !shape.is_by_reference => Returned::At(home),
+        _ => Returned::hidden(abi),
+    }
 }
 
 /// At a function's first instruction. It ends early where compilers disagree.

@@ -87,8 +87,8 @@ impl Instruction {
                 Self::Address { register, distance, by_page: is_wide }
             }
             _ if is(0x3b00_0000, 0x1800_0000) => {
-                let size = [Some(4), Some(8), Some(4), None][bits(30, 2) as usize]
-                    .filter(|_| bits(26, 1) == 0);
+                let sizes = [Some(4), Some(8), Some(4), None];
+                let size = if bits(26, 1) == 0 { sizes[bits(30, 2) as usize] } else { None };
                 Self::Literal {
                     register,
                     distance: 4 * signed(5, 19),

@@ -21,7 +21,7 @@ pub fn syscall_name(abi: Abi, number: u32) -> Option<&'static str> {
         "sync_file_range2" => "sync_file_range",
         name => name,
     });
-    name.or_else(newer).filter(|_| abi == Abi::Native && !FOR_32_BITS.contains(&number))
+    if abi == Abi::Native && !FOR_32_BITS.contains(&number) { name.or_else(newer) } else { None }
 }
 
 /// The widest alignment that a structure's field gets.

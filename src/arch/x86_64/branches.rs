@@ -43,7 +43,8 @@ impl Function<'_> {
                     && matches!(found.op0_register(), Register::R11D | Register::ECX))
         };
         let jump = self.instructions().take(3).find(|found| !is_preamble(found))?;
-        self.slot_of(&jump, table).filter(|_| jump.flow_control() == FlowControl::IndirectBranch)
+        let is_indirect = jump.flow_control() == FlowControl::IndirectBranch;
+        if is_indirect { self.slot_of(&jump, table) } else { None }
     }
 
     /// The instruction after each system call, with whether that call may make a process.

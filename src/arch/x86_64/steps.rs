@@ -29,10 +29,8 @@ fn place(register: Register) -> Option<Storage> {
 /// None unless it is a register plus a constant.
 fn memory(found: &Instruction) -> Option<Storage> {
     let is_plain = found.memory_index() == Register::None && !found.has_segment_prefix();
-    Some(Storage::Memory(
-        number(found.memory_base()).filter(|_| is_plain)?,
-        found.memory_displacement32() as i32 as i64,
-    ))
+    let added = found.memory_displacement32() as i32 as i64;
+    is_plain.then_some(Storage::Memory(number(found.memory_base())?, added))
 }
 
 fn operand(found: &Instruction, index: u32) -> Option<(Storage, usize)> {
@@ -62,8 +60,8 @@ fn plain_effects(found: &Instruction, word: usize) -> Option<Vec<Effect>> {
         .ok()
         .map(|bits| if word == 4 { bits as i32 as i64 } else { bits as i64 });
     let copy = |most: usize| {
-        let (from, size) = operand(found, 1).filter(|_| found.op_count() == 2)?;
-        Some(Effect::Copy { to, from, size: size.min(width).min(most) })
+        let (from, size) = operand(found, 1)?;
+        (found.op_count() == 2).then(|| Effect::Copy { to, from, size: size.min(width).min(most) })
     };
     let effect = match (found.mnemonic(), to, constant) {
         (_, Storage::Register(_, 1), _) => return None,
@@ -152,7 +150,7 @@ fn step(found: &Instruction, abi: Abi, factory: &mut InstructionInfoFactory) -> 
         for access in info.used_memory() {
             let is_operand = found.op_kinds().any(|kind| kind == OpKind::Memory)
                 && !found.is_stack_instruction();
-            let place = memory(found).filter(|_| is_operand);
+            let place = if is_operand { memory(found) } else { None };
             // A global is no part of the frame, but any other place may be.
             if place.is_none()
                 && writes(access.access())

@@ -49,13 +49,13 @@ impl KernelTypes {
                     Box::new(bytes)
                 }
             };
-        let (found_structures, found_functions) = Default::default();
+
         let mut types = Self {
             data,
             strings: 0,
             starts: Vec::new(),
-            structures: found_structures,
-            functions: found_functions,
+            structures: Default::default(),
+            functions: Default::default(),
         };
         types.index(structures, functions);
         Ok(types)
@@ -141,8 +141,10 @@ impl KernelTypes {
         }
         // With this flag, the top byte of a member's bit offset is its width.
         let offset_bits = if info >> 31 == 1 { 0xff_ffff } else { u32::MAX };
-        let members = (0..count).filter(|_| kind == STRUCT || kind == UNION);
-        members.map(|index| at + TYPE_HEADER + index * MEMBER).find_map(|member| {
+        if kind != STRUCT && kind != UNION {
+            return None;
+        }
+        (0..count).map(|index| at + TYPE_HEADER + index * MEMBER).find_map(|member| {
             let (inner, offset) =
                 (self.word(member + 4), (self.word(member + 8) & offset_bits) / 8);
             match self.name(member) {

@@ -119,7 +119,9 @@ impl Tracer {
         let first = builder.instances.first().context("there is nothing to load")?;
         first.fill_hash("listed", settings::listed(request).into_iter().map(|key| (key, 0_u8)))?;
         let status = SharedMemory::map(first.loader.map(".bss")?, size_of::<Status>())?;
-        if let Some(pid) = request.scope.launched().filter(|_| follows_threads) {
+        if let Some(pid) = request.scope.launched()
+            && follows_threads
+        {
             status.word(offset_of!(Status, launched_pid)).store(pid.0.into(), Ordering::Release);
         }
 

@@ -300,10 +300,9 @@ fn offset_of(kernel: &KernelTypes, symbol: &str) -> Result<u32> {
     let parts: Vec<_> = path_of(symbol).collect();
     let (structure, fields) = parts.split_first().context("an offset has no name")?;
     // The kernel marks a field as internal with leading underscores, which would end a part here.
-    let internal = || {
-        kernel
-            .offset(structure, [format!("__{}", fields.first()?).as_str()])
-            .filter(|_| fields.len() == 1)
+    let internal = || match fields {
+        [only] => kernel.offset(structure, [format!("__{only}").as_str()]),
+        _ => None,
     };
     match kernel.offset(structure, fields.iter().copied()).or_else(internal) {
         Some(offset) => Ok(offset),

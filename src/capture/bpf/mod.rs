@@ -154,7 +154,9 @@ impl Tracer {
     pub fn take_old_entries(&self, batch: &mut Batch, now: Timestamp) {
         const LONGEST_HELD_NS: u64 = 100_000_000;
         let limit = Timestamp(now.0.saturating_sub(LONGEST_HELD_NS));
-        self.unsent.iter().for_each(|unsent| unsent.take_entries(limit, batch));
+        if let Some(unsent) = &self.unsent {
+            unsent.take_entries(limit, batch);
+        }
     }
 
     /// Puts all that the program has kept back in the stream. Call after `disable`.

@@ -188,14 +188,14 @@ impl SiteTable {
                 self.hooks.len() - 1
             };
             let is_alone = places.len() == 1 || (is_on_return && !is_in_kernel);
-            let hook = match key(location)?.filter(|_| !is_alone) {
-                Some(key) => {
+            let hook = match key(location)? {
+                Some(key) if !is_alone => {
                     self.places.push((key, sites[0] as u32));
                     *shared
                         .entry((file, is_on_return))
                         .or_insert_with(|| new_hook(u64::from(is_on_return) << 32))
                 }
-                None => new_hook(sites[0] as u64),
+                _ => new_hook(sites[0] as u64),
             };
             self.hooks[hook].places.push((spelled, offset.unwrap_or(0)));
         }

@@ -231,25 +231,33 @@ fn run(
             let was_needless = was_woken && !was_urgent;
             needless_wakeups =
                 if was_needless { PATIENT_AFTER.min(needless_wakeups + 1) } else { 0 };
-            tracer.iter().for_each(|tracer| tracer.take_old_entries(&mut batch, began));
+            if let Some(tracer) = &tracer {
+                tracer.take_old_entries(&mut batch, began);
+            }
             if drain_lanes(false) {
                 batch.settled = began;
             }
-            tracer.iter_mut().for_each(|tracer| tracer.mark_loss(&mut batch, began));
+            if let Some(tracer) = &mut tracer {
+                tracer.mark_loss(&mut batch, began);
+            }
         }
         board.backlog.push(&mut batch, false);
     }
 
     board.ended.store(true, Ordering::Release);
     events.disable();
-    tracer.iter().for_each(Tracer::disable);
-    tracer.iter().for_each(|tracer| tracer.take_the_rest(&mut batch, clock.now()));
+    if let Some(tracer) = &tracer {
+        tracer.disable();
+        tracer.take_the_rest(&mut batch, clock.now());
+    }
     // A program that was preempted in the middle of a record needs the CPU to finish it.
     for _ in (0..100).take_while(|_| !drain_lanes(true)) {
         std::thread::sleep(Duration::from_millis(1));
     }
     events.drain(&mut batch);
-    tracer.iter_mut().for_each(|tracer| tracer.mark_loss(&mut batch, clock.now()));
+    if let Some(tracer) = &mut tracer {
+        tracer.mark_loss(&mut batch, clock.now());
+    }
     let warnings = events
         .finish(&mut batch, clock.now())
         .into_iter()

@@ -148,7 +148,9 @@ impl Kernel {
                 EntryKind::LostEvents => Some(loss(time, Body::LostEvents, payload)),
                 EntryKind::LostContext => Some(loss(time, Body::LostContext, payload)),
             };
-            record.iter().for_each(&mut each);
+            if let Some(record) = &record {
+                each(record);
+            }
         });
         backlog.recycle(batches);
         Ok(settled)

@@ -56,7 +56,9 @@ impl Leases {
             // The kernel takes too long over it for the caller, which has rings to drain.
             let _ = own_process::spawn("withdraw", move || {
                 drop(probes);
-                linker.iter().for_each(|linker| linker.withdraw(lease.file));
+                if let Some(linker) = linker {
+                    linker.withdraw(lease.file);
+                }
                 note(format_args!(
                     "{} has been opened for writing, so its probes are gone",
                     lease.name

@@ -113,7 +113,9 @@ impl Events {
                 opened => return opened,
             };
             let Some(refusal) = error.downcast_ref::<Refusal>() else { return Err(error) };
-            tracer.iter().for_each(|tracer| tracer.mender.stop_replanting(|_| true));
+            if let Some(tracer) = tracer {
+                tracer.mender.stop_replanting(|_| true);
+            }
             if !refusal.leave_out(request, &mut hooks) {
                 return Err(error);
             }
@@ -194,8 +196,10 @@ impl Events {
 
     /// A launched target's events start with its exec instead.
     pub fn enable(&self) -> Result<()> {
-        let mut events =
-            self.watchers.iter().chain(&self.samplers).filter(|_| self.enable_at_start);
+        if !self.enable_at_start {
+            return Ok(());
+        }
+        let mut events = self.watchers.iter().chain(&self.samplers);
         events.try_for_each(Event::enable).context("cannot enable an event")
     }
 
@@ -273,7 +277,9 @@ impl Events {
             left.append(&mut leases);
             (definitions, awaited) = (self.definitions.take(), linker.take());
         }
-        linker.iter().for_each(Departure::wait);
+        if let Some(linker) = &linker {
+            linker.wait();
+        }
         drop((self, leases));
         left.extend(slow_links);
         janitor::leave(left, definitions, awaited);

@@ -112,7 +112,9 @@ impl Tracer<'_> {
                 self.await_forks(&held);
             }
         }
-        if let Some(&first) = held.first().filter(|_| !self.is_launching) {
+        if let Some(&first) = held.first()
+            && !self.is_launching
+        {
             *space.borrow_mut() = Space::new(first, &self.setup.points);
             held.iter().for_each(|&tid| self.read_trap_action(tid));
             self.look(first);

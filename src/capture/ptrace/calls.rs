@@ -47,9 +47,12 @@ impl Tracer<'_> {
                     self.inject_at_exit(tid, &call, result)
                 });
                 // An injected result is meant, whatever it looks like.
-                let current = current.filter(|_| !tampering.contains(Tampering::RESULT));
-                let result =
-                    current.map_or(result, |call| self.spare_from_ignored(tid, &call, result));
+                let result = match current {
+                    Some(call) if !tampering.contains(Tampering::RESULT) => {
+                        self.spare_from_ignored(tid, &call, result)
+                    }
+                    _ => result,
+                };
                 self.end_fork(tid);
                 self.end_action(tid, abi::errno::of_result(result).is_none());
                 self.check_returned_trap(tid, result);
@@ -108,7 +111,8 @@ impl Tracer<'_> {
         }
         self.note_entry(&mut copied, tid, tampering);
         // Until a launched target's exec, the stack is that of rtrace.
-        if let Some(graph) = call_graph.filter(|_| !is_ours)
+        if let Some(graph) = call_graph
+            && !is_ours
             && let Some(saved) = sys::registers(tid)
         {
             self.copy_stack(&mut copied, tid, &saved, graph);
@@ -127,10 +131,10 @@ impl Tracer<'_> {
         call: &CallEntry<'_>,
         result: Option<i64>,
     ) -> Vec<u8> {
-        let moment = match result.map(abi::errno::of_result) {
+        let moment = match result {
             None => Moment::Entry,
-            Some(None) => Moment::Success,
-            Some(Some(_)) => Moment::Failure,
+            Some(result) if abi::errno::of_result(result).is_some() => Moment::Failure,
+            Some(_) => Moment::Success,
         };
         let (calls, inputs) = (&self.setup.calls, fetch::call_inputs(call, result));
         let start = calls.start(call, moment);

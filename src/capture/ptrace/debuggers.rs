@@ -17,8 +17,10 @@ fn attaches(call: &CallEntry<'_>) -> bool {
 impl Tracer<'_> {
     /// At the entry of `PTRACE`. Without a tracer, the calls that our filter picks would fail.
     pub fn make_way(&mut self, tid: Tid, call: &CallEntry<'_>) {
-        let may_let_go = attaches(call) && !self.setup.is_filtered;
-        let thread = self.threads.get_mut(&tid).filter(|_| may_let_go);
+        if !attaches(call) || self.setup.is_filtered {
+            return;
+        }
+        let thread = self.threads.get_mut(&tid);
         let Some(pid) = thread.and_then(|thread| thread.helps.take()) else { return };
         let shown = self.threads.iter().filter(|(_, thread)| thread.pid == pid && thread.is_shown);
         self.lent.insert(tid, (pid, shown.map(|(tid, _)| *tid).collect()));
@@ -31,7 +33,8 @@ impl Tracer<'_> {
 
     /// When a thread is about to end, or has.
     pub fn take_back(&mut self, helper: Tid) {
-        if let Some((pid, shown)) = self.lent.remove(&helper).filter(|_| !self.is_muted)
+        if let Some((pid, shown)) = self.lent.remove(&helper)
+            && !self.is_muted
             && let Err(error) = self.hold(pid, |tid| shown.contains(&tid))
         {
             self.warn_once(format!("process {pid} is no longer traced: {error}"));

@@ -52,7 +52,7 @@ impl<'a> Tracer<'a> {
             }
             _ => (0, None),
         };
-        let changed = place.filter(|_| flags & UNTRACED != 0);
+        let changed = if flags & UNTRACED != 0 { place } else { None };
         if let Some(place) = changed {
             // Even where no child is shown, this one may be about to ask for its parent.
             sys::set_options(tid, self.options(true));

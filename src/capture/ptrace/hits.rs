@@ -96,9 +96,9 @@ impl<'a> Tracer<'a> {
             address
         });
         let copy = point.displaced.relocated(address, slot);
-        let unused =
-            space.borrow().bytes(slot, copy.len()).filter(|_| space.borrow().write(slot, &copy));
-        let Some(unused) = unused else {
+        let unused = space.borrow().bytes(slot, copy.len());
+        let is_written = unused.is_some() && space.borrow().write(slot, &copy);
+        let (Some(unused), true) = (unused, is_written) else {
             // The target comes first.
             crate::error::note(format_args!(
                 "the probes are taken out of process {tid}: {} cannot be stepped over",

@@ -39,7 +39,9 @@ impl Tracer<'_> {
         let mut injections = options.qualifiers.injections.iter().rev();
         let covering = injections.find(|found| found.calls.contains(call.abi, call.number));
         // The exec that launches the command is rtrace's own call.
-        let covering = covering.filter(|_| !self.is_ours(tid) && (options.passes_filters)(call));
+        if covering.is_none() || self.is_ours(tid) || !(options.passes_filters)(call) {
+            return Tampering::default();
+        }
         let (Some(injection), Some(thread)) = (covering, self.threads.get_mut(&tid)) else {
             return Tampering::default();
         };

@@ -15,7 +15,7 @@ use crate::os::procfs;
 impl Tracer<'_> {
     /// Stops a thread that is to go on being traced.
     pub fn interrupt(&mut self, tid: Tid) {
-        let blocked = procfs::blocked_call(tid).filter(|_| !self.is_launching);
+        let blocked = if self.is_launching { None } else { procfs::blocked_call(tid) };
         self.threads.entry(tid).and_modify(|thread| thread.interrupted = blocked);
         sys::interrupt(tid);
     }

@@ -54,8 +54,9 @@ pub fn filter(calls: &CallSelection, follows_code: bool, has_probes: bool) -> Ve
                 end(libc::SECCOMP_RET_TRACE),
             ]);
         }
-        for (number, call) in abi::calls(abi).filter(|_| has_probes) {
-            let Some((_, index)) = MASKED_WAITS.iter().find(|(name, _)| *name == call.name) else {
+        let masked_waits = if has_probes { &MASKED_WAITS[..] } else { &[] };
+        for (number, call) in abi::calls(abi) {
+            let Some((_, index)) = masked_waits.iter().find(|(name, _)| *name == call.name) else {
                 continue;
             };
             tests.extend([
@@ -90,8 +91,10 @@ impl Tracer<'_> {
             _ => operation as u32 == libc::SECCOMP_SET_MODE_FILTER,
         };
         // Libraries ask what the kernel can do by giving it no program.
-        let thread = self.threads.get_mut(&tid).filter(|_| installs && program != 0);
-        let Some(thread) = thread.filter(|_| self.setup.is_filtered) else { return };
+        if !installs || program == 0 || !self.setup.is_filtered {
+            return;
+        }
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
         thread.has_own_filter = true;
         if name == "prctl" || flags & libc::SECCOMP_FILTER_FLAG_TSYNC == 0 {
             return;

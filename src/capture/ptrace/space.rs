@@ -64,7 +64,9 @@ impl<'a> Space<'a> {
     }
 
     pub fn set_resident(&mut self, tid: Tid) {
-        self.memory.iter_mut().for_each(|memory| memory.resident = tid);
+        if let Some(memory) = &mut self.memory {
+            memory.resident = tid;
+        }
     }
 
     /// Whether we could not take the breakpoints out of a child, since it would not be dumpable.
@@ -79,9 +81,10 @@ impl<'a> Space<'a> {
 
     pub fn put_back(&mut self) {
         self.lifts -= 1;
-        for (&address, point) in
-            self.planted.iter().filter(|_| self.lifts == 0 && !self.is_restored)
-        {
+        if self.lifts != 0 || self.is_restored {
+            return;
+        }
+        for (&address, point) in &self.planted {
             if self.holds(address, &point.original[..arch::BREAKPOINT.len()]) {
                 self.write(address, arch::BREAKPOINT);
             }
@@ -183,16 +186,18 @@ impl<'a> Space<'a> {
                 return;
             }
             let within = (file, offset)..(file, offset.saturating_add(mapping.size));
-            for ((_, at), point) in
-                points.code.range(within.clone()).filter(|_| region.is_executable)
-            {
-                self.plant(start + (at - offset), point, tid);
+            if region.is_executable {
+                for ((_, at), point) in points.code.range(within.clone()) {
+                    self.plant(start + (at - offset), point, tid);
+                }
+                for key in points.slots.range(within.clone()) {
+                    self.slots.insert(start + (key.1 - offset), *key);
+                }
             }
-            for key in points.slots.range(within.clone()).filter(|_| region.is_executable) {
-                self.slots.insert(start + (key.1 - offset), *key);
-            }
-            for (_, at) in points.semaphores.range(within).filter(|_| region.is_writable) {
-                self.raise(start + (at - offset));
+            if region.is_writable {
+                for (_, at) in points.semaphores.range(within) {
+                    self.raise(start + (at - offset));
+                }
             }
         });
         // The mappings of a process that is not dumpable cannot be read.
@@ -267,8 +272,8 @@ impl<'a> Space<'a> {
     }
 
     fn raise(&mut self, address: u64) {
-        if let Some(before) =
-            self.counter(address).filter(|_| !self.semaphores.contains_key(&address))
+        if !self.semaphores.contains_key(&address)
+            && let Some(before) = self.counter(address)
         {
             let raised = self.write(address, &before.wrapping_add(1).to_ne_bytes());
             self.semaphores.extend(raised.then_some((address, before)));

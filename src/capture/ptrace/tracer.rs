@@ -113,15 +113,14 @@ pub struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     pub fn new(setup: &'a Setup<'a>, control: &'a Control) -> Self {
-        let (threads, unclaimed, backlog, trap_ignorers, lent, warned) = Default::default();
         let launched = if let Scope::Launched(pid) = setup.scope { Some(*pid) } else { None };
         let (hits, is_launching) = (vec![0; setup.points.site_count], launched.is_some());
         Self {
             setup,
             control,
-            threads,
-            unclaimed,
-            backlog,
+            threads: Default::default(),
+            unclaimed: Default::default(),
+            backlog: Default::default(),
             turns: Vec::new(),
             launched,
             is_launching,
@@ -130,8 +129,8 @@ impl<'a> Tracer<'a> {
             probe_executor: Executor::new(setup.points.limits),
             stack_copier: StackCopier::new(setup.copies_interpreters),
             hits,
-            trap_ignorers,
-            lent,
+            trap_ignorers: Default::default(),
+            lent: Default::default(),
             delayed: Vec::new(),
             last_check: Instant::now(),
             restarts: Restarts::default(),
@@ -141,7 +140,7 @@ impl<'a> Tracer<'a> {
             system_time: setup.options.measures_system_time.then_some(0),
             cpu_time: None,
             shown_count: 0,
-            warned,
+            warned: Default::default(),
         }
     }
 
@@ -297,13 +296,10 @@ impl<'a> Tracer<'a> {
 
     /// Brings the probes and the reported mappings up to date.
     pub fn look(&self, tid: Tid) {
-        let Some(thread) = self
-            .threads
-            .get(&tid)
-            .filter(|_| self.setup.needs_mappings || !self.setup.points.is_empty())
-        else {
+        if !self.setup.needs_mappings && self.setup.points.is_empty() {
             return;
-        };
+        }
+        let Some(thread) = self.threads.get(&tid) else { return };
         thread.space.borrow_mut().look(tid, &self.setup.points, |mapping| {
             if self.setup.needs_mappings {
                 unlinked::keep_mapped(tid, mapping);
@@ -442,9 +438,10 @@ impl<'a> Tracer<'a> {
     }
 
     fn report_death(&mut self, tid: Tid, status: i32, last_thread: bool) {
-        let Some(thread) = self.threads.get(&tid).filter(|_| self.setup.follows_threads) else {
+        if !self.setup.follows_threads {
             return;
-        };
+        }
+        let Some(thread) = self.threads.get(&tid) else { return };
         let in_call = thread.call.is_some_and(|(_, is_reported)| is_reported);
         self.emit_now(
             tid,

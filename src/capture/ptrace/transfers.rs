@@ -42,7 +42,10 @@ struct Rest {
 
 /// None if no bytes are left, or the call is not one that waits until all have been moved.
 fn rest_of(call: &CallEntry<'_>, done: u64, memory: ThreadMemory) -> Option<Rest> {
-    let name = abi::lookup(call.abi, call.number).filter(|_| call.abi == Abi::Native)?.name;
+    if call.abi != Abi::Native {
+        return None;
+    }
+    let name = abi::lookup(call.abi, call.number)?.name;
     let (mut arguments, mut words) = (call.registers, Vec::new());
     let [_, start, size, fourth, ..] = arguments;
     let has = |flags: u64, wanted: i32| flags as i32 & wanted != 0;

@@ -50,10 +50,10 @@ impl Tracer<'_> {
     /// At the entry of one of `ACTIONS`.
     pub fn begin_action(&mut self, tid: Tid, name: &str, call: &CallEntry<'_>) {
         let ([signal, new, old, ..], word) = (call.registers, call.abi.word_size());
-        let is_trap = signal as i32 == libc::SIGTRAP && !self.setup.points.is_empty();
-        let Some(pid) = self.threads.get(&tid).filter(|_| is_trap).map(|thread| thread.pid) else {
+        if signal as i32 != libc::SIGTRAP || self.setup.points.is_empty() {
             return;
-        };
+        }
+        let Some(pid) = self.threads.get(&tid).map(|thread| thread.pid) else { return };
         let is_bare = name == "signal";
         let handler = if is_bare { Some(new) } else { ThreadMemory(tid).read(new, word) };
         let (was_ignored, ignores) = (self.ignores_trap(tid), handler.map(|new| new == IGNORE));
@@ -77,9 +77,10 @@ impl Tracer<'_> {
     pub fn end_action(&mut self, tid: Tid, has_succeeded: bool) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let Some(change) = thread.action_change.take() else { return };
-        let written = change.old.filter(|_| has_succeeded);
+        let written = if has_succeeded { change.old } else { None };
         let replaced = change.replaced.filter(|&address| Some(address) != written);
-        for address in replaced.into_iter().chain(written.filter(|_| change.was_ignored)) {
+        let reported = if change.was_ignored { written } else { None };
+        for address in replaced.into_iter().chain(reported) {
             ThreadMemory(tid).write(address, &IGNORE.to_le_bytes()[..change.word]);
         }
         let has_ended = match has_succeeded {

@@ -18,8 +18,10 @@ pub fn ignore_again(pid: Pid) -> Option<()> {
     let tid = procfs::threads(pid).into_iter().find(|&tid| procfs::start_time(tid).is_some())?;
     // A filter of its own might kill it for that call.
     let is_like_us = |key| procfs::property(tid, "status", key) == procfs::own_property(key);
-    let instruction = call_instruction(tid)
-        .filter(|_| ["Seccomp", "Seccomp_filters"].into_iter().all(is_like_us))?;
+    if !is_like_us("Seccomp") || !is_like_us("Seccomp_filters") {
+        return None;
+    }
+    let instruction = call_instruction(tid)?;
     let blocked = procfs::blocked_call(tid);
     sys::seize(tid, libc::PTRACE_O_TRACESYSGOOD).ok()?;
     sys::interrupt(tid);

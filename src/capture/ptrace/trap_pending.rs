@@ -74,16 +74,15 @@ impl Tracer<'_> {
     /// At the entry of a call. One of the process's would be kept from the other threads for as long
     /// as the call lasts, so where there are any, it goes only to a call that is about signals.
     pub fn return_traps(&mut self, tid: Tid, name: &str) {
-        let Some(pid) =
-            self.threads.get(&tid).filter(|_| !self.withheld_traps.is_empty()).map(|it| it.pid)
-        else {
+        if self.withheld_traps.is_empty() {
             return;
-        };
+        }
+        let Some(pid) = self.threads.get(&tid).map(|it| it.pid) else { return };
         let is_alone = !self.threads.iter().any(|(id, other)| *id != tid && other.pid == pid);
         let takes_shared = is_alone || MASKS.contains(&name) || ACTIONS.contains(&name);
         let position_of =
             |wanted| self.withheld_traps.iter().position(|it| (it.pid, it.tid) == (pid, wanted));
-        let shared = position_of(None).filter(|_| takes_shared);
+        let shared = if takes_shared { position_of(None) } else { None };
         if let Some(position) = position_of(Some(tid)).or(shared) {
             let trap = self.withheld_traps.swap_remove(position);
             self.send_trap(tid, trap);

@@ -72,8 +72,7 @@ impl Tracefs {
             return Ok(());
         };
         let place = line.split(' ').nth(1).unwrap_or_default();
-        let function =
-            Some(place.split('+').next().unwrap_or_default()).filter(|_| !place.contains('/'));
+        let function = if place.contains('/') { None } else { place.split('+').next() };
         let is_notrace = |function| {
             self.traceable_functions().is_some_and(|all| {
                 !all.lines().any(|line| line.split(' ').next() == Some(function))

@@ -58,7 +58,15 @@ impl<'a> Parser<'a> {
 
     /// The whole text, as expressions with commas between them.
     pub fn list(mut self) -> Option<Vec<Expression>> {
-        self.items().filter(|_| self.rest.is_empty())
+        let items = self.items()?;
+        self.rest.is_empty().then_some(items)
+    }
+
+    /// What `parse` reads, if `end` follows it.
+    fn until<T>(&mut self, end: &'static str, parse: fn(&mut Self) -> Option<T>) -> Option<T> {
+        let found = parse(self)?;
+        self.take(end)?;
+        Some(found)
     }
 
     fn peek(&self) -> &'a str {
@@ -133,16 +141,16 @@ impl<'a> Parser<'a> {
             return Some(Expression::Unary(operator, Box::new(self.unary()?)));
         }
         match token {
-            "(" => self.cast().or_else(|| self.choice().filter(|_| self.take(")").is_some())),
-            "{" => self.items().filter(|_| self.take("}").is_some()).map(Expression::Braces),
+            "(" => self.cast().or_else(|| self.until(")", Self::choice)),
+            "{" => self.until("}", Self::items).map(Expression::Braces),
             "REC" => self.take("->").and_then(|()| self.field()),
             "__get_str" | "__get_rel_str" | "__get_dynamic_array" | "__get_rel_dynamic_array" => {
                 self.take("(")?;
-                self.field().filter(|_| self.take(")").is_some())
+                self.until(")", Self::field)
             }
             _ if token.starts_with("__print_") || token == "__builtin_expect" => {
                 self.take("(")?;
-                let arguments = self.items().filter(|_| self.take(")").is_some())?;
+                let arguments = self.until(")", Self::items)?;
                 Some(Expression::Call(token.into(), arguments))
             }
             _ => {
@@ -161,7 +169,7 @@ impl<'a> Parser<'a> {
         if self.take("[").is_none() {
             return Some(Expression::Field(field));
         }
-        let index = self.choice().filter(|_| self.take("]").is_some())?;
+        let index = self.until("]", Self::choice)?;
         Some(Expression::Item(field, Box::new(index)))
     }
 

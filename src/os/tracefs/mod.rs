@@ -59,8 +59,10 @@ impl Tracefs {
     }
 
     pub fn format(&self, group: &str, name: &str) -> Option<Format> {
-        let path = Some(self.path(&format!("events/{group}/{name}/format")))
-            .filter(|_| !group.contains('/') && !name.contains('/'))?;
+        if group.contains('/') || name.contains('/') {
+            return None;
+        }
+        let path = self.path(&format!("events/{group}/{name}/format"));
         Format::parse(&std::fs::read_to_string(path).ok()?)
     }
 

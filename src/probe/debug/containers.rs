@@ -91,8 +91,10 @@ fn of_rust<'a>(kind: Die<'a>, name: &str) -> Option<Container<'a>> {
         ["&mut ", "&", "alloc::boxed::Box<"].iter().find_map(|start| name.strip_prefix(start))
     {
         let is_text = TEXTS.contains(&pointee.split([',', '>']).next()?);
-        return sequence(kind, &["data_ptr"], &["length"], is_text)
-            .filter(|_| is_text || pointee.starts_with('['));
+        if !is_text && !pointee.starts_with('[') {
+            return None;
+        }
+        return sequence(kind, &["data_ptr"], &["length"], is_text);
     }
     let is_vec = |kind: Die| kind.name().is_some_and(|name| name.starts_with("Vec<"));
     let (start, list) = match name {
@@ -102,8 +104,10 @@ fn of_rust<'a>(kind: Die<'a>, name: &str) -> Option<Container<'a>> {
     };
     let own = members(list);
     let [buffer, length] = &own[..] else { return None };
-    let is_allocs = buffer.kind?.name()?.starts_with("RawVec<") && length.name == "len";
-    let (pointer_at, _) = find(list, 0, &|_, inner| is_pointer(inner)).filter(|_| is_allocs)?;
+    if !buffer.kind?.name()?.starts_with("RawVec<") || length.name != "len" {
+        return None;
+    }
+    let (pointer_at, _) = find(list, 0, &|_, inner| is_pointer(inner))?;
     let item = list
         .children()
         .into_iter()

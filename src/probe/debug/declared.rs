@@ -37,8 +37,10 @@ pub fn declared_parameters(function: Die<'_>, language: Language) -> Vec<(String
         function.own(gimli::DW_AT_abstract_origin).and_then(|origin| function.follow(origin));
     // Go's declarations leave out what has no name.
     let has_all = language == Language::Go && function.tag() == gimli::DW_TAG_subprogram;
-    let declared =
-        declaration.filter(|_| !has_all).map_or_else(|| instances.clone(), parameters_of);
+    let declared = match declaration {
+        Some(declaration) if !has_all => parameters_of(declaration),
+        _ => instances.clone(),
+    };
     let mut found = Vec::<(String, Declared)>::new();
     for die in declared.into_iter().filter(|die| !is_result(die)) {
         let instance = instances

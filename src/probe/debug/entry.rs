@@ -86,8 +86,9 @@ impl<'a> Entry<'a> {
             found.iter_mut().zip(origins).for_each(|(known, origin)| *known = known.or(origin));
         }
         // LLVM may give only `x + 5` for a function that starts with that. It is made from x.
-        if let Some((range, expression)) =
-            all.first().filter(|_| !is_aggregate && found.iter().all(Option::is_none))
+        if let Some((range, expression)) = all.first()
+            && !is_aggregate
+            && found.iter().all(Option::is_none)
             && let Some(register) = sole_register(&operations(die, *expression))
         {
             let register = arch::register(abi, register);
@@ -155,14 +156,15 @@ impl<'a> Entry<'a> {
         if self.producer.language != Language::C || self.convention().is_some() || !is_unchanged {
             return None;
         }
-        let result =
-            function.kind().map(|kind| shape(kind).map(|found| arch::place_result(abi, &found)));
-        let shapes: Vec<_> = match result {
-            Some(None) if arch::RETURNS_HIDDEN_POINTER => Vec::new(),
-            _ => self.parameters.iter().map_while(|found| shape(found.kind?)).collect(),
+        let result = function.kind().and_then(&shape).map(|found| arch::place_result(abi, &found));
+        let has_unknown_result = function.kind().is_some() && result.is_none();
+        let shapes: Vec<_> = if has_unknown_result && arch::RETURNS_HIDDEN_POINTER {
+            Vec::new()
+        } else {
+            self.parameters.iter().map_while(|found| shape(found.kind?)).collect()
         };
         let homes =
-            arch::place_parameters(abi, &shapes, matches!(result, Some(Some(Returned::Hidden(_)))));
+            arch::place_parameters(abi, &shapes, matches!(result, Some(Returned::Hidden(_))));
         // gcc does not say that a function has another convention, such as ms_abi.
         let agrees = |(home, described): (&Home, &Origins)| {
             let expected = self.prologue.at_entry.origins(home, described.len(), true);
@@ -223,10 +225,10 @@ impl<'a> Entry<'a> {
                 .get(index)
                 .map(|home| self.as_far_as_passed(home, described.len(), is_placed));
             let traced = is_believed.then(|| origins::home_of(described, abi));
-            let stated = parameter
-                .instance
-                .filter(|_| self.producer.is_gcc())
-                .and_then(|die| self.stated_by_gcc(die));
+            let stated = match parameter.instance {
+                Some(die) if self.producer.is_gcc() => self.stated_by_gcc(die),
+                _ => None,
+            };
             let mut all = [by_convention, stated, traced].into_iter().flatten();
             let reason = if is_placed || has(gimli::DW_AT_const_value) {
                 self.why_not(parameter)

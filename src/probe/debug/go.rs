@@ -128,19 +128,13 @@ fn assign(parameters: &Shapes, results: &Shapes) -> (Placement, usize) {
                 };
                 Some(Piece { offset: leaf.offset, size: leaf.size, operand })
             };
-            match shape
-                .leaves
-                .iter()
-                .map(piece)
-                .collect::<Option<Vec<_>>>()
-                .filter(|_| *may_fit && shape.size > 0)
-            {
-                Some(pieces) => {
+            match shape.leaves.iter().map(piece).collect::<Option<Vec<_>>>() {
+                Some(pieces) if *may_fit && shape.size > 0 => {
                     free = left;
                     Home::Pieces(pieces)
                 }
                 // On arm64 too, a word is left for the return address.
-                None => Home::Memory(
+                _ => Home::Memory(
                     arch::STACK_POINTER.plus(8 + take(shape.size, shape.alignment) as i64),
                 ),
             }

@@ -46,7 +46,7 @@ pub struct Indexes {
 
 impl Indexes {
     pub fn of(&self, binary: &Binary, choose: impl FnOnce(&Units) -> Option<Choice>) -> &Index {
-        let Some(units) = binary.units().filter(|_| self.whole.get().is_none()) else {
+        let (Some(units), None) = (binary.units(), self.whole.get()) else {
             return self.whole.get_or_init(Index::default);
         };
         let Some(choice) = choose(units) else {
@@ -228,8 +228,8 @@ pub fn inlined_copies(
         // gcc splits a function in two and may inline one half into the other, which is no call.
         let is_own_half = index.in_themselves.contains(&id)
             && copy.number(gimli::DW_AT_call_line) == copy.number(gimli::DW_AT_decl_line);
-        let address = FileAddress(copy.entry_address().filter(|_| !is_own_half)?);
-        (file.binary.elf.is_code(address) && index.function_at(address).is_some())
+        let address = FileAddress(copy.entry_address()?);
+        (!is_own_half && file.binary.elf.is_code(address) && index.function_at(address).is_some())
             .then_some(address)
     };
     let matching =

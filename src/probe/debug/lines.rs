@@ -22,8 +22,14 @@ fn statements(root: Die) -> Vec<Statement> {
     let mut is_discarded = None;
     while let Ok(Some((_, row))) = rows.next_row() {
         let is_real = !*is_discarded.get_or_insert(row.address() == 0);
-        is_discarded.take_if(|_| row.end_sequence());
-        if let Some(line) = row.line().filter(|_| is_real && row.is_stmt() && !row.end_sequence()) {
+        if row.end_sequence() {
+            is_discarded = None;
+        }
+        if let Some(line) = row.line()
+            && is_real
+            && row.is_stmt()
+            && !row.end_sequence()
+        {
             found.push((row.address(), row.file_index(), line.get()));
         }
     }

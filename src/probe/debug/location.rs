@@ -128,7 +128,9 @@ impl<'a> Position<'a> {
         for part in all.split_inclusive(is_piece) {
             let [ahead @ .., Operation::Piece { size_in_bits, bit_offset }] = part else { break };
             let is_whole = bits % 8 == 0 && size_in_bits % 8 == 0 && bit_offset.unwrap_or(0) == 0;
-            if let Some(home) = self.simple(die, ahead, true).filter(|_| is_whole && bits < 1 << 32)
+            if is_whole
+                && bits < 1 << 32
+                && let Some(home) = self.simple(die, ahead, true)
             {
                 let moved =
                     |piece: Piece| Piece { offset: piece.offset + bits as usize / 8, ..piece };
@@ -172,9 +174,10 @@ impl<'a> Position<'a> {
         let (mut size, mut ahead) = (abi.word_size(), ahead);
         while let ([rest @ .., Operation::Convert { base_type }], true) = (ahead, is_value) {
             let kind = die.at(*base_type);
-            let is_integer =
-                matches!(encoding(kind)?, gimli::DW_ATE_signed | gimli::DW_ATE_unsigned);
-            (size, ahead) = (size.min(size_of(kind).filter(|_| is_integer)?), rest);
+            let (gimli::DW_ATE_signed | gimli::DW_ATE_unsigned) = encoding(kind)? else {
+                return None;
+            };
+            (size, ahead) = (size.min(size_of(kind)?), rest);
         }
         for operation in ahead {
             let mut compute = |arithmetic| {

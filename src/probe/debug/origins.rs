@@ -81,9 +81,8 @@ impl State {
             let Operand::Register(number) = arch::register(abi, number as u16) else { return None };
             Some((number, abi.word_size()))
         });
-        let vectors = (FIRST_VECTOR..FIRST_VECTOR + 16)
-            .filter(|_| abi == Abi::Native)
-            .map(|number| (number, 16));
+        let vector_count = if abi == Abi::Native { 16 } else { 0 };
+        let vectors = (FIRST_VECTOR..FIRST_VECTOR + vector_count).map(|number| (number, 16));
         let own = |(number, size)| {
             let bytes = std::array::from_fn(|byte| {
                 (byte < size).then_some(ByteOrigin::Register(number, byte))
@@ -95,8 +94,13 @@ impl State {
             stack_pointer(),
             Content { address: Some((Base::Stack, 0)), ..Content::default() },
         );
-        let (memory, first_stored, read) = Default::default();
-        Self { abi, registers, memory, first_stored, read }
+        Self {
+            abi,
+            registers,
+            memory: Default::default(),
+            first_stored: Default::default(),
+            read: Default::default(),
+        }
     }
 
     /// Call at the entry.
@@ -248,7 +252,7 @@ impl State {
                 }
                 (Arithmetic::And, Operand::Constant(mask)) => {
                     let bytes = self.of_operand(&both[0], true).into_iter().zip(mask.to_le_bytes());
-                    bytes.map(|(origin, mask)| origin.filter(|_| mask == 0xff)).collect()
+                    bytes.map(|(origin, mask)| if mask == 0xff { origin } else { None }).collect()
                 }
                 _ => Vec::new(),
             },

@@ -96,7 +96,10 @@ pub fn is_passed_by_pointer(kind: Die, abi: Abi, release: u32) -> Option<bool> {
 }
 
 fn form(kind: Die, release: u32, depth: usize) -> Option<Form> {
-    let kind = peel(Some(kind)).0.filter(|_| depth < DEEPEST)?;
+    if depth >= DEEPEST {
+        return None;
+    }
+    let kind = peel(Some(kind)).0?;
     let size = size_of(kind)?;
     let scalar =
         |is_float, is_bit| Some(Form::Scalars(vec![Scalar { offset: 0, size, is_float, is_bit }]));
@@ -181,8 +184,8 @@ fn of_enum(
             .extend(Some(fields(case.fields, release, depth)?).filter(|fields| !fields.is_empty()));
     }
     // One case's own values leave room for the tag, or there is no other case.
-    let Some((offset, tag_size)) = tag.filter(|_| cases.iter().all(|case| case.tag.is_some()))
-    else {
+    let are_all_tagged = cases.iter().all(|case| case.tag.is_some());
+    let (Some((offset, tag_size)), true) = (tag, are_all_tagged) else {
         let Ok([only]) = <[_; 1]>::try_from(filled) else { return Some(Form::Memory) };
         let mut form = of_fields(only, size)?;
         if let (Form::Scalars(scalars), Some((offset, _))) = (&mut form, tag) {

@@ -17,7 +17,7 @@ use crate::binary::Die;
 use crate::error::suggestion;
 use crate::fetch::{Member, Type};
 use crate::model::{Home, Operand, Piece, Reason};
-use crate::probe::point::{CodePoint, Linkage, Role};
+use crate::probe::point::{CodePoint, Described, Linkage, Role};
 use crate::probe::{Argument, Target};
 
 const DEEPEST_BLOCK: usize = 256;
@@ -56,9 +56,10 @@ pub fn variables_at(target: &Target) -> Option<Vec<(String, String, bool)>> {
 impl<'a> Scope<'a> {
     pub(in crate::probe) fn new(point: &'a CodePoint, deref: Option<u8>) -> Option<Self> {
         let (file, address) = (&*point.file, point.address);
-        let function = match point.folded {
-            Some(own) => file.entry(own?)?,
-            None => file.function_at(address)?,
+        let function = match point.described {
+            Described::AtItsAddress => file.function_at(address)?,
+            Described::Apart(own) => file.entry(own)?,
+            Described::Nowhere => return None,
         };
         let producer = Producer::of(function);
         // An assembler describes functions too, but not their parameters or results.
@@ -67,7 +68,7 @@ impl<'a> Scope<'a> {
         }
         let blocks = match point.role {
             Role::Entry { start, .. } => {
-                let is_its_own = point.folded.is_some()
+                let is_its_own = point.described != Described::AtItsAddress
                     || function.ranges().iter().any(|range| range.start == start.0);
                 (is_its_own && (producer.language == Language::Go || has_types(function)))
                     .then(|| vec![function])?
@@ -131,7 +132,7 @@ impl<'a> Scope<'a> {
                 vec![Returned::At(Home::Nowhere(reason)); kinds.len()],
             )
         };
-        let (homes, results) = if self.point.folded.is_some() {
+        let (homes, results) = if self.point.described != Described::AtItsAddress {
             unknown(Reason::Folded)
         } else if is_go && producer.has_option("regabi") {
             go::place(start, declared, &kinds).map_or_else(

@@ -53,9 +53,12 @@ fn survey(kind: Die) -> Option<Survey> {
 impl Survey {
     fn add(&mut self, kind: Die, offset: usize, depth: usize) -> Option<()> {
         self.visited += 1;
-        let kind =
-            defined(Some(kind)).filter(|_| self.visited < MOST_VISITED && depth < DEEPEST)?;
-        let size = size_of(kind).filter(|_| kind.own(gimli::DW_AT_GNU_vector).is_none())?;
+        let kind = defined(Some(kind))?;
+        let is_vector = kind.own(gimli::DW_AT_GNU_vector).is_some();
+        if is_vector || self.visited >= MOST_VISITED || depth >= DEEPEST {
+            return None;
+        }
+        let size = size_of(kind)?;
         self.align(kind.number(gimli::DW_AT_alignment).unwrap_or(1) as usize);
         match encoding(kind) {
             _ if has_members(kind) => return self.add_members(kind, offset, depth),

@@ -189,7 +189,10 @@ fn use_of(effect: Effect, abi: Abi) -> Option<(usize, i64, SlotUse)> {
 
 /// To load such a value's first word looks just like loading a pointer to the value.
 fn may_start_with_pointer(kind: Die, depth: usize) -> bool {
-    let Some(kind) = peel(Some(kind)).0.filter(|_| depth < DEEPEST) else { return true };
+    if depth >= DEEPEST {
+        return true;
+    }
+    let Some(kind) = peel(Some(kind)).0 else { return true };
     let parts: Vec<_> = match cases(kind) {
         Some((_, cases)) => cases.iter().map(|case| case.fields).collect(),
         None if has_members(kind) => {

@@ -219,11 +219,7 @@ impl Types<'_> {
             let mut found = Vec::new();
             for case in cases {
                 let fields = built.with(self.fields(case.fields, size, inner));
-                found.push(Case {
-                    tag: case.tag.filter(|_| tag.is_some()),
-                    name: case.name,
-                    fields,
-                });
+                found.push(Case { tag: tag.and(case.tag), name: case.name, fields });
             }
             // Of a wider tag, the low word tells the cases apart only if each has a value.
             let is_readable = tag_size <= 8 || found.iter().all(|case| case.tag.is_some());

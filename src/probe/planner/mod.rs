@@ -271,7 +271,9 @@ fn only_for_filter(
 ) -> Result<Vec<Argument>> {
     let mut hidden = Vec::<Argument>::new();
     let mut names: Vec<_> = shown.iter().map(|found| found.name.as_str()).collect();
-    names.extend(CONTEXT_FIELDS.into_iter().filter(|_| is_lasting));
+    if is_lasting {
+        names.extend(CONTEXT_FIELDS);
+    }
     for comparison in config.filter.iter().flat_map(|filter| filter.comparisons()) {
         let (name, steps) = (comparison.name.as_str(), comparison.steps());
         if names.contains(&name) || (steps.len() == 1 && !name.starts_with('*')) {

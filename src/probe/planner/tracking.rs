@@ -165,7 +165,8 @@ impl Planner {
         let after = read.arguments.iter().map(|(_, parameter)| parameter.clone()).collect();
         self.next_tag_at_return = self.next_tag_at_return.max(first_free_tag);
         if let (Target::Call(call), [(location, _)]) = (target, &mut exits[..])
-            && let Some(place) = call.cheaper_exit.filter(|_| read.is_only_a_word())
+            && let Some(place) = call.cheaper_exit
+            && read.is_only_a_word()
         {
             *location = Location::in_file(&call.file, place);
         }

@@ -71,14 +71,17 @@ impl MapFile {
             self.offset += end as u64 + 1;
             // The file's own time is that of its last line.
             let last = chunk[..end].iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-            let written = clock.filter(|_| self.offset == found.len()).map_or(since, |clock| {
-                clock.timestamp(changed).clamp(since, self.last_look.max(since))
-            });
+            let written = match clock {
+                Some(clock) if self.offset == found.len() => {
+                    clock.timestamp(changed).clamp(since, self.last_look.max(since))
+                }
+                _ => since,
+            };
             each(since, &chunk[..last]);
             each(written, &chunk[last..=end]);
         }
         self.is_behind = self.offset < found.len();
-        self.file = Some(file).filter(|_| std::os::unix::fs::MetadataExt::nlink(&found) > 0);
+        self.file = (std::os::unix::fs::MetadataExt::nlink(&found) > 0).then_some(file);
         self.offset *= u64::from(self.file.is_some());
         Ok(())
     }

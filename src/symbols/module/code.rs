@@ -75,11 +75,12 @@ impl Module {
     fn rules(&self, offset: FileOffset) -> Option<Rules> {
         let is_native = self.binary.as_ref().is_some_and(|binary| binary.elf.abi == Abi::Native);
         // A thread in the trampoline is at its first instruction or at its system call.
-        let starts =
-            arch::TRAMPOLINE_STARTS.iter().filter(|_| arch::is_syscall(self.bytes(offset)));
-        for back in starts.chain(&[0]).filter(|_| is_native) {
-            if let Some(at) =
-                arch::signal_frame(self.bytes(FileOffset(offset.0.wrapping_sub(*back))))
+        let is_at_call = arch::is_syscall(self.bytes(offset));
+        let starts = if is_at_call { &arch::TRAMPOLINE_STARTS[..] } else { &[] };
+        for back in starts.iter().chain(&[0]) {
+            if is_native
+                && let Some(at) =
+                    arch::signal_frame(self.bytes(FileOffset(offset.0.wrapping_sub(*back))))
             {
                 return Some(Rules::of_signal_frame(at));
             }
