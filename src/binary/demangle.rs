@@ -44,6 +44,11 @@ pub fn demangle(symbol: &[u8]) -> Cow<'_, [u8]> {
     written.map_or(text.as_bytes().into(), |()| name.0.into_bytes().into())
 }
 
+/// The same as text, for messages and patterns.
+pub fn readable_name(name: &[u8]) -> String {
+    String::from_utf8_lossy(&demangle(name)).into_owned()
+}
+
 pub fn without_copy_mark(name: &str) -> &str {
     let is_mark = |at: &usize| {
         let rest = |mark: &&str| name[*at..].strip_prefix(mark);

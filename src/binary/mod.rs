@@ -40,7 +40,7 @@ pub use bytes::Bytes;
 pub use cache::{Build, Cache};
 pub use cfi::{LoneCfi, Row};
 pub use debuginfod::allow_downloads;
-pub use demangle::{demangle, without_copy_mark};
+pub use demangle::{demangle, readable_name, without_copy_mark};
 pub use die::Die;
 pub use dwarf::SourceFrame;
 pub use dynamic::Dynamic;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::debug;
 use super::library::ProbeFile;
 use super::point::Described;
-use crate::binary::{DieId, Symbol, demangle, without_copy_mark};
+use crate::binary::{DieId, Symbol, demangle, readable_name, without_copy_mark};
 
 pub struct Folded {
     /// The names of the other functions there.
@@ -15,13 +15,9 @@ pub struct Folded {
     pub(super) described: Described,
 }
 
-fn readable(name: &[u8]) -> String {
-    String::from_utf8_lossy(&demangle(name)).into_owned()
-}
-
 /// What is the same for all the names of one function. None for a name that is only an alias.
 fn identity(file: &ProbeFile, symbol: &Symbol) -> Option<(String, String)> {
-    let name = readable(symbol.name);
+    let name = readable_name(symbol.name);
     if !symbol.name.starts_with(b"_Z") && !symbol.name.starts_with(b"_R") {
         return definition(file, symbol).map(|_| (name, String::new()));
     }

@@ -12,7 +12,7 @@ use super::point::{CodePoint, Described, Linkage, Role};
 use super::target::{MOST_PLACES, Target, check_count};
 use super::{debug, folding};
 use crate::arch;
-use crate::binary::{Binary, Dynamic, Symbol, demangle};
+use crate::binary::{Binary, Dynamic, Symbol, readable_name};
 use crate::error::{note, suggestion};
 use crate::model::FileAddress;
 use crate::spec::FileRef;
@@ -111,10 +111,7 @@ fn missing(file: &ProbeFile, form: &Form<'_>) -> String {
             versions.into_iter().collect::<Vec<_>>().join(", ")
         );
     }
-    let near = suggestion(
-        form.name,
-        symbols.iter().map(|symbol| String::from_utf8_lossy(&demangle(symbol.name)).into_owned()),
-    );
+    let near = suggestion(form.name, symbols.iter().map(|symbol| readable_name(symbol.name)));
     let is_stripped = near.is_empty() && symbols.iter().all(|symbol| symbol.is_exported);
     format!(
         "{} has no such function{near}{}",
@@ -227,9 +224,7 @@ fn by_name(
             Ok(found) => {
                 places.extend(found.into_iter().map(|place| WantedPoint { described, ..place }))
             }
-            Err(_) if pattern.is_glob() => {
-                left_out.add(&String::from_utf8_lossy(&demangle(symbol.name)))
-            }
+            Err(_) if pattern.is_glob() => left_out.add(&readable_name(symbol.name)),
             Err(error) => return Err(error),
         }
     }
@@ -250,9 +245,7 @@ fn by_name(
 
 fn at_address(binary: &Binary, address: FileAddress) -> WantedPoint {
     let symbol = binary.symbols().containing(address);
-    let function = symbol
-        .map(|symbol| String::from_utf8_lossy(&demangle(symbol.name)).into_owned())
-        .unwrap_or_default();
+    let function = symbol.map(|symbol| readable_name(symbol.name)).unwrap_or_default();
     match symbol.filter(|symbol| symbol.address == address) {
         Some(symbol) => entry(binary, address, function, symbol),
         None => WantedPoint::new(address, function, Role::Inside),

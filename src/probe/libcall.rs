@@ -16,7 +16,7 @@ use super::returns::{Exit, ExitKind};
 use super::target::{Target, check_count};
 use super::{Argument, prototypes};
 use crate::arch::{self, Returned};
-use crate::binary::{Imports, demangle};
+use crate::binary::{Imports, readable_name};
 use crate::error::suggestion;
 use crate::fetch::Type;
 use crate::model::{FileAddress, Home, Operand};
@@ -79,12 +79,7 @@ pub(super) fn find(
     let (mut found, mut all_names) = (Vec::new(), Vec::new());
     for file in &callers {
         let imports = Imports::of(&file.binary.elf);
-        all_names.extend(
-            imports
-                .names
-                .values()
-                .map(|name| String::from_utf8_lossy(&demangle(name)).into_owned()),
-        );
+        all_names.extend(imports.names.values().map(|name| readable_name(name)));
         let matching = |(slot, symbol): (&FileAddress, &&'_ [u8])| {
             let is_passed = left_out.excludes(None, symbol)
                 || (pattern.is_glob() && OF_START_UP.contains(symbol));

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::library::{Files, short_name};
 use super::program::{Candidate, Program};
-use crate::binary::{self, Elf, Imports, demangle, split_version};
+use crate::binary::{self, Elf, Imports, demangle, readable_name, split_version};
 use crate::os::RootedPath;
 use crate::spec::FileRef;
 
@@ -133,8 +133,7 @@ pub fn markers(program: &Program, provider: &str) -> Vec<String> {
 /// The functions that the program takes from libraries.
 pub fn imports(program: &Program) -> Vec<String> {
     let Ok(elf) = Elf::open_rooted(&program.main_file().access) else { return Vec::new() };
-    let readable = |name| String::from_utf8_lossy(&demangle(name)).into_owned();
-    Imports::of(&elf).names.into_values().map(readable).collect()
+    Imports::of(&elf).names.into_values().map(readable_name).collect()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use wildmatch::WildMatch;
 
-use crate::binary::demangle;
+use crate::binary::readable_name;
 use crate::model::{FileAddress, parse_integer};
 
 /// The FUNCTION of an event, taken apart.
@@ -98,7 +98,7 @@ impl Pattern {
     pub fn matches(&self, symbol: &[u8]) -> Option<String> {
         let raw =
             str::from_utf8(symbol).ok().filter(|raw| raw.contains(&self.word) || self.is_glob())?;
-        let readable = String::from_utf8_lossy(&demangle(symbol)).into_owned();
+        let readable = readable_name(symbol);
         if self.fits(&readable) {
             return Some(readable);
         }

@@ -11,7 +11,7 @@ use super::returns::{self, ExitKind};
 use super::target::{Target, Wanted};
 use super::{Argument, Files, Location};
 use crate::arch;
-use crate::binary::demangle;
+use crate::binary::readable_name;
 use crate::error::note;
 use crate::model::{Abi, FileOffset, Reason, parse_integer};
 use crate::os::tracefs::{Definition, Tracefs};
@@ -141,7 +141,7 @@ fn point(
         ..Sources::bare(binary.elf.abi, false)
     };
     let symbol = binary.symbols().containing(*address);
-    let function = symbol.map(|found| String::from_utf8_lossy(&demangle(found.name)).into_owned());
+    let function = symbol.map(|found| readable_name(found.name));
     Ok(LastingPoint { identity, arguments: arguments(definition, &sources), location, function })
 }
 

@@ -233,7 +233,7 @@ impl<'a> Builder<'a> {
     ) -> Result<Option<Unsent>> {
         let reports = self.request.needs.system_calls;
         let stacks = self.request.calls.iter().filter_map(|(.., config)| config.call_graph);
-        let (mut stacks, mut code) = (stacks.peekable(), calls.code.clone());
+        let mut code = calls.code.clone();
         let cpus = self.possible_cpus;
         let holds_entries = reports && self.request.call_needs != CallNeeds::EntriesInOrder;
         let is_counted = holds_entries && self.request.call_needs == CallNeeds::Tallies;
@@ -248,9 +248,7 @@ impl<'a> Builder<'a> {
             keeps_ended_threads: keeps_ended.into(),
             ..self.common
         };
-        if self.request.copies_interpreters && stacks.peek().is_some() {
-            settings = settings.with_interpreter(&mut code);
-        }
+        settings = settings.with_stacks(self.request, &mut code, calls.limits, stacks);
         let tallies = (cpus * settings.tallies_per_cpu) as usize;
         let entries = &[
             ("commands", calls.by_command.len()),
@@ -258,8 +256,7 @@ impl<'a> Builder<'a> {
             ("probed_files", probed_files),
             ("mended", cpus as usize),
         ];
-        let mut blueprint =
-            Blueprint::new(settings.with_room(calls.limits, stacks), &code, entries);
+        let mut blueprint = Blueprint::new(settings, &code, entries);
         // Without calls, it sends only a record for each library that is loaded.
         blueprint.ring_size = errands::ring_size();
 
@@ -303,12 +300,9 @@ impl<'a> Builder<'a> {
             ..self.common
         };
         let limits = Limits::for_programs(sites.clone().map(|site| &site.program));
-        let mut stacks = sites.filter_map(|site| site.call_graph).peekable();
+        let stacks = sites.filter_map(|site| site.call_graph);
         let mut code = table.code.clone();
-        if self.request.copies_interpreters && stacks.peek().is_some() {
-            settings = settings.with_interpreter(&mut code);
-        }
-        settings = settings.with_room(limits, stacks);
+        settings = settings.with_stacks(self.request, &mut code, limits, stacks);
         // A kprobe cannot be preempted, but an interrupt's can fire within it.
         let affordable = (SCRATCH_BUDGET / settings.scratch_size()).min(MOST_SCRATCHES);
         let cpu_count = self.cpu_count as u32;
@@ -344,14 +338,10 @@ impl<'a> Builder<'a> {
         let (scratches_per_cpu, describes) = (4, 1);
         let scratch_count = scratches_per_cpu * self.cpu_count as u32;
         let mut settings = Settings { scratches_per_cpu, scratch_count, describes, ..self.common };
-        let mut stacks =
-            request.calls.operations.values().filter_map(|config| config.call_graph).peekable();
-        if request.copies_interpreters && stacks.peek().is_some() {
-            settings = settings.with_interpreter(&mut programs.code);
-        }
+        let stacks = request.calls.operations.values().filter_map(|config| config.call_graph);
+        settings = settings.with_stacks(request, &mut programs.code, programs.limits, stacks);
         let entries = &[("commands", programs.by_command.len()), ("operations", MOST_OPERATIONS)];
-        let blueprint =
-            Blueprint::new(settings.with_room(programs.limits, stacks), &programs.code, entries);
+        let blueprint = Blueprint::new(settings, &programs.code, entries);
         let program = |tracepoint, if_raw, if_event| {
             let tracepoint = self.ways.exact("io_uring", tracepoint);
             Wanted::at(if tracepoint.is_event() { if_event } else { if_raw }, tracepoint)

@@ -47,10 +47,21 @@ impl Settings {
         })
     }
 
-    /// Has each stack come with any interpreter's frames, by a program that is added to `code`.
-    pub fn with_interpreter(self, code: &mut Code) -> Self {
-        let interpreter_program = code.add(&interpreter::program());
-        Self { interpreter_program, interpreter_limits: interpreter::limits(), ..self }
+    /// As `with_room`. Where `request` asks for it, each stack also comes with any interpreter's
+    /// frames, by a program that is added to `code`.
+    pub fn with_stacks(
+        mut self,
+        request: &Request<'_>,
+        code: &mut Code,
+        limits: Limits,
+        stacks: impl Iterator<Item = CallGraph>,
+    ) -> Self {
+        let mut stacks = stacks.peekable();
+        if request.copies_interpreters && stacks.peek().is_some() {
+            self.interpreter_program = code.add(&interpreter::program());
+            self.interpreter_limits = interpreter::limits();
+        }
+        self.with_room(limits, stacks)
     }
 
     /// Makes room in a record for what `limits` allow, and for the largest of the stacks.
