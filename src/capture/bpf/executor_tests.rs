@@ -128,8 +128,7 @@ fn compare(limits: Limits, settings: Settings, pages: &Pages) {
 #[test]
 fn the_two_executors_agree() {
     if !procfs::has_capability(CAP_SYS_ADMIN) || procfs::has_own_users() {
-        assert!(std::env::var_os("RTRACE_TEST_ALL").is_none(), "this test needs root");
-        return;
+        return crate::testing::skip("root");
     }
     let pages = pages();
     map_here(&pages);

@@ -2,6 +2,10 @@
 
 pub mod fixture;
 pub mod guest;
+#[path = "../../../src/testing/skip.rs"]
+pub mod skip;
+#[path = "../../../src/testing/watchdog.rs"]
+mod watchdog;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -27,7 +31,7 @@ macro_rules! needs {
 macro_rules! kernel_engine_only {
     () => {
         if $crate::support::uses_ptrace() {
-            return;
+            return $crate::support::skip::announce_skip("the kernel engine");
         }
     };
 }
@@ -49,11 +53,7 @@ pub fn available(needs: &[&str]) -> bool {
             .any(|folder| folder.join(tool).is_file()),
     };
     let Some(missing) = needs.iter().find(|need| !is_there(need)) else { return true };
-    assert!(std::env::var_os("RTRACE_TEST_ALL").is_none(), "this test needs {missing}");
-    // Written directly, since the harness hides what a passing test prints.
-    let message =
-        format!("skipped {}: it needs {missing}\n", std::thread::current().name().unwrap());
-    std::io::stderr().write_all(message.as_bytes()).unwrap();
+    skip::skip(missing);
     false
 }
 

@@ -1,6 +1,10 @@
 //! What the unit tests share.
 
+mod skip;
+mod watchdog;
+
 use proptest::test_runner::{Config, RngSeed};
+pub use skip::skip;
 
 /// The same cases on every run.
 pub fn seeded(cases: u32) -> Config {
