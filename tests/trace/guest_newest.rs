@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::probed_files::{OVERWRITE, assert_overwritten_build_runs, mappers};
-use crate::support::guest::Guest;
+use crate::support::guest::{Guest, Scripts};
 use crate::support::*;
 
 /// The fixture has six threads, each of which does its work so many times.
@@ -12,7 +12,7 @@ const HITS: usize = 6 * 1000;
 const LIVES: usize = 6 * 8;
 const OPERATIONS: usize = 6 * 400;
 
-const UNDER_CONTENTION: [(&str, &str); 5] = [
+const UNDER_EACH_MODEL: Scripts = &[
     ("counted", "rtrace --engine kernel -c --format json -e tuxcall contention calls 10000"),
     ("calls", "rtrace --engine kernel --format json -e lseek,tuxcall contention calls 1500"),
     (
@@ -21,27 +21,20 @@ const UNDER_CONTENTION: [(&str, &str); 5] = [
     ),
     ("lives", "rtrace --engine kernel --format json -e tuxcall contention lives 8"),
     ("operations", "rtrace --format json -e IORING_OP_NOP contention operations 400"),
-];
-const DATA: [(&str, &str); 2] = [
     ("data", "rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data"),
-    (
-        "data-on-one-cpu",
-        "taskset 1 rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data",
-    ),
 ];
+const DATA_ON_ONE_CPU: (&str, &str) = (
+    "data-on-one-cpu",
+    "taskset 1 rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data",
+);
 
-static LAZY: Guest = Guest::new(
+static LAZY: Guest = Guest::after(
+    UNDER_EACH_MODEL,
     &guest::NEWEST,
     programs,
     &[
         ("model", "uname -r; dmesg | grep 'Dynamic Preempt'"),
-        UNDER_CONTENTION[0],
-        UNDER_CONTENTION[1],
-        UNDER_CONTENTION[2],
-        UNDER_CONTENTION[3],
-        UNDER_CONTENTION[4],
-        DATA[0],
-        DATA[1],
+        DATA_ON_ONE_CPU,
         ("overwrite", OVERWRITE),
         (
             "discard",
@@ -67,17 +60,12 @@ static LAZY: Guest = Guest::new(
     ],
 );
 
-static FULL: Guest = Guest::new(
+static FULL: Guest = Guest::after(
+    UNDER_EACH_MODEL,
     &guest::NEWEST_FULL,
     programs,
     &[
-        UNDER_CONTENTION[0],
-        UNDER_CONTENTION[1],
-        UNDER_CONTENTION[2],
-        UNDER_CONTENTION[3],
-        UNDER_CONTENTION[4],
-        DATA[0],
-        DATA[1],
+        DATA_ON_ONE_CPU,
         ("readers", "for cpu in 1 2; do taskset $cpu contention maps & echo $! >> readers; done"),
         (
             "skipped-calls",
@@ -92,19 +80,8 @@ static FULL: Guest = Guest::new(
     ],
 );
 
-static REAL_TIME: Guest = Guest::new(
-    &guest::NEWEST_REAL_TIME,
-    programs,
-    &[
-        UNDER_CONTENTION[0],
-        UNDER_CONTENTION[1],
-        UNDER_CONTENTION[2],
-        UNDER_CONTENTION[3],
-        UNDER_CONTENTION[4],
-        DATA[0],
-        ("patching", "patching"),
-    ],
-);
+static REAL_TIME: Guest =
+    Guest::after(UNDER_EACH_MODEL, &guest::NEWEST_REAL_TIME, programs, &[("patching", "patching")]);
 
 static LOCKED_DOWN: Guest = Guest::new(
     &guest::NEWEST_LOCKED_DOWN,

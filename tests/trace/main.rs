@@ -7,6 +7,7 @@ mod support;
 
 mod answers;
 mod arm64;
+mod arm64_quick;
 mod attach;
 mod bad_input;
 mod breakdown;

@@ -95,6 +95,17 @@ pub const ARM64: Machine = Machine {
     cpus: 2,
 };
 
+/// `scripts/test-arm64 --quick` prepares its files.
+pub const QUICK_ARM64: Machine = Machine {
+    fill: r#"
+        arm64=$F/../../target/arm64
+        cp "$arm64/shell/bin/busybox" "$@" root/bin/
+        aarch64-linux-gnu-strip -o root/bin/rtrace "$arm64/quick/aarch64-unknown-linux-gnu/debug/rtrace"
+        mkdir root/lib
+        cp -L /usr/aarch64-linux-gnu/lib/{ld-linux-aarch64.so.1,libc.so.6,libm.so.6,libgcc_s.so.1} root/lib/"#,
+    ..ARM64
+};
+
 /// These two have busybox, the static build from scripts/build-static, and no library at all.
 pub const BARE: Machine = Machine {
     fill: r#"
@@ -140,11 +151,15 @@ poweroff -f
 /// that the kernel has patched, which corrupts the scheduler's perf state. `patching.c` shows that.
 const EMULATOR: &str = "-accel tcg,thread=single -m 1536 -nic none -display none -no-reboot";
 
+/// Each with its name.
+pub type Scripts = &'static [(&'static str, &'static str)];
+
 /// A guest that boots when a test first asks for one of its steps. Tests share it as a `static`.
 pub struct Guest {
     machine: &'static Machine,
     files: fn() -> Vec<String>,
-    scripts: &'static [(&'static str, &'static str)],
+    /// Those that it shares with other guests, and then its own.
+    scripts: [Scripts; 2],
     /// A failed boot is remembered as `None`, so that no later test tries it again.
     steps: OnceLock<Option<HashMap<String, Step>>>,
 }
@@ -162,9 +177,19 @@ impl Guest {
     pub const fn new(
         machine: &'static Machine,
         files: fn() -> Vec<String>,
-        scripts: &'static [(&'static str, &'static str)],
+        scripts: Scripts,
     ) -> Self {
-        Self { machine, files, scripts, steps: OnceLock::new() }
+        Self::after(&[], machine, files, scripts)
+    }
+
+    /// One that runs `shared` ahead of its own scripts.
+    pub const fn after(
+        shared: Scripts,
+        machine: &'static Machine,
+        files: fn() -> Vec<String>,
+        scripts: Scripts,
+    ) -> Self {
+        Self { machine, files, scripts: [shared, scripts], steps: OnceLock::new() }
     }
 
     /// Says what an x86-64 guest lacks, as `available` does.
@@ -174,7 +199,7 @@ impl Guest {
 
     pub fn step(&self, name: &str) -> &Step {
         let (machine, files, scripts) = (self.machine, self.files, self.scripts);
-        let boot = || catch_unwind(|| run_steps(machine, &files(), scripts)).ok();
+        let boot = || catch_unwind(|| run_steps(machine, &files(), &scripts.concat())).ok();
         let steps = self.steps.get_or_init(boot).as_ref();
         let steps = steps.expect("the guest failed; the test that booted it shows why");
         steps.get(name).unwrap_or_else(|| panic!("the guest has no step called {name}"))
