@@ -1,7 +1,7 @@
 //! All that one run is asked to do, as a plain value. Every command line comes to one of these,
 //! and nothing below knows which it was.
 //!
-//! Imports `answers`, `capture`, `decode`, `model`, `os`, `output`, `spec`, `target` and `timeline`.
+//! Depends on `answers`, `capture`, `decode`, `model`, `os`, `output`, `spec`, `target` and `timeline`.
 
 use std::path::PathBuf;
 

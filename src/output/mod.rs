@@ -1,6 +1,6 @@
 //! Writing events and rows out, one file for each format.
 //!
-//! Imports `error`, `model` and `os`.
+//! Depends on `error`, `model` and `os`.
 
 mod append;
 mod constants;

@@ -1,7 +1,7 @@
 //! One run from start to end. A capture and a recording are two sources for the same loop, which is
 //! in `pipeline`.
 //!
-//! Imports `abi`, `answers`, `binary`, `capture`, `config`, `decode`, `error`, `fetch`, `model`, `os`,
+//! Depends on `abi`, `answers`, `binary`, `capture`, `config`, `decode`, `error`, `fetch`, `model`, `os`,
 //! `output`, `probe`, `recording`, `spec`, `symbols`, `system`, `target` and `timeline`.
 
 mod engine;

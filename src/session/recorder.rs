@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::os::kallsyms;
 use crate::output::Output;
-use crate::probe::{Meaning, Source};
+use crate::probe::Meaning;
 use crate::recording::{RecordingFile, Request, Writer};
 use crate::spec::{CallGraph, CallSelection};
 use crate::symbols::ModuleId;
@@ -112,7 +112,7 @@ impl Recorder {
             sample_graphs: plan
                 .sources
                 .iter()
-                .map(|source: &Source| (source.call_graph, source.is_probe()))
+                .map(|source| (source.call_graph, source.is_probe()))
                 .collect(),
             keeper: Keeper { is_on: recording.uses_cache, ..Keeper::default() },
             keeps_every_program: !config.target.is_system_wide(),

@@ -4,7 +4,7 @@
 //! Every record passes through here first, and calls are paired here alone. What is shown never
 //! changes the model.
 //!
-//! Imports `abi`, `arch`, `binary`, `decode`, `interpreter`, `model`, `os`, `spec`, `symbols` and `unwind`.
+//! Depends on `abi`, `arch`, `binary`, `decode`, `interpreter`, `model`, `os`, `spec`, `symbols` and `unwind`.
 
 mod address_space;
 mod calls;

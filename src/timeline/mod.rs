@@ -1,7 +1,7 @@
 //! From records, and the changes that they make in the model, to events: decodes them, pairs each
 //! probe's return with its call, and filters.
 //!
-//! Imports `abi`, `decode`, `error`, `fetch`, `model`, `probe`, `spec` and `system`.
+//! Depends on `abi`, `decode`, `error`, `fetch`, `model`, `probe`, `spec` and `system`.
 
 mod calls;
 mod filter;
