@@ -153,7 +153,7 @@ impl Operation {
                 .map_or(if has_fd { Classes::DESC } else { Classes::NONE }, |call| call.classes),
             args,
             result: like.map_or(Returns::Number, |call| call.result),
-            commands: like.and_then(|call| call.commands).filter(|_| self.args.is_none()),
+            commands: if self.args.is_some() { None } else { like.and_then(|call| call.commands) },
         }
     }
 

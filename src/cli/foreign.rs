@@ -15,9 +15,8 @@ const LACKING: &[(&[&str], &str)] = &[
 
 /// A better message than clap's, where there is one.
 pub fn explain(error: &clap::Error) -> Option<anyhow::Error> {
-    let ContextValue::String(option) = error
-        .get(ContextKind::InvalidArg)
-        .filter(|_| error.kind() == ErrorKind::UnknownArgument)?
+    let (ErrorKind::UnknownArgument, ContextValue::String(option)) =
+        (error.kind(), error.get(ContextKind::InvalidArg)?)
     else {
         return None;
     };

@@ -92,9 +92,8 @@ fn names(kind: ListKind) -> Result<(&'static str, BTreeSet<String>)> {
             (
                 "SDT event",
                 entries
-                    .filter_map(|entry| {
-                        Some(entry.split_once('=').filter(|_| entry.starts_with("sdt_"))?.0.into())
-                    })
+                    .filter(|entry| entry.starts_with("sdt_"))
+                    .filter_map(|entry| Some(entry.split_once('=')?.0.into()))
                     .collect(),
             )
         }

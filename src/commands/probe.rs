@@ -26,7 +26,7 @@ pub fn run(args: &ProbeArgs) -> Result<()> {
         _ if args.add.is_empty() => add(file, &[args.words.join(" ")], args.force)?,
         _ => add(file, &args.add, args.force)?,
     };
-    print(said.into_iter().filter(|_| !args.quiet))
+    if args.quiet { Ok(()) } else { print(said) }
 }
 
 /// Defines all of them or none.

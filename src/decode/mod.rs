@@ -1,4 +1,6 @@
-//! From copied bytes to values. Nothing here reads the target. Depends on `model`, `abi` and `fetch`.
+//! From copied bytes to values. Nothing here reads the target.
+//!
+//! Depends on `abi`, `arch`, `fetch`, `model` and `spec`.
 
 mod composite;
 mod formatted;

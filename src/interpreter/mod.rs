@@ -14,6 +14,7 @@ mod thread_keys;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use splice::{Spliced, splice};
 
@@ -123,7 +124,7 @@ impl Reader {
 /// One thread's interpreted frames, innermost first.
 #[derive(Default)]
 pub struct Chain {
-    pub places: Vec<Rc<Place>>,
+    pub places: Vec<Arc<Place>>,
     pub activations: Vec<Activation>,
     /// The record had no room for all of it.
     pub is_cut: bool,

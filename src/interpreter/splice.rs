@@ -1,6 +1,6 @@
 //! Putting interpreted frames in the place of the native frames that run them.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{Activation, Chain};
 use crate::model::{Place, StackEnd};
@@ -8,7 +8,7 @@ use crate::unwind::{Backtrace, Frame, FrameKind};
 
 pub enum Spliced<'a> {
     Native(&'a Frame),
-    Interpreted(&'a Rc<Place>),
+    Interpreted(&'a Arc<Place>),
 }
 
 /// `evaluates` tells a frame of the interpreter's loop by its code.
@@ -61,7 +61,7 @@ mod tests {
         let backtrace = Backtrace { frames: native.iter().zip(1..).map(frame).collect(), end };
         let mut chain = Chain::default();
         for (names, stack_address) in activations {
-            let place = |name| Rc::new(Place { symbol: Some(vec![name]), ..Place::default() });
+            let place = |name| Arc::new(Place { symbol: Some(vec![name]), ..Place::default() });
             chain.places.extend(names.bytes().map(place));
             chain.end_activation(*stack_address);
         }

@@ -1,7 +1,7 @@
 //! Decoded events. They know nothing of how they were captured or how they will be printed.
 
 use std::borrow::Cow;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{
     CallNotes, Comm, Field, FileOffset, Pid, ProcessAddress, Suspension, Tid, Timestamp, Value,
@@ -20,6 +20,9 @@ pub struct Event {
     pub depth: usize,
     pub stack: Option<Stack>,
 }
+
+// Stages can run side by side only if events can cross threads.
+const _: fn(Event) -> Box<dyn Send> = |event| Box::new(event);
 
 #[derive(Clone, Debug)]
 pub enum Kind {
@@ -97,10 +100,10 @@ pub struct Errno {
 
 #[derive(Clone, Debug)]
 pub struct Probe {
-    pub name: Rc<str>,
+    pub name: Arc<str>,
     pub class: ProbeClass,
     pub address: ProcessAddress,
-    pub function: Option<Rc<str>>,
+    pub function: Option<Arc<str>>,
     pub args: Vec<Field>,
     /// Which of the planned events it is.
     pub index: usize,
@@ -109,7 +112,7 @@ pub struct Probe {
     /// How many more events just like it it stands for, in a report.
     pub repeats: u64,
     /// The function at its address, where the mappings are known.
-    pub place: Option<Rc<Place>>,
+    pub place: Option<Arc<Place>>,
     /// The arguments as a trace event's own format prints them, where that is wanted.
     pub printed: Option<Vec<u8>>,
     pub timing: Timing,
@@ -238,7 +241,7 @@ impl StackEnd {
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub address: ProcessAddress,
-    pub place: Rc<Place>,
+    pub place: Arc<Place>,
     /// For an address from a call chain, how far it lies past the instruction that is its place.
     pub past: u8,
 }
@@ -249,7 +252,7 @@ pub struct Place {
     pub symbol: Option<Vec<u8>>,
     /// From the start of the symbol, where the frame is not an inlined one.
     pub symbol_offset: Option<u64>,
-    pub module: Option<Rc<[u8]>>,
+    pub module: Option<Arc<[u8]>>,
     pub file_offset: FileOffset,
     pub file: Option<Vec<u8>>,
     pub line: Option<u32>,

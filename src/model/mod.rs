@@ -1,4 +1,4 @@
-//! The types that the stages hand to each other. Depends on nothing else in the crate.
+//! The types that the stages hand to each other. Depends on nothing.
 
 mod call_notes;
 mod choices;

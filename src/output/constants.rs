@@ -99,8 +99,8 @@ fn file_mode(parts: &[Value]) -> Option<Value> {
         Value::Flags(_, names) => names.prefix().starts_with("S_"),
         _ => false,
     };
-    let bits = |all, part| Some(all | bits_of(part).filter(|_| is_of_mode(part))?);
-    parts.iter().try_fold(0, bits).filter(|_| !parts.is_empty()).map(Value::Octal)
+    let is_mode = !parts.is_empty() && parts.iter().all(is_of_mode);
+    if is_mode { joined_bits(parts).map(Value::Octal) } else { None }
 }
 
 /// So do the flags of mmap and memfd_create, a policy with its flags, and a futex's operation with its clock.
@@ -115,8 +115,11 @@ fn one_word(parts: &[Value]) -> Option<Value> {
         Value::Unnamed(_, names) => names.prefix().starts_with("MAP_"),
         _ => false,
     };
-    let bits = parts.iter().try_fold(0, |all, part| Some(all | bits_of(part)?));
-    bits.filter(|_| is_joined).map(Value::Hex)
+    if is_joined { joined_bits(parts).map(Value::Hex) } else { None }
+}
+
+fn joined_bits(parts: &[Value]) -> Option<u64> {
+    parts.iter().try_fold(0, |all, part| Some(all | bits_of(part)?))
 }
 
 fn bits_of(value: &Value) -> Option<u64> {

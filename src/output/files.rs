@@ -30,7 +30,7 @@ impl ThreadFiles {
         readers: Readers,
         first: Option<Tid>,
     ) -> io::Result<Self> {
-        let (open, begun) = Default::default();
+        let (open, begun) = (FxHashMap::default(), FxHashSet::default());
         let mut files = Self { stem, appends, readers, open, begun, current: first };
         files.current_file()?;
         Ok(files)

@@ -88,8 +88,8 @@ fn text(out: &mut Vec<u8>, data: &[u8]) {
 }
 
 fn marked_bytes(out: &mut Vec<u8>, data: &[u8], truncated: bool, style: ByteStyle) {
-    let as_text = str::from_utf8(data).ok().filter(|_| style != ByteStyle::Binary);
-    if let Some(whole) = as_text.filter(|_| !truncated && style == ByteStyle::Text) {
+    let as_text = if style == ByteStyle::Binary { None } else { str::from_utf8(data).ok() };
+    if let (Some(whole), false, ByteStyle::Text) = (as_text, truncated, style) {
         return string(out, whole);
     }
     object(out, |object| {
@@ -102,11 +102,11 @@ fn marked_bytes(out: &mut Vec<u8>, data: &[u8], truncated: bool, style: ByteStyl
                 out.push(b'"');
             }
         }
-        for (key, _) in [("truncated", truncated), ("abstract", style == ByteStyle::Abstract)]
-            .into_iter()
-            .filter(|(_, set)| *set)
-        {
-            object.flag(key, true);
+        if truncated {
+            object.flag("truncated", true);
+        }
+        if style == ByteStyle::Abstract {
+            object.flag("abstract", true);
         }
     });
 }

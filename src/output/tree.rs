@@ -1,7 +1,7 @@
 //! Each thread's calls, nested in braces. A call with nothing inside takes one line.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::palette::Role;
 use super::text::Text;
@@ -48,7 +48,7 @@ impl Calls {
 }
 
 /// The file's part of an event's name would be the same on every line.
-fn short_name(probe: &Probe) -> Rc<str> {
+fn short_name(probe: &Probe) -> Arc<str> {
     match probe.name.split_once(':') {
         Some((group, name)) if group.starts_with("probe_") => name.into(),
         _ => probe.name.clone(),

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::namesakes::{self, Namesakes};
 use super::{Certainty, Fingerprints, Location, Plan, ProbeFile, REACH};
@@ -20,7 +21,7 @@ const MOST_WARNINGS: usize = 10;
 struct ProbedInstruction {
     file: Rc<ProbeFile>,
     address: FileAddress,
-    name: Rc<str>,
+    name: Arc<str>,
 }
 
 pub struct Coverage {
@@ -153,7 +154,7 @@ impl Coverage {
     }
 
     /// The event whose breakpoint is in the middle of `code`.
-    fn copied_in(&self, code: &[u8]) -> Option<Rc<str>> {
+    fn copied_in(&self, code: &[u8]) -> Option<Arc<str>> {
         let fingerprints = self.fingerprints.get_or_init(|| {
             let places = self.places.iter().zip(0..).filter_map(|(place, index)| {
                 place.as_ref().map(|place| (&*place.file, place.address, index))

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{Location, Meaning, ProbeFile, Site};
 use crate::fetch::Type;
@@ -23,9 +24,9 @@ pub struct Plan {
 }
 
 pub struct ProbeEvent {
-    pub name: Rc<str>,
+    pub name: Arc<str>,
     pub class: ProbeClass,
-    pub function: Option<Rc<str>>,
+    pub function: Option<Arc<str>>,
     pub config: EventConfig,
     pub parameters: Vec<Parameter>,
     /// How many of those, from the end, are only for the filter.
@@ -128,7 +129,7 @@ impl Plan {
     }
 
     /// What a message calls a site in a program.
-    pub fn name_of(&self, site: &Site) -> Option<Rc<str>> {
+    pub fn name_of(&self, site: &Site) -> Option<Arc<str>> {
         let Location::User { file, .. } = &site.location else { return None };
         Some(match site.meaning {
             Meaning::Entry(event) => self.events[event].name.clone(),
@@ -138,7 +139,7 @@ impl Plan {
     }
 
     /// The same for the first one at an offset in the file that we have open as `handle`.
-    pub fn name_at(&self, handle: RawFd, offset: u64) -> Option<Rc<str>> {
+    pub fn name_at(&self, handle: RawFd, offset: u64) -> Option<Arc<str>> {
         let is_there = |site: &&Site| {
             let place = site.location.in_program();
             place.is_some_and(|(file, at)| (file.handle.as_raw_fd(), at) == (handle, offset))

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use perf_event_open_sys::bindings as perf;
@@ -193,7 +194,7 @@ fn describe_values(event: &mut ProbeEvent, channel: &Channel, types: &[Type]) {
         };
         stored.iter().map(read).collect()
     };
-    event.function = channel.function.as_deref().map(Rc::from);
+    event.function = channel.function.as_deref().map(Arc::from);
     event.shows_entry = channel.content() != notes::Content::LoneReturn;
     event.parameters = parameters(&channel.parameters);
     let tag = channel.result_tag.map_or(RESULT, |tag| tag as u16);

@@ -31,13 +31,13 @@ pub struct Input {
     pub warning: Option<String>,
     /// The records that were read to find the header, each with its offset.
     pub(super) early: VecDeque<(u64, Vec<u8>)>,
-    source: Source,
+    source: Stream,
     unpacker: Option<Unpacker>,
     current: Vec<u8>,
 }
 
 /// A window on the part of a file that holds records.
-struct Source {
+struct Stream {
     file: File,
     buffer: Vec<u8>,
     /// Where the unread bytes start in the buffer, and in the file.
@@ -53,7 +53,7 @@ pub struct Stored<'a> {
     pub bytes: &'a [u8],
 }
 
-impl Source {
+impl Stream {
     /// Up to `size` unread bytes; fewer only at the end.
     #[inline]
     fn peek(&mut self, size: usize) -> io::Result<&[u8]> {
@@ -141,7 +141,7 @@ impl Input {
             size: found.is_file().then_some(found.len()),
             warning: None,
             early: VecDeque::new(),
-            source: Source { file, buffer: Vec::new(), start: 0, offset: 0, end: None },
+            source: Stream { file, buffer: Vec::new(), start: 0, offset: 0, end: None },
             unpacker: None,
             current: Vec::new(),
         };
@@ -311,7 +311,7 @@ impl Input {
         let source = &mut self.source;
         let position = source.file.stream_position()?;
         let mut ahead =
-            Source { file: source.file.try_clone()?, buffer: source.buffer.clone(), ..*source };
+            Stream { file: source.file.try_clone()?, buffer: source.buffer.clone(), ..*source };
         while let Ok(Some(size)) = ahead.prepare() {
             each(ahead.take(size));
         }

@@ -62,7 +62,9 @@ pub fn parse(config: &Config) -> Result<Specs> {
         calls.select_operations(&specs, &config.events.terms)?;
     }
     let asked = &config.events.qualifiers;
-    asked.traced.iter().for_each(|traced| calls.narrow(traced));
+    if let Some(traced) = &asked.traced {
+        calls.narrow(traced);
+    }
     calls.set_styles(asked, config.output.constants != crate::output::ConstantStyle::Abbrev);
     let signals = asked.signals.map_or_else(|| SignalSelection::new(&specs), Ok)?;
     Ok(Specs { signals, calls, specs })

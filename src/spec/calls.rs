@@ -88,7 +88,8 @@ impl CallSelection {
         for (abi, table) in ABIS.into_iter().zip(&mut self.calls) {
             let config = table.last().cloned().flatten();
             for (number, _) in abi::calls(abi) {
-                table[number as usize] = config.clone().filter(|_| set.contains(abi, number));
+                table[number as usize] =
+                    if set.contains(abi, number) { config.clone() } else { None };
             }
         }
     }

@@ -159,10 +159,10 @@ impl Comparison {
                     Literal::Number(other) => *other as f64,
                     Literal::Text(text) => text.parse().ok()?,
                 };
-                self.compare(
-                    number.partial_cmp(&other).filter(|_| self.operator != "&")? as i128,
-                    0,
-                )
+                if self.operator == "&" {
+                    return None;
+                }
+                self.compare(number.partial_cmp(&other)? as i128, 0)
             }
             (Value::Wide(digits), Literal::Number(other)) => {
                 self.compare(digits.parse().ok()?, *other)
@@ -267,12 +267,12 @@ fn single(cursor: &mut Cursor, depth: usize) -> Result<Condition, String> {
     } else {
         let quoted = cursor.rest().starts_with('"');
         let (text, _) = cursor.value(STOPS).map_err(|_| "a quote is never closed")?;
-        match parse_integer(&text).filter(|_| !quoted) {
-            Some(number) => Literal::Number(number),
+        match parse_integer(&text) {
+            Some(number) if !quoted => Literal::Number(number),
             None if text.is_empty() && !quoted => {
                 return Err(format!("a value must follow {operator}"));
             }
-            None => Literal::Text(text),
+            _ => Literal::Text(text),
         }
     };
     Ok(Condition::Compare(Comparison { name, operator, literal }))

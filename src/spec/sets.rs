@@ -114,8 +114,11 @@ impl CallSet {
         let covered = |abi| abi::calls(abi).filter(|(number, call)| covers(*number, call));
         let calls = abis.iter().flat_map(|&abi| covered(abi).map(move |(number, _)| (abi, number)));
         let calls: Vec<_> = calls.collect();
-        let x32_names: Vec<_> =
-            covered(Abi::Native).filter(|_| has_x32).map(|(_, call)| call.name).collect();
+        let x32_names: Vec<_> = if has_x32 {
+            covered(Abi::Native).map(|(_, call)| call.name).collect()
+        } else {
+            Vec::new()
+        };
         let names_any = !calls.is_empty() || !x32_names.is_empty();
         self.listed.extend(calls);
         self.x32_names.extend(x32_names);

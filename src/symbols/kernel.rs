@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -19,13 +20,13 @@ const LONGEST_NAME: usize = 512;
 
 pub struct KernelPlaces {
     environment: Rc<Environment>,
-    places: FxHashMap<u64, Rc<Place>>,
+    places: FxHashMap<u64, Arc<Place>>,
     /// A symbol of the recorded kernel, and where it was.
     anchor: Option<(String, u64)>,
     /// Where each recorded module started, by its name.
     modules: FxHashMap<String, u64>,
     /// The size and name of each piece of code that the recorded kernel made, by its start.
-    generated: BTreeMap<u64, (u32, Rc<[u8]>)>,
+    generated: BTreeMap<u64, (u32, Arc<[u8]>)>,
     recorded: OnceCell<Recorded>,
 }
 
@@ -84,12 +85,12 @@ impl KernelPlaces {
         addresses.iter().enumerate().map(frame).collect()
     }
 
-    pub fn place(&mut self, address: u64) -> Rc<Place> {
+    pub fn place(&mut self, address: u64) -> Arc<Place> {
         if let Some(known) = self.places.get(&address) {
             return known.clone();
         }
         let place = self.generated_place(address).unwrap_or_else(|| self.compiled_place(address));
-        let place = Rc::new(Place { file_offset: FileOffset(address), ..place });
+        let place = Arc::new(Place { file_offset: FileOffset(address), ..place });
         if self.places.len() == MOST_PLACES {
             self.places.clear();
         }

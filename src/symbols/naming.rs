@@ -1,6 +1,7 @@
 //! From the frames that unwinding found to the ones that are shown.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Module;
 use crate::interpreter::Spliced;
@@ -51,12 +52,12 @@ pub fn name_frames<'a>(
 }
 
 /// Also says how far past them the frame's address lies.
-fn places_of(map: &impl ModuleMap, frame: &unwind::Frame) -> (Rc<[Rc<Place>]>, u8) {
+fn places_of(map: &impl ModuleMap, frame: &unwind::Frame) -> (Rc<[Arc<Place>]>, u8) {
     let (address, executing) = (frame.pc.address(), frame.pc.executing());
     let found = if frame.kind == FrameKind::Unmapped { None } else { map.find(executing) };
     let Some((module, offset)) = found else {
         let unnamed = Place { file_offset: FileOffset(address), ..Place::default() };
-        return ([Rc::new(unnamed)].into(), 0);
+        return ([Arc::new(unnamed)].into(), 0);
     };
     // A handler returns to the very start of the signal trampoline.
     if frame.kind == FrameKind::Signal && frame.pc.is_return() {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::binary::Elf;
 use crate::interpreter::{LazyInstance, Loaded};
@@ -126,24 +127,24 @@ pub fn may_hold_jit_code(mapping: &Mapping<'_>, module: &Module) -> bool {
 }
 
 impl View<'_> {
-    pub fn function_at(&self, address: u64) -> Option<Rc<Place>> {
+    pub fn function_at(&self, address: u64) -> Option<Arc<Place>> {
         let (module, offset) = self.find(address)?;
         Some(module.function(offset))
     }
 
     /// The same with the source line, which may be that of code inlined there.
-    pub fn line_at(&self, address: u64) -> Option<Rc<Place>> {
+    pub fn line_at(&self, address: u64) -> Option<Arc<Place>> {
         let (module, offset) = self.find(address)?;
         let places = module.places(offset);
         let Place { file, line, .. } = &**places.first()?;
-        Some(Rc::new(Place { file: file.clone(), line: *line, ..Place::clone(places.last()?) }))
+        Some(Arc::new(Place { file: file.clone(), line: *line, ..Place::clone(places.last()?) }))
     }
 }
 
 impl ModuleMap for View<'_> {
     fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)> {
         let (start, region) = self.space.region(address)?;
-        let named = self.jitted.filter(|_| region.is_jitted);
+        let named = if region.is_jitted { self.jitted } else { None };
         named.and_then(|jitted| jitted.find(address, self.time)).or_else(|| {
             Some((region.module.clone(), FileOffset(region.offset.wrapping_add(address - start))))
         })

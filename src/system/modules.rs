@@ -88,7 +88,7 @@ impl Modules {
         let module = Rc::new(module);
         // In a live trace, a file that was not found is looked for again through the next process.
         if let Some(binary) = module.binary() {
-            key.3 = member_key.3.filter(|_| binary.elf.start != 0);
+            key.3 = if binary.elf.start == 0 { None } else { member_key.3 };
             self.remember(key, &module);
         } else if self.environment.is_replay() {
             self.absent.insert(key, module.clone());
@@ -166,7 +166,7 @@ impl Modules {
         }
         let theirs = self.roots.of(tid);
         // One that has ended may have been in the container of an earlier one.
-        let others = self.roots.all().filter(|_| theirs.is_none());
+        let others = theirs.is_none().then(|| self.roots.all()).into_iter().flatten();
         theirs.iter().chain([ours]).chain(others).find_map(by_path).or_else(|| {
             let mut routes = unlinked::routes(tid, mapping).chain(unlinked::kept());
             let elf = routes.find_map(|place| Elf::open_mapped(&place, mapping, None))?;

@@ -14,7 +14,7 @@ use crate::os::procfs::{self, Region};
 pub(super) fn is_copy(tid: Tid, mapping: &Mapping<'_>, elf: &Elf, shift: u64) -> bool {
     const COMPARED: usize = 256;
     let address = FileAddress(mapping.start.0.wrapping_sub(shift));
-    let Some(original) = elf.bytes_at(address).filter(|_| elf.is_code(address)) else {
+    let (Some(original), true) = (elf.bytes_at(address), elf.is_code(address)) else {
         return false;
     };
     let mut found = vec![0; original.len().min(COMPARED)];
@@ -37,9 +37,11 @@ pub fn mappings(tid: Tid, mut each: impl FnMut(Mapping<'_>)) {
         }
         end = mapping.start.0.wrapping_add(mapping.size);
         let header = header.as_ref().map(|(path, header)| Mapping { path, ..*header });
-        let moved = header.filter(|_| is_executable && mapping.may_be_jitted());
-        let moved = moved.and_then(|header| as_part_of(tid, &mapping, &header));
         if is_executable {
+            let moved = match header {
+                Some(header) if mapping.may_be_jitted() => as_part_of(tid, &mapping, &header),
+                _ => None,
+            };
             each(moved.unwrap_or(mapping));
         }
     });

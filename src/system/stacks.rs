@@ -1,6 +1,7 @@
 //! An event's stack: the kernel's frames, then the program's, which are unwound and then named.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 
@@ -60,7 +61,7 @@ fn context<'a>(sample: &Sample<'a>, marker: u64) -> &'a [u64] {
 }
 
 impl System<'_> {
-    pub fn function_at(&self, pid: Pid, time: Timestamp, address: u64) -> Option<Rc<Place>> {
+    pub fn function_at(&self, pid: Pid, time: Timestamp, address: u64) -> Option<Arc<Place>> {
         if address >> 63 == 1 {
             Some(self.kernel.borrow_mut().place(address))
         } else if self.settings.wants.contains(Wants::SOURCE_LINES) {

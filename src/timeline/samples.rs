@@ -1,6 +1,6 @@
 //! From perf's samples, and those of a recording, to their events.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Settings;
 use super::occurrence::{Occurrence, Sieve};
@@ -57,7 +57,7 @@ impl<'a> Samples<'a> {
                 if !self.sieve.admits(self.plan, source.event, &args) {
                     return None;
                 }
-                let function = symbol.as_deref().map(Rc::from);
+                let function = symbol.as_deref().map(Arc::from);
                 Kind::Probe(Probe { function, ..occurrence.probe(address, args) })
             }
         };

@@ -1,6 +1,6 @@
 //! Saying why a probe shows `?`, once for each reason.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
@@ -12,7 +12,7 @@ const MOST_NOTES: usize = 50;
 
 #[derive(Default)]
 pub struct Explained {
-    said: FxHashSet<(Rc<str>, Reason)>,
+    said: FxHashSet<(Arc<str>, Reason)>,
     notes: usize,
 }
 
@@ -27,7 +27,7 @@ fn reasons(value: &Value, each: &mut impl FnMut(Reason)) {
 
 impl Explained {
     pub fn explain(&mut self, event: &Event) {
-        let Some(probe) = event.probe().filter(|_| self.notes <= MOST_NOTES) else { return };
+        let (Some(probe), ..=MOST_NOTES) = (event.probe(), self.notes) else { return };
         let returned = if let Kind::Return(returned) = &event.kind { Some(returned) } else { None };
         let fields = probe.args.iter().chain(returned.iter().flat_map(|found| &found.after));
         let result =

@@ -1,7 +1,7 @@
 //! Every event's stack, counted.
 
 use std::hash::Hash;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -48,9 +48,9 @@ impl<T: Clone + Eq + Hash> Numbered<T> {
 /// Its texts are escaped.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Function {
-    pub symbol: Rc<str>,
+    pub symbol: Arc<str>,
     /// The file's name without its folder.
-    pub module: Rc<str>,
+    pub module: Arc<str>,
     pub inlined: bool,
 }
 
@@ -73,7 +73,7 @@ pub struct Profile {
     pub events: Vec<String>,
     event_numbers: FxHashMap<String, u32>,
     /// By a place's address in our memory, which holding it keeps from being reused.
-    known: FxHashMap<*const Place, (Rc<Place>, u32)>,
+    known: FxHashMap<*const Place, (Arc<Place>, u32)>,
     path: Vec<u32>,
     by_pid: bool,
     by_tid: bool,
@@ -165,8 +165,8 @@ impl Profile {
         })
     }
 
-    fn function(&mut self, place: &Rc<Place>) -> u32 {
-        if let Some((_, number)) = self.known.get(&Rc::as_ptr(place)) {
+    fn function(&mut self, place: &Arc<Place>) -> u32 {
+        if let Some((_, number)) = self.known.get(&Arc::as_ptr(place)) {
             return *number;
         }
         let text =
@@ -187,8 +187,8 @@ impl Profile {
             self.known.clear();
         }
         // A place that only its frame holds will not come again.
-        if Rc::strong_count(place) > 1 {
-            self.known.insert(Rc::as_ptr(place), (place.clone(), number));
+        if Arc::strong_count(place) > 1 {
+            self.known.insert(Arc::as_ptr(place), (place.clone(), number));
         }
         number
     }

@@ -12,7 +12,10 @@ pub fn find(waits: &[Wait], needs_holder: &[bool]) -> Vec<Vec<Tid>> {
     // Any thread of a process can close that process's files.
     let threads = |it: &Holder| it.tid.map_or_else(|| procfs::threads(it.pid), |tid| vec![tid]);
     let releasers = |(wait, needs_holder): (&Wait, &bool)| {
-        let holders = wait.resource.as_ref().filter(|_| *needs_holder)?.holders.as_ref().ok()?;
+        if !needs_holder {
+            return None;
+        }
+        let holders = wait.resource.as_ref()?.holders.as_ref().ok()?;
         holders.iter().flat_map(threads).map(|tid| places.get(&tid).copied()).collect()
     };
     let cycles = cycles(waits.iter().zip(needs_holder).map(releasers).collect());

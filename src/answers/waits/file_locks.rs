@@ -78,8 +78,10 @@ pub fn awaited(thread: &Thread, files: &OpenFiles) -> Option<Awaited> {
     let asked = if family == Family::Flock {
         let is_exclusive = command as i32 & libc::LOCK_EX != 0;
         Some(Lock { family, is_exclusive, bytes: 0..=i64::MAX })
+    } else if call.abi == Abi::Native {
+        Lock::asked(thread, &file, family, address)
     } else {
-        Lock::asked(thread, &file, family, address).filter(|_| call.abi == Abi::Native)
+        None
     };
     let Some(asked) = asked else {
         let resource = Resource::unheld(kind, file.path(), "the request cannot be read");

@@ -37,7 +37,7 @@ impl Thread {
             _ => "in no system call",
         };
         // A stopped thread waits to be continued, whatever call it has left.
-        Some(Self { pid, tid, comm, call: call.filter(|_| state == "asleep"), state })
+        Some(Self { pid, tid, comm, call: if state == "asleep" { call } else { None }, state })
     }
 
     pub(super) fn call_name(&self) -> Option<&'static str> {

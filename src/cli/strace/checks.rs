@@ -176,8 +176,9 @@ fn set_defaults(args: &mut TraceArgs) {
         None => Interruption::Detach,
     });
     // A limit on frames does not ask for stacks by itself.
-    args.max_stack =
-        args.call_graph.take().and_then(|terms| terms.max_stack).filter(|_| args.stacks);
+    if !args.stacks {
+        args.max_stack = None;
+    }
     if args.command.is_empty() {
         (args.user, args.environment) = (None, Vec::new());
     }

@@ -50,7 +50,7 @@ impl Options<'_> {
         }
         let letter = char::from(self.letters[0]);
         self.letters = &self.letters[1..];
-        let place = self.short.find(letter).filter(|_| letter != ':');
+        let place = if letter == ':' { None } else { self.short.find(letter) };
         let place = place.ok_or_else(|| format!("invalid option -- '{letter}'"))?;
         let mut value = None;
         if self.short[place + 1..].starts_with(':') {

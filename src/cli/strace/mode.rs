@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::error::{note, program_name};
 use crate::model::Statuses;
 use crate::output::{ConstantStyle, Format, HexMode};
-use crate::spec::{self, StackMode, Terms};
+use crate::spec;
 
 const SHORT: &str = "a:Ab:cCdDe:E:fFhiI:knNo:O:p:P:qrs:S:tTu:U:vVwxX:yYzZ";
 
@@ -176,9 +176,7 @@ fn apply(args: &mut TraceArgs, given: &mut Given, found: &Found) -> Result<()> {
         }
         "follow-forks" => args.no_inherit = false,
         "frame-limit" => {
-            let most = (number(1..=i32::MAX as u64)? as usize).min(spec::MOST_FRAMES);
-            let call_graph = Some(StackMode::None);
-            args.call_graph = Some(Terms { max_stack: Some(most), call_graph, ..Terms::default() })
+            args.max_stack = Some((number(1..=i32::MAX as u64)? as usize).min(spec::MOST_FRAMES))
         }
         "kill-on-exit" => strace.kill_on_exit = true,
         "output-separately" => strace.output_separately = true,

@@ -99,7 +99,9 @@ fn starts(program: &Program, typed: &str, is_first: bool) -> Vec<String> {
     found.extend(
         ["all", "none", "libcall:", "uprobe:", "usdt:", "kprobe:", "probe:"].map(String::from),
     );
-    found.extend(["trace=", "signal="].map(String::from).into_iter().filter(|_| is_first));
+    if is_first {
+        found.extend(["trace=", "signal="].map(String::from));
+    }
     found.extend(groups(kernel::events()));
     // Files and providers are many and slow to find, so they wait until their prefix is in sight.
     let after = |prefix: &str, least: usize| {

@@ -13,7 +13,7 @@ use crate::target::{self};
 
 /// What the word at the cursor is.
 #[derive(Clone, Copy)]
-pub enum Place<'a> {
+pub enum WordUse<'a> {
     Option,
     /// The value starts at this byte of the word.
     Value {
@@ -28,7 +28,7 @@ pub enum Place<'a> {
 pub struct Line<'a> {
     /// rtrace, or its subcommand.
     pub command: &'a Command,
-    pub place: Place<'a>,
+    pub place: WordUse<'a>,
     pub may_be_subcommand: bool,
     /// The other values on the line, before the cursor or after it.
     values: Vec<(&'a Arg, &'a str)>,
@@ -36,15 +36,20 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn read(root: &'a Command, words: &'a [String], cursor: usize) -> Self {
-        let mut line =
-            Self { command: root, place: Place::Nowhere, may_be_subcommand: false, values: vec![] };
+        let mut line = Self {
+            command: root,
+            place: WordUse::Nowhere,
+            may_be_subcommand: false,
+            values: vec![],
+        };
         let (mut pending, mut has_options, mut is_first) = (None::<&Arg>, true, true);
         for (index, word) in words.iter().enumerate().skip(1) {
             let is_option = has_options && word.starts_with('-');
             let awaited = pending.take().filter(|option| !(is_option && is_optional(option)));
-            let subcommand = root.find_subcommand(word).filter(|_| is_first && index != cursor);
+            let subcommand =
+                if is_first && index != cursor { root.find_subcommand(word) } else { None };
             let place = match (awaited, subcommand) {
-                (Some(option), _) => Place::Value { option, start: 0 },
+                (Some(option), _) => WordUse::Value { option, start: 0 },
                 (None, Some(subcommand)) => {
                     (line.command, is_first) = (subcommand, false);
                     continue;
@@ -54,11 +59,11 @@ impl<'a> Line<'a> {
                     let valued = valued_option(line.command, word);
                     is_first &= valued.is_some_and(|(option, _)| option.is_global_set());
                     match valued {
-                        Some((option, Some(start))) => Place::Value { option, start },
+                        Some((option, Some(start))) => WordUse::Value { option, start },
                         _ => {
                             pending = valued.map(|(option, _)| option);
                             pending.take_if(|option| option.is_require_equals_set());
-                            Place::Option
+                            WordUse::Option
                         }
                     }
                 }
@@ -67,17 +72,17 @@ impl<'a> Line<'a> {
                         line.values.push((option, word));
                         if index <= cursor {
                             (line.place, line.may_be_subcommand) =
-                                (Place::Command(index), is_first);
+                                (WordUse::Command(index), is_first);
                         }
                         break;
                     }
-                    Some(option) => Place::Value { option, start: 0 },
-                    None => Place::Nowhere,
+                    Some(option) => WordUse::Value { option, start: 0 },
+                    None => WordUse::Nowhere,
                 },
             };
             match place {
                 _ if index == cursor => line.place = place,
-                Place::Value { option, start } => line.values.push((option, &word[start..])),
+                WordUse::Value { option, start } => line.values.push((option, &word[start..])),
                 _ => {}
             }
         }

@@ -1,6 +1,6 @@
 //! What Tab offers. The scripts in `completions/` pass on the command line and show the answer.
 //!
-//! It only reads, and what cannot be read offers nothing. Depends on `cli`, `spec` and `probe`.
+//! It only reads, and what cannot be read offers nothing.
 
 mod events;
 mod kernel;
@@ -10,7 +10,7 @@ mod reply;
 mod values;
 
 use crate::cli::{self, Shell};
-use line::{Line, Place};
+use line::{Line, WordUse};
 
 /// A whole word that could stand at the cursor.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -47,8 +47,8 @@ pub fn complete(shell: Shell, words: &[String], cursor: usize, breaks: &str) -> 
 
 fn answer(line: &Line<'_>, word: &str, cursor: usize) -> Answer {
     match line.place {
-        Place::Option => Answer::Offers(options(line.command)),
-        Place::Value { option, start } => match values::of(line, option, &word[start..]) {
+        WordUse::Option => Answer::Offers(options(line.command)),
+        WordUse::Value { option, start } => match values::of(line, option, &word[start..]) {
             Answer::Offers(offers) => Answer::Offers(after(&word[..start], offers)),
             // Shells differ on whether a path can start in the middle of a word.
             answer if start > 0 => {
@@ -57,7 +57,7 @@ fn answer(line: &Line<'_>, word: &str, cursor: usize) -> Answer {
             }
             answer => answer,
         },
-        Place::Command(start) => {
+        WordUse::Command(start) => {
             let subcommands = line.command.get_subcommands().filter(|found| {
                 line.may_be_subcommand && !found.is_hide_set() && found.get_name().starts_with(word)
             });
@@ -67,7 +67,7 @@ fn answer(line: &Line<'_>, word: &str, cursor: usize) -> Answer {
                 found => Answer::Offers(found),
             }
         }
-        Place::Nowhere => Answer::Offers(Vec::new()),
+        WordUse::Nowhere => Answer::Offers(Vec::new()),
     }
 }
 

@@ -122,10 +122,10 @@ impl<'a> Decoder<'a> {
             Type::Arguments => self.argument_strings(bits),
             Type::Environment if self.options.is_unabridged => self.strings(bits, &[]),
             Type::Environment => self.environment(bits),
-            Type::Vector(Direction::Out, count) if self.success().is_none() => {
+            Type::Vector(Direction::Out, count) if self.success().is_none() && bits != 0 => {
                 let count = self.registers[count] as usize;
                 let places = self.list(&abi::layouts::IOVEC, bits, count, self.after);
-                places.filter(|_| bits != 0).unwrap_or(Value::Address(bits))
+                places.unwrap_or(Value::Address(bits))
             }
             Type::Vector(direction, count) => self.directed(direction, bits, |memory| {
                 self.buffers(bits, self.registers[count] as usize, self.moved(direction), memory)
@@ -321,7 +321,10 @@ impl<'a> Decoder<'a> {
         }
         // A script's interpreter replaces the first argument and adds more, so count from the end.
         let copy_of = |index: usize| {
-            let added = copies.len().checked_sub(pointers.len()).filter(|_| whole)?;
+            if !whole {
+                return None;
+            }
+            let added = copies.len().checked_sub(pointers.len())?;
             (index > 0 || added == 0).then(|| string(copies[index + added], limit))
         };
         let item = |(index, &pointer)| match self.before.string(pointer, limit) {

@@ -74,9 +74,8 @@ impl<'a> Decoder<'a> {
             Content::RingWorkers => self.ring_workers(address, size, memory)?,
             Content::SecurityContext => self.security_context(memory.exactly(address, size)?)?,
             Content::SecurityContexts => self.security_contexts(memory.exactly(address, size)?)?,
-            Content::SignalSet => {
-                super::signal::set(memory.exactly(address, size).filter(|_| size > 0)?)
-            }
+            Content::SignalSet if size == 0 => return None,
+            Content::SignalSet => super::signal::set(memory.exactly(address, size)?),
             Content::SyscallInfo => self.syscall_info(memory.exactly(address, size)?, memory)?,
         })
     }

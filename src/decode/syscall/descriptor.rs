@@ -32,9 +32,9 @@ impl<'a> Decoder<'a> {
     pub(super) fn netlink_protocol(&self) -> Option<u32> {
         let takes_messages =
             self.signature?.args(self.abi).any(|(_, member)| member.kind.holds_socket_data());
-        let (socket, _) =
-            find(self.before.copied, self.registers[0] as i32).filter(|_| takes_messages)?;
-        (i32::from(socket.family) == libc::AF_NETLINK).then_some(socket.protocol.into())
+        let (socket, _) = find(self.before.copied, self.registers[0] as i32)?;
+        (takes_messages && i32::from(socket.family) == libc::AF_NETLINK)
+            .then_some(socket.protocol.into())
     }
 }
 
@@ -60,9 +60,8 @@ pub fn touched_paths(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
                 if !path.data.is_empty() {
                     directories.push(base);
                 }
-                if let Some(directory) = find(entry.copied, base)
-                    .and_then(path_of)
-                    .filter(|_| !path.data.starts_with(b"/"))
+                if !path.data.starts_with(b"/")
+                    && let Some(directory) = find(entry.copied, base).and_then(path_of)
                 {
                     paths.push([&directory[..], b"/", &path.data].concat());
                 }
@@ -124,9 +123,8 @@ fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Option
     }
     let mut is_detailed = false;
     let description = match file.filesystem {
-        SOCKFS_MAGIC => match endpoint(file).filter(|_| detail.contains(DescriptorDetails::SOCKET))
-        {
-            Some(text) => {
+        SOCKFS_MAGIC => match endpoint(file) {
+            Some(text) if detail.contains(DescriptorDetails::SOCKET) => {
                 is_detailed = true;
                 let socket_name = match unix_name(tail) {
                     Value::Bytes(name) if !tail.is_empty() => Some(name),
@@ -134,7 +132,7 @@ fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Option
                 };
                 Description { socket_name, ..plain(text.into_bytes()) }
             }
-            None => plain(format!("socket:[{}]", file.inode).into_bytes()),
+            _ => plain(format!("socket:[{}]", file.inode).into_bytes()),
         },
         PIPEFS_MAGIC => plain(format!("pipe:[{}]", file.inode).into_bytes()),
         ANON_INODE_FS_MAGIC => plain([b"anon_inode:", path.get(1..)?].concat()),
@@ -164,7 +162,11 @@ fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Option
             Description {
                 is_path: true,
                 deleted: unmounted || file.flags & Descriptor::DELETED != 0,
-                device: kind.filter(|_| detail.contains(DescriptorDetails::DEVICE)).map(device),
+                device: if detail.contains(DescriptorDetails::DEVICE) {
+                    kind.map(device)
+                } else {
+                    None
+                },
                 ..plain(if path.is_empty() { b"/".to_vec() } else { path })
             }
         }

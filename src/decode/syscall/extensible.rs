@@ -25,7 +25,7 @@ impl<'a> Decoder<'a> {
                 let header = memory.exactly(address, at + size)?;
                 let stated = Raw(header).unsigned(at, size) as usize;
                 let is_default = stated == 0 && growth.has_default;
-                (if is_default { growth.least } else { stated }, Some(header).filter(|_| at == 0))
+                (if is_default { growth.least } else { stated }, (at == 0).then_some(header))
             }
             size => (self.count(size)?, None),
         };
@@ -40,7 +40,10 @@ impl<'a> Decoder<'a> {
         let wanted = size.min(kind.size(self.abi));
         let bytes = memory.up_to(address, size.min(LARGEST));
         if bytes.len() < wanted && (bytes.len() < growth.least || header.is_none()) {
-            let mut fields = size_alone().filter(|_| growth.rest == Rest::Bytes)?;
+            if growth.rest != Rest::Bytes {
+                return None;
+            }
+            let mut fields = size_alone()?;
             fields.push(unreadable_rest(address));
             return Some(Value::Struct(fields, false));
         }

@@ -35,7 +35,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub(super) fn socket_data(&self, address: u64, size: usize, memory: Memory<'a>) -> Value {
-        let protocol = self.netlink_protocol().filter(|_| address != 0);
+        let protocol = if address == 0 { None } else { self.netlink_protocol() };
         let messages = protocol.and_then(|protocol| self.netlink(protocol, address, size, memory));
         messages.unwrap_or_else(|| memory.bytes(address, size, self.options.limit, ByteStyle::Text))
     }
@@ -70,12 +70,12 @@ impl<'a> Decoder<'a> {
         };
         let item = |index: usize| {
             let header = address.wrapping_add((index * (HEADER_WORDS + 1) * word) as u64);
-            let length = self
-                .after
-                .int(header.wrapping_add((HEADER_WORDS * word) as u64))
-                .filter(|_| index < done);
-            let total =
-                length.filter(|_| direction == Direction::Out).map_or(usize::MAX, |n| n as usize);
+            let length_address = header.wrapping_add((HEADER_WORDS * word) as u64);
+            let length = if index < done { self.after.int(length_address) } else { None };
+            let total = match length {
+                Some(length) if direction == Direction::Out => length as usize,
+                _ => usize::MAX,
+            };
             let length = length.map(|length| ("msg_len", Value::Uint(length.into())));
             Some(Value::record(
                 [("msg_hdr", self.message(header, total, memory)?)].into_iter().chain(length),
@@ -103,8 +103,10 @@ impl<'a> Decoder<'a> {
             same if room == name_size => same,
             new => Value::Int(room).changed_to(new),
         };
-        let vector =
-            self.vector(field(2), field(3) as usize, total, memory).filter(|_| field(2) != 0);
+        let vector = match field(2) {
+            0 => None,
+            address => self.vector(address, field(3) as usize, total, memory),
+        };
         let fields = [
             Some(("msg_name", name)),
             Some(("msg_namelen", name_size)),

@@ -1,7 +1,6 @@
 //! Decoders from a call's registers and copied bytes to a value tree.
 //!
-//! They do no I/O on the target: what was not copied is shown as its address. Depends on `model`
-//! and `abi`.
+//! They do no I/O on the target: what was not copied is shown as its address.
 
 mod arguments;
 mod buffers;

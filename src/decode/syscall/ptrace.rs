@@ -73,7 +73,7 @@ impl<'a> Decoder<'a> {
         let call = [
             field("nr", 32, call_number(raw.unsigned(24, 8), raw.unsigned(4, 4), self.word())),
             field("args", 40, self.stored(&layouts::SYSCALL_ARGUMENTS, raw.slice(32, 48), memory)),
-            field("ret_data", 84, raw.uint(80)).filter(|_| kind == 3),
+            if kind == 3 { field("ret_data", 84, raw.uint(80)) } else { None },
         ];
         let (result, is_error) = (raw.signed(24, 8), raw.unsigned(32, 1));
         let exit = [

@@ -11,7 +11,7 @@ const HEADER: usize = 32;
 
 impl Decoder<'_> {
     pub(super) fn security_context(&self, bytes: &[u8]) -> Option<Value> {
-        let raw = Some(Raw(bytes)).filter(|_| bytes.len() >= HEADER)?;
+        let raw = (bytes.len() >= HEADER).then_some(Raw(bytes))?;
         let context = raw.slice(HEADER, raw.unsigned(24, 8) as usize);
         let shown = Raw(context).slice(0, self.options.limit);
         let fields = [

@@ -1,6 +1,7 @@
 //! From the slots of the fetch program to named frames.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -40,7 +41,7 @@ struct CodeObject<T> {
 struct Function {
     source: CodeObject<Box<[u8]>>,
     /// By the offset of the instruction.
-    places: FxHashMap<Option<u64>, Rc<Place>>,
+    places: FxHashMap<Option<u64>, Arc<Place>>,
 }
 
 impl<T> CodeObject<T> {
@@ -189,7 +190,7 @@ impl Reader {
     }
 
     /// That of the frame in the slot at `index`. None for one that a traceback leaves out too.
-    fn place_of(&mut self, copied: &Copied<'_>, index: usize, state: u8) -> Option<Rc<Place>> {
+    fn place_of(&mut self, copied: &Copied<'_>, index: usize, state: u8) -> Option<Arc<Place>> {
         let own = copied.slots[index + 1..].iter().take_while(|slot| slot.tag != tag::FRAME);
         let end = index + 1 + own.count();
         let address = match copied.slots[index + 1..end].first() {
@@ -214,7 +215,7 @@ impl Reader {
         code: u64,
         source: CodeObject<&[u8]>,
         offset: Option<u64>,
-    ) -> Rc<Place> {
+    ) -> Arc<Place> {
         if self.remembered_bytes > MOST_REMEMBERED_BYTES {
             *self = Self::default();
         }

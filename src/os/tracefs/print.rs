@@ -1,6 +1,6 @@
 //! The `print fmt` of a trace event: a printf format, and C expressions for its arguments.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::expression::{Expression, Fields, Operand, Parser};
 use crate::model::{Place, hex, sign_extend};
@@ -8,7 +8,7 @@ use crate::model::{Place, hex, sign_extend};
 const WIDEST: usize = 256;
 const LONGEST_TEXT: usize = 64 << 10;
 
-pub type KernelSymbols<'a> = dyn FnMut(u64) -> Rc<Place> + 'a;
+pub type KernelSymbols<'a> = dyn FnMut(u64) -> Arc<Place> + 'a;
 
 pub struct Printer {
     template: Vec<u8>,

@@ -4,6 +4,7 @@ mod tracking;
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
@@ -42,7 +43,7 @@ struct Planner {
     span_ends: Vec<(String, Rc<[Target]>)>,
     left_out: LeftOut,
     /// The first site of each name that is sampled.
-    counting_sites: HashMap<(Rc<str>, Sampling), usize>,
+    counting_sites: HashMap<(Arc<str>, Sampling), usize>,
     /// The functions whose returns are wanted, but that have only inlined copies or some.
     inlined: BTreeSet<String>,
 }
@@ -100,7 +101,7 @@ impl Planner {
     fn add(&mut self, wanted: &Wanted, config: EventConfig) -> Result<()> {
         let (target, name) = (&wanted.target, config.name.clone());
         let mut event = ProbeEvent {
-            function: target.function().map(Rc::from),
+            function: target.function().map(Arc::from),
             shows_entry: !target.only_return(),
             is_lasting: matches!(target, Target::Lasting(_)),
             ..ProbeEvent::new(name.as_ref().unwrap_or(&wanted.name), ProbeClass::Probe, config)

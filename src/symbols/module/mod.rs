@@ -6,6 +6,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
@@ -28,7 +29,7 @@ pub struct ModuleId(u64);
 pub struct Module {
     id: ModuleId,
     /// None for anonymous memory.
-    path: Option<Rc<[u8]>>,
+    path: Option<Arc<[u8]>>,
     binary: Option<Binary>,
     jitted: Option<JitFunction>,
     /// Its places have no lines and no inlined functions, which take long to load.
@@ -36,8 +37,8 @@ pub struct Module {
     was_missed: Cell<bool>,
     runtime: OnceCell<Option<Rc<dyn RuntimeFile>>>,
     code: RefCell<FxHashMap<FileOffset, Rc<Code>>>,
-    places: RefCell<FxHashMap<FileOffset, Rc<[Rc<Place>]>>>,
-    functions: RefCell<FxHashMap<FileOffset, Rc<Place>>>,
+    places: RefCell<FxHashMap<FileOffset, Rc<[Arc<Place>]>>>,
+    functions: RefCell<FxHashMap<FileOffset, Arc<Place>>>,
 }
 
 struct JitFunction {
@@ -113,18 +114,18 @@ impl Module {
     }
 
     /// The functions at `offset`, innermost first. All but the last were inlined.
-    pub fn places(&self, offset: FileOffset) -> Rc<[Rc<Place>]> {
+    pub fn places(&self, offset: FileOffset) -> Rc<[Arc<Place>]> {
         remembered(&self.places, offset, || {
-            self.describe(offset).into_iter().map(Rc::new).collect()
+            self.describe(offset).into_iter().map(Arc::new).collect()
         })
     }
 
     /// The last of those. It has no line, and so needs no debug info where there is a symbol.
-    pub fn function(&self, offset: FileOffset) -> Rc<Place> {
+    pub fn function(&self, offset: FileOffset) -> Arc<Place> {
         remembered(&self.functions, offset, || {
             let named = self.named(self.blank(offset));
             let described = named.symbol.is_none().then(|| self.describe(offset).pop());
-            Rc::new(described.flatten().unwrap_or(named))
+            Arc::new(described.flatten().unwrap_or(named))
         })
     }
 

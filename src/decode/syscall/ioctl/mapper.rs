@@ -73,7 +73,9 @@ impl<'a> Decoder<'a> {
         }
         fields.extend(header_fields(raw, request, is_reply));
         let (mut items, data) = (vec![Value::record(fields)], data_of(request, is_reply));
-        if let Some(data) = data.filter(|_| self.options.is_unabridged) {
+        if self.options.is_unabridged
+            && let Some(data) = data
+        {
             let bytes = Raw(memory.up_to(address, size)).from(raw.unsigned(16, 4) as usize);
             let count =
                 if data == Data::Targets { raw.unsigned(20, 4) as usize } else { usize::MAX };

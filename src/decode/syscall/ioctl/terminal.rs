@@ -47,7 +47,9 @@ fn flags(bits: u64, names: &'static Names, fields: u64) -> Value {
     let input_speed = if fields & SPEED == SPEED { bits >> 16 & SPEED } else { 0 };
     let mut text = Vec::new();
     let unnamed = names.split(bits & !(input_speed << 16), |name| text.push(name.to_owned()));
-    if let Some(name) = names.find(input_speed).filter(|_| input_speed != 0) {
+    if input_speed != 0
+        && let Some(name) = names.find(input_speed)
+    {
         text.insert(1, format!("{name}<<IBSHIFT"));
     }
     text.extend((unnamed != 0).then(|| format!("{unnamed:#x}")));

@@ -126,8 +126,12 @@ impl<'a> Decoder<'a> {
                 self.by_family(body, |family| tables::route::message(kind, family, body.size))
             }
             (NETLINK_SOCK_DIAG, _) => self.by_family(body, |family| {
-                tables::diagnostics::message(kind, family, flags & NLM_F_REQUEST != 0)
-                    .filter(|_| body.size > 1)
+                let is_request = flags & NLM_F_REQUEST != 0;
+                if body.size > 1 {
+                    tables::diagnostics::message(kind, family, is_request)
+                } else {
+                    None
+                }
             }),
             (NETLINK_NETFILTER, _) if body.size >= 4 => self.netfilter(kind, body),
             _ => match families::message(protocol, kind) {
