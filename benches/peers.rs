@@ -1,7 +1,8 @@
 //! Times rtrace beside strace, perf trace and ltrace, each writing every event to a file, and
 //! beside bare capture.
 //!
-//! Run as root: `cargo bench -- [PART OF A ROW'S NAME]`.
+//! Run as root: `cargo bench -- [PART OF A ROW'S NAME]`. With `RTRACE_BASELINE=/path/to/rtrace`, that
+//! build is timed too, in place of the peers of the table's rows.
 
 mod floor;
 
@@ -178,25 +179,47 @@ const PRELUDE: &str = r#"
 
 /// The median of the command's wall-clock times, in seconds.
 fn time(folder: &Path, command: &str) -> Result<f64> {
-    let script = format!("{PRELUDE}({command}) >/dev/null; echo $start $EPOCHREALTIME");
+    if let Ok(baseline) = std::env::var("RTRACE_BASELINE")
+        && command.contains(RTRACE)
+    {
+        return time_beside(folder, command, &baseline);
+    }
     let (began, mut times) = (Instant::now(), Vec::new());
     while times.len() < 3 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND {
-        let _ = fs::remove_file(folder.join("out"));
-        // For some 50 ms after one tracer ends, the kernel makes the next one wait.
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        let mut shell = Command::new("unshare");
-        let output = shell
-            .args(["-m", "bash", "-ec", &script])
-            .env("LC_ALL", "C")
-            .current_dir(folder)
-            .stdin(Stdio::null())
-            .output()?;
-        ensure!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
-        let text = String::from_utf8(output.stdout)?;
-        let (start, end) = text.trim().split_once(' ').context("no times")?;
-        times.push(end.parse::<f64>()? - start.parse::<f64>()?);
+        times.push(time_once(folder, command)?);
     }
     Ok(median(times))
+}
+
+/// The two builds take turns, so that the machine's drift is the same for both. Ours is last, since
+/// its output is checked.
+fn time_beside(folder: &Path, command: &str, baseline: &str) -> Result<f64> {
+    let (began, mut theirs, mut ours) = (Instant::now(), Vec::new(), Vec::new());
+    while ours.len() < 3 || (ours.len() < 9 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND) {
+        theirs.push(time_once(folder, &command.replace(RTRACE, baseline))?);
+        ours.push(time_once(folder, command)?);
+    }
+    let (theirs, ours) = (median(theirs), median(ours));
+    let shown = command.replace(RTRACE, "rtrace");
+    println!("  {:.2} times the baseline's {theirs:.4} s: {shown}", ours / theirs);
+    Ok(ours)
+}
+
+fn time_once(folder: &Path, command: &str) -> Result<f64> {
+    let script = format!("{PRELUDE}({command}) >/dev/null; echo $start $EPOCHREALTIME");
+    let _ = fs::remove_file(folder.join("out"));
+    // For some 50 ms after one tracer ends, the kernel makes the next one wait.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    let output = Command::new("unshare")
+        .args(["-m", "bash", "-ec", &script])
+        .env("LC_ALL", "C")
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .output()?;
+    ensure!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+    let text = String::from_utf8(output.stdout)?;
+    let (start, end) = text.trim().split_once(' ').context("no times")?;
+    Ok(end.parse::<f64>()? - start.parse::<f64>()?)
 }
 
 fn median(mut times: Vec<f64>) -> f64 {
@@ -221,11 +244,16 @@ fn measure(folder: &Path, row: &Row) -> Result<()> {
         );
     }
     println!("{}: untraced {untraced:.4} s, rtrace {ours:.4} s", row.name);
+    if std::env::var_os("RTRACE_BASELINE").is_some() {
+        return Ok(());
+    }
     for (name, command) in row.peers {
         let theirs = time(folder, &format!("{command} {}", row.load))?;
         println!("    {name}: {theirs:.4} s, {:.2} times as long", theirs / ours);
         // A peer that drops events saves time by it.
-        if let Some((text, _)) = row.expected.filter(|_| name.starts_with("perf")) {
+        if name.starts_with("perf")
+            && let Some((text, _)) = row.expected
+        {
             let function = text.trim_start_matches("probe_libc:").replace("/dev/null", "openat(");
             println!("        it shows {} events", count_lines(folder, &function)?);
         }
