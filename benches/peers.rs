@@ -195,7 +195,8 @@ fn time(folder: &Path, command: &str) -> Result<f64> {
 /// its output is checked.
 fn time_beside(folder: &Path, command: &str, baseline: &str) -> Result<f64> {
     let (began, mut theirs, mut ours) = (Instant::now(), Vec::new(), Vec::new());
-    while ours.len() < 3 || (ours.len() < 9 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND) {
+    while ours.len() < 3 || (ours.len() < 9 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND)
+    {
         theirs.push(time_once(folder, &command.replace(RTRACE, baseline))?);
         ours.push(time_once(folder, command)?);
     }

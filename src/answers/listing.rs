@@ -27,6 +27,10 @@ impl Listing {
 }
 
 impl Observer for Listing {
+    fn begin(&mut self, origin: Timestamp) {
+        self.0.begin(origin);
+    }
+
     fn event(&mut self, event: &Event, output: &mut Output) {
         // A loss belongs to no thread, and is told in the file that is being written.
         if !matches!(event.kind, Kind::Lost(_)) {

@@ -2,7 +2,7 @@
 //!
 //! An answer is a `Question`, what it `wants`, and an `Observer` that gives `Output` an `Answer`.
 //!
-//! Depends on `abi`, `binary`, `decode`, `model`, `os`, `output`, `spec` and `system`.
+//! Depends on `abi`, `arch`, `binary`, `decode`, `model`, `os`, `output`, `spec` and `system`.
 
 mod leaks;
 mod listing;
@@ -55,6 +55,9 @@ impl Question {
 /// All that consumes a trace. It is the same for a live one and for a recording.
 #[allow(unused_variables)]
 pub trait Observer {
+    /// Once, as the first event starts. A call is an event only at its end, and a filter may hide it.
+    fn begin(&mut self, origin: Timestamp) {}
+
     /// Each event that has passed the filters.
     fn event(&mut self, event: &Event, output: &mut Output) {}
 

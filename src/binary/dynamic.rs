@@ -3,6 +3,7 @@
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, GnuHashTable, HashTable, Sym};
 use object::{LittleEndian as LE, pod};
+use rustc_hash::FxHashMap;
 
 use super::Elf;
 use crate::model::{Abi, FileAddress, little_endian, until_nul};
@@ -40,6 +41,17 @@ pub(super) fn values(file: &Elf, tag: i64) -> impl Iterator<Item = u64> {
 /// From the table that an entry points to, to the end of its segment.
 pub(super) fn table(file: &Elf, tag: i64) -> Option<&[u8]> {
     file.bytes_at(FileAddress(values(file, tag).next()?))
+}
+
+/// The addresses that the loader stores in a 64-bit file's data, by their places. Not every linker
+/// also writes them there.
+pub(super) fn relative_addends(file: &Elf) -> FxHashMap<u64, u64> {
+    const RELATIVE: [u64; 2] = [elf::R_X86_64_RELATIVE as u64, elf::R_AARCH64_RELATIVE as u64];
+    let size = values(file, elf::DT_RELASZ).next().unwrap_or(0) as usize;
+    let list = table(file, elf::DT_RELA).and_then(|bytes| bytes.get(..size)).unwrap_or_default();
+    let words = |entry: &[u8]| [0, 8, 16].map(|at| little_endian(&entry[at..at + 8]));
+    let relative = list.chunks_exact(24).map(words).filter(|[_, kind, _]| RELATIVE.contains(kind));
+    relative.map(|[place, _, addend]| (place, addend)).collect()
 }
 
 impl<'a> Dynamic<'a> {

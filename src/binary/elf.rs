@@ -31,6 +31,7 @@ pub struct Elf {
     contents: Contents,
     /// A slot for each section, filled when a compressed one is first read.
     unpacked: OnceLock<Box<[OnceLock<Option<Bytes>>]>>,
+    pub(super) go_table: OnceLock<Option<super::go_table::Location>>,
 }
 
 type Sections<'a> = Option<object::File<'a>>;
@@ -206,6 +207,7 @@ impl Elf {
             segments: headers.iter().map(segment).collect(),
             contents,
             unpacked: OnceLock::new(),
+            go_table: OnceLock::new(),
         })
     }
 

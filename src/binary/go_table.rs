@@ -38,25 +38,50 @@ fn number(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
     bytes.get(at..)?.get(..size).map(little_endian)
 }
 
+/// Where the table is, and where the code starts that its offsets count from.
+#[derive(Clone, Copy)]
+pub(super) struct Location {
+    header: FileAddress,
+    text: u64,
+}
+
+/// With cgo the table may have no section, and from Go 1.26 it does not say where the code starts. The
+/// runtime's `moduledata` has both: it starts with the addresses of the table and of the names in it.
+fn locate(elf: &Elf) -> Option<Location> {
+    /// Which of its words have the first function's address, and the start of the code.
+    const FIRST_FUNCTION: usize = 20;
+    const TEXT: usize = 22;
+    if !elf.is_go() && !elf.has_section(".gopclntab") {
+        return None;
+    }
+    let (word, relocated) = (elf.abi.word_size(), super::dynamic::relative_addends(elf));
+    let mut sections =
+        [".go.module", ".noptrdata", ".data"].into_iter().filter_map(|name| elf.section(name));
+    sections.find_map(|section| {
+        let pointer = |at: usize| {
+            let addend = relocated.get(&section.address.0.wrapping_add(at as u64));
+            addend.copied().or_else(|| number(section.data, at, word))
+        };
+        (0..section.data.len()).step_by(word).find_map(|at| {
+            let header = FileAddress(pointer(at)?);
+            let data = elf.bytes_at(header)?;
+            number(data, 0, 6).filter(|magic| MAGICS.contains(magic))?;
+            let offset = |index: usize| number(data, 8 + index * word, word);
+            let (first, text) = (number(data, offset(7)? as usize, 4)?, pointer(at + TEXT * word)?);
+            let fits = pointer(at + word)? == header.0.wrapping_add(offset(3)?)
+                && pointer(at + FIRST_FUNCTION * word)? == text.wrapping_add(first);
+            fits.then_some(Location { header, text })
+        })
+    })
+}
+
 impl<'a> GoTable<'a> {
     pub fn of(elf: &'a Elf) -> Option<Self> {
-        let data = [".gopclntab", ".data.rel.ro.gopclntab"]
-            .iter()
-            .find_map(|name| elf.section(name))?
-            .data;
-        number(data, 0, 4).filter(|magic| MAGICS.contains(magic))?;
-        let word = elf.abi.word_size();
-        let field = |index: usize| number(data, 8 + index * word, word);
-        let part = |index| data.get(field(index)? as usize..);
-        let (count, functions) = (field(0)? as usize, part(7)?);
-        let length = number(functions, count.checked_mul(8)?, 4)?;
-        // Where the loader fills the start in, it is known only if all of the code is Go's.
-        let whole = || {
-            elf.section(".text")
-                .filter(|text| (text.data.len() as u64).abs_diff(length) < 32)
-                .map(|text| text.address.0)
-        };
-        let text = field(2).filter(|&start| start != 0).or_else(whole)?;
+        let Location { header, text } = (*elf.go_table.get_or_init(|| locate(elf)))?;
+        let (data, word) = (elf.bytes_at(header)?, elf.abi.word_size());
+        let part = |index: usize| data.get(number(data, 8 + index * word, word)? as usize..);
+        let (count, functions) = (number(data, 8, word)? as usize, part(7)?);
+        number(functions, count.checked_mul(8)?, 4)?;
         Some(Self {
             count,
             text,

@@ -1,7 +1,7 @@
 //! The command line, as clap defines it and as strace reads it. Each comes to a `Config`.
 //!
 //! Depends on `abi`, `answers`, `capture`, `decode`, `model`, `os`, `output`, `spec`, `target` and
-//! `timeline`, for the types of the options' values.
+//! `timeline`. They have the types of the options' values.
 
 mod answers;
 mod checks;

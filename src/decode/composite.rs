@@ -1,10 +1,11 @@
 //! Values that are more than a word: their bytes, and the copies of what those point to.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
-use super::syscall;
-use super::value::scalar;
-use crate::fetch::{LARGEST_OBJECT, Member, Sequence, Span, Type, Variants, go_type};
+use super::collections::Walks;
+use super::value::{Reading, scalar};
+use super::{styles, syscall};
+use crate::fetch::{LARGEST_OBJECT, Member, Sequence, Span, Type, Variants, View};
 use crate::model::{
     ByteStyle, Field, Reason, Slot, SlotKind, SlotStatus, Slots, Value, little_endian, until_nul,
 };
@@ -14,18 +15,18 @@ const MOST_PARTS: usize = 1 << 20;
 
 /// The bytes of a value.
 #[derive(Clone, Copy)]
-struct Object<'a> {
+pub(super) struct Object<'a> {
     bytes: &'a [u8],
     /// For each byte, why it is not known. Empty where all are.
     gaps: &'a [Option<Reason>],
 }
 
 impl<'a> Object<'a> {
-    fn whole(bytes: &'a [u8]) -> Self {
+    pub fn whole(bytes: &'a [u8]) -> Self {
         Self { bytes, gaps: &[] }
     }
 
-    fn at(self, offset: usize) -> Self {
+    pub fn at(self, offset: usize) -> Self {
         Self {
             bytes: self.bytes.get(offset..).unwrap_or_default(),
             gaps: self.gaps.get(offset..).unwrap_or_default(),
@@ -37,7 +38,7 @@ impl<'a> Object<'a> {
         self.gaps.iter().take(size).find_map(|gap| *gap).map_or(Ok(bytes), Err)
     }
 
-    fn word(self, offset: usize, size: usize) -> Result<u64, Reason> {
+    pub fn word(self, offset: usize, size: usize) -> Result<u64, Reason> {
         self.at(offset).first(size.min(8)).map(little_endian)
     }
 
@@ -49,20 +50,36 @@ impl<'a> Object<'a> {
 
 /// Decodes the slots of one tag.
 pub struct Composer<'a> {
-    slots: Slots<'a>,
-    tag: u16,
+    pub(super) slots: Slots<'a>,
+    pub(super) tag: u16,
     /// By address.
     copies: Vec<Slot<'a>>,
-    most_items: usize,
+    pub(super) reading: Reading<'a>,
+    pub(super) walks: OnceCell<Walks>,
+    /// How many interfaces are around the value in hand.
+    pub(super) interfaces: Cell<usize>,
     parts_left: Cell<usize>,
 }
 
 impl<'a> Composer<'a> {
-    pub fn new(slots: Slots<'a>, tag: u16, most_items: usize) -> Self {
+    pub fn new(slots: Slots<'a>, tag: u16, reading: Reading<'a>) -> Self {
         let mut copies: Vec<_> =
             slots.iter().filter(|slot| slot.tag == tag && slot.kind == SlotKind::Memory).collect();
         copies.sort_by_key(|slot| slot.address);
-        Self { slots, tag, copies, most_items, parts_left: Cell::new(MOST_PARTS) }
+        Self {
+            slots,
+            tag,
+            copies,
+            reading,
+            walks: OnceCell::new(),
+            interfaces: Cell::new(0),
+            parts_left: Cell::new(MOST_PARTS),
+        }
+    }
+
+    pub(super) fn count_part(&self) -> Result<(), Reason> {
+        self.parts_left.set(self.parts_left.get().checked_sub(1).ok_or(Reason::OverLimit)?);
+        Ok(())
     }
 
     pub fn of_word(&self, kind: &Type, bits: u64) -> Value {
@@ -115,7 +132,7 @@ impl<'a> Composer<'a> {
     }
 
     /// Fewer than `size` bytes only where the copy was cut.
-    fn copy(&self, address: u64, size: usize) -> Result<&'a [u8], Value> {
+    pub(super) fn copy(&self, address: u64, size: usize) -> Result<&'a [u8], Value> {
         let usable = self
             .copies_of(address)
             .filter(|slot| slot.data.len() >= size || slot.status == SlotStatus::Cut);
@@ -139,12 +156,12 @@ impl<'a> Composer<'a> {
         )
     }
 
-    fn value(&self, kind: &Type, object: Object<'_>) -> Value {
+    pub(super) fn value(&self, kind: &Type, object: Object<'_>) -> Value {
         self.try_value(kind, object).unwrap_or_else(Value::Unknown)
     }
 
     fn try_value(&self, kind: &Type, object: Object<'_>) -> Result<Value, Reason> {
-        self.parts_left.set(self.parts_left.get().checked_sub(1).ok_or(Reason::OverLimit)?);
+        self.count_part()?;
         Ok(match kind {
             Type::Unknown(reason) => return Err(*reason),
             Type::Signed(16) | Type::Unsigned(16) => {
@@ -193,11 +210,23 @@ impl<'a> Composer<'a> {
                 mark if mark / 2 < 3 * word - 1 => Value::text(object.at(1).first(mark / 2)?),
                 _ => return Err(Reason::Invalid),
             },
-            Type::Interface { word: word @ (4 | 8), has_methods, .. } => {
-                match object.word(0, *word)? {
-                    0 => Value::Address(0).written("nil".into()),
-                    first => self.type_name(first, *word, *has_methods).ok_or(Reason::OtherType)?,
+            Type::PrefixedText(word @ (4 | 8)) => {
+                let first = object.word(0, *word)?;
+                match self.copy(first.wrapping_sub(3 * *word as u64), *word) {
+                    Ok(length) => self.text(first, little_endian(length) as usize),
+                    Err(lack) => lack,
                 }
+            }
+            Type::Function { size, is_closure } => {
+                self.function(object.word(0, *size)?, *size, *is_closure)
+            }
+            Type::Collection(collection) => self.collection(collection, object)?,
+            Type::Interface(interface) if matches!(interface.word, 4 | 8) => {
+                self.interface(interface, object)?
+            }
+            Type::View(view) => self.view(view, object)?,
+            Type::Styled(style, inner) => {
+                styles::apply(*style, inner, self.try_value(inner, object)?)
             }
             Type::OfCall { abi, call, position, size } => {
                 let bytes = object.first(object.bytes.len().min(*size))?;
@@ -206,6 +235,29 @@ impl<'a> Composer<'a> {
             _ if kind.is_word() => scalar(kind, object.word(0, kind.size())?),
             _ => return Err(Reason::OtherType),
         })
+    }
+
+    fn function(&self, pointer: u64, size: usize, is_closure: bool) -> Value {
+        let code = if is_closure {
+            self.copy(pointer, size).ok().map(little_endian)
+        } else {
+            Some(pointer)
+        };
+        match code.filter(|&code| code != 0).and_then(self.reading.function_at) {
+            Some(name) => Value::Followed(pointer, Box::new(Value::Name(name.into()))),
+            None => Value::Address(pointer),
+        }
+    }
+
+    fn view(&self, view: &View, whole: Object<'_>) -> Result<Value, Reason> {
+        let part = whole.at(view.offset);
+        let Some((added, word @ (4 | 8))) = view.displacement else {
+            return self.try_value(&view.kind, part);
+        };
+        let mut bytes = part.first(view.kind.size().max(word))?.to_vec();
+        bytes[..word]
+            .copy_from_slice(&part.word(0, word)?.wrapping_add(added).to_le_bytes()[..word]);
+        self.try_value(&view.kind, Object::whole(&bytes))
     }
 
     fn fields(&self, members: &[Member], object: Object<'_>) -> Vec<Field> {
@@ -217,7 +269,7 @@ impl<'a> Composer<'a> {
 
     fn items(&self, item: &Type, stride: usize, count: usize, object: Object<'_>) -> Value {
         let copied = object.bytes.len().checked_div(stride).unwrap_or(count);
-        let shown = count.min(copied).min(self.most_items).min(self.parts_left.get());
+        let shown = count.min(copied).min(self.reading.most_items).min(self.parts_left.get());
         Value::Array(
             (0..shown).map(|index| self.value(item, object.at(index * stride))).collect(),
             shown < count,
@@ -225,7 +277,7 @@ impl<'a> Composer<'a> {
     }
 
     fn variant(&self, variants: &Variants, object: Object<'_>) -> Result<Value, Reason> {
-        let tag = object.word(variants.tag_at, variants.tag_size)?;
+        let tag = object.word(variants.tag_at, variants.tag_size)? & variants.tag_mask;
         let case = [Some(tag), None]
             .iter()
             .find_map(|tag| variants.cases.iter().find(|case| case.tag == *tag));
@@ -256,25 +308,11 @@ impl<'a> Composer<'a> {
             .ok_or(Reason::Invalid)?;
         let Some(item) = &sequence.item else { return Ok(self.text(first, size)) };
         let data = if size == 0 { Ok(&[][..]) } else { self.copy(first, size) };
-        Ok(data
-            .map_or_else(|lack| lack, |data| self.items(item, stride, count, Object::whole(data))))
-    }
-
-    fn type_name(&self, first: u64, word: usize, has_methods: bool) -> Option<Value> {
-        let kind = if has_methods {
-            little_endian(self.copy(first.wrapping_add(word as u64), word).ok()?)
-        } else {
-            first
+        let data = match data {
+            Ok(data) => data,
+            Err(lack) => return Ok(lack),
         };
-        let kind = Object::whole(self.copy(kind, go_type::name_at(word) + 4).ok()?);
-        let at = self
-            .slots
-            .word(self.tag.wrapping_add(1))?
-            .wrapping_add(kind.word(go_type::name_at(word), 4).ok()?);
-        let mut name = self.copy(at, go_type::LONGEST_NAME).ok()?.get(1..)?;
-        let length = prost::encoding::decode_varint(&mut name).ok()? as usize;
-        let skipped =
-            usize::from(kind.word(go_type::flags_at(word), 1).ok()? & go_type::EXTRA_STAR != 0);
-        Some(Value::Name(str::from_utf8(name.get(skipped..length)?).ok()?.to_owned().into()))
+        let items = self.items(item, stride, count, Object::whole(data));
+        Ok(if sequence.may_be_text { styles::as_text(items, data, count) } else { items })
     }
 }

@@ -2,7 +2,10 @@
 //!
 //! Depends on `abi`, `arch`, `fetch`, `model` and `spec`.
 
+mod collections;
 mod composite;
 mod formatted;
+mod go_values;
+mod styles;
 pub mod syscall;
 pub mod value;

@@ -5,9 +5,17 @@ use super::syscall;
 use crate::fetch::Type;
 use crate::model::{ByteStyle, Reason, SlotKind, SlotStatus, Slots, Value, until_nul};
 
+/// What decoding needs beside the slots.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub most_items: usize,
+    /// The name of the function that starts at an address of the process.
+    pub function_at: &'a dyn Fn(u64) -> Option<String>,
+}
+
 /// Strings come as long as they were copied, which a filter may have made longer than `-s`.
-pub fn decode(kind: &Type, slots: Slots<'_>, tag: u16, most_items: usize) -> Value {
-    let composer = || Composer::new(slots, tag, most_items);
+pub fn decode(kind: &Type, slots: Slots<'_>, tag: u16, reading: Reading<'_>) -> Value {
+    let composer = || Composer::new(slots, tag, reading);
     match (kind, slots.tagged(SlotKind::Value, tag)) {
         (Type::Unknown(reason), _) => Value::Unknown(*reason),
         (Type::Formatted, _) => super::formatted::decode(slots, tag),
@@ -35,6 +43,7 @@ pub fn decode(kind: &Type, slots: Slots<'_>, tag: u16, most_items: usize) -> Val
                 Value::Followed(address, Box::new(pointee))
             }
         }
+        (Type::Function { .. }, Some(word)) => composer().of_word(kind, word.address),
         (Type::OfCall { .. }, Some(word)) => Value::Spelled(
             kind.number(word.address) as i64,
             Box::new(composer().of_word(kind, word.address)),
@@ -69,9 +78,12 @@ fn of_word(kind: &Type, bits: u64, slots: Slots<'_>, tag: u16) -> Value {
 
 /// The value as a number, which for a string is its address.
 pub fn number(kind: &Type, slots: Slots<'_>, tag: u16) -> Option<i128> {
+    let reading = Reading { most_items: 0, function_at: &|_| None };
     match kind {
+        Type::Register(_) => None,
         _ if kind.is_word() => slots.word(tag).map(|bits| kind.number(bits)),
-        Type::Scattered { whole, .. } if whole.is_word() => match decode(kind, slots, tag, 0) {
+        Type::Scattered { whole, .. } if whole.is_word() => match decode(kind, slots, tag, reading)
+        {
             Value::Int(number) => Some(number.into()),
             Value::Uint(number) => Some(number.into()),
             _ => None,
@@ -86,6 +98,7 @@ pub(super) fn scalar(kind: &Type, bits: u64) -> Value {
         Type::Signed(_) => Value::Int(number as i64),
         Type::Unsigned(_) => Value::Uint(number as u64),
         Type::Hex(_) => Value::Hex(number as u64),
+        Type::Register(_) => Value::Register(number as u64),
         Type::Float(4) => Value::Float(f32::from_bits(bits as u32).into()),
         Type::Float(8) => Value::Float(f64::from_bits(bits)),
         Type::Pointer(_) | Type::Text(_) | Type::Buffer { .. } => Value::Address(number as u64),

@@ -1,10 +1,10 @@
 //! From the call table's types to the program that copies what a system call's arguments point to.
 
 use super::calls::{CallInput, Copying, Moment};
-use super::{Builder, Limits, MOST_BYTES, Number, Op, Program};
+use super::{Builder, Label, Limits, MOST_BYTES, Number, Op, Program};
 use crate::abi::{self, Content, Count, Direction, Selector, Signature, Style, Type};
 use crate::arch;
-use crate::model::{Abi, SlotKind};
+use crate::model::{Abi, SlotKind, VECTOR_TAG};
 
 const LONGEST_PATH: usize = 4095;
 /// No page is smaller.
@@ -252,6 +252,9 @@ impl Copier {
             Type::Vector(direction, count) if self.is_due(direction) => {
                 self.vector(builder, address, Number::input(count), total(direction))
             }
+            Type::Vector(_, count) if self.is_submission() => {
+                self.vector_itself(builder, address, Number::input(count));
+            }
             Type::Vector(_, count) if self.moment == Moment::Failure && kind.is_output() => self
                 .array(
                     builder,
@@ -265,7 +268,12 @@ impl Copier {
             }
             // The header tells how much room the call was given.
             Type::Message(Direction::Out) if self.moment == Moment::Entry => {
-                builder.bytes(address, 7 * word, UNLIMITED)
+                builder.bytes(address, 7 * word, UNLIMITED);
+                if self.is_submission() {
+                    let [vector, count] =
+                        [2, 3].map(|at| builder.load(address.plus((at * word) as u64), word));
+                    self.vector_itself(builder, vector, count);
+                }
             }
             Type::Messages(direction, count) if self.is_due(direction) => {
                 self.messages(builder, address, direction, count)
@@ -323,11 +331,15 @@ impl Copier {
             _ => UNLIMITED.into(),
         };
         if self.is_due(direction) {
-            let size = self.count(builder, count);
+            let (size, end) = (self.count(builder, count), builder.label());
+            if content != Content::SocketAddress {
+                self.skip_if_sent_later(builder, end);
+            }
             builder.bytes(address, size, limit);
             if content == Content::SocketData && direction == Direction::In {
                 self.readable_part(builder, address, size, limit);
             }
+            builder.place(end);
         }
     }
 
@@ -393,15 +405,33 @@ impl Copier {
         builder.kind = SlotKind::Memory;
     }
 
-    /// An iovec array, and the start of each buffer that holds some of the `total` bytes.
-    pub fn vector(&self, builder: &mut Builder, address: Number, count: Number, total: Number) {
-        let word = self.word;
+    fn is_submission(&self) -> bool {
+        self.copying.is_operation && self.moment == Moment::Entry
+    }
+
+    fn skip_if_sent_later(&self, builder: &mut Builder, to: Label) {
+        if self.is_submission() {
+            builder.jump_if(Op::JumpIfEqual, Number::input(CallInput::SendsLater as usize), 0, to);
+        }
+    }
+
+    /// An iovec array. Returns how many items are copied, and a variable that is free again.
+    fn vector_itself(&self, builder: &mut Builder, address: Number, count: Number) -> [Number; 2] {
         let count = builder.compute(Op::Smaller, count, self.most_items.min(MOST_ITEMS));
-        let size = builder.compute(Op::Multiply, count, 2 * word);
+        let size = builder.compute(Op::Multiply, count, 2 * self.word);
+        builder.tag = if self.copying.is_operation { VECTOR_TAG } else { 0 };
         builder.bytes(address, size, UNLIMITED);
         Self::readable_start(builder, address, size, UNLIMITED);
+        builder.tag = 0;
+        [count, size]
+    }
+
+    /// An iovec array, and the start of each buffer that holds some of the `total` bytes.
+    pub fn vector(&self, builder: &mut Builder, address: Number, count: Number, total: Number) {
+        let (word, [count, size]) = (self.word, self.vector_itself(builder, address, count));
         let left = builder.compute(Op::Add, total, 0);
         builder.for_each(count, |builder, index, end| {
+            self.skip_if_sent_later(builder, end);
             let item = builder.item(address, index, 2 * word);
             builder.load_into(size, item.plus(word as u64), word);
             builder.set(size, Op::Smaller, size, left);

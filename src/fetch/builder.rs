@@ -30,6 +30,11 @@ impl Number {
         Self { added: self.added.wrapping_add(added), ..self }
     }
 
+    /// The address of what lies so far into the object that it points to.
+    pub fn at(self, offset: usize) -> Self {
+        self.plus(offset as u64)
+    }
+
     pub fn as_operand(self) -> Operand {
         Operand::Fetched(self.variable).plus(self.added as i64)
     }
@@ -94,6 +99,13 @@ impl Builder {
         Number { variable: self.next_variable - 1, added: 0 }
     }
 
+    /// `latest` is the last variable that was taken.
+    pub fn free_unless_used(&mut self, latest: Number, value: Number) {
+        if value.variable != latest.variable {
+            self.next_variable = latest.variable;
+        }
+    }
+
     pub fn free_variables(&self) -> usize {
         (ZERO - self.next_variable).into()
     }
@@ -137,6 +149,31 @@ impl Builder {
     pub fn value(&mut self, value: Number, tag: u16) {
         let instruction = self.push(Op::Value, value, Number::ZERO);
         (instruction.kind, instruction.tag) = (SlotKind::Value as u8, tag);
+    }
+
+    /// Adds a slot of another kind that is only a word.
+    pub fn mark(&mut self, kind: SlotKind, value: impl Into<Number>) {
+        let tag = self.tag;
+        let instruction = self.push(Op::Value, value.into(), Number::ZERO);
+        (instruction.kind, instruction.tag) = (kind as u8, tag);
+    }
+
+    pub fn assign(&mut self, to: Number, value: impl Into<Number>) -> Number {
+        self.set(to, Op::Add, value.into(), 0)
+    }
+
+    /// Runs `body` unless the jump is taken.
+    pub fn unless(
+        &mut self,
+        op: Op,
+        a: Number,
+        b: impl Into<Number>,
+        body: impl FnOnce(&mut Self),
+    ) {
+        let end = self.label();
+        self.jump_if(op, a, b, end);
+        self.scoped(body);
+        self.place(end);
     }
 
     fn copy(&mut self, op: Op, address: Number, length: Number, limit: Number) {

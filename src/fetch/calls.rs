@@ -20,6 +20,8 @@ pub struct Copying {
     pub directory: bool,
     /// What only an unabridged line shows, such as the strings of an environment.
     pub is_unabridged: bool,
+    /// An operation of io_uring runs after its submission, when its vectors may be gone.
+    pub is_operation: bool,
 }
 
 shared_enum! {
@@ -39,6 +41,8 @@ shared_enum! {
         NewArguments = 8,
         NewArgumentsEnd = 9,
         NewPath = 10,
+        /// Known, and zero, for an operation whose data is not ready at its submission.
+        SendsLater = 11,
     }
 
     pub enum StackCopying {
@@ -82,7 +86,11 @@ impl CallPrograms {
     /// Those of io_uring, each under its code as a native call's number.
     pub fn of_operations(calls: &CallSelection, copying: Copying) -> Self {
         let rows = calls.operations.iter().map(|(&code, config)| (Abi::Native, code, config));
-        Self::of_rows(rows, |_, code| abi::uring::lookup(code), copying)
+        Self::of_rows(
+            rows,
+            |_, code| abi::uring::lookup(code),
+            Copying { is_operation: true, ..copying },
+        )
     }
 
     fn of_rows<'a>(

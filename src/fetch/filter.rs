@@ -5,7 +5,7 @@
 use super::builder::Label;
 use super::values::{Argument, Fetcher};
 use super::{MOST_BYTES, Number, Op, Type};
-use crate::spec::{Comparison, Condition, Literal};
+use crate::spec::{Comparison, Condition, Domain, Literal};
 
 /// A string is compared a byte at a time, and no further than this.
 const LONGEST_COMPARED: usize = 256;
@@ -17,6 +17,20 @@ pub fn discard_unless(fetcher: &mut Fetcher, filter: &Condition, arguments: &[Ar
     fetcher.builder.place(refused);
     fetcher.builder.discard();
     fetcher.builder.place(kept);
+}
+
+/// What a filter can find in a value of this type.
+pub fn domain(kind: &Type) -> Domain {
+    match kind.whole() {
+        Type::Signed(size @ ..=8) => Domain::of_integer(*size, true),
+        Type::Unsigned(size @ ..=8) | Type::Hex(size @ ..=8) => Domain::of_integer(*size, false),
+        Type::Pointer(_) => Domain::of_pointer(),
+        Type::Bool => Domain::of_names([false, true]),
+        Type::Enum { names, .. } => Domain::of_names(names.iter().map(|(_, name)| name)),
+        Type::Text(_) | Type::Chars(_) | Type::PackedString(_) => Domain::Text,
+        Type::Struct { .. } | Type::Array { .. } | Type::Unknown(_) => Domain::Nothing,
+        _ => Domain::Any,
+    }
 }
 
 /// How many bytes of the string called `name` the filter needs to see.
@@ -65,7 +79,7 @@ fn refuse_unless(
                 return;
             };
             fetcher.scoped(|fetcher| match (&argument.kind, &comparison.literal) {
-                (Type::Text(_), Literal::Text(text)) => {
+                (Type::Text(_), Literal::Text(text)) if text != "NULL" => {
                     compare_text(fetcher, argument, comparison, text, wanted, refused)
                 }
                 (Type::Text(_) | Type::Buffer { .. } | Type::Float(_) | Type::OfCall { .. }, _) => {

@@ -1,8 +1,8 @@
 //! What to copy at an event, as a small program that either engine can run.
 //!
 //! `program` is the instruction set, `builder` writes it, and `executor` runs it in this process;
-//! capture/bpf/program/fetch.h runs it in the kernel. `arguments`, `values`, `pointees` and `filter` make the
-//! programs.
+//! capture/bpf/program/fetch.h runs it in the kernel. `arguments`, `values` and `filter` make the programs;
+//! `pointees`, `walks` and `interfaces` copy what a value leads to.
 //!
 //! Depends on `abi`, `arch`, `model` and `spec`.
 
@@ -13,6 +13,8 @@ mod executor;
 mod fields;
 mod filter;
 pub mod formatted;
+pub mod go_type;
+mod interfaces;
 mod ioctl;
 mod limits;
 mod messages;
@@ -26,15 +28,16 @@ pub mod testing;
 mod tests;
 mod types;
 pub mod values;
+mod walks;
 
 pub use builder::{Builder, Label, Number};
 #[cfg(test)]
 pub use calls::{CallFetch, CallInput};
 pub use calls::{CallPrograms, Copying, Moment, StackCopying, call_inputs};
 pub use executor::{Executor, Inputs, Memory};
-pub use filter::{discard_unless, length_to_judge};
+pub use filter::{discard_unless, domain, length_to_judge};
 pub use limits::{Limits, MOST_BYTES};
-pub use pointees::go_type;
 pub use program::*;
 pub use table::{TypeIndex, TypeTable};
 pub use types::*;
+pub use walks::{Column, Route, Walk};

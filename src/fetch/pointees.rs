@@ -3,29 +3,16 @@
 //! Each copy is a slot with the value's tag, which decode/composite.rs finds by its address.
 
 use super::values::Fetcher;
-use super::{LARGEST_OBJECT, MOST_BYTES, Number, Op, Sequence, Type, Variants};
-use crate::model::{FileAddress, Home, Operand};
+use super::{
+    Builder, LARGEST_OBJECT, Label, MOST_BYTES, Number, Op, Sequence, Type, Variants, View,
+};
+use crate::model::{Home, Piece};
 
-/// The most items of one value whose own pointers are followed, in all of its lists together.
+/// The most items that are visited of one list, and of all the lists within that together.
 const MOST_ITEMS: usize = 1024;
-/// One level of a type takes no more variables than this.
+/// One level of a type takes no more variables than this, unless it counts its own.
 const VARIABLES_PER_LEVEL: usize = 6;
-
-/// The parts of Go's `_type` that lead to its name (internal/abi/type.go).
-pub mod go_type {
-    pub const fn flags_at(word: usize) -> usize {
-        2 * word + 4
-    }
-
-    pub const fn name_at(word: usize) -> usize {
-        4 * word + 8
-    }
-
-    /// The name has a `*` ahead of it that is not its own.
-    pub const EXTRA_STAR: u64 = 2;
-    /// With its flags and its length.
-    pub const LONGEST_NAME: usize = 256;
-}
+const VARIABLES_FOR_TEXT: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Allowance {
@@ -33,6 +20,34 @@ pub(super) struct Allowance {
     pub limit: usize,
     /// How often the loops around this part can run.
     pub repeats: usize,
+    /// Within a loop, the variable that counts down the items of all those within the outermost.
+    items_left: Option<Number>,
+}
+
+impl Allowance {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, repeats: 1, items_left: None }
+    }
+
+    pub fn most_items(self) -> usize {
+        self.limit.min(MOST_ITEMS)
+    }
+
+    /// That for the items of a loop of up to `most`, and how often that can run for each of these repeats.
+    pub fn for_loop(self, builder: &mut Builder, most: usize) -> (Self, usize) {
+        let items_left = self
+            .items_left
+            .unwrap_or_else(|| builder.compute(Op::Add, Number::ZERO, MOST_ITEMS + most));
+        let share = most.min(MOST_ITEMS / self.repeats).max(1);
+        (Self { repeats: self.repeats * share, items_left: Some(items_left), ..self }, share)
+    }
+
+    pub fn count_item(self, builder: &mut Builder, if_spent: Label) {
+        if let Some(left) = self.items_left {
+            builder.jump_if(Op::JumpIfEqual, left, 0, if_spent);
+            builder.set(left, Op::Subtract, left, 1);
+        }
+    }
 }
 
 impl Fetcher {
@@ -52,7 +67,11 @@ impl Fetcher {
     }
 
     pub(super) fn follow(&mut self, kind: &Type, home: &Home, allowance: Allowance) {
-        if !kind.reaches_further() || self.builder.free_variables() < VARIABLES_PER_LEVEL {
+        // Text leads no further, and so needs fewer.
+        let is_text = matches!(kind, Type::Sequence(sequence) if sequence.item.is_none())
+            || matches!(kind, Type::Text(_) | Type::PackedString(_) | Type::PrefixedText(_));
+        let needed = if is_text { VARIABLES_FOR_TEXT } else { VARIABLES_PER_LEVEL };
+        if !kind.reaches_further() || self.builder.free_variables() < needed {
             return;
         }
         self.scoped(|this| match kind {
@@ -75,7 +94,7 @@ impl Fetcher {
             }
             Type::Array { item, stride, count } => match home {
                 Home::Memory(address) => {
-                    let most = (*count).min(most_items(allowance));
+                    let most = (*count).min(allowance.most_items());
                     let first = this.evaluate(address);
                     this.follow_items(item, *stride, [first, kind.size().into()], most, allowance);
                 }
@@ -93,9 +112,21 @@ impl Fetcher {
                 this.builder.bytes(pointer, length, allowance.limit);
                 this.builder.place(end);
             }
-            Type::Interface { word, has_methods, types } => {
-                this.copy_type_name(home.read(0, *word), *word, *has_methods, *types)
+            Type::PrefixedText(word) => {
+                let first = this.evaluate(&home.read(0, *word));
+                let length =
+                    this.builder.load(first.plus((3 * *word as u64).wrapping_neg()), *word);
+                this.builder.bytes(first.plus((3 * *word as u64).wrapping_neg()), *word, *word);
+                this.builder.bytes(first, length, allowance.limit);
             }
+            Type::Function { size, .. } => {
+                let closure = this.evaluate(&home.read(0, *size));
+                this.builder.bytes(closure, *size, *size);
+            }
+            Type::Collection(collection) => this.copy_collection(collection, home, allowance),
+            Type::Interface(interface) => this.copy_interface(interface, home, allowance),
+            Type::View(view) => this.follow(&view.kind, &home_of_view(view, home), allowance),
+            Type::Styled(_, inner) => this.follow(inner, home, allowance),
             _ => {}
         });
     }
@@ -109,20 +140,20 @@ impl Fetcher {
         most: usize,
         allowance: Allowance,
     ) {
-        let (address, inner) =
-            (self.address, Allowance { repeats: allowance.repeats * most.max(1), ..allowance });
-        self.builder.for_at_most(most.into(), most, |builder, index, end| {
+        let (address, (inner, share)) = (self.address, allowance.for_loop(&mut self.builder, most));
+        self.builder.for_at_most(most.into(), share, |builder, index, end| {
             let at = builder.variable();
             builder.set(at, Op::Multiply, index, stride);
             builder.jump_if(Op::JumpIfUnknown, size, first, end);
             builder.jump_if(Op::JumpIfNotBelow, at, size, end);
+            inner.count_item(builder, end);
             let home = Home::Memory(builder.set(at, Op::Add, at, first).as_operand());
             Self::within(builder, address, |this| this.follow(item, &home, inner));
         });
     }
 
     fn follow_variant(&mut self, variants: &Variants, home: &Home, allowance: Allowance) {
-        let mask = Type::Unsigned(variants.tag_size).mask();
+        let mask = Type::Unsigned(variants.tag_size).mask() & variants.tag_mask;
         let tag = self.evaluate(&home.read(variants.tag_at, variants.tag_size).masked(mask));
         for case in variants.cases.iter().filter(|case| case.fields.reaches_further()) {
             let next = self.builder.label();
@@ -142,7 +173,7 @@ impl Fetcher {
     fn copy_sequence(&mut self, sequence: &Sequence, home: &Home, allowance: Allowance) {
         let Sequence { word, stride, .. } = *sequence;
         let nested = sequence.item.as_ref().filter(|item| item.reaches_further());
-        let most = if nested.is_some() { most_items(allowance) } else { allowance.limit };
+        let most = if nested.is_some() { allowance.most_items() } else { allowance.limit };
         let most = most.min(MOST_BYTES / stride.max(1));
         let first = self.evaluate(&home.read(sequence.pointer_at, word));
         let size = self.builder.variable();
@@ -159,36 +190,17 @@ impl Fetcher {
             self.follow_items(item, stride, [first, size], most, allowance);
         }
     }
-
-    /// Copies each link from an interface's first word to the name, and gives where the types start.
-    fn copy_type_name(
-        &mut self,
-        first: Operand,
-        word: usize,
-        has_methods: bool,
-        [start, end]: [u64; 2],
-    ) {
-        let (mut kind, done) = (self.evaluate(&first), self.builder.label());
-        let base = self.evaluate(&Operand::Static(FileAddress(start)));
-        let builder = &mut self.builder;
-        builder.jump_if(Op::JumpIfEqual, kind, 0, done);
-        if has_methods {
-            builder.bytes(kind.plus(word as u64), word, word);
-            kind = builder.load(kind.plus(word as u64), word);
-        }
-        // A type that reflection made, or one of a plugin, has its name elsewhere.
-        let name = builder.compute(Op::Subtract, kind, base);
-        builder.jump_if(Op::JumpIfNotBelow, name, Number::constant(end.wrapping_sub(start)), done);
-        let size = go_type::name_at(word) + 4;
-        builder.bytes(kind, size, size);
-        builder.load_into(name, kind.plus(go_type::name_at(word) as u64), 4);
-        builder.set(name, Op::Add, name, base);
-        builder.bytes(name, go_type::LONGEST_NAME, go_type::LONGEST_NAME);
-        builder.value(base, builder.tag + 1);
-        builder.place(done);
-    }
 }
 
-fn most_items(allowance: Allowance) -> usize {
-    allowance.limit.min(MOST_ITEMS / allowance.repeats)
+fn home_of_view(view: &View, whole: &Home) -> Home {
+    let Some((added, word)) = view.displacement else {
+        return whole.part(view.offset, view.kind.size());
+    };
+    let piece = |offset, added| Piece {
+        offset,
+        size: word,
+        operand: whole.read(view.offset + offset, word).plus(added),
+    };
+    // A pointer to a slice has a length after it.
+    Home::of_pieces([piece(0, added as i64), piece(word, 0)])
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use prost::{Enumeration, Message};
 
-use super::{Case, Member, Sequence, Span, Type, Variants};
+use super::{Case, Collection, Interface, Member, Sequence, Span, Style, Type, Variants, View};
 use crate::model::{Abi, Reason};
 
 /// No planned type comes near either. They bound what a damaged file can make us do.
@@ -54,6 +54,14 @@ enum Class {
     Indirect = 23,
     Scattered = 24,
     Formatted = 25,
+    PrefixedText = 26,
+    Collection = 27,
+    Function = 28,
+    View = 29,
+    Styled = 30,
+    Register = 31,
+    /// Its last number is the mask of its tag.
+    MaskedVariants = 32,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
@@ -135,7 +143,12 @@ impl TypeIndex {
                     names.push(case.name.clone());
                     parts.push(&case.fields);
                 }
-                Class::Variants
+                if variants.tag_mask == u64::MAX {
+                    Class::Variants
+                } else {
+                    put(&[variants.tag_mask as usize]);
+                    Class::MaskedVariants
+                }
             }
             Type::Sequence(found) => {
                 put(&[
@@ -144,13 +157,39 @@ impl TypeIndex {
                     found.length_at,
                     found.has_end.into(),
                     found.stride,
+                    found.may_be_text.into(),
                 ]);
                 parts.extend(&found.item);
                 Class::Sequence
             }
-            Type::Interface { has_methods, .. } => {
-                put(&[(*has_methods).into()]);
+            Type::Interface(found) => {
+                put(&[found.has_methods.into(), found.pointers.into(), found.offset_shift.into()]);
                 Class::Interface
+            }
+            Type::PrefixedText(_) => Class::PrefixedText,
+            Type::Register(_) => Class::Register,
+            Type::Collection(found) => {
+                put(&[found.word, found.identity[0], found.identity[1]]);
+                parts.push(&found.item);
+                parts.extend(&found.key);
+                Class::Collection
+            }
+            Type::Function { is_closure, .. } => {
+                put(&[(*is_closure).into()]);
+                Class::Function
+            }
+            Type::View(view) => {
+                put(&[view.offset]);
+                if let Some((added, size)) = view.displacement {
+                    put(&[added as usize, size]);
+                }
+                parts.push(&view.kind);
+                Class::View
+            }
+            Type::Styled(style, inner) => {
+                put(&[*style as usize]);
+                parts.push(inner);
+                Class::Styled
             }
             Type::OfCall { abi, call, position, .. } => {
                 put(&[(*abi == Abi::Compat).into(), *position]);
@@ -232,7 +271,7 @@ impl StoredType {
             Class::Array => Type::Array { item: first()?, stride: number(0)?, count: number(1)? },
             Class::Struct => Type::Struct { size, members: members()? },
             Class::Results => Type::Results { size, members: members()? },
-            Class::Variants => {
+            class @ (Class::Variants | Class::MaskedVariants) => {
                 let case = |(at, name): (usize, &String)| {
                     let tag = (number(2 + 2 * at)? != 0).then_some(number(3 + 2 * at)? as u64);
                     Some(Case { tag, name: name.clone(), fields: part(at)? })
@@ -242,6 +281,11 @@ impl StoredType {
                     size,
                     tag_at: number(0)?,
                     tag_size: number(1)?,
+                    tag_mask: if class == Class::Variants {
+                        u64::MAX
+                    } else {
+                        *self.numbers.last()?
+                    },
                     cases,
                 }))
             }
@@ -253,12 +297,35 @@ impl StoredType {
                 has_end: number(3)? != 0,
                 stride: number(4)?,
                 item: part(0),
+                may_be_text: number(5) == Some(1),
             })),
             Class::PackedString => Type::PackedString(size / 3),
             // Only fetching needs to know where the types are.
-            Class::Interface => {
-                Type::Interface { word: size / 2, has_methods: number(0)? != 0, types: [0; 2] }
-            }
+            Class::Interface => Type::Interface(Interface {
+                word: size / 2,
+                has_methods: number(0)? != 0,
+                types: [0; 2],
+                pointers: number(1).unwrap_or(0) as u8,
+                offset_shift: u8::from(number(2) == Some(1)),
+            }),
+            Class::PrefixedText => Type::PrefixedText(size),
+            Class::Register => Type::Register(size),
+            Class::Collection => Type::Collection(Rc::new(Collection {
+                size,
+                word: number(0)?,
+                identity: [number(1)?, number(2)?],
+                key: part(1),
+                item: part(0)?,
+                walk: None,
+            })),
+            Class::Function => Type::Function { size, is_closure: number(0)? != 0 },
+            Class::View => Type::View(Rc::new(View {
+                size,
+                offset: number(0)?,
+                kind: part(0)?,
+                displacement: self.numbers.get(1).copied().zip(number(2)),
+            })),
+            Class::Styled => Type::Styled(Style::try_from(number(0)? as u8).ok()?, first()?),
             Class::OfCall => {
                 let abi = if number(0)? == 0 { Abi::Native } else { Abi::Compat };
                 Type::OfCall {

@@ -4,7 +4,8 @@
 
 use std::rc::Rc;
 
-use crate::model::{Abi, Reason, sign_extend};
+use super::Walk;
+use crate::model::{Abi, Reason, shared_enum, sign_extend};
 
 /// Of a larger object, only this many bytes are copied.
 pub const LARGEST_OBJECT: usize = 16 << 10;
@@ -63,12 +64,19 @@ pub enum Type {
     Sequence(Rc<Sequence>),
     /// libc++'s string, which holds a short text in place of its three words of this size.
     PackedString(usize),
-    /// Go's, of which the type is shown. `types` are the file's addresses of all types.
-    Interface {
-        word: usize,
-        has_methods: bool,
-        types: [u64; 2],
+    /// The string of libstdc++'s old ABI: a pointer of this size, three words ahead of which is the length.
+    PrefixedText(usize),
+    Collection(Rc<Collection>),
+    Interface(Interface),
+    /// A pointer to code, or in Go to a closure that starts with one.
+    Function {
+        size: usize,
+        is_closure: bool,
     },
+    View(Rc<View>),
+    Styled(Style, Rc<Type>),
+    /// The register for results, of a function that may not use it.
+    Register(usize),
     /// Shown as this argument of a system call is, or what that points to.
     OfCall {
         abi: Abi,
@@ -96,13 +104,15 @@ pub struct Member {
     pub kind: Type,
 }
 
-/// A Rust enum.
+/// A Rust enum, or a C++ class with several cases.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Variants {
     pub size: usize,
     pub tag_at: usize,
     /// Zero where there is only one case.
     pub tag_size: usize,
+    /// The bits of the tag that tell the cases apart.
+    pub tag_mask: u64,
     pub cases: Vec<Case>,
 }
 
@@ -127,6 +137,64 @@ pub struct Sequence {
     pub stride: usize,
     /// None for text.
     pub item: Option<Type>,
+    /// Whether its items are bytes, which are shown as text if they are that.
+    pub may_be_text: bool,
+}
+
+/// A container whose items are not side by side.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Collection {
+    pub size: usize,
+    pub word: usize,
+    /// Two of its words, which together tell it from any other.
+    pub identity: [usize; 2],
+    /// Set for a map.
+    pub key: Option<Type>,
+    pub item: Type,
+    /// Only fetching needs it, so a recording has none.
+    pub walk: Option<Walk>,
+}
+
+impl Collection {
+    /// What the second of those words is multiplied by, and then added to the first.
+    pub const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+}
+
+/// Go's. The type of its value is known only from the program's own descriptions of its types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interface {
+    pub word: usize,
+    pub has_methods: bool,
+    /// The file's addresses of all those descriptions.
+    pub types: [u64; 2],
+    /// How many pointers deep its value is shown. With none, only its type is.
+    pub pointers: u8,
+    /// Before Go 1.19, a field's offset has a flag below it.
+    pub offset_shift: u8,
+}
+
+/// An object of which only one part is shown.
+#[derive(Debug, PartialEq, Eq)]
+pub struct View {
+    pub size: usize,
+    pub offset: usize,
+    pub kind: Type,
+    /// What is added to the pointer that the part starts with, and that pointer's size.
+    pub displacement: Option<(u64, usize)>,
+}
+
+shared_enum! {
+    /// How a library's own type reads best. Recordings store these numbers.
+    pub enum Style {
+        /// The content of a case without its name. A case without any is null.
+        Bare = 0,
+        /// What a pointer points to, without its address.
+        Pointee = 1,
+        /// A structure of seconds and nanoseconds.
+        Duration = 2,
+        /// A structure of an errno, and of the same bytes as Rust's `ErrorKind`.
+        OsError = 3,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +205,12 @@ pub struct Span {
 }
 
 impl Type {
+    pub fn complex(size: usize) -> Self {
+        let half =
+            |name: &str, offset| Member { name: name.into(), offset, kind: Self::Float(size / 2) };
+        Self::Struct { size, members: [half("real", 0), half("imag", size / 2)].into() }
+    }
+
     pub fn size(&self) -> usize {
         match self {
             Self::Signed(size) | Self::Unsigned(size) | Self::Hex(size) | Self::Float(size) => {
@@ -156,7 +230,11 @@ impl Type {
             Self::Variants(variants) => variants.size,
             Self::Sequence(sequence) => sequence.size,
             Self::PackedString(word) => word.saturating_mul(3),
-            Self::Interface { word, .. } => word.saturating_mul(2),
+            Self::Interface(interface) => interface.word.saturating_mul(2),
+            Self::PrefixedText(size) | Self::Register(size) | Self::Function { size, .. } => *size,
+            Self::Collection(collection) => collection.size,
+            Self::View(view) => view.size,
+            Self::Styled(_, inner) => inner.size(),
             Self::Indirect(whole) | Self::Scattered { whole, .. } => whole.size(),
         }
     }
@@ -168,8 +246,11 @@ impl Type {
             self,
             Signed(_) | Unsigned(_) | Hex(_) | Float(_) | Bool | Enum { .. } | OfCall { .. }
         );
-        let is_pointer = matches!(self, Pointer(_) | Text(_) | Buffer { .. } | Followed { .. });
-        (is_scalar || is_pointer) && self.size() <= 8
+        let is_pointer = matches!(
+            self,
+            Pointer(_) | Text(_) | Buffer { .. } | Followed { .. } | Function { .. }
+        );
+        (is_scalar || is_pointer || matches!(self, Register(_))) && self.size() <= 8
     }
 
     /// What it is, wherever the value's bytes are.
@@ -184,7 +265,11 @@ impl Type {
     pub fn reaches_further(&self) -> bool {
         match self {
             Self::Text(_) | Self::Followed { .. } | Self::Sequence(_) => true,
-            Self::PackedString(_) | Self::Interface { .. } => true,
+            Self::PackedString(_) | Self::PrefixedText(_) => true,
+            Self::Interface(_) | Self::Collection(_) => true,
+            Self::Function { is_closure, .. } => *is_closure,
+            Self::View(view) => view.kind.reaches_further(),
+            Self::Styled(_, inner) => inner.reaches_further(),
             Self::Array { item, .. } => item.reaches_further(),
             Self::Struct { members, .. } | Self::Results { members, .. } => {
                 members.iter().any(|member| member.kind.reaches_further())
@@ -192,6 +277,28 @@ impl Type {
             Self::Variants(variants) => {
                 variants.cases.iter().any(|case| case.fields.reaches_further())
             }
+            _ => false,
+        }
+    }
+
+    /// Whether showing a value can take the name of a function.
+    pub fn has_function(&self) -> bool {
+        match self.whole() {
+            Self::Function { .. } => true,
+            Self::Followed { target: inner, .. }
+            | Self::Array { item: inner, .. }
+            | Self::Styled(_, inner) => inner.has_function(),
+            Self::Struct { members, .. } | Self::Results { members, .. } => {
+                members.iter().any(|member| member.kind.has_function())
+            }
+            Self::Variants(variants) => {
+                variants.cases.iter().any(|case| case.fields.has_function())
+            }
+            Self::Sequence(sequence) => sequence.item.as_ref().is_some_and(Self::has_function),
+            Self::Collection(found) => {
+                found.key.iter().chain([&found.item]).any(Self::has_function)
+            }
+            Self::View(view) => view.kind.has_function(),
             _ => false,
         }
     }
@@ -214,6 +321,18 @@ impl Type {
             Self::Sequence(sequence) => {
                 is_index && sequence.item.as_ref().is_some_and(|item| item.has_part(rest))
             }
+            Self::Collection(found) => {
+                (is_index || found.key.is_some()) && found.item.has_part(rest)
+            }
+            Self::View(view) => view.kind.has_part(steps),
+            Self::Styled(style, inner) => match (style, &**inner) {
+                (Style::Bare, Self::Variants(variants)) => variants
+                    .cases
+                    .iter()
+                    .any(|case| case.fields.has_part(&[&["0"], steps].concat())),
+                _ => inner.has_part(steps),
+            },
+            Self::Interface(interface) => interface.pointers > 0,
             Self::OfCall { .. } | Self::Unknown(_) => true,
             _ => false,
         }

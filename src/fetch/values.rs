@@ -137,10 +137,22 @@ impl Fetcher {
         *builder = inner.builder;
     }
 
-    /// Takes one variable, however long the chain of loads is.
+    /// Takes one variable at most, however long the chain of loads is.
     pub fn evaluate(&mut self, operand: &Operand) -> Number {
         let variable = self.builder.variable();
-        self.evaluate_into(variable, operand)
+        let value = self.evaluate_into(variable, operand);
+        self.builder.free_unless_used(variable, value);
+        value
+    }
+
+    /// The same in a variable that may then be changed.
+    pub(super) fn variable_with(&mut self, operand: &Operand) -> Number {
+        let variable = self.builder.variable();
+        let value = self.evaluate_into(variable, operand);
+        if value != variable {
+            self.builder.assign(variable, value);
+        }
+        variable
     }
 
     fn evaluate_into(&mut self, to: Number, operand: &Operand) -> Number {
@@ -331,7 +343,7 @@ impl Fetcher {
         tag: u16,
         limit: usize,
     ) {
-        let allowance = Allowance { limit: limit.min(MOST_BYTES), repeats: 1 };
+        let allowance = Allowance::new(limit.min(MOST_BYTES));
         self.builder.tag = tag;
         if let Type::Scattered { whole, .. } = kind {
             for piece in pieces {
@@ -359,6 +371,9 @@ impl Fetcher {
                 self.builder.bytes(value, length, *size)
             }
             (Type::Text(_), _) => self.builder.string(value, allowance.limit),
+            (Type::Function { size, is_closure: true }, _) => {
+                self.builder.bytes(value, *size, *size)
+            }
             (Type::Indirect(whole) | Type::Followed { target: whole, .. }, _) => {
                 self.copy_object(whole, value, allowance)
             }

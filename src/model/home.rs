@@ -19,6 +19,7 @@ shared_enum! {
         Folded = 10,
         ProbeMoved = 11,
         Invalid = 12,
+        NoPrototype = 13,
     }
 }
 
@@ -38,6 +39,7 @@ impl Reason {
             Self::Folded => "the function shares its code with another; name $argN in args=",
             Self::ProbeMoved => "the probe had to move past an instruction that may change it",
             Self::Invalid => "its bytes are no value of its type",
+            Self::NoPrototype => "without debug info, the function may return a float or nothing",
         }
     }
 }

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Abi, Comm, FileOffset, Pid, ProcessAddress, Slots, StackEnd, Tid, Timestamp};
+use super::{
+    Abi, Comm, FileOffset, Pid, ProcessAddress, Slots, StackEnd, Tid, Timestamp, shared_struct,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record<'a> {
@@ -167,7 +169,8 @@ pub struct Durations {
 pub struct Submission<'a> {
     /// Tells it from the others that are in progress.
     pub request: u64,
-    /// Its number is the operation's code, and its registers are fields of the queue entry.
+    /// Its number is the operation's code, and its registers are fields of the queue entry. One that
+    /// has `entered_earlier` stands for a submission that is not known.
     pub entry: CallEntry<'a>,
     /// Not where its queue entry could not be read, or is that of a 32-bit program.
     pub has_arguments: bool,
@@ -175,6 +178,19 @@ pub struct Submission<'a> {
     pub user_data: u64,
     /// Not zero where its descriptor is one of the ring's own.
     pub file_index: u32,
+    pub options: EntryOptions,
+}
+
+shared_struct! {
+    /// The fields of a queue entry that are no argument of the operation's call.
+    #[derive(Default)]
+    pub struct EntryOptions {
+        pub own_flags: u32,
+        pub priority: u16,
+        pub buffer: u16,
+        pub personality: u16,
+        pub padding: [u16; 3],
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -240,6 +256,7 @@ pub struct Sample<'a> {
     /// The index of the source that it came from.
     pub source: usize,
     pub ip: ProcessAddress,
+    pub privilege: Privilege,
     /// For a page fault, the address that was touched.
     pub data_address: u64,
     /// How many occurrences it stands for, where that varies.
@@ -248,6 +265,8 @@ pub struct Sample<'a> {
     pub raw: &'a [u8],
     /// Addresses from the kernel's own unwinding, with its context markers.
     pub call_chain: &'a [u64],
+    /// Whether the program's part of that has its call instructions, and not where they return to.
+    pub has_call_sites: bool,
     /// In the order of perf's register mask.
     pub registers: Option<(Abi, &'a [u8])>,
     /// From the stack pointer upwards.
@@ -255,6 +274,16 @@ pub struct Sample<'a> {
     pub noted: Option<&'a Noted>,
     /// How many more samples just like it it stands for. The period is that of them all.
     pub repeats: u64,
+}
+
+/// Whose code a sample has interrupted. On a 32-bit machine, the address does not tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Privilege {
+    #[default]
+    User,
+    Kernel,
+    /// A virtual machine's, or the hypervisor's.
+    Elsewhere,
 }
 
 /// What was worked out about a sample when it was recorded.

@@ -35,6 +35,12 @@ shared_enum! {
         /// In place of `Registers`, only the stack pointer and the program counter. Its address is
         /// the ABI. No recording has one.
         Place = 13,
+        /// Starts the items of a container, which its address tells from others.
+        Walk = 14,
+        /// The address of a container's next item, or in turn of a map's keys and values.
+        Item = 15,
+        /// Its address is a `WalkEnd`.
+        WalkEnd = 16,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
     }
@@ -46,6 +52,16 @@ shared_enum! {
         Unreadable = 2,
         /// It was not read, because the record had no room left.
         NoRoom = 3,
+    }
+
+    /// Why a container has no more items. Recordings store these numbers.
+    pub enum WalkEnd {
+        Whole = 0,
+        Cut = 1,
+        /// It is damaged, or another thread was changing it.
+        Broken = 2,
+        /// It is a Go map that was never made.
+        Nil = 3,
     }
 
     pub enum DescriptorFlag {
@@ -88,6 +104,9 @@ shared_struct! {
         pub remote_address: [u8; 16],
     }
 }
+
+/// The tag of the copy of an operation's iovec array, which need not outlast the submission.
+pub const VECTOR_TAG: u16 = 1;
 
 impl SlotKind {
     /// All that is copied only for an event's stack.

@@ -28,6 +28,14 @@ pub enum Value {
     Variant(Box<str>, Box<Value>),
     /// A program's pointer, and what it points to.
     Followed(u64, Box<Value>),
+    /// A Go interface: the name of its value's type, and that value.
+    Dynamic(Box<str>, Box<Value>),
+    /// A tuple for each key with its value, and whether more were left out.
+    Map(Vec<Value>, bool),
+    /// A list of bytes, and the text that they are.
+    Readable(Box<(Value, Value)>),
+    /// What the register for results held, where the function may return something else or nothing.
+    Register(u64),
     /// A number, and the names that text shows in its place.
     Spelled(i64, Box<Value>),
     Name(Cow<'static, str>),
@@ -123,6 +131,11 @@ impl Value {
         Self::Name(Cow::Borrowed(text))
     }
 
+    /// Go's.
+    pub fn nil() -> Self {
+        Self::Address(0).written("nil".into())
+    }
+
     pub fn constant(number: u64, names: &'static Names) -> Self {
         Self::name_or(number, names, Self::Unnamed(number, names))
     }
@@ -187,9 +200,9 @@ impl Value {
     /// The parts of a program's value, one level down.
     pub fn parts(&self) -> impl Iterator<Item = &Self> {
         let (items, fields): (&[Self], &[Field]) = match self {
-            Self::Array(items, _) | Self::Tuple(items) => (items, &[]),
+            Self::Array(items, _) | Self::Tuple(items) | Self::Map(items, _) => (items, &[]),
             Self::Record(fields) => (&[], fields),
-            Self::Variant(_, inner) | Self::Followed(_, inner) => {
+            Self::Variant(_, inner) | Self::Followed(_, inner) | Self::Dynamic(_, inner) => {
                 (std::slice::from_ref(inner), &[])
             }
             _ => (&[], &[]),
@@ -200,13 +213,31 @@ impl Value {
     /// The field, the item or the case that `step` names, through any pointers.
     pub fn part(&self, step: &str) -> Option<&Self> {
         match self {
-            Self::Followed(_, pointee) => pointee.part(step),
+            Self::Followed(_, inner) | Self::Dynamic(_, inner) | Self::Written(inner, _) => {
+                inner.part(step)
+            }
+            Self::Readable(both) => both.0.part(step),
+            Self::Map(entries, _) => entries.iter().find_map(|entry| match entry {
+                Self::Tuple(both) if both[0].is_spelled(step) => both.get(1),
+                _ => None,
+            }),
             Self::Record(fields) | Self::Struct(fields, _) => {
                 fields.iter().find(|field| field.name == step).map(|field| &field.value)
             }
             Self::Array(items, _) | Self::Tuple(items) => items.get(step.parse::<usize>().ok()?),
             Self::Variant(name, fields) if **name == *step => Some(fields.alone()),
             _ => None,
+        }
+    }
+
+    /// Whether it is the key that a filter writes as `text`.
+    fn is_spelled(&self, text: &str) -> bool {
+        match self {
+            Self::Bytes(bytes) => !bytes.truncated && bytes.data == text.as_bytes(),
+            Self::Int(number) => text.parse() == Ok(*number),
+            Self::Uint(number) => text.parse() == Ok(*number),
+            Self::Name(name) | Self::Enumerated(name, _) => name == text,
+            _ => false,
         }
     }
 
@@ -223,6 +254,7 @@ impl Value {
         match self {
             Self::Union(items)
             | Self::Tuple(items)
+            | Self::Map(items, _)
             | Self::Array(items, _)
             | Self::Set { members: items, .. }
             | Self::Macro(_, items) => items.iter_mut().for_each(|item| item.for_each_leaf(visit)),
@@ -233,8 +265,9 @@ impl Value {
             | Self::Written(inner, _)
             | Self::Commented(inner, _)
             | Self::Variant(_, inner)
+            | Self::Dynamic(_, inner)
             | Self::Followed(_, inner) => inner.for_each_leaf(visit),
-            Self::Changed(both) => {
+            Self::Changed(both) | Self::Readable(both) => {
                 both.0.for_each_leaf(visit);
                 both.1.for_each_leaf(visit);
             }

@@ -5,18 +5,17 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use linux_raw_sys::general::{
     ANON_INODE_FS_MAGIC, AT_STATX_DONT_SYNC, NSFS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC, STATX_INO,
     statx,
 };
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2};
-use nix::sys::socket::{
-    AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
-};
 use nix::sys::stat::Mode;
 
 use super::procfs;
+use super::socket_peers::unix_peer;
 use crate::model::{Descriptor, Mapping, Pid, Tid};
 
 /// Without touching the file itself.
@@ -171,7 +170,12 @@ pub fn can_block(tid: Tid, fd: i32) -> bool {
 }
 
 /// A copy of a socket's descriptor. Closing it changes nothing for its owner.
-fn borrow(pid: Pid, fd: i32, inode: u64) -> Option<OwnedFd> {
+pub fn borrow(pid: Pid, fd: i32, inode: u64) -> Option<OwnedFd> {
+    // Whoever takes a copy of a socket gives it its own class of traffic (net/core/scm.c).
+    static OURS: LazyLock<Vec<String>> = LazyLock::new(|| traffic_groups(Pid(std::process::id())));
+    if !OURS.is_empty() && *OURS != traffic_groups(pid) {
+        return None;
+    }
     let process = procfs::pidfd(pid).ok()?;
     // SAFETY: the call takes no pointer, and what it returns is a new descriptor.
     let copy = unsafe {
@@ -179,6 +183,12 @@ fn borrow(pid: Pid, fd: i32, inode: u64) -> Option<OwnedFd> {
         (copy >= 0).then(|| OwnedFd::from_raw_fd(copy as i32))
     };
     copy.filter(|copy| nix::sys::stat::fstat(copy).is_ok_and(|found| found.st_ino == inode))
+}
+
+fn traffic_groups(pid: Pid) -> Vec<String> {
+    let groups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+    let is_of_traffic = |line: &&str| line.contains("net_cls") || line.contains("net_prio");
+    groups.lines().filter(is_of_traffic).map(Into::into).collect()
 }
 
 /// Returns the name of a Unix socket.
@@ -218,30 +228,4 @@ fn describe_socket(socket: &OwnedFd, file: &mut Descriptor) -> Vec<u8> {
     file.local_address[..place.len()].copy_from_slice(&local[place.clone()]);
     file.remote_address[..place.len()].copy_from_slice(&remote[place]);
     Vec::new()
-}
-
-/// The inode at the other end, for a socket of our own network namespace (sock_diag(7)).
-pub fn unix_peer(inode: u64) -> Option<u64> {
-    const BY_FAMILY: u32 = 20;
-    const SHOW_PEER: u32 = 4;
-    /// An attribute's size and its kind, which is that of the peer.
-    const PEER: u32 = 8 | 2 << 16;
-    let line = socket(
-        AddressFamily::Netlink,
-        SockType::Raw,
-        SockFlag::SOCK_CLOEXEC,
-        SockProtocol::NetlinkSockDiag,
-    )
-    .ok()?;
-    let header = [40, BY_FAMILY | (libc::NLM_F_REQUEST as u32) << 16, 0, 0];
-    let question = [libc::AF_UNIX as u32, u32::MAX, inode as u32, SHOW_PEER, u32::MAX, u32::MAX];
-    send(
-        line.as_raw_fd(),
-        bytemuck::cast_slice(&[&header[..], &question].concat()),
-        MsgFlags::empty(),
-    )
-    .ok()?;
-    let mut answer = [0_u32; 32];
-    recv(line.as_raw_fd(), bytemuck::cast_slice_mut(&mut answer), MsgFlags::MSG_DONTWAIT).ok()?;
-    (answer[1] & 0xffff == BY_FAMILY && answer[8] == PEER).then_some(answer[9].into())
 }

@@ -16,6 +16,7 @@ pub mod procfs;
 pub mod real_time;
 mod rooted_path;
 mod roots;
+pub mod socket_peers;
 pub mod tracefs;
 pub mod unlinked;
 

@@ -2,8 +2,8 @@
 
 use super::{Append, Cell, Cells, Formatter, escape};
 use crate::model::{
-    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Stack,
-    StackEnd, Syscall, Value,
+    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Reason,
+    Stack, StackEnd, Syscall, Value,
 };
 
 pub struct Json(pub crate::model::Clock);
@@ -129,7 +129,15 @@ fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
         Value::Wide(digits) => out.text(digits),
         Value::Followed(_, pointee) if follows => value(out, pointee),
         Value::Followed(pointer, _) => address(out, *pointer),
-        Value::Tuple(items) => array(out, items, value),
+        Value::Dynamic(_, inner) if follows => value(out, inner),
+        Value::Dynamic(kind, _) => string(out, kind),
+        Value::Readable(both) => value(out, &both.0),
+        Value::Register(bits) => object(out, |object| {
+            object.flag("unknown", true);
+            string(object.key("reason"), Reason::NoPrototype.text());
+            object.key("register").number(*bits);
+        }),
+        Value::Tuple(items) | Value::Map(items, false) => array(out, items, value),
         Value::Variant(name, fields) => {
             object(out, |object| value(object.key(name), fields.alone()))
         }
@@ -164,7 +172,7 @@ fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
         Value::Array(items, false) | Value::Set { members: items, inverted: false } => {
             array(out, items, value)
         }
-        Value::Array(items, true) => object(out, |object| {
+        Value::Array(items, true) | Value::Map(items, true) => object(out, |object| {
             array(object.key("items"), items, value);
             object.flag("truncated", true);
         }),
@@ -233,7 +241,7 @@ fn fields(out: &mut Vec<u8>, fields: &[Field]) {
 }
 
 fn has_pointee(value: &Value) -> bool {
-    matches!(value, Value::Followed(..)) || value.parts().any(has_pointee)
+    matches!(value, Value::Followed(..) | Value::Dynamic(..)) || value.parts().any(has_pointee)
 }
 
 fn pointees(outer: &mut Object<'_>, event: &Event) {

@@ -77,6 +77,9 @@ pub struct Options {
 pub trait Formatter {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event);
 
+    /// No event starts earlier than this.
+    fn begin(&mut self, _origin: Timestamp) {}
+
     /// Takes the events that are notices, which most formats have no use for.
     fn notice(&mut self, _out: &mut Vec<u8>, _event: &Event) {}
 

@@ -57,6 +57,18 @@ impl Notation {
                     _ => self.value(out, pointee),
                 }
             }
+            Value::Dynamic(kind, inner) => {
+                escape::name(out, kind.as_bytes());
+                out.text(" -> ");
+                self.value(out, inner);
+            }
+            Value::Map(entries, more) => {
+                enclose(out, *b"{}", *more, |out| self.entries(out, entries))
+            }
+            Value::Readable(both) => self.value(out, &both.1),
+            Value::Register(bits) => {
+                out.format(format_args!("? /* its register holds {bits:#x} */"))
+            }
             Value::Spelled(_, names) => self.value(out, names),
             Value::Name(name) | Value::Enumerated(name, _) | Value::Numbered(name, _) => {
                 escape::name(out, name.as_bytes())
@@ -133,6 +145,35 @@ impl Notation {
                 out.text(separator);
             }
             self.value(out, value);
+        }
+    }
+
+    fn entries(&self, out: &mut Vec<u8>, entries: &[Value]) {
+        for (index, entry) in entries.iter().enumerate() {
+            if index > 0 {
+                out.text(", ");
+            }
+            if let Value::Tuple(both) = entry {
+                self.joined(out, both, ": ");
+            }
+        }
+    }
+
+    /// Those of a return, whose entry has shown them whole.
+    pub fn repeated_fields(&self, out: &mut Vec<u8>, fields: &[Field]) {
+        const LONGEST_REPEATED: usize = 40;
+        for (index, field) in fields.iter().enumerate() {
+            if index > 0 {
+                out.text(", ");
+            }
+            escape::name(out, field.name.as_bytes());
+            out.text(": ");
+            let start = out.len();
+            self.value(out, &field.value);
+            if Palette::visible_length(&out[start..]) > LONGEST_REPEATED {
+                out.truncate(start);
+                out.text("...");
+            }
         }
     }
 

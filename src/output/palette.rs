@@ -23,6 +23,14 @@ pub struct Palette {
 }
 
 impl Palette {
+    /// Without the sequences that colour it. Text from the target has none left.
+    pub fn visible_length(painted: &[u8]) -> usize {
+        let mut parts = painted.split(|&byte| byte == 0x1b);
+        let after_sequence =
+            |part: &[u8]| part.splitn(2, |&byte| byte == b'm').nth(1).map_or(0, <[u8]>::len);
+        parts.next().map_or(0, <[u8]>::len) + parts.map(after_sequence).sum::<usize>()
+    }
+
     pub fn new(colour: bool) -> Self {
         if !colour {
             return Self::default();

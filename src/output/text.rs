@@ -96,7 +96,12 @@ impl Text {
                     .palette
                     .paint(out, Role::Probe, |out| escape::name(out, probe.name.as_bytes()));
                 out.push(b'(');
-                notation.fields(out, &probe.args, ": ");
+                match &event.kind {
+                    Kind::Return(returned) if returned.entry_shown => {
+                        notation.repeated_fields(out, &probe.args)
+                    }
+                    _ => notation.fields(out, &probe.args, ": "),
+                }
                 out.push(b')');
                 if let Kind::Return(returned) = &event.kind {
                     notation.returned(out, returned);
@@ -150,6 +155,10 @@ impl Text {
 }
 
 impl Formatter for Text {
+    fn begin(&mut self, origin: Timestamp) {
+        self.first = Some(origin);
+    }
+
     fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
         self.prefix(out, event);
         let indent = 2 * event.depth.min(DEEPEST_INDENT);

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 
 use super::call_sites::{CallSite, CallSites};
+use super::debug::uses_result;
 use super::left_out::LeftOut;
 use super::library::{Files, ProbeFile};
 use super::notation::Context;
@@ -219,7 +220,7 @@ impl LibraryCall {
 
     pub(super) fn ending(&self, deref: Option<u8>) -> Ending {
         let word = self.file.binary.elf.abi.word_size();
-        let result = Some((Type::Hex(word), Returned::At(Home::of_word(arch::RESULT, word))));
+        let result = Some((Type::Register(word), Returned::At(Home::of_word(arch::RESULT, word))));
         let entry = self.callee.entry.as_ref();
         let mut ending = entry.map_or(Ending { result, outputs: Vec::new() }, |entry| {
             self.callee.ending.get_or_init(|| entry.ending(deref)).clone()
@@ -230,6 +231,11 @@ impl LibraryCall {
             matches!(exit.kind, ExitKind::AfterCall { comes_back, .. } if comes_back != *place)
         });
         match &mut ending.result {
+            Some((kind @ Type::Register(_), _))
+                if self.site.comes_back.is_some_and(|next| uses_result(&self.file, next)) =>
+            {
+                *kind = Type::Hex(word)
+            }
             Some((_, Returned::Hidden(pointer))) => {
                 pointer.operand = self.at_site(&pointer.operand)
             }

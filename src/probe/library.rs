@@ -61,6 +61,10 @@ impl ProbeFile {
         *self.is_libc.get_or_init(|| symbols.any(|symbol| symbol.name == b"__libc_start_main"))
     }
 
+    pub(super) fn is_libm(&self) -> bool {
+        ["libm.so", "libm-2."].iter().any(|start| self.name().starts_with(start))
+    }
+
     /// Whether the program would find a breakpoint there, and abort.
     pub(super) fn checks_itself(&self, address: FileAddress) -> bool {
         let ranges = self.checked_code.get_or_init(|| super::delicate::checked_code(&self.binary));

@@ -134,7 +134,7 @@ fn read_as(found: Argument, kind: Type) -> Result<Argument> {
                 ..Argument::new(name, first, kind)
             }
         }
-        (Type::BitField { .. } | Type::PackedString(_), ..) => {
+        (Type::BitField { .. } | Type::PackedString(_) | Type::PrefixedText(_), ..) => {
             bail!("it cannot be read as another type")
         }
         (_, Type::Text(_), Home::Memory(address)) => Argument::new(name, address.clone(), kind),

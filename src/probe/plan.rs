@@ -111,6 +111,15 @@ impl Plan {
         self.sites.is_empty() && self.sources.is_empty()
     }
 
+    /// Whether any value is a pointer to code, whose name takes the process's mappings.
+    pub fn shows_functions(&self) -> bool {
+        self.events.iter().any(|event| {
+            let at_return =
+                event.call.iter().flat_map(|call| call.result.iter().chain(&call.after));
+            event.parameters.iter().chain(at_return).any(|value| value.kind.has_function())
+        })
+    }
+
     pub fn has_sites_in_programs(&self) -> bool {
         self.sites.iter().any(|site| !site.location.is_in_kernel())
     }

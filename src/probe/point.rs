@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use super::debug::Scope;
+use super::debug::{Scope, fills_result};
 use super::library::ProbeFile;
 use super::notation::Context;
 use super::{Argument, prototypes};
 use crate::arch::{self, Condition, Returned};
 use crate::binary::DieId;
 use crate::fetch::Type;
-use crate::model::{FileAddress, Home, Reason};
+use crate::model::{FileAddress, Home, Operand, Reason};
 
 pub struct CodePoint {
     pub file: Rc<ProbeFile>,
@@ -111,12 +111,21 @@ impl CodePoint {
     pub(super) fn ending(&self, deref: Option<u8>) -> Ending {
         let (scope, word) = (self.scope(deref), self.file.binary.elf.abi.word_size());
         let declared = scope.as_ref().map(Scope::parameters).unwrap_or_default();
-        let in_register = |kind| (kind, Returned::At(Home::of_word(arch::RESULT, word)));
+        let in_register = |kind: Type| {
+            let register =
+                if matches!(kind, Type::Float(_)) { Operand::Vector(0) } else { arch::RESULT };
+            (kind, Returned::At(Home::of_word(register, word)))
+        };
         let prototype = self.prototype(&declared, deref);
-        let result = match (&scope, &prototype) {
-            (Some(scope), _) => scope.result(),
-            (_, Some(prototype)) => prototype.result.clone().map(in_register),
-            _ => Some(in_register(Type::Hex(word))),
+        let has_own_code =
+            |start| self.described != Described::Nowhere && fills_result(&self.file, start);
+        let result = match (&scope, &prototype, self.role) {
+            (Some(scope), ..) => scope.result(),
+            (_, Some(prototype), _) => prototype.result.clone().map(in_register),
+            (.., Role::Entry { start, .. }) if has_own_code(start) => {
+                Some(in_register(Type::Hex(word)))
+            }
+            _ => Some(in_register(Type::Register(word))),
         };
         Ending { result, outputs: prototype.map(|found| found.outputs).unwrap_or_default() }
     }
@@ -126,7 +135,9 @@ impl CodePoint {
         let binary = &self.file.binary;
         let found = prototypes::find(&self.function, binary.elf.abi, declared, deref != Some(0))?;
         // A program's own function called `read` need not be like the C library's.
-        let is_meant = || prototypes::is_distinctive(&self.function) || self.file.is_libc();
+        let is_meant = || {
+            prototypes::is_distinctive(&self.function) || self.file.is_libc() || self.file.is_libm()
+        };
         (self.is_at_entry() && is_meant()).then_some(found)
     }
 

@@ -23,11 +23,18 @@ pub struct ReadAtReturn {
 impl ReadAtReturn {
     /// Whether it needs no memory, and no register but the result's.
     pub fn is_only_a_word(&self) -> bool {
-        use Type::{Bool, Enum, Hex, Pointer, Signed, Unknown, Unsigned};
+        use Type::{Bool, Enum, Hex, Pointer, Register, Signed, Unknown, Unsigned};
         let is_word = |(_, result): &(_, Parameter)| {
             let is_plain = matches!(
                 result.kind,
-                Signed(_) | Unsigned(_) | Hex(_) | Pointer(_) | Bool | Enum { .. } | Unknown(_)
+                Signed(_)
+                    | Unsigned(_)
+                    | Hex(_)
+                    | Register(_)
+                    | Pointer(_)
+                    | Bool
+                    | Enum { .. }
+                    | Unknown(_)
             );
             is_plain && result.tag == values::RESULT
         };

@@ -2,7 +2,7 @@
 
 /// Names, parameters and result. `i` is an int, `u` an unsigned one, `l` a long, `z` a size, `x` one in
 /// hexadecimal, `q` a long long, `Q` an unsigned one, `p`
-/// a pointer and `s` a string; `f` is a printf format, and `v` no result.
+/// a pointer, `c` one to code and `s` a string; `f` is a printf format, `D` a double, `F` a float, and `v` no result.
 ///
 /// `b2` is a buffer whose length is at position 2, and `b12` one whose length is the product of two.
 /// `r` is one that the call fills as far as its result says, `r1` that times position 1, and `R3` one
@@ -94,7 +94,7 @@ pub(super) const PROTOTYPES: &[(&str, &str, char)] = &[
     ("dlopen", "s:filename i:flags", 'p'),
     ("dlsym", "p:handle s:symbol", 'p'),
     ("dlclose", "p:handle", 'i'),
-    ("pthread_create", "p:thread p:attr p:start_routine p:arg", 'i'),
+    ("pthread_create", "p:thread p:attr c:start_routine p:arg", 'i'),
     ("pthread_join", "p:thread p:retval", 'i'),
     ("pthread_mutex_lock pthread_mutex_trylock pthread_mutex_unlock", "p:mutex", 'i'),
     ("pthread_cond_wait", "p:cond p:mutex", 'i'),
@@ -109,7 +109,7 @@ pub(super) const PROTOTYPES: &[(&str, &str, char)] = &[
     ("exit _exit", "i:status", 'v'),
     ("sleep", "u:seconds", 'u'),
     ("usleep", "u:usec", 'i'),
-    ("qsort", "p:base z:nmemb z:size p:compar", 'v'),
+    ("qsort", "p:base z:nmemb z:size c:compar", 'v'),
     ("dprintf", "i:fd f:format", 'i'),
     ("asprintf", "p:strp f:format", 'i'),
     ("__printf_chk", "i:flag f:format", 'i'),
@@ -197,8 +197,8 @@ pub(super) const PROTOTYPES: &[(&str, &str, char)] = &[
     ("getopt", "i:argc p:argv s:optstring", 'i'),
     ("getopt_long getopt_long_only", "i:argc p:argv s:optstring p:longopts p:longindex", 'i'),
     ("sysconf", "i:name", 'l'),
-    ("atexit", "p:function", 'i'),
-    ("__cxa_atexit", "p:function p:arg p:dso_handle", 'i'),
+    ("atexit", "c:function", 'i'),
+    ("__cxa_atexit", "c:function p:arg p:dso_handle", 'i'),
     ("time", "p:tloc", 'l'),
     ("gettimeofday", "gettimeofday.0:tv p:tz", 'i'),
     ("localtime gmtime", "p:timep", 'p'),
@@ -242,7 +242,7 @@ pub(super) const PROTOTYPES: &[(&str, &str, char)] = &[
     ("getxattr lgetxattr", "s:path s:name r:value z:size", 'l'),
     ("ioctl", "i:fd x:request p:argp", 'i'),
     ("fcntl fcntl64", "i:fd i:cmd", 'i'),
-    ("signal", "kill.1:signum p:handler", 'p'),
+    ("signal", "kill.1:signum c:handler", 'p'),
     ("sigaction", "kill.1:signum p:act p:oldact", 'i'),
     ("sigemptyset sigfillset", "p:set", 'i'),
     ("sigaddset sigdelset sigismember", "p:set kill.1:signum", 'i'),
@@ -250,7 +250,34 @@ pub(super) const PROTOTYPES: &[(&str, &str, char)] = &[
     ("setjmp _setjmp", "p:env", 'i'),
     ("longjmp _longjmp siglongjmp __longjmp_chk", "p:env i:val", 'v'),
     ("wait", "p:wstatus", 'i'),
-    ("bsearch", "p:key p:base z:nmemb z:size p:compar", 'p'),
+    ("bsearch", "p:key p:base z:nmemb z:size c:compar", 'p'),
+    (
+        "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 exp10 expm1 log log2 log10 log1p sqrt cbrt erf erfc lgamma tgamma fabs floor ceil trunc round rint nearbyint",
+        "D:x",
+        'D',
+    ),
+    (
+        "sinf cosf tanf asinf acosf atanf sinhf coshf tanhf asinhf acoshf atanhf expf exp2f exp10f expm1f logf log2f log10f log1pf sqrtf cbrtf erff erfcf lgammaf tgammaf fabsf floorf ceilf truncf roundf rintf nearbyintf",
+        "F:x",
+        'F',
+    ),
+    ("pow fmod remainder hypot fmin fmax copysign", "D:x D:y", 'D'),
+    ("powf fmodf remainderf hypotf fminf fmaxf copysignf", "F:x F:y", 'F'),
+    ("atan2", "D:y D:x", 'D'),
+    ("atan2f", "F:y F:x", 'F'),
+    ("fma", "D:x D:y D:z", 'D'),
+    ("fmaf", "F:x F:y F:z", 'F'),
+    ("ldexp scalbn", "D:x i:exp", 'D'),
+    ("frexp modf", "D:x p:part", 'D'),
+    ("sincos", "D:x p:sin p:cos", 'v'),
+    ("sincosf", "F:x p:sin p:cos", 'v'),
+    ("lround lrint", "D:x", 'l'),
+    ("lroundf lrintf", "F:x", 'l'),
+    ("atof", "s:nptr", 'D'),
+    ("strtod", "s:nptr p:endptr", 'D'),
+    ("strtof", "s:nptr p:endptr", 'F'),
+    ("difftime", "l:time1 l:time0", 'D'),
+    ("drand48", "", 'D'),
     ("SSL_read SSL_peek", "p:ssl r:buf i:num", 'i'),
     ("SSL_read_ex SSL_peek_ex", "p:ssl R3:buf z:num p:readbytes", 'i'),
     ("SSL_write", "p:ssl b2:buf i:num", 'i'),

@@ -12,7 +12,7 @@ use crate::abi::{self, Direction};
 use crate::arch;
 use crate::fetch::values::Length;
 use crate::fetch::{Type, formatted};
-use crate::model::{Abi, Arithmetic, Operand, Piece, Reason};
+use crate::model::{Abi, Arithmetic, Home, Operand, Piece, Reason};
 
 pub struct Prototype {
     pub parameters: Vec<Argument>,
@@ -33,11 +33,15 @@ fn plain(letter: char, word: usize) -> Option<Type> {
         'l' => Some(Type::Signed(word)),
         'z' => Some(Type::Unsigned(word)),
         'p' => Some(Type::Pointer(word)),
+        'c' => Some(Type::Function { size: word, is_closure: false }),
         'x' => Some(Type::Hex(word)),
         // 32-bit code returns these in two registers.
         'q' | 'Q' if word < 8 => Some(Type::Unknown(Reason::Convention)),
         'q' => Some(Type::Signed(8)),
         'Q' => Some(Type::Unsigned(8)),
+        'D' | 'F' if word < 8 => Some(Type::Unknown(Reason::OtherType)),
+        'D' => Some(Type::Float(8)),
+        'F' => Some(Type::Float(4)),
         's' | 'f' => Some(Type::Text(word)),
         _ => None,
     }
@@ -77,13 +81,27 @@ pub fn find(function: &str, abi: Abi, declared: &[Argument], follows: bool) -> O
     let (word, codes) = (abi.word_size(), Vec::from_iter(listed.iter().map(|(code, _)| *code)));
     let mut found =
         Prototype { parameters: Vec::new(), outputs: Vec::new(), result: plain(result, word) };
+    let is_float = |code: &&&str| matches!(**code, "D" | "F");
+    // In 32-bit code, floats lie among the words.
+    if abi != Abi::Native && codes.iter().any(|code| is_float(&code)) {
+        return declared.is_empty().then_some(found);
+    }
     for (position, (code, name)) in listed.iter().enumerate() {
         let kind =
             code.parse().ok().and_then(|letter| plain(letter, word)).unwrap_or(Type::Pointer(word));
-        let usual = declared
-            .get(position)
-            .cloned()
-            .unwrap_or_else(|| Argument::new((*name).into(), arch::argument(abi, position), kind));
+        let floats = codes[..position].iter().filter(is_float).count();
+        let register = if is_float(&code) {
+            Operand::Vector(2 * floats)
+        } else {
+            arch::argument(abi, position - floats)
+        };
+        let usual = match declared.get(position) {
+            Some(declared) => declared.clone(),
+            None if register.is_in_vector() => {
+                Argument::at((*name).into(), Home::of_word(register, kind.size()), kind)
+            }
+            None => Argument::new((*name).into(), register, kind),
+        };
         match special(&codes, position, abi).map(|(argument, is_output)| {
             (Argument { name: usual.name.clone(), ..argument }, is_output)
         }) {

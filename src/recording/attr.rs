@@ -1,5 +1,7 @@
 //! An event's `perf_event_attr`, as far as a recording depends on it.
 
+use perf_event_open_sys::bindings as perf;
+
 use crate::capture::wire::Layout;
 use crate::model::little_endian;
 
@@ -50,6 +52,28 @@ impl Attr {
                 sample_id_all: flags & SAMPLE_ID_ALL != 0,
             },
         }
+    }
+
+    /// What its samples hold that a user could expect to see, and we do not show.
+    pub fn unshown_content(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let has = |part| self.layout.has(part);
+        let is_group = self.layout.read_format & u64::from(perf::PERF_FORMAT_GROUP) != 0;
+        let all = [
+            (
+                has(perf::PERF_SAMPLE_BRANCH_STACK) && !self.layout.has_call_branches(),
+                "branch stacks",
+            ),
+            (has(perf::PERF_SAMPLE_READ) && is_group, "the counts of a group's other members"),
+            (
+                has(perf::PERF_SAMPLE_DATA_SRC
+                    | perf::PERF_SAMPLE_WEIGHT
+                    | perf::PERF_SAMPLE_WEIGHT_STRUCT),
+                "the weights or the sources of accesses",
+            ),
+            (has(perf::PERF_SAMPLE_REGS_INTR), "the registers at each interrupt"),
+            (has(perf::PERF_SAMPLE_AUX), "a hardware trace"),
+        ];
+        all.into_iter().filter_map(|(is_there, content)| is_there.then_some(content))
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

@@ -40,8 +40,8 @@ pub struct Catalog {
     pub(super) version: u32,
     pub clock: Clock,
     pub kernel_build_id: Option<Vec<u8>>,
-    /// Whether all that it says of its kernel fits the running one.
-    pub same_kernel: bool,
+    /// Whether its kernel is the running one. None if its header does not say.
+    pub same_kernel: Option<bool>,
     /// The length of the longest name of an event, system calls aside.
     pub name_width: usize,
     pub(super) attrs: Vec<Attr>,
@@ -69,10 +69,12 @@ impl Catalog {
             header.text(feature).is_none_or(|theirs| theirs == ours.as_bytes())
         };
         let same_kernel = match &kernel_build_id {
-            Some(id) => {
-                crate::model::FileIdentity::of_build(id).is_of(kallsyms::build_id().as_deref())
+            Some(id) => Some(
+                crate::model::FileIdentity::of_build(id).is_of(kallsyms::build_id().as_deref()),
+            ),
+            None => {
+                header.text(header::KERNEL_RELEASE).map(|it| it == running.release().as_bytes())
             }
-            None => fits(header::KERNEL_RELEASE, running.release()),
         };
         let clock = match &manifest {
             Some(found) => Clock::recorded(found.clock, found.clock_lead, found.clock_origin),

@@ -7,14 +7,16 @@ use perf_event_open_sys::bindings as perf;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::deferred::{self, Deferred};
 use super::migrations::{ShortStructures, version1};
 use super::notes::{self, Channel, Content, Extra, Fact, Note, Outline, Role};
 use super::{Catalog, Input, header, kinds};
 use crate::arch;
 use crate::capture::wire::{self, Layout, Parts, Stamp};
 use crate::model::{
-    Abi, Body, CallEntry, CallExit, Comm, Cursor, Death, FileIdentity, Noted, ProcessAddress,
-    Record, RecordedCall, Sample, SlotKind, Slots, StackEnd, Tid, Timestamp, little_endian,
+    Abi, Body, CallEntry, CallExit, Comm, Cursor, Death, FileIdentity, Noted, Privilege,
+    ProcessAddress, Record, RecordedCall, Sample, SlotKind, Slots, StackEnd, Tid, Timestamp,
+    little_endian,
 };
 
 const TOO_SHORT: &str = "is too short for what it says that it holds";
@@ -39,6 +41,7 @@ impl Layouts {
     }
 
     /// For one of the kernel's kinds. Those that perf made up have no id, and the first one's layout.
+    #[inline]
     pub fn of(&self, record: &[u8]) -> Result<(usize, &Layout)> {
         if let [only] = &self.layouts[..] {
             return Ok((0, only));
@@ -54,10 +57,13 @@ impl Layouts {
     }
 
     /// None for the kinds that have no place in time.
+    #[inline(always)]
     pub fn stamp(&self, record: &[u8]) -> Result<Option<Stamp>> {
         let stamp = match wire::kind(record) {
             perf::PERF_RECORD_SAMPLE => self.of(record)?.1.stamp(record),
-            perf::PERF_RECORD_MMAP..=perf::PERF_RECORD_LOST_SAMPLES | perf::PERF_RECORD_KSYMBOL => {
+            perf::PERF_RECORD_MMAP..=perf::PERF_RECORD_LOST_SAMPLES
+            | perf::PERF_RECORD_KSYMBOL
+            | perf::PERF_RECORD_CALLCHAIN_DEFERRED => {
                 self.of(record)?.1.split_trailer(record).map(|(_, stamp)| stamp)
             }
             _ => return Ok(notes::read(record).map(|(stamp, ..)| stamp)),
@@ -80,6 +86,10 @@ pub struct Decoder {
     /// What notes have held so far for the next note or sample.
     parts: Vec<u8>,
     call_chain: Vec<u64>,
+    deferred: Deferred,
+    /// How many samples have never had their program's frames, and how many are of a virtual machine.
+    pub unjoined: u64,
+    pub elsewhere: u64,
     /// The sums of the two kinds of loss record, which count the same samples.
     lost: [u64; 2],
     pub was_throttled: bool,
@@ -118,19 +128,21 @@ impl Decoder {
 
     pub fn decode(&mut self, record: &[u8], each: &mut impl FnMut(&Record<'_>)) -> Result<()> {
         let lead = self.clock_lead;
-        let mut emit = |Stamp { pid, tid, time, cpu, .. }: Stamp, body: Body<'_>| {
-            let time = Timestamp(if time.0 == 0 { 0 } else { time.0.saturating_sub_signed(lead) });
-            each(&Record { time, cpu, pid, tid, body })
-        };
+        if wire::kind(record) == perf::PERF_RECORD_SAMPLE {
+            return self.sample(record, None, each);
+        }
+        let mut emit = |stamp: Stamp, body: Body<'_>| each(&stamped(stamp, lead, body));
         if let Some((stamp, role, bytes)) = notes::read(record) {
             let time = Timestamp(stamp.time.0.saturating_sub_signed(lead));
             return self.note(time, role, bytes, |body| emit(stamp, body));
         }
-        let (index, &layout) = self.layouts.of(record)?;
+        let (_, &layout) = self.layouts.of(record)?;
         match wire::kind(record) {
-            perf::PERF_RECORD_SAMPLE => {
-                let parts = layout.split(record).context(TOO_SHORT)?;
-                self.sample(index, &layout, &parts, |body| emit(parts.stamp, body))?;
+            perf::PERF_RECORD_CALLCHAIN_DEFERRED => {
+                let (mut body, stamp) = layout.split_trailer(record).context(TOO_SHORT)?;
+                let (cookie, count) = body.word().zip(body.word()).context(TOO_SHORT)?;
+                let frames = body.words(count).context(TOO_SHORT)?;
+                self.join(stamp.tid, Some((cookie, frames)), each)?;
             }
             kind @ (perf::PERF_RECORD_LOST | perf::PERF_RECORD_LOST_SAMPLES) => {
                 let (mut body, stamp) = layout.split_trailer(record).context(TOO_SHORT)?;
@@ -160,10 +172,34 @@ impl Decoder {
                     mapping.identity =
                         self.builds.get(mapping.path).copied().unwrap_or(mapping.identity);
                 }
-                emit(Stamp { pid, tid, time, cpu, id: 0 }, body);
+                if matches!(body, Body::Gone | Body::Renamed { by_exec: true, .. }) {
+                    self.join(tid, None, each)?;
+                }
+                each(&stamped(Stamp { pid, tid, time, cpu, id: 0 }, lead, body));
             }
         }
         Ok(())
+    }
+
+    /// Passes on a thread's samples that have waited, with the frames that have come under their cookie.
+    fn join(
+        &mut self,
+        tid: Tid,
+        frames: Option<(u64, &[u8])>,
+        each: &mut impl FnMut(&Record<'_>),
+    ) -> Result<()> {
+        for (cookie, record) in self.deferred.release(tid) {
+            let own = frames
+                .filter(|(theirs, _)| *theirs == cookie)
+                .map_or(&[][..], |(_, frames)| frames);
+            self.sample(&record, Some(own), each)?;
+        }
+        Ok(())
+    }
+
+    /// No more records follow.
+    pub fn finish(&mut self, each: &mut impl FnMut(&Record<'_>)) -> Result<()> {
+        self.deferred.threads().into_iter().try_for_each(|tid| self.join(tid, None, each))
     }
 
     /// The message whose last bytes these are.
@@ -232,13 +268,22 @@ impl Decoder {
         Ok(())
     }
 
+    /// `joined` are the program's frames for a sample that has waited for them. They may not have come.
     fn sample(
         &mut self,
-        index: usize,
-        layout: &Layout,
-        parts: &Parts<'_>,
-        mut emit: impl FnMut(Body<'_>),
+        record: &[u8],
+        joined: Option<&[u8]>,
+        each: &mut impl FnMut(&Record<'_>),
     ) -> Result<()> {
+        let (index, &layout) = self.layouts.of(record)?;
+        let parts = layout.split(record).context(TOO_SHORT)?;
+        if let (Some(cookie), None) = (deferred::cookie(parts.call_chain), joined)
+            && self.deferred.hold(parts.stamp.tid, cookie, record)
+        {
+            return Ok(());
+        }
+        let lead = self.clock_lead;
+        let mut emit = |body: Body<'_>| each(&stamped(parts.stamp, lead, body));
         let stack = parts.stack().context(TOO_SHORT)?;
         let (mut raw, mut noted) = (parts.raw, None);
         if let Some(content) =
@@ -278,8 +323,10 @@ impl Decoder {
                 Err(_) => bail!("is of a kind that only a newer rtrace can read"),
             }
         }
-        self.call_chain.clear();
-        self.call_chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
+        let has_call_sites = layout.has_call_branches() && !parts.branches.is_empty();
+        self.fill_call_chain(&parts, has_call_sites, joined.unwrap_or_default());
+        let privilege = wire::privilege(record);
+        self.elsewhere += u64::from(privilege == Privilege::Elsewhere);
         let registers = match parts.registers {
             Some((abi, words)) if self.unwinds[index] => {
                 our_registers(layout.sample_regs_user, words).map(|ours| (abi, ours))
@@ -289,6 +336,8 @@ impl Decoder {
         emit(Body::Sample(Sample {
             source: index,
             ip: ProcessAddress(parts.ip),
+            privilege,
+            has_call_sites,
             data_address: parts.data_address,
             period: parts.period,
             raw,
@@ -299,6 +348,29 @@ impl Decoder {
             repeats: 0,
         }));
         Ok(())
+    }
+
+    fn fill_call_chain(&mut self, parts: &Parts<'_>, has_call_sites: bool, joined: &[u8]) {
+        let chain = &mut self.call_chain;
+        chain.clear();
+        chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
+        if deferred::cookie(parts.call_chain).is_some() {
+            chain.pop();
+            if joined.is_empty() {
+                self.unjoined += 1;
+            } else {
+                chain.pop();
+                chain.push(perf::PERF_CONTEXT_USER);
+                let frames = joined.chunks_exact(8).map(little_endian);
+                chain.extend(frames.filter(|&entry| entry != perf::PERF_CONTEXT_USER));
+            }
+        }
+        if has_call_sites
+            && let Some(mark) = chain.iter().position(|&entry| entry == perf::PERF_CONTEXT_USER)
+        {
+            chain.truncate(mark + 2);
+            chain.extend(parts.branches.chunks_exact(24).map(|branch| little_endian(&branch[..8])));
+        }
     }
 
     fn call(
@@ -340,6 +412,16 @@ impl Decoder {
         }));
         Some(())
     }
+}
+
+#[inline]
+fn stamped(
+    Stamp { pid, tid, time, cpu, .. }: Stamp,
+    clock_lead: i64,
+    body: Body<'_>,
+) -> Record<'_> {
+    let time = Timestamp(if time.0 == 0 { 0 } else { time.0.saturating_sub_signed(clock_lead) });
+    Record { time, cpu, pid, tid, body }
 }
 
 /// The words that our own mask would have given. None if any is missing.

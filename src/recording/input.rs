@@ -55,7 +55,7 @@ pub struct Stored<'a> {
 
 impl Stream {
     /// Up to `size` unread bytes; fewer only at the end.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self, size: usize) -> io::Result<&[u8]> {
         if self.buffer.len() - self.start < size {
             self.fill(size)?;
@@ -63,6 +63,7 @@ impl Stream {
         Ok(&self.buffer[self.start..self.buffer.len().min(self.start + size)])
     }
 
+    #[cold]
     fn fill(&mut self, size: usize) -> io::Result<()> {
         while self.buffer.len() - self.start < size {
             self.buffer.drain(..std::mem::take(&mut self.start));
@@ -105,7 +106,8 @@ impl Stream {
             return Ok(None);
         }
         ensure!(size >= wire::HEADER, "the record at offset {offset} has the size {size}");
-        let mut body = wire::body(self.peek(size)?);
+        let record = self.peek(size)?;
+        let (is_all_there, mut body) = (record.len() == size, wire::body(record));
         let following = match kind {
             kinds::TRACING_DATA => body.int().map(u64::from),
             kinds::AUXTRACE => body.word(),
@@ -117,7 +119,11 @@ impl Stream {
             "the record at offset {offset} has the size {whole}, which is more than there is room for"
         );
         let whole = whole as usize;
-        let is_there = self.peek(whole).is_ok_and(|found| found.len() == whole);
+        let is_there = if whole == size {
+            is_all_there
+        } else {
+            self.peek(whole).is_ok_and(|found| found.len() == whole)
+        };
         Ok(is_there.then_some(whole))
     }
 }

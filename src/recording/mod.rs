@@ -8,6 +8,7 @@ mod attr;
 mod catalog;
 mod channels;
 mod decode;
+mod deferred;
 mod dump;
 mod encode;
 mod header;

@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use crate::model::{Abi, CallEntry, CallExit, Comm, Completion, Slots, Submission};
+use crate::model::{Abi, CallEntry, CallExit, Comm, Completion, EntryOptions, Slots, Submission};
 
 #[derive(Message)]
 pub struct StoredSubmission {
@@ -21,6 +21,16 @@ pub struct StoredSubmission {
     file_index: u32,
     #[prost(bytes = "vec", tag = "7")]
     copied: Vec<u8>,
+    #[prost(bool, tag = "8")]
+    is_stand_in: bool,
+    #[prost(uint32, tag = "9")]
+    own_flags: u32,
+    #[prost(uint32, tag = "10")]
+    priority: u32,
+    #[prost(uint32, tag = "11")]
+    buffer: u32,
+    #[prost(uint32, tag = "12")]
+    personality: u32,
 }
 
 #[derive(Message)]
@@ -40,10 +50,24 @@ pub struct StoredCompletion {
 impl StoredSubmission {
     /// `request` stands in for the kernel's address, which is not for every reader to see.
     pub fn new(submission: &Submission<'_>, request: u64) -> Self {
-        let &Submission { entry, has_arguments, flags, user_data, file_index, .. } = submission;
+        let &Submission { entry, has_arguments, flags, user_data, file_index, options, .. } =
+            submission;
         let arguments = if has_arguments { entry.registers.into() } else { Vec::new() };
         let (code, copied) = (entry.number, entry.copied.0.into());
-        Self { request, code, arguments, flags: flags.into(), user_data, file_index, copied }
+        Self {
+            request,
+            code,
+            arguments,
+            flags: flags.into(),
+            user_data,
+            file_index,
+            copied,
+            is_stand_in: entry.entered_earlier,
+            own_flags: options.own_flags,
+            priority: options.priority.into(),
+            buffer: options.buffer.into(),
+            personality: options.personality.into(),
+        }
     }
 
     pub fn read(&self, comm: Comm) -> Submission<'_> {
@@ -54,7 +78,7 @@ impl StoredSubmission {
             registers: registers.unwrap_or_default(),
             stack_pointer: 0,
             comm,
-            entered_earlier: false,
+            entered_earlier: self.is_stand_in,
             depth: 0,
             copied: Slots(&self.copied),
         };
@@ -66,6 +90,13 @@ impl StoredSubmission {
             flags: self.flags as u8,
             user_data,
             file_index,
+            options: EntryOptions {
+                own_flags: self.own_flags,
+                priority: self.priority as u16,
+                buffer: self.buffer as u16,
+                personality: self.personality as u16,
+                ..EntryOptions::default()
+            },
         }
     }
 }

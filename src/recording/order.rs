@@ -81,12 +81,13 @@ impl Order {
         }
         self.entries.sort_by_key(|entry| entry.start);
         let mut end = 0;
-        for entry in &mut self.entries {
-            self.bytes.copy_within(
-                entry.start as usize..(entry.start + entry.size) as usize,
-                end as usize,
-            );
-            (entry.start, end) = (end, end + entry.size);
+        // Most of those that are left lie side by side, and move as one.
+        for run in self.entries.chunk_by_mut(|one, next| one.start + one.size == next.start) {
+            let (start, last) = (run[0].start, run[run.len() - 1]);
+            self.bytes.copy_within(start as usize..(last.start + last.size) as usize, end as usize);
+            for entry in run {
+                (entry.start, end) = (end, end + entry.size);
+            }
         }
         self.bytes.truncate(end as usize);
         Ok(())

@@ -27,8 +27,10 @@ impl Shape {
         match kind.whole() {
             kind if kind.is_signed() => Self::Signed,
             Type::OfCall { .. } => Self::Signed,
-            Type::Hex(_) | Type::Pointer(_) | Type::Followed { .. } => Self::Hex,
-            Type::Chars(_) | Type::PackedString(_) => Self::Text,
+            Type::Hex(_) | Type::Pointer(_) | Type::Followed { .. } | Type::Function { .. } => {
+                Self::Hex
+            }
+            Type::Chars(_) | Type::PackedString(_) | Type::PrefixedText(_) => Self::Text,
             Type::Sequence(sequence) if sequence.item.is_none() => Self::Text,
             Type::BitField { whole, .. } => Self::of(whole),
             Type::Text(_) | Type::Buffer { is_text: true, .. } => Self::Text,

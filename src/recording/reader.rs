@@ -1,10 +1,11 @@
 //! A recording's records, in the order of their times.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
 use perf_event_open_sys::bindings as perf;
 
+use super::attr::Attr;
 use super::decode::Decoder;
 use super::input::Stored;
 use super::order::{Order, Release};
@@ -24,6 +25,8 @@ pub struct Reader {
     newest: Timestamp,
     /// How many records there were of each kind that we do not know.
     unknown: BTreeMap<u32, u64>,
+    /// What it holds that is not shown.
+    unshown: BTreeSet<&'static str>,
 }
 
 /// The error for a record that is whole but makes no sense.
@@ -43,6 +46,7 @@ impl Reader {
             same_machine: catalog.same_machine,
             newest: Timestamp(0),
             unknown: BTreeMap::new(),
+            unshown: catalog.attrs.iter().flat_map(Attr::unshown_content).collect(),
         }
     }
 
@@ -64,6 +68,9 @@ impl Reader {
         self.order.release(how, |offset, record| {
             decoder.decode(record, &mut each).map_err(|fault| damage(name, offset, record, &fault))
         })?;
+        if how == Release::All {
+            self.decoder.finish(&mut each)?;
+        }
         read.map(|how| how != Release::All)
     }
 
@@ -79,11 +86,11 @@ impl Reader {
                 .stamp(bytes)
                 .map_err(|fault| damage(&name, offset, bytes, &fault))?
             {
-                Some(stamp) => {
+                Some(wire::Stamp { time, .. }) => {
                     // perf adds its totals at the end, without a time.
-                    let is_total = kind == perf::PERF_RECORD_LOST_SAMPLES && stamp.time.0 == 0;
-                    self.newest = self.newest.max(stamp.time);
-                    self.order.push(if is_total { self.newest } else { stamp.time }, offset, bytes);
+                    let is_total = kind == perf::PERF_RECORD_LOST_SAMPLES && time.0 == 0;
+                    self.newest = self.newest.max(time);
+                    self.order.push(if is_total { self.newest } else { time }, offset, bytes);
                 }
                 // The reader of a pipe should not wait for more than it must.
                 None if kind == kinds::FINISHED_ROUND => {
@@ -93,7 +100,10 @@ impl Reader {
                         return Ok(Release::Round);
                     }
                 }
-                None if kinds::name(kind).is_some() => self.decoder.learn(bytes),
+                None if kinds::name(kind).is_some() => {
+                    self.unshown.extend(kinds::unshown_content(kind));
+                    self.decoder.learn(bytes)
+                }
                 None => {
                     let is_listed =
                         self.unknown.len() < MOST_UNKNOWN || self.unknown.contains_key(&kind);
@@ -128,9 +138,24 @@ impl Reader {
             .unknown
             .iter()
             .map(|(kind, count)| format!("passed over {count} records of the unknown kind {kind}"));
-        let own = [self.input.warning.clone().or(unfinished), late, throttled, foreign];
+        let Decoder { unjoined, elsewhere, .. } = self.decoder;
+        let unjoined = (unjoined > 0).then(|| format!("{unjoined} samples lack their program's frames, which the kernel deferred and {name} does not have"));
+        let elsewhere = (elsewhere > 0).then(|| format!("{elsewhere} samples are of a virtual machine or its hypervisor, whose code is not named"));
+        let unshown = self
+            .unshown
+            .iter()
+            .map(|content| format!("{name} also holds {content}, which rtrace passes over"));
+        let own = [
+            self.input.warning.clone().or(unfinished),
+            late,
+            throttled,
+            foreign,
+            unjoined,
+            elsewhere,
+        ];
         own.into_iter()
             .flatten()
+            .chain(unshown)
             .chain(unknown)
             .chain(self.decoder.ending.into_iter().flat_map(|(_, warnings)| warnings))
             .collect()

@@ -13,7 +13,7 @@ use anyhow::Result;
 use super::Selection;
 use crate::answers::Observer;
 use crate::config::Config;
-use crate::model::{Event, Kind, Pid, Record, Slots, Timestamp, Wants};
+use crate::model::{Body, Event, Kind, Pid, Record, Slots, Timestamp, Wants};
 use crate::output::Output;
 use crate::symbols::Environment;
 use crate::system::{self, System};
@@ -99,7 +99,13 @@ impl<'a, 'o> Pipeline<'a, 'o> {
                 environment: Rc::new(setup.environment),
             }),
             timeline: Timeline::new(settings),
-            audience: Audience { wants, filter: Filter::new(setup.criteria), observers, output },
+            audience: Audience {
+                wants,
+                has_begun: false,
+                filter: Filter::new(setup.criteria),
+                observers,
+                output,
+            },
         }
     }
 
@@ -131,7 +137,9 @@ impl<'a, 'o> Pipeline<'a, 'o> {
 
     #[inline]
     pub fn push(&mut self, record: &Record<'_>) {
-        self.tick_until(record.time);
+        if self.next_tick <= record.time {
+            self.tick_until(record.time);
+        }
         if self.audience.filter.is_exhausted() {
             return;
         }
@@ -154,6 +162,9 @@ impl<'a, 'o> Pipeline<'a, 'o> {
     #[inline]
     fn apply(&mut self, record: &Record<'_>) {
         let Self { system, timeline, audience, .. } = self;
+        if matches!(record.body, Body::CallEntry(_) | Body::Submission(_)) {
+            audience.begin(record.time);
+        }
         timeline.prepare(record, system, audience);
         system.apply(record, &mut |record: &Record<'_>,
                                    change: &system::Change<'_>,
@@ -170,7 +181,6 @@ impl<'a, 'o> Pipeline<'a, 'o> {
         timeline.record(record, system, audience);
     }
 
-    #[inline]
     fn tick_until(&mut self, now: Timestamp) {
         while self.next_tick <= now && !self.audience.filter.is_exhausted() {
             let is_first = self.next_tick == Timestamp(1);
@@ -220,6 +230,7 @@ impl<'a, 'o> Pipeline<'a, 'o> {
 /// The last two stages.
 struct Audience<'a, 'o> {
     wants: Wants,
+    has_begun: bool,
     filter: Filter,
     observers: Vec<&'o mut dyn Observer>,
     output: &'a RefCell<Output>,
@@ -235,6 +246,13 @@ fn show(event: &Event, observers: &mut [&mut dyn Observer], output: &RefCell<Out
 }
 
 impl Audience<'_, '_> {
+    #[inline]
+    fn begin(&mut self, origin: Timestamp) {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.observers.iter_mut().for_each(|observer| observer.begin(origin));
+        }
+    }
+
     fn advance(&mut self, now: Timestamp) {
         self.filter.advance(now, &mut |event| show(event, &mut self.observers, self.output));
         let output = &mut *self.output.borrow_mut();
@@ -251,6 +269,9 @@ impl Audience<'_, '_> {
 impl Sink for Audience<'_, '_> {
     #[inline]
     fn event(&mut self, event: Event) {
+        if !matches!(event.kind, Kind::Notice(_)) {
+            self.begin(event.time);
+        }
         if self.wants.contains(Wants::EVENTS) || matches!(event.kind, Kind::Lost(_)) {
             self.filter.push(event, &mut |event| show(event, &mut self.observers, self.output));
         }

@@ -95,7 +95,7 @@ pub fn copying(config: &Config) -> Copying {
             || wants.contains(Wants::DESCRIPTORS)
             || has_subjects(config),
         directory: !config.filters.paths.is_empty() && !config.filters.paths_are_literal,
-        is_unabridged: false,
+        ..Copying::default()
     }
 }
 

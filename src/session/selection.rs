@@ -171,7 +171,9 @@ impl Selection {
     }
 
     pub fn needs_mappings(&self) -> bool {
-        self.captured().have_stacks() || self.probes.needs_mappings()
+        self.captured().have_stacks()
+            || self.probes.needs_mappings()
+            || self.probes.shows_functions()
     }
 
     /// For `-vv`: the stack that each event gets. Long lists of system calls are summed up.

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use wildmatch::WildMatch;
 
+use super::condition::{ERRNO, RESULT};
 use super::operations::is_operation;
 use super::regex::Regex;
-use super::{CallSet, CallStyle, EventConfig, EventSpec, Qualifiers, Sampling, Selector, Terms};
+use super::{
+    CallSet, CallStyle, Domain, EventConfig, EventSpec, Qualifiers, Sampling, Selector, Terms,
+};
 use crate::abi::{self, Call, Classes};
 use crate::error::suggestion;
 use crate::model::Abi;
@@ -139,9 +142,9 @@ impl CallSelection {
     }
 }
 
-type Matcher = Box<dyn Fn(Option<&Call>) -> bool>;
+pub(super) type Matcher = Box<dyn Fn(Option<&Call>) -> bool>;
 
-fn check_terms(spec: &EventSpec, covers: &Matcher) -> Result<()> {
+pub(super) fn check_terms(spec: &EventSpec, covers: &Matcher) -> Result<()> {
     if spec.terms.args.is_some() || matches!(spec.terms.sampling, Some(Sampling::Frequency(_))) {
         return Err(spec.span.error("args and freq are not for system calls"));
     }
@@ -151,27 +154,30 @@ fn check_terms(spec: &EventSpec, covers: &Matcher) -> Result<()> {
     if spec.terms.after.is_some() || spec.terms.deref.is_some() {
         return Err(spec.span.error("after and deref are not for system calls"));
     }
-    let calls = ABIS
-        .into_iter()
-        .flat_map(abi::calls)
-        .map(|(_, call)| call)
-        .filter(|call| covers(Some(call)));
-    let signatures =
-        calls.flat_map(|call| call.specific().map(|(_, found)| found).chain([call.general()]));
-    let names = signatures
-        .flat_map(|signature| signature.args(Abi::Native))
-        .map(|(_, member)| member.name)
-        .chain(["ret"]);
     let Some(filter) = &spec.terms.filter else { return Ok(()) };
-    let names: Vec<_> = names.collect();
-    match filter.comparisons().into_iter().find(|found| !names.contains(&found.name.as_str())) {
-        Some(found) => Err(spec.span.error(format!(
-            "this has no argument called {}{}",
-            found.name,
-            suggestion(&found.name, names)
-        ))),
-        None => Ok(()),
+    let operations = (0..abi::uring::CODES).filter_map(abi::uring::lookup);
+    let calls = ABIS.into_iter().flat_map(abi::calls).map(|(_, call)| call).chain(operations);
+    let signatures = calls
+        .filter(|call| covers(Some(call)))
+        .flat_map(|call| call.specific().map(|(_, found)| found).chain([call.general()]));
+    let arguments: Vec<_> =
+        signatures.flat_map(|it| it.args(Abi::Native)).map(|(_, member)| member).collect();
+    let names: Vec<_> = arguments.iter().map(|member| member.name).chain([RESULT, ERRNO]).collect();
+    if let Some(found) =
+        filter.comparisons().into_iter().find(|found| !names.contains(&found.name.as_str()))
+    {
+        let hint = suggestion(&found.name, names);
+        return Err(spec.span.error(format!("this has no argument called {}{hint}", found.name)));
     }
+    let domains = |name: &str| match name {
+        RESULT | ERRNO => vec![Domain::Result],
+        _ => arguments
+            .iter()
+            .filter(|it| it.name == name)
+            .map(|it| Domain::of_argument(&it.kind))
+            .collect(),
+    };
+    filter.obstacle(&domains).map_or(Ok(()), |reason| Err(spec.span.error(reason)))
 }
 
 pub(super) fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {

@@ -5,7 +5,12 @@ use std::fmt;
 use wildmatch::WildMatch;
 
 use super::cursor::Cursor;
+use crate::abi::errno;
 use crate::model::{Field, Value, parse_integer};
+
+/// What a filter calls a system call's result and its error.
+pub const RESULT: &str = "ret";
+pub const ERRNO: &str = "errno";
 
 const DEEPEST: usize = 64;
 /// The longer spellings come first.
@@ -56,22 +61,25 @@ impl Condition {
 
     /// A comparison with a value that is unknown is neither true nor false.
     pub fn holds(&self, fields: &[Field]) -> Option<bool> {
+        self.judge(&|comparison| comparison.holds_of(fields))
+    }
+
+    /// The same for a system call, with the kernel's result once it has one.
+    pub fn holds_of_call(&self, args: &[Field], result: Option<i64>) -> Option<bool> {
+        self.judge(&|comparison| match comparison.name.as_str() {
+            RESULT | ERRNO => comparison.holds_of_result(result?),
+            _ => comparison.holds_of(args),
+        })
+    }
+
+    fn judge(&self, each: &impl Fn(&Comparison) -> Option<bool>) -> Option<bool> {
         let (parts, decisive) = match self {
-            Self::Compare(comparison) => {
-                let named = |name: &str| {
-                    fields.iter().find(|field| field.name == name).map(|field| &field.value)
-                };
-                let part = || {
-                    let steps = comparison.steps();
-                    steps[1..].iter().try_fold(named(steps[0])?, |value, step| value.part(step))
-                };
-                return comparison.holds(named(&comparison.name).or_else(part)?);
-            }
-            Self::Not(inner) => return inner.holds(fields).map(|holds| !holds),
+            Self::Compare(comparison) => return each(comparison),
+            Self::Not(inner) => return inner.judge(each).map(|holds| !holds),
             Self::All(parts) => (parts, false),
             Self::Any(parts) => (parts, true),
         };
-        let results = || parts.iter().map(|part| part.holds(fields));
+        let results = || parts.iter().map(|part| part.judge(each));
         if results().any(|result| result == Some(decisive)) {
             Some(decisive)
         } else {
@@ -125,8 +133,45 @@ impl Comparison {
         self.compare_text(start, text).filter(|&matches| matches && text.ends_with('*'))
     }
 
+    fn holds_of(&self, fields: &[Field]) -> Option<bool> {
+        let named =
+            |name: &str| fields.iter().find(|field| field.name == name).map(|field| &field.value);
+        let part = || {
+            let steps = self.steps();
+            steps[1..].iter().try_fold(named(steps[0])?, |value, step| value.part(step))
+        };
+        self.holds(named(&self.name).or_else(part)?)
+    }
+
+    /// A failed call's `ret` is both the -1 that is shown, and the kernel's own negated error.
+    pub(super) fn holds_of_result(&self, result: i64) -> Option<bool> {
+        let error = errno::of_result(result);
+        match (self.name.as_str(), &self.literal) {
+            (ERRNO, Literal::Text(pattern)) if self.operator == "~" => {
+                let name = error.map(|number| errno::describe(number).name).unwrap_or_default();
+                self.compare_text(name.as_bytes(), &pattern.to_ascii_uppercase())
+            }
+            (ERRNO, Literal::Text(name)) => {
+                self.compare(error.unwrap_or(0).into(), errno::named(name)?.into())
+            }
+            (ERRNO, Literal::Number(number)) => self.compare(error.unwrap_or(0).into(), *number),
+            (_, Literal::Text(name)) => {
+                self.compare(result.into(), -i128::from(errno::named(name.strip_prefix('-')?)?))
+            }
+            (_, Literal::Number(-1)) if error.is_some() && self.operator != "<" => {
+                self.compare(-1, -1)
+            }
+            (_, Literal::Number(number)) => self.compare(result.into(), *number),
+        }
+    }
+
     fn holds(&self, value: &Value) -> Option<bool> {
         match (value, &self.literal) {
+            (Value::Address(address) | Value::Followed(address, _), Literal::Text(text))
+                if text == "NULL" =>
+            {
+                self.compare((*address).into(), 0)
+            }
             (Value::Int(number), Literal::Number(other)) => self.compare((*number).into(), *other),
             (
                 Value::Uint(bits) | Value::Hex(bits) | Value::Octal(bits) | Value::Address(bits),
@@ -173,7 +218,8 @@ impl Comparison {
             (Value::Followed(address, _), Literal::Number(other)) => {
                 self.compare((*address).into(), *other)
             }
-            (Value::Variant(name, _), Literal::Text(text)) => {
+            (Value::Readable(both), _) => self.holds(&both.1),
+            (Value::Variant(name, _) | Value::Dynamic(name, _), Literal::Text(text)) => {
                 self.compare_text(name.as_bytes(), text)
             }
             (Value::Written(inner, written), Literal::Text(text)) => {
@@ -189,7 +235,7 @@ impl Comparison {
         }
     }
 
-    fn compare(&self, left: i128, right: i128) -> Option<bool> {
+    pub(super) fn compare(&self, left: i128, right: i128) -> Option<bool> {
         match self.operator {
             "==" => Some(left == right),
             "!=" => Some(left != right),
@@ -202,7 +248,7 @@ impl Comparison {
         }
     }
 
-    fn compare_text(&self, left: &[u8], right: &str) -> Option<bool> {
+    pub(super) fn compare_text(&self, left: &[u8], right: &str) -> Option<bool> {
         match self.operator {
             "==" => Some(left == right.as_bytes()),
             "!=" => Some(left != right.as_bytes()),
@@ -318,6 +364,35 @@ mod tests {
         assert_eq!(["s == abc", "s == abcd", "s ~ '*c'", "s ~ '*z*'"].map(holds), [None; 4]);
         assert_eq!(["s == x", "s ~ 'x*'"].map(holds), [Some(false); 2]);
         assert_eq!(["s != ab", "s ~ 'ab*'", "s ~ '*b*'"].map(holds), [Some(true); 3]);
+    }
+
+    #[test]
+    fn a_failure_has_both_its_results_and_its_errno() {
+        let holds = |text, result| {
+            Condition::parse(text).unwrap().holds_of_call(&[], Some(result)) == Some(true)
+        };
+        for text in [
+            "ret == -13",
+            "ret == -EACCES",
+            "errno == eacces",
+            "errno == 13",
+            "errno ~ 'EAC*'",
+            "ret < -1 && ret != -2",
+        ] {
+            assert_eq!(
+                [-13, -2, -1, 13, 0].map(|result| holds(text, result)),
+                [true, false, false, false, false],
+                "{text}"
+            );
+        }
+        for text in ["ret == -1", "ret < 0", "errno != 0"] {
+            assert_eq!(
+                [-13, -1, 0, 13].map(|result| holds(text, result)),
+                [true, true, false, false],
+                "{text}"
+            );
+        }
+        assert_eq!([-13, -1].map(|result| holds("ret == -EPERM", result)), [false, true]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use wildmatch::WildMatch;
 
-use super::calls::matcher;
+use super::calls::{Matcher, check_terms, matcher};
 use super::{CallSelection, EventConfig, EventSpec, Selector, Terms};
 use crate::abi::{self, uring};
 use crate::error::suggestion;
@@ -30,6 +30,9 @@ fn codes(spec: &EventSpec, pattern: &str) -> Result<Vec<u32>> {
             let hint = suggestion(&name, (0..uring::CODES).filter_map(name_of));
             return Err(spec.span.error(format!("no operation of io_uring matches {name}{hint}")));
         }
+        let covers: Matcher =
+            Box::new(move |call| call.is_some_and(|call| glob.matches(call.name)));
+        check_terms(spec, &covers)?;
         return Ok(found);
     }
     let covers = matcher(spec, pattern.split('@').next().unwrap_or(pattern))?;

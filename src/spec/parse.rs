@@ -151,7 +151,13 @@ fn parse_selector(cursor: &mut Cursor, negated: bool) -> Result<Selector> {
             .filter(|rest| kind.starts_with(prefix) && !rest.is_empty())
             .map(String::from)
     };
-    let name = |cursor: &mut Cursor| required(cursor, END_OF_EVENT, "a name");
+    let name = |cursor: &mut Cursor| {
+        let is_quoted = cursor.rest().starts_with('"');
+        let name = required(cursor, END_OF_EVENT, "a name")?;
+        // What says where in the function can follow the quotes.
+        let has_suffix = is_quoted && cursor.rest().starts_with(['%', '+', ':', '@']);
+        anyhow::Ok(if has_suffix { name + cursor.word(END_OF_EVENT).as_str() } else { name })
+    };
     Ok(match (kind.as_str(), after("probe_"), after("sdt_").or_else(|| after("%sdt_"))) {
         ("uprobe", ..) => Selector::Function {
             file: FileRef::Path(part(cursor, "a path")?.into()),
@@ -236,6 +242,17 @@ mod tests {
             selectors(r#"uprobe:"./a:b":"net/http.Get""#),
             [Selector::Function { file, function: "net/http.Get".into() }]
         );
+    }
+
+    #[test]
+    fn a_suffix_can_follow_a_quoted_name() {
+        for suffix in ["%return", "+0x10", ":12", "@GLIBC_2.2.5"] {
+            let [outside, inside] = [format!(r#""a/b"{suffix}"#), format!(r#""a/b{suffix}""#)];
+            assert_eq!(
+                selectors(&format!("probe_c:{outside}/nr=1/")),
+                selectors(&format!("probe_c:{inside}"))
+            );
+        }
     }
 
     #[test]

@@ -27,8 +27,8 @@ pub enum Mode {
     Replay {
         /// No file was mapped later than this.
         ended: SystemTime,
-        /// Whether all that the recording says of its kernel fits the running one.
-        same_kernel: bool,
+        /// Whether its kernel is the running one. None if the recording's header does not say.
+        same_kernel: Option<bool>,
         /// The kernel's build-id.
         kernel: Option<Vec<u8>>,
     },

@@ -23,8 +23,10 @@ pub struct KernelPlaces {
     places: FxHashMap<u64, Arc<Place>>,
     /// A symbol of the recorded kernel, and where it was.
     anchor: Option<(String, u64)>,
-    /// Where each recorded module started, by its name.
-    modules: FxHashMap<String, u64>,
+    /// The size and the name of each recorded module, by its start.
+    modules: BTreeMap<u64, (u64, String)>,
+    /// Whether it is the running kernel, by the build-id in its mapping or else by its modules' paths.
+    seems_running: Option<bool>,
     /// The size and name of each piece of code that the recorded kernel made, by its start.
     generated: BTreeMap<u64, (u32, Arc<[u8]>)>,
     recorded: OnceCell<Recorded>,
@@ -47,6 +49,7 @@ impl KernelPlaces {
             places: Default::default(),
             anchor: None,
             modules: Default::default(),
+            seems_running: None,
             generated: Default::default(),
             recorded: Default::default(),
         }
@@ -57,10 +60,20 @@ impl KernelPlaces {
         let name = String::from_utf8_lossy(mapping.path);
         if let Some(symbol) = name.strip_prefix(KERNEL) {
             self.anchor = Some((symbol.into(), mapping.offset.0));
+            if mapping.identity.build_id().is_some() {
+                self.seems_running = Some(mapping.identity.is_of(kallsyms::build_id().as_deref()));
+            }
         } else if self.modules.len() < MOST_MAPPINGS {
             let file = name.rsplit('/').next().unwrap_or_default();
             let stem = file.trim_matches(['[', ']']).split(".ko").next().unwrap_or_default();
-            self.modules.insert(format!("[{}]", stem.replace('-', "_")), mapping.start.0);
+            self.modules
+                .insert(mapping.start.0, (mapping.size, format!("[{}]", stem.replace('-', "_"))));
+            if let (None, Some((_, path))) = (self.seems_running, name.split_once("/lib/modules/"))
+            {
+                let running = nix::sys::utsname::uname().ok();
+                self.seems_running =
+                    running.map(|it| it.release().to_str() == path.split('/').next());
+            }
         }
     }
 
@@ -110,8 +123,14 @@ impl KernelPlaces {
     }
 
     fn compiled_place(&self, address: u64) -> Place {
-        let found = self.symbol(address);
-        let module = found.map(|(symbol, _)| symbol.module).filter(|module| !module.is_empty());
+        let mut found = self.symbol(address);
+        let mut module = found.map(|(symbol, _)| symbol.module).filter(|module| !module.is_empty());
+        if let Some((start, (size, name))) = self.modules.range(..=address).next_back()
+            && address - start < *size
+            && module != Some(name.as_str())
+        {
+            (found, module) = (None, Some(name.as_str()));
+        }
         // BPF programs come and go, and kallsyms has no sizes: a new one would get its neighbour's name.
         let found = if module == Some("[bpf]") { None } else { found };
         Place {
@@ -136,7 +155,7 @@ impl KernelPlaces {
             Mode::Replay { same_kernel, kernel, .. } => (*same_kernel, kernel.as_deref()),
         };
         let Recorded { symbols, shift, unmoved } = self.recorded.get_or_init(|| {
-            self.find_symbols(same_kernel, id).unwrap_or_else(|| {
+            self.find_symbols(same_kernel.or(self.seems_running) == Some(true), id).unwrap_or_else(|| {
                 self.environment.warn(
                     "the kernel's frames have no names: its symbols are not in the build-id cache, and it is not the running one, or its addresses are hidden from this user".into(),
                 );
@@ -159,7 +178,9 @@ impl KernelPlaces {
             for symbol in symbols.iter().rev().filter(|symbol| !symbol.module.is_empty()) {
                 starts.insert(symbol.module, symbol.address);
             }
-            starts.retain(|module, start| self.modules.get(*module) == Some(start));
+            starts.retain(|module, start| {
+                self.modules.get(start).is_some_and(|(_, name)| name == module)
+            });
             // Without a build-id, only the same address shows that it is the same kernel.
             (id.is_some() || shift == 0).then(|| Recorded {
                 symbols,

@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::openers::{self, Harvest, Opened};
 use super::{Call, CallEnd, Change, Copied, Operation, System};
 use crate::abi::constants::uring::IORING_OP_CLOSE;
-use crate::abi::errno;
+use crate::abi::{self, errno};
 use crate::model::{
     CallExit, CallNotes, Comm, Pid, Record, Slots, Stack, Tampering, Tid, Timestamp,
 };
@@ -320,7 +320,8 @@ impl Descriptors {
     }
 
     fn submit(&mut self, operation: &Operation<'_>) {
-        if !operation.submission.has_arguments {
+        let row = abi::uring::lookup(operation.submission.entry.number);
+        if !operation.submission.has_arguments && row.is_none_or(openers::concerns_descriptors) {
             self.doubt("an operation of io_uring could not be read");
         }
     }

@@ -123,7 +123,7 @@ impl Modules {
     fn vdso(&self, mapping: &Mapping<'_>, tid: Tid, is_compat: bool) -> Option<Binary> {
         let id = mapping.identity.build_id();
         if let Mode::Replay { same_kernel, .. } = self.environment.mode
-            && (is_compat || !(same_kernel || id.is_some()))
+            && (is_compat || !(same_kernel == Some(true) || id.is_some()))
         {
             return None;
         }

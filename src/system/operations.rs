@@ -7,6 +7,7 @@ use crate::abi;
 use crate::decode::syscall::Invocation;
 use crate::model::{
     Body, CallEntry, CallExit, Completion, Machine, Pid, Record, Slots, Submission, Tid, Timestamp,
+    VECTOR_TAG,
 };
 
 /// As many as the kernel's side follows. Past this, those without a completion are given up.
@@ -75,7 +76,12 @@ impl System<'_> {
         each: &mut impl Listener,
     ) {
         let Some((operation, copied)) = self.operations.remove(&completion.request) else { return };
-        let end = Some((record.time, completion));
+        let corrected = with_submitted_vectors(completion.exit.copied, Slots(&copied));
+        let exit = CallExit {
+            copied: corrected.as_deref().map_or(completion.exit.copied, Slots),
+            ..completion.exit
+        };
+        let end = Some((record.time, &Completion { exit, ..*completion }));
         self.publish(record, &Change::Completed(&operation.with_copied(&copied), end), each);
         if !completion.is_last {
             let operation = Operation { time: record.time, ..operation };
@@ -91,4 +97,16 @@ impl System<'_> {
             self.publish(&record, &Change::Completed(&operation.with_copied(&copied), None), each);
         }
     }
+}
+
+/// The kernel has its own copy of a vector from the submission on, and the program may reuse its
+/// memory. None where there is no vector.
+fn with_submitted_vectors(completed: Slots<'_>, submitted: Slots<'_>) -> Option<Vec<u8>> {
+    let mut vectors = submitted.iter().filter(|slot| slot.tag == VECTOR_TAG).peekable();
+    vectors.peek()?;
+    let mut corrected = Vec::new();
+    for slot in vectors.chain(completed.iter().filter(|slot| slot.tag != VECTOR_TAG)) {
+        slot.append_to(&mut corrected);
+    }
+    Some(corrected)
 }

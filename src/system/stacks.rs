@@ -3,7 +3,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
+use perf_event_open_sys::bindings::{
+    PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED,
+};
 
 use super::{System, View};
 use crate::arch::Registers;
@@ -16,8 +18,6 @@ use crate::spec::CallGraph;
 use crate::symbols::{self, Environment};
 use crate::unwind::{self, Backtrace, CodeMap, FrameRecords, KernelChain, Origin, StackCopy};
 
-/// Marks a chain whose program's part comes in a later record, which we do not read.
-const USER_DEFERRED: u64 = -640_i64 as u64;
 /// From this release on, a uprobe's chain has the caller of a function that has no frame yet.
 const ADDS_CALLER_SINCE: u32 = 6 << 16 | 12;
 
@@ -185,9 +185,15 @@ impl Walker<'_> {
     fn of_sample(&self, sample: &Sample<'_>, is_probe: bool, origin: Origin) -> (Backtrace, bool) {
         let in_user = context(sample, PERF_CONTEXT_USER);
         let Some((abi, words)) = sample.registers else {
-            let is_deferred = sample.call_chain.contains(&USER_DEFERRED);
+            let is_deferred = sample.call_chain.contains(&PERF_CONTEXT_USER_DEFERRED);
             let is_whole = in_user.is_empty() && self.kernel_depth > 0 && !is_deferred;
             let end = sample.noted.and_then(|noted| noted.stack_end);
+            if sample.has_call_sites {
+                return (
+                    unwind::call_sites(&self.space, in_user, origin, self.graph.max_frames),
+                    true,
+                );
+            }
             return (
                 self.recorded(in_user, origin, end.or(is_whole.then_some(StackEnd::Complete))),
                 true,

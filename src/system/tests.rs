@@ -254,7 +254,7 @@ fn a_second_loss_voids_only_a_reading_that_is_older_than_it() {
 fn proc_is_not_believed_in_a_replay_or_where_mappings_are_not_followed() {
     let (us, code, _) = ourselves();
     let (ended, kernel) = (SystemTime::now(), None);
-    let mut replay = Table::new(Mode::Replay { ended, same_kernel: true, kernel });
+    let mut replay = Table::new(Mode::Replay { ended, same_kernel: Some(true), kernel });
     replay.map(us, "/stale", code, 0x1000);
     for mut table in [replay, Table::live()] {
         table.lose_records();

@@ -3,11 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::Settings;
-use crate::abi::{self, errno};
+use crate::abi;
 use crate::decode::syscall::{self, Invocation};
 use crate::model::{
-    CallEntry, CallExit, Durations, Event, Field, Kind, Outcome, Slots, Stack, Syscall, Tid,
-    Timestamp, Value,
+    CallEntry, CallExit, Durations, Event, Kind, Outcome, Slots, Stack, Syscall, Tid, Timestamp,
 };
 use crate::spec::{CallSet, EventConfig};
 use crate::system::{Call, CallEnd, Copied, System};
@@ -196,14 +195,11 @@ pub fn decode(
     let style = config.map(|config| config.style).unwrap_or_default();
     let mut decoded = syscall::decode_in_style(invocation, settings.decoding, style);
     let Some(config) = config else { return Some(decoded) };
-    if let Some(filter) = &config.filter {
-        let result = invocation.exit.map(|exit| {
-            Field::new("ret", Value::Int(errno::of_result(exit.result).map_or(exit.result, |_| -1)))
-        });
-        let fields: Vec<_> = decoded.args.iter().cloned().chain(result).collect();
-        if filter.holds(&fields) != Some(true) {
-            return None;
-        }
+    if let Some(filter) = &config.filter
+        && filter.holds_of_call(&decoded.args, invocation.exit.map(|exit| exit.result))
+            != Some(true)
+    {
+        return None;
     }
     if let Some(name) = &config.name {
         decoded.name = name.clone().into();

@@ -92,7 +92,7 @@ impl<'a> Hits<'a> {
             .collect()
     }
 
-    fn tell_of_suspensions(&mut self, visit: &Visit<'_>, emit: &mut impl Emit) {
+    fn tell_of_suspensions(&mut self, visit: &Visit<'_, '_>, emit: &mut impl Emit) {
         let Some((context, _)) = visit.frame else { return };
         for notice in self.notices(visit.record, visit.hit.comm, context) {
             emit(notice, Slots::default());
@@ -136,7 +136,7 @@ impl<'a> Hits<'a> {
             (_, Some((context, key))) => self.frames.entry(context).or_default().discard(key),
             _ => {}
         }
-        let visit = Visit { record, hit, site, frame };
+        let visit = Visit { record, hit, site, frame, system };
         match &site.meaning {
             Meaning::Entry(event) => {
                 let graph = if self.wants.contains(Wants::EVENTS) { site.call_graph } else { None };
@@ -166,7 +166,7 @@ impl<'a> Hits<'a> {
     }
 
     /// The spans around a call, and the calls of a program that are around a kernel function's.
-    fn outer_depth(&self, visit: &Visit<'_>) -> usize {
+    fn outer_depth(&self, visit: &Visit<'_, '_>) -> usize {
         match visit.frame {
             Some((Context::Kernel(tid), _)) => self.depth(tid),
             _ => self.span_depth(visit.record.tid),
@@ -175,14 +175,20 @@ impl<'a> Hits<'a> {
 
     fn enter(
         &mut self,
-        visit: &Visit<'_>,
+        visit: &Visit<'_, '_>,
         index: usize,
         stack: impl FnOnce() -> Option<Stack>,
         emit: &mut impl Emit,
     ) {
         let (event, Visit { record, hit, frame, .. }) = (&self.plan.events[index], *visit);
-        let occurrence =
-            Occurrence { plan: self.plan, index, copied: hit.copied, limit: self.string_limit };
+        let occurrence = Occurrence {
+            plan: self.plan,
+            index,
+            copied: hit.copied,
+            limit: self.string_limit,
+            record,
+            system: visit.system,
+        };
         let mut args = occurrence.arguments();
         let count = args.len();
         if event.is_lasting {
@@ -253,7 +259,7 @@ impl<'a> Hits<'a> {
         }
     }
 
-    fn leave(&mut self, visit: &Visit<'_>, exit: &Exit, emit: &mut impl Emit) {
+    fn leave(&mut self, visit: &Visit<'_, '_>, exit: &Exit, emit: &mut impl Emit) {
         if let Some(owner) = self.span_of(visit.site) {
             let span = self.spans.get_mut(&visit.record.tid).and_then(|spans| spans.close(owner));
             if let Some(span) = span {
@@ -282,7 +288,7 @@ impl<'a> Hits<'a> {
         ended.into_iter().for_each(|call| self.end(visit, call, has_returned, emit));
     }
 
-    fn end(&self, visit: &Visit<'_>, call: OpenCall, has_returned: bool, emit: &mut impl Emit) {
+    fn end(&self, visit: &Visit<'_, '_>, call: OpenCall, has_returned: bool, emit: &mut impl Emit) {
         let (Visit { record, hit, .. }, Some(mut copied)) = (*visit, call.copied) else { return };
         if matches!(visit.site.meaning, Meaning::Exit { .. }) {
             copied.extend_from_slice(hit.copied.0);
@@ -292,6 +298,8 @@ impl<'a> Hits<'a> {
             index: call.event,
             copied: Slots(&copied),
             limit: self.string_limit,
+            record,
+            system: visit.system,
         };
         let duration = has_returned.then(|| record.time.nanos_since(call.time));
         let kind = occurrence.returned(hit.address, duration);
@@ -301,7 +309,8 @@ impl<'a> Hits<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Visit<'a> {
+struct Visit<'a, 's> {
+    system: &'a System<'s>,
     record: &'a Record<'a>,
     hit: &'a Hit<'a>,
     site: &'a Site,
@@ -309,7 +318,7 @@ struct Visit<'a> {
     frame: Option<(Context, Key)>,
 }
 
-impl Visit<'_> {
+impl Visit<'_, '_> {
     /// `addresses` are sorted, and in the probed file.
     fn returns_to_any(&self, addresses: &[FileAddress]) -> bool {
         let (Some((_, key)), Location::User { address, .. }) = (self.frame, &self.site.location)

@@ -1,12 +1,13 @@
 //! From one occurrence of a planned event, live or recorded, to what is shown of it.
 
-use crate::decode::value;
+use crate::decode::value::{self, Reading};
 use crate::fetch::values::{GOROUTINE, NO_RETURN};
-use crate::model::{Field, Kind, Probe, ProcessAddress, Return, Slots, Timing, Value};
+use crate::model::{Field, Kind, Probe, ProcessAddress, Record, Return, Slots, Timing, Value};
 use crate::probe::{Parameter, Plan};
 use crate::spec::Sampling;
+use crate::system::System;
 
-pub struct Occurrence<'a> {
+pub struct Occurrence<'a, 's> {
     pub plan: &'a Plan,
     /// Of the event.
     pub index: usize,
@@ -14,14 +15,27 @@ pub struct Occurrence<'a> {
     pub copied: Slots<'a>,
     /// The most bytes of a string, and items of a list, that are shown.
     pub limit: usize,
+    pub record: &'a Record<'a>,
+    pub system: &'a System<'s>,
 }
 
-impl Occurrence<'_> {
-    fn fields(&self, parameters: &[Parameter]) -> Vec<Field> {
-        let field = |Parameter { name, kind, tag }: &Parameter| {
-            Field::owned(name, value::decode(kind, self.copied, *tag, self.limit))
+impl Occurrence<'_, '_> {
+    fn value(&self, parameter: &Parameter) -> Value {
+        let function_at = &|address| {
+            let place = self.system.function_at(self.record.pid, self.record.time, address)?;
+            let name = place.symbol.as_deref()?;
+            (place.symbol_offset == Some(0)).then(|| String::from_utf8_lossy(name).into_owned())
         };
-        parameters.iter().map(field).collect()
+        value::decode(
+            &parameter.kind,
+            self.copied,
+            parameter.tag,
+            Reading { most_items: self.limit, function_at },
+        )
+    }
+
+    fn fields(&self, parameters: &[Parameter]) -> Vec<Field> {
+        parameters.iter().map(|it| Field::owned(&it.name, self.value(it))).collect()
     }
 
     /// With strings as long as they were copied, for a filter to judge.
@@ -60,7 +74,7 @@ impl Occurrence<'_> {
             Some(call) if duration.is_some() => call.result.as_ref(),
             _ => None,
         };
-        let mut value = result.map(|it| value::decode(&it.kind, self.copied, it.tag, self.limit));
+        let mut value = result.map(|it| self.value(it));
         let mut after = event.call.as_ref().map_or_else(Vec::new, |call| self.fields(&call.after));
         // A call that failed has left nothing to read.
         after.retain(|field| duration.is_none() || field.value != Value::NOT_RECORDED);

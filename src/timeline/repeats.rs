@@ -68,10 +68,18 @@ impl Repeats {
         }
         self.by_hash.insert(hash, self.held.len());
         self.bytes += size_of::<Held>() + size_of_val(call_chain) + sample.raw.len();
-        let Sample { source, ip, data_address, .. } = *sample;
+        let Sample { source, ip, privilege, data_address, has_call_sites, .. } = *sample;
         self.held.push(Held {
             record: Record { body: Body::Gone, ..*record },
-            sample: Sample { source, ip, data_address, period: Some(period), ..Sample::default() },
+            sample: Sample {
+                source,
+                ip,
+                privilege,
+                data_address,
+                has_call_sites,
+                period: Some(period),
+                ..Sample::default()
+            },
             call_chain: call_chain.into(),
             raw: sample.raw.into(),
             noted: sample.noted.cloned(),

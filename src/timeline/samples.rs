@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::Settings;
 use super::occurrence::{Occurrence, Sieve};
 use crate::model::{
-    Event, Field, Kind, Probe, ProcessAddress, Record, Return, Sample, Slots, Value, Wants,
+    Event, Field, Kind, Privilege, Probe, ProcessAddress, Record, Return, Sample, Slots, Value,
+    Wants,
 };
 use crate::probe::{Feed, Plan};
 use crate::system::{Copied, System};
@@ -39,14 +40,21 @@ impl<'a> Samples<'a> {
         let recorded = sample.noted.and_then(|noted| noted.call.as_ref());
         let copied = Slots(recorded.map_or(&[], |call| &call.copied));
         let limit = if recorded.is_some() { self.string_limit } else { usize::MAX };
-        let occurrence = Occurrence { plan: self.plan, index: source.event, copied, limit };
+        let occurrence =
+            Occurrence { plan: self.plan, index: source.event, copied, limit, record, system };
         let address = match &source.feed {
             Feed::Defined(format) => {
                 format.probed_address(sample.raw).map_or(sample.ip, ProcessAddress)
             }
             Feed::Counter(_) => sample.ip,
         };
-        let place = system.function_at(record.pid, record.time, address.0);
+        let place = match sample.privilege {
+            Privilege::Kernel if address == sample.ip => {
+                Some(system.kernel.borrow_mut().place(address.0))
+            }
+            Privilege::Elsewhere => None,
+            _ => system.function_at(record.pid, record.time, address.0),
+        };
         let mut kind = match recorded {
             Some(call) if call.is_return => occurrence.returned(address, call.duration),
             Some(_) => Kind::Probe(occurrence.probe(address, occurrence.arguments())),

@@ -59,6 +59,25 @@ pub fn recorded_chain(
     walk.finish(end.unwrap_or(StackEnd::NoFramePointer))
 }
 
+/// A chain from the processor's record of branches, which has each call's own address. That holds few, and
+/// does not say whether it has them all.
+pub fn call_sites(
+    map: &impl CodeMap,
+    addresses: &[u64],
+    origin: Origin,
+    max_frames: usize,
+) -> Backtrace {
+    let mut walk = Walk::new(map, max_frames);
+    for (index, &address) in addresses.iter().enumerate() {
+        let pc =
+            if index == 0 { walk.innermost_pc(address, origin) } else { Pc::Instruction(address) };
+        if let Err(end @ (StackEnd::Complete | StackEnd::MaxStack)) = walk.visit(pc) {
+            return walk.finish(end);
+        }
+    }
+    walk.finish(StackEnd::Truncated)
+}
+
 pub fn follow_chain(map: &impl CodeMap, chain: &KernelChain<'_>, max_frames: usize) -> Backtrace {
     let mut walk = Walk::new(map, max_frames);
     let Err(end) = walk_to_end(&mut walk, chain);

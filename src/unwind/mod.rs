@@ -16,7 +16,7 @@ mod walk;
 
 pub use code::{Code, CodeMap, Coverage};
 pub use frame::{Backtrace, Frame, FrameKind, Origin, Pc};
-pub use frame_pointers::{KernelChain, follow_chain, recorded_chain};
+pub use frame_pointers::{KernelChain, call_sites, follow_chain, recorded_chain};
 pub use memory::{FrameRecords, StackCopy, StackMemory};
 pub use rules::Rules;
 pub use walk::unwind;

@@ -12,7 +12,7 @@ fn sleepers(folder: &Folder) -> Running {
     asleep(Command::new(fixture("waits", "")).current_dir(folder.path()))
 }
 
-fn asleep(command: &mut Command) -> Running {
+pub fn asleep(command: &mut Command) -> Running {
     let mut target = Running::start(command);
     target.await_output("ready");
     let mut last = String::new();

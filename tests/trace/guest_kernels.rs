@@ -34,6 +34,8 @@ static PREEMPTIBLE: Guest = Guest::new(
         ("locked-trace", "cat trace"),
         ("ring", TRACE_RING),
         ("ring-trace", "cat trace"),
+        ("chains", TRACE_CHAINS),
+        ("chains-trace", "cat trace"),
         ("patching", "patching"),
     ],
 );
@@ -54,6 +56,8 @@ static REAL_TIME: Guest = Guest::new(
         ("probe-trace", "cat trace"),
         ("ring", TRACE_RING),
         ("ring-trace", "cat trace"),
+        ("chains", TRACE_CHAINS),
+        ("chains-trace", "cat trace"),
         ("patching", "patching"),
     ],
 );
@@ -62,10 +66,13 @@ const TRACE_CALLS: &str = "rtrace --engine kernel --format json -e getppid storm
 
 const TRACE_RING: &str = "rtrace --io-uring -k -y --format json -o trace ring";
 
+pub const TRACE_CHAINS: &str = "rtrace -e 'IORING_OP_*' --format json -o trace chains 1 0";
+
 fn programs() -> Vec<String> {
     // Under its own name, busybox's shell would run its own, which has no bounding set.
     let setpriv = build("cp \"$(command -v setpriv)\" without-lock") + "/without-lock";
-    let fixtures = ["storm", "patching", "family", "nesting", "ring"].map(|name| fixture(name, ""));
+    let fixtures =
+        ["storm", "patching", "family", "nesting", "ring", "chains"].map(|name| fixture(name, ""));
     [&fixtures[..], &[setpriv]].concat()
 }
 
@@ -160,5 +167,9 @@ fn the_older_tracepoints_of_io_uring_give_the_same_operations() {
         let events = parse_lines(guest.output("ring-trace"));
         assert_eq!(crate::uring::completions(&events), parse_lines(guest.output("ring")));
         assert_eq!(select(&events, "uring", "IORING_OP_READ")[0]["args"]["buf"], "ello");
+        crate::uring::check_chains(
+            &parse_lines(guest.output("chains-trace")),
+            guest.output("chains"),
+        );
     }
 }

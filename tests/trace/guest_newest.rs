@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::guest_kernels::TRACE_CHAINS;
 use crate::probed_files::{OVERWRITE, assert_overwritten_build_runs, mappers};
 use crate::support::guest::{Guest, Scripts};
 use crate::support::*;
@@ -36,6 +37,8 @@ static LAZY: Guest = Guest::after(
         ("model", "uname -r; dmesg | grep 'Dynamic Preempt'"),
         DATA_ON_ONE_CPU,
         ("overwrite", OVERWRITE),
+        ("chains", TRACE_CHAINS),
+        ("chains-trace", "cat trace"),
         (
             "discard",
             "rtrace --engine kernel --no-syscalls -e probe_mapper:probed mapper discard 2>&1 | grep -c :probed",
@@ -99,7 +102,8 @@ fn programs() -> Vec<String> {
     // Under their own names, busybox's shell would run its own.
     let renamed =
         build("cp \"$(command -v setpriv)\" without-rights; cp \"$(command -v ping)\" real-ping");
-    let mut all = Vec::from(["contention", "storm", "patching"].map(|name| fixture(name, "")));
+    let mut all =
+        Vec::from(["contention", "storm", "patching", "chains"].map(|name| fixture(name, "")));
     all.extend(["without-rights", "real-ping"].map(|name| format!("{renamed}/{name}")));
     all.extend(["mapper", "newer"].map(|name| format!("{}/{name}", mappers())));
     all
@@ -273,4 +277,12 @@ fn a_kernel_that_was_booted_locked_down_is_traced_with_ptrace() {
     assert!(output.contains("locked down") && output.contains("exit_group(0)"), "{output}");
     assert!(LOCKED_DOWN.output("others").contains("probe_libc:exit("));
     assert!(!LOCKED_DOWN.output("kernel-log").contains("Oops"));
+}
+
+#[test]
+fn the_trace_events_of_io_uring_give_what_the_program_reaps() {
+    if LAZY.is_available() {
+        let events = parse_lines(LAZY.output("chains-trace"));
+        assert_eq!(crate::uring::check_chains(&events, LAZY.output("chains")), 0);
+    }
 }

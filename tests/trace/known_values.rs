@@ -1,6 +1,6 @@
 //! Seeded random programs in four languages, whose functions are each called once with known values.
 
-use proptest::prelude::{Rng, RngExt};
+use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use crate::support::*;
@@ -39,7 +39,7 @@ pub struct Function {
     is_private: bool,
 }
 
-fn known(random: &mut impl Rng, language: Language) -> Known {
+fn known(random: &mut TestRng, language: Language) -> Known {
     let pick = |all: [&'static str; 3]| all[[0, 0, 1, 2][language as usize]];
     let numbers: [i32; 4] = std::array::from_fn(|_| random.random_range(-9999..9999));
     let text: String =
@@ -126,7 +126,59 @@ fn known(random: &mut impl Rng, language: Language) -> Known {
     }
 }
 
-fn function(random: &mut impl Rng, language: Language) -> Function {
+/// C's structures that the conventions have rules of their own for, or that compilers pass in different ways.
+const ODD_SHAPES: &str = "typedef int loose __attribute__((aligned(1)));
+    typedef struct { signed char a; loose b; } Loose; typedef struct __attribute__((packed)) { signed char a; int b; } Packed;
+    typedef struct { float a; int : 32; float b; } Holed; typedef struct { long : 64; long a; } Gap;
+    typedef struct { double a; int : 8; } Tail; typedef struct { float a; int : 0; float b; } Parted;
+    typedef struct { _Atomic int a; int b; } Atomic; typedef struct { long a; long rest[]; } Flexible;
+    typedef struct { long a; } __attribute__((aligned(16))) Aligned; typedef struct { double a; int b; } Mixed;
+    typedef struct { int a : 7; float b; } Bits;\n";
+
+/// Each shape's name, and its fields: a capital for a float.
+const ODD_FIELDS: [(&str, &str); 11] = [
+    ("Loose", "ab"),
+    ("Packed", "ab"),
+    ("Holed", "AB"),
+    ("Gap", "a"),
+    ("Tail", "A"),
+    ("Parted", "AB"),
+    ("Atomic", "ab"),
+    ("Flexible", "a"),
+    ("Aligned", "a"),
+    ("Mixed", "Ab"),
+    ("Bits", "aB"),
+];
+
+fn odd_or_plain(random: &mut TestRng, language: Language) -> Known {
+    let Some((name, fields)) = ODD_FIELDS.get(random.random_range(0..2 * ODD_FIELDS.len())) else {
+        return known(random, language);
+    };
+    let (mut json, mut given) = (serde_json::Map::new(), Vec::new());
+    for field in fields.chars() {
+        let (name, number) = (field.to_ascii_lowercase(), random.random_range(1..60));
+        json.insert(
+            name.into(),
+            if field == name { json!(number) } else { json!(f64::from(number)) },
+        );
+        given.push(format!(".{name} = {number}"));
+    }
+    if *name == "Flexible" {
+        json.insert("rest".into(), json!([]));
+    }
+    let usage = if fields.len() == 1 { "@.a" } else { "@.a + @.b" };
+    Known {
+        kind: (*name).into(),
+        literal: format!("{{{}}}", given.join(", ")),
+        json: json.into(),
+        usage,
+        is_integer: false,
+    }
+}
+
+type Maker = fn(&mut TestRng, Language) -> Known;
+
+fn function(random: &mut TestRng, language: Language, known: Maker) -> Function {
     use Treatment::*;
     let count = [1, 2, 2, 3, 4, 6, 9][random.random_range(0..7)];
     let parameter = |_| {
@@ -158,6 +210,9 @@ fn source(functions: &[Function], language: Language) -> String {
         Go => "package main\ntype Pair struct { a, b int32 }\ntype Two struct { a, b int64 }\ntype Big struct { a, b, c, d int64 }
             var sink int64\n//go:noinline\nfunc keep(n int64) { sink = n }\n",
     };
+    if language == C {
+        text += ODD_SHAPES;
+    }
     for (n, function) in functions.iter().enumerate() {
         let each = |form: &str, between: &str| {
             let spell = |(index, (value, _)): (usize, &(Known, _))| {
@@ -263,10 +318,15 @@ pub fn is_right(expected: &Value, found: &Value) -> Option<bool> {
 
 /// The path of the program, and its functions.
 pub fn generate(compiler: &str, language: Language) -> (String, Vec<Function>) {
+    generate_with(compiler, language, known)
+}
+
+fn generate_with(compiler: &str, language: Language, known: Maker) -> (String, Vec<Function>) {
     let seed =
         std::array::from_fn::<u8, 32, _>(|at| compiler.as_bytes().get(at).copied().unwrap_or(0));
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed);
-    let functions: Vec<_> = (0..FUNCTIONS).map(|_| function(&mut random, language)).collect();
+    let functions: Vec<_> =
+        (0..FUNCTIONS).map(|_| function(&mut random, language, known)).collect();
     let (file, text) = (
         ["prog.c", "prog.cc", "prog.rs", "prog.go"][language as usize],
         source(&functions, language),
@@ -314,7 +374,8 @@ pub fn assert_known(
         }
     }
     assert!(
-        100 * right >= least_share * (right + unknown.len()) && right > 2 * FUNCTIONS,
+        100 * right >= least_share * (right + unknown.len())
+            && 100 * right > 2 * least_share * FUNCTIONS,
         "{compiler}: {right} are right, but not {unknown:#?}"
     );
 }
@@ -351,6 +412,25 @@ fn no_value_of_c_is_false_and_nearly_all_are_known() {
             "clang -g -Os",
         ],
     );
+}
+
+#[test]
+fn no_value_beside_an_odd_shape_is_false() {
+    needs!("clang");
+    let others = std::env::var("RTRACE_OTHER_CC").unwrap_or_default();
+    for compiler in ["gcc", "clang"].into_iter().chain(others.split_terminator(';')) {
+        for level in ["-O0", "-O1", "-O2"] {
+            let compiler = format!("LEVEL={level} {compiler} -w -g {level}");
+            let (program, functions) = generate_with(&compiler, C, odd_or_plain);
+            let trace = trace(&[
+                "--no-syscalls",
+                "-e",
+                &format!("uprobe:{program}:fn_*/return/"),
+                &program,
+            ]);
+            assert_known(&compiler, &functions, &trace.events, uses_ptrace(), 30);
+        }
+    }
 }
 
 #[test]

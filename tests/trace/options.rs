@@ -156,3 +156,46 @@ fn a_summary_counts_errors_and_probes_as_strace_counts_calls() {
     assert_eq!(row("probe_libc:inet_pton")[1], "9");
     assert!(table.contains("  ENOENT") && !table.contains("execve("), "{table}");
 }
+
+#[test]
+fn a_filter_can_name_an_error_and_one_that_cannot_match_is_refused() {
+    needs!();
+    for filter in
+        ["errno == ENOTDIR", "ret == -ENOTDIR", "ret == -20", "ret < 0 && errno != enoent"]
+    {
+        let event = format!("openat/filter=\"{filter}\"/");
+        let trace = trace(&["-e", &event, "cat", "/no/such", "/dev/null/within", "/dev/null"]);
+        assert_eq!(
+            trace.column("syscall", "", "/args/path"),
+            json!(["/dev/null/within"]),
+            "{filter}"
+        );
+    }
+    for (event, filter) in [
+        ("openat", "ret == EACCES"),
+        ("openat", "errno == ENOSUCH"),
+        ("close", "fd == stdin"),
+        ("close", "fd == 1 && fd == 2"),
+        ("probe_libc:malloc", "bytes < 0"),
+        ("probe_libc:getenv", "name > HOME"),
+    ] {
+        let run = rtrace(&["-e", &format!("{event}/filter=\"{filter}\"/"), "true"]);
+        assert!(
+            run.status.code() == Some(2) && run.stderr.contains("can never match"),
+            "{filter}: {}",
+            run.stderr
+        );
+    }
+}
+
+#[test]
+fn no_line_has_a_negative_time() {
+    needs!();
+    let text = rtrace(&["-e", "wait4,exit_group", "sh", "-c", "sleep 0.05; true"]).stderr;
+    let first = |name| text.lines().find(|line| line.contains(name)).unwrap().trim_start();
+    assert!(
+        first("wait4(").starts_with("0.000 ")
+            && !text.lines().any(|line| line.trim_start().starts_with('-')),
+        "{text}"
+    );
+}

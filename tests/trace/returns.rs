@@ -134,3 +134,41 @@ fn a_process_under_strict_seccomp_ends_as_it_does_untraced() {
     let (found, trace) = returns("probe_functions:tail/return/", &[&program(""), "seccomp"]);
     assert_eq!((found, trace.run.status.code()), (json!([["tail", -4, 3]]), Some(3)));
 }
+
+#[test]
+fn a_register_is_a_result_only_where_the_code_shows_that() {
+    needs!();
+    let folder = Folder::new();
+    let text = folder.run(
+        "echo 'int count(int n) { return 3 * n; } double half(double x) { return x / 2; } int kept; void keep(int n) { kept = n; }
+               int (*volatile other)(int) = count; int pass(int n) { return other(n) ; }' | cc -O1 -shared -fPIC -xc - -o libown.so
+         echo 'int count(int), pass(int); double half(double), sin(double); void keep(int); volatile double x = 2; volatile int n;
+               int main() { count(2), x = half(x), keep(5), n = pass(1), x = sin(x); }' | cc -O1 -xc - -L. -lown -lm -Wl,-rpath,$PWD -o own
+         $R -qq --no-syscalls -e 'libcall:*' ./own",
+    );
+    let results: Vec<_> = text
+        .stderr
+        .lines()
+        .filter_map(|line| line.split_once(" = ")?.1.split(' ').next())
+        .collect();
+    assert_eq!(
+        results,
+        ["0x6", "?", "?", "0x3", if uses_ptrace() { "0.8414709848078965" } else { "?" }],
+        "{}",
+        text.stderr
+    );
+}
+
+#[test]
+fn a_return_line_repeats_only_short_arguments() {
+    needs!();
+    let name = "A_NAME_THAT_IS_LONGER_THAN_ANYONE_WANTS_TO_READ_TWICE";
+    let show = |event| {
+        Folder::new()
+            .run(&format!("$R -qq -s 99 --no-syscalls -e {event} env -u {name} true"))
+            .stderr
+    };
+    let text = show("probe_libc:unsetenv/return/");
+    assert!(text.matches(name).count() == 1 && text.contains("unsetenv(name: ...) = 0"), "{text}");
+    assert!(show("'probe_libc:\"unsetenv\"%return'").contains(&format!("(name: \"{name}\") = 0")));
+}

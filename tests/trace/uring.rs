@@ -8,6 +8,7 @@ pub fn completions(events: &[Value]) -> Vec<Value> {
         "ENOENT" => libc::ENOENT,
         "EINVAL" => libc::EINVAL,
         "ETIME" => libc::ETIME,
+        "EBADF" => libc::EBADF,
         _ => libc::ECANCELED,
     };
     let completed =
@@ -119,5 +120,68 @@ fn without_the_option_one_line_names_it() {
     for arguments in [&[][..], &["polled"]] {
         let said = trace(&[&["-e", "openat", &program], arguments].concat()).run.stderr;
         assert!(said.lines().count() == 1 && said.contains("--io-uring shows them"), "{said}");
+    }
+}
+
+/// Holds each line to what the fixture `chains` has reaped and written. Returns how many completions
+/// could not be told from their namesakes'.
+pub fn check_chains(events: &[Value], printed: &str) -> usize {
+    let (told, operations) = (parse_lines(printed), select(events, "uring", ""));
+    let column = |kind, key: &str| {
+        select(&told, kind, "").iter().map(|it| it[key].clone()).collect::<Vec<_>>()
+    };
+    let mut timed: Vec<_> =
+        operations.iter().map(|it| (*it).clone()).filter(|it| !it["ret"].is_null()).collect();
+    let strangers = timed.iter().filter(|it| it["duration_ns"].is_null()).count();
+    timed.iter_mut().for_each(|it| it["duration_ns"] = json!(0));
+    // The end of the ring cancels its polls, and nobody reaps that.
+    timed.retain(|it| it["args"]["user_data"] != 7 || it["errno"] != "ECANCELED");
+    assert_eq!(completions(&timed), column("reaped", "pair"));
+
+    let mut writes = 0;
+    for operation in operations.iter().filter(|it| !it["duration_ns"].is_null()) {
+        let (name, args) = (operation["name"].as_str().unwrap(), &operation["args"]);
+        let Some(offset) = args["offset"].as_u64() else { continue };
+        assert!(
+            operation["errno"] == "ECANCELED"
+                || (args["fd"] == 99) == (operation["errno"] == "EBADF"),
+            "{operation}"
+        );
+        let Some(length) = operation["ret"].as_u64() else { continue };
+        assert_eq!(length, 1 + offset / 16 % 15, "{operation}");
+        let shown = if name.ends_with('V') { &args["iov"][0]["iov_base"] } else { &args["buf"] };
+        let truth = match select(&told, "written", "").iter().find(|it| it["offset"] == offset) {
+            Some(written) => written["data"].clone(),
+            None => json!(format!("{:04}", offset / 16).repeat(4)[..length as usize]),
+        };
+        // The program has spoilt its vectors, through which alone their data could be found.
+        assert!(
+            *shown == truth || (name.ends_with('V') && !shown.is_string()),
+            "{operation} for {truth}"
+        );
+        writes += usize::from(name == "IORING_OP_WRITE");
+    }
+    assert!(writes > 50, "{writes}");
+    let polls = select(events, "uring", "IORING_OP_POLL_ADD");
+    let polled: Vec<_> = polls.iter().take(10).map(|it| it["args"]["fd"].clone()).collect();
+    assert_eq!(polled, column("poked", "fd"));
+    assert_eq!(select(events, "uring", "IORING_OP_SPLICE")[0]["args"]["fd_in"], 20);
+    strangers
+}
+
+#[test]
+fn random_chains_that_overflow_the_ring_are_what_the_program_reaps() {
+    kernel_engine_only!();
+    needs!();
+    const DEFERS_WORK: &str = "12288";
+    let seeds = std::env::var("RTRACE_URING_SEEDS").map_or(4, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        let flags = if seed % 2 == 0 { "0" } else { DEFERS_WORK };
+        let trace = trace(&["-e", "IORING_OP_*", &fixture("chains", ""), &seed.to_string(), flags]);
+        assert_eq!(
+            (check_chains(&trace.events, &trace.run.stdout), trace.lost()),
+            (0, 0),
+            "seed {seed}"
+        );
     }
 }

@@ -307,7 +307,7 @@ fn go_values_follow_its_own_convention() {
             "{flags}"
         );
         assert_eq!(call(&trace, "main.small")["x"], 2, "{flags}");
-        let failed = json!({"cause": "*errors.errorString", "detail": "main.request", "$retval": ["failed!", [1, 2], "*errors.errorString"]});
+        let failed = json!({"cause": {"s": "EOF"}, "detail": "main.request", "$retval": ["failed!", [1, 2], {"s": "no"}]});
         assert_eq!(call(&trace, "main.fail"), failed, "{flags}");
         assert_eq!(
             call(&trace, "main.same"),

@@ -40,7 +40,7 @@ impl Lock {
 
     /// From the `struct flock` of a 64-bit program.
     fn asked(thread: &Thread, file: &OpenFile, family: Family, address: u64) -> Option<Self> {
-        let bytes = thread.bytes(address, 24)?;
+        let bytes = thread.process.bytes(address, 24)?;
         let [kind, whence, start, size] =
             [0..2, 2..4, 8..16, 16..24].map(|place| little_endian(&bytes[place]) as i64);
         let start = start.checked_add(match whence as i32 {
@@ -85,7 +85,7 @@ pub fn awaited(thread: &Thread, files: &OpenFiles) -> Option<Awaited> {
     };
     let Some(asked) = asked else {
         let resource = Resource::unheld(kind, file.path(), "the request cannot be read");
-        return Some(Awaited { resource, needs_holder: false });
+        return Some(Awaited::new(resource, false));
     };
     let holders = files.holders(file.key, |theirs| {
         let is_own = |held: &Lock| {
@@ -96,14 +96,11 @@ pub fn awaited(thread: &Thread, files: &OpenFiles) -> Option<Awaited> {
                     is_same(theirs, &file)
                 }
         };
-        let mut held = theirs.facts("lock:").into_iter().filter_map(|line| Lock::parse(&line));
+        let mut held = theirs.locks().iter().filter_map(|line| Lock::parse(line));
         held.any(|held| held.conflicts_with(&asked) && !is_own(&held))
     });
     let resource = Resource::unheld(kind, file.path(), "no process that you may look at has it");
-    Some(Awaited {
-        resource: resource.held_by(holders),
-        needs_holder: files.knows_all_holders(file.key),
-    })
+    Some(Awaited::new(resource.held_by(holders), files.knows_all_holders(file.key)))
 }
 
 /// Whether both come from one `open`, and so own the same locks.

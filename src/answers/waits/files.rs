@@ -1,5 +1,6 @@
 //! The open files of every process that we may look at.
 
+use std::cell::{OnceCell, RefCell};
 use std::ffi::CString;
 use std::fs;
 use std::io::ErrorKind;
@@ -16,7 +17,6 @@ use crate::os::procfs;
 /// The device and the inode.
 pub type FileKey = (u32, u32, u64);
 
-#[derive(Clone, Copy)]
 pub struct OpenFile {
     pub pid: Pid,
     /// A live thread, through which /proc shows it.
@@ -25,6 +25,9 @@ pub struct OpenFile {
     pub key: FileKey,
     pub size: u64,
     mode: u32,
+    /// Every thread that waits for the file asks for these two.
+    access: OnceCell<Option<i32>>,
+    locks: OnceCell<Vec<String>>,
 }
 
 impl OpenFile {
@@ -40,7 +43,16 @@ impl OpenFile {
             (result == 0).then_some(found)?
         };
         let key = (found.stx_dev_major, found.stx_dev_minor, found.stx_ino);
-        Some(Self { pid, tid, fd, key, size: found.stx_size, mode: found.stx_mode.into() })
+        Some(Self {
+            pid,
+            tid,
+            fd,
+            key,
+            size: found.stx_size,
+            mode: found.stx_mode.into(),
+            access: OnceCell::new(),
+            locks: OnceCell::new(),
+        })
     }
 
     pub fn kind(&self) -> u32 {
@@ -61,8 +73,15 @@ impl OpenFile {
 
     /// O_RDONLY, O_WRONLY or O_RDWR.
     pub fn access(&self) -> Option<i32> {
-        let flags = i32::from_str_radix(self.facts("flags:").first()?, 8).ok()?;
-        (flags & libc::O_PATH == 0).then_some(flags & libc::O_ACCMODE)
+        *self.access.get_or_init(|| {
+            let flags = i32::from_str_radix(self.facts("flags:").first()?, 8).ok()?;
+            (flags & libc::O_PATH == 0).then_some(flags & libc::O_ACCMODE)
+        })
+    }
+
+    /// Those that are held through it, as /proc spells them.
+    pub fn locks(&self) -> &[String] {
+        self.locks.get_or_init(|| self.facts("lock:"))
     }
 }
 
@@ -70,6 +89,7 @@ pub struct OpenFiles {
     by_key: FxHashMap<FileKey, Vec<OpenFile>>,
     /// The parents of the processes that we may not look at.
     with_hidden_children: FxHashSet<Pid>,
+    holders: RefCell<FxHashMap<Pid, Option<Holder>>>,
 }
 
 impl OpenFiles {
@@ -88,13 +108,14 @@ impl OpenFiles {
                 by_key.entry(file.key).or_default().push(file);
             }
         }
-        Self { by_key, with_hidden_children }
+        Self { by_key, with_hidden_children, holders: RefCell::default() }
     }
 
     /// Not where a process that we may not look at could have inherited the file.
     pub fn knows_all_holders(&self, key: FileKey) -> bool {
         let mut files = self.by_key.get(&key).into_iter().flatten();
-        !files.any(|file| self.with_hidden_children.contains(&file.pid))
+        self.with_hidden_children.is_empty()
+            || !files.any(|file| self.with_hidden_children.contains(&file.pid))
     }
 
     /// The processes that have the file open in a way that passes the test.
@@ -102,6 +123,9 @@ impl OpenFiles {
         let files = self.by_key.get(&key).into_iter().flatten();
         let mut pids: Vec<_> = files.filter(|file| test(file)).map(|file| file.pid).collect();
         pids.dedup();
-        pids.into_iter().filter_map(process_holder).collect()
+        let mut known = self.holders.borrow_mut();
+        pids.into_iter()
+            .filter_map(|pid| *known.entry(pid).or_insert_with(|| process_holder(pid)))
+            .collect()
     }
 }

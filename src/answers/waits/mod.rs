@@ -5,12 +5,15 @@ mod file_locks;
 mod files;
 mod findings;
 mod futex;
+mod process;
 mod resources;
+mod signals;
 mod sockets;
 mod text;
 mod threads;
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -22,8 +25,9 @@ use crate::output::Output;
 use crate::spec::CallGraph;
 use crate::system::{self, System};
 use findings::{Findings, Holder, Resource, Wait};
-use futex::Callers;
+use process::Process;
 use resources::Finder;
+use sockets::Usage;
 pub use threads::Thread;
 
 /// Holders are followed into no more processes than this, beside those that were named.
@@ -36,42 +40,66 @@ struct Copied {
 }
 
 /// What a thread waits for, and how else the wait could end.
+#[derive(Clone)]
 struct Awaited {
     resource: Resource,
-    /// It has no time limit, and only its holders can end it.
+    /// The call has no time limit, and only its holders can end it.
     needs_holder: bool,
+    /// Those whose own time limits apply to the call.
+    sockets: Vec<Usage>,
+}
+
+impl Awaited {
+    fn new(resource: Resource, needs_holder: bool) -> Self {
+        Self { resource, needs_holder, sockets: Vec::new() }
+    }
 }
 
 pub struct Survey {
     pub threads: Vec<Thread>,
-    finder: Finder,
+    processes: FxHashMap<Pid, Rc<Process>>,
+    known: BTreeSet<Tid>,
     is_cut: bool,
 }
 
 impl Survey {
     /// Looks at the threads, and at those of each process that may have what one waits for.
     pub fn new(named: &[(Pid, Tid)]) -> Self {
-        let threads = named.iter().filter_map(|&(pid, tid)| Thread::read(pid, tid)).collect();
-        let mut survey = Self { threads, finder: Finder::default(), is_cut: false };
-        let mut known: BTreeSet<_> = named.iter().map(|(_, tid)| *tid).collect();
-        let mut followed = BTreeSet::from([Pid(std::process::id())]);
+        let mut survey = Self {
+            threads: Vec::new(),
+            processes: FxHashMap::default(),
+            known: BTreeSet::new(),
+            is_cut: false,
+        };
+        for &(pid, tid) in named {
+            survey.add(pid, tid);
+        }
+        let (finder, mut followed) = (Finder::default(), BTreeSet::from([Pid(std::process::id())]));
         let mut next = 0;
         while let Some(thread) = survey.threads.get(next) {
             next += 1;
             // A server watches every client, and what those wait for is beside the point.
-            let awaited = survey.finder.awaited(thread, Callers::NotYetKnown);
+            let awaited = finder.awaited(thread);
             let resource = awaited.map(|it| it.resource).filter(|it| it.watched.len() <= 3);
             for holder in resource.and_then(|it| it.holders.ok()).unwrap_or_default() {
                 if followed.len() > MOST_FOLLOWED && !followed.contains(&holder.pid) {
                     survey.is_cut = true;
                 } else if followed.insert(holder.pid) {
-                    let new =
-                        procfs::threads(holder.pid).into_iter().filter(|&it| known.insert(it));
-                    survey.threads.extend(new.filter_map(|tid| Thread::read(holder.pid, tid)));
+                    for tid in procfs::threads(holder.pid) {
+                        survey.add(holder.pid, tid);
+                    }
                 }
             }
         }
         survey
+    }
+
+    fn add(&mut self, pid: Pid, tid: Tid) {
+        if self.known.insert(tid) {
+            let process =
+                self.processes.entry(pid).or_insert_with(|| Rc::new(Process::new(pid, tid)));
+            self.threads.extend(Thread::read(process.clone(), tid));
+        }
     }
 
     /// Writes the answer, with the calls and stacks that have been copied.
@@ -80,30 +108,57 @@ impl Survey {
         // Holders are read one after another. They tell of one moment only for the threads that
         // have slept through all of it.
         let before: Vec<_> = self.threads.iter().map(Thread::sleep_mark).collect();
-        let (finder, mut needs_holder) = (self.finder.afresh(), Vec::new());
-        let mut waits = Vec::new();
+        let (finder, mut waits) = (Finder::default(), Vec::new());
+        let (mut needs_holder, mut sockets) = (Vec::new(), Vec::new());
         for thread in &self.threads {
             let (call, stack) = match copies.remove(&thread.tid) {
                 Some(Copied { call, stack }) => (Some(call), stack),
                 None => (thread.call.map(from_registers), None),
             };
-            let awaited = finder.awaited(thread, Callers::Known(stack.as_ref()));
+            let awaited = finder.awaited(thread);
             needs_holder.push(awaited.as_ref().is_some_and(|it| it.needs_holder));
+            let (resource, used) = awaited.map(|it| (it.resource, it.sockets)).unzip();
+            sockets.push(used.unwrap_or_default());
             let Thread { pid, tid, comm, state, .. } = *thread;
-            let resource = awaited.map(|it| it.resource);
             waits.push(Wait { pid, tid, comm, call, state, resource, stack });
         }
         for ((thread, before), needs) in self.threads.iter().zip(before).zip(&mut needs_holder) {
-            *needs &= before.is_some() && thread.sleep_mark() == before;
+            *needs = *needs && before.is_some() && thread.sleep_mark() == before;
         }
-        let deadlocks = deadlocks::find(&waits, &needs_holder);
+        let (deadlocks, is_unsure) = confirmed_deadlocks(&waits, needs_holder, &sockets);
         output.answer(&Findings { waits, deadlocks });
+        if is_unsure {
+            output.answer(&Doubt("some threads are in a deadlock unless a socket has a time limit, which could not be read".into()));
+        }
         if self.is_cut {
             output.answer(&Doubt(format!(
                 "holders were followed into only {MOST_FOLLOWED} processes"
             )));
         }
     }
+}
+
+/// Also says whether there may be more. A socket is asked for its time limit only once there is a
+/// cycle, since that takes a copy of its descriptor.
+fn confirmed_deadlocks(
+    waits: &[Wait],
+    mut needs_holder: Vec<bool>,
+    sockets: &[Vec<Usage>],
+) -> (Vec<Vec<Tid>>, bool) {
+    if deadlocks::find(waits, &needs_holder).is_empty() {
+        return (Vec::new(), false);
+    }
+    let mut may_need_holder = needs_holder.clone();
+    for (at, used) in sockets.iter().enumerate() {
+        if needs_holder[at] {
+            let limits: Vec<_> = used.iter().map(Usage::has_time_limit).collect();
+            may_need_holder[at] = !limits.contains(&Some(true));
+            needs_holder[at] = limits.iter().all(|limit| *limit == Some(false));
+        }
+    }
+    let certain = deadlocks::find(waits, &needs_holder);
+    let is_unsure = certain != deadlocks::find(waits, &may_need_holder);
+    (certain, is_unsure)
 }
 
 /// Takes the arguments and the stack of each sleeping thread from an engine, and ends at once.

@@ -1,52 +1,83 @@
 //! From the call that a thread is asleep in to what it waits for.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 
-use super::Resource;
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::files::{OpenFile, OpenFiles};
-use super::futex::{self, Callers, Globals};
-use super::sockets::Sockets;
+use super::signals::Handlers;
+use super::sockets::{Sockets, Usage};
 use super::threads::process_holder;
-use super::{Awaited, Thread, file_locks};
-use crate::model::{Pid, little_endian};
+use super::{Awaited, Holder, Resource, Thread, file_locks, futex};
+use crate::model::{Pid, little_endian, until_nul};
 use crate::os::procfs;
 
 /// No more descriptors of one call are looked at.
 const MOST_WATCHED: usize = 4096;
 
+/// What a call waits to do with a descriptor.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Access {
+    Read,
+    Write,
+    /// It is only watched, so its own time limits do not apply.
+    Watch,
+}
+
+/// It reads each thing once, so another look takes a new one.
 #[derive(Default)]
 pub struct Finder {
     files: OnceCell<OpenFiles>,
     sockets: Sockets,
-    globals: Globals,
+    handlers: RefCell<FxHashMap<Pid, Handlers>>,
 }
 
 impl Finder {
-    /// Forgets who had which file.
-    pub fn afresh(self) -> Self {
-        Self { globals: self.globals, ..Self::default() }
-    }
-
     fn files(&self) -> &OpenFiles {
         self.files.get_or_init(OpenFiles::read)
     }
 
+    fn handlers(&self, pid: Pid) -> Handlers {
+        *self.handlers.borrow_mut().entry(pid).or_insert_with(|| Handlers::of(pid))
+    }
+
     /// None for a call that waits for nothing that has a name, as a sleep does.
-    pub fn awaited(&self, thread: &Thread, callers: Callers<'_>) -> Option<Awaited> {
+    pub fn awaited(&self, thread: &Thread) -> Option<Awaited> {
+        match thread.call_name()? {
+            // A lock goes on waiting after a signal.
+            "futex" | "futex_time64" => futex::awaited(thread),
+            "futex_wait" => Some(futex::unowned(thread, thread.call?.registers[0])),
+            _ => {
+                let mut awaited = self.interruptible(thread)?;
+                awaited.needs_holder &= !self.handlers(thread.pid).may_time_out();
+                Some(awaited)
+            }
+        }
+    }
+
+    fn interruptible(&self, thread: &Thread) -> Option<Awaited> {
         let [first, second, third, fourth, fifth, _] = thread.call?.registers;
         match thread.call_name()? {
-            "futex" | "futex_time64" => futex::awaited(thread, callers, &self.globals),
             "flock" | "fcntl" | "fcntl64" => file_locks::awaited(thread, self.files()),
-            "read" | "readv" | "preadv2" | "recvfrom" | "recvmsg" | "write" | "writev"
-            | "pwritev2" | "sendto" | "sendmsg" | "sendmmsg" | "accept" | "accept4" => {
-                self.descriptor(thread, first as i32)
+            "read" | "readv" | "preadv2" | "recvfrom" | "recvmsg" | "recvmmsg"
+            | "recvmmsg_time64" | "accept" | "accept4" => {
+                self.descriptor(thread, first as i32, Access::Read)
             }
+            "write" | "writev" | "pwritev2" | "sendto" | "sendmsg" | "sendmmsg" | "connect" => {
+                self.descriptor(thread, first as i32, Access::Write)
+            }
+            "vmsplice" => self.descriptor(thread, first as i32, Access::Watch),
+            "splice" => self.transfer(thread, first as i32, third as i32),
+            "tee" => self.transfer(thread, first as i32, second as i32),
+            "sendfile" | "sendfile64" => self.transfer(thread, second as i32, first as i32),
+            "open" | "creat" => opened_fifo(thread, first),
+            "openat" | "openat2" => opened_fifo(thread, second),
             "wait4" | "waitpid" => Some(children(thread, first as i32)),
             "waitid" => match first as u32 {
                 libc::P_ALL => Some(children(thread, -1)),
                 libc::P_PID => Some(children(thread, second as i32)),
                 libc::P_PGID => Some(children(thread, (second as i32).wrapping_neg())),
-                _ => self.descriptor(thread, second as i32),
+                _ => self.descriptor(thread, second as i32, Access::Watch),
             },
             "poll" => {
                 self.watched(thread, "poll", polled(thread, first, second)?, third as i32 >= 0)
@@ -63,10 +94,10 @@ impl Finder {
         }
     }
 
-    fn descriptor(&self, thread: &Thread, fd: i32) -> Option<Awaited> {
+    fn descriptor(&self, thread: &Thread, fd: i32, access: Access) -> Option<Awaited> {
         let file = OpenFile::new(thread.pid, thread.tid, fd)?;
-        let path = file.path();
-        let (resource, is_private) = match file.kind() {
+        let (path, mut sockets) = (file.path(), Vec::new());
+        let (resource, is_private, takes_input) = match file.kind() {
             libc::S_IFIFO => {
                 // Anyone may open a FIFO, and so end the wait.
                 let (is_pipe, own) = (path.starts_with(b"pipe:"), file.access());
@@ -77,20 +108,56 @@ impl Finder {
                 let kind = if is_pipe { "pipe" } else { "fifo" };
                 let reason = "no process that you may look at has its other end";
                 let holders = self.files().holders(file.key, is_other_end);
-                (Resource::unheld(kind, path, reason).held_by(holders), is_pipe)
+                (
+                    Resource::unheld(kind, path, reason).held_by(holders),
+                    is_pipe,
+                    own != Some(libc::O_WRONLY),
+                )
             }
-            libc::S_IFSOCK => (self.sockets.resource(&file, self.files()), true),
+            libc::S_IFSOCK => {
+                sockets.extend(Usage::new(&file, access));
+                (self.sockets.resource(&file, self.files()), true, access != Access::Write)
+            }
             _ if path == b"anon_inode:[pidfd]" => {
                 let pid = file.facts("Pid:").first().and_then(|id| id.parse().ok()).map(Pid);
                 let holders = Vec::from_iter(pid.and_then(process_holder));
-                (Resource::unheld("process", path, "it has ended").held_by(holders), true)
+                (Resource::unheld("process", path, "it has ended").held_by(holders), true, false)
             }
-            _ => (Resource::unheld("file", path, "it has no other end"), false),
+            _ => (Resource::unheld("file", path, "it has no other end"), false, false),
         };
-        Some(Awaited {
-            resource,
-            needs_holder: is_private && self.files().knows_all_holders(file.key),
-        })
+        let may_write_on_signal = |holder: &Holder| {
+            let handlers = self.handlers(holder.pid);
+            if holder.pid == thread.pid { handlers.has_any() } else { handlers.takes_commands() }
+        };
+        let is_idle = takes_input && resource.holders.iter().flatten().any(may_write_on_signal);
+        let needs_holder = is_private && !is_idle && self.files().knows_all_holders(file.key);
+        Some(Awaited { resource, needs_holder, sockets })
+    }
+
+    /// A call that moves data waits for its source to have some, or for its target to have room.
+    fn transfer(&self, thread: &Thread, source: i32, target: i32) -> Option<Awaited> {
+        let kind = |fd| OpenFile::new(thread.pid, thread.tid, fd).map(|file| file.kind());
+        let (from, to, place) = (kind(source)?, kind(target)?, thread.sleeps_in());
+        let is_in = |names: &[&str]| names.iter().any(|name| place.starts_with(name));
+        let reads = if is_in(&["pipe_wait_readable", "ipipe_prep", "splice_from_pipe_next"]) {
+            true
+        } else if from == libc::S_IFREG
+            || is_in(&["pipe_wait_writable", "opipe_prep", "wait_for_space"])
+        {
+            false
+        } else if to == libc::S_IFREG {
+            true
+        } else if (from == libc::S_IFIFO) != (to == libc::S_IFIFO) && place.len() > 1 {
+            // It is not the pipe that holds it up.
+            to == libc::S_IFIFO
+        } else {
+            return self.watched(thread, "poll", vec![source, target], true);
+        };
+        if reads {
+            self.descriptor(thread, source, Access::Read)
+        } else {
+            self.descriptor(thread, target, Access::Write)
+        }
     }
 
     fn epoll(&self, thread: &Thread, fd: i32) -> Option<Awaited> {
@@ -118,31 +185,43 @@ impl Finder {
     ) -> Option<Awaited> {
         let name = format!("{} descriptor{}", fds.len(), if fds.len() == 1 { "" } else { "s" });
         let mut resource = Resource::unheld(kind, name, "nobody is known to have an other end");
-        let (mut holders, mut needs_holder) = (Vec::new(), !may_end_alone);
+        let (mut holders, mut seen, mut needs_holder) =
+            (Vec::new(), FxHashSet::default(), !may_end_alone);
         for &fd in fds.iter().take(MOST_WATCHED) {
-            let Some(found) = self.descriptor(thread, fd) else { continue };
+            let Some(found) = self.descriptor(thread, fd, Access::Watch) else { continue };
             needs_holder &= found.needs_holder && found.resource.holders.is_ok();
-            for holder in found.resource.holders.iter().flatten() {
-                holders.extend(Some(*holder).filter(|holder| !holders.contains(holder)));
-            }
+            holders.extend(found.resource.holders.iter().flatten().filter(|it| seen.insert(**it)));
             resource.watched.push((fd, found.resource));
         }
         needs_holder &= resource.watched.len() == fds.len();
-        (!fds.is_empty()).then(|| Awaited { resource: resource.held_by(holders), needs_holder })
+        (!fds.is_empty()).then(|| Awaited::new(resource.held_by(holders), needs_holder))
     }
+}
+
+/// None for an `open` that waits for anything else.
+fn opened_fifo(thread: &Thread, path: u64) -> Option<Awaited> {
+    const PAGE: u64 = 4096;
+    if !["wait_for_partner", "fifo_open"].iter().any(|name| thread.sleeps_in().starts_with(name)) {
+        return None;
+    }
+    let bytes = |size| thread.process.bytes(path, size as usize);
+    let name = bytes(PAGE).or_else(|| bytes(PAGE - path % PAGE))?;
+    let resource = Resource::unheld("fifo", until_nul(&name), "nobody has opened its other end");
+    Some(Awaited::new(resource, false))
 }
 
 fn polled(thread: &Thread, address: u64, count: u64) -> Option<Vec<i32>> {
     const MOST_POLLED: usize = 1 << 20;
     let size = size_of::<libc::pollfd>();
-    let list = thread.bytes(address, (count as u32 as usize).min(MOST_POLLED) * size)?;
+    let list = thread.process.bytes(address, (count as u32 as usize).min(MOST_POLLED) * size)?;
     let fds = list.chunks_exact(size).map(|item| little_endian(&item[..4]) as i32);
     Some(fds.filter(|&fd| fd >= 0).collect())
 }
 
 fn selected(thread: &Thread, count: usize, sets: [u64; 3]) -> Vec<i32> {
     let count = count.min(libc::FD_SETSIZE * 1024);
-    let sets = sets.map(|address| thread.bytes(address, count.div_ceil(8)).unwrap_or_default());
+    let sets =
+        sets.map(|address| thread.process.bytes(address, count.div_ceil(8)).unwrap_or_default());
     let has = |set: &Vec<u8>, fd: usize| set.get(fd / 8).is_some_and(|it| it >> (fd % 8) & 1 == 1);
     (0..count).filter(|&fd| sets.iter().any(|set| has(set, fd))).map(|fd| fd as i32).collect()
 }
@@ -162,7 +241,7 @@ fn children(thread: &Thread, which: i32) -> Awaited {
         1.. => ids(*child, "NStgid").get(level) == Some(&which),
         _ => ids(*child, "NSpgid").get(level) == Some(&which.wrapping_neg()),
     };
-    let found = procfs::children(thread.pid).into_iter().filter(is_meant);
+    let found = thread.process.children().iter().copied().filter(is_meant);
     let name = match which {
         -1 => "any".into(),
         0 => "any of its own group".into(),
@@ -170,8 +249,5 @@ fn children(thread: &Thread, which: i32) -> Awaited {
         _ => format!("any of group {}", which.unsigned_abs()),
     };
     let resource = Resource::unheld("child", name, "no such child is running");
-    Awaited {
-        resource: resource.held_by(found.filter_map(process_holder).collect()),
-        needs_holder: true,
-    }
+    Awaited::new(resource.held_by(found.filter_map(process_holder).collect()), true)
 }

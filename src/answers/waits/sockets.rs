@@ -2,20 +2,25 @@
 
 use std::cell::RefCell;
 use std::net::{IpAddr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
+use nix::sys::socket::{getsockopt, sockopt};
 use rustc_hash::FxHashMap;
 
 use super::Resource;
 use super::files::{OpenFile, OpenFiles};
-use crate::model::Tid;
-use crate::os::descriptors;
+use super::resources::Access;
+use crate::model::{Pid, Tid};
+use crate::os::{descriptors, socket_peers};
 
 const LISTENS: &str = "anyone may connect";
 
-/// The TCP sockets of one network namespace.
+/// The sockets of one network namespace.
 #[derive(Default)]
 struct Connections {
+    /// Through which the kernel tells of the UNIX ones. The others are TCP's.
+    line: Option<OwnedFd>,
     ends: FxHashMap<u64, (SocketAddr, SocketAddr)>,
     inodes: FxHashMap<(SocketAddr, SocketAddr), u64>,
 }
@@ -29,13 +34,13 @@ impl Sockets {
         let holders = |peer| files.holders((major, minor, peer), |_| true);
         let mut namespaces = self.0.borrow_mut();
         let namespace = std::fs::read_link(format!("/proc/{}/ns/net", socket.tid)).ok();
-        let tcp = namespaces.entry(namespace).or_insert_with(|| Connections::read(socket.tid));
-        if let Some(&(local, remote)) = tcp.ends.get(&inode) {
+        let known = namespaces.entry(namespace).or_insert_with(|| Connections::read(socket.tid));
+        if let Some(&(local, remote)) = known.ends.get(&inode) {
             if remote.port() == 0 {
                 return Resource::unheld("socket", format!("TCP:[{local}]"), LISTENS);
             }
             let name = format!("TCP:[{local}->{remote}]");
-            let peer = tcp.inodes.get(&(remote, local));
+            let peer = known.inodes.get(&(remote, local));
             let reason = match peer {
                 None => "its other end is not in this network namespace",
                 Some(0) => "its other end has not been accepted, or has been closed",
@@ -44,7 +49,9 @@ impl Sockets {
             let found = peer.map(|&peer| holders(peer)).unwrap_or_default();
             return Resource::unheld("socket", name, reason).held_by(found);
         }
-        match descriptors::unix_peer(inode).filter(|&peer| peer != 0) {
+        // A socket stays in the namespace in which it was made, which its process may have left.
+        let in_theirs = known.line.as_ref().and_then(|line| socket_peers::ask(line, inode));
+        match in_theirs.or_else(|| socket_peers::unix_peer(inode)).filter(|&peer| peer != 0) {
             Some(peer) => {
                 let reason = "no process that you may look at has its other end";
                 Resource::unheld("socket", format!("UNIX:[{inode}->{peer}]"), reason)
@@ -55,9 +62,41 @@ impl Sockets {
     }
 }
 
+/// A socket that a call reads or writes.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pid: Pid,
+    fd: i32,
+    inode: u64,
+    reads: bool,
+}
+
+impl Usage {
+    pub fn new(socket: &OpenFile, access: Access) -> Option<Self> {
+        let usage = Self {
+            pid: socket.pid,
+            fd: socket.fd,
+            inode: socket.key.2,
+            reads: access == Access::Read,
+        };
+        (access != Access::Watch).then_some(usage)
+    }
+
+    /// Only the socket itself tells of SO_RCVTIMEO and SO_SNDTIMEO. None where it cannot be asked.
+    pub fn has_time_limit(&self) -> Option<bool> {
+        let copy = descriptors::borrow(self.pid, self.fd, self.inode)?;
+        let limit = if self.reads {
+            getsockopt(&copy, sockopt::ReceiveTimeout)
+        } else {
+            getsockopt(&copy, sockopt::SendTimeout)
+        };
+        limit.ok().map(|limit| limit.tv_sec() != 0 || limit.tv_usec() != 0)
+    }
+}
+
 impl Connections {
     fn read(tid: Tid) -> Self {
-        let mut all = Self::default();
+        let mut all = Self { line: socket_peers::line_into(tid), ..Self::default() };
         for table in ["tcp", "tcp6"] {
             let text = std::fs::read_to_string(format!("/proc/{tid}/net/{table}"));
             for (inode, ends) in text.unwrap_or_default().lines().filter_map(row) {

@@ -1,6 +1,8 @@
 //! What each thread waits for. Threads that wait for the same thing are together, and those with
 //! the same stack as well are shown once.
 
+use rustc_hash::FxHashMap;
+
 use super::{Findings, Resource, Wait};
 use crate::answers::grouped;
 use crate::model::Stack;
@@ -35,11 +37,12 @@ pub fn write(page: &mut Page<'_>, Findings { waits, deadlocks }: &Findings) {
         page.extend((index > 0).then_some(b'\n'));
         write_group(page, &group);
     }
+    let by_thread: FxHashMap<_, _> = waits.iter().map(|wait| (wait.tid, wait)).collect();
     for cycle in deadlocks {
         page.push(b'\n');
         page.paint(Role::Error, "deadlock:");
         page.push(b'\n');
-        for wait in cycle.iter().filter_map(|tid| waits.iter().find(|wait| wait.tid == *tid)) {
+        for wait in cycle.iter().filter_map(|tid| by_thread.get(tid)) {
             page.text("    ");
             page.thread(wait.comm, wait.tid.0);
             page.text(" waits for ");

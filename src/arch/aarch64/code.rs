@@ -9,6 +9,9 @@ pub const ELF_KINDS: [(u16, Abi); 1] = [(object::elf::EM_AARCH64, Abi::Native)];
 /// Its unwind data says which return addresses are signed.
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 
+/// glibc's function `syscall` moves x7 to x6, and then makes the call.
+pub const END_OF_SYSCALL_FUNCTION: &[u8] = &[0xe6, 0x03, 0x07, 0xaa, 0x01, 0x00, 0x00, 0xd4];
+
 const SVC: u32 = 0xd400_0001;
 pub const SYSCALL_INSTRUCTION: &[u8] = &SVC.to_le_bytes();
 /// `mov x8, #139`, which is rt_sigreturn's number.

@@ -8,6 +8,9 @@ use crate::model::Abi;
 pub const ELF_KINDS: [(u16, Abi); 2] =
     [(object::elf::EM_X86_64, Abi::Native), (object::elf::EM_386, Abi::Compat)];
 
+/// glibc's function `syscall` loads the sixth argument from its stack, and then makes the call.
+pub const END_OF_SYSCALL_FUNCTION: &[u8] = &[0x4c, 0x8b, 0x4c, 0x24, 0x08, 0x0f, 0x05];
+
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];

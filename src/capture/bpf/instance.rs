@@ -84,6 +84,9 @@ impl Instance {
                 {
                     MapSize::Unused
                 }
+                "namesakes" | "marks" => {
+                    given.map_or(MapSize::Unused, |count| MapSize::Entries(count as u32))
+                }
                 "data_mappings" => MapSize::Entries(MOST_MAPPERS),
                 "linked" => MapSize::Entries(MOST_THREADS),
                 "semaphore_requests" | "unlinked_programs" | "link_requests"

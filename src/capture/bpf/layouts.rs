@@ -2,7 +2,7 @@
 //! and from those of `model` and `fetch`.
 
 use crate::fetch::Limits;
-use crate::model::{shared_enum, shared_struct};
+use crate::model::{EntryOptions, shared_enum, shared_struct};
 use crate::probe::REACH;
 
 /// The room for the fields of `struct scratch`, ahead of its slots.
@@ -142,7 +142,9 @@ shared_struct! {
         /// Whether the kernel can leave a tracepoint's program out, as `tracepoints.rs` explains.
         pub may_be_skipped: u8,
         pub mends_mappings: u8,
-        pub padding: [u8; 6],
+        /// Whether every operation of io_uring is noted under its user's word.
+        pub names_all_operations: u8,
+        pub padding: [u8; 5],
         /// They are the same if rtrace may use only one.
         pub mender_cpus: [u32; 2],
         /// A power of two, or zero where calls are not counted in the kernel.
@@ -170,6 +172,7 @@ shared_struct! {
         /// Whether a thread waits on one of `mender_cpus`.
         pub holds_a_mender: u64,
         pub has_used_uring: u64,
+        pub has_sent_entry: u64,
     }
 
     pub struct ListedKey {
@@ -274,6 +277,7 @@ shared_struct! {
         pub user_data: u64,
         pub file_index: u32,
         pub flags: u32,
+        pub options: EntryOptions,
     }
 
     pub struct CompletionRecord {
@@ -378,7 +382,7 @@ shared_struct! {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::abi::uring::OperationFields;
+    use crate::abi::uring::{OperationCode, OperationFields};
     use crate::capture::stacks::{LARGEST_SIGNAL_FRAME, LEAF_FRAMES, MOST_FRAME_RECORDS};
     use crate::fetch::{self, CallFetch, CallInput, Instruction, Moment, Op, StackCopying};
     use crate::model::in_c::{InC, constants};
@@ -416,7 +420,7 @@ mod tests {
             Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
             CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
-            SignalRecord, TaskRecord, BlockedThread, OperationFields, SubmissionRecord, CompletionRecord,
+            SignalRecord, TaskRecord, BlockedThread, OperationFields, OperationCode, EntryOptions, SubmissionRecord, CompletionRecord,
             MappingCall, Damage, CodeRecord, MendingRequest
         };
         let start =

@@ -31,6 +31,8 @@ const SCRATCH_BUDGET: u32 = 24 << 20;
 const MOST_SCRATCHES: u32 = 1024;
 /// The most operations that can be in progress at once.
 const MOST_OPERATIONS: usize = 1 << 16;
+const MOST_NAMESAKES: usize = MOST_OPERATIONS;
+const MOST_MARKS: usize = 1 << 12;
 
 struct Builder<'a> {
     request: &'a Request<'a>,
@@ -340,7 +342,14 @@ impl<'a> Builder<'a> {
         let mut settings = Settings { scratches_per_cpu, scratch_count, describes, ..self.common };
         let stacks = request.calls.operations.values().filter_map(|config| config.call_graph);
         settings = settings.with_stacks(request, &mut programs.code, programs.limits, stacks);
-        let entries = &[("commands", programs.by_command.len()), ("operations", MOST_OPERATIONS)];
+        // Until then, a request's completion could overflow outside of any batch or worker.
+        settings.names_all_operations = (procfs::kernel_version() < (6, 10)).into();
+        let entries = &[
+            ("commands", programs.by_command.len()),
+            ("operations", MOST_OPERATIONS),
+            ("namesakes", MOST_NAMESAKES),
+            ("marks", MOST_MARKS),
+        ];
         let blueprint = Blueprint::new(settings, &programs.code, entries);
         let program = |tracepoint, if_raw, if_event| {
             let tracepoint = self.ways.exact("io_uring", tracepoint);
@@ -348,6 +357,8 @@ impl<'a> Builder<'a> {
         };
         let wanted = [
             program("io_uring_complete", on_completion, "io_uring_complete_event"),
+            program("io_uring_cqe_overflow", "io_uring_overflow", "io_uring_overflow_event"),
+            Wanted::at("io_uring_poll_arm", Tracepoint::raw("io_uring_poll_arm")),
             program("io_uring_req_failed", "io_uring_req_failed", "io_uring_req_failed_event"),
             program(submissions, "io_uring_submit", "io_uring_submit_event"),
         ];

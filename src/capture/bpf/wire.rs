@@ -78,11 +78,11 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
                 registers: record.args,
                 stack_pointer: 0,
                 comm: Comm::new(&record.comm),
-                entered_earlier: false,
+                entered_earlier: has(RecordFlag::EnteredEarlier),
                 depth: 0,
                 copied,
             };
-            let SubmissionRecord { request, user_data, file_index, .. } = record;
+            let SubmissionRecord { request, user_data, file_index, options, .. } = record;
             let (has_arguments, flags) = (has(RecordFlag::More), record.flags as u8);
             Body::Submission(Submission {
                 request,
@@ -91,6 +91,7 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
                 flags,
                 user_data,
                 file_index,
+                options,
             })
         }
         RecordKind::Completion => {

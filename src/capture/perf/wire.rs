@@ -118,8 +118,7 @@ impl Decoder {
             call_chain: &self.call_chain,
             registers: parts.registers,
             stack: parts.rest,
-            noted: None,
-            repeats: 0,
+            ..Sample::default()
         };
         Some(Record { time, cpu, pid, tid, body: Body::Sample(sample) })
     }

@@ -11,10 +11,7 @@ use crate::model::{
 /// The inner None is for any other kind of record, and for mappings that hold no code of the host's.
 pub fn context<'a>(layout: &Layout, record: &'a [u8]) -> Option<Option<Record<'a>>> {
     let (kind, flags) = (super::kind(record), super::flags(record));
-    let is_guest = matches!(
-        flags & perf::PERF_RECORD_MISC_CPUMODE_MASK,
-        perf::PERF_RECORD_MISC_GUEST_KERNEL | perf::PERF_RECORD_MISC_GUEST_USER
-    );
+    let is_guest = super::privilege(record) == crate::model::Privilege::Elsewhere;
     let is_code = flags & perf::PERF_RECORD_MISC_MMAP_DATA == 0 && !is_guest;
     match kind {
         perf::PERF_RECORD_MMAP | perf::PERF_RECORD_MMAP2 if is_code => {}

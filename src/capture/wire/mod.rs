@@ -10,7 +10,9 @@ mod sample;
 pub use context::context;
 pub use sample::{Layout, Parts, Stamp};
 
-use crate::model::{Cursor, little_endian};
+use perf_event_open_sys::bindings as perf;
+
+use crate::model::{Cursor, Privilege, little_endian};
 
 /// The size of the kind, flags and size that start every record.
 pub const HEADER: usize = 8;
@@ -21,6 +23,16 @@ pub fn kind(record: &[u8]) -> u32 {
 
 pub fn flags(record: &[u8]) -> u32 {
     record.get(4..6).map_or(0, little_endian) as u32
+}
+
+pub fn privilege(record: &[u8]) -> Privilege {
+    match flags(record) & perf::PERF_RECORD_MISC_CPUMODE_MASK {
+        perf::PERF_RECORD_MISC_KERNEL => Privilege::Kernel,
+        perf::PERF_RECORD_MISC_GUEST_KERNEL
+        | perf::PERF_RECORD_MISC_GUEST_USER
+        | perf::PERF_RECORD_MISC_HYPERVISOR => Privilege::Elsewhere,
+        _ => Privilege::User,
+    }
 }
 
 pub fn size(record: &[u8]) -> usize {

@@ -32,6 +32,8 @@ pub struct Parts<'a> {
     pub period: Option<u64>,
     pub call_chain: &'a [u8],
     pub raw: &'a [u8],
+    /// Three words each: from where, to where, and flags. The latest comes first.
+    pub branches: &'a [u8],
     pub registers: Option<(Abi, &'a [u8])>,
     /// The room that the stack copy was given.
     stack_size: usize,
@@ -138,7 +140,7 @@ impl Layout {
         self.start(&mut super::body(sample)).map(|(stamp, ..)| stamp)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn split<'a>(&self, sample: &'a [u8]) -> Option<Parts<'a>> {
         let cursor = &mut super::body(sample);
         let (stamp, ip, data_address) = self.start(cursor)?;
@@ -158,7 +160,7 @@ impl Layout {
             parts.raw = cursor.bytes(size)?;
         }
         if self.has(perf::PERF_SAMPLE_BRANCH_STACK) {
-            self.skip_branches(cursor)?;
+            parts.branches = self.branches(cursor)?;
         }
         let register_count = self.sample_regs_user.count_ones().into();
         parts.registers = match self.word(cursor, perf::PERF_SAMPLE_REGS_USER, 0)? as u32 {
@@ -183,10 +185,18 @@ impl Layout {
         cursor.words(members.checked_mul(each)?).map(drop)
     }
 
-    fn skip_branches(&self, cursor: &mut Cursor<'_>) -> Option<()> {
+    fn branches<'a>(&self, cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
         let has = |bit: u32| u64::from(self.branch_sample_type & u64::from(bit) != 0);
-        let branches = cursor.word()?;
+        let count = cursor.word()?;
         cursor.words(has(perf::PERF_SAMPLE_BRANCH_HW_INDEX))?;
-        cursor.words(branches.checked_mul(3 + has(perf::PERF_SAMPLE_BRANCH_COUNTERS))?).map(drop)
+        let branches = cursor.words(count.checked_mul(3)?)?;
+        cursor.words(count * has(perf::PERF_SAMPLE_BRANCH_COUNTERS))?;
+        Some(branches)
+    }
+
+    /// Whether its branches are the calls that have not returned, as `--call-graph lbr` has them.
+    pub fn has_call_branches(&self) -> bool {
+        self.has(perf::PERF_SAMPLE_BRANCH_STACK)
+            && self.branch_sample_type & u64::from(perf::PERF_SAMPLE_BRANCH_CALL_STACK) != 0
     }
 }

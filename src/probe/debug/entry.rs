@@ -156,12 +156,15 @@ impl<'a> Entry<'a> {
         if self.producer.language != Language::C || self.convention().is_some() || !is_unchanged {
             return None;
         }
-        let result = function.kind().and_then(&shape).map(|found| arch::place_result(abi, &found));
+        let result = function
+            .kind()
+            .and_then(|kind| shape(kind, self.producer))
+            .map(|found| arch::place_result(abi, &found));
         let has_unknown_result = function.kind().is_some() && result.is_none();
         let shapes: Vec<_> = if has_unknown_result && arch::RETURNS_HIDDEN_POINTER {
             Vec::new()
         } else {
-            self.parameters.iter().map_while(|found| shape(found.kind?)).collect()
+            self.parameters.iter().map_while(|found| self.passed_shape(found.kind?)).collect()
         };
         let homes =
             arch::place_parameters(abi, &shapes, matches!(result, Some(Returned::Hidden(_))));
@@ -175,6 +178,17 @@ impl<'a> Entry<'a> {
         };
         let undisputed = self.undisputed();
         (!self.producer.is_gcc() || homes.iter().zip(&undisputed).all(agrees)).then_some(homes)
+    }
+
+    /// A C function without a prototype gets a `float` as a `double`.
+    fn passed_shape(&self, kind: Die<'a>) -> Option<arch::Shape> {
+        let found = shape(kind, self.producer)?;
+        let is_float = !found.is_aggregate
+            && matches!(found.leaves[..], [arch::Leaf { size: 4, is_float: true, .. }]);
+        let is_promoted = is_float
+            && self.producer.is_plain_c
+            && !self.start.function.is(gimli::DW_AT_prototyped);
+        (!is_promoted).then_some(found)
     }
 
     /// Without the bytes that two parameters claim, as after `a = b`.

@@ -7,7 +7,10 @@ use rustc_hash::FxHashSet;
 
 use super::members::size_of;
 use super::origins::stack_pointer;
-use crate::arch::{Destination, Effect, FIRST_VECTOR, Flow, RESULT_REGISTERS, Step, Storage};
+use crate::arch::{
+    ARGUMENT_REGISTERS, Destination, Effect, FIRST_VECTOR, Flow, Function, RESULT_REGISTERS, Step,
+    Storage,
+};
 use crate::binary::Die;
 use crate::model::FileAddress;
 use crate::probe::ProbeFile;
@@ -48,6 +51,37 @@ pub fn fills_any(file: &ProbeFile, start: FileAddress, kind: Die, registers: &[u
     false
 }
 
+/// Whether a function without debug info is seen to leave a result in the general register. What its
+/// last callee leaves there says nothing, since it may drop that.
+pub fn fills_result(file: &ProbeFile, start: FileAddress) -> bool {
+    let Some(code) = file.binary.function_starting_at(start) else { return false };
+    let body = Body(code.steps().take(MOST_STEPS).collect());
+    // Hardened code clears every register that it has used before it returns.
+    let mut bystanders =
+        ARGUMENT_REGISTERS.iter().filter(|register| !RESULT_REGISTERS.contains(register));
+    body.fills_unless(RESULT_REGISTERS[0], is_from_stack_pointer)
+        && !bystanders.any(|&other| body.fills(other))
+}
+
+/// Whether the code that a call comes back to reads the general register for results, which no call keeps.
+pub fn uses_result(file: &ProbeFile, comes_back: FileAddress) -> bool {
+    const MOST_PASSED: usize = 16;
+    let Some(code) = file.binary.bounded_code_around(comes_back) else { return false };
+    let Some(rest) = code.code.get((comes_back.0 - code.start.0) as usize..) else { return false };
+    let register = RESULT_REGISTERS[0];
+    for step in (Function { start: comes_back, code: rest, ..code }).steps().take(MOST_PASSED) {
+        // Both `or $-1, %eax` and a push that only aligns the stack read it for nothing.
+        if written(&step).any(|other| other == register) || step.flow == Flow::Push {
+            return false;
+        } else if step.effects.iter().any(|effect| reads(*effect, register)) {
+            return true;
+        } else if step.flow != Flow::Onward {
+            return false;
+        }
+    }
+    false
+}
+
 /// A function's instructions, by address.
 struct Body(Vec<Step>);
 
@@ -57,12 +91,16 @@ impl Body {
     }
 
     fn fills(&self, register: usize) -> bool {
+        self.fills_unless(register, takes_address)
+    }
+
+    fn fills_unless(&self, register: usize, is_excused: impl Fn(&Step) -> bool) -> bool {
         self.0.iter().any(|step| {
             let [Some(next), None] = step.successors else { return false };
             // Arithmetic may be there only for its flags, unless nothing after it can test them.
             let may_follow = |later: &Step| only_moves(step) || only_moves(later);
             written(step).eq([register])
-                && !takes_address(step)
+                && !is_excused(step)
                 && self.is_only_returned(next, register, may_follow)
         })
     }
@@ -107,16 +145,27 @@ fn written(step: &Step) -> impl Iterator<Item = usize> {
     })
 }
 
-fn may_use(step: &Step, register: usize) -> bool {
-    let is_read = |place| matches!(place, Storage::Register(own, _) | Storage::Memory(own, _) if own == register);
-    // To write a register's lowest bytes keeps the others.
-    let is_needed =
-        |place, size| is_read(place) && (size < 4 || matches!(place, Storage::Memory(..)));
-    let uses = |effect: &Effect| match *effect {
-        Effect::Copy { to, from, size } => is_read(from) || is_needed(to, size),
+fn reads(effect: Effect, register: usize) -> bool {
+    let is_it = |place| matches!(place, Storage::Register(own, _) | Storage::Memory(own, _) if own == register);
+    let is_base = |place| matches!(place, Storage::Memory(..)) && is_it(place);
+    match effect {
+        Effect::Copy { to, from, .. } => is_it(from) || is_base(to),
         Effect::Offset { from, .. } => from == register,
-        Effect::Read(place, _) => is_read(place),
-        Effect::Overwrite(place, size) => is_needed(place, size),
+        Effect::Read(place, _) => is_it(place),
+        Effect::Overwrite(place, _) => is_base(place),
+    }
+}
+
+fn may_use(step: &Step, register: usize) -> bool {
+    // To write a register's lowest bytes keeps the others.
+    let uses = |effect: &Effect| match *effect {
+        Effect::Copy { to: Storage::Register(own, _), size: ..4, .. }
+        | Effect::Overwrite(Storage::Register(own, _), ..4)
+            if own == register =>
+        {
+            true
+        }
+        other => reads(other, register),
     };
     step.has_unlisted_reads || step.successors == [None, None] || step.effects.iter().any(uses)
 }
@@ -139,9 +188,16 @@ fn only_moves(step: &Step) -> bool {
 
 /// `black_box` hands an address to assembly that is empty, so that one only looks unused.
 fn takes_address(step: &Step) -> bool {
+    is_from_stack_pointer(step)
+        || step.effects.iter().any(|effect| matches!(effect, Effect::Offset { .. }))
+}
+
+fn is_from_stack_pointer(step: &Step) -> bool {
     step.effects.iter().any(|effect| match *effect {
-        Effect::Copy { from: Storage::Register(from, _), .. } => from == stack_pointer(),
-        other => matches!(other, Effect::Offset { .. }),
+        Effect::Copy { from: Storage::Register(from, _), .. } | Effect::Offset { from, .. } => {
+            from == stack_pointer()
+        }
+        _ => false,
     })
 }
 

@@ -76,8 +76,14 @@ pub fn lengths(array: Die) -> Vec<Option<usize>> {
 }
 
 pub fn size_of(kind: Die) -> Option<usize> {
-    let (mut kind, mut count) = (defined(Some(kind))?, 1_usize);
+    let (mut kind, mut count) = (peel(Some(kind)).0?, 1_usize);
     for _ in 0..MOST_ALIASES {
+        if kind.own(gimli::DW_AT_declaration).is_some()
+            && let Some(string) = super::containers::usual_string(kind)
+        {
+            return string.size().checked_mul(count).filter(|&size| (size as u64) < LARGEST);
+        }
+        kind = kind.defined();
         let is_address = is_pointer(kind) || kind.tag() == gimli::DW_TAG_unspecified_type;
         let of_address = || is_address.then(|| kind.unit.encoding().address_size.into());
         if let Some(size) = small(kind, gimli::DW_AT_byte_size).or_else(of_address) {
@@ -88,7 +94,7 @@ pub fn size_of(kind: Die) -> Option<usize> {
         count = lengths(kind)
             .into_iter()
             .try_fold(count, |count, length| count.checked_mul(length.unwrap_or(0)))?;
-        kind = defined(kind.kind())?;
+        kind = peel(kind.kind()).0?;
     }
     None
 }
@@ -218,5 +224,30 @@ pub fn cases(kind: Die<'_>) -> Option<(Option<Tag>, Vec<Case<'_>>)> {
         };
         found.push(Case { tag, name: member.name()?, fields: member.kind()? });
     }
+    // Without a tag, it is the one case that can exist.
+    if tag.is_none() && found.len() > 1 {
+        found.retain(|case| !is_uninhabited(case.fields, 0));
+    }
     Some((tag, found))
+}
+
+/// Whether a Rust type has no value at all, as `Infallible` and `!` have none.
+fn is_uninhabited(kind: Die<'_>, depth: usize) -> bool {
+    const DEEPEST: usize = 8;
+    let (Some(kind), ..DEEPEST) = (peel(Some(kind)).0, depth) else { return false };
+    let children = kind.children();
+    let holds_none = |die: &Die| die.kind().is_some_and(|kind| is_uninhabited(kind, depth + 1));
+    let is_impossible =
+        |holder: &Die| holder.children().iter().filter(|die| is_stored(**die)).any(holds_none);
+    match (kind.tag(), children.iter().find(|die| die.tag() == gimli::DW_TAG_variant_part)) {
+        (gimli::DW_TAG_base_type, _) => kind.text(gimli::DW_AT_name) == Some(b"!"),
+        (gimli::DW_TAG_enumeration_type, _) => children.is_empty(),
+        (_, Some(part)) => part
+            .children()
+            .iter()
+            .filter(|die| die.tag() == gimli::DW_TAG_variant)
+            .all(is_impossible),
+        (gimli::DW_TAG_structure_type, _) => is_impossible(&kind),
+        _ => false,
+    }
 }

@@ -20,6 +20,7 @@ mod shapes;
 mod stack_slots;
 mod types;
 
+pub use filled::{fills_result, uses_result};
 pub use index::{Index, Indexes, inlined_copies};
 pub use lines::line_addresses;
 pub use producer::is_assembly;

@@ -23,7 +23,7 @@ impl Entry<'_> {
         if self.linkage.is_changed || self.convention() == Some(gimli::DW_CC_nocall) || !is_kept {
             return unknown(Reason::ResultDropped);
         }
-        let in_c = shape(kind).map(|found| arch::place_result(abi, &found));
+        let in_c = shape(kind, self.producer).map(|found| arch::place_result(abi, &found));
         let is_word =
             !is_aggregate(kind) && size_of(kind).is_some_and(|size| size <= abi.word_size());
         let is_usual = self.convention().is_none()
@@ -32,7 +32,9 @@ impl Entry<'_> {
             Language::Rust => self.rust_result(file, kind, in_c),
             // All conventions agree on a number or a pointer.
             _ if is_word => in_c,
-            Language::C if is_usual => in_c,
+            Language::C if is_usual => {
+                in_c.filter(|found| !self.is_contradicted(file, kind, found))
+            }
             _ => None,
         };
         let mut found = found.unwrap_or(unknown(Reason::Convention));
@@ -53,6 +55,16 @@ impl Entry<'_> {
             pointer.is_returned &= !is_certain;
         }
         found
+    }
+
+    /// Before gcc 12, a bit field without width sends the floats beside it to a general register. DWARF
+    /// leaves such a field out, so only the code can tell.
+    fn is_contradicted(&self, file: &ProbeFile, kind: Die, found: &Returned) -> bool {
+        let Returned::At(Home::Pieces(pieces)) = found else { return false };
+        self.producer.is_gcc()
+            && is_aggregate(kind)
+            && pieces.iter().all(|piece| piece.operand.is_in_vector())
+            && fills_any(file, self.start.address, kind, &arch::RESULT_REGISTERS[..1])
     }
 
     /// Rust promises no convention, so the function's code must bear out its present one.

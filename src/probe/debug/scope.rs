@@ -87,7 +87,8 @@ impl<'a> Scope<'a> {
             }
         };
         let position = Position { binary: &file.binary, function, address: point.described_at() };
-        let types = Types { file, language: producer.language, deref };
+        let types =
+            Types { file, language: producer.language, deref, go_release: producer.go_release() };
         let (names, declared): (Vec<_>, Vec<_>) =
             declared_parameters(blocks[0], producer.language).into_iter().unzip();
         let mut scope =

@@ -2,9 +2,11 @@
 
 use gimli::AttributeValue;
 
+use super::containers::usual_string;
 use super::members::{
-    defined, encoding, has_members, is_pointer, is_stored, peel, place_of, size_of,
+    MOST_ALIASES, defined, encoding, has_members, is_pointer, is_stored, peel, place_of, size_of,
 };
+use super::producer::{Language, Producer};
 use crate::arch::{Leaf, Shape};
 use crate::binary::Die;
 
@@ -17,12 +19,32 @@ const DEEPEST: usize = 64;
 struct Survey {
     shape: Shape,
     has_long_array: bool,
+    /// It has an atomic member, an array without a length, or a member that its typedef puts out of
+    /// alignment. gcc passes those by the letter of the convention, and clang's releases differ.
+    is_disputed: bool,
+    states_alignment: bool,
+    /// It has room that no alignment explains, where a bit field without a name may be. DWARF leaves
+    /// those out, and to gcc they are integers.
+    has_hole: bool,
     visited: usize,
 }
 
 /// None for a type whose passing is not certain.
-pub fn shape(kind: Die) -> Option<Shape> {
-    Some(survey(kind)?.shape)
+pub fn shape(kind: Die, producer: &Producer) -> Option<Shape> {
+    const LARGEST_DISPUTED: usize = 32;
+    let Survey { shape, is_disputed, has_hole, .. } = survey(kind)?;
+    let is_uncertain = (is_disputed && !producer.is_gcc()) || (has_hole && hole_matters(&shape));
+    let is_in_memory = shape.size > LARGEST_DISPUTED || shape.is_by_reference;
+    (is_in_memory || !is_uncertain || producer.language != Language::C).then_some(shape)
+}
+
+/// Not where every word has an integer anyway.
+fn hole_matters(shape: &Shape) -> bool {
+    let has_integer = |word: usize| {
+        let overlaps = |leaf: &Leaf| leaf.offset < word + 8 && leaf.offset + leaf.size > word;
+        shape.leaves.iter().any(|leaf| !leaf.is_float && overlaps(leaf))
+    };
+    !(0..shape.size).step_by(8).all(has_integer) && shape.size <= 16
 }
 
 /// With whether Go may pass it in registers.
@@ -39,21 +61,48 @@ fn survey(kind: Die) -> Option<Survey> {
         ..Survey::default()
     };
     survey.add(kind, 0, 0)?;
-    if let Some(AttributeValue::CallingConvention(stated)) =
-        defined(Some(kind))?.own(gimli::DW_AT_calling_convention)
+    let is_string = usual_string(peel(Some(kind)).0?).is_some();
+    if !is_string
+        && let Some(AttributeValue::CallingConvention(stated)) =
+            defined(Some(kind))?.own(gimli::DW_AT_calling_convention)
     {
         survey.shape.is_by_reference = stated == gimli::DW_CC_pass_by_reference;
     }
     // A packed structure's size is no multiple of its members' alignment.
     let alignment = &mut survey.shape.alignment;
     *alignment = (*alignment).min(1 << size.trailing_zeros().min(12));
+    let is_misaligned = |leaf: &Leaf| !leaf.offset.is_multiple_of(leaf.size);
+    survey.is_disputed |= survey.states_alignment && survey.shape.leaves.iter().any(is_misaligned);
+    survey.has_hole = is_aggregate && has_hole(&survey.shape);
     Some(survey)
+}
+
+fn has_hole(shape: &Shape) -> bool {
+    let mut leaves = shape.leaves.clone();
+    leaves.sort_by_key(|leaf| leaf.offset);
+    let mut end = 0_usize;
+    for leaf in leaves {
+        if leaf.offset > end.next_multiple_of(leaf.size) {
+            return true;
+        }
+        end = end.max(leaf.offset + leaf.size);
+    }
+    end > 0 && shape.size > end.next_multiple_of(shape.alignment)
 }
 
 impl Survey {
     fn add(&mut self, kind: Die, offset: usize, depth: usize) -> Option<()> {
         self.visited += 1;
-        let kind = defined(Some(kind))?;
+        let aliases = std::iter::successors(Some(kind), Die::kind).take(MOST_ALIASES);
+        let peeled = peel(Some(kind)).0?;
+        let is_atomic = |die: Die| die.tag() == gimli::DW_TAG_atomic_type;
+        self.is_disputed |= self.shape.is_aggregate
+            && aliases.take_while(|die| die.key() != peeled.key()).any(is_atomic);
+        if usual_string(peeled).is_some() {
+            self.shape.is_by_reference = true;
+            return Some(());
+        }
+        let kind = peeled.defined();
         let is_vector = kind.own(gimli::DW_AT_GNU_vector).is_some();
         if is_vector || self.visited >= MOST_VISITED || depth >= DEEPEST {
             return None;
@@ -65,6 +114,7 @@ impl Survey {
             _ if kind.tag() == gimli::DW_TAG_array_type => {
                 let stride = size_of(kind.kind()?)?.max(1);
                 self.has_long_array |= size > stride;
+                self.is_disputed |= size == 0;
                 let count = if self.shape.size <= LARGEST_IN_REGISTERS { size / stride } else { 1 };
                 return (0..count).try_for_each(|index| {
                     self.add(kind.kind()?, offset + index * stride, depth + 1)
@@ -101,17 +151,18 @@ impl Survey {
                 && is_copying_or_ending(die, kind)
             {
                 // Whether a class with a deleted one is passed as bytes depends on all its others.
-                die.own(gimli::DW_AT_deleted)
-                    .is_none()
-                    .then_some(())
-                    .or(self.shape.is_by_reference.then_some(()))?;
+                if die.own(gimli::DW_AT_deleted).is_some() && !self.shape.is_by_reference {
+                    return None;
+                }
                 let is_trivial = die.is(gimli::DW_AT_artificial)
                     || die.number(gimli::DW_AT_defaulted) == Some(1);
                 self.shape.is_by_reference |= !is_trivial;
             } else if die.tag() == gimli::DW_TAG_variant_part {
                 return None;
             } else if is_stored(die) {
-                self.align(die.number(gimli::DW_AT_alignment).unwrap_or(1) as usize);
+                let stated = die.number(gimli::DW_AT_alignment);
+                self.align(stated.unwrap_or(1) as usize);
+                self.states_alignment |= stated.is_some();
                 match place_of(die) {
                     (None, _) => self.shape.is_by_reference = true,
                     (Some(offset), None) => self.add(die.kind()?, start + offset, depth + 1)?,

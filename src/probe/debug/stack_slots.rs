@@ -45,7 +45,7 @@ impl<'a> Entry<'a> {
                 Some(true) => self.is_pointer_in_rust(kind, *at, size),
                 other => other,
             },
-            Language::C if is_aggregate(kind) => match shape(kind) {
+            Language::C if is_aggregate(kind) => match shape(kind, self.producer) {
                 Some(found) => Some(
                     found.is_by_reference
                         || (size > 16

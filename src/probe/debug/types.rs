@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::containers::{self, Container};
+use super::containers;
 use super::members::{
     self, MOST_ALIASES, constant, encoding, has_members, is_char, is_pointer, peel, size_of,
 };
 use super::producer::Language;
 use crate::binary::{Die, DieId};
-use crate::fetch::{Case, Member, Sequence, Type, Variants};
+use crate::fetch::{Case, Interface, Member, Type, Variants};
 use crate::model::Reason;
 use crate::probe::ProbeFile;
 
@@ -26,6 +26,8 @@ struct Reach {
     pointers: u8,
     /// Whether a reference is followed, even where no pointer is.
     follows_reference: bool,
+    /// Whether pointers may be followed unasked at all.
+    has_defaults: bool,
     /// In a union, any member may be another one's bytes. So none is followed.
     is_plain: bool,
 }
@@ -51,6 +53,70 @@ pub struct Types<'a> {
     pub language: Language,
     /// As the term gives it.
     pub deref: Option<u8>,
+    /// The 19 of Go 1.19.
+    pub go_release: Option<u32>,
+}
+
+/// Makes the types of a container's parts, and counts them as its own.
+pub struct Maker<'a> {
+    pub types: &'a Types<'a>,
+    pub word: usize,
+    reach: Reach,
+    tally: Built,
+}
+
+impl Maker<'_> {
+    /// That of an item, which is one level further in.
+    pub fn within(&mut self, kind: Die<'_>) -> Type {
+        let part = match self.reach.inner() {
+            Some(inner) => self.types.build(Some(kind), inner),
+            None => leaf(Type::Unknown(Reason::OverLimit)),
+        };
+        self.tally.with(part)
+    }
+
+    /// That of the one part which stands for the whole.
+    pub fn beside(&mut self, kind: Die<'_>) -> Type {
+        match kind.tag() {
+            gimli::DW_TAG_array_type => self.tally.with(self.types.build(Some(kind), self.reach)),
+            _ => self.within(kind),
+        }
+    }
+
+    /// That of the container itself, as if it were none.
+    pub fn plainly(&mut self, kind: Die<'_>) -> Option<Type> {
+        let whole = match self.reach.inner() {
+            Some(inner) => self.types.structure(kind, inner)?,
+            None => leaf(Type::Unknown(Reason::OverLimit)),
+        };
+        Some(self.tally.with(whole))
+    }
+
+    pub fn reference_to(&mut self, target: Option<Die<'_>>) -> Type {
+        self.tally.with(self.types.pointer_to(target, self.word, true, self.reach))
+    }
+
+    pub fn interface(&self, has_methods: bool) -> Type {
+        let file = self.types.file;
+        let bound = |name| file.binary.data_symbol(name).map(|address| address.0);
+        let types = file
+            .types
+            .go_types
+            .get_or_init(|| Some([bound("runtime.types")?, bound("runtime.etypes")?]));
+        Type::Interface(Interface {
+            word: self.word,
+            has_methods,
+            types: types.unwrap_or_default(),
+            pointers: self.reach.pointers,
+            offset_shift: self.types.go_release.is_some_and(|release| release < 19).into(),
+        })
+    }
+}
+
+impl Reach {
+    fn inner(self) -> Option<Self> {
+        self.depth.checked_sub(1).map(|depth| Self { depth, ..self })
+    }
 }
 
 fn leaf(kind: Type) -> Built {
@@ -73,8 +139,18 @@ impl Built {
 impl Types<'_> {
     pub fn of(&self, kind: Option<Die>) -> Type {
         let (pointers, follows_reference) = (self.deref.unwrap_or(0), self.deref.is_none());
-        let at =
-            |depth| self.build(kind, Reach { depth, pointers, follows_reference, is_plain: false });
+        let at = |depth| {
+            self.build(
+                kind,
+                Reach {
+                    depth,
+                    pointers,
+                    follows_reference,
+                    has_defaults: self.deref != Some(0),
+                    is_plain: false,
+                },
+            )
+        };
         let mut best = at(DEPTHS[0]);
         for depth in &DEPTHS[1..] {
             match (!best.is_whole).then(|| at(*depth)).filter(|deeper| deeper.parts <= MOST_PARTS) {
@@ -90,7 +166,14 @@ impl Types<'_> {
         Self { deref: self.deref.or(Some(1)), ..*self }.of(kind)
     }
 
-    fn build(&self, kind: Option<Die>, reach: Reach) -> Built {
+    fn build(&self, kind: Option<Die>, mut reach: Reach) -> Built {
+        let mut names = std::iter::successors(kind, Die::kind).take(2);
+        if self.language == Language::Go
+            && reach.has_defaults
+            && names.any(|die| die.text(gimli::DW_AT_name) == Some(b"error"))
+        {
+            reach.pointers = reach.pointers.max(1);
+        }
         let Some(kind) = peel(kind).0 else { return leaf(Type::Unknown(Reason::OtherType)) };
         let (cache, key) = (&self.file.types.built, (kind.key(), reach));
         if let Some(known) = cache.borrow().get(&key) {
@@ -103,55 +186,70 @@ impl Types<'_> {
     }
 
     fn build_anew(&self, kind: Die, reach: Reach) -> Option<Built> {
-        let inner = reach.depth.checked_sub(1).map(|depth| Reach { depth, ..reach });
+        let (inner, word) = (reach.inner(), kind.unit.encoding().address_size.into());
+        let is_go = self.language == Language::Go;
+        if !reach.is_plain && (has_members(kind) || (is_go && is_pointer(kind))) {
+            let mut maker = Maker { types: self, word, reach, tally: leaf(Type::Bool) };
+            if let Some(kind) = containers::recognise(kind, &mut maker) {
+                return Some(Built { kind, ..maker.tally });
+            }
+        }
         if is_pointer(kind) {
-            return self.pointer(kind, inner, reach);
+            return self.pointer(kind, reach);
+        } else if is_go && kind.tag() == gimli::DW_TAG_subroutine_type && reach.has_defaults {
+            return Some(leaf(Type::Function { size: word, is_closure: true }));
         } else if !has_members(kind) && kind.tag() != gimli::DW_TAG_array_type {
             return scalar(kind).map(leaf);
         }
-        let container = (has_members(kind) && !reach.is_plain)
-            .then(|| containers::recognise(kind, self.language))
-            .flatten();
-        let kind = if container.is_none() && inner.is_some() { kind.defined() } else { kind };
-        match (container, inner) {
-            (Some(container), _) => self.container(container, kind, inner),
+        let kind = if inner.is_some() { kind.defined() } else { kind };
+        match inner {
             _ if kind.tag() == gimli::DW_TAG_array_type => self.array(kind, inner),
-            (_, None) => Some(leaf(Type::Unknown(Reason::OverLimit))),
+            None => Some(leaf(Type::Unknown(Reason::OverLimit))),
             _ if kind.own(gimli::DW_AT_declaration).is_some() => {
                 Some(leaf(Type::Unknown(Reason::OnlyDeclared)))
             }
-            (_, Some(inner)) => self.structure(kind, inner),
+            Some(inner) => self.structure(kind, inner),
         }
     }
 
-    fn pointer(&self, kind: Die, inner: Option<Reach>, reach: Reach) -> Option<Built> {
-        let (size, (target, is_const)) = (size_of(kind)?, peel(kind.kind()));
+    fn pointer(&self, kind: Die, reach: Reach) -> Option<Built> {
         let is_reference = kind.tag() != gimli::DW_TAG_pointer_type
             || (self.language == Language::Rust
                 && kind.name().is_some_and(|name| {
                     name.starts_with('&') || name.starts_with("alloc::boxed::Box<")
                 }));
+        Some(self.pointer_to(kind.kind(), size_of(kind)?, is_reference, reach))
+    }
+
+    fn pointer_to(
+        &self,
+        named: Option<Die>,
+        size: usize,
+        is_reference: bool,
+        reach: Reach,
+    ) -> Built {
+        let (target, is_const) = peel(named);
         let (address, is_string) = (leaf(Type::Pointer(size)), is_char(target) && !is_reference);
-        // Without const, it is as likely to be a buffer that holds nothing yet.
-        if is_string && is_const && !reach.is_plain {
-            return Some(leaf(Type::Text(size)));
-        } else if reach.is_plain
-            || (reach.pointers == 0 && !(is_reference && reach.follows_reference))
-        {
-            return Some(address);
+        let is_function = self.language != Language::Go
+            && target.is_some_and(|target| target.tag() == gimli::DW_TAG_subroutine_type);
+        if reach.is_plain || (is_function && !reach.has_defaults) {
+            return address;
+        } else if is_function {
+            return leaf(Type::Function { size, is_closure: false });
+        } else if is_string && is_const {
+            // Without const, it is as likely to be a buffer that holds nothing yet.
+            return leaf(Type::Text(size));
+        } else if reach.pointers == 0 && !(is_reference && reach.follows_reference) {
+            return address;
         }
-        let Some(inner) = inner else { return Some(Built { is_whole: false, ..address }) };
+        let Some(inner) = reach.inner() else { return Built { is_whole: false, ..address } };
         let inner =
             Reach { pointers: reach.pointers.saturating_sub(1), follows_reference: false, ..inner };
-        let is_function = target.is_some_and(|target| {
-            target.tag() == gimli::DW_TAG_subroutine_type && self.language != Language::Go
-        });
-        let pointee = if is_string { leaf(Type::Chars(0)) } else { self.build(target, inner) };
-        Some(match pointee.kind {
-            _ if is_function => address,
+        let pointee = if is_string { leaf(Type::Chars(0)) } else { self.build(named, inner) };
+        match pointee.kind {
             Type::Unknown(_) => Built { is_whole: pointee.is_whole, ..address },
             _ => pointee.wrapped(|target| Type::Followed { size, target: Rc::new(target) }),
-        })
+        }
     }
 
     fn array(&self, kind: Die, inner: Option<Reach>) -> Option<Built> {
@@ -172,46 +270,6 @@ impl Types<'_> {
         Some(built)
     }
 
-    fn container(&self, container: Container, kind: Die, inner: Option<Reach>) -> Option<Built> {
-        let word = usize::from(kind.unit.encoding().address_size);
-        Some(match container {
-            Container::PackedString => leaf(Type::PackedString(word)),
-            Container::Interface { has_methods } => {
-                let bound = |name| self.file.binary.data_symbol(name).map(|address| address.0);
-                let types = self
-                    .file
-                    .types
-                    .go_types
-                    .get_or_init(|| Some([bound("runtime.types")?, bound("runtime.etypes")?]));
-                leaf(Type::Interface { word, has_methods, types: types.unwrap_or_default() })
-            }
-            Container::Sequence { size, pointer_at, length_at, has_end, item } => {
-                let sequence = |stride, item| {
-                    Type::Sequence(Rc::new(Sequence {
-                        size,
-                        word,
-                        pointer_at,
-                        length_at,
-                        has_end,
-                        stride,
-                        item,
-                    }))
-                };
-                match (item, inner) {
-                    (None, _) => leaf(sequence(1, None)),
-                    (_, None) => leaf(Type::Unknown(Reason::OverLimit)),
-                    (Some(item), Some(inner)) => {
-                        let built = self.build(Some(item), inner);
-                        match size_of(item).or(Some(built.kind.size()).filter(|&size| size > 0)) {
-                            Some(stride) => built.wrapped(|item| sequence(stride, Some(item))),
-                            None => leaf(Type::Unknown(Reason::OnlyDeclared)),
-                        }
-                    }
-                }
-            }
-        })
-    }
-
     fn structure(&self, kind: Die, inner: Reach) -> Option<Built> {
         let (size, mut built) = (size_of(kind)?, leaf(Type::Bool));
         if let Some((tag, cases)) = members::cases(kind) {
@@ -227,6 +285,7 @@ impl Types<'_> {
                 size,
                 tag_at,
                 tag_size: tag_size.min(8),
+                tag_mask: u64::MAX,
                 cases: found,
             }));
             return is_readable.then_some(Built { kind, ..built });
@@ -283,14 +342,7 @@ fn scalar(kind: Die) -> Option<Type> {
         }
         (_, Some(gimli::DW_ATE_boolean), 1) => Type::Bool,
         (_, Some(gimli::DW_ATE_float), 4 | 8) => Type::Float(size),
-        (_, Some(gimli::DW_ATE_complex_float), 8 | 16) => {
-            let half = |name: &str, offset| Member {
-                name: name.into(),
-                offset,
-                kind: Type::Float(size / 2),
-            };
-            Type::Struct { size, members: [half("real", 0), half("imag", size / 2)].into() }
-        }
+        (_, Some(gimli::DW_ATE_complex_float), 8 | 16) => Type::complex(size),
         (_, Some(encoding), 1 | 2 | 4 | 8 | 16) if is_signed(encoding) => Type::Signed(size),
         (
             _,

@@ -1,5 +1,6 @@
 //! From the targets that the specs come down to, to a plan.
 
+mod filters;
 mod tracking;
 
 use std::collections::{BTreeSet, HashMap};
@@ -8,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use crate::error::{Failure, note, suggestion};
+use crate::error::{Failure, note};
 use crate::fetch::Type;
 use crate::fetch::values::{Argument, FIRST_ARGUMENT};
 use crate::model::{FileAddress, Operand, ProbeClass, Reason};
@@ -18,7 +19,7 @@ use crate::probe::target::{Target, Wanted, check_count};
 use crate::probe::{
     Feed, Location, Meaning, Parameter, PerfSource, Plan, ProbeEvent, ProbeFile, Site,
 };
-use crate::spec::{Comparison, Condition, EventConfig, Sampling, Terms};
+use crate::spec::{Comparison, EventConfig, Sampling, Terms};
 
 /// Samples a second, for a counter that ticks too fast to show each tick.
 const DEFAULT_RATE: u64 = 1000;
@@ -83,6 +84,7 @@ pub(super) fn plan(
             .add(wanted, EventConfig::new(&wanted.terms, global))
             .with_context(|| format!("cannot trace {}", wanted.name))?;
     }
+    filters::check_can_match(&planner.plan.events)?;
     if let Some(first) = planner.inlined.first() {
         let others = match planner.inlined.len() - 1 {
             0 => String::new(),
@@ -139,7 +141,7 @@ impl Planner {
     ) -> Result<()> {
         let config = &mut event.config;
         let mut arguments = target.arguments(config.args.as_deref(), config.deref)?;
-        let hidden = only_for_filter(target, config, &arguments, event.is_lasting)?;
+        let hidden = filters::only_for_filter(target, config, &arguments, event.is_lasting)?;
         event.hidden_count = hidden.len();
         arguments.extend(hidden);
         let arguments: Vec<_> = arguments
@@ -213,7 +215,7 @@ impl Planner {
             Target::Defined(format) => {
                 event.class =
                     if format.is_probe() { ProbeClass::Probe } else { ProbeClass::Tracepoint };
-                check_names(
+                filters::check_names(
                     config.filter.as_ref(),
                     &format.names().chain(["comm", "cpu"]).collect::<Vec<_>>(),
                 )?;
@@ -228,7 +230,7 @@ impl Planner {
             }
             Target::Counter(counter) => {
                 event.class = ProbeClass::Sample;
-                check_names(
+                filters::check_names(
                     config.filter.as_ref(),
                     &["ip", "symbol", if counter.has_address { "address" } else { "period" }],
                 )?;
@@ -263,60 +265,9 @@ fn tagged(argument: Argument, tag: u16) -> (Argument, Parameter) {
     (argument, parameter)
 }
 
-/// The parts of variables that the filter names, beside the values that are shown.
-fn only_for_filter(
-    target: &Target,
-    config: &EventConfig,
-    shown: &[Argument],
-    is_lasting: bool,
-) -> Result<Vec<Argument>> {
-    let mut hidden = Vec::<Argument>::new();
-    let mut names: Vec<_> = shown.iter().map(|found| found.name.as_str()).collect();
-    if is_lasting {
-        names.extend(CONTEXT_FIELDS);
-    }
-    for comparison in config.filter.iter().flat_map(|filter| filter.comparisons()) {
-        let (name, steps) = (comparison.name.as_str(), comparison.steps());
-        if names.contains(&name) || (steps.len() == 1 && !name.starts_with('*')) {
-            continue;
-        }
-        // The case of an enum and the item of a list are known only from the whole value.
-        let is_part =
-            shown.iter().any(|found| found.name == steps[0] && found.kind.has_part(&steps[1..]));
-        match target.arguments(Some(name), config.deref) {
-            Ok(found) => {
-                hidden.extend(found.into_iter().map(|part| Argument { name: name.into(), ..part }))
-            }
-            Err(_) if is_part => {}
-            Err(error) => return Err(error),
-        }
-        names.push(name);
-    }
-    check_names(config.filter.as_ref(), &names)?;
-    Ok(hidden)
-}
-
 fn check_not_for_functions(config: &EventConfig) -> Result<()> {
     if config.returns || config.args.is_some() {
         bail!(Failure::usage("return and args are only for functions"));
     }
     Ok(())
-}
-
-fn check_names(filter: Option<&Condition>, known: &[&str]) -> Result<()> {
-    match filter
-        .iter()
-        .flat_map(|filter| filter.comparisons())
-        .find(|found| !known.contains(&found.name.as_str()))
-    {
-        Some(Comparison { name, .. }) if known.is_empty() => Err(Failure::usage(format!(
-            "the filter needs a value called {name}; fetch one with args="
-        ))),
-        Some(Comparison { name, .. }) => Err(Failure::usage(format!(
-            "the filter can use {}, but not {name}{}",
-            known.join(", "),
-            suggestion(name, known)
-        ))),
-        None => Ok(()),
-    }
 }

@@ -156,7 +156,10 @@ impl Planner {
             };
             let is_usual = argument.operand == arch::RESULT
                 && argument.kind.is_word()
-                && !matches!(argument.kind, Type::Followed { .. });
+                && !matches!(
+                    argument.kind,
+                    Type::Followed { .. } | Type::Function { is_closure: true, .. }
+                );
             let has_no_slot = matches!(argument.kind, Type::Unknown(_));
             read.hidden_pointer.take_if(|_| has_no_slot);
             let tag = if is_usual || has_no_slot { RESULT } else { self.take_tags(2)? };

@@ -82,6 +82,8 @@ GLOBAL int report_entry(u32 id, struct thread *thread) {
 INLINE bool hold_entry(struct thread *thread, struct call_fetch *fetch) {
     u32 copies = fetch->programs[MOMENT_ENTRY] | fetch->command_mask | fetch->stack_copying | fetch->starts_program;
     if (!settings.holds_entries || copies || !thread->task || !passes_filters()) return 0;
+    // The first is sent at once, since times count from it.
+    if (!status.has_sent_entry) return status.has_sent_entry = 1, 0;
     thread->state = HELD, thread->met_missing_page = 0;
     publish(&thread->held_since, ids_of(thread)->time = monotonic_ns());
     return 1;

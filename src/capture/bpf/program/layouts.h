@@ -40,6 +40,9 @@ enum {
     SLOT_KIND_INTERPRETER = 11,
     SLOT_KIND_INTERRUPTED_STACK = 12,
     SLOT_KIND_PLACE = 13,
+    SLOT_KIND_WALK = 14,
+    SLOT_KIND_ITEM = 15,
+    SLOT_KIND_WALK_END = 16,
     SLOT_KIND_CHAIN = 64,
 };
 
@@ -140,6 +143,7 @@ enum {
     CALL_INPUT_NEW_ARGUMENTS = 8,
     CALL_INPUT_NEW_ARGUMENTS_END = 9,
     CALL_INPUT_NEW_PATH = 10,
+    CALL_INPUT_SENDS_LATER = 11,
 };
 
 enum {
@@ -238,7 +242,8 @@ struct settings {
     u8 holds_entries;
     u8 may_be_skipped;
     u8 mends_mappings;
-    u8 padding[6];
+    u8 names_all_operations;
+    u8 padding[5];
     u32 mender_cpus[2];
     u32 tallies_per_cpu;
     u8 cpus[1024];
@@ -259,6 +264,7 @@ struct status {
     u64 unmended_mappings;
     u64 holds_a_mender;
     u64 has_used_uring;
+    u64 has_sent_entry;
 };
 
 struct listed_key {
@@ -403,6 +409,20 @@ struct operation_fields {
     u16 repeat_offset;
     u16 may_be_direct;
     u64 repeat_bits;
+    u32 sends_data;
+    u32 vector_bits;
+};
+
+enum {
+    OPERATION_CODE_UNKNOWN = 255,
+};
+
+struct entry_options {
+    u32 own_flags;
+    u16 priority;
+    u16 buffer;
+    u16 personality;
+    u16 padding[3];
 };
 
 struct submission_record {
@@ -413,6 +433,7 @@ struct submission_record {
     u64 user_data;
     u32 file_index;
     u32 flags;
+    struct entry_options options;
 };
 
 struct completion_record {
