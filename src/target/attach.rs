@@ -1,5 +1,6 @@
 //! Threads, processes and groups that already run.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -26,8 +27,13 @@ impl Attached {
         for &id in pids {
             attached.processes.push(process_of(id, "process")?);
         }
+        // A check lists all of the process's threads, so each process gets only one.
+        let mut checked = HashSet::new();
         for &id in tids {
-            attached.threads.push((process_of(id, "thread")?, Tid(id)));
+            let known = procfs::process_of(Tid(id)).filter(|pid| checked.contains(pid));
+            let pid = known.map_or_else(|| process_of(id, "thread"), Ok)?;
+            checked.insert(pid);
+            attached.threads.push((pid, Tid(id)));
         }
         if with_descendants {
             attached.add_descendants();
@@ -46,7 +52,7 @@ impl Attached {
     }
 
     fn add_descendants(&mut self) {
-        let mut known: std::collections::HashSet<_> = self.processes.iter().copied().collect();
+        let mut known: HashSet<_> = self.processes.iter().copied().collect();
         let mut next = 0;
         while let Some(&parent) = self.processes.get(next) {
             next += 1;
