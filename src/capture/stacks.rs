@@ -75,6 +75,7 @@ impl StackCopier {
     /// Adds the registers, and what `graph` needs of the stack.
     pub fn copy(&mut self, copied: &mut Vec<u8>, thread: &ThreadState<'_>, graph: CallGraph) {
         if let Some((slots, tag)) = self.interpreted_frames(thread) {
+            copied.reserve(slots.len() + graph.stack_size as usize + LEAF_FRAMES);
             Slot { tag, ..Slot::new(SlotKind::Interpreter, 0, &slots) }.append_to(copied);
         }
         thread.registers.append_to(copied);

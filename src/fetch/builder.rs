@@ -274,6 +274,7 @@ impl Builder {
         for (at, label) in self.jumps {
             self.instructions[at].jump = self.labels[label.0] as i32 - at as i32 - 1;
         }
+        self.instructions.shrink_to_fit();
         Program(self.instructions)
     }
 }

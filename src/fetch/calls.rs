@@ -76,76 +76,91 @@ pub struct CallPrograms {
     pub by_number: Vec<CallFetch>,
     /// Keyed by the index in `by_number`, and below that the command.
     pub by_command: FxHashMap<u64, [u32; 4]>,
+    copying: Copying,
 }
 
 impl CallPrograms {
-    pub fn new(calls: &CallSelection, copying: Copying) -> Self {
-        Self::of_rows(calls.iter(), abi::lookup, copying)
-    }
-
-    /// Those of io_uring, each under its code as a native call's number.
-    pub fn of_operations(calls: &CallSelection, copying: Copying) -> Self {
-        let rows = calls.operations.iter().map(|(&code, config)| (Abi::Native, code, config));
-        Self::of_rows(
-            rows,
-            |_, code| abi::uring::lookup(code),
-            Copying { is_operation: true, ..copying },
-        )
-    }
-
-    fn of_rows<'a>(
-        rows: impl Iterator<Item = (Abi, u32, &'a EventConfig)>,
-        row_of: fn(Abi, u32) -> Option<&'static abi::Call>,
-        copying: Copying,
-    ) -> Self {
-        let mut all = Self {
+    pub fn empty(copying: Copying) -> Self {
+        Self {
             code: Code::default(),
             limits: Limits::for_calls(copying.limit),
             by_number: vec![CallFetch::zeroed(); 2 * abi::NUMBERS as usize],
             by_command: FxHashMap::default(),
-        };
-        for (abi, number, config) in rows {
-            let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
-            let call = row_of(abi, number);
-            let is_unabridged = copying.is_unabridged || config.style.is_unabridged;
-            let copying = Copying {
-                is_unabridged,
-                limit: copying.limit.max(config.style.least_copied),
-                ..copying
-            };
-            if copying.arguments
-                && let Some(call) = call
-            {
-                fetch.programs = all.add(call.general(), abi, copying);
-                let mut latest = None;
-                for (command, signature) in call.specific() {
-                    let alike = latest.filter(|(earlier, _)| signature.is_beside(earlier));
-                    let programs =
-                        alike.map_or_else(|| all.add(signature, abi, copying), |(_, found)| found);
-                    latest = Some((signature, programs));
-                    all.by_command.insert((index as u64) << 32 | command, programs);
-                }
-                if let Some(commands) = call.commands {
-                    fetch.command_position = commands.position as u8;
-                    fetch.command_mask = commands.mask;
-                }
-                if call.name == "socketcall" {
-                    fetch.command_mask = u32::MAX;
-                    for (command, programs) in super::socketcall::programs(copying) {
-                        all.by_command.insert(
-                            (index as u64) << 32 | command,
-                            programs.map(|it| all.code.add(&it)),
-                        );
-                    }
-                }
-            }
-            fetch.is_selected = 1;
-            fetch.starts_program = call.is_some_and(|call| call.starts_program()).into();
-            fetch.replaces_registers = call.is_some_and(|call| call.replaces_registers()).into();
-            (fetch.stack_copying, fetch.stack_size) = StackCopying::of(config.call_graph);
-            all.by_number[index] = fetch;
+            copying,
+        }
+    }
+
+    pub fn new(calls: &CallSelection, copying: Copying) -> Self {
+        let mut all = Self::empty(copying);
+        for (abi, number, config) in calls.iter() {
+            all.add_row(abi, number, abi::lookup(abi, number), config);
         }
         all
+    }
+
+    /// Those of io_uring, each under its code as a native call's number.
+    pub fn of_operations(calls: &CallSelection, copying: Copying) -> Self {
+        let mut all = Self::empty(Copying { is_operation: true, ..copying });
+        for (&code, config) in &calls.operations {
+            all.add_row(Abi::Native, code, abi::uring::lookup(code), config);
+        }
+        all
+    }
+
+    /// Adds one call's, if it is selected and they are not there yet. All at once take milliseconds.
+    pub fn include(&mut self, calls: &CallSelection, abi: Abi, number: u32) {
+        let number = number.min(abi::NUMBERS - 1);
+        if self.of(abi, number).is_selected == 0
+            && let Some(config) = calls.get(abi, number)
+        {
+            self.add_row(abi, number, abi::lookup(abi, number), config);
+        }
+    }
+
+    fn add_row(
+        &mut self,
+        abi: Abi,
+        number: u32,
+        call: Option<&'static abi::Call>,
+        config: &EventConfig,
+    ) {
+        let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
+        let copying = Copying {
+            is_unabridged: self.copying.is_unabridged || config.style.is_unabridged,
+            limit: self.copying.limit.max(config.style.least_copied),
+            ..self.copying
+        };
+        if copying.arguments
+            && let Some(call) = call
+        {
+            fetch.programs = self.add(call.general(), abi, copying);
+            let mut latest = None;
+            for (command, signature) in call.specific() {
+                let alike = latest.filter(|(earlier, _)| signature.is_beside(earlier));
+                let programs =
+                    alike.map_or_else(|| self.add(signature, abi, copying), |(_, found)| found);
+                latest = Some((signature, programs));
+                self.by_command.insert((index as u64) << 32 | command, programs);
+            }
+            if let Some(commands) = call.commands {
+                fetch.command_position = commands.position as u8;
+                fetch.command_mask = commands.mask;
+            }
+            if call.name == "socketcall" {
+                fetch.command_mask = u32::MAX;
+                for (command, programs) in super::socketcall::programs(copying) {
+                    self.by_command.insert(
+                        (index as u64) << 32 | command,
+                        programs.map(|it| self.code.add(&it)),
+                    );
+                }
+            }
+        }
+        fetch.is_selected = 1;
+        fetch.starts_program = call.is_some_and(|call| call.starts_program()).into();
+        fetch.replaces_registers = call.is_some_and(|call| call.replaces_registers()).into();
+        (fetch.stack_copying, fetch.stack_size) = StackCopying::of(config.call_graph);
+        self.by_number[index] = fetch;
     }
 
     fn add(&mut self, signature: Signature, abi: Abi, copying: Copying) -> [u32; 4] {

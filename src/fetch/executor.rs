@@ -40,6 +40,8 @@ pub struct Executor {
     limits: Limits,
     /// When the first is full it replaces the second, so that calls which never return age out.
     kept: [FxHashMap<KeptKey, u64>; 2],
+    /// That of the last run's slots, which the next are likely to have too.
+    last_size: usize,
 }
 
 struct Run<'a, M> {
@@ -69,7 +71,7 @@ const AGAIN: Next = Next::MoveOn(-1);
 
 impl Executor {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, kept: Default::default() }
+        Self { limits, kept: Default::default(), last_size: 0 }
     }
 
     /// The slots of the program at `start`. None if it discards the event.
@@ -96,7 +98,7 @@ impl Executor {
         let mut variables = [None; VARIABLES];
         variables[..inputs.len()].copy_from_slice(inputs);
         variables[usize::from(ZERO)] = Some(0);
-        let (data, slots) = (Vec::new(), Vec::new());
+        let (data, slots) = (Vec::new(), Vec::with_capacity(self.last_size));
         let mut run =
             Run { executor: self, pid, memory, variables, frame: None, block: None, data, slots };
         let mut at = start;
@@ -136,6 +138,7 @@ impl<M: Memory> Run<'_, M> {
     }
 
     fn finish(&mut self) -> (Vec<u8>, u16) {
+        self.executor.last_size = self.slots.len();
         (std::mem::take(&mut self.slots), self.variable(RESULT_TAG).unwrap_or(0) as u16)
     }
 

@@ -16,6 +16,13 @@ use crate::model::{
     Abi, Comm, FileIdentity, FileOffset, Mapping, Pid, ProcessAddress, Tid, parse_integer,
 };
 
+/// These files have no size, so `fs::read` would take them in ever larger bits, from 32 bytes on.
+fn read(path: impl AsRef<Path>) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    fs::File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
     fs::read_dir(folder)
         .into_iter()
@@ -45,6 +52,11 @@ pub fn start_time(tid: Tid) -> Option<u64> {
 /// The kernel's `PF_` flags.
 pub fn task_flags(tid: Tid) -> Option<u64> {
     statistic(tid, 9)
+}
+
+/// The one that it runs on, or did last.
+pub fn last_cpu(tid: Tid) -> Option<usize> {
+    statistic(tid, 39).map(|cpu| cpu as usize)
 }
 
 /// Where in its memory a process has its command line.
@@ -85,7 +97,7 @@ pub fn command_line(pid: Pid) -> Vec<u8> {
 
 /// A field of a live thread's `stat`, numbered as in proc(5).
 fn statistic(tid: Tid, number: usize) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?;
+    let stat = read(format!("/proc/{tid}/task/{tid}/stat")).ok()?;
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
     let mut fields = after_name.split_whitespace();
     fields.next().filter(|state| !["Z", "X"].contains(state))?;
@@ -162,7 +174,7 @@ pub fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
 
 /// A line of a file such as `status` or `fdinfo/N`.
 pub fn property(tid: Tid, file: &str, key: &str) -> Option<String> {
-    let text = fs::read(format!("/proc/{tid}/{file}")).ok()?;
+    let text = read(format!("/proc/{tid}/{file}")).ok()?;
     value_in(&String::from_utf8_lossy(&text), key).map(String::from)
 }
 
@@ -177,7 +189,7 @@ pub fn signals(tid: Tid, set: &str) -> Option<u64> {
 
 /// Several, as they were at one moment.
 pub fn signal_sets<const N: usize>(tid: Tid, sets: [&str; N]) -> Option<[u64; N]> {
-    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = read(format!("/proc/{tid}/status")).ok()?;
     let (status, mut found) = (String::from_utf8_lossy(&status), [0; N]);
     for (bits, set) in found.iter_mut().zip(sets) {
         *bits = u64::from_str_radix(value_in(&status, set)?, 16).ok()?;
@@ -217,12 +229,12 @@ pub fn started(pid: Pid) -> Option<SystemTime> {
 }
 
 pub fn comm(tid: Tid) -> Option<Comm> {
-    let name = fs::read(format!("/proc/{tid}/comm")).ok()?;
+    let name = read(format!("/proc/{tid}/comm")).ok()?;
     Some(Comm::new(name.strip_suffix(b"\n").unwrap_or(&name)))
 }
 
 pub fn environment(tid: Tid) -> Vec<OsString> {
-    let entries = fs::read(format!("/proc/{tid}/environ")).unwrap_or_default();
+    let entries = read(format!("/proc/{tid}/environ")).unwrap_or_default();
     entries.split(|&byte| byte == 0).map(|entry| OsString::from_vec(entry.to_vec())).collect()
 }
 
@@ -250,7 +262,7 @@ pub struct Region<'a> {
 
 /// `process` is a thread's id, or `self`.
 pub fn regions(process: impl std::fmt::Display, each: impl FnMut(Region<'_>)) {
-    let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
+    let maps = read(format!("/proc/{process}/maps")).unwrap_or_default();
     maps.split(|&byte| byte == b'\n').filter_map(region).for_each(each);
 }
 
@@ -334,6 +346,18 @@ pub fn cpus(kind: &str) -> Result<Vec<u32>> {
     let list = fs::read_to_string(&path)
         .with_context(|| format!("cannot read {path}; is sysfs mounted?"))?;
     parse_cpus(&list).map_err(anyhow::Error::msg)
+}
+
+/// How many CPUs this thread may run on.
+pub fn allowed_cpu_count() -> usize {
+    let Ok(set) = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)) else { return 0 };
+    (0..nix::sched::CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).count()
+}
+
+/// How many of the machine's threads run or wait for a CPU just now, with this one.
+pub fn runnable_count() -> Option<usize> {
+    let load = fs::read_to_string("/proc/loadavg").ok()?;
+    load.split([' ', '/']).nth(3)?.parse().ok()
 }
 
 /// A list such as `0,2-5`.

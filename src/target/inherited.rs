@@ -27,10 +27,7 @@ static CLOSED_STREAMS: AtomicU8 = AtomicU8::new(0);
 #[unsafe(link_section = ".init_array")]
 static NOTE_AT_START: extern "C" fn() = {
     extern "C" fn note() {
-        for signal in 1..=LAST_SIGNAL {
-            IGNORED_SIGNALS
-                .fetch_or(u64::from(is_ignored(signal)) << (signal - 1), Ordering::Relaxed);
-        }
+        IGNORED_SIGNALS.store(ignored_signals(), Ordering::Relaxed);
         // SAFETY: with no new set, the kernel only writes the current one to a live word.
         unsafe {
             libc::syscall(
@@ -58,6 +55,10 @@ fn is_ignored(signal: u64) -> bool {
     // SAFETY: with no new action, the kernel only writes the current one to a live value.
     unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, 0_usize, &raw mut action, SET_SIZE) };
     action[0] == libc::SIG_IGN
+}
+
+fn ignored_signals() -> u64 {
+    (1..=LAST_SIGNAL).map(|signal| u64::from(is_ignored(signal)) << (signal - 1)).sum()
 }
 
 pub struct Inherited {
@@ -108,26 +109,23 @@ impl Inherited {
         }
     }
 
-    /// For a forked child: makes system calls only.
-    pub(super) fn restore(&self) {
+    /// A bit for each signal that is now ignored and was not at the start, or the other way round.
+    pub(super) fn changed_signals(&self) -> u64 {
+        ignored_signals() ^ IGNORED_SIGNALS.load(Ordering::Relaxed)
+    }
+
+    /// For a forked child: makes system calls only, and few, since a tracer stops it at each.
+    pub(super) fn restore(&self, changed_signals: u64) {
         let _ =
             setrlimit(Resource::RLIMIT_NOFILE, self.descriptor_limit.0, self.descriptor_limit.1);
-        for signal in 1..=LAST_SIGNAL {
+        // Setting even the same disposition could discard a signal that is pending.
+        for signal in (1..=LAST_SIGNAL).filter(|signal| changed_signals >> (signal - 1) & 1 == 1) {
             let ignored = IGNORED_SIGNALS.load(Ordering::Relaxed) >> (signal - 1) & 1 == 1;
-            // Setting even the same disposition could discard a signal that is pending.
-            if ignored != is_ignored(signal) {
-                let action: Action = [if ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
-                // SAFETY: the action is a live value, and its handler is no function.
-                unsafe {
-                    libc::syscall(
-                        libc::SYS_rt_sigaction,
-                        signal,
-                        &raw const action,
-                        0_usize,
-                        SET_SIZE,
-                    )
-                };
-            }
+            let action: Action = [if ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+            // SAFETY: the action is a live value, and its handler is no function.
+            unsafe {
+                libc::syscall(libc::SYS_rt_sigaction, signal, &raw const action, 0_usize, SET_SIZE)
+            };
         }
         for fd in (0..3).filter(|fd| CLOSED_STREAMS.load(Ordering::Relaxed) >> fd & 1 == 1) {
             // SAFETY: the child uses no standard stream before its exec.

@@ -70,6 +70,7 @@ impl Suspended {
                 const ANYONE: i32 = -1;
                 admit_tracers_below(command.daemon.map_or(unistd::getppid().as_raw(), |_| ANYONE));
                 let _ = reporter.write_all(&[0]);
+                let changed_signals = inherited.changed_signals();
                 if File::from(gate_exit).read_exact(&mut is_filtered).is_ok() {
                     admit_tracers_below(0);
                     let errno = command
@@ -81,7 +82,7 @@ impl Suspended {
                             if command.writes_to_stderr {
                                 let _ = unistd::dup2_stdout(std::io::stderr());
                             }
-                            inherited.restore();
+                            inherited.restore(changed_signals);
                             if let (Some(filter), [1]) = (&command.seccomp_filter, is_filtered)
                                 && let Err(errno) = install(filter)
                             {

@@ -89,7 +89,8 @@ impl Tracer<'_> {
         {
             call = CallEntry { number, registers, entered_earlier: true, ..call };
         }
-        let (fetch, pid) = (self.setup.calls.of(call.abi, call.number), thread.pid);
+        self.call_programs.include(self.setup.calls, call.abi, call.number);
+        let (fetch, pid) = (*self.call_programs.of(call.abi, call.number), thread.pid);
         let is_wanted = self.setup.follows_threads && thread.is_shown && !self.is_muted;
         let is_reported =
             is_wanted && fetch.is_selected != 0 && (!is_ours || fetch.starts_program != 0);
@@ -136,8 +137,11 @@ impl Tracer<'_> {
             Some(result) if abi::errno::of_result(result).is_some() => Moment::Failure,
             Some(_) => Moment::Success,
         };
-        let (calls, inputs) = (&self.setup.calls, fetch::call_inputs(call, result));
-        let start = calls.start(call, moment);
+        let start = self.call_programs.start(call, moment);
+        if start == 0 {
+            return Vec::new();
+        }
+        let (calls, inputs) = (&self.call_programs, fetch::call_inputs(call, result));
         self.call_executor
             .run(&calls.code, start, &inputs, pid, &ThreadView(pid, tid))
             .unwrap_or_default()

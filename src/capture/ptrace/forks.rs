@@ -124,8 +124,9 @@ impl<'a> Tracer<'a> {
         // One that was killed at once may have been reaped already.
         let is_new = |child: &Tid| !self.threads.contains_key(child);
         if let Some(child) = sys::other_thread(tid).filter(is_new)
-            && let Some(pid) = procfs::process_of(child)
             && let Some(parent) = self.threads.get(&tid).cloned()
+            && let Some(pid) =
+                [Pid(child.0), parent.pid].into_iter().find(|&it| sys::has_thread(it, child))
         {
             self.add_child(child, pid, &parent);
             self.emit_now(child, Body::Forked { parent_pid: parent.pid, parent_tid: tid });
@@ -150,6 +151,7 @@ impl<'a> Tracer<'a> {
         }
         let thread = self.add(child, pid, space, parent.is_shown && self.setup.inherit);
         (thread.comm, thread.has_own_filter) = (parent.comm, parent.has_own_filter);
+        thread.named = parent.named;
         // The child has a copy of whatever we changed.
         let changed = parent.fork.filter(|fork| fork.changed.is_some());
         thread.helps = changed.map(|_| parent.pid).filter(|&helped| helped != pid);

@@ -193,7 +193,7 @@ impl<'a> Tracer<'a> {
     /// The others are waited for too, since a first thread's end is reported only after theirs.
     fn await_thread(&mut self, tid: Tid) -> Stop {
         loop {
-            match sys::wait(true) {
+            match self.polling.wait(sys::wait) {
                 Ok(Some((found, stop))) if found == tid => return stop,
                 Ok(other) => self.backlog.extend(other),
                 Err(Errno::EINTR) => {}

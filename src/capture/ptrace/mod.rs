@@ -22,8 +22,10 @@ mod interruption;
 mod job_control;
 mod notes;
 mod points;
+mod polling;
 mod queue;
 mod seccomp;
+mod sharing;
 mod space;
 pub(super) mod sys;
 mod time_limits;
@@ -33,6 +35,7 @@ mod trap_action;
 mod trap_handover;
 mod trap_mask;
 mod trap_pending;
+mod waiting;
 
 use std::io::{PipeReader, Read};
 use std::net::Shutdown;
@@ -49,12 +52,12 @@ use holder::news;
 pub use seccomp::filter as seccomp_filter;
 
 use super::Request;
-use crate::fetch::CallPrograms;
+use crate::fetch::Copying;
 use crate::model::{
     CallEntry, Clock, DescriptorDetails, Pid, PidDetails, Record, Statuses, Timestamp,
 };
 use crate::os::own_process;
-use crate::spec::Qualifiers;
+use crate::spec::{CallSelection, Qualifiers};
 use crate::target::{Order, Progress, Scope};
 
 /// What only this engine can be asked for.
@@ -121,7 +124,8 @@ impl<'a> PtraceOptions<'a> {
 /// What the tracing thread works by.
 struct Setup<'a> {
     scope: &'a Scope,
-    calls: CallPrograms,
+    calls: &'a CallSelection,
+    copying: Copying,
     points: points::Points,
     follows_threads: bool,
     copies_interpreters: bool,
@@ -188,7 +192,8 @@ impl Ptrace {
     pub fn start(request: &Request<'_>, is_filtered: bool) -> Result<Self> {
         let setup = Setup {
             scope: request.scope,
-            calls: CallPrograms::new(request.calls, request.copying),
+            calls: request.calls,
+            copying: request.copying,
             points: points::Points::new(request.plan)?,
             follows_threads: request.needs.system_calls,
             copies_interpreters: request.copies_interpreters,

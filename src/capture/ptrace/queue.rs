@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use nix::fcntl::{FcntlArg, fcntl};
+
 use crate::model::{Clock, Record, Timestamp};
 
 /// Nobody is woken for a record, so this is how late one can be.
@@ -26,6 +28,32 @@ struct State {
     closed: bool,
 }
 
+/// postcard's own ways to add to a vector take each byte through a slice.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [only] => self.0.push(*only),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
 impl Queue {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -39,7 +67,8 @@ impl Queue {
             state =
                 self.changed.wait_timeout(state, TICK).unwrap_or_else(PoisonError::into_inner).0;
         }
-        postcard::to_io(record, &mut state.records).expect("only a sample cannot be encoded");
+        postcard::serialize_with_flavor(record, Appender(&mut state.records))
+            .expect("only a sample cannot be encoded");
     }
 
     pub fn close(&self) {
@@ -49,12 +78,17 @@ impl Queue {
 
     /// Sends a frame at each tick, until the queue is closed or its reader has gone.
     pub fn send_all(&self, mut pipe: PipeWriter, clock: Clock) -> io::Result<()> {
+        // Each time that the pipe fills, two threads must take turns.
+        let _ = fcntl(&pipe, FcntlArg::F_SETPIPE_SZ(MOST_BYTES as i32));
+        let mut records = Vec::new();
         loop {
             let waited = self.changed.wait_timeout_while(self.lock(), TICK, |state| {
                 !state.closed && state.records.len() < MOST_BYTES
             });
             let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
-            let (records, is_last) = (std::mem::take(&mut state.records), state.closed);
+            records.clear();
+            std::mem::swap(&mut records, &mut state.records);
+            let is_last = state.closed;
             let header = [records.len() as u64, clock.now().0];
             drop(state);
             self.changed.notify_all();

@@ -154,6 +154,11 @@ pub fn have_same_memory(first: Tid, second: Tid) -> bool {
 
 // A thread can be killed at any time. These then fail, and its end is the next thing heard of it.
 
+pub fn has_thread(pid: Pid, tid: Tid) -> bool {
+    // SAFETY: the call takes no pointer, and with no signal it sends nothing.
+    Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid.0, tid.0, 0) }) != Err(Errno::ESRCH)
+}
+
 pub fn set_options(tid: Tid, options: c_int) {
     let _ = plain(Plain::SetOptions, tid, options);
 }

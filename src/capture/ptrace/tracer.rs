@@ -14,6 +14,8 @@ use super::forks::Fork;
 use super::holder::{Control, news};
 use super::ignored_signals::{Pending, Restarts};
 use super::injection::{Delayed, Injected};
+use super::polling::Polling;
+use super::sharing::Sharing;
 use super::space::Space;
 use super::sys::{self, Stop};
 use super::transfers::Transfer;
@@ -22,7 +24,7 @@ use super::trap_pending::WithheldTrap;
 use crate::arch::Saved;
 use crate::capture::stacks::{Known, StackCopier, ThreadState};
 use crate::error::note;
-use crate::fetch::Executor;
+use crate::fetch::{CallPrograms, Executor};
 use crate::model::{Body, CallEntry, Comm, Death, NO_CPU, Pid, Record, Tid, Timestamp};
 use crate::os::{allocator, procfs, unlinked};
 use crate::spec::CallGraph;
@@ -80,12 +82,16 @@ pub struct Tracer<'a> {
     /// Stops that came while we waited for one thread.
     pub backlog: VecDeque<(Tid, Stop)>,
     /// The threads that are each still to be asked first, once.
-    turns: Vec<Tid>,
+    pub turns: Vec<Tid>,
+    pub polling: Polling,
+    sharing: Sharing,
     pub launched: Option<Pid>,
     /// Until its exec, the process that we launch is part of rtrace.
     pub is_launching: bool,
     /// Nothing more is reported.
     pub is_muted: bool,
+    /// Those of the calls that have been made so far.
+    pub call_programs: CallPrograms,
     pub call_executor: Executor,
     pub probe_executor: Executor,
     stack_copier: StackCopier,
@@ -106,7 +112,7 @@ pub struct Tracer<'a> {
     /// That of the process that stopped last, in nanoseconds, where it is measured.
     pub system_time: Option<u64>,
     /// That of the process whose end is being reported, where it is measured.
-    cpu_time: Option<u64>,
+    pub cpu_time: Option<u64>,
     shown_count: usize,
     warned: Vec<String>,
 }
@@ -115,6 +121,7 @@ impl<'a> Tracer<'a> {
     pub fn new(setup: &'a Setup<'a>, control: &'a Control) -> Self {
         let launched = if let Scope::Launched(pid) = setup.scope { Some(*pid) } else { None };
         let (hits, is_launching) = (vec![0; setup.points.site_count], launched.is_some());
+        let call_programs = CallPrograms::empty(setup.copying);
         Self {
             setup,
             control,
@@ -122,10 +129,13 @@ impl<'a> Tracer<'a> {
             unclaimed: Default::default(),
             backlog: Default::default(),
             turns: Vec::new(),
+            polling: Polling::new(),
+            sharing: Sharing::default(),
             launched,
             is_launching,
             is_muted: false,
-            call_executor: Executor::new(setup.calls.limits),
+            call_executor: Executor::new(call_programs.limits),
+            call_programs,
             probe_executor: Executor::new(setup.points.limits),
             stack_copier: StackCopier::new(setup.copies_interpreters),
             hits,
@@ -207,41 +217,16 @@ impl<'a> Tracer<'a> {
                 self.is_muted = true;
             }
             match self.next_stop(self.delayed.is_empty()) {
-                Ok(Some((tid, stop))) => self.on_stop(tid, stop),
+                Ok(Some((tid, stop))) => {
+                    self.sharing.note_stop(tid, self.polling.has_spare_cpus);
+                    self.on_stop(tid, stop)
+                }
                 Ok(None) if !self.delayed.is_empty() => std::thread::sleep(DELAY_POLL),
                 Ok(None) | Err(Errno::EINTR) => {}
                 Err(_) => return,
             }
             self.resume_delayed();
             self.restarts.expire();
-        }
-    }
-
-    pub fn next_stop(&mut self, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
-        self.cpu_time = None;
-        if let Some(found) = self.backlog.pop_front() {
-            return Ok(Some(found));
-        }
-        // The kernel gives the newest thread's report first, so busy ones would starve the older.
-        if self.turns.is_empty() && self.threads.len() > 1 {
-            self.turns.extend(self.threads.keys());
-        }
-        match self.turns.pop().and_then(|tid| self.await_stop(Some(tid), false).ok()?) {
-            None => self.await_stop(None, blocks),
-            found => Ok(found),
-        }
-    }
-
-    fn await_stop(&mut self, whom: Option<Tid>, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
-        match (&mut self.system_time, whom) {
-            (Some(system_time), _) => sys::wait_timed(whom, blocks, system_time),
-            _ if self.setup.options.measures_cpu_time => {
-                let Some((tid, time)) = sys::peek(whom, blocks)? else { return Ok(None) };
-                self.cpu_time = time;
-                Ok(sys::take(tid))
-            }
-            (_, Some(tid)) => Ok(sys::take(tid)),
-            (_, None) => sys::wait(blocks),
         }
     }
 
