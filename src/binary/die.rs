@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitRef};
+use gimli::{Abbreviation, AttributeValue, DwAt, DwTag, EntriesRaw, UnitOffset, UnitRef};
 
 use super::units::{Parsed, Unit};
 use super::{DieId, Reader, Units};
@@ -78,12 +78,21 @@ impl<'a> Die<'a> {
         self.at(self.unit.header.root_offset())
     }
 
+    /// What says which attributes it has, and a reader at the first. To read all would allocate.
+    fn open(&self) -> Option<(&'a Abbreviation, EntriesRaw<'a, Reader<'a>>)> {
+        let mut reader = self.unit.entries_raw(Some(self.offset)).ok()?;
+        Some((reader.read_abbreviation().ok()??, reader))
+    }
+
     pub fn tag(&self) -> DwTag {
-        self.unit.entry(self.offset).map_or(gimli::DW_TAG_null, |entry| entry.tag())
+        self.open().map_or(gimli::DW_TAG_null, |(layout, _)| layout.tag())
     }
 
     pub fn own(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
-        self.unit.entry(self.offset).ok()?.attr_value(name)
+        let (layout, mut reader) = self.open()?;
+        let place = layout.attributes().iter().position(|it| it.name() == name)?;
+        reader.skip_attributes(&layout.attributes()[..place]).ok()?;
+        Some(reader.read_attribute(layout.attributes()[place]).ok()?.value())
     }
 
     pub fn follow(&self, reference: AttributeValue<Reader<'a>>) -> Option<Self> {

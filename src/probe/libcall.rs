@@ -222,9 +222,10 @@ impl LibraryCall {
         let word = self.file.binary.elf.abi.word_size();
         let result = Some((Type::Register(word), Returned::At(Home::of_word(arch::RESULT, word))));
         let entry = self.callee.entry.as_ref();
-        let mut ending = entry.map_or(Ending { result, outputs: Vec::new() }, |entry| {
-            self.callee.ending.get_or_init(|| entry.ending(deref)).clone()
-        });
+        let mut ending = entry
+            .map_or(Ending { result, outputs: Vec::new(), parameters: Vec::new() }, |entry| {
+                self.callee.ending.get_or_init(|| entry.ending(deref)).clone()
+            });
         ending.outputs =
             ending.outputs.into_iter().map(|output| self.before_call(output)).collect();
         let has_moved = self.exits.iter().flatten().any(|(place, exit)| {

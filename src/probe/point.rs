@@ -60,6 +60,8 @@ pub(super) struct Ending {
     pub result: Option<(Type, Returned)>,
     /// What it is known to fill in.
     pub outputs: Vec<Argument>,
+    /// What it was given, since to find the rest finds that too.
+    pub parameters: Vec<Argument>,
 }
 
 impl CodePoint {
@@ -127,7 +129,9 @@ impl CodePoint {
             }
             _ => Some(in_register(Type::Register(word))),
         };
-        Ending { result, outputs: prototype.map(|found| found.outputs).unwrap_or_default() }
+        let (outputs, parameters) =
+            prototype.map_or((Vec::new(), declared), |found| (found.outputs, found.parameters));
+        Ending { result, outputs, parameters }
     }
 
     /// `declared` are the parameters that the debug info has, if there is any.

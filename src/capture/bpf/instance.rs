@@ -3,6 +3,7 @@
 //! System calls, uprobes and kprobes each have one. Only a uprobe's may sleep, and a kprobe's can
 //! fire while one of the others holds the lock of its ring.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
@@ -22,7 +23,7 @@ const MOST_MAPPERS: u32 = 1024;
 const COMMON_MAPS: [&str; 5] = [".bss", "seats", "unseated", "listed", "linked"];
 
 pub struct Instance {
-    pub loader: Loader,
+    pub loader: Arc<Loader>,
     ring_count: usize,
 }
 
@@ -102,7 +103,7 @@ impl Instance {
             }
         };
         let loader = Loader::new(bytemuck::bytes_of(&settings), programs, compiled, size_of)?;
-        let instance = Self { loader, ring_count };
+        let instance = Self { loader: Arc::new(loader), ring_count };
         instance.fill_array("instructions", code.instructions())?;
         Ok(instance)
     }

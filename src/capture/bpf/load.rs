@@ -1,9 +1,8 @@
 //! Loading the instances and the programs that a request needs.
 
 use std::mem::offset_of;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 
@@ -16,6 +15,7 @@ use super::mender::{self, Mender};
 use super::sites::SiteTable;
 use super::tracepoints::{Preempted, Tracepoint, Ways};
 use super::unsent::{self, Unsent};
+use super::verifiers::Verifiers;
 use super::{Tracer, errands, linker, settings};
 use crate::abi;
 use crate::capture::transport::shared_memory::SharedMemory;
@@ -42,8 +42,8 @@ struct Builder<'a> {
     /// One more than the greatest number that a CPU can have.
     possible_cpus: u32,
     instances: Vec<Instance>,
-    /// Each program to load, with the index of its instance.
-    programs: Vec<(usize, Wanted)>,
+    programs: Vec<Wanted>,
+    verifiers: Verifiers,
     ways: Ways,
 }
 
@@ -108,7 +108,7 @@ impl Tracer {
         }
 
         let (mut tracepoints, mut probe_programs, mut bulk) = (Vec::new(), [None, None], None);
-        for (&(_, wanted), program) in builder.programs.iter().zip(builder.load_programs()?) {
+        for (wanted, program) in builder.programs.iter().zip(builder.verifiers.finish()?) {
             match (wanted.kind, &mut uprobes) {
                 (Kind::Uprobe, _) => probe_programs[0] = Some(program),
                 (Kind::Kprobe, _) => probe_programs[1] = Some(program),
@@ -185,11 +185,13 @@ impl<'a> Builder<'a> {
             mender_cpus: Mender::cpus()?,
             ..Settings::for_scope(request)?
         };
+        let cpu_count = procfs::cpus("present")?.len().max(1);
         Ok(Self {
             request,
             compiled,
             common,
-            cpu_count: procfs::cpus("present")?.len().max(1),
+            cpu_count,
+            verifiers: Verifiers::start(cpu_count),
             possible_cpus: procfs::cpus("possible")?.last().map_or(1, |last| last + 1),
             instances: Vec::new(),
             programs: Vec::new(),
@@ -223,7 +225,12 @@ impl<'a> Builder<'a> {
         let names = programs.iter().map(|wanted| wanted.name);
         let names: Vec<_> = names.chain(["list_blocked", "list_live"]).collect();
         self.instances.push(Instance::new(&blueprint, &names, &self.compiled, sibling)?);
-        self.programs.extend(programs.iter().map(|&wanted| (index, wanted)));
+        // The last ones take longest.
+        for (place, Wanted { name, kind, .. }) in programs.iter().enumerate().rev() {
+            let loader = &self.instances[index].loader;
+            self.verifiers.add(self.programs.len() + place, loader, name, *kind);
+        }
+        self.programs.extend(programs);
         Ok(&self.instances[index])
     }
 
@@ -366,30 +373,5 @@ impl<'a> Builder<'a> {
         instance.fill_array("calls", &programs.by_number)?;
         instance.fill_array("operation_fields", &abi::uring::fields())?;
         instance.fill_hash("commands", programs.by_command)
-    }
-
-    /// Verifying them is most of rtrace's start, so threads share them. The last ones take longest.
-    fn load_programs(&self) -> Result<Vec<OwnedFd>> {
-        const MOST_THREADS: usize = 4;
-        let (instances, programs, taken) = (&self.instances, &self.programs, AtomicUsize::new(0));
-        let load_some = || -> Vec<_> {
-            let next = || programs.len().checked_sub(taken.fetch_add(1, Ordering::Relaxed) + 1);
-            let load = |index: usize| {
-                let (instance, Wanted { name, kind, .. }) = programs[index];
-                (index, instances[instance].loader.program(name, kind))
-            };
-            std::iter::from_fn(next).map(load).collect()
-        };
-        let mut loaded = std::thread::scope(|scope| {
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, load_some).ok();
-            let helpers: Vec<_> = (1..self.cpu_count.min(MOST_THREADS)).filter_map(spawn).collect();
-            let mut loaded = load_some();
-            for helper in helpers {
-                loaded.extend(helper.join().ok().context("cannot load the BPF programs")?);
-            }
-            anyhow::Ok(loaded)
-        })?;
-        loaded.sort_by_key(|(index, _)| *index);
-        loaded.into_iter().map(|(_, program)| program).collect()
     }
 }

@@ -22,6 +22,7 @@ mod sites;
 mod sys;
 mod tracepoints;
 mod unsent;
+mod verifiers;
 mod wire;
 
 use std::mem::offset_of;

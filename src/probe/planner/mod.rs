@@ -57,7 +57,7 @@ pub(super) fn plan(
     global: &Terms,
     string_limit: usize,
 ) -> Result<Plan> {
-    let (mut merged, mut positions) = (Vec::<Wanted>::new(), HashMap::new());
+    let (mut merged, mut positions) = (Vec::<Wanted>::with_capacity(wanted.len()), HashMap::new());
     for later in wanted {
         let position = *positions.entry(later.target.identity()).or_insert(merged.len());
         match merged.get_mut(position) {
@@ -79,9 +79,11 @@ pub(super) fn plan(
         counting_sites: HashMap::new(),
         inlined: BTreeSet::new(),
     };
-    for wanted in &merged {
+    drop(positions);
+    planner.plan.events.reserve(merged.len());
+    for wanted in merged {
         planner
-            .add(wanted, EventConfig::new(&wanted.terms, global))
+            .add(&wanted, EventConfig::new(&wanted.terms, global))
             .with_context(|| format!("cannot trace {}", wanted.name))?;
     }
     filters::check_can_match(&planner.plan.events)?;
@@ -116,6 +118,7 @@ impl Planner {
         if event.is_lasting {
             check_not_for_functions(&event.config)?;
         }
+        let mut parameters = None;
         let at_return = match &wanted.terms.until {
             Some(until) => Some(self.track_span(target, until, &mut event)?),
             None if !event.config.returns && !target.only_return() => None,
@@ -125,11 +128,18 @@ impl Planner {
                     return Ok(());
                 }
                 (exits, _) => {
-                    exits?.map(|exits| self.track(target, exits, &mut event)).transpose()?
+                    let tracked = exits?.map(|exits| self.track(target, exits, &mut event));
+                    let (at_return, found) = tracked.transpose()?.unzip();
+                    parameters = found.filter(|_| matches!(target, Target::Code(_)));
+                    at_return
                 }
             },
         };
-        self.add_entry(target, location, event, at_return)
+        let arguments = match (event.config.args.as_deref(), parameters) {
+            (None, Some(parameters)) => parameters,
+            (asked, _) => target.arguments(asked, event.config.deref)?,
+        };
+        self.add_entry(target, location, event, arguments, at_return)
     }
 
     fn add_entry(
@@ -137,10 +147,10 @@ impl Planner {
         target: &Target,
         location: Location,
         mut event: ProbeEvent,
+        mut arguments: Vec<Argument>,
         at_return: Option<ReadAtReturn>,
     ) -> Result<()> {
         let config = &mut event.config;
-        let mut arguments = target.arguments(config.args.as_deref(), config.deref)?;
         let hidden = filters::only_for_filter(target, config, &arguments, event.is_lasting)?;
         event.hidden_count = hidden.len();
         arguments.extend(hidden);

@@ -110,25 +110,27 @@ impl Planner {
         Ok(first)
     }
 
-    /// Plans the sites at which the event's calls end, and says what is read there.
+    /// Plans the sites at which the event's calls end, and says what is read there. Also gives the
+    /// parameters of a function.
     pub(super) fn track(
         &mut self,
         target: &Target,
         (owner, mut exits): Exits,
         event: &mut ProbeEvent,
-    ) -> Result<ReadAtReturn> {
+    ) -> Result<(ReadAtReturn, Vec<Argument>)> {
         let first_free_tag = self.next_tag_at_return;
         if let Target::Call(call) = target {
             let shared = self.tags_of_imports.entry((Rc::as_ptr(&call.file), owner));
             self.next_tag_at_return = *shared.or_insert(first_free_tag);
         }
         let EventConfig { args, after, deref, .. } = &event.config;
-        let Ending { result, outputs } = match target {
+        let Ending { result, outputs, parameters } = match target {
             Target::Code(point) => point.ending(*deref),
             Target::Call(call) => call.ending(*deref),
             _ => Ending {
                 result: Some((Type::Hex(8), Returned::At(Home::of_word(arch::RESULT, 8)))),
                 outputs: Vec::new(),
+                parameters: Vec::new(),
             },
         };
         let arguments = match after {
@@ -183,6 +185,6 @@ impl Planner {
             ..TrackedCall::new(owner, read.result.clone().map(|(_, result)| result), after)
         });
         exits.into_iter().for_each(|(location, exit)| self.exits.add(location, exit, Some(&read)));
-        Ok(read)
+        Ok((read, parameters))
     }
 }
