@@ -115,7 +115,7 @@ fn loss_within_nested_calls_is_exact_and_later_returns_pair() {
 fn a_backlog_that_reaches_its_limit_is_counted_exactly() {
     needs!();
     let script = format!(
-        r#"mkdir small; unshare -m sh -c 'mount -t tmpfs -o size=16m none small; TMPDIR=small $R --format json -o - -e getppid sh -c "{} getppid 900000; : > done"' |
+        r#"mkdir small; unshare -m sh -c 'mount -t tmpfs -o size=2m none small; TMPDIR=small $R --format json -o - -e getppid sh -c "{} getppid 900000; : > done"' |
            (until [ -e done ]; do sleep 0.1; done; cat) | sed 's/"name":"exit"/"name":"getppid"/; s/"name":"SIGCHLD"/"name":"getppid"/'"#,
         fixture("storm", "")
     );

@@ -25,6 +25,8 @@ use crate::target::{Order, Progress};
 
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
 const TICK_MS: u16 = 20;
+/// The reader holds all that came between two ticks, which with stacks is megabytes in each millisecond.
+const BUSY_TICK_MS: u16 = 4;
 /// After this many passes in a row with nothing urgent, the next ones are a pause apart. A target
 /// that only forks would otherwise pay for waking us twice for each child.
 const PATIENT_AFTER: u32 = 16;
@@ -71,7 +73,7 @@ pub struct Drain {
 
 impl Drain {
     /// Starts the lanes' threads, and the one that spills the backlog.
-    pub fn prepare(events: &mut Events, tracer: Option<&Tracer>) -> Result<Self> {
+    pub fn prepare(events: &mut Events, tracer: Option<&Tracer>, clock: Clock) -> Result<Self> {
         keep_freed_memory();
         let event = || EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let (bell, closing) = (event()?, event()?);
@@ -101,7 +103,7 @@ impl Drain {
         };
         let drain = Self { board: Arc::new(board), thread: None };
         for index in 0..drain.board.lanes.len() {
-            drain.spawn(move |board| board.lanes[index].run(&board.backlog))?;
+            drain.spawn(move |board| board.lanes[index].run(&board.backlog, clock))?;
         }
         let board = drain.board.clone();
         own_process::spawn("spill", move || board.backlog.spill_until_closed())?;
@@ -205,8 +207,11 @@ fn run(
     clock: Clock,
 ) -> Vec<String> {
     let closing = Closing(&board.backlog);
-    let drain_lanes =
-        |force| board.lanes.iter().filter(|lane| !lane.drain(&board.backlog, force)).count() == 0;
+    let drain_lanes = |now, force| {
+        let each = board.lanes.iter().map(|lane| lane.drain(&board.backlog, now, force));
+        each.fold(now, Timestamp::min)
+    };
+    let mut last_settled = Timestamp(0);
     let mut batch = Batch::default();
     let mut ready = [EpollEvent::empty(); 64];
     let mut needless_wakeups = 0;
@@ -214,7 +219,8 @@ fn run(
         if needless_wakeups >= PATIENT_AFTER {
             std::thread::sleep(PAUSE);
         }
-        let was_woken = board.wakeups.wait(&mut ready, TICK_MS).is_ok_and(|count| count > 0);
+        let tick = if board.backlog.is_long() { BUSY_TICK_MS } else { TICK_MS };
+        let was_woken = board.wakeups.wait(&mut ready, tick).is_ok_and(|count| count > 0);
         let mut is_idle =
             || events.is_idle() && tracer.as_mut().is_none_or(|it| it.is_idle(clock.now()));
         if board.stop.load(Ordering::Acquire)
@@ -234,8 +240,10 @@ fn run(
             if let Some(tracer) = &tracer {
                 tracer.take_old_entries(&mut batch, began);
             }
-            if drain_lanes(false) {
-                batch.settled = began;
+            // Under a full backlog that lags, but the reader need not hold all that has come since.
+            let settled = drain_lanes(began, false);
+            if settled > last_settled {
+                (batch.settled, last_settled) = (settled, settled);
             }
             if let Some(tracer) = &mut tracer {
                 tracer.mark_loss(&mut batch, began);
@@ -251,7 +259,8 @@ fn run(
         tracer.take_the_rest(&mut batch, clock.now());
     }
     // A program that was preempted in the middle of a record needs the CPU to finish it.
-    for _ in (0..100).take_while(|_| !drain_lanes(true)) {
+    let end = clock.now();
+    for _ in (0..100).take_while(|_| drain_lanes(end, true) < end) {
         std::thread::sleep(Duration::from_millis(1));
     }
     events.drain(&mut batch);

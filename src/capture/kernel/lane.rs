@@ -13,6 +13,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use crate::capture::transport::backlog::Backlog;
 use crate::capture::transport::batch::Batch;
 use crate::capture::{bpf, perf};
+use crate::model::{Clock, Timestamp};
 use crate::os::real_time;
 
 /// How long the thread keeps its CPU while another one is emptying the same rings.
@@ -30,6 +31,9 @@ struct Rings {
     samples: Option<perf::SampleRing>,
     /// Not empty only while the backlog has no room for it.
     batch: Batch,
+    /// All that the rings had before the first time has been read, and before the second queued.
+    read_until: Timestamp,
+    queued_until: Timestamp,
 }
 
 /// Edge-triggered, because a BPF ring counts as readable from its first byte.
@@ -54,11 +58,17 @@ impl Lane {
         Ok(Self {
             cpu,
             wakeups,
-            rings: Mutex::new(Rings { bpf, samples, batch: Batch::default() }),
+            rings: Mutex::new(Rings {
+                bpf,
+                samples,
+                batch: Batch::default(),
+                read_until: Timestamp(0),
+                queued_until: Timestamp(0),
+            }),
         })
     }
 
-    pub fn run(&self, backlog: &Backlog) {
+    pub fn run(&self, backlog: &Backlog, clock: Clock) {
         real_time::stay_on(self.cpu);
         let mut ready = [EpollEvent::empty(); 5];
         loop {
@@ -66,7 +76,7 @@ impl Lane {
             if ready[..count].iter().any(|event| event.data() == CLOSING) {
                 return;
             }
-            self.drain(backlog, false);
+            self.drain(backlog, clock.now(), false);
         }
     }
 
@@ -81,17 +91,24 @@ impl Lane {
         self.rings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns whether all that the rings held is now in the backlog. With that full and `force`
-    /// not set, they are left to overflow, which the kernel counts.
-    pub fn drain(&self, backlog: &Backlog, force: bool) -> bool {
-        let Rings { bpf, samples, batch } = &mut *self.lock();
-        if !batch.bytes.is_empty() && !backlog.push(batch, force) {
-            return false;
+    /// Returns the time before which all records are in the backlog, which is `now` or later if it
+    /// had room. With that full and `force` not set, the rings overflow, which the kernel counts.
+    pub fn drain(&self, backlog: &Backlog, now: Timestamp, force: bool) -> Timestamp {
+        let Rings { bpf, samples, batch, read_until, queued_until } = &mut *self.lock();
+        let queue = |batch: &mut Batch| batch.bytes.is_empty() || backlog.push(batch, force);
+        if !queue(batch) {
+            return *queued_until;
         }
+        *queued_until = *read_until;
         if let Some(ring) = samples {
             ring.drain(batch);
         }
-        let is_whole = bpf.iter_mut().fold(true, |is_whole, ring| ring.drain(batch) & is_whole);
-        (batch.bytes.is_empty() || backlog.push(batch, force)) && is_whole
+        if bpf.iter_mut().fold(true, |is_whole, ring| ring.drain(batch) & is_whole) {
+            *read_until = now.max(*read_until);
+        }
+        if queue(batch) {
+            *queued_until = *read_until;
+        }
+        *queued_until
     }
 }

@@ -103,7 +103,7 @@ impl Kernel {
         }
         let copy_ups = tracer.as_ref().map(CopyUps::watch).unwrap_or_default();
         let (mut events, decoder) = perf::Events::open(request, &cpus.covered, tracer.as_ref())?;
-        let mut drain = drain::Drain::prepare(&mut events, tracer.as_ref())?;
+        let mut drain = drain::Drain::prepare(&mut events, tracer.as_ref(), request.clock)?;
         let mut listing = Vec::new();
         if let Some(tracer) = &mut tracer {
             tracer.enable(perf::open_trace_event)?;

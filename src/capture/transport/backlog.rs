@@ -94,6 +94,12 @@ impl Backlog {
         true
     }
 
+    /// Whether the reader is well behind.
+    pub fn is_long(&self) -> bool {
+        let state = self.lock();
+        state.on_disk > 0 || state.in_memory > SPILL_ABOVE / 2
+    }
+
     /// The work of the spilling thread. It takes the newest batches, which are needed last.
     pub fn spill_until_closed(&self) {
         const RETRY_AFTER: std::time::Duration = std::time::Duration::from_millis(20);
@@ -131,7 +137,7 @@ impl Backlog {
     fn replace(&self, number: usize, bytes: Arc<Vec<u8>>, extent: Extent) -> Option<Extent> {
         let mut state = self.lock();
         let Some(index) = number.checked_sub(state.popped) else { return Some(extent) };
-        state.on_disk += bytes.len() as u64;
+        state.on_disk += extent.size as u64;
         state.in_memory -= bytes.capacity();
         state.queue[index].bytes = Storage::Disk(extent);
         state.recycle(Arc::into_inner(bytes)?);
@@ -219,7 +225,8 @@ mod tests {
             }
             backlog.close();
         });
-        assert_eq!(backlog.lock().on_disk, 24 << 20);
+        assert_eq!(backlog.lock().in_memory, SPILL_ABOVE);
+        assert!((1..1 << 20).contains(&backlog.lock().on_disk));
         for number in 0..40 {
             assert!(backlog.pop_settled().unwrap()[0].bytes == batch(number).bytes);
         }
