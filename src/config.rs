@@ -112,6 +112,8 @@ pub struct Recording {
     pub path: PathBuf,
     /// Whether the target's files go to the build-id cache.
     pub uses_cache: bool,
+    /// Whether dwarf stacks are stored as they were copied, and not unwound.
+    pub keeps_copies: bool,
     /// Those that it must be able to answer later.
     pub questions: Vec<Question>,
 }

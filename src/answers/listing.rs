@@ -24,6 +24,10 @@ impl Listing {
     pub fn new(layout: &Options) -> Self {
         Self(output::formatter(layout))
     }
+
+    pub fn end(&mut self, output: &mut Output) {
+        self.0.finish(&mut output.buffer);
+    }
 }
 
 impl Observer for Listing {
@@ -50,7 +54,7 @@ impl Observer for Listing {
     }
 
     fn finish(&mut self, _: &System<'_>, output: &mut Output) -> Result<()> {
-        self.0.finish(&mut output.buffer);
+        self.end(output);
         Ok(())
     }
 }

@@ -7,6 +7,7 @@
 mod leaks;
 mod listing;
 mod process_tree;
+mod relay;
 pub mod report;
 pub mod summary;
 pub mod waits;
@@ -41,7 +42,7 @@ impl Question {
         }
     }
 
-    pub fn observer(&self, layout: &output::Options) -> Box<dyn Observer> {
+    fn observer(&self, layout: &output::Options) -> Box<dyn Observer> {
         match self {
             Self::Events => Box::new(listing::Listing::new(layout)),
             Self::Summary(options) => Box::new(summary::Summary::new(options.clone(), layout)),
@@ -52,6 +53,21 @@ impl Question {
     }
 }
 
+/// With `has_spare_cpu`, a list of events that is the only answer is written beside the other work.
+pub fn observers(
+    questions: &[Question],
+    output: &mut Output,
+    has_spare_cpu: bool,
+) -> Vec<Box<dyn Observer>> {
+    if has_spare_cpu
+        && matches!(questions, [Question::Events])
+        && let Ok(relay) = relay::Relay::start(output)
+    {
+        return vec![Box::new(relay)];
+    }
+    questions.iter().map(|question| question.observer(&output.options)).collect()
+}
+
 /// All that consumes a trace. It is the same for a live one and for a recording.
 #[allow(unused_variables)]
 pub trait Observer {
@@ -60,6 +76,11 @@ pub trait Observer {
 
     /// Each event that has passed the filters.
     fn event(&mut self, event: &Event, output: &mut Output) {}
+
+    /// The same for the last observer, which may keep the event.
+    fn take(&mut self, event: Event, output: &mut Output) {
+        self.event(&event, output);
+    }
 
     /// All that happened before `now` has been observed.
     fn advance(&mut self, now: Timestamp, output: &mut Output) {}

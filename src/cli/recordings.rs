@@ -73,6 +73,9 @@ pub struct RecordArgs {
     /// Keep at most this many frames
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
     max_stack: Option<usize>,
+    /// Store dwarf stacks as they were copied, to be unwound when they are read
+    #[arg(long, help_heading = "Stacks")]
+    raw_stacks: bool,
     /// Leave Python's frames out of stacks
     #[arg(long, help_heading = "Stacks")]
     native_only: bool,
@@ -144,6 +147,7 @@ impl RecordArgs {
             recording: Some(Recording {
                 path: self.output.clone(),
                 uses_cache: !self.no_cache,
+                keeps_copies: self.raw_stacks,
                 questions: self.answers.questions(),
             }),
             remarks: resolve::remarks(self.quiet, self.verbosity),

@@ -67,6 +67,7 @@ impl TraceArgs {
             recording: self.record.clone().map(|path| Recording {
                 path,
                 uses_cache: true,
+                keeps_copies: false,
                 questions: Vec::new(),
             }),
             output: self.layout(),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::destination::{self, Destination};
 use crate::abi::signal;
-use crate::answers::Observer;
+use crate::answers::{self, Observer};
 use crate::config::Config;
 use crate::os::output_file;
 use crate::output::{Files, Output, ThreadFiles};
@@ -53,8 +53,9 @@ pub fn run(config: &Config) -> Result<End> {
     if let Some(recording) = &config.recording {
         observers.push(Box::new(Recorder::new(recording, &session)?));
     }
-    observers.extend(config.questions.iter().map(|question| question.observer(&options)));
-    let output = Rc::new(RefCell::new(Output::new(files, options)));
+    let mut output = Output::new(files, options);
+    observers.extend(answers::observers(&config.questions, &mut output, session.has_spare_cpu()));
+    let output = Rc::new(RefCell::new(output));
     let end = session.run(
         observers.iter_mut().map(|it| &mut **it as _).collect(),
         &output,

@@ -104,6 +104,11 @@ impl CallNotes {
         }
     }
 
+    pub fn dumped_size(&self) -> usize {
+        let parts = self.asked.iter().flat_map(|asked| &asked.dump);
+        parts.map(|part| if let DumpPart::Data(data) = part { data.len() } else { 0 }).sum()
+    }
+
     pub fn personality(&self) -> Personality {
         match self.abi {
             Abi::Compat => Personality::Compat,

@@ -21,9 +21,6 @@ pub struct Event {
     pub stack: Option<Stack>,
 }
 
-// Stages can run side by side only if events can cross threads.
-const _: fn(Event) -> Box<dyn Send> = |event| Box::new(event);
-
 #[derive(Clone, Debug)]
 pub enum Kind {
     Syscall(Syscall),
@@ -203,6 +200,8 @@ impl Stack {
 pub struct CallChain {
     pub addresses: Vec<u64>,
     pub end: StackEnd,
+    /// The bytes of a `Frames` slot, where a copied stack has been unwound.
+    pub frames: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -294,6 +293,26 @@ impl Kind {
 }
 
 impl Event {
+    /// Roughly how much memory its values and its stack take.
+    #[inline]
+    pub fn heap_size(&self) -> usize {
+        let of = |fields: &[Field]| -> usize {
+            fields.iter().map(|field| field.value.size_in_memory()).sum()
+        };
+        let values = match &self.kind {
+            Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => {
+                of(&call.args) + call.notes.dumped_size()
+            }
+            Kind::Probe(probe) => of(&probe.args),
+            Kind::Return(returned) => {
+                let result = returned.value.as_ref().map_or(0, Value::size_in_memory);
+                of(&returned.call.args) + of(&returned.after) + result
+            }
+            _ => 0,
+        };
+        values + self.stack.as_ref().map_or(0, |stack| size_of_val(&stack.frames[..]))
+    }
+
     /// At no time, and in no thread.
     pub fn new(kind: Kind) -> Self {
         let (pid, tid, comm) = (Pid(0), Tid(0), Comm::default());

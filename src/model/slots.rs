@@ -43,6 +43,10 @@ shared_enum! {
         WalkEnd = 16,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
+        /// Only in a recording: what unwinding has found of each frame, beside its address.
+        Frames = 65,
+        /// Only in a recording's file: an `Interpreter` slot, as the numbers of its pieces.
+        Shared = 66,
     }
 
     pub enum SlotStatus {

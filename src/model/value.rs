@@ -210,6 +210,23 @@ impl Value {
         items.iter().chain(fields.iter().map(|field| &field.value))
     }
 
+    /// Roughly, with that of its parts.
+    pub fn size_in_memory(&self) -> usize {
+        let inner = match self {
+            Self::Bytes(bytes) => bytes.data.len(),
+            Self::Struct(fields, _) => fields.iter().map(|it| it.value.size_in_memory()).sum(),
+            Self::Set { members, .. } => size_of_val(&members[..]),
+            Self::Written(inner, _) | Self::Commented(inner, _) | Self::Pointed(inner) => {
+                inner.size_in_memory()
+            }
+            Self::Readable(both) | Self::Changed(both) => {
+                both.0.size_in_memory() + both.1.size_in_memory()
+            }
+            _ => self.parts().map(Self::size_in_memory).sum(),
+        };
+        size_of::<Field>() + inner
+    }
+
     /// The field, the item or the case that `step` names, through any pointers.
     pub fn part(&self, step: &str) -> Option<&Self> {
         match self {

@@ -19,6 +19,8 @@ pub struct Totals {
 pub enum Files {
     One(File),
     PerThread(ThreadFiles),
+    /// Another `Output` has them.
+    Lent,
 }
 
 pub struct Output {
@@ -44,6 +46,16 @@ impl Output {
             files,
             error: None,
         }
+    }
+
+    /// One that writes in its place, until `take_back`.
+    pub fn lend(&mut self) -> Self {
+        Self::new(std::mem::replace(&mut self.files, Files::Lent), self.options.clone())
+    }
+
+    pub fn take_back(&mut self, lent: Self) {
+        (self.files, self.buffer, self.error) = (lent.files, lent.buffer, lent.error);
+        self.totals.events += lent.totals.events;
     }
 
     /// What is appended next goes to this thread's file, if each has one.
@@ -93,6 +105,7 @@ impl Output {
         let file = match &mut self.files {
             Files::One(file) => Some(file),
             Files::PerThread(files) => files.current_file()?,
+            Files::Lent => None,
         };
         file.map_or(Ok(()), |file| write_all(file, &self.buffer))
     }

@@ -32,10 +32,14 @@ pub struct Channels {
     pub all: Vec<Declared>,
     /// For each planned event, the places of its entries and of its returns.
     pub by_event: Vec<[Option<usize>; 2]>,
-    /// For calls without a stack, with a chain of frames, and with a copied stack.
+    /// For calls without a stack, with one by frame pointers, and with a dwarf one.
     pub call_entries: [Option<usize>; 3],
     pub call_exit: Option<usize>,
     pub types: TypeIndex,
+    /// Whether dwarf stacks are stored as they were copied, and not unwound.
+    pub keeps_copies: bool,
+    /// Whether it has any that are unwound.
+    pub unwinds: bool,
     /// The ids of the kernel's formats, which ours must avoid.
     taken: Vec<u64>,
     last_id: u16,
@@ -52,7 +56,12 @@ pub fn stack_form(graph: Option<CallGraph>) -> usize {
 
 impl Channels {
     /// `calls` is None where no thread is followed.
-    pub fn new(plan: &Plan, calls: Option<&CallSelection>, clock: &Clock) -> Self {
+    pub fn new(
+        plan: &Plan,
+        calls: Option<&CallSelection>,
+        clock: &Clock,
+        keeps_copies: bool,
+    ) -> Self {
         let id = |source: &PerfSource| {
             if let Feed::Defined(format) = &source.feed { Some(format.id) } else { None }
         };
@@ -61,6 +70,7 @@ impl Channels {
             taken: plan.sources.iter().filter_map(id).collect(),
             last_id: u16::MAX,
             clock: clock.asked,
+            keeps_copies,
             ..Self::default()
         };
         let mut alike = HashMap::new();
@@ -112,7 +122,9 @@ impl Channels {
             | perf::PERF_SAMPLE_CPU
             | perf::PERF_SAMPLE_PERIOD
             | perf::PERF_SAMPLE_RAW;
-        let copied = graph.filter(|graph| !graph.frame_pointers);
+        let dwarf = graph.filter(|graph| !graph.frame_pointers);
+        let copied = dwarf.filter(|_| self.keeps_copies);
+        self.unwinds |= dwarf.is_some() && !self.keeps_copies;
         parts |= graph.map_or(0, |_| perf::PERF_SAMPLE_CALLCHAIN);
         parts |= copied.map_or(0, |_| perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER);
         let layout = Layout {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::deferred::{self, Deferred};
 use super::migrations::{ShortStructures, version1};
 use super::notes::{self, Channel, Content, Extra, Fact, Note, Outline, Role};
+use super::pieces::Pieces;
 use super::{Catalog, Input, header, kinds};
 use crate::arch;
 use crate::capture::wire::{self, Layout, Parts, Stamp};
@@ -66,7 +67,10 @@ impl Layouts {
             | perf::PERF_RECORD_CALLCHAIN_DEFERRED => {
                 self.of(record)?.1.split_trailer(record).map(|(_, stamp)| stamp)
             }
-            _ => return Ok(notes::read(record).map(|(stamp, ..)| stamp)),
+            _ => {
+                let note = notes::read(record).filter(|(_, role, _)| *role != Role::Piece);
+                return Ok(note.map(|(stamp, ..)| stamp));
+            }
         };
         stamp.context(TOO_SHORT).map(Some)
     }
@@ -78,6 +82,7 @@ pub struct Decoder {
     channels: Vec<Channel>,
     /// For each event, whether its stacks are to be unwound.
     unwinds: Vec<bool>,
+    pieces: Pieces,
     is_version_1: bool,
     short_structures: ShortStructures,
     with_values: bool,
@@ -123,6 +128,8 @@ impl Decoder {
     pub fn learn(&mut self, record: &[u8]) {
         if wire::kind(record) == kinds::BUILD_ID && self.builds.len() < MOST_BUILDS {
             self.builds.extend(header::build_id(record).map(|(path, id)| (path.into(), id)));
+        } else if let Some((_, Role::Piece, piece)) = notes::read(record) {
+            self.pieces.add(piece);
         }
     }
 
@@ -228,7 +235,7 @@ impl Decoder {
                 );
                 return Ok(());
             }
-            Role::Manifest | Role::ManifestPart => return Ok(()),
+            Role::Manifest | Role::ManifestPart | Role::Piece => return Ok(()),
         }
         let note: Note = self.message(bytes)?;
         let comm = Comm::new(&note.comm);
@@ -299,6 +306,10 @@ impl Decoder {
                 })?,
                 false => self.message(added)?,
             };
+            if layout.has(perf::PERF_SAMPLE_CALLCHAIN) {
+                self.pieces.restore(&mut extra.copied)?;
+                self.pieces.restore(&mut extra.stack_slots)?;
+            }
             match content {
                 Ok(content @ (Content::CallEntry | Content::CallExit)) => {
                     return self

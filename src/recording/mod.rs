@@ -4,6 +4,7 @@
 //! from perf's. docs/recording-format.md says what we add to the format. Depends on `model`,
 //! `abi`, `arch`, `binary`, `os`, `spec`, `fetch`, `probe`, `capture::wire` and `symbols::jit`.
 
+mod ahead;
 mod attr;
 mod catalog;
 mod channels;
@@ -20,9 +21,12 @@ mod notes;
 mod operations;
 mod order;
 mod output;
+mod pack;
+mod pieces;
 mod probe_format;
 mod reader;
 mod selection;
+mod sorter;
 mod stack_image;
 mod tracing_data;
 mod unpack;

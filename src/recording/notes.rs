@@ -11,13 +11,13 @@ use crate::fetch::TypeTable;
 use crate::model::{Cursor, Pid, Tid, Timestamp};
 
 /// Raised only for a change that an older reader would misread.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// For a note, or for what is added to one sample.
 pub const LARGEST: usize = 16 << 20;
 pub const LARGEST_MANIFEST: usize = 32 << 20;
 
 const MAGIC: &[u8] = b"rtrace\0\0";
-const PART_SIZE: usize = 60_000;
+pub const PART_SIZE: usize = 60_000;
 /// perf's obsolete record had this size, which a reader may insist on.
 const SMALLEST_BODY: usize = 72;
 
@@ -29,6 +29,8 @@ pub enum Role {
     Part = 1,
     Manifest = 2,
     ManifestPart = 3,
+    /// The next piece of interpreters' frames. It has no time, and comes before all that refers to it.
+    Piece = 4,
 }
 
 #[derive(Message)]
@@ -291,7 +293,7 @@ pub fn read(record: &[u8]) -> Option<(Stamp, Role, &[u8])> {
     let mut cursor = Cursor(wire::body(record).0.strip_prefix(MAGIC)?);
     let (time, pid, tid) = (Timestamp(cursor.word()?), Pid(cursor.int()?), Tid(cursor.int()?));
     let stamp = Stamp { time, pid, tid, cpu: cursor.int()?, id: 0 };
-    let roles = [Role::Note, Role::Part, Role::Manifest, Role::ManifestPart];
+    let roles = [Role::Note, Role::Part, Role::Manifest, Role::ManifestPart, Role::Piece];
     let (role, size) = (*roles.get(cursor.int()? as usize)?, cursor.int()?);
     Some((stamp, role, cursor.bytes(size as usize)?))
 }

@@ -17,6 +17,7 @@ use nix::unistd::geteuid;
 use super::encode::{self, Put};
 use super::header::{self, Header};
 use super::kinds;
+use super::pack::Packer;
 use crate::error::Failure;
 use crate::os::output_file;
 
@@ -83,6 +84,8 @@ pub struct Output {
     destination: RecordingFile,
     /// Whole records that have not been written yet.
     pub buffer: Vec<u8>,
+    /// Compresses each round.
+    pub packer: Option<Packer>,
     /// None for a stream.
     sections: Option<Sections>,
     /// How many bytes are in the file, up to the end of its records.
@@ -121,8 +124,14 @@ impl Sections {
 impl Output {
     /// Without a header, the records that follow must include those of a stream's.
     pub fn new(destination: RecordingFile, header: Option<&Header>) -> Self {
-        let mut output =
-            Self { destination, buffer: Vec::new(), sections: None, size: 0, error: None };
+        let mut output = Self {
+            destination,
+            buffer: Vec::new(),
+            packer: None,
+            sections: None,
+            size: 0,
+            error: None,
+        };
         match header {
             Some(header) if output.destination.can_seek => output.start_file(header),
             _ => output.start_stream(header),
@@ -195,6 +204,16 @@ impl Output {
 
     pub fn has_failed(&self) -> bool {
         self.error.is_some()
+    }
+
+    pub fn end_round(&mut self) {
+        match self.packer.as_mut().map(|packer| packer.pack(&self.buffer)) {
+            Some(Ok(packed)) => packed.clone_into(&mut self.buffer),
+            Some(Err(error)) => _ = self.error.get_or_insert(error),
+            None => {}
+        }
+        encode::record(&mut self.buffer, kinds::FINISHED_ROUND, 0, |_| {});
+        self.flush();
     }
 
     pub fn flush(&mut self) {

@@ -13,7 +13,7 @@ use super::request::Interest;
 use super::subject::Running;
 use crate::answers::Observer;
 use crate::capture::Capture;
-use crate::config::Config;
+use crate::config::{Config, Recording};
 use crate::error::note;
 use crate::model::{BlockedCall, Body, Clock, Pid, Record, Tid, Timestamp, Wants};
 use crate::output::Output;
@@ -52,6 +52,12 @@ impl Session<'_> {
         !matches!(self.running.scope, Scope::Launched(_))
     }
 
+    /// Whether another thread should write the events, beside those that make, drain and decode them.
+    /// Not where decoding can wait for a JIT's names, since what came before must be shown meanwhile.
+    pub fn has_spare_cpu(&self) -> bool {
+        self.interest != Interest::Names && crate::os::procfs::allowed_cpu_count() >= 4
+    }
+
     /// Lets the target run, until the capture ends or the observers can use no more. `destination` is
     /// what the output is called in messages.
     pub fn run(
@@ -66,7 +72,7 @@ impl Session<'_> {
             config,
             selection: &self.selection,
             criteria: self.selection.criteria(config, self.clock.now()),
-            environment: environment(config, self.clock, output),
+            environment: environment(config, &self.selection, self.clock, output),
             has_attached,
             excluded: if let Scope::System { excluded, .. } = scope {
                 excluded.clone()
@@ -127,10 +133,18 @@ impl Session<'_> {
     }
 }
 
-fn environment(config: &Config, clock: Clock, output: &Rc<RefCell<Output>>) -> Environment {
+fn environment(
+    config: &Config,
+    selection: &Selection,
+    clock: Clock,
+    output: &Rc<RefCell<Output>>,
+) -> Environment {
     let output = output.clone();
     let before_waiting = Box::new(move || output.borrow_mut().flush());
-    let only_records = config.recording.is_some() && config.questions.is_empty();
+    // Unwinding needs to know of a JIT's code, as a live trace does.
+    let only_copies = |it: &Recording| it.keeps_copies || !selection.has_dwarf_stacks();
+    let only_records =
+        config.questions.is_empty() && config.recording.as_ref().is_some_and(only_copies);
     let mode = if only_records { Mode::Record } else { Mode::Live { before_waiting } };
     Environment::new(mode, clock).with_interpreters(!config.events.native_only)
 }

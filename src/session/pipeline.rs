@@ -237,12 +237,15 @@ struct Audience<'a, 'o> {
 }
 
 #[inline]
-fn show(event: &Event, observers: &mut [&mut dyn Observer], output: &RefCell<Output>) {
+fn show(event: Event, observers: &mut [&mut dyn Observer], output: &RefCell<Output>) {
     let output = &mut *output.borrow_mut();
     if let Kind::Lost(count) = event.kind {
         output.totals.lost = output.totals.lost.saturating_add(count);
     }
-    observers.iter_mut().for_each(|observer| observer.event(event, output));
+    if let Some((last, others)) = observers.split_last_mut() {
+        others.iter_mut().for_each(|observer| observer.event(&event, output));
+        last.take(event, output);
+    }
 }
 
 impl Audience<'_, '_> {

@@ -30,6 +30,7 @@ pub struct Recorder {
     hit_graphs: Vec<Option<CallGraph>>,
     /// For each source of samples, also whether it is a probe.
     sample_graphs: Vec<(Option<CallGraph>, bool)>,
+    keeps_copies: bool,
     keeper: Keeper,
     /// Whether a system call alone puts its process's files in the cache, as a hit or a stack does.
     keeps_every_program: bool,
@@ -100,7 +101,8 @@ impl Recorder {
         let selected = (&selection.calls, selection.captured.as_ref(), selection.signals);
         let mut recorder = Self {
             name: (!config.remarks.omits_advice).then(|| file.name()),
-            writer: Writer::new(file, plan, selected, request, *clock),
+            writer: Writer::new(file, plan, selected, request, *clock, recording.keeps_copies)?,
+            keeps_copies: recording.keeps_copies,
             filter: Filter::new(Criteria {
                 limits,
                 all_limited,
@@ -180,7 +182,12 @@ impl Observer for Recorder {
                 let graph =
                     self.calls.get(entry.abi, entry.number).and_then(|config| config.call_graph);
                 let chain = graph.and_then(|graph| {
-                    system.chain(record.pid, record.time, Copied::Call(entry.copied), graph)
+                    system.chain(
+                        (record.pid, record.time),
+                        Copied::Call(entry.copied),
+                        graph,
+                        self.keeps_copies,
+                    )
                 });
                 self.writer.call_entry(
                     record,
@@ -228,7 +235,9 @@ impl Observer for Recorder {
                 Copied::Hit { slots, in_kernel: probe.address.0 >> 63 == 1 },
             ),
         };
-        let chain = graph.and_then(|graph| system.chain(record.pid, record.time, copied, graph));
+        let chain = graph.and_then(|graph| {
+            system.chain((record.pid, record.time), copied, graph, self.keeps_copies)
+        });
         self.writer.event(event, record, slots, chain.as_ref());
     }
 

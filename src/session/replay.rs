@@ -14,6 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Selection;
 use super::pipeline::{Pipeline, Reach, Setup, Source};
+use crate::answers;
 use crate::config::Config;
 use crate::error::{note, suggestion};
 use crate::model::{DescriptorDetails, Record, Timestamp, Wants};
@@ -136,7 +137,8 @@ pub fn run(
         Environment::new(mode, catalog.clock).with_interpreters(!config.events.native_only);
     // Where lines come on the terminal, they show the progress.
     let progress = Progress::new(&input, !(config.output.show_events && file.is_terminal()));
-    let reader = Reader::new(input, &catalog, wants.contains(Wants::EACH_SAMPLE));
+    let has_spare_cpu = std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
+    let reader = Reader::new(input, &catalog, wants.contains(Wants::EACH_SAMPLE), has_spare_cpu);
     let selection = Selection::recorded(catalog);
     let setup = Setup {
         config: &config,
@@ -146,10 +148,10 @@ pub fn run(
         has_attached: request.has_attached,
         excluded: Vec::new(),
     };
-    let mut observers =
-        Vec::from_iter(config.questions.iter().map(|question| question.observer(&config.output)));
+    let mut output = Output::new(Files::One(file), config.output.clone());
+    let mut observers = answers::observers(&config.questions, &mut output, has_spare_cpu);
     let observers = observers.iter_mut().map(|observer| &mut **observer as _).collect();
-    let output = RefCell::new(Output::new(Files::One(file), config.output.clone()));
+    let output = RefCell::new(output);
     let settings = setup.timeline_settings();
     let read = Pipeline::new(setup, &settings, observers, &output).run(Replay {
         reader,

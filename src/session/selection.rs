@@ -176,6 +176,14 @@ impl Selection {
             || self.probes.shows_functions()
     }
 
+    pub fn has_dwarf_stacks(&self) -> bool {
+        let of_calls = self.captured().iter().map(|(.., config)| config.call_graph);
+        let mut all = of_calls
+            .chain(self.probes.sites.iter().map(|site| site.call_graph))
+            .chain(self.probes.sources.iter().map(|source| source.call_graph));
+        all.any(|graph| graph.is_some_and(|graph| !graph.frame_pointers))
+    }
+
     /// For `-vv`: the stack that each event gets. Long lists of system calls are summed up.
     pub fn describe_stacks(&self) -> Vec<String> {
         const MOST_LISTED: usize = 64;

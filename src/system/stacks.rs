@@ -92,30 +92,30 @@ impl System<'_> {
         Some(Stack::new(frames, user.end))
     }
 
-    /// The same for a recording, which keeps a copied stack for whoever reads it to unwind.
+    /// The same for a recording. With `keeps_copy`, a copied stack is left for its reader to unwind.
     pub fn chain(
         &self,
-        pid: Pid,
-        time: Timestamp,
+        (pid, time): (Pid, Timestamp),
         copied: Copied<'_>,
         graph: CallGraph,
+        keeps_copy: bool,
     ) -> Option<CallChain> {
-        let (mut addresses, walker) = self.walker(pid, time, copied, graph);
+        let (addresses, walker) = self.walker(pid, time, copied, graph);
         let has_registers = match copied {
             Copied::Sample { sample, .. } => sample.registers.is_some(),
             _ => walker.registers().is_some(),
         };
-        let end = if has_registers && !graph.frame_pointers {
-            StackEnd::Truncated
+        let is_copy = has_registers && !graph.frame_pointers;
+        let mut chain = CallChain { addresses, end: StackEnd::Complete, frames: None };
+        if is_copy && keeps_copy {
+            chain.end = StackEnd::Truncated;
         } else if let Some((backtrace, _)) = walker.unwind(copied) {
-            addresses.extend(backtrace.frames.iter().map(|frame| frame.pc.address()));
-            backtrace.end
+            chain.addresses.extend(backtrace.frames.iter().map(|frame| frame.pc.address()));
+            (chain.end, chain.frames) = (backtrace.end, is_copy.then(|| backtrace.to_stored()));
         } else if matches!(copied, Copied::Call(_)) {
             return None;
-        } else {
-            StackEnd::Complete
-        };
-        Some(CallChain { addresses, end })
+        }
+        Some(chain)
     }
 
     /// The kernel's frames, and what finds as many of the program's as are left of `graph`.
@@ -164,10 +164,7 @@ impl Walker<'_> {
             return Some(self.of_sample(sample, is_probe, origin));
         }
         if let Some((end, chain)) = self.copied.of_kind(SlotKind::Chain).next() {
-            return Some((
-                self.recorded(&words(chain), origin, StackEnd::numbered(end as u32)),
-                true,
-            ));
+            return Some(self.recorded(&words(chain), origin, StackEnd::numbered(end as u32)));
         }
         let pieces = self.copied.iter().filter(|slot| {
             matches!(slot.kind, SlotKind::Stack | SlotKind::InterruptedStack) && slot.was_read()
@@ -194,10 +191,7 @@ impl Walker<'_> {
                     true,
                 );
             }
-            return (
-                self.recorded(in_user, origin, end.or(is_whole.then_some(StackEnd::Complete))),
-                true,
-            );
+            return self.recorded(in_user, origin, end.or(is_whole.then_some(StackEnd::Complete)));
         };
         let registers = Registers::from_perf(abi, words);
         let mut copy = StackCopy(vec![(registers.stack_pointer().unwrap_or(0), sample.stack)]);
@@ -231,8 +225,18 @@ impl Walker<'_> {
         Some(Registers::at(abi, stack_pointer, counter))
     }
 
-    fn recorded(&self, addresses: &[u64], origin: Origin, end: Option<StackEnd>) -> Backtrace {
-        unwind::recorded_chain(&self.space, addresses, origin, end, self.graph.max_frames)
+    fn recorded(
+        &self,
+        addresses: &[u64],
+        origin: Origin,
+        end: Option<StackEnd>,
+    ) -> (Backtrace, bool) {
+        let stored = self.copied.of_kind(SlotKind::Frames).next().zip(end);
+        let most = self.graph.max_frames;
+        match stored.and_then(|((_, frames), end)| Backtrace::from_stored(frames, addresses, end)) {
+            Some(unwound) => (unwound, false),
+            None => (unwind::recorded_chain(&self.space, addresses, origin, end, most), true),
+        }
     }
 
     /// Puts any interpreter's frames among the native ones, and then names those.

@@ -124,10 +124,10 @@ impl Filter {
 
     /// Passes on what is to be shown, which may include earlier events that were held back.
     #[inline]
-    pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(&Event)) {
+    pub fn push(&mut self, mut event: Event, show: &mut impl FnMut(Event)) {
         // It concerns a call that has been shown, or else is ignored.
         if matches!(event.kind, Kind::Notice(Notice::Suspension(_))) {
-            return show(&event);
+            return show(event);
         }
         if let Some(subset) = &self.criteria.subset
             && !matches!(event.kind, Kind::Lost(_))
@@ -137,34 +137,34 @@ impl Filter {
         }
         self.self_time.observe(&mut event);
         if self.passes_all_calls && matches!(event.kind, Kind::Syscall(_)) {
-            return show(&event);
+            return show(event);
         }
         let is_wanted = self.wants(&event);
         if self.slow_calls.is_some() {
             self.with_held(show, |held, mut pass| held.push(event, is_wanted, &mut pass));
         } else if is_wanted && self.counts(&mut event) {
-            show(&event);
+            show(event);
         }
     }
 
     /// Every event before `now` has been pushed.
-    pub fn advance(&mut self, now: Timestamp, show: &mut impl FnMut(&Event)) {
+    pub fn advance(&mut self, now: Timestamp, show: &mut impl FnMut(Event)) {
         self.with_held(show, |held, mut pass| held.advance(now, &mut pass));
     }
 
-    pub fn finish(&mut self, show: &mut impl FnMut(&Event)) {
+    pub fn finish(&mut self, show: &mut impl FnMut(Event)) {
         self.with_held(show, |held, mut pass| held.finish(&mut pass));
     }
 
     fn with_held(
         &mut self,
-        show: &mut impl FnMut(&Event),
+        show: &mut impl FnMut(Event),
         work: impl FnOnce(&mut SlowCalls, &mut dyn FnMut(Event)),
     ) {
         if let Some(mut held) = self.slow_calls.take() {
             work(&mut held, &mut |mut event| {
                 if self.counts(&mut event) {
-                    show(&event);
+                    show(event);
                 }
             });
             self.slow_calls = Some(held);

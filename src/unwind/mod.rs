@@ -10,6 +10,7 @@ mod frame;
 mod frame_pointers;
 mod memory;
 mod rules;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod walk;

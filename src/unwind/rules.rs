@@ -198,6 +198,7 @@ impl Rules {
         Ok(caller)
     }
 
+    #[inline]
     fn evaluate(
         &self,
         location: &Location,
@@ -205,19 +206,26 @@ impl Rules {
         registers: &Registers,
         stack: &impl StackMemory,
     ) -> Result<u64, StackEnd> {
-        const FAILED: StackEnd = StackEnd::NoUnwindInfo;
-        let mut evaluation = match location {
-            Location::Register(number, offset) => {
-                return Ok(registers.get(*number).ok_or(FAILED)?.wrapping_add_signed(*offset));
-            }
-            Location::Frame(offset) => {
-                return Ok(frame.ok_or(FAILED)?.wrapping_add_signed(*offset));
-            }
+        let (base, offset) = match location {
+            Location::Register(number, offset) => (registers.get(*number), *offset),
+            Location::Frame(offset) => (frame, *offset),
             Location::Constant(value) => return Ok(*value),
-            Location::Expression(bytes) => {
-                Expression(EndianSlice::new(bytes, gimli::LittleEndian)).evaluation(self.encoding)
-            }
+            Location::Expression(bytes) => return self.run(bytes, frame, registers, stack),
         };
+        Ok(base.ok_or(StackEnd::NoUnwindInfo)?.wrapping_add_signed(offset))
+    }
+
+    #[cold]
+    fn run(
+        &self,
+        expression: &[u8],
+        frame: Option<u64>,
+        registers: &Registers,
+        stack: &impl StackMemory,
+    ) -> Result<u64, StackEnd> {
+        const FAILED: StackEnd = StackEnd::NoUnwindInfo;
+        let mut evaluation =
+            Expression(EndianSlice::new(expression, gimli::LittleEndian)).evaluation(self.encoding);
         evaluation.set_max_iterations(MOST_OPERATIONS);
         if let Some(frame) = frame {
             evaluation.set_initial_value(frame);

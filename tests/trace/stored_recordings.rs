@@ -16,6 +16,11 @@ fn the_recording_of_format_version_2_opens_whole() {
     assert_opens_whole(2);
 }
 
+#[test]
+fn the_recording_of_format_version_3_opens_whole() {
+    assert_opens_whole(3);
+}
+
 fn assert_opens_whole(version: u32) {
     let folder = Folder::new();
     let input = &format!("-i {STORED}/version-{version}.data");
@@ -49,7 +54,7 @@ fn replay_known(version: u32) -> Trace {
 
 #[test]
 fn every_version_has_the_values_of_its_probes() {
-    for trace in [1, 2].map(replay_known) {
+    for trace in [1, 2, 3].map(replay_known) {
         let painted = json!([
             {"colour": 7, "name": null, "is_dry": 0},
             {"colour": "BLUE", "name": "sky", "is_dry": 1},
@@ -72,7 +77,7 @@ fn every_version_has_the_values_of_its_probes() {
 
 #[test]
 fn every_version_has_the_structures_of_its_calls() {
-    for trace in [1, 2].map(replay_known) {
+    for trace in [1, 2, 3].map(replay_known) {
         let args = |call| &trace.one("syscall", call)["args"];
         assert_eq!(args("uname")["buf"], json!({"sysname": "Linux", "nodename": "demo"}));
         for info in ["rt_sigqueueinfo", "rt_sigtimedwait"].map(|call| &args(call)["info"]) {
@@ -105,23 +110,26 @@ fn version_1_is_read_from_a_pipe_as_from_a_file() {
 }
 
 #[test]
-fn version_2_has_a_python_stack_whether_or_not_that_python_is_here() {
-    let trace = replay_known(2);
-    let stack = trace.one("syscall", "getppid")["stack"].as_array().unwrap();
-    let interpreted = stack.iter().filter(|frame| frame["language"] == "python");
-    let found: Value =
-        interpreted.map(|frame| json!([frame["symbol"], frame["file"], frame["line"]])).collect();
-    let script = "/tmp/demo/known.py";
-    assert_eq!(
-        found,
-        json!([["inner", script, 7], ["outer", script, 11], ["<module>", script, 14]])
-    );
+fn later_versions_have_a_python_stack_whether_or_not_that_python_is_here() {
+    for trace in [2, 3].map(replay_known) {
+        let stack = trace.one("syscall", "getppid")["stack"].as_array().unwrap();
+        let interpreted = stack.iter().filter(|frame| frame["language"] == "python");
+        let found: Value = interpreted
+            .map(|frame| json!([frame["symbol"], frame["file"], frame["line"]]))
+            .collect();
+        let script = "/tmp/demo/known.py";
+        assert_eq!(
+            found,
+            json!([["inner", script, 7], ["outer", script, 11], ["<module>", script, 14]])
+        );
+    }
 }
 
 #[test]
-fn version_2_has_an_operation_of_io_uring() {
-    let trace = replay_known(2);
-    let read = trace.one("uring", "IORING_OP_READ");
-    let args = json!({"fd": 50, "buf": "ring", "count": 16, "offset": 0, "user_data": 77});
-    assert_eq!((&read["args"], &read["ret"]), (&args, &json!(4)));
+fn later_versions_have_an_operation_of_io_uring() {
+    for trace in [2, 3].map(replay_known) {
+        let read = trace.one("uring", "IORING_OP_READ");
+        let args = json!({"fd": 50, "buf": "ring", "count": 16, "offset": 0, "user_data": 77});
+        assert_eq!((&read["args"], &read["ret"]), (&args, &json!(4)));
+    }
 }

@@ -13,7 +13,7 @@ use super::decode::Layouts;
 use super::input::Stored;
 use super::order::{Order, Release};
 use super::output::{Output, RecordingFile};
-use super::reader::damage;
+use super::sorter::damage;
 use super::{Catalog, Input, header, kinds};
 use crate::capture::wire;
 
