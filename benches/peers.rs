@@ -4,18 +4,18 @@
 //! Run as root: `cargo bench -- [PART OF A ROW'S NAME]`. With `RTRACE_BASELINE=/path/to/rtrace`, that
 //! build is timed too, in place of the peers of the table's rows.
 
+mod drop_in;
 mod floor;
+mod recordings;
+mod timing;
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-/// A command runs three times, or fewer once it has had this many seconds.
-const SECONDS_PER_COMMAND: f64 = 10.0;
+use timing::{count_lines, time};
 
 const RTRACE: &str = env!("CARGO_BIN_EXE_rtrace");
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/storm.c");
@@ -89,13 +89,6 @@ const ROWS: &[Row] = &[
         )],
     },
     Row {
-        name: "ptrace getppid",
-        load: "./storm getppid 200000",
-        expected: Some(("getppid(", 200_000)),
-        options: "--engine ptrace",
-        peers: &[STRACE],
-    },
-    Row {
         name: "ptrace open",
         load: "./storm open 100000",
         expected: Some(("/dev/null", 100_000)),
@@ -164,74 +157,6 @@ const ROWS: &[Row] = &[
         )],
     },
 ];
-
-/// perf needs tracefs mounted, and a probe defined beforehand.
-const PRELUDE: &str = r#"
-    mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
-    export PERF_BUILDID_DIR=$PWD/cache
-    with_probe() {
-        perf probe -q -x "$(realpath "$(cc -print-file-name=libc.so.6)")" "rtbench:$1=$1"
-        trap 'perf probe -q -d "rtbench:*"' EXIT
-        "${@:2}"
-    }
-    start=$EPOCHREALTIME
-"#;
-
-/// The median of the command's wall-clock times, in seconds.
-fn time(folder: &Path, command: &str) -> Result<f64> {
-    if let Ok(baseline) = std::env::var("RTRACE_BASELINE")
-        && command.contains(RTRACE)
-    {
-        return time_beside(folder, command, &baseline);
-    }
-    let (began, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 3 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND {
-        times.push(time_once(folder, command)?);
-    }
-    Ok(median(times))
-}
-
-/// The two builds take turns, so that the machine's drift is the same for both. Ours is last, since
-/// its output is checked.
-fn time_beside(folder: &Path, command: &str, baseline: &str) -> Result<f64> {
-    let (began, mut theirs, mut ours) = (Instant::now(), Vec::new(), Vec::new());
-    while ours.len() < 3 || (ours.len() < 9 && began.elapsed().as_secs_f64() < SECONDS_PER_COMMAND)
-    {
-        theirs.push(time_once(folder, &command.replace(RTRACE, baseline))?);
-        ours.push(time_once(folder, command)?);
-    }
-    let (theirs, ours) = (median(theirs), median(ours));
-    let shown = command.replace(RTRACE, "rtrace");
-    println!("  {:.2} times the baseline's {theirs:.4} s: {shown}", ours / theirs);
-    Ok(ours)
-}
-
-fn time_once(folder: &Path, command: &str) -> Result<f64> {
-    let script = format!("{PRELUDE}({command}) >/dev/null; echo $start $EPOCHREALTIME");
-    let _ = fs::remove_file(folder.join("out"));
-    // For some 50 ms after one tracer ends, the kernel makes the next one wait.
-    std::thread::sleep(std::time::Duration::from_millis(300));
-    let output = Command::new("unshare")
-        .args(["-m", "bash", "-ec", &script])
-        .env("LC_ALL", "C")
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .output()?;
-    ensure!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
-    let text = String::from_utf8(output.stdout)?;
-    let (start, end) = text.trim().split_once(' ').context("no times")?;
-    Ok(end.parse::<f64>()? - start.parse::<f64>()?)
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
-}
-
-fn count_lines(folder: &Path, text: &str) -> Result<usize> {
-    let lines = BufReader::new(File::open(folder.join("out"))?).split(b'\n').map_while(Result::ok);
-    Ok(lines.filter(|line| String::from_utf8_lossy(line).contains(text)).count())
-}
 
 fn measure(folder: &Path, row: &Row) -> Result<()> {
     let untraced = time(folder, row.load)?;
@@ -383,42 +308,6 @@ fn measure_many_functions(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Reads one recording of perf's with both tools, and then one with a tenth of its samples.
-fn measure_reading(folder: &Path) -> Result<()> {
-    let record = |count: u32| {
-        let build = "cc -O2 -g -fno-omit-frame-pointer -pthread $STORM -o framed";
-        let record = "with_probe free perf record -q -m 4096 -g -e rtbench:free";
-        time(
-            folder,
-            &format!("STORM={SOURCE}; {build}; {record} -o {count}.data ./framed free {count}"),
-        )
-    };
-    record(1_000_000).and_then(|_| record(100_000))?;
-    let ours = RTRACE;
-    for (command, perfs) in [
-        ("script", "script"),
-        ("report -g", "report --stdio --no-children -g --sort comm,dso,sym"),
-        ("report", "report --stdio --no-children -g none --sort comm,dso,sym"),
-    ] {
-        let theirs = time(folder, &format!("perf {perfs} -i 1000000.data > out"))?;
-        let tenth = time(folder, &format!("{ours} {command} -i 100000.data > out"))?;
-        let whole = time(
-            folder,
-            &format!("/usr/bin/time -f %M -o memory {ours} {command} -i 1000000.data > out"),
-        )?;
-        let is_whole = count_lines(folder, "Samples: 1000000 of")? == 1
-            || count_lines(folder, "rtbench:free")? == 1_000_000;
-        ensure!(is_whole, "{command}: rtrace did not show a million samples");
-        let memory = fs::read_to_string(folder.join("memory"))?.trim().parse::<u64>()? / 1000;
-        println!(
-            "{command}: rtrace {whole:.3} s in {memory} MB, {:.1} times as long as on a tenth",
-            whole / tenth
-        );
-        println!("    perf: {theirs:.3} s, {:.1} times as long", theirs / whole);
-    }
-    Ok(())
-}
-
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     // `cargo test --all-targets` runs this too, without the flag.
@@ -456,7 +345,16 @@ fn main() -> Result<()> {
         measure_many_functions(folder.path())?;
     }
     if is_wanted("reading") {
-        measure_reading(folder.path())?;
+        recordings::measure_reading(folder.path())?;
+    }
+    if is_wanted("record size") {
+        recordings::measure_size(folder.path())?;
+    }
+    if is_wanted("second core") {
+        recordings::measure_second_core(folder.path())?;
+    }
+    if is_wanted("drop-in") {
+        drop_in::measure(folder.path())?;
     }
     if is_wanted("memory") {
         measure_memory(folder.path())?;

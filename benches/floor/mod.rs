@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{RTRACE, count_lines, median, time};
+use super::RTRACE;
+use super::timing::{count_lines, median, time};
 
 const BUILD: &str = r#"
     bpftool btf dump file /sys/kernel/btf/vmlinux format c > vmlinux.h
