@@ -33,6 +33,7 @@ pub struct Session<'a> {
     pub(super) running: Running,
     /// Whether the launched command is to install its seccomp filter.
     pub(super) is_filtered: bool,
+    pub(super) is_ptrace: bool,
     pub(super) coverage: Coverage,
     pub(super) interest: Interest,
 }
@@ -72,7 +73,7 @@ impl Session<'_> {
             config,
             selection: &self.selection,
             criteria: self.selection.criteria(config, self.clock.now()),
-            environment: environment(config, &self.selection, self.clock, output),
+            environment: environment(config, &self.selection, self.clock, output, self.is_ptrace),
             has_attached,
             excluded: if let Scope::System { excluded, .. } = scope {
                 excluded.clone()
@@ -138,6 +139,7 @@ fn environment(
     selection: &Selection,
     clock: Clock,
     output: &Rc<RefCell<Output>>,
+    holds_up_target: bool,
 ) -> Environment {
     let output = output.clone();
     let before_waiting = Box::new(move || output.borrow_mut().flush());
@@ -145,7 +147,8 @@ fn environment(
     let only_copies = |it: &Recording| it.keeps_copies || !selection.has_dwarf_stacks();
     let only_records =
         config.questions.is_empty() && config.recording.as_ref().is_some_and(only_copies);
-    let mode = if only_records { Mode::Record } else { Mode::Live { before_waiting } };
+    let mode =
+        if only_records { Mode::Record } else { Mode::Live { before_waiting, holds_up_target } };
     Environment::new(mode, clock).with_interpreters(!config.events.native_only)
 }
 

@@ -63,6 +63,7 @@ impl<'a> Session<'a> {
             capture,
             blocked,
             running,
+            is_ptrace,
             is_filtered,
             coverage,
             interest,

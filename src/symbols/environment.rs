@@ -21,6 +21,8 @@ pub enum Mode {
     Live {
         /// Called before an event is held back, so that the earlier ones are not.
         before_waiting: Box<dyn Fn()>,
+        /// Whether the target soon waits too.
+        holds_up_target: bool,
     },
     /// Live too, but frames need no names, and copied stacks are kept as they are.
     Record,

@@ -53,6 +53,7 @@ struct State {
     /// When the files were last read.
     looked: Option<Timestamp>,
     has_ended: bool,
+    has_waited_in_vain: bool,
     modules: FxHashMap<(NameFile, Found), Rc<Module>>,
 }
 
@@ -80,6 +81,7 @@ impl Jitted {
             untimed: Table::default(),
             looked: None,
             has_ended: false,
+            has_waited_in_vain: false,
             modules: FxHashMap::default(),
         };
         Self {
@@ -195,12 +197,12 @@ impl Jitted {
                 let (parent, forked) = self.parent.as_ref()?;
                 parent.find_known(address, *forked)
             });
-            let (looked, has_ended) = {
-                let state = self.state.borrow();
-                (state.looked.unwrap_or_default(), state.has_ended)
+            let Mode::Live { before_waiting, holds_up_target } = &self.environment.mode else {
+                return found;
             };
-            let Mode::Live { before_waiting } = &self.environment.mode else { return found };
-            if (found.is_some() && is_sure) || has_ended || looked >= deadline {
+            if (found.is_some() && is_sure)
+                || !self.state.borrow_mut().goes_on_waiting(deadline, *holds_up_target)
+            {
                 return found;
             }
             // Checked before the next look, which then sees all that it ever wrote.
@@ -223,6 +225,16 @@ impl Jitted {
 }
 
 impl State {
+    /// Most JITs write no names, and one wait shows that. Nor must the target be held up again and again.
+    fn goes_on_waiting(&mut self, deadline: Timestamp, holds_up_target: bool) -> bool {
+        let writes_names = self.map.has_been_seen() || !self.dumps.is_empty();
+        let is_over = self.looked.unwrap_or_default() >= deadline;
+        self.has_waited_in_vain |= is_over;
+        !is_over
+            && !self.has_ended
+            && (!self.has_waited_in_vain || (writes_names && !holds_up_target))
+    }
+
     /// Also says whether the files have been written up to `time`, as far as can be told.
     fn find(&mut self, address: u64, time: Timestamp) -> (Answer, bool) {
         let dumps = self.dumps.iter().enumerate().map(|(at, _)| NameFile::Dump(at));

@@ -35,7 +35,7 @@ impl Table {
     }
 
     fn live() -> Self {
-        Self::new(Mode::Live { before_waiting: Box::new(|| ()) })
+        Self::new(Mode::Live { before_waiting: Box::new(|| ()), holds_up_target: false })
     }
 
     fn push(&mut self, id: u32, body: Body<'_>) {

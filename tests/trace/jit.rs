@@ -209,3 +209,13 @@ fn the_agent_gives_java_frames_their_names_and_lines() {
     assert_eq!(lines_of(select(&events, "syscall", "")[0], ["Hot.inner", "Hot.outer"]), [6, 11]);
     assert!(run.stderr.contains("cannot make a file in /no/folder"), "{}", run.stderr);
 }
+
+#[test]
+fn a_jit_that_writes_no_names_is_not_held_up_again_and_again() {
+    needs!("java");
+    let trace = trace(&["--engine", "ptrace", "-k", "java", "-version"]);
+    let mut times: Vec<_> = trace.events.iter().filter_map(|it| it["time_ns"].as_u64()).collect();
+    times.sort();
+    let pauses = times.windows(2).filter(|pair| pair[1] - pair[0] > 900_000_000).count();
+    assert!(times.len() > 1000 && pauses <= 2, "{pauses} pauses among {} events", times.len());
+}

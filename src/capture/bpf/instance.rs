@@ -25,6 +25,7 @@ const COMMON_MAPS: [&str; 5] = [".bss", "seats", "unseated", "listed", "linked"]
 pub struct Instance {
     pub loader: Arc<Loader>,
     ring_count: usize,
+    largest_record: usize,
 }
 
 pub struct Blueprint<'a> {
@@ -103,7 +104,9 @@ impl Instance {
             }
         };
         let loader = Loader::new(bytemuck::bytes_of(&settings), programs, compiled, size_of)?;
-        let instance = Self { loader: Arc::new(loader), ring_count };
+        // One that is not made in the scratch space is made on the program's small stack.
+        let largest_record = (settings.scratch_size() as usize).next_multiple_of(page_size());
+        let instance = Self { loader: Arc::new(loader), ring_count, largest_record };
         instance.fill_array("instructions", code.instructions())?;
         Ok(instance)
     }
@@ -128,7 +131,8 @@ impl Instance {
 
     pub fn map_rings(&self) -> Result<Vec<Ring>> {
         let ring = |index| {
-            Ring::map(self.loader.map(&format!("ring_{index}"))?).context("cannot map a BPF ring")
+            Ring::for_records_up_to(self.largest_record, self.loader.map(&format!("ring_{index}"))?)
+                .context("cannot map a BPF ring")
         };
         (0..self.ring_count).map(ring).collect()
     }

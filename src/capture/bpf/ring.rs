@@ -17,7 +17,7 @@ pub struct Ring {
     fd: OwnedFd,
     /// Our position.
     consumer: SharedMemory,
-    /// The kernel's position, then the data twice over, so that no record wraps.
+    /// The kernel's position, then the data and its start again, so that no record wraps.
     producer: ReadOnlyMemory,
     data_start: usize,
     size: usize,
@@ -25,12 +25,17 @@ pub struct Ring {
 
 impl Ring {
     pub fn map(map: &Map) -> std::io::Result<Self> {
+        Self::for_records_up_to(map.entries(), map)
+    }
+
+    /// What is mapped twice counts twice as resident, and takes twice the time.
+    pub fn for_records_up_to(largest: usize, map: &Map) -> std::io::Result<Self> {
         let (fd, size, page) = (map.as_fd(), map.entries(), page_size());
         let consumer = SharedMemory::map(fd, page)?;
         Ok(Self {
             fd: fd.try_clone_to_owned()?,
             consumer,
-            producer: ReadOnlyMemory::map(fd, page, page + 2 * size)?,
+            producer: ReadOnlyMemory::map(fd, page, page + size + size.min(largest))?,
             data_start: page,
             size,
         })

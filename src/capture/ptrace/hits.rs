@@ -190,10 +190,14 @@ impl<'a> Tracer<'a> {
         other
     }
 
-    /// The others are waited for too, since a first thread's end is reported only after theirs.
+    /// A first thread's end is reported only after the others', so beside it they are waited for too.
+    /// That is not done for all, since the kernel then looks at every thread.
     fn await_thread(&mut self, tid: Tid) -> Stop {
+        let is_first = self.threads.get(&tid).is_none_or(|thread| thread.pid.main_thread() == tid);
+        let ask =
+            |blocks| if is_first && blocks { sys::wait(true) } else { sys::wait_for(tid, blocks) };
         loop {
-            match self.polling.wait(sys::wait) {
+            match self.polling.wait(ask) {
                 Ok(Some((found, stop))) if found == tid => return stop,
                 Ok(other) => self.backlog.extend(other),
                 Err(Errno::EINTR) => {}

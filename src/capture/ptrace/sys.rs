@@ -89,7 +89,11 @@ pub fn peek(whom: Option<Tid>, blocks: bool) -> nix::Result<Option<(Tid, Option<
 
 /// Takes one thread's report. One that `peek` has found is gone if the thread has been killed since.
 pub fn take(tid: Tid) -> Option<(Tid, Stop)> {
-    wait_into(Some(tid), false, None).ok()?
+    wait_for(tid, false).ok()?
+}
+
+pub fn wait_for(tid: Tid, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
+    wait_into(Some(tid), blocks, None)
 }
 
 fn wait_into(

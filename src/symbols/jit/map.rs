@@ -28,6 +28,10 @@ pub struct MapFile {
 }
 
 impl MapFile {
+    pub fn has_been_seen(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// No line of it is older than `since`.
     pub fn new(owner: &Owner, since: Timestamp) -> Self {
         let path = owner.map_path();
