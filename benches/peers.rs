@@ -114,7 +114,8 @@ const ROWS: &[Row] = &[
         load: "/usr/bin/python3 -c 'import asyncio, decimal, json'",
         expected: None,
         options: "-k",
-        peers: &[("strace -k", "strace -f -k -o out")],
+        // The newer one is built without stacks.
+        peers: &[("strace -k", "/usr/bin/strace -f -k -o out")],
     },
     Row {
         name: "python frames",
