@@ -1,6 +1,6 @@
 //! The list of events, formatted and written by a thread of its own while the next are decoded.
 
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
@@ -24,11 +24,19 @@ enum Step {
     Flush,
 }
 
+#[derive(Default)]
+struct Batch {
+    steps: Vec<Step>,
+    /// What its events hold beside themselves, in bytes.
+    heap_size: usize,
+}
+
 pub struct Relay {
-    batch: Vec<Step>,
-    size: usize,
+    batch: Batch,
     /// None once the thread takes no more, because it cannot write.
-    batches: Option<SyncSender<Vec<Step>>>,
+    batches: Option<SyncSender<Batch>>,
+    /// Events that hold memory come back to be dropped, or both threads would wait for the allocator's lock.
+    written: Receiver<Batch>,
     thread: Option<JoinHandle<Option<Output>>>,
 }
 
@@ -36,34 +44,33 @@ impl Relay {
     /// It has the files of `output` until it finishes, so it must be the only one that writes.
     pub fn start(output: &mut Output) -> Result<Self> {
         let (batches, received) = mpsc::sync_channel(MOST_WAITING);
-        let (lender, lent) = mpsc::channel();
+        let ((lender, lent), (done, written)) = (mpsc::channel(), mpsc::channel());
         let thread =
-            own_process::spawn("writer", move || Some(write(lent.recv().ok()?, received)))?;
+            own_process::spawn("writer", move || Some(write(lent.recv().ok()?, received, done)))?;
         let _ = lender.send(output.lend());
-        Ok(Self { batch: Vec::new(), size: 0, batches: Some(batches), thread: Some(thread) })
+        Ok(Self { batch: Batch::default(), batches: Some(batches), written, thread: Some(thread) })
     }
 
     #[inline]
     fn push(&mut self, step: Step) {
-        self.batch.push(step);
-        self.size += size_of::<Step>();
-        if self.size >= BATCH_SIZE {
+        self.batch.steps.push(step);
+        if size_of_val(&self.batch.steps[..]) + self.batch.heap_size >= BATCH_SIZE {
             self.send();
         }
     }
 
     fn send(&mut self) {
-        let next = Vec::with_capacity(self.batch.len());
-        let batch = std::mem::replace(&mut self.batch, next);
+        let mut steps = self.written.try_recv().unwrap_or_default().steps;
+        steps.clear();
+        let batch = std::mem::replace(&mut self.batch, Batch { steps, heap_size: 0 });
         self.batches.take_if(|batches| batches.send(batch).is_err());
-        self.size = 0;
     }
 }
 
-fn write(mut output: Output, batches: Receiver<Vec<Step>>) -> Output {
+fn write(mut output: Output, batches: Receiver<Batch>, done: Sender<Batch>) -> Output {
     let mut listing = Listing::new(&output.options);
-    for batch in batches {
-        for step in &batch {
+    for mut batch in batches {
+        for step in &batch.steps {
             match step {
                 Step::Begin(origin) => listing.begin(*origin),
                 Step::Event(event) => listing.event(event, &mut output),
@@ -71,6 +78,10 @@ fn write(mut output: Output, batches: Receiver<Vec<Step>>) -> Output {
                 Step::Flush => output.flush(),
             }
         }
+        if batch.heap_size == 0 {
+            batch.steps.clear();
+        }
+        let _ = done.send(batch);
         if output.has_failed() {
             break;
         }
@@ -85,7 +96,7 @@ impl Observer for Relay {
     }
 
     fn take(&mut self, event: Event, _: &mut Output) {
-        self.size += event.heap_size();
+        self.batch.heap_size += event.heap_size();
         self.push(Step::Event(event));
     }
 
@@ -94,7 +105,7 @@ impl Observer for Relay {
     }
 
     fn pause(&mut self, _: &System<'_>) {
-        self.batch.push(Step::Flush);
+        self.batch.steps.push(Step::Flush);
         self.send();
     }
 
