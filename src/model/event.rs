@@ -261,9 +261,23 @@ pub struct Place {
 }
 
 impl Place {
-    /// The last part of the source file's path.
+    /// The last part of the source file's path. For interpreted code, a library's has its package
+    /// too, so that it is not taken for the user's own.
     pub fn file_name(&self) -> Option<&[u8]> {
-        self.file.as_deref()?.rsplit(|&byte| byte == b'/').next()
+        let path = self.file.as_deref()?;
+        let mut parts = path.rsplit(|&byte| byte == b'/');
+        let name = parts.next()?;
+        if self.language.is_none() {
+            return Some(name);
+        }
+        let is_library_root = |folder: &&[u8]| {
+            folder.ends_with(b"-packages")
+                || folder.strip_prefix(b"python3.").is_some_and(|it| !it.is_empty())
+        };
+        let stands_for_folder = name.starts_with(b"__");
+        let folders = parts.clone().position(|folder| is_library_root(&folder));
+        let kept = parts.take(folders.unwrap_or(stands_for_folder.into()));
+        Some(&path[path.len() - kept.map(|folder| folder.len() + 1).sum::<usize>() - name.len()..])
     }
 
     /// What stands in brackets after its name.

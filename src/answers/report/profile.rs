@@ -52,6 +52,8 @@ pub struct Function {
     /// The file's name without its folder.
     pub module: Arc<str>,
     pub inlined: bool,
+    /// The whole path of interpreted code.
+    pub source: Option<Arc<str>>,
 }
 
 /// What the events under one root have in common. An id is zero unless it is a key.
@@ -177,10 +179,15 @@ impl Profile {
             symbol: text(place.symbol.as_deref()),
             module: text(place.language.map_or(file, |_| place.file_name())),
             inlined: place.inlined,
+            source: place.language.and(place.file.as_deref()).map(|path| escaped(path).into()),
         };
         if !self.functions.has_room_for(&function) {
-            function =
-                Function { symbol: UNKNOWN.into(), module: "[others]".into(), inlined: false };
+            function = Function {
+                symbol: UNKNOWN.into(),
+                module: "[others]".into(),
+                inlined: false,
+                source: None,
+            };
         }
         let number = self.functions.number(&function);
         if self.known.len() == MOST_REMEMBERED {
@@ -193,13 +200,34 @@ impl Profile {
         number
     }
 
+    /// Interpreted functions of one name get as much of their paths as tells them apart.
+    fn function_labels(&self) -> Vec<String> {
+        let mut counts = FxHashMap::<_, usize>::default();
+        for found in self.functions.values.iter().filter(|found| found.source.is_some()) {
+            for module in [None, Some(&found.module)] {
+                *counts.entry((&found.symbol, module)).or_default() += 1;
+            }
+        }
+        let label = |found: &Function| {
+            let is_shared = |module| counts[&(&found.symbol, module)] > 1;
+            match &found.source {
+                Some(path) if is_shared(Some(&found.module)) => {
+                    format!("{} ({path})", found.symbol)
+                }
+                Some(_) if is_shared(None) => format!("{} ({})", found.symbol, found.module),
+                _ => found.label(),
+            }
+        };
+        self.functions.values.iter().map(label).collect()
+    }
+
     /// The stacks as a picture shows them: under one root, from the thread's name to the
     /// innermost frame. Where events of several names are mixed, each path ends in its own.
     pub fn outermost_first(&self) -> (Trie, Vec<String>) {
         let (mut trie, mut labels) = (Trie::default(), Numbered::default());
         let root = trie.root(labels.number(&"all".to_owned()));
         let functions: Vec<_> =
-            self.functions.values.iter().map(|found| labels.number(&found.label())).collect();
+            self.function_labels().iter().map(|label| labels.number(label)).collect();
         self.stacks.paths(|origin, path, end| {
             let origin = &self.origins.values[origin as usize];
             let id = [origin.tid.0, origin.pid.0]
