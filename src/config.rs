@@ -57,6 +57,7 @@ pub struct Events {
     pub terms: Terms,
     pub qualifiers: Qualifiers,
     pub native_only: bool,
+    pub no_native: bool,
     /// Whether it is an event when a thread is attached, stopped or detached.
     pub reports_stops: bool,
     /// Whether a call is shown as unfinished as soon as another thread has an event.

@@ -24,7 +24,7 @@ pub use ptrace::{PtraceOptions, seccomp_filter};
 
 use crate::fetch::Copying;
 use crate::model::{BlockedCall, Clock, Record, Timestamp};
-use crate::probe::Plan;
+use crate::probe::{PerfSource, Plan};
 use crate::spec::CallSelection;
 use crate::target::{Order, Progress, Scope};
 
@@ -72,6 +72,10 @@ impl Request<'_> {
     /// Whether any system call or probe of our own has one.
     fn has_stacks(&self) -> bool {
         self.calls.have_stacks() || self.plan.sites.iter().any(|site| site.call_graph.is_some())
+    }
+
+    fn copies_sampled_frames(&self) -> bool {
+        self.copies_interpreters && self.plan.sources.iter().any(PerfSource::is_counter_with_stack)
     }
 
     /// The size of each of `count` rings, which together stay within a budget.

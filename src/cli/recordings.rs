@@ -227,6 +227,9 @@ pub struct ReplayArgs {
     /// Leave Python's frames out of stacks
     #[arg(long, help_heading = "Filters")]
     pub native_only: bool,
+    /// Show only Python's frames in stacks
+    #[arg(long, conflicts_with = "native_only", help_heading = "Filters")]
+    pub no_native: bool,
     /// Accepted for perf's sake: rtrace reads any recording that you may read
     #[arg(short, long, hide = true)]
     force: bool,
@@ -237,7 +240,7 @@ impl ReplayArgs {
     fn config(&self, output: &std::path::Path, only_probes: bool) -> Config {
         let mut config = Config { destination: Destination::at(output), ..Config::default() };
         config.decoding.limit = usize::MAX;
-        config.events.native_only = self.native_only;
+        (config.events.native_only, config.events.no_native) = (self.native_only, self.no_native);
         config.filters.most_frames = self.max_stack;
         config.filters.criteria.subset = Some(Subset {
             names: self.events.clone(),

@@ -141,6 +141,7 @@ impl TraceArgs {
             terms: self.call_graph.clone().unwrap_or_default().over(&terms),
             qualifiers: self.strace.qualifiers.clone(),
             native_only: self.native_only,
+            no_native: self.no_native,
             ..Events::default()
         }
     }

@@ -93,6 +93,9 @@ pub struct TraceArgs {
     /// Leave Python's frames out of stacks
     #[arg(long, help_heading = "Stacks")]
     pub native_only: bool,
+    /// Show only Python's frames in stacks
+    #[arg(long, conflicts_with = "native_only", help_heading = "Stacks")]
+    pub no_native: bool,
 
     /// Show what a probe's pointers point to, this many pointers deep
     #[arg(long, value_name = "N", value_parser = spec::parse_deref, help_heading = "Output")]

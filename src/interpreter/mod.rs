@@ -10,6 +10,7 @@
 mod python;
 mod splice;
 mod thread_keys;
+mod unread;
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -28,9 +29,6 @@ const RUNTIMES: &[&dyn Runtime] = &[&python::CPython];
 pub trait Runtime {
     /// The tag of its `Interpreter` slots. Recordings store it, so it never changes.
     fn tag(&self) -> u16;
-
-    /// The language's name, for messages.
-    fn language(&self) -> &'static str;
 
     fn recognise(&self, binary: &Binary) -> Option<Rc<dyn RuntimeFile>>;
 
@@ -52,10 +50,24 @@ pub trait RuntimeFile {
 
 /// What a runtime has learnt of one process.
 pub trait Instance {
-    fn runtime(&self) -> &'static dyn Runtime;
+    /// For messages.
+    fn language(&self) -> &'static str;
+
+    /// That of its `Runtime`, if it has one.
+    fn tag(&self) -> Option<u16>;
 
     /// Why none of its frames can be read.
     fn obstacle(&self) -> Option<&str>;
+
+    /// Under an obstacle, whether a stack that has this native frame lacks any of its own.
+    fn is_missed_at(&self, _: &Place) -> bool {
+        true
+    }
+
+    /// Whether the step from such a frame may pass over callers.
+    fn hides_callers(&self) -> bool {
+        false
+    }
 
     /// Whether the code at `address` is the loop that runs interpreted frames.
     fn evaluates_at(&self, address: u64) -> bool;
@@ -65,7 +77,10 @@ pub trait Instance {
 }
 
 pub fn recognise(binary: &Binary) -> Option<Rc<dyn RuntimeFile>> {
-    RUNTIMES.iter().find_map(|runtime| runtime.recognise(binary))
+    RUNTIMES
+        .iter()
+        .find_map(|runtime| runtime.recognise(binary))
+        .or_else(|| unread::recognise(binary))
 }
 
 /// The program that copies a thread's frames, whichever runtime has them.
@@ -116,7 +131,7 @@ impl Reader {
     ) -> Option<(Rc<Chain>, &'a dyn Instance)> {
         let with_files = loaded.map(|loaded| (loaded.instance, Some(loaded.binary)));
         let mut all = with_files.chain(self.without_files.iter().map(|it| (it.as_ref(), None)));
-        let (instance, binary) = all.find(|(instance, _)| instance.runtime().tag() == copy.tag)?;
+        let (instance, binary) = all.find(|(instance, _)| instance.tag() == Some(copy.tag))?;
         Some((instance.read(Slots(copy.data), binary)?, instance))
     }
 }
@@ -126,6 +141,8 @@ impl Reader {
 pub struct Chain {
     pub places: Vec<Arc<Place>>,
     pub activations: Vec<Activation>,
+    /// The first so many may be those of another thread, which has borrowed this one's state.
+    pub doubtful: usize,
     /// The record had no room for all of it.
     pub is_cut: bool,
 }

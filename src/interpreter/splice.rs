@@ -6,6 +6,7 @@ use super::{Activation, Chain};
 use crate::model::{Place, StackEnd};
 use crate::unwind::{Backtrace, Frame, FrameKind};
 
+#[derive(Clone, Copy)]
 pub enum Spliced<'a> {
     Native(&'a Frame),
     Interpreted(&'a Arc<Place>),
@@ -21,7 +22,10 @@ pub fn splice<'a>(
         chain.places[activation.places.clone()].iter().map(Spliced::Interpreted)
     };
     let mut spliced = Vec::with_capacity(backtrace.frames.len() + chain.places.len());
-    let (mut activations, mut bottom) = (chain.activations.iter().peekable(), None);
+    let loops = backtrace.frames.iter().filter(|frame| evaluates(frame));
+    let are_foreign = chain.doubtful > 0 && loops.count() < chain.activations.len();
+    let own = &chain.activations[if are_foreign { chain.doubtful } else { 0 }..];
+    let (mut activations, mut bottom) = (own.iter().peekable(), None);
     for frame in &backtrace.frames {
         let runs = |activation: &&Activation| match (activation.stack_address, bottom, frame.cfa) {
             _ if frame.kind != FrameKind::Native => false,

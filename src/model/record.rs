@@ -27,6 +27,9 @@ pub enum Body<'a> {
     Signal {
         comm: Comm,
         info: &'a [u8],
+        /// For its stack.
+        #[serde(borrow)]
+        copied: Slots<'a>,
     },
     /// An exec succeeded; a second thread that does so takes over the first one's id.
     Exec {

@@ -100,6 +100,10 @@ impl ProbeEvent {
 }
 
 impl PerfSource {
+    pub fn is_counter_with_stack(&self) -> bool {
+        matches!(self.feed, Feed::Counter(_)) && self.call_graph.is_some()
+    }
+
     /// Whether it is a lasting probe, and so may be a uprobe.
     pub fn is_probe(&self) -> bool {
         matches!(&self.feed, Feed::Defined(format) if format.is_probe())

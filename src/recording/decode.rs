@@ -237,10 +237,13 @@ impl Decoder {
             }
             Role::Manifest | Role::ManifestPart | Role::Piece => return Ok(()),
         }
-        let note: Note = self.message(bytes)?;
+        let mut note: Note = self.message(bytes)?;
+        self.pieces.restore(&mut note.copied)?;
         let comm = Comm::new(&note.comm);
         match note.fact {
-            Some(Fact::Signal(info)) => emit(Body::Signal { comm, info: &info }),
+            Some(Fact::Signal(info)) => {
+                emit(Body::Signal { comm, info: &info, copied: Slots(&note.copied) })
+            }
             Some(Fact::Exec(former)) => emit(Body::Exec { comm, former_tid: Tid(former) }),
             Some(Fact::Death(notes::Death {
                 status,

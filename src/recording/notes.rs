@@ -197,6 +197,9 @@ pub struct Note {
     /// None for a kind that a later release added.
     #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     pub fact: Option<Fact>,
+    /// The slots of a signal's stack.
+    #[prost(bytes = "vec", tag = "13")]
+    pub copied: Vec<u8>,
 }
 
 #[derive(Oneof)]

@@ -21,6 +21,9 @@ pub struct StoredSelection {
     /// A bit for each signal that is not shown, from the lowest byte on.
     #[prost(bytes = "vec", tag = "2")]
     hidden_signals: Vec<u8>,
+    /// The terms of the signals.
+    #[prost(message, optional, tag = "3")]
+    signals: Option<Group>,
 }
 
 /// Calls that have the same terms.
@@ -90,7 +93,11 @@ impl StoredSelection {
             let group = &mut groups[index];
             if abi == Abi::Native { &mut group.native } else { &mut group.compat }.push(number);
         }
-        Self { groups, hidden_signals: (!signals.0).to_le_bytes().into() }
+        Self {
+            groups,
+            hidden_signals: (!signals.0).to_le_bytes().into(),
+            signals: calls.signals.as_ref().map(Group::new),
+        }
     }
 
     pub fn read(&self) -> Result<(CallSelection, SignalSelection)> {
@@ -110,6 +117,7 @@ impl StoredSelection {
                 }
             }
         }
+        calls.signals = self.signals.as_ref().map(Group::config).transpose()?;
         let hidden = self.hidden_signals.first_chunk().map_or(0, |bits| u128::from_le_bytes(*bits));
         Ok((calls, SignalSelection(!hidden)))
     }

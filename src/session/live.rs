@@ -149,7 +149,8 @@ fn environment(
         config.questions.is_empty() && config.recording.as_ref().is_some_and(only_copies);
     let mode =
         if only_records { Mode::Record } else { Mode::Live { before_waiting, holds_up_target } };
-    Environment::new(mode, clock).with_interpreters(!config.events.native_only)
+    Environment::new(mode, clock)
+        .with_interpreters(!config.events.native_only, config.events.no_native)
 }
 
 struct Live {

@@ -172,8 +172,10 @@ impl Recorder {
 impl Observer for Recorder {
     fn record(&mut self, record: &Record<'_>, depth: usize, system: &System<'_>) {
         // Names go ahead of the events that need them.
-        if matches!(record.body, Body::Sample(_) | Body::Hit(_) | Body::CallEntry(_))
-            && !std::mem::replace(&mut self.has_followed_maps, true)
+        if matches!(
+            record.body,
+            Body::Sample(_) | Body::Hit(_) | Body::CallEntry(_) | Body::Signal { .. }
+        ) && !std::mem::replace(&mut self.has_followed_maps, true)
         {
             self.follow_maps(system);
         }
@@ -196,6 +198,20 @@ impl Observer for Recorder {
                     chain.as_ref(),
                 );
                 if chain.is_some() || self.keeps_every_program {
+                    self.keeper.keep(record.pid, system);
+                }
+            }
+            Body::Signal { copied, .. } => {
+                let chain = self.calls.signal_stack().and_then(|graph| {
+                    system.chain(
+                        (record.pid, record.time),
+                        Copied::Signal(*copied),
+                        graph,
+                        self.keeps_copies,
+                    )
+                });
+                self.writer.signal(record, chain.as_ref());
+                if chain.is_some() {
                     self.keeper.keep(record.pid, system);
                 }
             }

@@ -133,8 +133,8 @@ pub fn run(
         same_kernel: catalog.same_kernel,
         kernel: catalog.kernel_build_id.clone(),
     };
-    let environment =
-        Environment::new(mode, catalog.clock).with_interpreters(!config.events.native_only);
+    let environment = Environment::new(mode, catalog.clock)
+        .with_interpreters(!config.events.native_only, config.events.no_native);
     // Where lines come on the terminal, they show the progress.
     let progress = Progress::new(&input, !(config.output.show_events && file.is_terminal()));
     let has_spare_cpu = std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);

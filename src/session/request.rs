@@ -56,11 +56,13 @@ pub fn request<'a>(
 ) -> Request<'a> {
     let (plan, wants, is_kernel) =
         (&selection.probes, config.captured_wants(), chosen.engine == Engine::Kernel);
+    let is_stamped_by_bpf = !plan.sites.is_empty()
+        || (!config.events.native_only && plan.sources.iter().any(|it| it.is_counter_with_stack()));
     Request {
         scope,
         inherit: !config.target.ignores_new_children,
         cpus: config.target.cpus.as_deref(),
-        clock: Clock::new(config.capture.clock(), is_kernel && !plan.sites.is_empty()),
+        clock: Clock::new(config.capture.clock(), is_kernel && is_stamped_by_bpf),
         calls: selection.captured(),
         needs: Needs { system_calls: selection.follows_threads, ..chosen.needs.of_plan(plan) },
         call_needs: call_needs(config, selection, wants),

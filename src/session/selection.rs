@@ -67,6 +67,7 @@ pub fn parse(config: &Config) -> Result<Specs> {
     }
     calls.set_styles(asked, config.output.constants != crate::output::ConstantStyle::Abbrev);
     let signals = asked.signals.map_or_else(|| SignalSelection::new(&specs), Ok)?;
+    calls.signals.take_if(|_| signals.0 == 0);
     Ok(Specs { signals, calls, specs })
 }
 
@@ -179,6 +180,7 @@ impl Selection {
     pub fn has_dwarf_stacks(&self) -> bool {
         let of_calls = self.captured().iter().map(|(.., config)| config.call_graph);
         let mut all = of_calls
+            .chain([self.calls.signal_stack()])
             .chain(self.probes.sites.iter().map(|site| site.call_graph))
             .chain(self.probes.sources.iter().map(|source| source.call_graph));
         all.any(|graph| graph.is_some_and(|graph| !graph.frame_pointers))

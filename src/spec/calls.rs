@@ -9,7 +9,8 @@ use super::condition::{ERRNO, RESULT};
 use super::operations::is_operation;
 use super::regex::Regex;
 use super::{
-    CallSet, CallStyle, Domain, EventConfig, EventSpec, Qualifiers, Sampling, Selector, Terms,
+    CallGraph, CallSet, CallStyle, Domain, EventConfig, EventSpec, Qualifiers, Sampling, Selector,
+    Terms,
 };
 use crate::abi::{self, Call, Classes};
 use crate::error::suggestion;
@@ -27,6 +28,8 @@ pub struct CallSelection {
     calls: [Vec<Option<EventConfig>>; 2],
     /// Those of io_uring, by code.
     pub operations: BTreeMap<u32, EventConfig>,
+    /// That of the signals, which come with the calls.
+    pub signals: Option<EventConfig>,
 }
 
 impl CallSelection {
@@ -71,11 +74,19 @@ impl CallSelection {
         }
         let configure = |terms: Option<Terms>| Some(EventConfig::new(&terms?, global));
         let calls = chosen.map(|table| table.into_iter().map(configure).collect());
-        Ok(Self { calls, operations: BTreeMap::new() })
+        Ok(Self {
+            calls,
+            operations: BTreeMap::new(),
+            signals: configure(default_all.then(Terms::default)),
+        })
     }
 
     pub fn empty() -> Self {
-        Self { calls: ABIS.map(|_| vec![None; abi::NUMBERS as usize]), operations: BTreeMap::new() }
+        Self {
+            calls: ABIS.map(|_| vec![None; abi::NUMBERS as usize]),
+            operations: BTreeMap::new(),
+            signals: None,
+        }
     }
 
     /// A number that no ABI has is left out.
@@ -124,12 +135,21 @@ impl CallSelection {
     }
 
     pub fn configs_mut(&mut self) -> impl Iterator<Item = &mut EventConfig> {
-        self.calls.iter_mut().flatten().flatten().chain(self.operations.values_mut())
+        self.calls
+            .iter_mut()
+            .flatten()
+            .flatten()
+            .chain(self.operations.values_mut())
+            .chain(&mut self.signals)
     }
 
     pub fn have_stacks(&self) -> bool {
         let mut configs = self.iter().map(|(.., config)| config).chain(self.operations.values());
-        configs.any(|config| config.call_graph.is_some())
+        configs.any(|config| config.call_graph.is_some()) || self.signal_stack().is_some()
+    }
+
+    pub fn signal_stack(&self) -> Option<CallGraph> {
+        self.signals.as_ref()?.call_graph
     }
 
     /// Each selected call's ABI, number and configuration.

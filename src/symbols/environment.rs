@@ -14,6 +14,7 @@ pub struct Environment {
     pub clock: Clock,
     /// None where stacks are to have only native frames.
     pub interpreted: Option<interpreter::Reader>,
+    pub hides_native_frames: bool,
     warnings: RefCell<BTreeSet<String>>,
 }
 
@@ -38,13 +39,23 @@ pub enum Mode {
 
 impl Environment {
     pub fn new(mode: Mode, clock: Clock) -> Self {
-        Self { mode, clock, interpreted: None, warnings: RefCell::default() }
+        Self {
+            mode,
+            clock,
+            interpreted: None,
+            hides_native_frames: false,
+            warnings: RefCell::default(),
+        }
     }
 
     /// A recorder stores an interpreter's frames as they were copied.
-    pub fn with_interpreters(self, are_wanted: bool) -> Self {
+    pub fn with_interpreters(self, are_wanted: bool, hides_native_frames: bool) -> Self {
         let are_shown = are_wanted && !matches!(self.mode, Mode::Record);
-        Self { interpreted: are_shown.then(interpreter::Reader::default), ..self }
+        Self {
+            interpreted: are_shown.then(interpreter::Reader::default),
+            hides_native_frames,
+            ..self
+        }
     }
 
     pub fn is_replay(&self) -> bool {

@@ -14,7 +14,7 @@ use crate::model::{
     Abi, CallChain, Pid, Place, Sample, SlotKind, Slots, Stack, StackEnd, Timestamp, Wants,
     little_endian,
 };
-use crate::spec::CallGraph;
+use crate::spec::{CallGraph, MOST_FRAMES};
 use crate::symbols::{self, Environment};
 use crate::unwind::{self, Backtrace, CodeMap, FrameRecords, KernelChain, Origin, StackCopy};
 
@@ -25,6 +25,7 @@ const ADDS_CALLER_SINCE: u32 = 6 << 16 | 12;
 #[derive(Clone, Copy)]
 pub enum Copied<'a> {
     Call(Slots<'a>),
+    Signal(Slots<'a>),
     Hit { slots: Slots<'a>, in_kernel: bool },
     Sample { sample: &'a Sample<'a>, is_probe: bool },
 }
@@ -32,16 +33,20 @@ pub enum Copied<'a> {
 impl<'a> Copied<'a> {
     fn slots(self) -> Slots<'a> {
         match self {
-            Self::Call(slots) | Self::Hit { slots, .. } => slots,
+            Self::Call(slots) | Self::Signal(slots) | Self::Hit { slots, .. } => slots,
             Self::Sample { sample, .. } => {
                 Slots(sample.noted.map_or(&[], |noted| &noted.stack_slots))
             }
         }
     }
 
+    fn may_have_no_stack(self) -> bool {
+        matches!(self, Self::Call(_) | Self::Signal(_))
+    }
+
     fn kernel_addresses(self) -> Vec<u64> {
         match self {
-            Self::Call(_) => Vec::new(),
+            Self::Call(_) | Self::Signal(_) => Vec::new(),
             Self::Hit { slots, .. } => {
                 words(slots.of_kind(SlotKind::KernelChain).next().unwrap_or_default().1)
             }
@@ -79,10 +84,11 @@ impl System<'_> {
         copied: Copied<'_>,
         graph: CallGraph,
     ) -> Option<Stack> {
-        let (in_kernel, walker) = self.walker(pid, time, copied, graph);
+        let hides_native = self.environment().hides_native_frames;
+        let (in_kernel, walker) = self.walker((pid, time), copied, graph, hides_native);
         let user =
             walker.unwind(copied).map(|(backtrace, is_chain)| walker.named(&backtrace, is_chain));
-        if in_kernel.is_empty() && (user.is_some() || matches!(copied, Copied::Call(_))) {
+        if in_kernel.is_empty() && (user.is_some() || copied.may_have_no_stack()) {
             return user;
         }
         // A kernel thread has no registers of a program.
@@ -100,7 +106,7 @@ impl System<'_> {
         graph: CallGraph,
         keeps_copy: bool,
     ) -> Option<CallChain> {
-        let (addresses, walker) = self.walker(pid, time, copied, graph);
+        let (addresses, walker) = self.walker((pid, time), copied, graph, false);
         let has_registers = match copied {
             Copied::Sample { sample, .. } => sample.registers.is_some(),
             _ => walker.registers().is_some(),
@@ -112,7 +118,7 @@ impl System<'_> {
         } else if let Some((backtrace, _)) = walker.unwind(copied) {
             chain.addresses.extend(backtrace.frames.iter().map(|frame| frame.pc.address()));
             (chain.end, chain.frames) = (backtrace.end, is_copy.then(|| backtrace.to_stored()));
-        } else if matches!(copied, Copied::Call(_)) {
+        } else if copied.may_have_no_stack() {
             return None;
         }
         Some(chain)
@@ -121,17 +127,23 @@ impl System<'_> {
     /// The kernel's frames, and what finds as many of the program's as are left of `graph`.
     fn walker<'a>(
         &'a self,
-        pid: Pid,
-        time: Timestamp,
+        (pid, time): (Pid, Timestamp),
         copied: Copied<'a>,
         graph: CallGraph,
+        hides_native: bool,
     ) -> (Vec<u64>, Walker<'a>) {
         let mut in_kernel = copied.kernel_addresses();
         let kernel_depth = in_kernel.len();
-        in_kernel.truncate(graph.max_frames);
+        in_kernel.truncate(if hides_native { 0 } else { graph.max_frames });
+        let most_shown = graph.max_frames - in_kernel.len();
         let walker = Walker {
+            most_shown,
+            is_bare_sample: matches!(copied, Copied::Sample { sample, .. } if sample.noted.is_none()),
             space: self.mappings.view(pid, time),
-            graph: CallGraph { max_frames: graph.max_frames - in_kernel.len(), ..graph },
+            graph: CallGraph {
+                max_frames: if hides_native { MOST_FRAMES } else { most_shown },
+                ..graph
+            },
             environment: self.environment(),
             machine: &self.machine,
             copied: copied.slots(),
@@ -149,6 +161,10 @@ struct Walker<'a> {
     machine: &'a crate::model::Machine,
     copied: Slots<'a>,
     kernel_depth: usize,
+    /// Fewer than are unwound, if the native ones are left out.
+    most_shown: usize,
+    /// It has only what perf copies.
+    is_bare_sample: bool,
 }
 
 impl Walker<'_> {
@@ -156,7 +172,7 @@ impl Walker<'_> {
     fn unwind(&self, copied: Copied<'_>) -> Option<(Backtrace, bool)> {
         let origin = match copied {
             Copied::Call(_) => Origin::Syscall,
-            Copied::Hit { in_kernel: true, .. } => Origin::Kernel,
+            Copied::Hit { in_kernel: true, .. } | Copied::Signal(_) => Origin::Kernel,
             Copied::Sample { .. } if self.kernel_depth > 0 => Origin::Kernel,
             _ => Origin::Instruction,
         };
@@ -241,14 +257,35 @@ impl Walker<'_> {
 
     /// Puts any interpreter's frames among the native ones, and then names those.
     fn named(&self, backtrace: &Backtrace, is_chain: bool) -> Stack {
-        let (space, max_frames, end) = (&self.space, self.graph.max_frames, backtrace.end);
-        let Some((chain, instance)) = self.interpreted(backtrace) else {
-            let native = backtrace.frames.iter().map(Spliced::Native);
-            return symbols::name_frames(space, (native, end), max_frames, is_chain);
+        let found = self.interpreted();
+        let mut spliced = match &found {
+            Some((chain, instance)) => {
+                interpreter::splice(backtrace, chain, |frame| self.evaluates(*instance, frame))
+            }
+            None => backtrace.frames.iter().map(Spliced::Native).collect(),
         };
-        let spliced =
-            interpreter::splice(backtrace, &chain, |frame| self.evaluates(instance, frame));
-        symbols::name_frames(space, (spliced.into_iter(), end), max_frames, is_chain)
+        let name = |frames: &[Spliced<'_>], end| {
+            symbols::name_frames(
+                &self.space,
+                (frames.iter().copied(), end),
+                self.most_shown,
+                is_chain,
+            )
+        };
+        if self.environment.hides_native_frames {
+            if found.is_none() && self.space.space.interpreters().next().is_some() {
+                self.explain_missing_frames(backtrace, &mut name(&spliced, backtrace.end));
+            }
+            spliced.retain(|frame| matches!(frame, Spliced::Interpreted(_)));
+            // An interpreter's own chain is whole, however the native one ends.
+            let is_whole = found.is_some() && backtrace.end != StackEnd::MaxStack;
+            return name(&spliced, if is_whole { StackEnd::Complete } else { backtrace.end });
+        }
+        let mut stack = name(&spliced, backtrace.end);
+        if found.is_none() && self.environment.interpreted.is_some() {
+            self.explain_missing_frames(backtrace, &mut stack);
+        }
+        stack
     }
 
     /// Whether it is a frame of the interpreter's loop, and may be running something by now.
@@ -258,36 +295,41 @@ impl Walker<'_> {
         instance.evaluates_at(address) && !is_at_entry()
     }
 
-    fn interpreted(&self, backtrace: &Backtrace) -> Option<(Rc<Chain>, &dyn Instance)> {
+    fn interpreted(&self) -> Option<(Rc<Chain>, &dyn Instance)> {
         let reader = self.environment.interpreted.as_ref()?;
         let copy = self.copied.iter().find(|slot| slot.kind == SlotKind::Interpreter);
         let found = copy.and_then(|copy| reader.read(copy, self.space.space.interpreters()));
-        let Some((chain, instance)) = found else {
-            self.explain_missing_frames(backtrace);
-            return None;
-        };
+        let (chain, instance) = found?;
         if chain.is_cut {
-            let language = instance.runtime().language();
+            let language = instance.language();
             self.environment.warn(format!("some stacks had more {language} frames than a record has room for; a ? stands for the outer ones"));
         }
         Some((chain, instance))
     }
 
-    fn explain_missing_frames(&self, backtrace: &Backtrace) {
+    fn explain_missing_frames(&self, backtrace: &Backtrace, stack: &mut Stack) {
         for interpreter::Loaded { instance, binary } in self.space.space.interpreters() {
             let is_running = || {
                 let mut frames = backtrace.frames.iter();
                 frames.any(|frame| frame.pc.is_return() && self.evaluates(instance, frame))
             };
             let reason = match instance.obstacle() {
+                Some(_)
+                    if !stack.frames.iter().any(|frame| instance.is_missed_at(&frame.place)) =>
+                {
+                    continue;
+                }
                 Some(obstacle) => obstacle,
                 None if self.environment.is_replay() || !is_running() => continue,
-                None if self.copied.0.is_empty() => {
-                    "they are copied only for system calls and probes"
+                None if self.is_bare_sample => {
+                    "they are copied only for system calls, signals and probes, and with the right to BPF for counters"
                 }
                 None => "the state of a thread was not found",
             };
-            let (language, path) = (instance.runtime().language(), binary.elf.path.display());
+            if instance.hides_callers() && stack.end == StackEnd::Complete {
+                stack.end = StackEnd::NoUnwindInfo;
+            }
+            let (language, path) = (instance.language(), binary.elf.path.display());
             self.environment.warn(format!("stacks lack the {language} frames of {path}: {reason}"));
         }
     }

@@ -29,7 +29,7 @@ use crate::model::{
 };
 use crate::probe::Plan;
 use crate::spec::{CallSelection, CallSet, SignalSelection};
-use crate::system::{CallEnd, Change, System};
+use crate::system::{CallEnd, Change, Copied, System};
 
 pub struct Settings<'a> {
     pub wants: Wants,
@@ -202,7 +202,7 @@ impl<'a> Timeline<'a> {
         let settings = self.settings;
         match record.body {
             Body::LostEvents(count) => Some(event(record, Comm::default(), Kind::Lost(count))),
-            Body::Signal { comm, info } => {
+            Body::Signal { comm, info, copied } => {
                 let number = crate::model::little_endian(info.get(..4).unwrap_or_default()) as u32;
                 if !settings.signals.contains(number) {
                     return None;
@@ -211,11 +211,13 @@ impl<'a> Timeline<'a> {
                 if settings.presentation.needs_numbers {
                     syscall::add_numbers(&mut info);
                 }
-                Some(event(
-                    record,
-                    comm,
-                    Kind::Signal { name: abi::signal::name_or_number(number), info },
-                ))
+                let stack =
+                    |graph| system.stack(record.pid, record.time, Copied::Signal(copied), graph);
+                let kind = Kind::Signal { name: abi::signal::name_or_number(number), info };
+                Some(Event {
+                    stack: settings.calls.signal_stack().and_then(stack),
+                    ..event(record, comm, kind)
+                })
             }
             Body::Counted { number, errno, durations } => {
                 self.calls.counted(CallEntry::bare(Abi::Native, number, [0; 6]), errno, durations)

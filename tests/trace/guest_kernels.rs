@@ -14,6 +14,7 @@ static PREEMPTIBLE: Guest = Guest::new(
             "mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/sched/preempt",
         ),
         ("calls", TRACE_CALLS),
+        ("stacks", TRACE_STACKS),
         (
             "children",
             "for mode in 'children 100' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done",
@@ -49,6 +50,7 @@ static REAL_TIME: Guest = Guest::new(
         ("preemption", "uname -v; cat /sys/kernel/realtime"),
         ("failure", "printf out; printf error >&2; exit 3"),
         ("calls", TRACE_CALLS),
+        ("stacks", TRACE_STACKS),
         (
             "probe",
             "rtrace --format json -o trace --no-syscalls -k -e probe_libc:inet_pton storm pton 25 4",
@@ -63,6 +65,12 @@ static REAL_TIME: Guest = Guest::new(
 );
 
 const TRACE_CALLS: &str = "rtrace --engine kernel --format json -e getppid storm getppid 3";
+
+/// `-v` names the rings of the program that copies a sample's frames, and says if it is refused.
+const TRACE_STACKS: &str =
+    "rtrace --engine kernel -k --format json -o - -e none sh -c 'trap : USR1; kill -USR1 $$'
+    rtrace -v --no-syscalls -k --format json -o - -e page-faults/nr=3/ storm getppid 1 2>said
+    grep -q 'sampled frames' said && ! grep 'lack an interpreter' said";
 
 const TRACE_RING: &str = "rtrace --io-uring -k -y --format json -o trace ring";
 
@@ -79,6 +87,11 @@ fn programs() -> Vec<String> {
 fn assert_traces_calls(guest: &Guest) {
     let events = parse_lines(guest.output("calls"));
     assert_eq!(select(&events, "syscall", "getppid").len(), 3, "{events:?}");
+    let events = parse_lines(guest.output("stacks"));
+    let [signals, faults] = [("signal", "SIGUSR1"), ("sample", "page-faults")]
+        .map(|(kind, name)| select(&events, kind, name));
+    assert_eq!((signals.len(), faults.len()), (1, 3), "{events:?}");
+    assert!(signals.iter().chain(&faults).all(|it| it["stack"][0].is_object()), "{events:?}");
     guest::assert_sound(guest.output("patching"), guest.output("kernel-log"));
 }
 

@@ -6,9 +6,9 @@ use crate::support::*;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/frames.py");
 /// Stripped and static, and not position-independent.
-const SYSTEM: &str = "/usr/bin/python3";
+pub const SYSTEM: &str = "/usr/bin/python3";
 /// Where scripts/prepare-tests puts the other versions, if it can.
-const OTHERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/pythons");
+pub const OTHERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/pythons");
 
 fn interpreted(event: &Value) -> Value {
     let frames = event["stack"].as_array().unwrap().iter();

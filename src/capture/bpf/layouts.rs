@@ -48,6 +48,8 @@ shared_enum! {
         /// Only we make these, from the program's cells.
         Tally = 11,
         UnprobedCode = 12,
+        /// Just a header, and any interpreter's frames for the next sample on its CPU.
+        SampledFrames = 13,
     }
 
     pub enum RecordFlag {
@@ -144,7 +146,11 @@ shared_struct! {
         pub mends_mappings: u8,
         /// Whether every operation of io_uring is noted under its user's word.
         pub names_all_operations: u8,
-        pub padding: [u8; 5],
+        /// A `StackCopying`, and below that its size.
+        pub signal_stack_copying: u8,
+        pub padding: [u8; 4],
+        pub signal_stack_size: u32,
+        pub more_padding: u32,
         /// They are the same if rtrace may use only one.
         pub mender_cpus: [u32; 2],
         /// A power of two, or zero where calls are not counted in the kernel.

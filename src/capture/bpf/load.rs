@@ -21,7 +21,7 @@ use crate::abi;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::capture::{CallNeeds, Request};
 use crate::error::note;
-use crate::fetch::{CallPrograms, Limits};
+use crate::fetch::{CallPrograms, Code, Limits, StackCopying};
 use crate::os::procfs;
 use crate::target::Scope;
 
@@ -106,12 +106,17 @@ impl Tracer {
         if needs.io_uring {
             builder.add_operations()?;
         }
+        if request.copies_sampled_frames() {
+            builder.add_samples()?;
+        }
+        let mut sample_program = None;
 
         let (mut tracepoints, mut probe_programs, mut bulk) = (Vec::new(), [None, None], None);
         for (wanted, program) in builder.programs.iter().zip(builder.verifiers.finish()?) {
             match (wanted.kind, &mut uprobes) {
                 (Kind::Uprobe, _) => probe_programs[0] = Some(program),
                 (Kind::Kprobe, _) => probe_programs[1] = Some(program),
+                (Kind::Sample, _) => sample_program = Some(program),
                 (Kind::Uprobes, Some(table)) => {
                     bulk = Some(BulkProbes { program, files: std::mem::take(&mut table.bulk) })
                 }
@@ -159,6 +164,7 @@ impl Tracer {
         Ok(Self {
             tracepoints,
             probe_programs,
+            sample_program,
             instances: builder.instances,
             status,
             unsent,
@@ -241,13 +247,22 @@ impl<'a> Builder<'a> {
         calls: &CallPrograms,
     ) -> Result<Option<Unsent>> {
         let reports = self.request.needs.system_calls;
-        let stacks = self.request.calls.iter().filter_map(|(.., config)| config.call_graph);
+        let of_signals = self.request.calls.signal_stack();
+        let stacks = self
+            .request
+            .calls
+            .iter()
+            .filter_map(|(.., config)| config.call_graph)
+            .chain(of_signals);
+        let (signal_stack_copying, signal_stack_size) = StackCopying::of(of_signals);
         let mut code = calls.code.clone();
         let cpus = self.possible_cpus;
         let holds_entries = reports && self.request.call_needs != CallNeeds::EntriesInOrder;
         let is_counted = holds_entries && self.request.call_needs == CallNeeds::Tallies;
         let mut settings = Settings {
-            scratch_count: 2 * cpus,
+            scratch_count: if of_signals.is_some() { 3 * cpus } else { 2 * cpus },
+            signal_stack_copying,
+            signal_stack_size,
             describes: 1,
             holds_entries: holds_entries.into(),
             tallies_per_cpu: if is_counted { unsent::tallies_per_cpu(cpus) } else { 0 },
@@ -337,6 +352,15 @@ impl<'a> Builder<'a> {
         instance.fill_array("sites", &table.sites)?;
         instance.fill_hash("places", table.places.iter().copied())?;
         Ok(())
+    }
+
+    fn add_samples(&mut self) -> Result<()> {
+        let mut code = Code::default();
+        let settings = Settings { scratch_count: self.possible_cpus, ..self.common };
+        let settings =
+            settings.with_interpreters(&mut code).with_room(Limits::default(), std::iter::empty());
+        let program = Wanted::for_probes("on_sample", Kind::Sample);
+        self.add(Some("sampled frames"), Blueprint::new(settings, &code, &[]), &[program]).map(drop)
     }
 
     fn add_operations(&mut self) -> Result<()> {

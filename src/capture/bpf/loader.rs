@@ -42,6 +42,8 @@ pub enum Kind {
     /// The same, for those that are attached in bulk.
     Uprobes,
     Kprobe,
+    /// At a counter's overflow.
+    Sample,
     /// Over all tasks.
     Iterator,
     /// It is run by a call of ours, and may sleep.
@@ -226,6 +228,7 @@ impl Loader {
             Kind::TraceEvent => program.kind = bpf_prog_type::BPF_PROG_TYPE_TRACEPOINT,
             Kind::Uprobe | Kind::Uprobes => program.may_sleep = true,
             Kind::Kprobe => {}
+            Kind::Sample => program.kind = bpf_prog_type::BPF_PROG_TYPE_PERF_EVENT,
             Kind::Iterator => {
                 let iterator = self.kernel.function_id("bpf_iter_task");
                 program.iterator = Some(iterator.context("the kernel cannot list its tasks")?);
@@ -257,7 +260,7 @@ impl Loader {
         const READ_TASK: i32 = bpf_func_id::BPF_FUNC_copy_from_user_task as i32;
         let function = match (instruction.code, instruction.src_reg(), instruction.imm) {
             (CALL, 0, DISABLE_PREEMPTION | ENABLE_PREEMPTION)
-                if matches!(kind, Kind::TraceEvent) =>
+                if matches!(kind, Kind::TraceEvent | Kind::Sample) =>
             {
                 None
             }

@@ -43,7 +43,7 @@ pub use sites::Hook;
 pub use sys::try_calling;
 pub use tracepoints::Preempted;
 use tracepoints::{EventOpener, Tracepoint};
-pub use wire::{blocked_threads, decode};
+pub use wire::{blocked_threads, decode, sampled_frames};
 
 use super::Request;
 use super::transport::batch::{Batch, EntryKind};
@@ -63,6 +63,8 @@ pub struct Tracer {
     tracepoints: Vec<(Tracepoint, OwnedFd)>,
     /// For uprobes, and for kprobes.
     probe_programs: [Option<OwnedFd>; 2],
+    /// For the counters that have stacks.
+    pub sample_program: Option<OwnedFd>,
     hooks: Vec<Hook>,
     links: Vec<OwnedFd>,
     /// Those to trace events, which the kernel takes long to close.

@@ -58,10 +58,14 @@ impl Settings {
     ) -> Self {
         let mut stacks = stacks.peekable();
         if request.copies_interpreters && stacks.peek().is_some() {
-            self.interpreter_program = code.add(&interpreter::program());
-            self.interpreter_limits = interpreter::limits();
+            self = self.with_interpreters(code);
         }
         self.with_room(limits, stacks)
+    }
+
+    pub fn with_interpreters(self, code: &mut Code) -> Self {
+        let interpreter_program = code.add(&interpreter::program());
+        Self { interpreter_program, interpreter_limits: interpreter::limits(), ..self }
     }
 
     /// Makes room in a record for what `limits` allow, and for the largest of the stacks.

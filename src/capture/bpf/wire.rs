@@ -22,6 +22,13 @@ pub fn time(record: &[u8]) -> Timestamp {
     Timestamp(split::<Header>(record).map_or(0, |(header, _)| header.time))
 }
 
+/// The CPU and the slots, if it is such a record.
+#[inline]
+pub fn sampled_frames(record: &[u8]) -> Option<(u32, Slots<'_>)> {
+    let (header, copied) = split::<Header>(record)?;
+    (header.kind == RecordKind::SampledFrames as u8).then_some((header.cpu.into(), copied))
+}
+
 #[inline]
 pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
     let (header, _) = split::<Header>(bytes)?;
@@ -106,10 +113,12 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
         RecordKind::UnprobedCode => {
             Body::UnprobedCode(ProcessAddress(split::<CodeRecord>(bytes)?.0.address))
         }
-        RecordKind::Signal => Body::Signal {
-            comm: Comm::new(&split::<SignalRecord>(bytes)?.0.comm),
-            info: &bytes[std::mem::offset_of!(SignalRecord, info)..],
-        },
+        RecordKind::Signal => {
+            let (SignalRecord { comm, .. }, copied) = split(bytes)?;
+            let info = &bytes[std::mem::offset_of!(SignalRecord, info)..size_of::<SignalRecord>()];
+            Body::Signal { comm: Comm::new(&comm), info, copied }
+        }
+        RecordKind::SampledFrames => return None,
         RecordKind::Exec => Body::Exec {
             comm: Comm::new(&split::<TaskRecord>(bytes)?.0.comm),
             former_tid: Tid(header.number),

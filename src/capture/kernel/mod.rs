@@ -51,14 +51,24 @@ impl Prepared {
             || needs.uprobes
             || needs.kprobes
             || !request.plan.lasting_places.is_empty();
+        let wants_bpf = needs_bpf || request.copies_sampled_frames();
         let load = || {
             let (selection, copying) = (request.calls, request.copying);
             let (calls, compiled) = side_by_side(
                 || CallPrograms::new(selection, copying),
-                || needs_bpf.then(bpf::Compiled::new),
+                || wants_bpf.then(bpf::Compiled::new),
             );
             let tracer = compiled.map(|compiled| bpf::Tracer::load(request, &calls, compiled?));
-            (calls, tracer.transpose())
+            // Samples can do without an interpreter's frames, and so without the right to BPF.
+            match tracer {
+                Some(Err(error)) if !needs_bpf => {
+                    if request.verbosity > 0 {
+                        note(format_args!("samples will lack an interpreter's frames: {error:#}"));
+                    }
+                    (calls, Ok(None))
+                }
+                tracer => (calls, tracer.transpose()),
+            }
         };
         let opens_events = perf::Events::are_needed(request);
         let ((calls, tracer), ()) = side_by_side(load, || perf::prepare(opens_events));
@@ -143,7 +153,11 @@ impl Kernel {
         }
         let settled = self.merger.merge(&batches, |time, kind, payload| {
             let record = match kind {
-                EntryKind::Bpf => bpf::decode(payload),
+                EntryKind::Bpf => bpf::decode(payload).or_else(|| {
+                    let (cpu, copied) = bpf::sampled_frames(payload)?;
+                    self.decoder.hold_frames(cpu, time, copied);
+                    None
+                }),
                 EntryKind::Perf => self.decoder.decode(payload),
                 EntryKind::LostEvents => Some(loss(time, Body::LostEvents, payload)),
                 EntryKind::LostContext => Some(loss(time, Body::LostContext, payload)),

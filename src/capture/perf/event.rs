@@ -87,6 +87,13 @@ impl Event {
         Errno::result(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)
     }
 
+    /// Its copies in new threads run the program too.
+    pub fn run_at_overflow(&self, program: &OwnedFd) -> nix::Result<()> {
+        // SAFETY: the argument is a descriptor, not a pointer.
+        Errno::result(unsafe { ioctls::SET_BPF(self.0.as_raw_fd(), program.as_raw_fd() as u32) })
+            .map(drop)
+    }
+
     pub fn disable(&self) {
         // SAFETY: the argument is flags, not a pointer.
         unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) };

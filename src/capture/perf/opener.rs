@@ -88,6 +88,12 @@ impl Opener<'_> {
                         "the kernel cannot apply the filter {filter}; check each field's type"
                     )));
                 }
+                if let Some(program) = self.tracer.and_then(|tracer| tracer.sample_program.as_ref())
+                    && source.is_counter_with_stack()
+                {
+                    // If this fails, the first stack that lacks its frames earns a warning.
+                    let _ = event.run_at_overflow(program);
+                }
                 events.layouts.insert(event.id()?, Layout::new(index, attr));
                 events.samplers.push(event);
             }

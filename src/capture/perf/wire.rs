@@ -4,7 +4,9 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use rustc_hash::FxHashMap;
 
 use crate::capture::wire::{self, HEADER, Parts};
-use crate::model::{Body, Pid, ProcessAddress, Record, Sample, Tid, Timestamp, little_endian};
+use crate::model::{
+    Body, Noted, Pid, ProcessAddress, Record, Sample, Slots, Tid, Timestamp, little_endian,
+};
 
 /// The ids, the time, the CPU and the event that end every record but a sample.
 const TRAILER: usize = 32;
@@ -80,11 +82,19 @@ pub struct Decoder {
     /// Where a thread may have an event twice, the one that counts for each source and CPU.
     first_ids: Option<FxHashMap<Tid, IdsBySourceAndCpu>>,
     call_chain: Vec<u64>,
+    /// By CPU, what was copied for its next sample, and when.
+    frames: FxHashMap<u32, (Option<Timestamp>, Noted)>,
 }
 
 impl Decoder {
     pub fn new(layouts: Layouts, may_duplicate: bool) -> Self {
         Self { layouts, first_ids: may_duplicate.then(FxHashMap::default), ..Self::default() }
+    }
+
+    pub fn hold_frames(&mut self, cpu: u32, time: Timestamp, copied: Slots<'_>) {
+        let (copied_at, noted) = self.frames.entry(cpu).or_default();
+        *copied_at = Some(time);
+        copied.0.clone_into(&mut noted.stack_slots);
     }
 
     pub fn decode<'a>(&'a mut self, record: &'a [u8]) -> Option<Record<'a>> {
@@ -102,6 +112,11 @@ impl Decoder {
     fn sample<'a>(&'a mut self, record: &'a [u8]) -> Option<Record<'a>> {
         let (layout, parts) = self.layouts.split(record)?;
         let wire::Stamp { pid, tid, time, cpu, id } = parts.stamp;
+        // Any that are older were for a sample that has been lost.
+        const LONGEST_LEAD_NS: u64 = 100_000;
+        let noted = self.frames.get_mut(&cpu).and_then(|(copied_at, noted)| {
+            (time.nanos_since(copied_at.take()?) <= LONGEST_LEAD_NS).then_some(&*noted)
+        });
         if let Some(threads) = &mut self.first_ids
             && *threads.entry(tid).or_default().entry((layout.source, cpu)).or_insert(id) != id
         {
@@ -118,6 +133,7 @@ impl Decoder {
             call_chain: &self.call_chain,
             registers: parts.registers,
             stack: parts.rest,
+            noted,
             ..Sample::default()
         };
         Some(Record { time, cpu, pid, tid, body: Body::Sample(sample) })

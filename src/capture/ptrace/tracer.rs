@@ -25,7 +25,7 @@ use crate::arch::Saved;
 use crate::capture::stacks::{Known, StackCopier, ThreadState};
 use crate::error::note;
 use crate::fetch::{CallPrograms, Executor};
-use crate::model::{Body, CallEntry, Comm, Death, NO_CPU, Pid, Record, Tid, Timestamp};
+use crate::model::{Body, CallEntry, Comm, Death, NO_CPU, Pid, Record, Slots, Tid, Timestamp};
 use crate::os::{allocator, procfs, unlinked};
 use crate::spec::CallGraph;
 use crate::target::{Scope, privileged};
@@ -369,7 +369,13 @@ impl<'a> Tracer<'a> {
         if self.setup.follows_threads && !self.is_ours(tid) {
             let comm = self.comm(tid, self.setup.clock.now());
             self.report_place(tid);
-            self.emit_now(tid, Body::Signal { comm, info: &info });
+            let mut copied = Vec::new();
+            if let Some(graph) = self.setup.calls.signal_stack()
+                && let Some(saved) = sys::registers(tid)
+            {
+                self.copy_stack(&mut copied, tid, &saved, graph);
+            }
+            self.emit_now(tid, Body::Signal { comm, info: &info, copied: Slots(&copied) });
         }
         let is_dropped = is_trap && !is_forced && self.ignores_trap(tid);
         self.resume(tid, if is_dropped { 0 } else { signal });

@@ -23,6 +23,21 @@ pub const REFERENCE_FLAGS: u64 = 3;
 /// Where 3.11's `_PyCFrame` has its frame, and then the previous one.
 pub const C_FRAME_LINKS: u64 = 8;
 
+/// A thread's state has the next one of its interpreter here, and then that interpreter.
+pub const NEXT_THREAD: u64 = 8;
+pub const INTERPRETER: u64 = 16;
+pub const NEXT_INTERPRETER: u64 = 0;
+
+/// The way to a thread's states in other interpreters.
+#[derive(Clone, Copy)]
+pub struct Interpreters {
+    // In an interpreter.
+    pub first_thread: u64,
+    pub runtime: u64,
+    /// In the runtime.
+    pub newest: u64,
+}
+
 /// How a version tells which frames one native call of its loop runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Entries {
@@ -38,6 +53,8 @@ pub enum Entries {
 pub struct Layout {
     pub minor: u64,
     pub entries: Entries,
+    /// None where the thread's key follows it from one interpreter to another.
+    pub interpreters: Option<Interpreters>,
     // In the thread's state.
     pub thread_id: u64,
     /// The offsets of the loads that lead to the innermost frame.
@@ -68,6 +85,7 @@ pub struct Layout {
 const V3_9: Layout = Layout {
     minor: 9,
     entries: Entries::EachFrame,
+    interpreters: Some(Interpreters { first_thread: 8, runtime: 16, newest: 32 }),
     thread_id: 176,
     to_frame: &[24],
     code: 32,
@@ -86,6 +104,7 @@ const V3_10: Layout = Layout { minor: 10, instruction: 96, state: 108, type_size
 const V3_11: Layout = Layout {
     minor: 11,
     entries: Entries::CFrames,
+    interpreters: Some(Interpreters { first_thread: 16, runtime: 40, newest: 40 }),
     thread_id: 152,
     to_frame: &[56, C_FRAME_LINKS],
     previous: 48,
@@ -102,6 +121,7 @@ const V3_11: Layout = Layout {
 const V3_12: Layout = Layout {
     minor: 12,
     entries: Entries::Shims,
+    interpreters: None,
     thread_id: 136,
     to_frame: &[56, 0],
     code: 0,

@@ -19,6 +19,7 @@ const TURNS: usize = 5;
 
 /// What a slot holds. Recordings store these numbers.
 pub mod tag {
+    /// The frames of each interpreter start with this.
     pub const MINOR_VERSION: u16 = 0;
     pub const C_FRAME: u16 = 1;
     pub const FRAME: u16 = 2;
@@ -36,7 +37,7 @@ pub fn limits() -> Limits {
 
 pub fn program() -> Program {
     let mut builder = Builder::default();
-    let (state, frame) = (builder.variable(), builder.variable());
+    let [state, frame, host] = [(); 3].map(|()| builder.variable());
     let (walks, end) = (LAYOUTS.map(|_| builder.label()), builder.label());
     builder.scoped(|builder| {
         thread_keys::for_each_value(builder, |builder, thread, value| {
@@ -49,15 +50,69 @@ pub fn program() -> Program {
     builder.discard();
     for (layout, walk) in LAYOUTS.iter().zip(walks) {
         builder.place(walk);
+        builder.set(host, Op::Add, Number::ZERO, 0);
+        if let Some(interpreters) = layout.interpreters {
+            builder
+                .scoped(|builder| enter_guest(builder, layout, interpreters, [state, frame, host]));
+        }
+        let start = builder.label();
         builder.value(Number::constant(layout.minor), tag::MINOR_VERSION);
         if layout.entries == Entries::CFrames {
             builder.scoped(|builder| copy_c_frames(builder, layout, state));
         }
         builder.scoped(|builder| copy_frames(builder, layout, frame));
-        builder.jump(end);
+        builder.jump_if(Op::JumpIfEqual, host, 0, end);
+        builder.set(state, Op::Add, host, 0);
+        builder.set(host, Op::Add, Number::ZERO, 0);
+        load_frame(&mut builder, layout, frame, state);
+        builder.jump(start);
     }
     builder.place(end);
     builder.finish()
+}
+
+fn load_frame(builder: &mut Builder, layout: &Layout, frame: Number, state: Number) {
+    builder.set(frame, Op::Add, state, 0);
+    for &offset in layout.to_frame {
+        builder.load_into(frame, frame.plus(offset), 8);
+    }
+}
+
+/// If another interpreter has frames for this thread, `state` and `frame` become those, and `host`
+/// the state that they were.
+fn enter_guest(builder: &mut Builder, layout: &Layout, at: Interpreters, variables: [Number; 3]) {
+    const MOST_INTERPRETERS: u64 = 16;
+    const MOST_THREADS: u64 = 64;
+    let ([state, frame, host], done) = (variables, builder.label());
+    let own = builder.load(state.plus(INTERPRETER), 8);
+    let other = builder.load(own.plus(at.runtime), 8);
+    builder.load_into(other, other.plus(at.newest), 8);
+    builder.for_each(Number::constant(MOST_INTERPRETERS), |builder, _, _| {
+        let next_interpreter = builder.label();
+        builder.jump_if(Op::JumpIfUnknown, other, 0, done);
+        builder.jump_if(Op::JumpIfEqual, other, 0, done);
+        builder.jump_if(Op::JumpIfEqual, other, own, next_interpreter);
+        let [thread, guest] = [state.plus(layout.thread_id), other.plus(at.first_thread)]
+            .map(|at| builder.load(at, 8));
+        builder.for_each(Number::constant(MOST_THREADS), |builder, _, _| {
+            let (found, next_thread) =
+                (builder.load(guest.plus(layout.thread_id), 8), builder.label());
+            builder.jump_if(Op::JumpIfUnknown, found, 0, next_interpreter);
+            builder.jump_if(Op::JumpIfDifferent, found, thread, next_thread);
+            load_frame(builder, layout, found, guest);
+            builder.jump_if(Op::JumpIfUnknown, found, 0, next_thread);
+            builder.jump_if(Op::JumpIfEqual, found, 0, next_thread);
+            for (variable, value) in [(host, state), (state, guest), (frame, found)] {
+                builder.set(variable, Op::Add, value, 0);
+            }
+            builder.jump(done);
+            builder.place(next_thread);
+            builder.load_into(guest, guest.plus(NEXT_THREAD), 8);
+        });
+        builder.place(next_interpreter);
+        builder.load_into(other, other.plus(NEXT_INTERPRETER), 8);
+    });
+    builder.place(done);
 }
 
 /// Jumps to `walk`, with `frame` set, if `state` is the thread's own in this version.
@@ -67,10 +122,7 @@ fn recognise(builder: &mut Builder, layout: &Layout, variables: [Number; 3], wal
     let ([thread, state, frame], is_not) = (variables, builder.label());
     let object = builder.load(state.plus(layout.thread_id), 8);
     builder.jump_if(Op::JumpIfDifferent, object, thread, is_not);
-    builder.set(frame, Op::Add, state, 0);
-    for &offset in layout.to_frame {
-        builder.load_into(frame, frame.plus(offset), 8);
-    }
+    load_frame(builder, layout, frame, state);
     builder.set(object, Op::Add, frame, 0);
     if layout.entries == Entries::Shims {
         builder.for_each(Number::constant(MOST_SHIMS), |builder, _, has_code| {

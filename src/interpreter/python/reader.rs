@@ -147,7 +147,12 @@ impl Reader {
             copied.iter().take_while(|slot| slot.kind != SlotKind::Overflow).collect();
         let is_cut = slots.iter().any(|slot| slot.status == SlotStatus::NoRoom);
         let mut chain = Chain { is_cut, ..Chain::default() };
-        self.add_frames(&mut chain, &Copied { layout, slots: &slots, binary, shift });
+        let is_start =
+            |slot: &Slot<'_>| (slot.kind, slot.tag) == (SlotKind::Value, tag::MINOR_VERSION);
+        for slots in slots.split(is_start) {
+            chain.doubtful = chain.activations.len();
+            self.add_frames(&mut chain, &Copied { layout, slots, binary, shift });
+        }
         if self.chain_bytes > MOST_CHAIN_BYTES {
             self.chains.clear();
             self.chain_bytes = 0;

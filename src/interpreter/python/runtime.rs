@@ -37,10 +37,6 @@ impl Runtime for CPython {
         0
     }
 
-    fn language(&self) -> &'static str {
-        "Python"
-    }
-
     fn recognise(&self, binary: &Binary) -> Option<Rc<dyn RuntimeFile>> {
         // Every version has this one, but only up to 3.5 is it the loop itself.
         binary.elf.global("PyEval_EvalFrameEx")?;
@@ -69,8 +65,12 @@ impl RuntimeFile for File {
 }
 
 impl Instance for Process {
-    fn runtime(&self) -> &'static dyn Runtime {
-        &CPython
+    fn language(&self) -> &'static str {
+        "Python"
+    }
+
+    fn tag(&self) -> Option<u16> {
+        Some(CPython.tag())
     }
 
     fn obstacle(&self) -> Option<&str> {

@@ -21,7 +21,9 @@ use super::pack::Packer;
 use super::pieces::Sharer;
 use super::selection::StoredSelection;
 use crate::capture::wire::Stamp;
-use crate::model::{Body, Clock, Comm, Mapping, NO_CPU, Pid, Record, Tid, Timestamp};
+use crate::model::{
+    Body, CallChain, Clock, Comm, Mapping, NO_CPU, Pid, Record, SlotKind, Slots, Tid, Timestamp,
+};
 use crate::os::kallsyms;
 use crate::probe::Plan;
 use crate::spec::{CallSelection, SignalSelection};
@@ -129,7 +131,6 @@ impl Writer {
         };
         match &record.body {
             Body::CallExit(exit) => self.call_exit(stamp, exit),
-            Body::Signal { comm, info } => self.note(&stamp, comm, Fact::Signal(info.to_vec())),
             Body::Exec { comm, former_tid } => {
                 let call = self.calls.remove(former_tid);
                 self.calls.extend(call.map(|number| (record.tid, number)));
@@ -223,7 +224,11 @@ impl Writer {
                 // perf warns of the first kind, but totals only this one.
                 context(perf::PERF_RECORD_LOST_SAMPLES, 0, &|out| out.word(*count));
             }
-            Body::CallEntry(_) | Body::Sample(_) | Body::Hit(_) | Body::KernelCode { .. } => {}
+            Body::CallEntry(_)
+            | Body::Signal { .. }
+            | Body::Sample(_)
+            | Body::Hit(_)
+            | Body::KernelCode { .. } => {}
         }
         self.end_full_round();
     }
@@ -250,8 +255,34 @@ impl Writer {
     }
 
     fn note(&mut self, stamp: &Stamp, comm: &Comm, fact: Fact) {
-        let note = Note { comm: comm.as_bytes().into(), fact: Some(fact) };
+        let note = Note { comm: comm.as_bytes().into(), fact: Some(fact), copied: Vec::new() };
         notes::write(&mut self.output.buffer, stamp, Role::Note, &note.encode_to_vec());
+    }
+
+    /// `stack` is what was made of the signal's copy, if that is not to be stored as it is.
+    pub fn signal(&mut self, record: &Record<'_>, stack: Option<&CallChain>) {
+        let Body::Signal { comm, info, copied } = record.body else { return };
+        let mut kept = Vec::new();
+        match stack.filter(|stack| !stack.addresses.is_empty()) {
+            Some(CallChain { addresses, end, .. }) => {
+                Slots::append(
+                    &mut kept,
+                    SlotKind::Chain,
+                    end.number().into(),
+                    bytemuck::cast_slice(addresses),
+                );
+                self.add_stack_slots(&mut kept, copied, stack);
+            }
+            None => kept.extend(copied.0),
+        }
+        let note = Note {
+            comm: comm.as_bytes().into(),
+            fact: Some(Fact::Signal(info.into())),
+            copied: kept,
+        };
+        let stamp = self.stamp(record.time, record.pid, record.tid, record.cpu);
+        notes::write(&mut self.output.buffer, &stamp, Role::Note, &note.encode_to_vec());
+        self.end_full_round();
     }
 
     fn end_full_round(&mut self) {

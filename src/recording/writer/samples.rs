@@ -6,8 +6,8 @@ use prost::Message;
 use super::Writer;
 use crate::capture::wire::Stamp;
 use crate::model::{
-    Abi, Body, CallChain, CallEntry, CallExit, Event, Kind, Record, SlotKind, Slots, StackEnd, Tid,
-    Value,
+    Abi, Body, CallChain, CallEntry, CallExit, Event, Kind, Record, Sample, SlotKind, Slots,
+    StackEnd, Tid, Value,
 };
 use crate::recording::encode::{self, Put};
 use crate::recording::notes::{self, Extra, Role};
@@ -150,13 +150,22 @@ impl Writer {
             let shapes = &self.channels.all[channel].values;
             probe_format::put_probe(&mut self.fields, parts.ip, shapes, values);
         }
+        let copied = match record.body {
+            Body::Sample(Sample { noted: Some(noted), .. }) => Slots(&noted.stack_slots),
+            _ => copied,
+        };
         self.add_stack_slots(&mut parts.extra.stack_slots, copied, stack);
         self.totals.events += 1;
         self.sample(channel, parts);
     }
 
     /// What a reader needs of `copied` beside the call chain, or beside the stack's own copy.
-    fn add_stack_slots(&mut self, to: &mut Vec<u8>, copied: Slots<'_>, stack: Option<&CallChain>) {
+    pub(super) fn add_stack_slots(
+        &mut self,
+        to: &mut Vec<u8>,
+        copied: Slots<'_>,
+        stack: Option<&CallChain>,
+    ) {
         let unwound = stack.and_then(|stack| stack.frames.as_ref());
         for slot in copied.iter() {
             match (slot.kind, unwound) {

@@ -44,6 +44,8 @@ enum {
     SLOT_KIND_ITEM = 15,
     SLOT_KIND_WALK_END = 16,
     SLOT_KIND_CHAIN = 64,
+    SLOT_KIND_FRAMES = 65,
+    SLOT_KIND_SHARED = 66,
 };
 
 enum {
@@ -188,6 +190,7 @@ enum {
     RECORD_KIND_CALL = 10,
     RECORD_KIND_TALLY = 11,
     RECORD_KIND_UNPROBED_CODE = 12,
+    RECORD_KIND_SAMPLED_FRAMES = 13,
 };
 
 enum {
@@ -243,7 +246,10 @@ struct settings {
     u8 may_be_skipped;
     u8 mends_mappings;
     u8 names_all_operations;
-    u8 padding[5];
+    u8 signal_stack_copying;
+    u8 padding[4];
+    u32 signal_stack_size;
+    u32 more_padding;
     u32 mender_cpus[2];
     u32 tallies_per_cpu;
     u8 cpus[1024];

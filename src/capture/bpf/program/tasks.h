@@ -148,6 +148,15 @@ int signal_deliver(u64 *context) {
     else read_kernel(&record.info, sizeof record.info, context[1]);
     record.header.number = record.info.number;
     copy_comm(record.comm, current_typed_task());
-    if (record.info.number) submit(&record.header, sizeof record);
+    if (!record.info.number) return 0;
+    if (!settings.signal_stack_copying) return submit(&record.header, sizeof record), 0;
+    // Those of the calls come first.
+    u32 id = settings.scratch_count - 1 - current_cpu();
+    SCRATCH(s, id);
+    s->used = 0;
+    copy_interpreted_frames(s, id);
+    copy_stack(id, settings.signal_stack_copying, settings.signal_stack_size);
+    *FIXED_PART(signal_record, s) = record;
+    submit(&FIXED_PART(signal_record, s)->header, sizeof record + size_of_slots(s));
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "calls.h"
 #include "listing.h"
 #include "probes.h"
+#include "samples.h"
 #include "tasks.h"
 #include "uring.h"
 
