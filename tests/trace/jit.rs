@@ -31,7 +31,7 @@ impl Drop for Scene {
     }
 }
 
-/// For each event with a stack, the frame between `leaf` and `run`.
+/// For each call or hit with a stack, the frame between `leaf` and `run`.
 fn jitted(trace: &Trace) -> Vec<Value> {
     let frame = |event: &Value| {
         let names = symbols(event);
@@ -43,7 +43,8 @@ fn jitted(trace: &Trace) -> Vec<Value> {
         );
         event["stack"][at + 1].clone()
     };
-    trace.events.iter().filter(|event| event["stack"].is_array()).map(frame).collect()
+    let has_stack = |event: &&Value| event["stack"].is_array() && event["type"] != "signal";
+    trace.events.iter().filter(has_stack).map(frame).collect()
 }
 
 fn names(trace: &Trace) -> Value {

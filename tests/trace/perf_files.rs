@@ -170,7 +170,9 @@ fn kinds(folder: &Folder, name: &str) -> BTreeMap<String, u64> {
 fn inject_keeps_every_record_and_the_dump_shows_each() {
     needs!("perf");
     let folder = Folder::new();
-    record(&folder, "-o perf.data -m 16 -e raw_syscalls:sys_enter", "getppid 20000");
+    // The pause gives perf a round, even if it shares the storm's CPU.
+    std::fs::write(folder.path().join("twice"), "\"$@\"; sleep 0.3; \"$@\"").unwrap();
+    record(&folder, "-o perf.data -m 16 -e raw_syscalls:sys_enter sh twice", "getppid 10000");
     folder.run("$R inject --jit -b -o copy; $R inject | cat > piped");
     let before = kinds(&folder, "perf.data");
     assert!(before["FINISHED_ROUND"] > 1);
