@@ -86,9 +86,12 @@ impl Generator {
         let task = runnable[self.below(runnable.len())];
         let own = self.processes[&task];
         let has_siblings = self.processes.values().filter(|&&process| process == own).count() > 1;
+        // If one in the middle of two vforks died, its parent and its child would run on one stack.
+        let is_in_middle = |it: &&usize| self.held.values().any(|child| child == *it);
+        let must_live = self.held.keys().filter(is_in_middle).any(|it| self.processes[it] == own);
         match self.below(20) {
             0..=3 if self.made < MOST_TASKS => self.spawn(task),
-            4 => {
+            4 if !must_live => {
                 self.step(task, "EXEC", 0, 0);
                 self.end(|other, process| process == own && other != task);
                 self.held.retain(|_, child| *child != task);
@@ -97,7 +100,7 @@ impl Generator {
                 self.step(task, "EXIT", 0, 0);
                 self.end(|other, _| other == task);
             }
-            6 if own != 0 => self.exit_group(task),
+            6 if own != 0 && !must_live => self.exit_group(task),
             _ => {
                 let action =
                     OF_DESCRIPTORS[self.below(OF_DESCRIPTORS.len() + 2) % OF_DESCRIPTORS.len()];
