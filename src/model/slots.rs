@@ -224,12 +224,8 @@ impl<'a> Slots<'a> {
 
     /// The slots of every other kind.
     pub fn without(self, kinds: &[SlotKind]) -> Vec<u8> {
-        self.select(|kind| !kinds.contains(&kind))
-    }
-
-    pub fn select(self, is_wanted: impl Fn(SlotKind) -> bool) -> Vec<u8> {
         let mut kept = Vec::new();
-        for slot in self.iter().filter(|slot| is_wanted(slot.kind)) {
+        for slot in self.iter().filter(|slot| !kinds.contains(&slot.kind)) {
             slot.append_to(&mut kept);
         }
         kept

@@ -1,6 +1,6 @@
 //! Reading and sorting a recording on a thread of its own, while the last records are decoded.
 
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 
 use anyhow::{Context, Result};
 
@@ -30,13 +30,12 @@ pub struct Ahead {
 }
 
 impl Ahead {
-    /// Takes the sorter, unless there is no thread to be had.
-    pub fn start(sorter: &mut Option<Sorter>) -> Option<Self> {
+    /// It starts once it has been sent its sorter. None if there is no thread to be had.
+    pub fn spawn() -> Option<(Self, Sender<Sorter>)> {
         let ((sender, batches), (lender, lent)) =
             (mpsc::sync_channel(MOST_WAITING), mpsc::channel());
         own_process::spawn("reader", move || read(lent.recv().ok()?, &sender)).ok()?;
-        lender.send(sorter.take()?).ok()?;
-        Some(Self { batches, offset: 0, sorter: None })
+        Some((Self { batches, offset: 0, sorter: None }, lender))
     }
 
     /// As `Sorter::advance`.

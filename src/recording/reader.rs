@@ -8,11 +8,14 @@ use super::sorter::{Place, Sorter, damage};
 use super::{Catalog, Input};
 use crate::model::{Record, Timestamp};
 
+enum Sorting {
+    Here(Sorter),
+    Ahead(Ahead),
+}
+
 pub struct Reader {
     name: String,
-    /// None once `ahead` has it.
-    sorter: Option<Sorter>,
-    ahead: Option<Ahead>,
+    sorting: Sorting,
     decoder: Decoder,
     is_ours: bool,
     same_machine: bool,
@@ -22,11 +25,17 @@ impl Reader {
     /// Without `with_values`, the entries of our probes come as plain samples.
     pub fn new(input: Input, catalog: &Catalog, with_values: bool, has_spare_cpu: bool) -> Self {
         let (name, decoder) = (input.name.clone(), Decoder::new(&input, catalog, with_values));
-        let mut sorter = Some(Sorter::new(input, catalog));
+        let sorter = Sorter::new(input, catalog);
+        let sorting = match has_spare_cpu.then(Ahead::spawn).flatten() {
+            Some((ahead, lender)) => {
+                let _ = lender.send(sorter);
+                Sorting::Ahead(ahead)
+            }
+            None => Sorting::Here(sorter),
+        };
         Self {
             name,
-            ahead: has_spare_cpu.then(|| Ahead::start(&mut sorter)).flatten(),
-            sorter,
+            sorting,
             decoder,
             is_ours: catalog.request.is_some(),
             same_machine: catalog.same_machine,
@@ -34,8 +43,10 @@ impl Reader {
     }
 
     pub fn offset(&self) -> u64 {
-        let ahead = self.ahead.as_ref().map_or(0, |ahead| ahead.offset);
-        self.sorter.as_ref().map_or(ahead, |sorter| sorter.input.offset())
+        match &self.sorting {
+            Sorting::Here(sorter) => sorter.input.offset(),
+            Sorting::Ahead(ahead) => ahead.offset,
+        }
     }
 
     /// When the trace ended, once all has been read. Zero where that is not known.
@@ -57,10 +68,9 @@ impl Reader {
                 damage(&self.name, offset, record, &fault)
             })
         };
-        let read = match (&mut self.sorter, &mut self.ahead) {
-            (Some(sorter), _) => sorter.advance(decode),
-            (_, Some(ahead)) => ahead.advance(decode),
-            _ => Ok(false),
+        let read = match &mut self.sorting {
+            Sorting::Here(sorter) => sorter.advance(decode),
+            Sorting::Ahead(ahead) => ahead.advance(decode),
         };
         if !is_damaged && !matches!(read, Ok(true)) {
             self.decoder.finish(&mut each)?;
@@ -70,7 +80,11 @@ impl Reader {
 
     /// What the user should know about the recording's completeness, once all has been read.
     pub fn warnings(self) -> Vec<String> {
-        let Some(sorter) = self.sorter.or_else(|| self.ahead?.sorter) else { return Vec::new() };
+        let (Sorting::Here(sorter) | Sorting::Ahead(Ahead { sorter: Some(sorter), .. })) =
+            self.sorting
+        else {
+            return Vec::new();
+        };
         let (name, offset) = (&self.name, sorter.input.offset());
         let unfinished = (self.is_ours && self.decoder.ending.is_none()).then(|| {
             format!("{name} ends at offset {offset}, and its recorder never finished it; all before that was read")

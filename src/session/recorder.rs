@@ -10,7 +10,8 @@ use crate::answers::Observer;
 use crate::binary::Cache;
 use crate::config::Recording;
 use crate::model::{
-    Body, CallEntry, Event, FileIdentity, Kind, Mapping, Notice, Pid, Record, Slots, Tid, Timestamp,
+    Body, CallChain, CallEntry, Event, FileIdentity, Kind, Mapping, Notice, Pid, Record, Slots,
+    Tid, Timestamp,
 };
 use crate::os::kallsyms;
 use crate::output::Output;
@@ -167,6 +168,16 @@ impl Recorder {
         self.writer.record(&Record { body: Body::Mapping(*mapping), ..*record });
         self.has_followed_maps &= !mapping.may_be_jitted();
     }
+
+    fn chain(
+        &self,
+        record: &Record<'_>,
+        copied: Copied<'_>,
+        graph: Option<CallGraph>,
+        system: &System<'_>,
+    ) -> Option<CallChain> {
+        system.chain((record.pid, record.time), copied, graph?, self.keeps_copies)
+    }
 }
 
 impl Observer for Recorder {
@@ -183,14 +194,7 @@ impl Observer for Recorder {
             Body::CallEntry(entry) => {
                 let graph =
                     self.calls.get(entry.abi, entry.number).and_then(|config| config.call_graph);
-                let chain = graph.and_then(|graph| {
-                    system.chain(
-                        (record.pid, record.time),
-                        Copied::Call(entry.copied),
-                        graph,
-                        self.keeps_copies,
-                    )
-                });
+                let chain = self.chain(record, Copied::Call(entry.copied), graph, system);
                 self.writer.call_entry(
                     record,
                     &CallEntry { depth, ..*entry },
@@ -202,14 +206,8 @@ impl Observer for Recorder {
                 }
             }
             Body::Signal { copied, .. } => {
-                let chain = self.calls.signal_stack().and_then(|graph| {
-                    system.chain(
-                        (record.pid, record.time),
-                        Copied::Signal(*copied),
-                        graph,
-                        self.keeps_copies,
-                    )
-                });
+                let graph = self.calls.signal_stack();
+                let chain = self.chain(record, Copied::Signal(*copied), graph, system);
                 self.writer.signal(record, chain.as_ref());
                 if chain.is_some() {
                     self.keeper.keep(record.pid, system);
@@ -251,10 +249,8 @@ impl Observer for Recorder {
                 Copied::Hit { slots, in_kernel: probe.address.0 >> 63 == 1 },
             ),
         };
-        let chain = graph.and_then(|graph| {
-            system.chain((record.pid, record.time), copied, graph, self.keeps_copies)
-        });
-        self.writer.event(event, record, slots, chain.as_ref());
+        let chain = self.chain(record, copied, graph, system);
+        self.writer.event(event, record, copied.slots(), chain.as_ref());
     }
 
     fn pause(&mut self, system: &System<'_>) {

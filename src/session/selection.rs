@@ -178,12 +178,10 @@ impl Selection {
     }
 
     pub fn has_dwarf_stacks(&self) -> bool {
-        let of_calls = self.captured().iter().map(|(.., config)| config.call_graph);
-        let mut all = of_calls
-            .chain([self.calls.signal_stack()])
-            .chain(self.probes.sites.iter().map(|site| site.call_graph))
-            .chain(self.probes.sources.iter().map(|source| source.call_graph));
-        all.any(|graph| graph.is_some_and(|graph| !graph.frame_pointers))
+        let of_sites = self.probes.sites.iter().filter_map(|site| site.call_graph);
+        let of_sources = self.probes.sources.iter().filter_map(|source| source.call_graph);
+        let mut all = self.captured().call_graphs().chain(of_sites).chain(of_sources);
+        all.any(|graph| !graph.frame_pointers)
     }
 
     /// For `-vv`: the stack that each event gets. Long lists of system calls are summed up.

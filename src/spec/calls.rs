@@ -144,8 +144,13 @@ impl CallSelection {
     }
 
     pub fn have_stacks(&self) -> bool {
-        let mut configs = self.iter().map(|(.., config)| config).chain(self.operations.values());
-        configs.any(|config| config.call_graph.is_some()) || self.signal_stack().is_some()
+        self.call_graphs().next().is_some()
+            || self.operations.values().any(|config| config.call_graph.is_some())
+    }
+
+    /// Those of the system calls and of the signals.
+    pub fn call_graphs(&self) -> impl Iterator<Item = CallGraph> {
+        self.iter().filter_map(|(.., config)| config.call_graph).chain(self.signal_stack())
     }
 
     pub fn signal_stack(&self) -> Option<CallGraph> {

@@ -31,7 +31,7 @@ pub enum Copied<'a> {
 }
 
 impl<'a> Copied<'a> {
-    fn slots(self) -> Slots<'a> {
+    pub fn slots(self) -> Slots<'a> {
         match self {
             Self::Call(slots) | Self::Signal(slots) | Self::Hit { slots, .. } => slots,
             Self::Sample { sample, .. } => {

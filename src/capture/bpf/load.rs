@@ -248,12 +248,7 @@ impl<'a> Builder<'a> {
     ) -> Result<Option<Unsent>> {
         let reports = self.request.needs.system_calls;
         let of_signals = self.request.calls.signal_stack();
-        let stacks = self
-            .request
-            .calls
-            .iter()
-            .filter_map(|(.., config)| config.call_graph)
-            .chain(of_signals);
+        let stacks = self.request.calls.call_graphs();
         let (signal_stack_copying, signal_stack_size) = StackCopying::of(of_signals);
         let mut code = calls.code.clone();
         let cpus = self.possible_cpus;

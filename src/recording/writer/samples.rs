@@ -6,8 +6,8 @@ use prost::Message;
 use super::Writer;
 use crate::capture::wire::Stamp;
 use crate::model::{
-    Abi, Body, CallChain, CallEntry, CallExit, Event, Kind, Record, Sample, SlotKind, Slots,
-    StackEnd, Tid, Value,
+    Abi, Body, CallChain, CallEntry, CallExit, Event, Kind, Record, SlotKind, Slots, StackEnd, Tid,
+    Value,
 };
 use crate::recording::encode::{self, Put};
 use crate::recording::notes::{self, Extra, Role};
@@ -105,7 +105,7 @@ impl Writer {
         self.sample(channel, SampleParts { stamp, period: 1, extra, ..SampleParts::default() });
     }
 
-    /// An event that `record` led to. For one of our own probes, `copied` are its slots.
+    /// An event that `record` led to. `copied` are a probe's slots, or those of a sample's stack.
     pub fn event(
         &mut self,
         event: &Event,
@@ -150,10 +150,6 @@ impl Writer {
             let shapes = &self.channels.all[channel].values;
             probe_format::put_probe(&mut self.fields, parts.ip, shapes, values);
         }
-        let copied = match record.body {
-            Body::Sample(Sample { noted: Some(noted), .. }) => Slots(&noted.stack_slots),
-            _ => copied,
-        };
         self.add_stack_slots(&mut parts.extra.stack_slots, copied, stack);
         self.totals.events += 1;
         self.sample(channel, parts);
