@@ -1,5 +1,10 @@
 import js from "@eslint/js";
 
-const globals = { document: "readonly", prompt: "readonly" };
+const inBrowser = { document: "readonly", prompt: "readonly" };
+const inNode = { Buffer: "readonly", process: "readonly", __filename: "readonly" };
 
-export default [js.configs.recommended, { languageOptions: { sourceType: "script", globals } }];
+export default [
+  js.configs.recommended,
+  { files: ["src/**/*.js"], languageOptions: { sourceType: "script", globals: inBrowser } },
+  { files: ["tests/**/*.js"], languageOptions: { sourceType: "commonjs", globals: inNode } },
+];

@@ -2,7 +2,7 @@
 //!
 //! An answer is a `Question`, what it `wants`, and an `Observer` that gives `Output` an `Answer`.
 //!
-//! Depends on `abi`, `arch`, `binary`, `decode`, `model`, `os`, `output`, `spec` and `system`.
+//! Depends on `abi`, `arch`, `binary`, `decode`, `interpreter`, `model`, `os`, `output`, `spec` and `system`.
 
 mod leaks;
 mod listing;

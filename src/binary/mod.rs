@@ -151,6 +151,10 @@ impl Binary {
     }
 
     pub fn data_symbol(&self, name: &str) -> Option<FileAddress> {
+        self.data_range(name).map(|range| FileAddress(range.start))
+    }
+
+    pub fn data_range(&self, name: &str) -> Option<std::ops::Range<u64>> {
         [&self.elf, self.debug_elf()].into_iter().find_map(|elf| symbols::variable(elf, name))
     }
 

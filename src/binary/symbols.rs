@@ -154,6 +154,13 @@ impl Elf {
         };
         Some(start..start.saturating_add(size))
     }
+
+    /// All that it exports whose names start with `prefix`.
+    pub fn globals(&self, prefix: &str) -> impl Iterator<Item = (&str, FileAddress)> {
+        let exports = dynamic::exports(self).into_iter();
+        let wanted = exports.filter(|export| export.name.starts_with(prefix.as_bytes()));
+        wanted.filter_map(|it| Some((str::from_utf8(until_nul(it.name)).ok()?, it.address)))
+    }
 }
 
 /// Only in a full table does the next symbol tell where one without a size ends.
@@ -229,15 +236,16 @@ fn versions<'a>(file: &object::File<'a>) -> Vec<&'a [u8]> {
 }
 
 /// None unless exactly one variable has the name.
-pub(super) fn variable(elf: &Elf, name: &str) -> Option<FileAddress> {
+pub(super) fn variable(elf: &Elf, name: &str) -> Option<Range<u64>> {
     let file = elf.sections()?;
     let named = file
         .symbols()
         .chain(file.dynamic_symbols())
         .filter(|symbol| symbol.is_definition() && symbol.name() == Ok(name));
-    let addresses: std::collections::BTreeSet<_> =
-        named.map(|symbol| FileAddress(symbol.address())).collect();
-    if addresses.len() == 1 { addresses.first().copied() } else { None }
+    let sizes: std::collections::BTreeMap<_, _> =
+        named.map(|symbol| (symbol.address(), symbol.size())).collect();
+    let (&start, &size) = sizes.first_key_value()?;
+    (sizes.len() == 1).then_some(start..start.saturating_add(size))
 }
 
 pub(super) fn variable_at(elf: &Elf, address: FileAddress) -> Option<(&[u8], u64)> {

@@ -6,7 +6,7 @@ use crate::arch::{self, Registers};
 use crate::fetch::{Code, Executor, INPUTS, THREAD_POINTER};
 use crate::interpreter;
 use crate::model::{Abi, Pid, Slot, SlotKind, Slots, Tid, little_endian};
-use crate::spec::CallGraph;
+use crate::spec::{CallGraph, LARGEST_THREAD_STACK};
 
 /// Enough for the frames of a C library's wrappers, which seldom keep a frame pointer.
 pub const LEAF_FRAMES: usize = 1024;
@@ -81,13 +81,25 @@ impl StackCopier {
         thread.registers.append_to(copied);
         let (memory, registers) = (ThreadMemory(thread.tid), thread.registers.decode());
         let top = registers.stack_pointer().unwrap_or(0);
-        let size = if graph.frame_pointers { LEAF_FRAMES } else { graph.stack_size as usize };
-        let stack = memory.bytes(top, size);
+        let size_from = |top: u64| match thread.thread_pointer.map(|end| end.wrapping_sub(top)) {
+            _ if graph.frame_pointers => LEAF_FRAMES,
+            Some(used @ ..LARGEST_THREAD_STACK) => {
+                used.min(graph.thread_stack_size().into()) as usize
+            }
+            Some(_) => graph.stack_size as usize,
+            None => graph.thread_stack_size() as usize,
+        };
+        let stack = memory.bytes(top, size_from(top));
         Slots::append(copied, SlotKind::Stack, top, &stack);
         if graph.frame_pointers {
             copy_frame_records(copied, memory, &registers, graph.max_frames);
         } else if let Some(other) = interrupted_stack(top, &stack) {
-            Slots::append(copied, SlotKind::InterruptedStack, other, &memory.bytes(other, size));
+            Slots::append(
+                copied,
+                SlotKind::InterruptedStack,
+                other,
+                &memory.bytes(other, size_from(other)),
+            );
         }
     }
 

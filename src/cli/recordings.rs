@@ -76,7 +76,7 @@ pub struct RecordArgs {
     /// Store dwarf stacks as they were copied, to be unwound when they are read
     #[arg(long, help_heading = "Stacks")]
     raw_stacks: bool,
-    /// Leave Python's frames out of stacks
+    /// Leave the frames of Python, Java and JavaScript out of stacks
     #[arg(long, help_heading = "Stacks")]
     native_only: bool,
 
@@ -224,10 +224,10 @@ pub struct ReplayArgs {
     /// Use at most this many frames of a stack
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Filters")]
     pub max_stack: Option<usize>,
-    /// Leave Python's frames out of stacks
+    /// Leave the frames of Python, Java and JavaScript out of stacks
     #[arg(long, help_heading = "Filters")]
     pub native_only: bool,
-    /// Show only Python's frames in stacks
+    /// Show only the frames of Python, Java and JavaScript in stacks
     #[arg(long, conflicts_with = "native_only", help_heading = "Filters")]
     pub no_native: bool,
     /// Accepted for perf's sake: rtrace reads any recording that you may read

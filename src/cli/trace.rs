@@ -90,10 +90,10 @@ pub struct TraceArgs {
     /// Show at most this many frames
     #[arg(long, alias = "stack-trace-frame-limit", value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Stacks")]
     pub max_stack: Option<usize>,
-    /// Leave Python's frames out of stacks
+    /// Leave the frames of Python, Java and JavaScript out of stacks
     #[arg(long, help_heading = "Stacks")]
     pub native_only: bool,
-    /// Show only Python's frames in stacks
+    /// Show only the frames of Python, Java and JavaScript in stacks
     #[arg(long, conflicts_with = "native_only", help_heading = "Stacks")]
     pub no_native: bool,
 

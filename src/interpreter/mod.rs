@@ -1,23 +1,36 @@
-//! The frames of interpreted code, and their places among the native ones.
+//! The frames of interpreted and JIT-compiled code, and their places among the native ones.
 //!
-//! A language is three things: a [`Runtime`], which recognises files and has a fetch program that
-//! copies a thread's frames during the event; a [`RuntimeFile`] for each file that holds it; and an
-//! [`Instance`] for each process, which turns a copy into a [`Chain`]. To add one, give it a folder
-//! and a place in [`RUNTIMES`].
+//! Where a language keeps its frames apart from the native stack, it is three things: a [`Runtime`],
+//! which recognises files and has a fetch program that copies a thread's frames during the event; a
+//! [`RuntimeFile`] for each file that holds it; and an [`Instance`] for each process, which turns a
+//! copy into a [`Chain`]. To add one, give it a folder and a place in [`RUNTIMES`].
+//!
+//! Where they lie on the native stack, it is a [`Walker`], with a folder and a row in `uncopied.rs`.
 //!
 //! Depends on `arch`, `binary`, `fetch`, `model` and `unwind`.
 
+mod hotspot;
+#[cfg(test)]
+pub mod images;
+mod memory;
 mod python;
 mod splice;
+mod stored;
 mod thread_keys;
-mod unread;
+mod uncopied;
+mod v8;
+mod walker;
 
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use memory::Memory;
 pub use splice::{Spliced, splice};
+pub use uncopied::may_have_walker;
+pub use walker::{LockWait, Managed, RawFrame, Walked};
+use walker::{Meaning, Places, Started, Step, Walker};
 
 use crate::binary::Binary;
 use crate::fetch::{Limits, Program};
@@ -74,13 +87,21 @@ pub trait Instance {
 
     /// None if the slots of its program do not fit `binary`, the file that it was made from.
     fn read(&self, copy: Slots<'_>, binary: Option<&Binary>) -> Option<Rc<Chain>>;
+
+    fn has_walker(&self) -> bool {
+        false
+    }
+
+    fn walker(&self, _: &Binary, _: &Memory) -> Started {
+        Ok(None)
+    }
 }
 
 pub fn recognise(binary: &Binary) -> Option<Rc<dyn RuntimeFile>> {
     RUNTIMES
         .iter()
         .find_map(|runtime| runtime.recognise(binary))
-        .or_else(|| unread::recognise(binary))
+        .or_else(|| uncopied::recognise(binary))
 }
 
 /// The program that copies a thread's frames, whichever runtime has them.
@@ -108,20 +129,29 @@ impl Clone for LazyInstance {
 pub struct Loaded<'a> {
     pub instance: &'a dyn Instance,
     pub binary: &'a Binary,
+    /// Where the process has its code.
+    pub start: u64,
 }
 
 /// Hands each event's copy to the runtime that its tag names.
 pub struct Reader {
     without_files: Vec<Box<dyn Instance>>,
+    restorer: stored::Restorer,
 }
 
 impl Default for Reader {
     fn default() -> Self {
-        Self { without_files: RUNTIMES.iter().map(|runtime| runtime.without_file()).collect() }
+        let without_files = RUNTIMES.iter().map(|runtime| runtime.without_file()).collect();
+        Self { without_files, restorer: stored::Restorer::default() }
     }
 }
 
 impl Reader {
+    /// What a walker found when the event was recorded.
+    pub fn walked(&self, copied: Slots<'_>) -> Option<Walked> {
+        self.restorer.restore(copied)
+    }
+
     /// The frames in an `Interpreter` slot of a process that has `loaded`, and who has read them.
     /// None also for a language that only a later release knows.
     pub fn read<'a>(

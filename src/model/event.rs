@@ -202,6 +202,8 @@ pub struct CallChain {
     pub end: StackEnd,
     /// The bytes of a `Frames` slot, where a copied stack has been unwound.
     pub frames: Option<Vec<u8>>,
+    /// Any slot that has the frames which were read from a runtime.
+    pub walked: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -269,9 +271,12 @@ impl Place {
         let name = parts.next()?;
         if self.language.is_none() {
             return Some(name);
+        } else if path.starts_with(b"node:") {
+            return Some(path);
         }
         let is_library_root = |folder: &&[u8]| {
             folder.ends_with(b"-packages")
+                || *folder == b"node_modules"
                 || folder.strip_prefix(b"python3.").is_some_and(|it| !it.is_empty())
         };
         let stands_for_folder = name.starts_with(b"__");

@@ -9,6 +9,7 @@ mod folder;
 pub mod kallsyms;
 pub mod kernel;
 pub mod limits;
+pub mod memory_keeper;
 pub mod network;
 pub mod output_file;
 pub mod own_process;

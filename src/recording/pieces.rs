@@ -87,11 +87,19 @@ impl Pieces {
     /// Undoes `Sharer::shorten`.
     #[inline]
     pub fn restore(&self, slots: &mut Vec<u8>) -> Result<()> {
-        let shared = Slots(slots).iter().find(|slot| slot.kind == SlotKind::Shared);
-        let Some(shared) = shared else { return Ok(()) };
-        let data = self.joined(shared.data)?;
-        let mut whole = Slots(slots).without(&[SlotKind::Shared]);
-        Slot { kind: SlotKind::Interpreter, data: &data, ..shared }.append_to(&mut whole);
+        if !Slots(slots).iter().any(|slot| slot.kind == SlotKind::Shared) {
+            return Ok(());
+        }
+        let mut whole = Vec::with_capacity(slots.len());
+        for slot in Slots(slots).iter() {
+            if slot.kind == SlotKind::Shared {
+                ensure!(whole.len() <= 2 * notes::LARGEST, "has too many frames");
+                let data = self.joined(slot.data)?;
+                Slot { kind: SlotKind::Interpreter, data: &data, ..slot }.append_to(&mut whole);
+            } else {
+                slot.append_to(&mut whole);
+            }
+        }
         *slots = whole;
         Ok(())
     }

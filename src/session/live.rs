@@ -16,6 +16,7 @@ use crate::capture::Capture;
 use crate::config::{Config, Recording};
 use crate::error::note;
 use crate::model::{BlockedCall, Body, Clock, Pid, Record, Tid, Timestamp, Wants};
+use crate::os::memory_keeper::MemoryKeeper;
 use crate::output::Output;
 use crate::probe::Coverage;
 use crate::symbols::{Environment, Mode};
@@ -36,6 +37,7 @@ pub struct Session<'a> {
     pub(super) is_ptrace: bool,
     pub(super) coverage: Coverage,
     pub(super) interest: Interest,
+    pub(super) keeper: Option<Rc<MemoryKeeper>>,
 }
 
 impl Session<'_> {
@@ -73,7 +75,8 @@ impl Session<'_> {
             config,
             selection: &self.selection,
             criteria: self.selection.criteria(config, self.clock.now()),
-            environment: environment(config, &self.selection, self.clock, output, self.is_ptrace),
+            environment: environment(config, &self.selection, self.clock, output, self.is_ptrace)
+                .with_keeper(self.keeper.take()),
             has_attached,
             excluded: if let Scope::System { excluded, .. } = scope {
                 excluded.clone()

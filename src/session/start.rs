@@ -13,8 +13,10 @@ use crate::config::Config;
 use crate::decode::syscall::Invocation;
 use crate::error::note;
 use crate::model::{BlockedCall, CallEntry};
+use crate::os::memory_keeper::MemoryKeeper;
 use crate::os::procfs;
 use crate::probe::Coverage;
+use crate::target::Scope;
 
 impl<'a> Session<'a> {
     /// The processes that read from `destination` are left out of a system-wide trace.
@@ -33,7 +35,12 @@ impl<'a> Session<'a> {
         let interest = Interest::new(&selection, config.captured_wants());
         let moves_probed_code = prepare_command(config, &mut subject, &selection, interest);
         let privilege_warning = subject.privilege_warning(&config.target);
-        let running = subject.launch(&config.target, destination)?;
+        let mut running = subject.launch(&config.target, destination)?;
+        let reads_processes = selection.has_dwarf_stacks() && !config.events.native_only;
+        let keeper = if reads_processes { MemoryKeeper::fork()? } else { None };
+        if let (Some(keeper), Scope::System { excluded, .. }) = (&keeper, &mut running.scope) {
+            excluded.push(keeper.pid);
+        }
         let coverage = Coverage::new(&selection.probes, config.target.is_system_wide());
 
         let subjects = selection::subjects(config);
@@ -67,6 +74,7 @@ impl<'a> Session<'a> {
             is_filtered,
             coverage,
             interest,
+            keeper,
         })
     }
 }

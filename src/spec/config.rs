@@ -4,7 +4,12 @@ use super::Condition;
 use super::terms::{MOST_FRAMES, Sampling, StackMode, Terms};
 
 /// Holds a 20 KB frame and the frames around it, or all of an interpreter's hundred.
-const DEFAULT_STACK_SIZE: u32 = 32 * 1024;
+pub const DEFAULT_STACK_SIZE: u32 = 32 * 1024;
+/// In its place for a thread other than the first, where the end of the stack is known and so no
+/// more is copied than is in use. Java's stacks are deep, and its socket calls have 64 KiB buffers.
+pub const THREAD_STACK_SIZE: u32 = 128 * 1024;
+/// A stack pointer that lies further below the thread pointer is on some other stack.
+pub const LARGEST_THREAD_STACK: u64 = 8 << 20;
 
 /// How one event is captured and shown.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,6 +47,13 @@ pub struct CallGraph {
     pub frame_pointers: bool,
     pub stack_size: u32,
     pub max_frames: usize,
+}
+
+impl CallGraph {
+    /// How much is copied of a thread's own stack.
+    pub fn thread_stack_size(self) -> u32 {
+        if self.stack_size == DEFAULT_STACK_SIZE { THREAD_STACK_SIZE } else { self.stack_size }
+    }
 }
 
 impl EventConfig {

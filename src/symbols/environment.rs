@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::SystemTime;
 
 use crate::interpreter;
 use crate::model::{Clock, Timestamp};
+use crate::os::memory_keeper::MemoryKeeper;
 
 const MOST_WARNINGS: usize = 20;
 
@@ -15,6 +17,7 @@ pub struct Environment {
     /// None where stacks are to have only native frames.
     pub interpreted: Option<interpreter::Reader>,
     pub hides_native_frames: bool,
+    pub keeper: Option<Rc<MemoryKeeper>>,
     warnings: RefCell<BTreeSet<String>>,
 }
 
@@ -44,6 +47,7 @@ impl Environment {
             clock,
             interpreted: None,
             hides_native_frames: false,
+            keeper: None,
             warnings: RefCell::default(),
         }
     }
@@ -56,6 +60,15 @@ impl Environment {
             hides_native_frames,
             ..self
         }
+    }
+
+    pub fn with_keeper(self, keeper: Option<Rc<MemoryKeeper>>) -> Self {
+        Self { keeper, ..self }
+    }
+
+    /// Whether a runtime's frames are read from its running process.
+    pub fn reads_processes(&self) -> bool {
+        self.interpreted.is_some() && !self.is_replay()
     }
 
     pub fn is_replay(&self) -> bool {

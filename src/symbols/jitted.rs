@@ -173,7 +173,14 @@ impl Jitted {
         state.looked = Some(if self.environment.is_replay() { Timestamp(u64::MAX) } else { now });
     }
 
-    pub fn find(&self, address: u64, time: Timestamp) -> Answer {
+    /// Without `expects_names`, it waits only for a process that has written some.
+    pub fn find(&self, address: u64, time: Timestamp, expects_names: bool) -> Answer {
+        if !expects_names {
+            let known = self.find_known(address, time);
+            if !self.state.borrow().writes_names() {
+                return known;
+            }
+        }
         let (asked_at, answers) = &mut *self.answers.borrow_mut();
         if std::mem::replace(asked_at, time) != time {
             answers.clear();
@@ -225,14 +232,17 @@ impl Jitted {
 }
 
 impl State {
+    fn writes_names(&self) -> bool {
+        self.map.has_been_seen() || !self.dumps.is_empty()
+    }
+
     /// Most JITs write no names, and one wait shows that. Nor must the target be held up again and again.
     fn goes_on_waiting(&mut self, deadline: Timestamp, holds_up_target: bool) -> bool {
-        let writes_names = self.map.has_been_seen() || !self.dumps.is_empty();
         let is_over = self.looked.unwrap_or_default() >= deadline;
         self.has_waited_in_vain |= is_over;
         !is_over
             && !self.has_ended
-            && (!self.has_waited_in_vain || (writes_names && !holds_up_target))
+            && (!self.has_waited_in_vain || (self.writes_names() && !holds_up_target))
     }
 
     /// Also says whether the files have been written up to `time`, as far as can be told.

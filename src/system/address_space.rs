@@ -38,7 +38,7 @@ impl Region {
     fn interpreter(&self, start: u64) -> Option<Loaded<'_>> {
         let (file, binary) = (self.module.runtime()?, self.module.binary()?);
         let load = || Some(file.clone().instance(binary.elf.shift_of(&self.as_mapping(start))?));
-        Some(Loaded { instance: self.instance.0.get_or_init(load).as_deref()?, binary })
+        Some(Loaded { instance: self.instance.0.get_or_init(load).as_deref()?, binary, start })
     }
 }
 
@@ -48,6 +48,8 @@ pub struct View<'a> {
     pub space: &'a AddressSpace,
     pub jitted: Option<&'a Jitted>,
     pub time: Timestamp,
+    /// Whether a name that the JIT has yet to write is worth waiting for.
+    pub awaits_names: bool,
 }
 
 impl AddressSpace {
@@ -94,6 +96,11 @@ impl AddressSpace {
 
     pub fn may_have_jit_code(&self) -> bool {
         self.regions.values().any(|region| region.is_jitted)
+    }
+
+    /// Whether the code there may have been made at run time.
+    pub fn is_generated(&self, address: u64) -> bool {
+        self.region(address).is_some_and(|(_, region)| region.is_jitted)
     }
 
     pub fn modules(&self) -> impl Iterator<Item = &Rc<Module>> {
@@ -145,7 +152,7 @@ impl ModuleMap for View<'_> {
     fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)> {
         let (start, region) = self.space.region(address)?;
         let named = if region.is_jitted { self.jitted } else { None };
-        named.and_then(|jitted| jitted.find(address, self.time)).or_else(|| {
+        named.and_then(|jitted| jitted.find(address, self.time, self.awaits_names)).or_else(|| {
             Some((region.module.clone(), FileOffset(region.offset.wrapping_add(address - start))))
         })
     }

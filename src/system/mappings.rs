@@ -6,6 +6,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address_space::may_hold_jit_code;
+use super::managed::ManagedProcesses;
 use super::snapshot::Snapshot;
 use super::{AddressSpace, Modules, View, moved};
 use crate::model::{Body, Comm, Mapping, Pid, Record, Tid, Timestamp};
@@ -46,6 +47,7 @@ pub struct Mappings {
     processes: FxHashMap<Pid, Process>,
     /// For the processes that may make code while they run.
     pub jitted: FxHashMap<Pid, Rc<Jitted>>,
+    pub managed: ManagedProcesses,
     names: FxHashMap<Tid, Comm>,
     gone: VecDeque<(Pid, Tid)>,
     pub modules: Modules,
@@ -62,6 +64,7 @@ impl Mappings {
             environment: environment.clone(),
             processes: FxHashMap::default(),
             jitted: FxHashMap::default(),
+            managed: ManagedProcesses::new(environment),
             names: FxHashMap::default(),
             gone: VecDeque::new(),
             modules: Modules::new(environment),
@@ -77,7 +80,8 @@ impl Mappings {
 
     /// The code that a process has now, which is `time`.
     pub fn view(&self, pid: Pid, time: Timestamp) -> View<'_> {
-        View { space: self.space(pid), jitted: self.jitted.get(&pid).map(Rc::as_ref), time }
+        let jitted = self.jitted.get(&pid).map(Rc::as_ref);
+        View { space: self.space(pid), jitted, time, awaits_names: true }
     }
 
     /// Reads what JIT compilers have added to their files, while those are still there.
@@ -105,6 +109,7 @@ impl Mappings {
     pub fn note_loss(&mut self, time: Timestamp) {
         self.recovers = !self.environment.is_replay();
         self.jitted.clear();
+        self.managed.clear();
         self.names.clear();
         let mut reads_left = if self.recovers { READ_AT_LOSS } else { 0 };
         for (pid, old) in std::mem::take(&mut self.processes) {
@@ -203,6 +208,7 @@ impl Mappings {
                     };
                     let space = parent.map(|parent| parent.space.clone()).unwrap_or_default();
                     self.replace(record, space, recovery);
+                    self.managed.fork(*parent_pid, pid);
                     if let Some(parent) = self.jitted.get(parent_pid).cloned() {
                         self.start_jitted(record, Some((parent, record.time)));
                     }
@@ -211,6 +217,9 @@ impl Mappings {
                 self.processes.entry(pid).or_default().threads.insert(tid);
             }
             Body::Gone => {
+                if tid == pid.main_thread() {
+                    self.managed.note_end(pid, record.time);
+                }
                 self.gone.push_back((pid, tid));
                 if self.gone.len() > RECENTLY_GONE {
                     self.end_thread(0);
@@ -235,6 +244,9 @@ impl Mappings {
         let process = self.processes.entry(record.pid).or_default();
         process.threads.insert(record.tid);
         Rc::make_mut(&mut process.space).map(mapping, module);
+        if crate::interpreter::may_have_walker(mapping.path) {
+            self.managed.notice(record.pid, self.space(record.pid), record.time);
+        }
     }
 
     /// Whether the code of the file that was mapped there is still what the process runs.
@@ -274,6 +286,7 @@ impl Mappings {
             self.names.remove(ended);
         }
         self.jitted.remove(&record.pid);
+        self.managed.remove(record.pid);
         self.gone.retain(|(pid, _)| *pid != record.pid);
     }
 
@@ -285,6 +298,7 @@ impl Mappings {
         if self.processes.get_mut(&pid).is_some_and(is_last) {
             self.processes.remove(&pid);
             self.jitted.remove(&pid);
+            self.managed.remove(pid);
         }
     }
 }

@@ -10,7 +10,10 @@ mod address_space;
 mod calls;
 mod descriptors;
 mod ids;
+#[cfg(test)]
+mod image_maker;
 mod lineage;
+mod managed;
 mod mappings;
 mod modules;
 mod moved;
@@ -219,6 +222,7 @@ impl<'a> System<'a> {
     pub fn advance(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
         self.mappings.keep_up();
+        self.mappings.managed.advance(self.now, |pid| self.mappings.space(pid));
     }
 
     /// What the user should know of the names in stacks.

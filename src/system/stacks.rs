@@ -7,9 +7,10 @@ use perf_event_open_sys::bindings::{
     PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED,
 };
 
+use super::managed::ManagedView;
 use super::{System, View};
 use crate::arch::Registers;
-use crate::interpreter::{self, Chain, Instance, Spliced};
+use crate::interpreter::{self, Chain, Instance, Loaded, Managed, Spliced, Walked};
 use crate::model::{
     Abi, CallChain, Pid, Place, Sample, SlotKind, Slots, Stack, StackEnd, Timestamp, Wants,
     little_endian,
@@ -17,6 +18,9 @@ use crate::model::{
 use crate::spec::{CallGraph, MOST_FRAMES};
 use crate::symbols::{self, Environment};
 use crate::unwind::{self, Backtrace, CodeMap, FrameRecords, KernelChain, Origin, StackCopy};
+
+/// A runtime hides some of its frames, so this many more are unwound than are to be shown.
+const MOST_HIDDEN: usize = 64;
 
 /// From this release on, a uprobe's chain has the caller of a function that has no frame yet.
 const ADDS_CALLER_SINCE: u32 = 6 << 16 | 12;
@@ -86,8 +90,7 @@ impl System<'_> {
     ) -> Option<Stack> {
         let hides_native = self.environment().hides_native_frames;
         let (in_kernel, walker) = self.walker((pid, time), copied, graph, hides_native);
-        let user =
-            walker.unwind(copied).map(|(backtrace, is_chain)| walker.named(&backtrace, is_chain));
+        let user = walker.unwind(copied).map(|unwound| walker.named(&unwound));
         if in_kernel.is_empty() && (user.is_some() || copied.may_have_no_stack()) {
             return user;
         }
@@ -112,10 +115,13 @@ impl System<'_> {
             _ => walker.registers().is_some(),
         };
         let is_copy = has_registers && !graph.frame_pointers;
-        let mut chain = CallChain { addresses, end: StackEnd::Complete, frames: None };
+        let mut chain =
+            CallChain { addresses, end: StackEnd::Complete, frames: None, walked: Vec::new() };
         if is_copy && keeps_copy {
             chain.end = StackEnd::Truncated;
-        } else if let Some((backtrace, _)) = walker.unwind(copied) {
+        } else if let Some(Unwound { backtrace, walked, .. }) = walker.unwind(copied) {
+            walker.explain_walk(&walked);
+            chain.walked = walked.to_stored();
             chain.addresses.extend(backtrace.frames.iter().map(|frame| frame.pc.address()));
             (chain.end, chain.frames) = (backtrace.end, is_copy.then(|| backtrace.to_stored()));
         } else if copied.may_have_no_stack() {
@@ -136,10 +142,18 @@ impl System<'_> {
         let kernel_depth = in_kernel.len();
         in_kernel.truncate(if hides_native { 0 } else { graph.max_frames });
         let most_shown = graph.max_frames - in_kernel.len();
+        let space = self.mappings.view(pid, time);
+        let managed = if graph.frame_pointers {
+            None
+        } else {
+            self.mappings.managed.get(pid, space.space, time)
+        };
+        let awaits_names = managed.as_ref().is_none_or(|(managed, _)| managed.obstacle().is_some());
         let walker = Walker {
+            managed,
             most_shown,
             is_bare_sample: matches!(copied, Copied::Sample { sample, .. } if sample.noted.is_none()),
-            space: self.mappings.view(pid, time),
+            space: View { awaits_names, ..space },
             graph: CallGraph {
                 max_frames: if hides_native { MOST_FRAMES } else { most_shown },
                 ..graph
@@ -156,6 +170,7 @@ impl System<'_> {
 /// What the program's frames of one event are made from.
 struct Walker<'a> {
     space: View<'a>,
+    managed: Option<(Rc<Managed>, Loaded<'a>)>,
     graph: CallGraph,
     environment: &'a Environment,
     machine: &'a crate::model::Machine,
@@ -167,9 +182,22 @@ struct Walker<'a> {
     is_bare_sample: bool,
 }
 
+struct Unwound {
+    backtrace: Backtrace,
+    walked: Walked,
+    /// Whether the frames are from a recorded chain.
+    is_chain: bool,
+}
+
+impl Unwound {
+    fn native(backtrace: Backtrace, is_chain: bool) -> Self {
+        Self { backtrace, walked: Walked::default(), is_chain }
+    }
+}
+
 impl Walker<'_> {
-    /// Also says whether the frames are from a recorded chain. None where nothing was copied.
-    fn unwind(&self, copied: Copied<'_>) -> Option<(Backtrace, bool)> {
+    /// None where nothing was copied.
+    fn unwind(&self, copied: Copied<'_>) -> Option<Unwound> {
         let origin = match copied {
             Copied::Call(_) => Origin::Syscall,
             Copied::Hit { in_kernel: true, .. } | Copied::Signal(_) => Origin::Kernel,
@@ -187,22 +215,40 @@ impl Walker<'_> {
         });
         let copy = StackCopy(pieces.map(|slot| (slot.address, slot.data)).collect());
         let (registers, most) = (self.registers()?, self.graph.max_frames);
-        let backtrace = if self.graph.frame_pointers {
-            unwind::unwind(&self.space, registers, origin, &FrameRecords(&copy), most)
-        } else {
-            unwind::unwind(&self.space, registers, origin, &copy, most)
-        };
-        Some((backtrace, false))
+        if self.graph.frame_pointers {
+            let backtrace =
+                unwind::unwind(&self.space, registers, origin, &FrameRecords(&copy), most);
+            return Some(Unwound::native(backtrace, false));
+        }
+        Some(self.of_copy(registers, origin, &copy))
     }
 
-    fn of_sample(&self, sample: &Sample<'_>, is_probe: bool, origin: Origin) -> (Backtrace, bool) {
+    fn of_copy(&self, registers: Registers, origin: Origin, copy: &StackCopy<'_>) -> Unwound {
+        let most = self.graph.max_frames;
+        let Some((managed, runtime)) = &self.managed else {
+            return Unwound::native(
+                unwind::unwind(&self.space, registers, origin, copy, most),
+                false,
+            );
+        };
+        let map = ManagedView {
+            view: self.space,
+            managed,
+            runtime: *runtime,
+            walked: Default::default(),
+        };
+        let backtrace = unwind::unwind(&map, registers, origin, copy, most + MOST_HIDDEN);
+        Unwound { backtrace, walked: map.walked.into_inner(), is_chain: false }
+    }
+
+    fn of_sample(&self, sample: &Sample<'_>, is_probe: bool, origin: Origin) -> Unwound {
         let in_user = context(sample, PERF_CONTEXT_USER);
         let Some((abi, words)) = sample.registers else {
             let is_deferred = sample.call_chain.contains(&PERF_CONTEXT_USER_DEFERRED);
             let is_whole = in_user.is_empty() && self.kernel_depth > 0 && !is_deferred;
             let end = sample.noted.and_then(|noted| noted.stack_end);
             if sample.has_call_sites {
-                return (
+                return Unwound::native(
                     unwind::call_sites(&self.space, in_user, origin, self.graph.max_frames),
                     true,
                 );
@@ -213,10 +259,7 @@ impl Walker<'_> {
         let mut copy = StackCopy(vec![(registers.stack_pointer().unwrap_or(0), sample.stack)]);
         copy.0.extend(self.copied.of_kind(SlotKind::InterruptedStack));
         if !self.graph.frame_pointers {
-            return (
-                unwind::unwind(&self.space, registers, origin, &copy, self.graph.max_frames),
-                false,
-            );
+            return self.of_copy(registers, origin, &copy);
         }
         let chain = KernelChain {
             registers,
@@ -228,7 +271,7 @@ impl Walker<'_> {
                 && self.machine.kernel_version >= ADDS_CALLER_SINCE,
             cut: self.kernel_depth + in_user.len() >= self.machine.longest_call_chain as usize,
         };
-        (unwind::follow_chain(&self.space, &chain, self.graph.max_frames), false)
+        Unwound::native(unwind::follow_chain(&self.space, &chain, self.graph.max_frames), false)
     }
 
     fn registers(&self) -> Option<Registers> {
@@ -241,51 +284,67 @@ impl Walker<'_> {
         Some(Registers::at(abi, stack_pointer, counter))
     }
 
-    fn recorded(
-        &self,
-        addresses: &[u64],
-        origin: Origin,
-        end: Option<StackEnd>,
-    ) -> (Backtrace, bool) {
+    fn recorded(&self, addresses: &[u64], origin: Origin, end: Option<StackEnd>) -> Unwound {
         let stored = self.copied.of_kind(SlotKind::Frames).next().zip(end);
         let most = self.graph.max_frames;
         match stored.and_then(|((_, frames), end)| Backtrace::from_stored(frames, addresses, end)) {
-            Some(unwound) => (unwound, false),
-            None => (unwind::recorded_chain(&self.space, addresses, origin, end, most), true),
+            Some(backtrace) => {
+                let reader = self.environment.interpreted.as_ref();
+                let walked = reader.and_then(|reader| reader.walked(self.copied));
+                Unwound { backtrace, walked: walked.unwrap_or_default(), is_chain: false }
+            }
+            None => Unwound::native(
+                unwind::recorded_chain(&self.space, addresses, origin, end, most),
+                true,
+            ),
         }
     }
 
     /// Puts any interpreter's frames among the native ones, and then names those.
-    fn named(&self, backtrace: &Backtrace, is_chain: bool) -> Stack {
+    fn named(&self, Unwound { backtrace, walked, is_chain }: &Unwound) -> Stack {
         let found = self.interpreted();
-        let mut spliced = match &found {
+        let spliced = match &found {
             Some((chain, instance)) => {
                 interpreter::splice(backtrace, chain, |frame| self.evaluates(*instance, frame))
             }
             None => backtrace.frames.iter().map(Spliced::Native).collect(),
         };
+        let mut spliced = walked.splice(backtrace, spliced);
+        self.explain_walk(walked);
+        let lacks_frames =
+            found.is_none() && walked.0.is_empty() && self.environment.interpreted.is_some();
         let name = |frames: &[Spliced<'_>], end| {
             symbols::name_frames(
                 &self.space,
                 (frames.iter().copied(), end),
                 self.most_shown,
-                is_chain,
+                *is_chain,
             )
         };
         if self.environment.hides_native_frames {
-            if found.is_none() && self.space.space.interpreters().next().is_some() {
+            if lacks_frames && self.space.space.interpreters().next().is_some() {
                 self.explain_missing_frames(backtrace, &mut name(&spliced, backtrace.end));
             }
-            spliced.retain(|frame| matches!(frame, Spliced::Interpreted(_)));
+            spliced.retain(
+                |frame| matches!(frame, Spliced::Interpreted(place) if place.language.is_some()),
+            );
             // An interpreter's own chain is whole, however the native one ends.
             let is_whole = found.is_some() && backtrace.end != StackEnd::MaxStack;
             return name(&spliced, if is_whole { StackEnd::Complete } else { backtrace.end });
         }
         let mut stack = name(&spliced, backtrace.end);
-        if found.is_none() && self.environment.interpreted.is_some() {
+        if lacks_frames {
             self.explain_missing_frames(backtrace, &mut stack);
         }
         stack
+    }
+
+    fn explain_walk(&self, walked: &Walked) {
+        let Some((_, runtime)) = &self.managed else { return };
+        if walked.has_gaps() {
+            let language = runtime.instance.language();
+            self.environment.warn(format!("a ? stands for {language} frames that could not be read for certain, such as those freed at a process's end"));
+        }
     }
 
     /// Whether it is a frame of the interpreter's loop, and may be running something by now.
@@ -308,7 +367,10 @@ impl Walker<'_> {
     }
 
     fn explain_missing_frames(&self, backtrace: &Backtrace, stack: &mut Stack) {
-        for interpreter::Loaded { instance, binary } in self.space.space.interpreters() {
+        if self.managed.as_ref().is_some_and(|(managed, runtime)| managed.is_setting_up(*runtime)) {
+            return;
+        }
+        for Loaded { instance, binary, .. } in self.space.space.interpreters() {
             let is_running = || {
                 let mut frames = backtrace.frames.iter();
                 frames.any(|frame| frame.pc.is_return() && self.evaluates(instance, frame))
@@ -319,7 +381,9 @@ impl Walker<'_> {
                 {
                     continue;
                 }
-                Some(obstacle) => obstacle,
+                Some(obstacle) => {
+                    self.managed.as_ref().and_then(|(it, _)| it.obstacle()).unwrap_or(obstacle)
+                }
                 None if self.environment.is_replay() || !is_running() => continue,
                 None if self.is_bare_sample => {
                     "they are copied only for system calls, signals and probes, and with the right to BPF for counters"

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{FrameKind, Pc, Rules};
-use crate::model::Abi;
+use super::{FrameKind, Pc, Rules, StackMemory};
+use crate::arch::Registers;
+use crate::model::{Abi, StackEnd};
 
 /// The code of one process at one time.
 pub trait CodeMap {
@@ -14,6 +15,16 @@ pub trait CodeMap {
     fn rules_by_stack_pointer(&self, _address: u64) -> Option<Rules> {
         None
     }
+
+    /// The caller of a frame, given with its index, if a language's runtime knows that frame as its own.
+    fn runtime_step(
+        &self,
+        _: (usize, Pc),
+        _: &Registers,
+        _: &dyn StackMemory,
+    ) -> Option<Result<Registers, StackEnd>> {
+        None
+    }
 }
 
 /// All that unwinding needs to know of one address. It is the same in every process.
@@ -21,6 +32,8 @@ pub trait CodeMap {
 pub struct Code {
     pub coverage: Coverage,
     pub is_jitted: bool,
+    /// It has no unwind data, and may be code that a runtime's own compiler made for its file.
+    pub may_be_built_in: bool,
     /// A system call instruction starts here.
     pub is_syscall: bool,
     pub is_function_start: bool,

@@ -4,7 +4,7 @@ use crate::arch;
 use crate::model::StackEnd;
 
 /// A frame's program counter, and what it points at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pc {
     /// The instruction about to run.
     Instruction(u64),

@@ -12,6 +12,12 @@ pub trait StackMemory {
     }
 }
 
+impl StackMemory for &dyn StackMemory {
+    fn read(&self, address: u64, size: usize) -> Result<u64, StackEnd> {
+        (**self).read(address, size)
+    }
+}
+
 /// The copied parts of a stack, each with its address.
 pub struct StackCopy<'a>(pub Vec<(u64, &'a [u8])>);
 

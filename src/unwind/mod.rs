@@ -20,4 +20,4 @@ pub use frame::{Backtrace, Frame, FrameKind, Origin, Pc};
 pub use frame_pointers::{KernelChain, call_sites, follow_chain, recorded_chain};
 pub use memory::{FrameRecords, StackCopy, StackMemory};
 pub use rules::Rules;
-pub use walk::unwind;
+pub use walk::{by_frame_record, unwind};

@@ -135,6 +135,15 @@ fn walk_to_end(
         walk.innermost_pc(registers.program_counter().ok_or(StackEnd::NoUnwindInfo)?, origin);
     let mut is_elsewhere = false;
     loop {
+        if let Some(caller) = walk.map.runtime_step((walk.frames.len(), pc), &registers, stack) {
+            walk.push(pc, FrameKind::Jit)?;
+            let caller = caller?;
+            if caller.stack_pointer() <= registers.stack_pointer() && pc.is_return() {
+                return Err(StackEnd::NoUnwindInfo);
+            }
+            (pc, registers) = (Pc::Return(walk.leave_for(&caller)?), caller);
+            continue;
+        }
         let position = walk.visit(pc)?;
         let caller = walk.caller_of(&position, &registers, stack).map_err(|end| match end {
             StackEnd::Truncated if is_elsewhere => StackEnd::OtherStack,
@@ -169,31 +178,41 @@ fn caller_without_rules(
     callee: &Registers,
     stack: &impl StackMemory,
 ) -> Result<Registers, StackEnd> {
+    if !position.is_at_entry() {
+        if position.code.omits_frame_pointer {
+            return Err(StackEnd::NoUnwindInfo);
+        }
+        return by_frame_record(callee, stack);
+    }
+    let top = callee.stack_pointer().ok_or(StackEnd::NoUnwindInfo)?;
+    let return_address = match arch::roles(callee.abi).link {
+        Some(link) => callee.get(link),
+        None => Some(stack.read(top, callee.abi.word_size())?),
+    };
+    let above = top.wrapping_add(arch::pushed_by_call(callee.abi) as u64);
+    Ok(resuming(callee.preserved(), return_address, above))
+}
+
+/// The caller of a frame that keeps the frame pointer.
+pub fn by_frame_record(callee: &Registers, stack: &dyn StackMemory) -> Result<Registers, StackEnd> {
     /// No real frame is this large, so such a value is no frame pointer.
     const LARGEST_FRAME: u64 = 8 << 20;
     let (roles, word) = (arch::roles(callee.abi), callee.abi.word_size());
     let top = callee.stack_pointer().ok_or(StackEnd::NoUnwindInfo)?;
-    let (mut caller, return_address, above) = if position.is_at_entry() {
-        let return_address = match roles.link {
-            Some(link) => callee.get(link),
-            None => Some(stack.read(top, word)?),
-        };
-        let pushed = arch::pushed_by_call(callee.abi) as u64;
-        (callee.preserved(), return_address, top.wrapping_add(pushed))
-    } else {
-        let is_plausible = |record: &u64| {
-            record.wrapping_sub(top) < LARGEST_FRAME && !position.code.omits_frame_pointer
-        };
-        let record = callee.frame_pointer().filter(is_plausible).ok_or(StackEnd::NoUnwindInfo)?;
-        let mut caller = Registers::unknown(callee.abi);
-        caller.set(roles.frame_pointer, Some(stack.read(record, word)?));
-        // With a link register, the record need not be at the top of its frame.
-        caller.is_stack_pointer_vague = roles.link.is_some();
-        let return_address = stack.read(record.wrapping_add(word as u64), word)?;
-        (caller, Some(return_address), record.wrapping_add(2 * word as u64))
-    };
+    let is_plausible = |record: &u64| record.wrapping_sub(top) < LARGEST_FRAME;
+    let record = callee.frame_pointer().filter(is_plausible).ok_or(StackEnd::NoUnwindInfo)?;
+    let mut caller = Registers::unknown(callee.abi);
+    caller.set(roles.frame_pointer, Some(stack.read(record, word)?));
+    // With a link register, the record need not be at the top of its frame.
+    caller.is_stack_pointer_vague = roles.link.is_some();
+    let return_address = stack.read(record.wrapping_add(word as u64), word)?;
+    Ok(resuming(caller, Some(return_address), record.wrapping_add(2 * word as u64)))
+}
+
+fn resuming(mut caller: Registers, return_address: Option<u64>, stack_pointer: u64) -> Registers {
+    let roles = arch::roles(caller.abi);
     // A guessed step that finds nothing has not reached the start of a thread.
     caller.set(roles.program_counter, return_address.filter(|&address| address != 0));
-    caller.set(roles.stack_pointer, Some(above));
-    Ok(caller)
+    caller.set(roles.stack_pointer, Some(stack_pointer));
+    caller
 }

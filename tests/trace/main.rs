@@ -31,6 +31,7 @@ mod hostile_files;
 mod imports;
 mod injection;
 mod ioctls;
+mod java_and_node;
 mod jit;
 mod kernel;
 mod known_values;

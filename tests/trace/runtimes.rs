@@ -102,28 +102,20 @@ def run(): os.getppid()' > $file.py; done
 
 #[test]
 fn a_runtime_that_cannot_be_read_gets_one_line() {
-    needs!("perl", "node");
-    for (command, language) in
-        [(["perl", "-e", "getppid"], "Perl"), (["node", "-e", "process.ppid"], "JavaScript")]
-    {
-        let said = trace(&[&["-k", "-e", "getppid"], &command[..]].concat()).run.stderr;
-        assert_eq!(
-            said.matches(&format!("stacks lack the {language} frames of ")).count(),
-            1,
-            "{said}"
-        );
-    }
+    needs!("perl");
+    let said = trace(&["-k", "-e", "getppid", "perl", "-e", "getppid"]).run.stderr;
+    assert_eq!(said.matches("stacks lack the Perl frames of ").count(), 1, "{said}");
 }
 
 #[test]
 fn a_stack_through_unnamed_java_code_is_never_complete() {
     needs!("java");
-    let trace = trace(&["-k", "-e", "write", "java", "-version"]);
+    let trace = trace(&["--call-graph", "fp", "-e", "write", "java", "-version"]);
     let is_unnamed = |frame: &Value| frame["symbol"].is_null() && frame["module"].is_null();
     let mut through_java = trace.all("syscall", "write");
     through_java.retain(|call| call["stack"].as_array().unwrap().iter().any(is_unnamed));
     assert!(
         !through_java.is_empty() && through_java.iter().all(|call| call["stack_end"] != "complete")
     );
-    assert!(trace.run.stderr.contains("stacks lack the Java frames"), "{}", trace.run.stderr);
+    assert!(trace.run.stderr.contains("they take call-graph=dwarf"), "{}", trace.run.stderr);
 }

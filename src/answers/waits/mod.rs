@@ -7,6 +7,7 @@ mod findings;
 mod futex;
 mod process;
 mod resources;
+mod runtimes;
 mod signals;
 mod sockets;
 mod text;
@@ -47,11 +48,13 @@ struct Awaited {
     needs_holder: bool,
     /// Those whose own time limits apply to the call.
     sockets: Vec<Usage>,
+    /// The thread wakes now and then, only to find that it must go on waiting.
+    is_polled: bool,
 }
 
 impl Awaited {
     fn new(resource: Resource, needs_holder: bool) -> Self {
-        Self { resource, needs_holder, sockets: Vec::new() }
+        Self { resource, needs_holder, sockets: Vec::new(), is_polled: false }
     }
 }
 
@@ -109,21 +112,27 @@ impl Survey {
         // have slept through all of it.
         let before: Vec<_> = self.threads.iter().map(Thread::sleep_mark).collect();
         let (finder, mut waits) = (Finder::default(), Vec::new());
-        let (mut needs_holder, mut sockets) = (Vec::new(), Vec::new());
+        let (mut needs_holder, mut sockets, mut polled) = (Vec::new(), Vec::new(), Vec::new());
         for thread in &self.threads {
             let (call, stack) = match copies.remove(&thread.tid) {
                 Some(Copied { call, stack }) => (Some(call), stack),
                 None => (thread.call.map(from_registers), None),
             };
             let awaited = finder.awaited(thread);
+            polled.push(awaited.as_ref().is_some_and(|it| it.is_polled));
             needs_holder.push(awaited.as_ref().is_some_and(|it| it.needs_holder));
             let (resource, used) = awaited.map(|it| (it.resource, it.sockets)).unzip();
             sockets.push(used.unwrap_or_default());
             let Thread { pid, tid, comm, state, .. } = *thread;
             waits.push(Wait { pid, tid, comm, call, state, resource, stack });
         }
-        for ((thread, before), needs) in self.threads.iter().zip(before).zip(&mut needs_holder) {
-            *needs = *needs && before.is_some() && thread.sleep_mark() == before;
+        let second_look = Finder::default();
+        for (at, thread) in self.threads.iter().enumerate() {
+            needs_holder[at] &= if polled[at] {
+                second_look.awaited(thread).map(|it| it.resource) == waits[at].resource
+            } else {
+                before[at].is_some() && thread.sleep_mark() == before[at]
+            };
         }
         let (deadlocks, is_unsure) = confirmed_deadlocks(&waits, needs_holder, &sockets);
         output.answer(&Findings { waits, deadlocks });

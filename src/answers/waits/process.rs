@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use rustc_hash::FxHashMap;
 
 use crate::binary::{self, Binary, Elf};
+use crate::interpreter::{self, LockWait, Memory};
 use crate::model::{Abi, FileAddress, Mapping, Pid, Tid, little_endian};
 use crate::os::procfs;
 
@@ -144,6 +145,17 @@ impl Process {
             files.entry(code.start.0).or_insert_with(|| self.open(&code)).as_ref()?;
         let (name, offset) = file.variable_at(FileAddress(address.wrapping_sub(*shift)))?;
         Some((binary::demangle(name).into_owned(), offset))
+    }
+
+    /// Those that its language's runtime knows of.
+    pub fn lock_waits(&self) -> Option<Vec<LockWait>> {
+        let mut areas = self.areas_down_from(u64::MAX);
+        let code = areas.find(|area| area.is_code && interpreter::may_have_walker(&area.path))?;
+        let (binary, shift) = self.open(&code.mapping())?;
+        let memory = Memory::new(Box::new(self.memory.as_ref()?.try_clone().ok()?));
+        let walker =
+            interpreter::recognise(&binary)?.instance(shift).walker(&binary, &memory).ok()??;
+        Some(walker.lock_waits(&memory))
     }
 
     fn open(&self, code: &Mapping<'_>) -> Option<(Binary, u64)> {

@@ -5,6 +5,7 @@ use std::cell::{OnceCell, RefCell};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{OpenFile, OpenFiles};
+use super::runtimes::RuntimeLocks;
 use super::signals::Handlers;
 use super::sockets::{Sockets, Usage};
 use super::threads::process_holder;
@@ -29,6 +30,7 @@ pub enum Access {
 pub struct Finder {
     files: OnceCell<OpenFiles>,
     sockets: Sockets,
+    runtime_locks: RuntimeLocks,
     handlers: RefCell<FxHashMap<Pid, Handlers>>,
 }
 
@@ -45,7 +47,9 @@ impl Finder {
     pub fn awaited(&self, thread: &Thread) -> Option<Awaited> {
         match thread.call_name()? {
             // A lock goes on waiting after a signal.
-            "futex" | "futex_time64" => futex::awaited(thread),
+            "futex" | "futex_time64" => {
+                self.runtime_locks.awaited(thread).or_else(|| futex::awaited(thread))
+            }
             "futex_wait" => Some(futex::unowned(thread, thread.call?.registers[0])),
             _ => {
                 let mut awaited = self.interruptible(thread)?;
@@ -131,7 +135,7 @@ impl Finder {
         };
         let is_idle = takes_input && resource.holders.iter().flatten().any(may_write_on_signal);
         let needs_holder = is_private && !is_idle && self.files().knows_all_holders(file.key);
-        Some(Awaited { resource, needs_holder, sockets })
+        Some(Awaited { is_polled: false, resource, needs_holder, sockets })
     }
 
     /// A call that moves data waits for its source to have some, or for its target to have room.

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Findings, Resource, Wait};
+use super::{Findings, Resource, Wait, runtimes};
 use crate::answers::grouped;
 use crate::model::Stack;
 use crate::output::{Append, Page, Role};
@@ -32,10 +32,16 @@ pub fn write(page: &mut Page<'_>, Findings { waits, deadlocks }: &Findings) {
         let name = wait.call.as_ref().map(|call| call.name.clone());
         (wait.state, name, wait.stack.as_ref().map(Stack::identity))
     };
-    let groups = grouped(waits, subject).into_iter().flat_map(|same| grouped(same, manner));
+    let (idle, busy): (Vec<_>, Vec<_>) = waits.iter().partition(|wait| runtimes::is_idle(wait));
+    let groups = grouped(busy, subject).into_iter().flat_map(|same| grouped(same, manner));
     for (index, group) in groups.enumerate() {
         page.extend((index > 0).then_some(b'\n'));
         write_group(page, &group);
+    }
+    for group in grouped(idle, |wait| wait.pid) {
+        page.format(format_args!("\n{} idle threads of the runtime: ", group.len()));
+        list(page, &group, |page, wait| page.thread(wait.comm, wait.tid.0));
+        page.push(b'\n');
     }
     let by_thread: FxHashMap<_, _> = waits.iter().map(|wait| (wait.tid, wait)).collect();
     for cycle in deadlocks {

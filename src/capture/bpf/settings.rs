@@ -76,7 +76,7 @@ impl Settings {
                 in_pieces(LEAF_FRAMES) + MOST_FRAME_RECORDS * (SLOT + 16)
             } else {
                 // A signal's handler may have a stack of its own.
-                2 * in_pieces(graph.stack_size as usize)
+                in_pieces(graph.stack_size as usize) + in_pieces(graph.thread_stack_size() as usize)
             }
         };
         let mut bounds = limits;

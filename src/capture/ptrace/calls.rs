@@ -19,6 +19,9 @@ pub const RENAMES: [&str; 1] = ["prctl"];
 pub const MAPS: [&str; 9] =
     ["mmap", "mmap2", "munmap", "mprotect", "pkey_mprotect", "mremap", "madvise", "shmat", "ipc"];
 
+/// Those by which a runtime gives its heap back.
+pub const FREES: [&str; 2] = ["munmap", "exit_group"];
+
 impl Tracer<'_> {
     pub fn on_call(&mut self, tid: Tid) {
         let current = self.threads.get(&tid).and_then(|thread| thread.call).map(|(call, _)| call);
@@ -32,6 +35,9 @@ impl Tracer<'_> {
                 self.enter(tid, call);
                 let name = abi::lookup(abi, number).map_or("", |found| found.name);
                 self.return_traps(tid, name);
+                if FREES.contains(&name) {
+                    self.await_reading(tid);
+                }
                 match name {
                     name if ACTIONS.contains(&name) => self.begin_action(tid, name, &call),
                     name if FORKS.contains(&name) => self.begin_fork(tid, name, &call),

@@ -4,7 +4,7 @@
 //! One thread of a separate process, the holder, does all the tracing. It queues what it sees, and
 //! when the queue is full the target waits. So nothing is ever lost.
 //!
-//! Depends on `abi`, `arch`, `binary`, `fetch`, `model`, `os`, `probe`, `spec` and `target`.
+//! Depends on `abi`, `arch`, `binary`, `fetch`, `interpreter`, `model`, `os`, `probe`, `spec` and `target`.
 
 mod attach;
 mod calls;

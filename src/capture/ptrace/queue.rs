@@ -3,9 +3,10 @@
 //! They cross a pipe in frames, each a size, a time, and the records up to that time.
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
 
@@ -15,6 +16,7 @@ use crate::model::{Clock, Record, Timestamp};
 const TICK: Duration = Duration::from_millis(20);
 /// The holder has twice this, with the frame that is being sent.
 const MOST_BYTES: usize = 512 << 10;
+const LONGEST_WAIT_FOR_DECODING: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Queue {
@@ -26,6 +28,8 @@ pub struct Queue {
 struct State {
     records: Vec<u8>,
     closed: bool,
+    /// The tracing thread waits until all that it has queued is decoded.
+    is_awaited: bool,
 }
 
 /// postcard's own ways to add to a vector take each byte through a slice.
@@ -71,6 +75,13 @@ impl Queue {
             .expect("only a sample cannot be encoded");
     }
 
+    pub fn await_decoding(&self) {
+        let mut state = self.lock();
+        state.is_awaited = true;
+        self.changed.notify_all();
+        drop(self.changed.wait_timeout_while(state, LONGEST_WAIT_FOR_DECODING, |it| it.is_awaited));
+    }
+
     pub fn close(&self) {
         self.lock().closed = true;
         self.changed.notify_all();
@@ -83,12 +94,12 @@ impl Queue {
         let mut records = Vec::new();
         loop {
             let waited = self.changed.wait_timeout_while(self.lock(), TICK, |state| {
-                !state.closed && state.records.len() < MOST_BYTES
+                !state.closed && !state.is_awaited && state.records.len() < MOST_BYTES
             });
             let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
             records.clear();
             std::mem::swap(&mut records, &mut state.records);
-            let is_last = state.closed;
+            let (is_last, is_awaited) = (state.closed, state.is_awaited);
             let header = [records.len() as u64, clock.now().0];
             drop(state);
             self.changed.notify_all();
@@ -96,8 +107,25 @@ impl Queue {
             pipe.write_all(&records)?;
             if is_last {
                 return Ok(());
+            } else if is_awaited {
+                // The reader takes this empty frame only when it has finished with the last one.
+                pipe.write_all(bytemuck::bytes_of(&[0, header[1]]))?;
+                await_emptiness(&pipe);
+                self.lock().is_awaited = false;
+                self.changed.notify_all();
             }
         }
+    }
+}
+
+fn await_emptiness(pipe: &PipeWriter) {
+    let (began, mut unread) = (Instant::now(), 0);
+    // SAFETY: the request writes one int.
+    while unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &raw mut unread) } == 0
+        && unread > 0
+        && began.elapsed() < LONGEST_WAIT_FOR_DECODING
+    {
+        std::thread::sleep(began.elapsed() / 8);
     }
 }
 

@@ -4,7 +4,7 @@ use libc::{
     BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
 };
 
-use super::calls::{MAPS, RENAMES};
+use super::calls::{FREES, MAPS, RENAMES};
 use super::debuggers::PTRACE;
 use super::forks::FORKS;
 use super::tracer::Tracer;
@@ -34,7 +34,7 @@ pub fn filter(calls: &CallSelection, follows_code: bool, has_probes: bool) -> Ve
                 || RENAMES.contains(&name)
                 || FILTERS.contains(&name)
                 || name == PTRACE
-                || (follows_code && MAPS.contains(&name))
+                || (follows_code && (MAPS.contains(&name) || FREES.contains(&name)))
                 || (has_probes && (MASKS.contains(&name) || ACTIONS.contains(&name)))
         };
         let is_traced = |&number: &u32| {

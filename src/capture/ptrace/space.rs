@@ -35,6 +35,10 @@ pub struct Space<'a> {
     /// Whether some breakpoint could not be taken out then.
     has_leftovers: bool,
     has_refused_write: bool,
+    /// Whether it holds a runtime whose frames are read from it after their events.
+    pub has_walker: bool,
+    /// Whether any such event may have yet to be decoded.
+    pub has_unread_stacks: bool,
 }
 
 impl<'a> Space<'a> {
@@ -173,6 +177,7 @@ impl<'a> Space<'a> {
             let key = [start, mapping.size, offset, file.inode];
             if region.is_executable && reported.insert(key) && !self.reported.contains(&key) {
                 each(mapping);
+                self.has_walker |= crate::interpreter::may_have_walker(mapping.path);
                 if file.inode == 0 && region.is_private {
                     anonymous.push(start..start + mapping.size);
                 }

@@ -259,10 +259,20 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn copy_stack(&mut self, copied: &mut Vec<u8>, tid: Tid, saved: &Saved, graph: CallGraph) {
-        let Some(pid) = self.threads.get(&tid).map(|thread| thread.pid) else { return };
+        let Some(Thread { pid, space, .. }) = self.threads.get(&tid) else { return };
+        let (pid, has_walker) = (*pid, space.borrow().has_walker);
+        space.borrow_mut().has_unread_stacks |= has_walker && self.setup.copies_interpreters;
         let (registers, thread_pointer) =
             (Known::All(saved.as_kernel()), sys::thread_pointer(tid, saved));
         self.stack_copier.copy(copied, &ThreadState { pid, tid, registers, thread_pointer }, graph);
+    }
+
+    /// For a thread that may be about to free what a runtime's frames point to.
+    pub fn await_reading(&self, tid: Tid) {
+        let Some(thread) = self.threads.get(&tid) else { return };
+        if std::mem::take(&mut thread.space.borrow_mut().has_unread_stacks) {
+            self.control.queue.await_decoding();
+        }
     }
 
     /// Reports the name if it has changed.
@@ -377,6 +387,7 @@ impl<'a> Tracer<'a> {
             }
             self.emit_now(tid, Body::Signal { comm, info: &info, copied: Slots(&copied) });
         }
+        self.await_reading(tid);
         let is_dropped = is_trap && !is_forced && self.ignores_trap(tid);
         self.resume(tid, if is_dropped { 0 } else { signal });
     }

@@ -163,7 +163,8 @@ impl Writer {
         stack: Option<&CallChain>,
     ) {
         let unwound = stack.and_then(|stack| stack.frames.as_ref());
-        for slot in copied.iter() {
+        let walked = Slots(stack.map_or(&[], |stack| &stack.walked));
+        for slot in copied.iter().chain(walked.iter()) {
             match (slot.kind, unwound) {
                 (SlotKind::Interpreter, Some(_)) => {
                     self.sharer.shorten(slot, to, &mut self.output.buffer)

@@ -52,6 +52,7 @@ impl Module {
         let needs_analysis = coverage.is_empty() && is_conventional;
         let is_go_runtime = is_go && (name.starts_with(b"runtime.") || name == b"gogo");
         Code {
+            may_be_built_in: coverage.is_empty() && (symbol.is_none() || !is_conventional),
             coverage,
             is_jitted: self.jitted.is_some(),
             is_syscall: arch::is_syscall(bytes),

@@ -43,6 +43,7 @@ INLINE int copy_frame_record(u32 id, u32 index) {
 LOOP_BODY(copy_frame_record)
 
 INLINE void copy_from(struct scratch *s, u32 id, u64 sp, u64 size) {
+    if (size == DEFAULT_STACK_SIZE && thread_pointer(current_task()) - sp < LARGEST_THREAD_STACK) size = THREAD_STACK_SIZE;
     s->cursor = sp;
     s->end = sp + smaller(used_stack(current_task(), sp), size);
     LOOP(copy_stack_page, size / PAGE + 2, id);
