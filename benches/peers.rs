@@ -141,6 +141,26 @@ const ROWS: &[Row] = &[
         )],
     },
     Row {
+        name: "java frames",
+        load: "java -cp . Deep 100000",
+        expected: Some(("Deep.descend (java) Deep.java:16", 100_000)),
+        options: "-k -e access",
+        peers: &[(
+            "--native-only",
+            concat!(env!("CARGO_BIN_EXE_rtrace"), " --native-only -k -e access -o out"),
+        )],
+    },
+    Row {
+        name: "javascript frames",
+        load: concat!("node ", env!("CARGO_MANIFEST_DIR"), "/benches/deep.js 100000"),
+        expected: Some(("descend (javascript) deep.js:12", 100_000)),
+        options: "-k -e getegid",
+        peers: &[(
+            "--native-only",
+            concat!(env!("CARGO_BIN_EXE_rtrace"), " --native-only -k -e getegid -o out"),
+        )],
+    },
+    Row {
         name: "start to exit",
         load: "true",
         expected: Some(("exit_group(", 1)),
@@ -322,6 +342,9 @@ fn main() -> Result<()> {
         .current_dir(&folder)
         .status()?;
     ensure!(built.success(), "cannot build storm.c");
+    let java = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/Deep.java");
+    let compiled = Command::new("javac").arg("-d").arg(folder.path()).arg(java).status()?;
+    ensure!(compiled.success(), "cannot build Deep.java");
     let is_wanted =
         |name: &str| wanted.is_empty() || wanted.iter().any(|part| name.contains(*part));
     ROWS.iter()

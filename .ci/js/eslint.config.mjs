@@ -6,5 +6,5 @@ const inNode = { Buffer: "readonly", process: "readonly", __filename: "readonly"
 export default [
   js.configs.recommended,
   { files: ["src/**/*.js"], languageOptions: { sourceType: "script", globals: inBrowser } },
-  { files: ["tests/**/*.js"], languageOptions: { sourceType: "commonjs", globals: inNode } },
+  { files: ["benches/*.js", "tests/**/*.js"], languageOptions: { sourceType: "commonjs", globals: inNode } },
 ];

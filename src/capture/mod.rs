@@ -24,7 +24,7 @@ pub use ptrace::{PtraceOptions, seccomp_filter};
 
 use crate::fetch::Copying;
 use crate::model::{BlockedCall, Clock, Record, Timestamp};
-use crate::probe::{PerfSource, Plan};
+use crate::probe::Plan;
 use crate::spec::CallSelection;
 use crate::target::{Order, Progress, Scope};
 
@@ -75,7 +75,7 @@ impl Request<'_> {
     }
 
     fn copies_sampled_frames(&self) -> bool {
-        self.copies_interpreters && self.plan.sources.iter().any(PerfSource::is_counter_with_stack)
+        self.copies_interpreters && self.plan.has_sampled_frames()
     }
 
     /// The size of each of `count` rings, which together stay within a budget.

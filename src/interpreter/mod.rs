@@ -16,7 +16,7 @@ mod memory;
 mod python;
 mod splice;
 mod stored;
-mod thread_keys;
+mod thread_values;
 mod uncopied;
 mod v8;
 mod walker;

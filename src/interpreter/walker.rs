@@ -12,6 +12,9 @@ use crate::arch::{self, Function, Registers};
 use crate::model::{Abi, FileAddress, Place, StackEnd, Timestamp};
 use crate::unwind::{Backtrace, Pc, Rules, StackMemory, analysis};
 
+/// A walker forgets its frames when it has so many.
+pub const MOST_REMEMBERED: usize = 1 << 16;
+
 /// The functions of one native frame, innermost first.
 pub type Places = Rc<[Arc<Place>]>;
 
@@ -113,8 +116,11 @@ impl Managed {
         self.walker.get()?.as_ref().ok()?.borrow_mut().step(&self.memory, frame)
     }
 
-    pub fn is_setting_up(&self, runtime: Loaded<'_>) -> bool {
-        self.walker.get().is_none() && self.memory.word(runtime.start, 0).is_some()
+    /// Also while the runtime is setting itself up, and so has no frames.
+    pub fn is_readable(&self, runtime: Loaded<'_>) -> bool {
+        self.walker
+            .get()
+            .map_or_else(|| self.memory.word(runtime.start, 0).is_some(), Result::is_ok)
     }
 
     /// Why it can have no walker.

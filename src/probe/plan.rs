@@ -99,6 +99,38 @@ impl ProbeEvent {
     }
 }
 
+impl Plan {
+    /// Whether a BPF program is to copy an interpreter's frames for some of the samples.
+    pub fn has_sampled_frames(&self) -> bool {
+        self.sources.iter().any(PerfSource::is_counter_with_stack)
+            || !self.tracepoints_with_frames().is_empty()
+    }
+
+    /// The ids of their trace events. Where the kernel skips a program it drops the event too, so
+    /// there are none unless it counts that. It often skips one at a call of `syscalls`. And a copy
+    /// is for the next sample, so every source of stacks must make its own.
+    pub fn tracepoints_with_frames(&self) -> Vec<u64> {
+        const MOST: usize = 16;
+        let mut ids = Vec::new();
+        for source in self.sources.iter().filter(|source| source.call_graph.is_some()) {
+            match &source.feed {
+                Feed::Defined(format) if format.is_probe() || format.name.starts_with("sys_e") => {
+                    return Vec::new();
+                }
+                Feed::Defined(format) => ids.push(format.id),
+                _ => {}
+            }
+        }
+        ids.sort();
+        ids.dedup();
+        if ids.len() <= MOST && crate::os::procfs::kernel_version() >= (6, 7) {
+            ids
+        } else {
+            Vec::new()
+        }
+    }
+}
+
 impl PerfSource {
     pub fn is_counter_with_stack(&self) -> bool {
         matches!(self.feed, Feed::Counter(_)) && self.call_graph.is_some()

@@ -56,8 +56,8 @@ pub fn request<'a>(
 ) -> Request<'a> {
     let (plan, wants, is_kernel) =
         (&selection.probes, config.captured_wants(), chosen.engine == Engine::Kernel);
-    let is_stamped_by_bpf = !plan.sites.is_empty()
-        || (!config.events.native_only && plan.sources.iter().any(|it| it.is_counter_with_stack()));
+    let is_stamped_by_bpf =
+        !plan.sites.is_empty() || (!config.events.native_only && plan.has_sampled_frames());
     Request {
         scope,
         inherit: !config.target.ignores_new_children,

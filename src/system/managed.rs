@@ -109,12 +109,15 @@ impl ManagedProcesses {
         self.processes.get_mut().clear();
     }
 
-    /// Every record before `decoded` has been applied.
+    /// Every record before `decoded` has been applied. While decoding is behind, what has been read
+    /// serves on, even past the end of its process.
     pub fn advance<'a>(&self, decoded: Timestamp, space_of: impl Fn(Pid) -> &'a AddressSpace) {
         for (&pid, process) in self.processes.borrow_mut().iter_mut() {
             if process.ended.is_some_and(|ended| decoded.nanos_since(ended) > LAST_EVENTS_NS) {
                 process.lease = None;
-            } else if let Some(managed) = &process.managed {
+            } else if let Some(managed) = &process.managed
+                && managed.is_older_than(decoded)
+            {
                 self.renew(managed, runtime_in(space_of(pid)));
             }
         }

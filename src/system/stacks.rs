@@ -367,7 +367,7 @@ impl Walker<'_> {
     }
 
     fn explain_missing_frames(&self, backtrace: &Backtrace, stack: &mut Stack) {
-        if self.managed.as_ref().is_some_and(|(managed, runtime)| managed.is_setting_up(*runtime)) {
+        if self.managed.as_ref().is_some_and(|(managed, runtime)| managed.is_readable(*runtime)) {
             return;
         }
         for Loaded { instance, binary, .. } in self.space.space.interpreters() {
@@ -386,7 +386,7 @@ impl Walker<'_> {
                 }
                 None if self.environment.is_replay() || !is_running() => continue,
                 None if self.is_bare_sample => {
-                    "they are copied only for system calls, signals and probes, and with the right to BPF for counters"
+                    "a sample has them only with the right to BPF, and a tracepoint from Linux 6.7, if there are at most 16 with stacks and none is a lasting probe or of a system call"
                 }
                 None => "the state of a thread was not found",
             };

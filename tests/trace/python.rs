@@ -58,17 +58,36 @@ fn a_shared_library_has_them_too() {
 }
 
 #[test]
-fn every_version_has_them_and_an_unknown_build_says_why_not() {
+fn every_version_has_them() {
     needs!("micromamba");
-    for version in ["3.9", "3.10", "3.12", "3.13", "3.14"] {
+    for version in ["3.9", "3.10", "3.12", "3.13", "3.14", "3.15", "3.13t", "3.14t"] {
         assert_traced_right(&format!("{OTHERS}/{version}/bin/python{version}"));
     }
-    let python = format!("{OTHERS}/3.14t/bin/python3.14t");
-    let trace = trace(&["-k", "-e", "getppid", &python, "-S", "-c", "import os; os.getppid()"]);
-    let call = trace.one("syscall", "getppid");
-    assert!(symbols(call).contains(&"_PyEval_EvalFrameDefault") && interpreted(call) == json!([]));
-    assert!(trace.run.stderr.trim_end().ends_with("it is a free-threaded build of Python"));
-    assert_eq!(trace.run.stderr.lines().count(), 1);
+}
+
+#[test]
+fn they_are_found_under_a_late_key_and_in_a_threads_own_copy_of_the_bytecode() {
+    needs!("micromamba", SYSTEM);
+    let keys = "#include <pthread.h>
+        __attribute__((constructor)) void take(void) {
+            for (pthread_key_t key, n = 0; n < 300; n++) pthread_key_create(&key, 0), pthread_setspecific(key, &take);
+        }";
+    let folder = build(&format!("cc -shared -fPIC -x c - -o keys.so <<<'{keys}'"));
+    let script = "import os, threading\ndef run():\n  pass\n  os.getppid()\nthreading.Thread(target=run).start(); run()";
+    for python in [
+        SYSTEM.into(),
+        format!("{OTHERS}/3.14t/bin/python3.14t"),
+        format!("{OTHERS}/3.15/bin/python3.15"),
+    ] {
+        let preload = format!("LD_PRELOAD={folder}/keys.so");
+        let trace = trace(&["-k", "-e", "getppid", "-E", &preload, &python, "-S", "-c", script]);
+        let innermost: Vec<_> = trace
+            .all("syscall", "getppid")
+            .into_iter()
+            .map(|it| interpreted(it)[0].clone())
+            .collect();
+        assert_eq!(innermost, [(); 2].map(|()| json!(["run", "<string>", 4])), "{python}");
+    }
 }
 
 #[test]

@@ -49,6 +49,18 @@ fn samples_have_the_function_that_burns_the_cpu() {
 }
 
 #[test]
+fn a_tracepoint_has_them() {
+    kernel_engine_only!();
+    needs!(SYSTEM);
+    if !shell("printf '6.7\\n%s\\n' $(uname -r) | sort -CV").status.success() {
+        return skip::skip("Linux 6.7");
+    }
+    let event = "signal:signal_generate/call-graph=dwarf/";
+    let trace = trace(&["--no-syscalls", "-e", event, SYSTEM, "-S", SCRIPT, "signal"]);
+    assert_eq!(own_frames(trace.all("tracepoint", "")[0]), ["signalled:21", "<module>:33"]);
+}
+
+#[test]
 fn a_signal_has_them_and_no_native_leaves_only_them() {
     needs!(SYSTEM);
     let signal = |options: &[&str]| {

@@ -54,6 +54,9 @@ pub const MUSL_THREAD_DISTANCE: u64 = 200;
 /// From there, where glibc has the values of a thread's keys, and musl a pointer to them.
 pub const GLIBC_KEYS: u64 = 0x110;
 pub const MUSL_KEYS: u64 = 112;
+/// From the thread pointer, where each points to its table of the files' thread-local variables.
+pub const GLIBC_VARIABLES: i64 = 0;
+pub const MUSL_VARIABLES: i64 = -8;
 
 /// In a signal's frame, how far past `uc_stack` the interrupted stack pointer is.
 pub const INTERRUPTED_STACK_POINTER: usize = 416;

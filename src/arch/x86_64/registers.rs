@@ -74,6 +74,9 @@ pub const MUSL_THREAD_DISTANCE: u64 = 0;
 /// From there, where glibc has the values of a thread's keys, and musl a pointer to them.
 pub const GLIBC_KEYS: u64 = 0x310;
 pub const MUSL_KEYS: u64 = 128;
+/// From the thread pointer, where each points to its table of the files' thread-local variables.
+pub const GLIBC_VARIABLES: i64 = 8;
+pub const MUSL_VARIABLES: i64 = 8;
 
 /// In a signal's frame, how far past `uc_stack` the interrupted stack pointer is.
 pub const INTERRUPTED_STACK_POINTER: usize = 144;

@@ -23,6 +23,7 @@ use crate::capture::{CallNeeds, Request};
 use crate::error::note;
 use crate::fetch::{CallPrograms, Code, Limits, StackCopying};
 use crate::os::procfs;
+use crate::probe::PerfSource;
 use crate::target::Scope;
 
 const MOST_RINGS: usize = 32;
@@ -89,8 +90,13 @@ impl Tracer {
         };
         let is_system_wide = matches!(request.scope, Scope::System { .. });
         let checks_kprobes = needs.kprobes && !is_system_wide;
-        let follows_threads =
-            needs.system_calls || !probed.is_empty() || checks_kprobes || request.has_stacks();
+        let sampled =
+            if request.copies_interpreters { plan.tracepoints_with_frames() } else { Vec::new() };
+        let follows_threads = !sampled.is_empty()
+            || needs.system_calls
+            || !probed.is_empty()
+            || checks_kprobes
+            || request.has_stacks();
         let mut unsent = None;
         if follows_threads {
             unsent = builder.add_threads(checks_kprobes, probed.len(), calls)?;
@@ -107,7 +113,7 @@ impl Tracer {
             builder.add_operations()?;
         }
         if request.copies_sampled_frames() {
-            builder.add_samples()?;
+            builder.add_samples(&sampled)?;
         }
         let mut sample_program = None;
 
@@ -349,13 +355,18 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn add_samples(&mut self) -> Result<()> {
+    fn add_samples(&mut self, tracepoints: &[u64]) -> Result<()> {
         let mut code = Code::default();
         let settings = Settings { scratch_count: self.possible_cpus, ..self.common };
         let settings =
             settings.with_interpreters(&mut code).with_room(Limits::default(), std::iter::empty());
-        let program = Wanted::for_probes("on_sample", Kind::Sample);
-        self.add(Some("sampled frames"), Blueprint::new(settings, &code, &[]), &[program]).map(drop)
+        let mut programs = Vec::from_iter(
+            tracepoints.iter().map(|&id| Wanted::at("on_tracepoint", Tracepoint::of_event(id))),
+        );
+        if self.request.plan.sources.iter().any(PerfSource::is_counter_with_stack) {
+            programs.push(Wanted::for_probes("on_sample", Kind::Sample));
+        }
+        self.add(Some("sampled frames"), Blueprint::new(settings, &code, &[]), &programs).map(drop)
     }
 
     fn add_operations(&mut self) -> Result<()> {

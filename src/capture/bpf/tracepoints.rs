@@ -84,6 +84,10 @@ impl Tracepoint {
         Self { name, event: None }
     }
 
+    pub fn of_event(id: u64) -> Self {
+        Self { name: "that was named", event: Some(id) }
+    }
+
     pub fn is_event(self) -> bool {
         self.event.is_some()
     }

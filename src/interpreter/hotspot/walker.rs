@@ -19,7 +19,7 @@ use super::tables::Tables;
 use super::unloading::Unloading;
 use crate::arch::{self, Registers};
 use crate::binary::Binary;
-use crate::interpreter::walker::{beneath_unknown, follows_call, steps};
+use crate::interpreter::walker::{MOST_REMEMBERED, beneath_unknown, follows_call, steps};
 use crate::interpreter::{LockWait, Meaning, Memory, Places, RawFrame, Started, Step, Walker};
 use crate::model::{Abi, Place, StackEnd, Timestamp};
 use crate::unwind::{self, Pc, analysis};
@@ -63,10 +63,7 @@ pub fn start(binary: &Binary, shift: u64, memory: &Memory) -> Started {
 
 impl Walker for Jvm {
     fn renew(&mut self, memory: &Memory, now: Timestamp) {
-        self.blobs.clear();
-        self.methods.clear();
-        self.interpreted.clear();
-        self.compiled.clear();
+        self.forget();
         self.unloading.look(memory, now);
     }
 
@@ -77,6 +74,9 @@ impl Walker for Jvm {
 
     fn step(&mut self, memory: &Memory, frame: &RawFrame<'_>) -> Option<Step> {
         self.heap_at(frame.pc.address())?;
+        if self.blobs.len() + self.methods.len() + self.interpreted.len() > MOST_REMEMBERED {
+            self.forget();
+        }
         if frame.pc == Pc::Return(self.layout.call_stub_return_address) {
             let caller = unwind::by_frame_record(frame.registers, frame.stack);
             return Some(Step { meaning: stub(b"call_stub"), caller });
@@ -117,6 +117,13 @@ impl Jvm {
             interpreted: FxHashMap::default(),
             compiled: FxHashMap::default(),
         })))
+    }
+
+    fn forget(&mut self) {
+        self.blobs.clear();
+        self.methods.clear();
+        self.interpreted.clear();
+        self.compiled.clear();
     }
 
     fn objects(&self, memory: &Memory) -> Option<&Objects> {

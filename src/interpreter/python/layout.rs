@@ -1,9 +1,10 @@
-//! Where each version keeps what we read, in a 64-bit build with the global lock.
+//! Where each version keeps what we read in a 64-bit build.
 //!
 //! The offsets are those of `PyThreadState`, of the frame and of `PyCodeObject` in its headers.
 
 use std::ops::Range;
 
+/// These five lie further on by a layout's `header`.
 pub const OBJECT_TYPE: u64 = 8;
 /// A type's `tp_basicsize`.
 pub const TYPE_SIZE: u64 = 32;
@@ -52,6 +53,14 @@ pub enum Entries {
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub minor: u64,
+    /// How much longer every object's header is, in a free-threaded build.
+    pub header: u64,
+    /// How far up the bits of a string's state lie.
+    pub string_shift: u32,
+    /// Otherwise a thread has its state under a key.
+    pub has_local_state: bool,
+    /// Where threads run copies of the bytecode: a frame's index in its code's array of them, and that array.
+    pub copies: Option<[u64; 2]>,
     pub entries: Entries,
     /// None where the thread's key follows it from one interpreter to another.
     pub interpreters: Option<Interpreters>,
@@ -84,6 +93,10 @@ pub struct Layout {
 
 const V3_9: Layout = Layout {
     minor: 9,
+    header: 0,
+    string_shift: 0,
+    has_local_state: false,
+    copies: None,
     entries: Entries::EachFrame,
     interpreters: Some(Interpreters { first_thread: 8, runtime: 16, newest: 32 }),
     thread_id: 176,
@@ -144,11 +157,44 @@ const V3_13: Layout = Layout {
 const V3_14: Layout =
     Layout { minor: 14, state: 74, first_traceable: Some(192), type_size: 208, ..V3_13 };
 
-pub const LAYOUTS: [Layout; 6] = [V3_9, V3_10, V3_11, V3_12, V3_13, V3_14];
+const V3_15: Layout = Layout { minor: 15, has_local_state: true, thread_id: 176, ..V3_14 };
+
+const FREE_3_13: Layout = Layout {
+    header: 16,
+    first_line: 84,
+    file: 128,
+    name: 144,
+    line_table: 152,
+    first_traceable: Some(200),
+    type_size: 216,
+    characters: [56, 72],
+    ..V3_13
+};
+const FREE_3_14: Layout = Layout {
+    minor: 14,
+    string_shift: 6,
+    copies: Some([72, 224]),
+    state: 78,
+    first_traceable: Some(208),
+    type_size: 232,
+    ..FREE_3_13
+};
+
+pub const LAYOUTS: [Layout; 9] =
+    [V3_9, V3_10, V3_11, V3_12, V3_13, V3_14, FREE_3_13, FREE_3_14, V3_15];
+
+/// What tells a layout. Recordings store it.
+pub fn build_number(minor: u64, is_free_threaded: bool) -> u64 {
+    minor | u64::from(is_free_threaded) << 8
+}
 
 impl Layout {
-    pub fn of(minor: u64) -> Option<&'static Self> {
-        LAYOUTS.iter().find(|layout| layout.minor == minor)
+    pub fn of(build: u64) -> Option<&'static Self> {
+        LAYOUTS.iter().find(|layout| layout.build() == build)
+    }
+
+    pub fn build(&self) -> u64 {
+        build_number(self.minor, self.header > 0)
     }
 
     /// The part of a frame that is copied.

@@ -15,12 +15,13 @@ pub fn bytes(copy: &[u8]) -> Option<(&[u8], bool)> {
 
 /// A string's characters, and the size of each. None unless it is whole and in the usual form.
 pub fn characters<'a>(copy: &'a [u8], layout: &Layout) -> Option<(&'a [u8], usize)> {
-    let state = u64::from(*copy.get((STRING_STATE - LENGTH) as usize)?);
+    let state = little_endian(copy.get((STRING_STATE - LENGTH) as usize..)?.get(..2)?)
+        >> layout.string_shift;
     let size = (state >> 2 & 7) as usize;
     if state & COMPACT == 0 || ![1, 2, 4].contains(&size) {
         return None;
     }
-    let start = layout.characters[usize::from(state & ASCII == 0)] - LENGTH;
+    let start = layout.characters[usize::from(state & ASCII == 0)] - layout.header - LENGTH;
     Some((copy.get(start as usize..)?.get(..length(copy)?.checked_mul(size)?)?, size))
 }
 

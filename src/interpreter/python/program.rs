@@ -1,13 +1,13 @@
 //! The fetch program that copies a thread's Python frames.
 //!
-//! It finds the thread's state under the interpreter's own key, which stays set while the global
+//! It finds the thread's state under the interpreter's own key or variable, which stays set while the global
 //! lock is released. A thread without Python frames makes it discard its slots.
 
 use std::ops::Range;
 
 use super::layout::*;
 use crate::fetch::{Builder, Label, Limits, Number, Op, Program};
-use crate::interpreter::thread_keys;
+use crate::interpreter::thread_values::Thread;
 
 /// For some 200 different functions, or 1700 frames of recursion.
 const ROOM: usize = 96 << 10;
@@ -20,7 +20,7 @@ const TURNS: usize = 5;
 /// What a slot holds. Recordings store these numbers.
 pub mod tag {
     /// The frames of each interpreter start with this.
-    pub const MINOR_VERSION: u16 = 0;
+    pub const BUILD: u16 = 0;
     pub const C_FRAME: u16 = 1;
     pub const FRAME: u16 = 2;
     /// This or the next follows each frame that has code.
@@ -29,6 +29,8 @@ pub mod tag {
     pub const SAME_CODE: u16 = 4;
     /// A string or a line table, from its length on.
     pub const OBJECT: u16 = 5;
+    /// The address of the copy of its bytecode that a frame runs, where there are several.
+    pub const BYTECODE: u16 = 6;
 }
 
 pub fn limits() -> Limits {
@@ -40,12 +42,24 @@ pub fn program() -> Program {
     let [state, frame, host] = [(); 3].map(|()| builder.variable());
     let (walks, end) = (LAYOUTS.map(|_| builder.label()), builder.label());
     builder.scoped(|builder| {
-        thread_keys::for_each_value(builder, |builder, thread, value| {
+        let not_found = builder.label();
+        let thread = Thread::find(builder, not_found);
+        let try_as_state = |builder: &mut Builder, value: Number, is_local: bool| {
             builder.set(state, Op::Add, value, 0);
-            for (layout, walk) in LAYOUTS.iter().zip(walks) {
-                builder.scoped(|builder| recognise(builder, layout, [thread, state, frame], walk));
+            for (layout, walk) in
+                LAYOUTS.iter().zip(walks).filter(|(it, _)| it.has_local_state == is_local)
+            {
+                builder
+                    .scoped(|builder| recognise(builder, layout, [thread.id, state, frame], walk));
             }
-        })
+        };
+        builder.scoped(|builder| {
+            thread.for_each_key(builder, |builder, value| try_as_state(builder, value, false))
+        });
+        builder.scoped(|builder| {
+            thread.for_each_variable(builder, |builder, value| try_as_state(builder, value, true))
+        });
+        builder.place(not_found);
     });
     builder.discard();
     for (layout, walk) in LAYOUTS.iter().zip(walks) {
@@ -56,7 +70,7 @@ pub fn program() -> Program {
                 .scoped(|builder| enter_guest(builder, layout, interpreters, [state, frame, host]));
         }
         let start = builder.label();
-        builder.value(Number::constant(layout.minor), tag::MINOR_VERSION);
+        builder.value(Number::constant(layout.build()), tag::BUILD);
         if layout.entries == Entries::CFrames {
             builder.scoped(|builder| copy_c_frames(builder, layout, state));
         }
@@ -122,6 +136,7 @@ fn recognise(builder: &mut Builder, layout: &Layout, variables: [Number; 3], wal
     let ([thread, state, frame], is_not) = (variables, builder.label());
     let object = builder.load(state.plus(layout.thread_id), 8);
     builder.jump_if(Op::JumpIfDifferent, object, thread, is_not);
+    builder.jump_if(Op::JumpIfUnknown, object, 0, is_not);
     load_frame(builder, layout, frame, state);
     builder.set(object, Op::Add, frame, 0);
     if layout.entries == Entries::Shims {
@@ -134,8 +149,8 @@ fn recognise(builder: &mut Builder, layout: &Layout, variables: [Number; 3], wal
     if layout.entries != Entries::EachFrame {
         load_code(builder, layout, object, object);
     }
-    builder.load_into(object, object.plus(OBJECT_TYPE), 8);
-    builder.load_into(object, object.plus(TYPE_SIZE), 8);
+    builder.load_into(object, object.plus(layout.header + OBJECT_TYPE), 8);
+    builder.load_into(object, object.plus(layout.header + TYPE_SIZE), 8);
     builder.jump_if(Op::JumpIfEqual, object, Number::constant(layout.type_size), walk);
     builder.place(is_not);
 }
@@ -181,9 +196,18 @@ fn copy_frames(builder: &mut Builder, layout: &Layout, frame: Number) {
             copy_fields(builder, frame, layout.frame_fields(), tag::FRAME);
             let has_shims = layout.entries == Entries::Shims;
             let owner = has_shims.then(|| builder.load(frame.plus(layout.state), 1));
+            let copy_index = layout.copies.map(|[index, _]| builder.load(frame.plus(index), 4));
             builder.load_into(frame, frame.plus(layout.previous), 8);
             if let Some(owner) = owner {
                 builder.jump_if(Op::JumpIfNotBelow, owner, usize::from(OWNED_BY_C), stays);
+            }
+            if let Some((index, [_, array])) = copy_index.zip(layout.copies) {
+                let place = builder.load(code.plus(array), 8);
+                builder.set(index, Op::Multiply, index, 8);
+                // The array starts with its length.
+                builder.set(place, Op::Add, place.plus(8), index);
+                builder.load_into(place, place, 8);
+                builder.value(place, tag::BYTECODE);
             }
         });
         for recent in codes.into_iter().filter(|other| *other != code) {
@@ -211,15 +235,23 @@ fn copy_code(builder: &mut Builder, layout: &Layout, code: Number, last_file: Nu
     builder.scoped(|builder| copy_string(builder, layout, file));
     builder.place(has_file);
     builder.scoped(|builder| copy_string(builder, layout, name));
-    let length = builder.load(table.plus(LENGTH), 8);
-    builder.bytes(table.plus(LENGTH), length.plus(BYTES_DATA - LENGTH), LONGEST_LINE_TABLE);
+    let length = builder.load(table.plus(layout.header + LENGTH), 8);
+    builder.bytes(
+        table.plus(layout.header + LENGTH),
+        length.plus(BYTES_DATA - LENGTH),
+        LONGEST_LINE_TABLE,
+    );
 }
 
 /// No byte past its end is read, since the next page may never have been touched.
 fn copy_string(builder: &mut Builder, layout: &Layout, string: Number) {
     let [ascii_start, wide_start] = layout.characters;
-    let size = builder.load(string.plus(LENGTH), 8);
-    let (state, is_sized) = (builder.load(string.plus(STRING_STATE), 1), builder.label());
+    let size = builder.load(string.plus(layout.header + LENGTH), 8);
+    let (state, is_sized) =
+        (builder.load(string.plus(layout.header + STRING_STATE), 2), builder.label());
+    if layout.string_shift > 0 {
+        builder.set(state, Op::ShiftRight, state, layout.string_shift as usize);
+    }
     let is_ascii = builder.compute(Op::And, state, Number::constant(ASCII));
     builder.jump_if(Op::JumpIfDifferent, is_ascii, 0, is_sized);
     // Three bits give the size of a character.
@@ -228,5 +260,9 @@ fn copy_string(builder: &mut Builder, layout: &Layout, string: Number) {
     builder.set(size, Op::Multiply, size, state);
     builder.set(size, Op::Add, size.plus(wide_start - ascii_start), 0);
     builder.place(is_sized);
-    builder.bytes(string.plus(LENGTH), size.plus(ascii_start - LENGTH), LONGEST_STRING);
+    builder.bytes(
+        string.plus(layout.header + LENGTH),
+        size.plus(ascii_start - layout.header - LENGTH),
+        LONGEST_STRING,
+    );
 }

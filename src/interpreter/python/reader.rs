@@ -109,7 +109,7 @@ impl<'a> Copied<'a> {
         let field = |offset: u64, size| {
             Some(little_endian(fields.get((offset - start) as usize..)?.get(..size)?))
         };
-        let object = |offset| self.at(field(offset, 8)?.wrapping_add(LENGTH), end);
+        let object = |offset| self.at(field(offset, 8)?.wrapping_add(layout.header + LENGTH), end);
         let string = |offset| objects::characters(object(offset)?, layout);
         let source = CodeObject {
             minor: layout.minor,
@@ -121,13 +121,13 @@ impl<'a> Copied<'a> {
         Some((source, 2 * layout.first_traceable.map_or(Some(0), |offset| field(offset, 4))?))
     }
 
-    /// Where a frame with these `fields` is within the `code` at that address.
-    fn offset(&self, fields: &[u8], code: u64) -> Option<u64> {
+    /// Where a frame with these `fields` is within the `bytecode` at that address.
+    fn offset(&self, fields: &[u8], bytecode: u64) -> Option<u64> {
         let index = u64::try_from(little_endian(&fields[..4]) as i32).ok();
         match self.layout.minor {
             9 => index,
             10 => index.map(|index| 2 * index),
-            _ => little_endian(&fields[..8]).checked_sub(code.wrapping_add(self.layout.type_size)),
+            _ => little_endian(&fields[..8]).checked_sub(bytecode),
         }
     }
 }
@@ -147,8 +147,7 @@ impl Reader {
             copied.iter().take_while(|slot| slot.kind != SlotKind::Overflow).collect();
         let is_cut = slots.iter().any(|slot| slot.status == SlotStatus::NoRoom);
         let mut chain = Chain { is_cut, ..Chain::default() };
-        let is_start =
-            |slot: &Slot<'_>| (slot.kind, slot.tag) == (SlotKind::Value, tag::MINOR_VERSION);
+        let is_start = |slot: &Slot<'_>| (slot.kind, slot.tag) == (SlotKind::Value, tag::BUILD);
         for slots in slots.split(is_start) {
             chain.doubtful = chain.activations.len();
             self.add_frames(&mut chain, &Copied { layout, slots, binary, shift });
@@ -198,7 +197,9 @@ impl Reader {
     fn place_of(&mut self, copied: &Copied<'_>, index: usize, state: u8) -> Option<Arc<Place>> {
         let own = copied.slots[index + 1..].iter().take_while(|slot| slot.tag != tag::FRAME);
         let end = index + 1 + own.count();
-        let address = match copied.slots[index + 1..end].first() {
+        let mut own = copied.slots[index + 1..end].iter().peekable();
+        let copy = own.next_if(|slot| slot.tag == tag::BYTECODE);
+        let address = match own.next() {
             Some(slot) if slot.tag == tag::SAME_CODE => slot.address,
             Some(slot) if slot.tag == tag::CODE => {
                 slot.address.wrapping_sub(copied.layout.code_fields().start)
@@ -208,7 +209,11 @@ impl Reader {
         let Some((source, first_traceable)) = copied.code(address, end) else {
             return Some(unknown_place().into());
         };
-        let offset = copied.offset(copied.slots[index].data, address);
+        if copy.is_some_and(|copy| !copy.was_read()) {
+            return Some(unknown_place().into());
+        }
+        let bytecode = copy.map_or(address.wrapping_add(copied.layout.type_size), |it| it.address);
+        let offset = copied.offset(copied.slots[index].data, bytecode);
         let has_started = copied.layout.entries == Entries::EachFrame
             || state == OWNED_BY_GENERATOR
             || offset >= Some(first_traceable);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::layout::{LAYOUTS, Layout};
+use super::layout::{LAYOUTS, Layout, build_number};
 use super::program::{self, tag};
 use super::reader::Reader;
 use crate::arch::JumpTarget;
@@ -18,7 +18,7 @@ pub struct CPython;
 
 #[derive(Default)]
 struct File {
-    /// The minor version, or why its frames cannot be read. None for a file that was not found.
+    /// The number of its layout, or why its frames cannot be read. None for a file that was not found.
     version: Option<Result<u64, String>>,
     /// The code of the loop that runs frames.
     evaluator: Vec<Range<u64>>,
@@ -82,8 +82,8 @@ impl Instance for Process {
     }
 
     fn read(&self, copy: Slots<'_>, binary: Option<&Binary>) -> Option<Rc<Chain>> {
-        let layout = Layout::of(copy.word(tag::MINOR_VERSION)?)?;
-        if self.file.version.as_ref().is_some_and(|version| *version != Ok(layout.minor)) {
+        let layout = Layout::of(copy.word(tag::BUILD)?)?;
+        if self.file.version.as_ref().is_some_and(|version| *version != Ok(layout.build())) {
             return None;
         }
         Some(self.file.reader.borrow_mut().read(copy, layout, binary, self.shift))
@@ -100,16 +100,17 @@ fn version(binary: &Binary) -> Result<u64, String> {
         return Err("it is a 32-bit build of Python".into());
     }
     // Only that build has this function, and it lays its objects out in its own way.
-    if has("_Py_DecRefShared") {
-        return Err("it is a free-threaded build of Python".into());
-    }
+    let build = |minor: u8| build_number(minor.into(), has("_Py_DecRefShared"));
     let number = elf.global("Py_Version");
     let number = number.and_then(|found| elf.bytes_at(FileAddress(found.start))?.get(..4));
     match number.map(|bytes| (little_endian(bytes) as u32).to_be_bytes()) {
         Some([major, minor, _, release]) if release >> 4 == 0xa => {
             Err(format!("it is an alpha release of Python {major}.{minor}"))
         }
-        Some([3, minor, ..]) if Layout::of(minor.into()).is_some() => Ok(minor.into()),
+        Some([3, minor, ..]) if Layout::of(build(minor)).is_some() => Ok(build(minor)),
+        Some([3, minor, ..]) if Layout::of(minor.into()).is_some() => {
+            Err(format!("it is a free-threaded build of Python 3.{minor}"))
+        }
         Some([major, minor, ..]) => Err(unknown(&format!("Python {major}.{minor}"))),
         // Before 3.11 only the functions that each version added tell it.
         None if has("Py_NewRef") => Ok(10),

@@ -50,7 +50,7 @@ impl Heap<'_> {
 
     /// Its own name, or else the one that V8 has inferred from what it was assigned to.
     pub fn name_of(self, function: Object) -> Option<Vec<u8>> {
-        let holder = self.pointer(function, self.layout.function_name);
+        let holder = Object::tagged(self.memory.word(function.0, self.layout.function_name)?);
         let names = match holder.and_then(|it| self.expect(it, self.layout.types.scope)) {
             Some(scope) => self.names_in(scope)?,
             None => [holder, None],
@@ -78,7 +78,9 @@ impl Heap<'_> {
             u64::from(is_module) + if count < MANY { count } else { 1 } + count + saves_class;
         let own = version.scope_variables + 8 * before;
         let inferred = if has_name == 0 { own } else { own + 16 };
-        let name = |flag, field| if flag == 0 { None } else { self.pointer(scope, field) };
-        Some([name(has_name, own), name(has_inferred, inferred)])
+        let name = |flag, field| {
+            Some(if flag == 0 { None } else { Object::tagged(self.memory.word(scope.0, field)?) })
+        };
+        Some([name(has_name, own)?, name(has_inferred, inferred)?])
     }
 }

@@ -1,7 +1,5 @@
 //! The scripts of a process: their lines, and which function has which bytecode.
 
-use std::rc::Rc;
-
 use rustc_hash::FxHashMap;
 
 use super::LANGUAGE;
@@ -15,11 +13,18 @@ const MOST_FUNCTIONS: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Scripts {
-    /// Where each line but the first starts, by a script's id and its source.
-    lines: FxHashMap<(i64, Object), Rc<[u32]>>,
+    /// By address and id.
+    known: FxHashMap<(Object, i64), Script>,
     line_count: usize,
     /// By the address of an isolate's roots.
     isolates: FxHashMap<u64, Isolate>,
+}
+
+struct Script {
+    file: Option<Vec<u8>>,
+    first_line: i64,
+    /// Where each later line starts. None for a script that is too long, or has no source.
+    line_starts: Option<Vec<u32>>,
 }
 
 #[derive(Default)]
@@ -38,35 +43,24 @@ impl Scripts {
         function: Object,
         at: Option<Position>,
     ) -> Option<Place> {
-        let script = heap.script_of(function)?;
-        let is_named = !heap.is_undefined(script, SCRIPT_NAME);
-        let file =
-            if is_named { Some(heap.text(heap.pointer(script, SCRIPT_NAME)?)?) } else { None };
+        let object = heap.script_of(function)?;
+        let key = (object, heap.integer(object, SCRIPT_ID)?);
+        if !self.known.contains_key(&key) {
+            let script = Script::read(heap, object)?;
+            if self.line_count > MOST_LINES {
+                (self.known, self.line_count) = Default::default();
+            }
+            self.line_count += script.line_starts.as_ref().map_or(0, Vec::len) + 64;
+            self.known.insert(key, script);
+        }
+        let script = &self.known[&key];
         Some(Place {
             symbol: Some(heap.name_of(function)?),
-            file: file.filter(|name| !name.is_empty()),
-            line: at.and_then(Position::offset).and_then(|offset| self.line(heap, script, offset)),
+            file: script.file.clone(),
+            line: at.and_then(Position::offset).and_then(|offset| script.line(offset)),
             language: Some(LANGUAGE),
             ..Place::default()
         })
-    }
-
-    fn line(&mut self, heap: Heap<'_>, script: Object, offset: u64) -> Option<u32> {
-        let source = heap.pointer(script, SCRIPT_SOURCE)?;
-        if offset > heap.string_length(source)? {
-            return None;
-        }
-        let key = (heap.integer(script, SCRIPT_ID)?, source);
-        if !self.lines.contains_key(&key) {
-            let starts = line_starts(heap, source)?;
-            if self.line_count > MOST_LINES {
-                (self.lines, self.line_count) = Default::default();
-            }
-            self.line_count += starts.len() + 16;
-            self.lines.insert(key, starts.into());
-        }
-        let earlier = self.lines[&key].partition_point(|&start| u64::from(start) <= offset);
-        u32::try_from(earlier as i64 + 1 + heap.integer(script, SCRIPT_FIRST_LINE)?).ok()
     }
 
     /// Bytecode does not point to its function, so this goes through all that the isolate has. It
@@ -95,6 +89,31 @@ impl Scripts {
             isolate.functions = all.filter_map(|it| Some((heap.bytecode_of(it)?, it))).collect();
         }
         look_up(isolate)
+    }
+}
+
+impl Script {
+    /// Its name and its source may be young, so they count only if they have stayed where they were.
+    fn read(heap: Heap<'_>, script: Object) -> Option<Self> {
+        let pointers = || {
+            heap.memory.forget();
+            heap.pointer(script, SCRIPT_NAME).zip(heap.pointer(script, SCRIPT_SOURCE))
+        };
+        let (name, source) = pointers()?;
+        let is_named = !heap.is_undefined(script, SCRIPT_NAME);
+        let file = if is_named { Some(heap.text(name)?) } else { None };
+        let read = Self {
+            file: file.filter(|name| !name.is_empty()),
+            first_line: heap.integer(script, SCRIPT_FIRST_LINE)?,
+            line_starts: line_starts(heap, source),
+        };
+        (pointers()? == (name, source)).then_some(read)
+    }
+
+    fn line(&self, offset: u64) -> Option<u32> {
+        let earlier =
+            self.line_starts.as_ref()?.partition_point(|&start| u64::from(start) <= offset);
+        u32::try_from(earlier as i64 + 1 + self.first_line).ok()
     }
 }
 

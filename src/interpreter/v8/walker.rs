@@ -17,7 +17,7 @@ use super::layout::{
 use super::scripts::Scripts;
 use super::tables::Position;
 use crate::binary::Binary;
-use crate::interpreter::walker::{beneath_unknown, follows_call};
+use crate::interpreter::walker::{MOST_REMEMBERED, beneath_unknown, follows_call};
 use crate::interpreter::{Meaning, Memory, Places, RawFrame, Started, Step, Walker};
 use crate::model::{Abi, Place, StackEnd, Timestamp};
 use crate::unwind::{self, Pc};
@@ -65,6 +65,9 @@ impl Walker for Engine {
     }
 
     fn step(&mut self, memory: &Memory, frame: &RawFrame<'_>) -> Option<Step> {
+        if self.state.meanings.len() + self.state.codes.len() > MOST_REMEMBERED {
+            self.renew(memory, self.state.now);
+        }
         let (heap, state) = (Heap { memory, layout: &self.layout }, &mut self.state);
         state.roots = frame.registers.get(ROOT_REGISTER).or(state.roots);
         if let Some(step) = state.leave_at_edge(heap, frame) {
