@@ -161,6 +161,20 @@ const ROWS: &[Row] = &[
         )],
     },
     Row {
+        name: "causes",
+        load: "./storm denied 100000",
+        expected: Some(("cannot write to it", 100_000)),
+        options: "--why",
+        peers: &[("-Z", concat!(env!("CARGO_BIN_EXE_rtrace"), " -Z -o out"))],
+    },
+    Row {
+        name: "flight recorder",
+        load: "./storm open 1000000",
+        expected: Some(("/dev/null", 499)),
+        options: "--last 1000",
+        peers: &[("a plain trace", concat!(env!("CARGO_BIN_EXE_rtrace"), " -o out"))],
+    },
+    Row {
         name: "start to exit",
         load: "true",
         expected: Some(("exit_group(", 1)),

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char *const modes[] = {"getppid", "open", "free", "pton", "fork", "call"};
-enum { GETPPID, OPEN, FREE, PTON, FORK, CALL, MODES };
+static const char *const modes[] = {"getppid", "open", "free", "pton", "fork", "call", "denied"};
+enum { GETPPID, OPEN, FREE, PTON, FORK, CALL, DENIED, MODES };
 
 static int mode;
 static long count;
@@ -31,6 +31,7 @@ static void *work(void *result) {
         case PTON: inet_pton(AF_INET6, "::1", &address); break;
         case FORK: fork() ? (void)wait(NULL) : _exit(0); break;
         case CALL: probed(done); break;
+        case DENIED: open("/etc/passwd", O_WRONLY); break;
         }
     }
     return result;
@@ -40,9 +41,10 @@ int main(int argc, char **argv) {
     while (argc > 2 && mode < MODES && strcmp(argv[1], modes[mode]) != 0) mode++;
     int threads = argc > 3 ? atoi(argv[3]) : 1;
     if (argc < 3 || mode == MODES || threads < 1 || threads > 10000) {
-        fputs("usage: storm getppid|open|free|pton|fork|call COUNT [THREADS]\n", stderr);
+        fputs("usage: storm getppid|open|free|pton|fork|call|denied COUNT [THREADS]\n", stderr);
         return 2;
     }
+    if (mode == DENIED && geteuid() == 0 && setuid(65534) != 0) return 1;
     count = atol(argv[2]);
     pthread_t others[threads];
     for (int i = 1; i < threads; i++)

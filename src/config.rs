@@ -91,6 +91,8 @@ pub struct Filters {
     pub delay: Option<u64>,
     pub switch_on: Option<String>,
     pub switch_off: Option<String>,
+    /// As `--on` takes them.
+    pub triggers: Vec<String>,
     /// Fewer frames than a recording has.
     pub most_frames: Option<usize>,
     pub hides_stacks: bool,
@@ -145,6 +147,10 @@ impl Config {
         let mut wants = self.wants_of(&self.questions);
         if self.recording.is_some() {
             wants |= Wants::RECORDS;
+            // It stores the events that are let through.
+            if self.filters.criteria.last.is_some() {
+                wants |= Wants::EVENTS | Wants::EACH_CALL | Wants::EACH_SAMPLE;
+            }
         }
         if self.recording.is_some() || self.capture.is_snapshot {
             wants |= Wants::ENTRIES | Wants::ARGUMENTS;

@@ -30,6 +30,7 @@ mod target;
 mod testing;
 mod timeline;
 mod unwind;
+mod why;
 
 use cli::Action;
 use target::End;

@@ -78,6 +78,28 @@ impl Call {
         matches!(self.name, "execve" | "execveat")
     }
 
+    pub fn writes_text(&self) -> bool {
+        matches!(self.name, "write" | "writev")
+    }
+
+    /// Whether it can change what its thread's later calls are allowed.
+    pub fn changes_surroundings(&self) -> bool {
+        const NAMES: [&str; 10] = [
+            "capset",
+            "chroot",
+            "pivot_root",
+            "unshare",
+            "setns",
+            "setrlimit",
+            "prlimit64",
+            "prctl",
+            "seccomp",
+            "landlock_restrict_self",
+        ];
+        let sets_ids = self.name.starts_with("set") && self.classes.overlaps(super::Classes::CREDS);
+        sets_ids || NAMES.contains(&self.name)
+    }
+
     pub fn replaces_registers(&self) -> bool {
         self.starts_program()
             || matches!(self.name, "sigreturn" | "rt_sigreturn" | "uprobe" | "uretprobe")

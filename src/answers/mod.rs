@@ -4,22 +4,26 @@
 //!
 //! Depends on `abi`, `arch`, `binary`, `decode`, `interpreter`, `model`, `os`, `output`, `spec` and `system`.
 
+pub mod against;
+mod everyday;
 mod leaks;
 mod listing;
 mod process_tree;
 mod relay;
 pub mod report;
 pub mod summary;
+mod suspects;
 pub mod waits;
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Event, Record, Slots, Timestamp, Wants};
 use crate::output::{self, Answer, Cells, Output, Page, Role};
-use crate::system::System;
+use crate::system::{Change, System};
 
 /// Their answers are written in the order of the list that they are in.
 #[derive(Clone)]
@@ -29,6 +33,9 @@ pub enum Question {
     Report(report::Options),
     ProcessTree,
     Leaks,
+    Why,
+    /// How this run differs from the one that these are of.
+    Against(Arc<against::Run>),
 }
 
 impl Question {
@@ -39,6 +46,8 @@ impl Question {
             Self::Report(options) => options.wants(),
             Self::ProcessTree => Wants::LINEAGE,
             Self::Leaks => Wants::DESCRIPTORS,
+            Self::Why => Wants::CAUSES | Wants::CHANGES,
+            Self::Against(_) => Wants::CHANGES | Wants::ENTRIES,
         }
     }
 
@@ -49,6 +58,8 @@ impl Question {
             Self::Report(options) => Box::new(report::Report::new(options.clone(), layout.clock)),
             Self::ProcessTree => Box::new(process_tree::ProcessTree),
             Self::Leaks => Box::new(leaks::Leaks),
+            Self::Why => Box::new(suspects::Suspects::default()),
+            Self::Against(other) => Box::new(against::Gatherer::against(other.clone())),
         }
     }
 }
@@ -96,6 +107,9 @@ pub trait Observer {
     /// With `Wants::RECORDS` or `Wants::ENTRIES`: each record, once the model has it, and how many shown calls its
     /// thread is inside of.
     fn record(&mut self, record: &Record<'_>, depth: usize, system: &System<'_>) {}
+
+    /// With `Wants::CHANGES`.
+    fn change(&mut self, record: &Record<'_>, change: &Change<'_>, system: &System<'_>) {}
 
     /// With `Wants::RECORDS`: each event of a probe or a sample before any filter, with what it was
     /// made from.

@@ -4,6 +4,8 @@ use clap::Args;
 
 use crate::answers::Question;
 use crate::answers::summary::SummaryKey;
+use crate::config::Filters;
+use crate::timeline::MOST_LAST;
 
 /// Those that a trace, a recording and a replay all have.
 #[derive(Args, Default)]
@@ -14,11 +16,40 @@ pub struct QuestionArgs {
     /// End with the descriptors that were opened and left open, by the stack that opened them
     #[arg(long, help_heading = "Answers")]
     leaks: bool,
+    /// Give the cause of each failed call, and if the command fails, end with the likeliest reasons
+    #[arg(long, help_heading = "Answers")]
+    pub why: bool,
+}
+
+/// Those of a live trace and of `record`.
+#[derive(Args, Default)]
+pub struct FlightArgs {
+    /// Keep only the N events before a signal that kills, before an event of --on, and before the end
+    #[arg(long, value_name = "N", value_parser = last, help_heading = "Filters")]
+    last: Option<u64>,
+    /// With --last, one more trigger, written as for -e
+    #[arg(long = "on", value_name = "EVENT", requires = "last", help_heading = "Filters")]
+    triggers: Vec<String>,
+}
+
+impl FlightArgs {
+    pub fn apply(&self, filters: &mut Filters) {
+        (filters.criteria.last, filters.triggers) = (self.last, self.triggers.clone());
+    }
+}
+
+fn last(text: &str) -> Result<u64, String> {
+    let count = text.trim().parse().ok().filter(|count| (1..=MOST_LAST).contains(count));
+    count.ok_or_else(|| format!("it must be a number of events, from 1 to {MOST_LAST}"))
 }
 
 impl QuestionArgs {
     pub fn questions(&self) -> Vec<Question> {
-        let all = [(self.process_tree, Question::ProcessTree), (self.leaks, Question::Leaks)];
+        let all = [
+            (self.process_tree, Question::ProcessTree),
+            (self.leaks, Question::Leaks),
+            (self.why, Question::Why),
+        ];
         all.into_iter().filter_map(|(is_asked, question)| is_asked.then_some(question)).collect()
     }
 }

@@ -7,6 +7,7 @@ use super::foreign::ALIGN_HINT;
 use crate::answers::{Question, summary};
 use crate::config::{Config, Target};
 use crate::error::Failure;
+use crate::model::Wants;
 use crate::output::Format;
 
 fn first_fault(faults: &[(bool, &str)]) -> Result<()> {
@@ -102,7 +103,8 @@ pub fn answers(config: &Config) -> Result<()> {
         (&config.output, &config.target, config.captured_wants().follows_calls());
     let (is_csv, sums) = (output.format == Format::Csv, summary(config).is_some());
     let summary = summary(config).cloned().unwrap_or_default();
-    let keys = &summary.keys;
+    let (keys, asks_why) = (&summary.keys, config.captured_wants().contains(Wants::CAUSES));
+    let keeps_last = config.filters.criteria.last.is_some();
     first_fault(&[
         (
             summary.is_breakdown() && (summary.per_thread || summary.table.is_some()),
@@ -113,6 +115,7 @@ pub fn answers(config: &Config) -> Result<()> {
             "--summary-by names a key twice",
         ),
         (is_csv && summary.has_histograms, "--histogram has no CSV form; use --format json"),
+        (is_csv && asks_why, "--why has no CSV form; use --format json"),
         (
             is_csv && at_end && (output.show_events || sums),
             "one CSV file cannot hold an answer beside events or a summary; add --no-syscalls, or use --format json",
@@ -122,11 +125,20 @@ pub fn answers(config: &Config) -> Result<()> {
                 && (target.ignores_new_children
                     || target.cpus.is_some()
                     || !target.tids.is_empty()),
-            "--process-tree and --leaks must see every thread, so they rule out --no-inherit, --cpu and --tid",
+            "--process-tree, --leaks and --why must see every thread, so they rule out --no-inherit, --cpu and --tid",
         ),
         (
             at_end && config.destination.is_file_per_thread,
-            "--process-tree and --leaks need one file to end, so they rule out -ff",
+            "--process-tree, --leaks and --why need one file to end, so they rule out -ff",
+        ),
+        (keeps_last && sums, "--last keeps few events, so it rules out a summary"),
+        (
+            keeps_last
+                && config
+                    .recording
+                    .as_ref()
+                    .is_some_and(|it| config.events.io_uring || !it.questions.is_empty()),
+            "a recording with --last lacks what --io-uring, --process-tree, --leaks and --why need",
         ),
         (!output.columns.is_empty() && !is_csv, "--fields needs --format csv"),
         (

@@ -118,6 +118,8 @@ pub struct RecordArgs {
     verbosity: u8,
     #[command(flatten)]
     answers: super::answers::QuestionArgs,
+    #[command(flatten)]
+    flight: super::answers::FlightArgs,
 }
 
 impl RecordArgs {
@@ -155,6 +157,7 @@ impl RecordArgs {
         };
         config.decoding.limit = self.string_limit;
         config.decoding.descriptors = DescriptorDetails::of_level(self.describe.into());
+        self.flight.apply(&mut config.filters);
         checks::target(&config.target)?;
         checks::answers(&config)?;
         Ok(config)
@@ -318,6 +321,8 @@ impl ScriptArgs {
             for name in &self.fields {
                 config.output.columns.push(values::column(name).map_err(invalid_field)?);
             }
+        } else if self.show.answers.why {
+            config.output.format = Format::Text;
         } else if config.output.time.is_some() {
             return Err(Failure::usage("-t and -r need --format text or strace"));
         } else {
@@ -370,6 +375,9 @@ pub struct ReportArgs {
     /// What to make
     #[arg(long, default_value = "text", ignore_case = true)]
     pub format: report::Format,
+    /// Say how the recording differs from this one, with the likeliest cause of a failure first
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["keys", "trees", "children", "weight", "events", "comms", "pids", "tids", "cpu"])]
+    pub against: Option<PathBuf>,
     /// What tells rows apart, from comm, pid, tid, module, symbol and event [default: comm,module,symbol]
     #[arg(short = 's', long = "sort", value_name = "KEYS", value_delimiter = ',', value_parser = |text: &str| values::named::<Key>(text, "keys"))]
     pub keys: Vec<Key>,
@@ -398,8 +406,7 @@ pub struct ReportArgs {
 impl ReportArgs {
     /// `title` is the recording's name.
     pub fn config(&self, title: &str) -> Config {
-        let usual_weight =
-            if self.format == report::Format::Text { Weight::Period } else { Weight::Samples };
+        let usual_weight = if self.format.is_table() { Weight::Period } else { Weight::Samples };
         let report = report::Options {
             format: self.format,
             keys: self.keys.clone(),
@@ -409,10 +416,16 @@ impl ReportArgs {
             least_percent: self.least_percent,
             title: title.into(),
         };
-        Config {
-            questions: vec![Question::Report(report)],
-            ..self.replay.config(&self.output, false)
+        self.asking(Question::Report(report))
+    }
+
+    pub fn asking(&self, question: Question) -> Config {
+        let mut config =
+            Config { questions: vec![question], ..self.replay.config(&self.output, false) };
+        if self.format == report::Format::Json {
+            config.output.format = Format::Json;
         }
+        config
     }
 }
 

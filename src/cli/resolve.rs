@@ -80,6 +80,7 @@ impl TraceArgs {
             remarks: remarks(self.quiet > 0, self.verbosity),
             ..Config::default()
         };
+        self.flight.apply(&mut config.filters);
         let criteria = &mut config.filters.criteria;
         criteria.statuses = strace.qualifiers.statuses.filter(|statuses| !statuses.is_all());
         criteria.most_calls = strace.syscall_limit;
@@ -231,7 +232,14 @@ impl ShowArgs {
         } else if self.failed {
             criteria.statuses = Some(Statuses::FAILED);
         }
-        criteria.least_duration = self.duration;
+        (criteria.least_duration, criteria.with_inner) = (self.duration, self.with_inner);
+        let has_chosen_events = !config.events.specs.is_empty()
+            || !config.filters.paths.is_empty()
+            || criteria.subset.as_ref().is_some_and(|subset| !subset.names.is_empty())
+            || criteria.statuses.is_some()
+            || criteria.last.is_some();
+        let sums = config.questions.iter().any(|question| matches!(question, Question::Summary(_)));
+        criteria.only_explained = self.answers.why && !has_chosen_events && !sums;
         criteria.most_levels = self.max_depth.map(|levels| levels as usize);
         criteria.least_frames = self.min_stack.unwrap_or(0);
         criteria.most_events = self.max_events;

@@ -113,6 +113,8 @@ pub struct TraceArgs {
     /// Show nothing after this event happens
     #[arg(long, value_name = "EVENT", help_heading = "Filters")]
     pub switch_off: Option<String>,
+    #[command(flatten)]
+    pub flight: super::answers::FlightArgs,
 
     /// Write the trace here, not to standard error; - is standard output, and |COMMAND a command
     #[arg(short, long, value_name = "FILE", allow_hyphen_values = true, value_hint = ValueHint::FilePath, help_heading = "Output")]
@@ -197,6 +199,9 @@ pub struct ShowArgs {
     /// Show only calls that take at least this long
     #[arg(long, value_name = "MS", value_parser = values::duration, help_heading = "Filters")]
     pub duration: Option<u64>,
+    /// With --duration, show all that happens inside a slow function or span too
+    #[arg(long, requires = "duration", help_heading = "Filters")]
+    pub with_inner: bool,
     /// Show only this many levels of nested calls
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Filters")]
     pub max_depth: Option<u32>,

@@ -39,14 +39,19 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// Refuses to write over the recording that is being read.
     pub fn open_beside(&self, input: &Input) -> Result<File> {
+        self.check_beside(input)?;
+        self.open()
+    }
+
+    /// Refuses to write over a recording that is being read.
+    pub fn check_beside(&self, input: &Input) -> Result<()> {
         if self.path().metadata().is_ok_and(|found| input.is(&found)) {
             return Err(Failure::usage(format!(
                 "{self} is the recording itself; name another file with -o"
             )));
         }
-        self.open()
+        Ok(())
     }
 
     pub fn open(&self) -> Result<File> {

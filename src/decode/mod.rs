@@ -4,6 +4,7 @@
 
 mod collections;
 mod composite;
+pub mod environment;
 mod formatted;
 mod go_values;
 mod styles;

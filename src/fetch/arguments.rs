@@ -72,6 +72,11 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
     if arguments().any(|(_, kind)| kind.holds_socket_data()) && moment != Moment::Failure {
         copier.widen_for_netlink(&mut builder, !copying.descriptors && moment == Moment::Entry);
     }
+    if copying.causes && moment == Moment::Failure && !copying.is_operation {
+        super::causes::whereabouts(&mut builder, signature, abi);
+    } else if copying.is_message && moment != Moment::Success {
+        copier.data_limit = super::causes::message_limit(&mut builder, copier.data_limit);
+    }
     for (argument, kind) in arguments() {
         builder.scoped(|builder| copier.copy(builder, argument, kind));
     }

@@ -193,7 +193,11 @@ impl Builder {
     }
 
     pub fn describe(&mut self, fd: Number) {
-        self.push(Op::Describe, fd, Number::ZERO).kind = SlotKind::Descriptor as u8;
+        self.describe_as(SlotKind::Descriptor, fd);
+    }
+
+    pub fn describe_as(&mut self, kind: SlotKind, fd: Number) {
+        self.push(Op::Describe, fd, Number::ZERO).kind = kind as u8;
     }
 
     pub fn frame(&mut self, identity: [Number; 2]) {

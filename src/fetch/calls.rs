@@ -18,6 +18,12 @@ pub struct Copying {
     pub descriptors: bool,
     /// The working directory of each call that takes a path.
     pub directory: bool,
+    /// The credentials of a call that fails, and where its descriptors and folders lead.
+    pub causes: bool,
+    /// The credentials and the environment of each program that starts.
+    pub programs: bool,
+    /// Much more of the data where the descriptor is standard error.
+    pub is_message: bool,
     /// What only an unabridged line shows, such as the strings of an environment.
     pub is_unabridged: bool,
     /// An operation of io_uring runs after its submission, when its vectors may be gone.
@@ -127,6 +133,7 @@ impl CallPrograms {
         let (index, mut fetch) = (Self::index(abi, number), CallFetch::zeroed());
         let copying = Copying {
             is_unabridged: self.copying.is_unabridged || config.style.is_unabridged,
+            is_message: self.copying.causes && call.is_some_and(abi::Call::writes_text),
             limit: self.copying.limit.max(config.style.least_copied),
             ..self.copying
         };

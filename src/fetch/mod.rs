@@ -9,6 +9,7 @@
 mod arguments;
 mod builder;
 mod calls;
+mod causes;
 mod executor;
 mod fields;
 mod filter;

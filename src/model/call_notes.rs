@@ -1,8 +1,10 @@
 //! What is known of a system call beside its arguments and its result.
 
-use super::{Abi, Durations, Slot, SlotKind, Slots, Tampering};
+use prost::Message;
 
-/// The ptrace engine adds these to a call's slots, as values under tags that no probe reaches.
+use super::{Abi, Durations, Slot, SlotKind, Slots, Tampering, Why};
+
+/// These are added to a call's slots, as values under tags that no probe reaches.
 /// Recordings store the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoteTag {
@@ -19,6 +21,8 @@ pub enum NoteTag {
     Data,
     /// Holds how many more bytes were, which could not be copied.
     MissingData,
+    /// Its bytes are a `Why`. Without any, a cause was sought and none was found.
+    Why,
 }
 
 impl NoteTag {
@@ -57,6 +61,8 @@ pub struct AskedNotes {
     pub dump: Vec<DumpPart>,
     /// It stands for all of these calls, which the kernel has counted.
     pub counted: Option<Durations>,
+    pub has_sought_cause: bool,
+    pub why: Option<Why>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,6 +106,9 @@ impl CallNotes {
                 asked.dump.push(DumpPart::Data(data.to_vec()));
             } else if is(NoteTag::MissingData) {
                 asked.dump.push(DumpPart::Missing { size: number });
+            } else if is(NoteTag::Why) {
+                asked.has_sought_cause = true;
+                asked.why = if data.is_empty() { None } else { Why::decode(data).ok() };
             }
         }
     }
@@ -115,6 +124,10 @@ impl CallNotes {
             Abi::Native if self.is_x32 => Personality::X32,
             Abi::Native => Personality::Native,
         }
+    }
+
+    pub fn why(&self) -> Option<&Why> {
+        self.asked.as_ref()?.why.as_ref()
     }
 
     pub fn instruction_pointer(&self) -> Option<u64> {

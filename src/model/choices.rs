@@ -28,6 +28,10 @@ bitflags::bitflags! {
         const DESCRIPTORS = 1 << 10;
         /// All that a later replay could need, with each hit's raw copy.
         const RECORDS = 1 << 11;
+        /// The cause of each call's failure, and what processes write to standard error.
+        const CAUSES = 1 << 12;
+        /// Each change in the model, whichever events are shown.
+        const CHANGES = 1 << 13;
     }
 
     /// The ways in which a call can end.
@@ -84,7 +88,7 @@ bitflags::bitflags! {
 impl Wants {
     /// Whether the model needs calls of its own, whichever are shown.
     pub fn follows_calls(self) -> bool {
-        self.intersects(Self::LINEAGE | Self::DESCRIPTORS)
+        self.intersects(Self::LINEAGE | Self::DESCRIPTORS | Self::CAUSES)
     }
 }
 

@@ -86,6 +86,17 @@ pub enum Outcome {
     Pending,
 }
 
+impl Outcome {
+    /// As a C program sees it: the number, and the name of any error.
+    pub fn result(&self) -> (Option<i64>, Option<&str>) {
+        match self {
+            Self::Returned { number, .. } => (Some(*number), None),
+            Self::Failed(errno) | Self::Interrupted(errno) => (Some(-1), Some(&errno.name)),
+            Self::NeverReturned | Self::Pending => (None, None),
+        }
+    }
+}
+
 /// Part of a result, such as the descriptors that `poll` found ready.
 pub type Detail = Field;
 

@@ -1,6 +1,7 @@
 //! The types that the stages hand to each other. Depends on nothing.
 
 mod call_notes;
+mod causes;
 mod choices;
 mod clock;
 mod cursor;
@@ -16,6 +17,7 @@ mod slots;
 mod value;
 
 pub use call_notes::*;
+pub use causes::*;
 pub use choices::*;
 pub use clock::*;
 pub use cursor::*;

@@ -41,6 +41,11 @@ shared_enum! {
         Item = 15,
         /// Its address is a `WalkEnd`.
         WalkEnd = 16,
+        /// As `Descriptor`, at the end of a call that has failed. It is never shown.
+        Whereabouts = 17,
+        Credentials = 18,
+        /// The strings of the environment that an exec has given its program.
+        Environment = 19,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
         /// Only in a recording: what unwinding has found of each frame, beside its address.

@@ -7,16 +7,13 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use linux_raw_sys::general::{
-    ANON_INODE_FS_MAGIC, AT_STATX_DONT_SYNC, NSFS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC, STATX_INO,
-    statx,
-};
+use linux_raw_sys::general::{ANON_INODE_FS_MAGIC, NSFS_MAGIC, PIPEFS_MAGIC, SOCKFS_MAGIC};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::Mode;
 
-use super::procfs;
 use super::socket_peers::unix_peer;
-use crate::model::{Descriptor, Mapping, Pid, Tid};
+use super::{procfs, status};
+use crate::model::{Descriptor, Mapping, Pid, ROOT_FD, Tid};
 
 /// Without touching the file itself.
 pub fn is_netlink(tid: Tid, fd: i32) -> bool {
@@ -36,10 +33,10 @@ pub fn is_netlink(tid: Tid, fd: i32) -> bool {
 
 /// A `Descriptor` and what follows it.
 pub fn describe(pid: Pid, tid: Tid, fd: i32) -> Option<Vec<u8>> {
-    let link = if fd == libc::AT_FDCWD {
-        format!("/proc/{tid}/cwd")
-    } else {
-        format!("/proc/{tid}/fd/{fd}")
+    let link = match fd {
+        libc::AT_FDCWD => format!("/proc/{tid}/cwd"),
+        ROOT_FD => format!("/proc/{tid}/root"),
+        _ => format!("/proc/{tid}/fd/{fd}"),
     };
     let target = std::fs::read_link(&link).ok()?;
     let mut path = target.as_os_str().as_bytes();
@@ -108,22 +105,8 @@ fn is_named(tid: Tid, link: &str, path: &Path) -> bool {
     openat2(AT_FDCWD, path, how).is_ok_and(is_it) || in_their_mounts().is_some_and(is_it)
 }
 
-/// The device and the inode, as the kernel remembers them.
-fn identity(path: &str) -> Option<(u32, u32, u64)> {
-    let path = CString::new(path).ok()?;
-    // SAFETY: the structure holds only numbers, and the kernel writes nothing but it.
-    unsafe {
-        let mut found: statx = std::mem::zeroed();
-        let result = libc::syscall(
-            libc::SYS_statx,
-            0,
-            path.as_ptr(),
-            AT_STATX_DONT_SYNC,
-            STATX_INO,
-            &raw mut found,
-        );
-        (result == 0).then_some((found.stx_dev_major, found.stx_dev_minor, found.stx_ino))
-    }
+fn identity(path: &str) -> Option<status::FileKey> {
+    status::of(path).ok().as_ref().map(status::key)
 }
 
 /// The `net` of a link that reads `net:[4026531840]`.

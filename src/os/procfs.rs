@@ -17,7 +17,7 @@ use crate::model::{
 };
 
 /// These files have no size, so `fs::read` would take them in ever larger bits, from 32 bytes on.
-fn read(path: impl AsRef<Path>) -> std::io::Result<Vec<u8>> {
+pub(super) fn read(path: impl AsRef<Path>) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
     fs::File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -62,6 +62,11 @@ pub fn last_cpu(tid: Tid) -> Option<usize> {
 /// Where in its memory a process has its command line.
 pub fn arguments_place(pid: Pid) -> Option<std::ops::Range<u64>> {
     Some(statistic(pid.main_thread(), 48)?..statistic(pid.main_thread(), 49)?)
+}
+
+/// The same for its environment. None where we may not know.
+pub fn environment_place(tid: Tid) -> Option<std::ops::Range<u64>> {
+    Some(statistic(tid, 50).filter(|&start| start != 0)?..statistic(tid, 51)?)
 }
 
 /// The same for all the processes that come from one exec.
@@ -178,7 +183,7 @@ pub fn property(tid: Tid, file: &str, key: &str) -> Option<String> {
     value_in(&String::from_utf8_lossy(&text), key).map(String::from)
 }
 
-fn value_in<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+pub(super) fn value_in<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     Some(text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.trim())
 }
 
@@ -329,6 +334,11 @@ pub fn check_own() -> Result<()> {
         "/proc is missing, or is that of another pid namespace; mount this one's with `mount -t proc proc /proc`, or use `unshare --mount-proc`"
     );
     Ok(())
+}
+
+/// The inode that names a namespace. `process` is a thread's id, or `self`.
+pub fn namespace(process: impl std::fmt::Display, kind: &str) -> Option<u32> {
+    Some(fs::metadata(format!("/proc/{process}/ns/{kind}")).ok()?.ino() as u32)
 }
 
 /// The inode that names our pid namespace, or None in the first one.

@@ -1,4 +1,4 @@
-//! What follows a call's result: marks of tampering, and the data of `-e read=` and `-e write=`.
+//! What follows a call's result: marks of tampering, a failure's cause, and the data of `-e read=` and `-e write=`.
 
 use super::{Append, escape};
 use crate::model::{CallNotes, DumpPart, Tampering};
@@ -25,6 +25,11 @@ pub fn marks(out: &mut Vec<u8>, notes: &CallNotes) {
 }
 
 pub fn data(out: &mut Vec<u8>, notes: &CallNotes) {
+    if let Some(why) = notes.why() {
+        out.text("        why: ");
+        escape::name(out, why.text.as_bytes());
+        out.push(b'\n');
+    }
     let (mut messages, mut buffers) = (0, 0);
     for part in notes.asked.iter().flat_map(|asked| &asked.dump) {
         match part {

@@ -258,11 +258,7 @@ fn pointees(outer: &mut Object<'_>, event: &Event) {
 }
 
 fn result(object: &mut Object<'_>, call: &Syscall) {
-    let (number, errno) = match &call.outcome {
-        Outcome::Returned { number, .. } => (Some(*number), None),
-        Outcome::Failed(errno) | Outcome::Interrupted(errno) => (Some(-1), Some(&*errno.name)),
-        Outcome::NeverReturned | Outcome::Pending => (None, None),
-    };
+    let (number, errno) = call.outcome.result();
     object.optional("ret", number, Append::number);
     object.optional("errno", errno, string);
     object.optional("duration_ns", call.duration, Append::number);
@@ -278,6 +274,9 @@ fn result(object: &mut Object<'_>, call: &Syscall) {
         }
         if let Some(names) = &asked.namespaces {
             string(object.key("namespaces"), names);
+        }
+        if asked.has_sought_cause {
+            cell(object.key("why"), &asked.why.as_ref().into());
         }
     }
     if let Outcome::Returned { value: returned, details, .. } = &call.outcome {

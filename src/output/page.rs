@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::text::Text;
 use super::{Append, Options, Role, escape};
-use crate::model::{Comm, Stack, Syscall};
+use crate::model::{Comm, Event, Stack, Syscall};
 
 const STACK_INDENT: usize = 8;
 
@@ -40,6 +40,14 @@ impl<'a> Page<'a> {
 
     pub fn call(&mut self, call: &Syscall) {
         self.text.call(self.out, call);
+    }
+
+    /// Whole lines, without a time.
+    pub fn event(&mut self, event: &Event) {
+        self.thread(event.comm, event.tid.0);
+        self.push(b' ');
+        self.text.body(self.out, event);
+        self.stack(event.stack.as_ref());
     }
 
     pub fn stack(&mut self, stack: Option<&Stack>) {

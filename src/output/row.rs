@@ -1,7 +1,7 @@
 //! What an answer hands to the formats: rows of named values, and its own text.
 
 use super::Page;
-use crate::model::{Comm, Field, Pid, Stack, Tid, Value};
+use crate::model::{Clock, Comm, Event, Field, NO_CPU, Pid, Stack, Tid, Value, Why};
 
 pub trait Answer {
     /// For JSON, and for CSV unless it has a table.
@@ -61,6 +61,22 @@ impl<'a> Cells<'a> {
     pub fn with_thread(self, pid: Pid, tid: Option<Tid>, comm: &'a Comm) -> Self {
         self.with("pid", pid).with("tid", tid).with("comm", comm)
     }
+
+    /// A row with the keys of a system call.
+    pub fn of_call(kind: &'a str, event: &'a Event, clock: &Clock) -> Self {
+        let (number, errno) = event.call().map(|call| call.outcome.result()).unwrap_or_default();
+        Self::row(kind)
+            .with("time_ns", Cell::Time(clock.shown(event.time)))
+            .with_thread(event.pid, Some(event.tid), &event.comm)
+            .with("cpu", (event.cpu != NO_CPU).then_some(u64::from(event.cpu)))
+            .with("name", event.name())
+            .with("args", event.args())
+            .with("ret", number.map(|number| Cell::Number(number.into())))
+            .with("errno", errno)
+            .with("duration_ns", event.duration().map(Cell::Time))
+            .with("why", event.call().and_then(|call| call.notes.why()))
+            .with_any("stack", event.stack.as_ref())
+    }
 }
 
 macro_rules! cells_from {
@@ -86,6 +102,14 @@ cells_from! {
     &'a Value: value => Self::Value(value);
     &'a [Field]: fields => Self::Fields(fields);
     &'a Stack: stack => Self::Stack(stack);
+    &'a Why: why => Self::Object(
+        Cells::default()
+            .with("cause", why.cause().label())
+            .with("subject", &why.subject[..])
+            .with("text", why.text.as_str())
+            .with("basis", if why.is_from_kernel { "kernel" } else { "inspection" })
+            .with_any("pid", why.pid.map(Pid))
+    );
     Cells<'a>: cells => Self::Object(cells);
 }
 

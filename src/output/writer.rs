@@ -71,16 +71,18 @@ impl Output {
 
     pub fn answer(&mut self, answer: &dyn Answer) {
         match self.options.format {
-            Format::Json => answer.rows(&mut |row| {
-                json::row(&mut self.buffer, &row);
-                self.flush_if_full();
-            }),
+            Format::Json => answer.rows(&mut |row| self.json_row(&row)),
             Format::Csv => match answer.table() {
                 Some(table) => self.sheet.write_table(&mut self.buffer, &table),
                 None => self.sheet.gather(answer),
             },
             _ => answer.write_text(&mut Page::new(&mut self.buffer, &self.options)),
         }
+    }
+
+    pub fn json_row(&mut self, row: &Cells<'_>) {
+        json::row(&mut self.buffer, row);
+        self.flush_if_full();
     }
 
     pub fn has_failed(&self) -> bool {

@@ -87,6 +87,14 @@ pub struct Request {
     /// Whether what descriptors refer to was copied, which an answer can ask for without `-y`.
     #[prost(bool, tag = "8")]
     pub has_paths: bool,
+    #[prost(bool, tag = "9")]
+    pub has_causes: bool,
+    /// Whether each exec has its program's credentials and environment.
+    #[prost(bool, tag = "10")]
+    pub has_programs: bool,
+    /// Whether it has only the events before each trigger.
+    #[prost(bool, tag = "11")]
+    pub keeps_last: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]

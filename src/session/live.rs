@@ -21,6 +21,7 @@ use crate::output::Output;
 use crate::probe::Coverage;
 use crate::symbols::{Environment, Mode};
 use crate::target::{End, Order, Scope};
+use crate::why::Explainer;
 
 /// A capture that has started, with any command still suspended.
 pub struct Session<'a> {
@@ -78,6 +79,10 @@ impl Session<'_> {
             environment: environment(config, &self.selection, self.clock, output, self.is_ptrace)
                 .with_keeper(self.keeper.take()),
             has_attached,
+            explainer: config
+                .captured_wants()
+                .contains(Wants::CAUSES)
+                .then(|| Explainer::new(self.clock)),
             excluded: if let Scope::System { excluded, .. } = scope {
                 excluded.clone()
             } else {

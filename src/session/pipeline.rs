@@ -13,11 +13,12 @@ use anyhow::Result;
 use super::Selection;
 use crate::answers::Observer;
 use crate::config::Config;
-use crate::model::{Body, Event, Kind, Pid, Record, Slots, Timestamp, Wants};
+use crate::model::{Body, CallExit, Event, Kind, Pid, Record, Slots, Timestamp, Wants};
 use crate::output::Output;
 use crate::symbols::Environment;
 use crate::system::{self, System};
 use crate::timeline::{self, Criteria, Filter, Repeats, Sink, Timeline};
+use crate::why::Explainer;
 
 const TICK_NS: u64 = 20_000_000;
 /// In a long silence the ticks thin out to this share of it, so that no gap takes long to cross.
@@ -48,6 +49,8 @@ pub struct Setup<'a> {
     pub environment: Environment,
     pub has_attached: bool,
     pub excluded: Vec<Pid>,
+    /// Only for a live trace. A recording holds the causes that were found then.
+    pub explainer: Option<Explainer>,
 }
 
 impl<'a> Setup<'a> {
@@ -71,6 +74,7 @@ pub struct Pipeline<'a, 'o> {
     next_tick: Timestamp,
     latest_record: Timestamp,
     repeats: Option<Repeats>,
+    explainer: Option<Explainer>,
     system: System<'a>,
     timeline: Timeline<'a>,
     audience: Audience<'a, 'o>,
@@ -90,6 +94,7 @@ impl<'a, 'o> Pipeline<'a, 'o> {
             next_tick: Timestamp(1),
             latest_record: Timestamp(0),
             repeats: merges_samples.then(Repeats::default),
+            explainer: setup.explainer,
             system: System::new(system::Settings {
                 wants,
                 captured: setup.selection.captured(),
@@ -148,7 +153,17 @@ impl<'a, 'o> Pipeline<'a, 'o> {
             self.release_repeats();
         }
         let plan = self.settings.probes;
-        if !self.repeats.as_mut().is_some_and(|repeats| repeats.hold(record, plan, &self.system)) {
+        if let Some(explainer) = &mut self.explainer
+            && let Some(slots) = explainer.explain(record, &self.system)
+            && let Body::CallExit(exit) = record.body
+        {
+            let body = Body::CallExit(CallExit { copied: Slots(&slots), ..exit });
+            self.apply(&Record { body, ..*record });
+        } else if !self
+            .repeats
+            .as_mut()
+            .is_some_and(|repeats| repeats.hold(record, plan, &self.system))
+        {
             self.apply(record);
         }
     }
@@ -169,6 +184,9 @@ impl<'a, 'o> Pipeline<'a, 'o> {
         system.apply(record, &mut |record: &Record<'_>,
                                    change: &system::Change<'_>,
                                    system: &System<'_>| {
+            if audience.wants.contains(Wants::CHANGES) {
+                audience.observers.iter_mut().for_each(|it| it.change(record, change, system));
+            }
             timeline.change(record, change, system, audience)
         });
         if audience.wants.intersects(Wants::RECORDS | Wants::ENTRIES) {
@@ -200,6 +218,9 @@ impl<'a, 'o> Pipeline<'a, 'o> {
         let step = (silence / TICKS_PER_SILENCE).max(1).next_multiple_of(TICK_NS);
         self.next_tick = Timestamp(now.0.saturating_add(step));
         self.system.advance(now);
+        if let Some(explainer) = &self.explainer {
+            explainer.advance(now);
+        }
         self.timeline.advance(now, &self.system, &mut self.audience);
         self.audience.advance(now);
     }

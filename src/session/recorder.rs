@@ -9,9 +9,10 @@ use super::{Session, request};
 use crate::answers::Observer;
 use crate::binary::Cache;
 use crate::config::Recording;
+use crate::decode::environment;
 use crate::model::{
-    Body, CallChain, CallEntry, Event, FileIdentity, Kind, Mapping, Notice, Pid, Record, Slots,
-    Tid, Timestamp,
+    Body, CallChain, CallEntry, CallExit, Event, FileIdentity, Kind, Mapping, Notice, Pid, Record,
+    Slots, Tid, Timestamp,
 };
 use crate::os::kallsyms;
 use crate::output::Output;
@@ -88,6 +89,9 @@ impl Recorder {
             descriptors: config.decoding.descriptors.level(),
             has_attached: session.has_attached(),
             has_paths: request::copying(config).descriptors,
+            has_causes: request::copying(config).causes,
+            has_programs: request::copying(config).programs,
+            keeps_last: config.filters.criteria.last.is_some(),
             ..Request::default()
         };
         let Criteria { limits, all_limited, with_returns, .. } =
@@ -121,6 +125,9 @@ impl Recorder {
             keeps_every_program: !config.target.is_system_wide(),
             has_followed_maps: false,
         };
+        if let Some(count) = config.filters.criteria.last {
+            recorder.writer.keep_only_last(count);
+        }
         recorder.describe_kernel(plan.has_sites_in_kernel() || !plan.sources.is_empty());
         Ok(recorder)
     }
@@ -181,6 +188,10 @@ impl Recorder {
 }
 
 impl Observer for Recorder {
+    fn event(&mut self, event: &Event, _: &mut Output) {
+        self.writer.want(event);
+    }
+
     fn record(&mut self, record: &Record<'_>, depth: usize, system: &System<'_>) {
         // Names go ahead of the events that need them.
         if matches!(
@@ -204,6 +215,11 @@ impl Observer for Recorder {
                 if chain.is_some() || self.keeps_every_program {
                     self.keeper.keep(record.pid, system);
                 }
+            }
+            Body::CallExit(exit) if environment::is_among(exit.copied) => {
+                let slots = environment::without_secrets(exit.copied);
+                let body = Body::CallExit(CallExit { copied: Slots(&slots), ..*exit });
+                self.writer.record(&Record { body, ..*record });
             }
             Body::Signal { copied, .. } => {
                 let graph = self.calls.signal_stack();
@@ -269,6 +285,10 @@ impl Observer for Recorder {
         output.warnings.extend(self.keeper.failure.take());
         let totals =
             written.context("the recording has ended early, and can be read as far as it goes")?;
+        if totals.missed > 0 {
+            let missed = totals.missed;
+            output.warnings.push(format!("{missed} events before a trigger had left the recorder's memory, and are not in the recording"));
+        }
         if let Some(name) = &self.name {
             let size = totals.bytes as f64 / 1e6;
             output

@@ -14,7 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Selection;
 use super::pipeline::{Pipeline, Reach, Setup, Source};
-use crate::answers;
+use crate::answers::{self, Observer};
 use crate::config::Config;
 use crate::error::{note, suggestion};
 use crate::model::{DescriptorDetails, Record, Timestamp, Wants};
@@ -115,11 +115,54 @@ impl Source for Replay {
 /// Answers the questions of `config` from a recording. `destination` is what `file` is called.
 pub fn run(
     input: Input,
-    mut catalog: Catalog,
-    mut config: Config,
+    catalog: Catalog,
+    config: Config,
     file: File,
     destination: &impl std::fmt::Display,
 ) -> Result<()> {
+    // Where lines come on the terminal, they show the progress.
+    let progress = Progress::new(&input, !(config.output.show_events && file.is_terminal()));
+    let mut output = Output::new(Files::One(file), config.output.clone());
+    let mut observers = answers::observers(&config.questions, &mut output, has_spare_cpu());
+    let observers = observers.iter_mut().map(|observer| &mut **observer as _).collect();
+    let output = RefCell::new(output);
+    let read = replay(input, catalog, config, progress, observers, &output)?;
+    let mut output = output.into_inner();
+    let is_read_whole = written(output.finish(), destination)?.is_some();
+    output.warnings.iter().for_each(note);
+    if is_read_whole && output.totals.lost > 0 {
+        note(format_args!("{} events were lost while this was recorded", output.totals.lost));
+    }
+    read
+}
+
+/// Shows a recording to one observer that writes nothing.
+pub fn observe(
+    input: Input,
+    catalog: Catalog,
+    config: Config,
+    observer: &mut dyn Observer,
+) -> Result<()> {
+    let progress = Progress::new(&input, true);
+    let output = RefCell::new(Output::new(Files::Lent, config.output.clone()));
+    let read = replay(input, catalog, config, progress, vec![observer], &output)?;
+    output.into_inner().warnings.iter().for_each(note);
+    read
+}
+
+fn has_spare_cpu() -> bool {
+    std::thread::available_parallelism().is_ok_and(|count| count.get() > 1)
+}
+
+/// The inner result is that of the reading, which has passed on all that came before any fault.
+fn replay(
+    input: Input,
+    mut catalog: Catalog,
+    mut config: Config,
+    progress: Progress,
+    observers: Vec<&mut dyn Observer>,
+    output: &RefCell<Output>,
+) -> Result<Result<()>> {
     let (wants, request) = (config.wants(), catalog.request.clone().unwrap_or_default());
     fit_to_recording(&mut config, &mut catalog).map_err(|error| {
         // A recording that was cut short may lack what is asked for just because of that.
@@ -135,10 +178,7 @@ pub fn run(
     };
     let environment = Environment::new(mode, catalog.clock)
         .with_interpreters(!config.events.native_only, config.events.no_native);
-    // Where lines come on the terminal, they show the progress.
-    let progress = Progress::new(&input, !(config.output.show_events && file.is_terminal()));
-    let has_spare_cpu = std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
-    let reader = Reader::new(input, &catalog, wants.contains(Wants::EACH_SAMPLE), has_spare_cpu);
+    let reader = Reader::new(input, &catalog, wants.contains(Wants::EACH_SAMPLE), has_spare_cpu());
     let selection = Selection::recorded(catalog);
     let setup = Setup {
         config: &config,
@@ -147,24 +187,11 @@ pub fn run(
         environment,
         has_attached: request.has_attached,
         excluded: Vec::new(),
+        explainer: None,
     };
-    let mut output = Output::new(Files::One(file), config.output.clone());
-    let mut observers = answers::observers(&config.questions, &mut output, has_spare_cpu);
-    let observers = observers.iter_mut().map(|observer| &mut **observer as _).collect();
-    let output = RefCell::new(output);
     let settings = setup.timeline_settings();
-    let read = Pipeline::new(setup, &settings, observers, &output).run(Replay {
-        reader,
-        progress,
-        is_stopped: false,
-    });
-    let mut output = output.into_inner();
-    let is_read_whole = written(output.finish(), destination)?.is_some();
-    output.warnings.iter().for_each(note);
-    if is_read_whole && output.totals.lost > 0 {
-        note(format_args!("{} events were lost while this was recorded", output.totals.lost));
-    }
-    read.map(drop)
+    let source = Replay { reader, progress, is_stopped: false };
+    Ok(Pipeline::new(setup, &settings, observers, output).run(source).map(drop))
 }
 
 /// What was not copied cannot be shown, and the stacks that are not wanted need no unwinding.
@@ -173,6 +200,9 @@ fn fit_to_recording(config: &mut Config, catalog: &mut Catalog) -> Result<()> {
     let captured = catalog.captured.as_ref().unwrap_or(&catalog.calls);
     if let Some(call) = system::missing_call(wants, captured) {
         anyhow::bail!("the answer needs {call}, which was not recorded; record all system calls");
+    }
+    if wants.contains(Wants::CAUSES) && !request.has_causes {
+        note("causes can be found only as calls fail; record with --why");
     }
     let has_paths = request.has_paths || request.descriptors > 0;
     if wants.contains(Wants::DESCRIPTORS) && !(has_paths && captured.have_stacks()) {

@@ -97,6 +97,8 @@ pub fn copying(config: &Config) -> Copying {
             || wants.contains(Wants::DESCRIPTORS)
             || has_subjects(config),
         directory: !config.filters.paths.is_empty() && !config.filters.paths_are_literal,
+        causes: wants.contains(Wants::CAUSES),
+        programs: wants.contains(Wants::RECORDS),
         ..Copying::default()
     }
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::abi::uring;
+use crate::abi::{signal, uring};
 use crate::config::Config;
 use crate::decode::syscall;
 use crate::error::Failure;
-use crate::model::Timestamp;
+use crate::model::{Timestamp, Wants};
 use crate::probe::{self, Plan, Program};
 use crate::recording::Catalog;
 use crate::spec::{
@@ -17,7 +18,7 @@ use crate::spec::{
     Terms,
 };
 use crate::system;
-use crate::timeline::{Criteria, Presentation};
+use crate::timeline::{Criteria, Presentation, Trigger};
 
 /// What can be settled without looking at any file.
 pub struct Specs {
@@ -36,6 +37,7 @@ pub struct Selection {
     /// The names of the events that switch the output on and off.
     switches: [Option<String>; 2],
     hidden: Vec<String>,
+    triggers: Vec<Trigger>,
 }
 
 pub fn parse(config: &Config) -> Result<Specs> {
@@ -87,6 +89,7 @@ impl Selection {
             probes: catalog.plan,
             switches: [None, None],
             hidden: Vec::new(),
+            triggers: Vec::new(),
         }
     }
 
@@ -107,6 +110,7 @@ impl Selection {
             follows_threads: !config.events.no_syscalls,
             switches: [None, None],
             hidden: Vec::new(),
+            triggers: Vec::new(),
         };
         for (index, text) in
             [&config.filters.switch_on, &config.filters.switch_off].into_iter().enumerate()
@@ -116,11 +120,19 @@ impl Selection {
                     Some(selection.add_switch(text.trim(), &mut specs, global, plan)?);
             }
         }
+        for text in &config.filters.triggers {
+            selection.add_trigger(text.trim(), &mut specs, global, plan)?;
+        }
         let wants = config.captured_wants();
+        // A signal that may kill, and what opens a descriptor, have a stack unless `--call-graph no` is given.
+        let usual = Terms { call_graph: Some(StackMode::Dwarf), ..Terms::default() };
+        let graph = EventConfig::new(global, &usual).call_graph;
+        if let Some(signals) = &mut selection.calls.signals
+            && (wants.contains(Wants::CAUSES) || config.filters.criteria.last.is_some())
+        {
+            signals.call_graph = graph;
+        }
         if wants.follows_calls() {
-            // What opens a descriptor has a stack unless `--call-graph no` is given.
-            let usual = Terms { call_graph: Some(StackMode::Dwarf), ..Terms::default() };
-            let graph = EventConfig::new(global, &usual).call_graph;
             selection.captured =
                 Some(system::captured_calls(wants, &selection.calls, graph, has_io_uring));
             selection.follows_threads = true;
@@ -160,6 +172,54 @@ impl Selection {
             self.probes = plan(specs)?;
         }
         Ok(name.clone())
+    }
+
+    /// Its events are captured too, but those that were not asked for are shown only as triggers.
+    fn add_trigger(
+        &mut self,
+        text: &str,
+        specs: &mut Vec<EventSpec>,
+        global: &Terms,
+        plan: impl Fn(&[EventSpec]) -> Result<Plan>,
+    ) -> Result<()> {
+        for spec in spec::parse(text)? {
+            let known: FxHashMap<_, _> =
+                self.events().map(|(name, it)| (name, it.filter.is_some())).collect();
+            let added = std::slice::from_ref(&spec);
+            let mut calls = CallSelection::new(added, global, false)?;
+            let mut names: FxHashSet<_> =
+                events(&calls, &plan(added)?).map(|(name, _)| name).collect();
+            if let Some(name) = names.iter().find(|name| known.get(*name) == Some(&true)) {
+                return Err(Failure::usage(format!(
+                    "--on cannot see all of {name}, since -e gives it a filter"
+                )));
+            }
+            let new: Vec<_> =
+                names.iter().filter(|name| !known.contains_key(*name)).cloned().collect();
+            let mut condition = spec.terms.filter.clone();
+            if matches!(spec.selector, Selector::Signals { .. }) {
+                let signals = SignalSelection::new(added)?;
+                for number in (1..=signal::LAST).filter(|&number| signals.contains(number)) {
+                    let name = signal::name_or_number(number).into_owned();
+                    self.hidden.extend((!self.signals.contains(number)).then(|| name.clone()));
+                    names.insert(name);
+                }
+                (self.signals.0, self.follows_threads) = (self.signals.0 | signals.0, true);
+            } else if calls.iter().next().is_some() {
+                // The trigger applies the filter, so that several can share a call.
+                calls.configs_mut().for_each(|config| config.filter = None);
+                self.calls.include(&calls);
+                self.follows_threads = true;
+            } else if !new.is_empty() {
+                // A probe's own filter sees its strings whole.
+                condition = None;
+                specs.push(spec);
+                self.probes = plan(specs)?;
+            }
+            self.hidden.extend(new);
+            self.triggers.push(Trigger { names, condition });
+        }
+        Ok(())
     }
 
     pub fn captured(&self) -> &CallSelection {
@@ -240,6 +300,7 @@ impl Selection {
             switch_on,
             switch_off,
             hidden: self.hidden.iter().cloned().collect(),
+            triggers: self.triggers.clone(),
             limits: self
                 .events()
                 .filter_map(|(name, config)| Some((name, config.limit?)))

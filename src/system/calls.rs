@@ -44,7 +44,7 @@ impl<'a> Call<'a> {
         Self { time, cpu, pid, tid, comm: entry.comm, entry, interrupted }
     }
 
-    fn with_copied<'b>(&self, copied: &'b [u8]) -> Call<'b> {
+    pub fn with_copied<'b>(&self, copied: &'b [u8]) -> Call<'b> {
         Call { entry: CallEntry { copied: Slots(copied), ..self.entry }, ..*self }
     }
 
@@ -128,6 +128,12 @@ pub struct Threads {
 impl System<'_> {
     pub fn call_of(&self, tid: Tid) -> Option<Call<'_>> {
         self.threads.by_id.get(&tid)?.open_call()
+    }
+
+    /// None unless it was captured with one.
+    pub fn stack_of(&self, call: &Call<'_>) -> Option<crate::model::Stack> {
+        let graph = self.settings.captured.get(call.entry.abi, call.entry.number)?.call_graph?;
+        self.stack(call.pid, call.time, super::Copied::Call(call.entry.copied), graph)
     }
 
     /// In no order.

@@ -11,6 +11,7 @@ fn is_needed(wants: Wants, row: &Call) -> bool {
     let is_of_lineage = row.starts_program() || CLONES.contains(&row.name);
     (wants.follows_calls() && is_of_lineage)
         || (wants.contains(Wants::DESCRIPTORS) && openers::concerns_descriptors(row))
+        || (wants.contains(Wants::CAUSES) && (row.writes_text() || row.changes_surroundings()))
 }
 
 /// `graph` is for the stack of a call that opens a descriptor.

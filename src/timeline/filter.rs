@@ -2,6 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::explained_only::ExplainedOnly;
+use super::inner::InnerEvents;
+use super::last::{LastEvents, Trigger};
 use super::self_time::SelfTime;
 use super::slow_calls::SlowCalls;
 use super::unknowns::Explained;
@@ -36,6 +39,13 @@ pub struct Criteria {
     pub subset: Option<Subset>,
     pub statuses: Option<Statuses>,
     pub least_duration: Option<u64>,
+    /// Whether all that happens inside a slow call is shown with it.
+    pub with_inner: bool,
+    /// Only so many events are shown before each trigger.
+    pub last: Option<u64>,
+    /// Beside a signal that kills, and the end.
+    pub triggers: Vec<Trigger>,
+    pub only_explained: bool,
     pub least_frames: usize,
     /// How many levels of calls are shown.
     pub most_levels: Option<usize>,
@@ -76,18 +86,34 @@ impl Criteria {
     fn shows_unfinished(&self) -> bool {
         self.statuses.is_none()
             && self.least_duration.is_none()
+            && self.last.is_none()
+            && !self.only_explained
             && self.switch_on.is_none()
             && self.switch_off.is_none()
     }
 }
 
 pub struct Filter {
-    criteria: Criteria,
+    judge: Judge,
     passes_all_calls: bool,
+    self_time: SelfTime,
+    held: Held,
+    last: Option<LastEvents>,
+}
+
+/// The events that wait for a later one to decide on them.
+enum Held {
+    Nothing,
+    Entries(SlowCalls),
+    Inner(InnerEvents),
+    Signals(ExplainedOnly),
+}
+
+/// Decides on each event by itself.
+struct Judge {
+    criteria: Criteria,
     is_on: bool,
     explained: Explained,
-    self_time: SelfTime,
-    slow_calls: Option<SlowCalls>,
     /// How often each sampled call has been made.
     made: FxHashMap<String, u64>,
     /// For each event with a limit, the thread and depth of its shown calls that are in progress.
@@ -98,28 +124,37 @@ impl Filter {
     pub fn new(criteria: Criteria) -> Self {
         Self {
             passes_all_calls: criteria.passes_all_calls(),
-            is_on: criteria.switch_on.is_none(),
             self_time: SelfTime::default(),
-            slow_calls: criteria.least_duration.map(SlowCalls::new),
-            criteria,
-            explained: Explained::default(),
-            made: FxHashMap::default(),
-            returns_due: FxHashMap::default(),
+            held: match criteria.least_duration {
+                Some(least) if criteria.with_inner => Held::Inner(InnerEvents::new(least)),
+                Some(least) => Held::Entries(SlowCalls::new(least)),
+                None if criteria.only_explained => Held::Signals(ExplainedOnly::default()),
+                None => Held::Nothing,
+            },
+            last: criteria.last.map(LastEvents::new),
+            judge: Judge {
+                is_on: criteria.switch_on.is_none(),
+                criteria,
+                explained: Explained::default(),
+                made: FxHashMap::default(),
+                returns_due: FxHashMap::default(),
+            },
         }
     }
 
     /// Whether nothing more could be shown.
     pub fn is_exhausted(&self) -> bool {
-        let criteria = &self.criteria;
+        let Judge { criteria, returns_due, .. } = &self.judge;
         criteria.most_events == Some(0)
-            || self.has_reached_call_limit()
+            || criteria.most_calls == Some(0)
             || (criteria.all_limited
                 && criteria.limits.values().all(|&left| left == 0)
-                && self.returns_due.values().all(Vec::is_empty))
+                && returns_due.values().all(Vec::is_empty))
     }
 
-    pub fn has_reached_call_limit(&self) -> bool {
-        self.criteria.most_calls == Some(0)
+    /// Counts the event towards its limits and its period, unless one of those leaves it out.
+    pub fn is_within_limits(&mut self, event: &Event) -> bool {
+        self.judge.is_within_limits(event)
     }
 
     /// Passes on what is to be shown, which may include earlier events that were held back.
@@ -129,7 +164,7 @@ impl Filter {
         if matches!(event.kind, Kind::Notice(Notice::Suspension(_))) {
             return show(event);
         }
-        if let Some(subset) = &self.criteria.subset
+        if let Some(subset) = &self.judge.criteria.subset
             && !matches!(event.kind, Kind::Lost(_))
             && !subset.admits(&event)
         {
@@ -139,38 +174,64 @@ impl Filter {
         if self.passes_all_calls && matches!(event.kind, Kind::Syscall(_)) {
             return show(event);
         }
-        let is_wanted = self.wants(&event);
-        if self.slow_calls.is_some() {
-            self.with_held(show, |held, mut pass| held.push(event, is_wanted, &mut pass));
-        } else if is_wanted && self.counts(&mut event) {
-            show(event);
+        let (is_wanted, is_long) = (self.judge.wants(&event), self.judge.is_long(&event));
+        if let Some(last) = &mut self.last {
+            let is_pulled = self.judge.criteria.triggers.iter().any(|it| it.is_pulled_by(&event));
+            let show = &mut |event| self.judge.show(event, show);
+            if is_pulled {
+                last.release(show);
+                return show(event);
+            } else if let Kind::Exit(ending) = &event.kind
+                && last.end(event.pid, ending, show)
+            {
+                return show(event);
+            }
         }
+        self.with_held(show, |held, mut pass| match held {
+            Held::Entries(calls) => calls.push(event, is_wanted && is_long, &mut pass),
+            Held::Inner(events) => events.push(event, is_wanted, is_long, &mut pass),
+            Held::Signals(signals) if is_wanted => signals.push(event, &mut pass),
+            Held::Nothing if is_wanted => pass(event),
+            Held::Signals(_) | Held::Nothing => {}
+        });
     }
 
     /// Every event before `now` has been pushed.
     pub fn advance(&mut self, now: Timestamp, show: &mut impl FnMut(Event)) {
-        self.with_held(show, |held, mut pass| held.advance(now, &mut pass));
+        self.with_held(show, |held, mut pass| match held {
+            Held::Entries(calls) => calls.advance(now, &mut pass),
+            Held::Inner(events) => events.advance(now, &mut pass),
+            Held::Signals(_) | Held::Nothing => {}
+        });
     }
 
     pub fn finish(&mut self, show: &mut impl FnMut(Event)) {
-        self.with_held(show, |held, mut pass| held.finish(&mut pass));
-    }
-
-    fn with_held(
-        &mut self,
-        show: &mut impl FnMut(Event),
-        work: impl FnOnce(&mut SlowCalls, &mut dyn FnMut(Event)),
-    ) {
-        if let Some(mut held) = self.slow_calls.take() {
-            work(&mut held, &mut |mut event| {
-                if self.counts(&mut event) {
-                    show(event);
-                }
-            });
-            self.slow_calls = Some(held);
+        self.with_held(show, |held, mut pass| match held {
+            Held::Entries(calls) => calls.finish(&mut pass),
+            Held::Inner(events) => events.finish(&mut pass),
+            Held::Signals(_) | Held::Nothing => {}
+        });
+        if let Some(last) = &mut self.last {
+            last.release(&mut |event| self.judge.show(event, show));
         }
     }
 
+    /// `work` is given the stages that follow.
+    fn with_held(
+        &mut self,
+        show: &mut impl FnMut(Event),
+        work: impl FnOnce(&mut Held, &mut dyn FnMut(Event)),
+    ) {
+        let show = &mut |event| self.judge.show(event, show);
+        match &mut self.last {
+            Some(last) => work(&mut self.held, &mut |event| last.push(event, show)),
+            None => work(&mut self.held, show),
+        }
+    }
+}
+
+impl Judge {
+    /// By every filter but that on durations.
     fn wants(&mut self, event: &Event) -> bool {
         if matches!(event.kind, Kind::Lost(_)) {
             return true;
@@ -186,23 +247,22 @@ impl Filter {
         (was_on || self.is_on) && self.matches(event)
     }
 
-    /// For an event that is about to be shown, and may need a note.
-    fn counts(&mut self, event: &mut Event) -> bool {
-        if !self.is_within_limits(event) {
-            return false;
+    /// Unless a limit leaves it out. It may need a note.
+    fn show(&mut self, mut event: Event, show: &mut impl FnMut(Event)) {
+        if !self.is_within_limits(&event) {
+            return;
         }
         if let Kind::Syscall(call) = &mut event.kind {
             call.announced &= self.criteria.shows_unfinished();
         }
         if self.criteria.explains {
-            self.explained.explain(event);
+            self.explained.explain(&event);
         }
-        true
+        show(event);
     }
 
-    /// Counts the event towards its limits and its period, unless one of those leaves it out.
-    pub fn is_within_limits(&mut self, event: &Event) -> bool {
-        if self.criteria.most_events == Some(0) || self.has_reached_call_limit() {
+    fn is_within_limits(&mut self, event: &Event) -> bool {
+        if self.criteria.most_events == Some(0) || self.criteria.most_calls == Some(0) {
             return false;
         }
         if matches!(event.kind, Kind::Lost(_)) {
@@ -247,6 +307,19 @@ impl Filter {
         true
     }
 
+    fn is_long(&self, event: &Event) -> bool {
+        let Some(least) = self.criteria.least_duration else { return true };
+        match &event.kind {
+            // A call that never ended has no duration, but it was long if it was seen blocked.
+            Kind::Syscall(call) | Kind::Operation(call) => {
+                call.duration.map_or(call.announced, |duration| duration >= least)
+            }
+            Kind::Return(returned) => returned.duration >= Some(least),
+            Kind::Probe(probe) => probe.timing != Timing::Unpaired,
+            _ => true,
+        }
+    }
+
     fn matches(&self, event: &Event) -> bool {
         let criteria = &self.criteria;
         let fits_kind = match &event.kind {
@@ -258,17 +331,7 @@ impl Filter {
                     Outcome::NeverReturned => Statuses::UNFINISHED,
                     Outcome::Pending => Statuses::DETACHED,
                 };
-                // A call that never ended has no duration, but it was long if it was seen blocked.
-                let is_long =
-                    |least| call.duration.map_or(call.announced, |duration| duration >= least);
                 criteria.statuses.is_none_or(|wanted| wanted.contains(status))
-                    && criteria.least_duration.is_none_or(is_long)
-            }
-            Kind::Return(returned) => {
-                criteria.least_duration.is_none_or(|least| returned.duration >= Some(least))
-            }
-            Kind::Probe(probe) => {
-                probe.timing != Timing::Unpaired || criteria.least_duration.is_none()
             }
             Kind::Unfinished(_) => criteria.shows_unfinished(),
             Kind::Exit(Ending::Superseded { .. }) => !criteria.hide_superseded,

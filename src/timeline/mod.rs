@@ -4,9 +4,12 @@
 //! Depends on `abi`, `decode`, `error`, `fetch`, `model`, `probe`, `spec` and `system`.
 
 mod calls;
+mod explained_only;
 mod filter;
 mod frames;
 mod hits;
+mod inner;
+mod last;
 mod occurrence;
 mod operations;
 mod pids;
@@ -20,6 +23,7 @@ mod trapped;
 mod unknowns;
 
 pub use filter::{Criteria, Filter, Subset};
+pub use last::{MOST_LAST, Trigger};
 pub use repeats::Repeats;
 
 use crate::abi;

@@ -5,6 +5,7 @@
 #[macro_use]
 mod support;
 
+mod against;
 mod answers;
 mod arm64;
 mod arm64_quick;
@@ -19,6 +20,7 @@ mod crafted_calls;
 mod debuginfod;
 mod decoding;
 mod fetch;
+mod flight;
 mod foreign_recordings;
 mod formats;
 mod functions;
@@ -70,3 +72,4 @@ mod unwound_recordings;
 mod uring;
 mod values;
 mod where_to_probe;
+mod why;

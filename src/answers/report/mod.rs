@@ -28,6 +28,14 @@ pub enum Format {
     Flamegraph,
     /// A trace for ui.perfetto.dev
     Perfetto,
+    /// The rows of the tables, one JSON object per line
+    Json,
+}
+
+impl Format {
+    pub fn is_table(self) -> bool {
+        matches!(self, Self::Text | Self::Json)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -75,7 +83,7 @@ pub struct Options {
 impl Options {
     /// Otherwise the innermost frame will do.
     fn needs_stacks(&self) -> bool {
-        self.format != Format::Text || self.trees.is_some() || self.children
+        !self.format.is_table() || self.trees.is_some() || self.children
     }
 
     pub fn wants(&self) -> Wants {
@@ -123,14 +131,17 @@ impl Observer for Report {
     fn finish(&mut self, _: &System<'_>, output: &mut Output) -> Result<()> {
         let (profile, totals) =
             (&self.profile, Totals { events: self.occurrences, ..output.totals });
+        output.totals = totals;
         let is_whole = match self.options.format {
-            Format::Text => tables::write(output, profile, totals, &self.options)?,
+            Format::Text | Format::Json => tables::write(output, profile, totals, &self.options)?,
             Format::Folded => folded::write(output, profile)?,
             Format::Flamegraph => flame_graph::write(output, profile, totals, &self.options)?,
             Format::Perfetto => true,
         };
-        if self.options.format == Format::Text && !self.latency.is_empty() {
-            write!(output, "\n# Latency of system calls and functions")?;
+        if self.options.format.is_table() && !self.latency.is_empty() {
+            if self.options.format == Format::Text {
+                write!(output, "\n# Latency of system calls and functions")?;
+            }
             output.answer(&self.latency);
         }
         if !is_whole || profile.is_full() {

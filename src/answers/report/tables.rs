@@ -8,8 +8,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::profile::{Function, Numbered, Profile, Root, UNKNOWN, escaped};
 use super::trie::{Branches, Trie};
-use super::{Key, Options, Trees};
-use crate::output::Totals;
+use super::{Format, Key, Options, Trees};
+use crate::output::{Cells, Output, Totals};
 
 /// A longer cell pushes the rest of its row aside, not every row.
 const WIDEST_COLUMN: usize = 48;
@@ -48,7 +48,7 @@ struct Tables<'a> {
 
 /// Returns whether every tree is whole.
 pub fn write(
-    out: &mut impl Write,
+    out: &mut Output,
     profile: &Profile,
     totals: Totals,
     options: &Options,
@@ -71,7 +71,9 @@ pub fn write(
         count += 1;
         tables.add(count, origin, path, end.samples, end.weight);
     });
-    writeln!(out, "# Total Samples: {}\n# Total Lost Samples: {}", totals.events, totals.lost)?;
+    if options.format == Format::Text {
+        writeln!(out, "# Total Samples: {}\n# Total Lost Samples: {}", totals.events, totals.lost)?;
+    }
     let mut sections = BTreeMap::<_, Vec<_>>::new();
     for (index, (section, _)) in tables.names.values.iter().enumerate() {
         sections.entry(*section).or_default().push(index);
@@ -169,7 +171,7 @@ impl Tables<'_> {
 
     fn write_section(
         &self,
-        out: &mut impl Write,
+        out: &mut Output,
         section: Section,
         mut rows: Vec<usize>,
         branches: &Branches,
@@ -182,6 +184,10 @@ impl Tables<'_> {
         rows.sort_by_key(|&row| {
             (std::cmp::Reverse((self.rows[row].inclusive, self.rows[row].own)), cells(row))
         });
+        if self.options.format == Format::Json {
+            rows.iter().for_each(|&row| self.write_json(out, section, row, total));
+            return Ok(());
+        }
         let what = match section {
             Section::Event(event) => format!("event '{}'", self.profile.events[event as usize]),
             Section::Calls => "system calls".into(),
@@ -214,6 +220,30 @@ impl Tables<'_> {
             }
         }
         Ok(())
+    }
+
+    fn write_json(&self, out: &mut Output, section: Section, index: usize, total: u64) {
+        let event = match section {
+            Section::Event(event) => Some(&*self.profile.events[event as usize]),
+            Section::Calls | Section::All => None,
+        };
+        let mut cells = Cells::row("overhead").with_any("event", event);
+        for (key, text) in self.keys(section).iter().zip(&self.names.values[index].1) {
+            cells = match key {
+                Key::Comm => cells.with("comm", &**text),
+                Key::Pid => cells.with("pid", text.parse::<i32>().ok()),
+                Key::Tid => cells.with("tid", text.parse::<i32>().ok()),
+                Key::Module => cells.with("module", &**text),
+                Key::Symbol => cells.with("symbol", &**text),
+                Key::Event => cells.with("event", &**text),
+            };
+        }
+        let row = &self.rows[index];
+        let cells =
+            cells.with("samples", row.samples).with("weight", row.own).with("total_weight", total);
+        out.json_row(
+            &cells.with_any("weight_with_children", self.options.children.then_some(row.inclusive)),
+        );
     }
 
     /// Only a fork indents, so that a deep stack stays readable.

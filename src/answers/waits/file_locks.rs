@@ -1,68 +1,9 @@
 //! Who has the lock that a thread asks for with `flock` or `fcntl`.
-//!
-//! /proc/locks names the process that took a lock, which may have ended or be none. A descriptor's
-//! fdinfo lists the locks that are held through it now.
 
-use std::ops::RangeInclusive;
-
-use super::Resource;
-use super::files::{OpenFile, OpenFiles};
-use super::{Awaited, Thread};
-use crate::model::{Abi, little_endian};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Family {
-    Flock,
-    Posix,
-    OpenFile,
-}
-
-struct Lock {
-    family: Family,
-    is_exclusive: bool,
-    bytes: RangeInclusive<i64>,
-}
-
-impl Lock {
-    /// From a line such as `1: POSIX ADVISORY WRITE 812 fe:01:1234 0 EOF`.
-    fn parse(line: &str) -> Option<Self> {
-        let words: Vec<_> = line.split_whitespace().collect();
-        let [_, family, _, access, _, _, first, last] = words[..] else { return None };
-        let family = match family {
-            "FLOCK" => Family::Flock,
-            "POSIX" => Family::Posix,
-            "OFDLCK" => Family::OpenFile,
-            _ => return None,
-        };
-        let last = if last == "EOF" { i64::MAX } else { last.parse().ok()? };
-        Some(Self { family, is_exclusive: access == "WRITE", bytes: first.parse().ok()?..=last })
-    }
-
-    /// From the `struct flock` of a 64-bit program.
-    fn asked(thread: &Thread, file: &OpenFile, family: Family, address: u64) -> Option<Self> {
-        let bytes = thread.process.bytes(address, 24)?;
-        let [kind, whence, start, size] =
-            [0..2, 2..4, 8..16, 16..24].map(|place| little_endian(&bytes[place]) as i64);
-        let start = start.checked_add(match whence as i32 {
-            libc::SEEK_CUR => file.facts("pos:").first()?.parse().ok()?,
-            libc::SEEK_END => file.size as i64,
-            _ => 0,
-        })?;
-        let bytes = match size {
-            0 => start..=i64::MAX,
-            1.. => start..=start.checked_add(size - 1)?,
-            _ => start.checked_add(size)?..=start.checked_sub(1)?,
-        };
-        Some(Self { family, is_exclusive: kind == libc::F_WRLCK.into(), bytes })
-    }
-
-    fn conflicts_with(&self, other: &Self) -> bool {
-        (self.family == Family::Flock) == (other.family == Family::Flock)
-            && (self.is_exclusive || other.is_exclusive)
-            && self.bytes.start() <= other.bytes.end()
-            && other.bytes.start() <= self.bytes.end()
-    }
-}
+use super::{Awaited, Resource, Thread};
+use crate::model::Abi;
+use crate::os::file_locks::{Family, Lock, REQUEST_SIZE};
+use crate::os::open_files::{OpenFile, OpenFiles};
 
 /// None for an `fcntl` that asks for no lock.
 pub fn awaited(thread: &Thread, files: &OpenFiles) -> Option<Awaited> {
@@ -76,10 +17,10 @@ pub fn awaited(thread: &Thread, files: &OpenFiles) -> Option<Awaited> {
         _ => return None,
     };
     let asked = if family == Family::Flock {
-        let is_exclusive = command as i32 & libc::LOCK_EX != 0;
-        Some(Lock { family, is_exclusive, bytes: 0..=i64::MAX })
+        Some(Lock::of_flock(command as i32))
     } else if call.abi == Abi::Native {
-        Lock::asked(thread, &file, family, address)
+        let request = thread.process.bytes(address, REQUEST_SIZE);
+        request.and_then(|request| Lock::asked(&request, family, Some(&file)))
     } else {
         None
     };
@@ -96,8 +37,7 @@ pub fn awaited(thread: &Thread, files: &OpenFiles) -> Option<Awaited> {
                     is_same(theirs, &file)
                 }
         };
-        let mut held = theirs.locks().iter().filter_map(|line| Lock::parse(line));
-        held.any(|held| held.conflicts_with(&asked) && !is_own(&held))
+        asked.rivals(theirs).any(|held| !is_own(&held))
     });
     let resource = Resource::unheld(kind, file.path(), "no process that you may look at has it");
     Some(Awaited::new(resource.held_by(holders), files.knows_all_holders(file.key)))

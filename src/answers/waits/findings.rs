@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::model::{Comm, Pid, Stack, Syscall, Tid};
+use crate::os::open_files::Holder;
 use crate::output::{Answer, Cell, Cells, Page};
 
 pub struct Findings {
@@ -31,14 +32,6 @@ pub struct Resource {
     pub holders: Result<Vec<Holder>, Cow<'static, str>>,
     /// The descriptors of a `poll` and its like.
     pub watched: Vec<(i32, Resource)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Holder {
-    pub pid: Pid,
-    /// None where a process has it, and has several threads.
-    pub tid: Option<Tid>,
-    pub comm: Comm,
 }
 
 impl Answer for Findings {

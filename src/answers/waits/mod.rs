@@ -2,7 +2,6 @@
 
 mod deadlocks;
 mod file_locks;
-mod files;
 mod findings;
 mod futex;
 mod process;
@@ -21,11 +20,12 @@ use rustc_hash::FxHashMap;
 use super::{Doubt, Observer};
 use crate::decode::syscall::{self, Invocation, Options};
 use crate::model::{Body, CallEntry, Pid, Record, Stack, Syscall, Tid, Timestamp};
+use crate::os::open_files::Holder;
 use crate::os::procfs;
 use crate::output::Output;
 use crate::spec::CallGraph;
 use crate::system::{self, System};
-use findings::{Findings, Holder, Resource, Wait};
+use findings::{Findings, Resource, Wait};
 use process::Process;
 use resources::Finder;
 use sockets::Usage;

@@ -4,13 +4,13 @@ use std::cell::{OnceCell, RefCell};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::{OpenFile, OpenFiles};
 use super::runtimes::RuntimeLocks;
 use super::signals::Handlers;
 use super::sockets::{Sockets, Usage};
-use super::threads::process_holder;
 use super::{Awaited, Holder, Resource, Thread, file_locks, futex};
 use crate::model::{Pid, little_endian, until_nul};
+use crate::os::open_files::process_holder;
+use crate::os::open_files::{OpenFile, OpenFiles};
 use crate::os::procfs;
 
 /// No more descriptors of one call are looked at.

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::threads::thread_holder;
 use super::{Awaited, Resource, Thread, Wait};
 use crate::interpreter::{self, LockWait};
 use crate::model::{Frame, Pid, Tid};
+use crate::os::open_files::thread_holder;
 
 /// The JVM's own Java threads run in these packages.
 const HOUSEKEEPING: [&[u8]; 2] = [b"java.lang.ref.", b"jdk.internal.ref."];

@@ -1,7 +1,7 @@
 //! The other end of a UNIX or TCP socket, where that is on this machine.
 
 use std::cell::RefCell;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
@@ -9,10 +9,10 @@ use nix::sys::socket::{getsockopt, sockopt};
 use rustc_hash::FxHashMap;
 
 use super::Resource;
-use super::files::{OpenFile, OpenFiles};
 use super::resources::Access;
 use crate::model::{Pid, Tid};
-use crate::os::{descriptors, socket_peers};
+use crate::os::open_files::{OpenFile, OpenFiles};
+use crate::os::{descriptors, socket_peers, socket_tables};
 
 const LISTENS: &str = "anyone may connect";
 
@@ -97,30 +97,10 @@ impl Usage {
 impl Connections {
     fn read(tid: Tid) -> Self {
         let mut all = Self { line: socket_peers::line_into(tid), ..Self::default() };
-        for table in ["tcp", "tcp6"] {
-            let text = std::fs::read_to_string(format!("/proc/{tid}/net/{table}"));
-            for (inode, ends) in text.unwrap_or_default().lines().filter_map(row) {
-                all.ends.insert(inode, ends);
-                all.inodes.insert(ends, inode);
-            }
+        for socket in socket_tables::read(tid, "tcp").unwrap_or_default() {
+            all.ends.insert(socket.inode, (socket.local, socket.remote));
+            all.inodes.insert((socket.local, socket.remote), socket.inode);
         }
         all
     }
-}
-
-fn row(line: &str) -> Option<(u64, (SocketAddr, SocketAddr))> {
-    let words: Vec<_> = line.split_whitespace().collect();
-    Some((words.get(9)?.parse().ok()?, (address(words[1])?, address(words[2])?)))
-}
-
-/// The kernel writes each 32 bits of an address as a number of this machine.
-fn address(text: &str) -> Option<SocketAddr> {
-    let (host, port) = text.split_once(':')?;
-    let word = |at| Some(u32::from_str_radix(host.get(at..at + 8)?, 16).ok()?.to_ne_bytes());
-    let bytes = (0..host.len()).step_by(8).map(word).collect::<Option<Vec<_>>>()?.concat();
-    let host = match <[u8; 4]>::try_from(&bytes[..]) {
-        Ok(short) => IpAddr::from(short),
-        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical(),
-    };
-    Some(SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?))
 }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::rc::Rc;
 
-use super::Holder;
 use super::process::Process;
 use crate::abi;
 use crate::model::{CallEntry, Comm, Pid, Tid};
@@ -59,20 +58,5 @@ impl Thread {
     pub(super) fn sleep_mark(&self) -> Option<[Option<String>; 2]> {
         let mark = procfs::switches(self.tid);
         (procfs::blocked_call(self.tid)?.1 == self.call?.registers).then_some(mark)
-    }
-}
-
-/// None for a thread that has ended.
-pub fn thread_holder(pid: Pid, tid: Tid) -> Option<Holder> {
-    procfs::start_time(tid)?;
-    Some(Holder { pid, tid: Some(tid), comm: procfs::comm(tid)? })
-}
-
-/// None for a process that has ended.
-pub fn process_holder(pid: Pid) -> Option<Holder> {
-    match procfs::threads(pid)[..] {
-        [] => None,
-        [only] => thread_holder(pid, only),
-        _ => Some(Holder { pid, tid: None, comm: procfs::comm(pid.main_thread())? }),
     }
 }

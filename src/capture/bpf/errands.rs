@@ -17,7 +17,7 @@ use super::layouts::{ERRAND_WAIT_NS, SemaphoreRequest};
 use super::sys::Map;
 use crate::model::{Clock, Tid, little_endian};
 use crate::os::kernel::page_size;
-use crate::os::{own_process, real_time, unlinked};
+use crate::os::{held_mounts, own_process, real_time, unlinked};
 
 /// Enough for some thousands of processes that start at once.
 pub fn ring_size() -> usize {
@@ -83,4 +83,9 @@ pub fn raise_semaphore(record: &[u8]) -> io::Result<()> {
 /// The record is the id of a process that has just started it.
 pub fn keep_program(record: &[u8]) -> io::Result<()> {
     unlinked::program(Tid(little_endian(record) as u32)).open().map(|file| unlinked::keep(&file))
+}
+
+/// The record is the id of a thread that has come into another mount namespace.
+pub fn keep_mounts(record: &[u8]) -> io::Result<()> {
+    held_mounts::hold(Tid(little_endian(record) as u32))
 }

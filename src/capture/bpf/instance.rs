@@ -79,6 +79,7 @@ impl Instance {
                 "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
                 "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,
                 "unlinked_programs" if settings.keeps_programs == 0 => MapSize::Unused,
+                "namespace_requests" if settings.seeks_causes == 0 => MapSize::Unused,
                 "link_requests" | "linked" if settings.links_each_process == 0 => MapSize::Unused,
                 "mapping_calls" | "probed_files" | "data_mappings" | "mending_requests"
                 | "mended"
@@ -92,7 +93,9 @@ impl Instance {
                 "data_mappings" => MapSize::Entries(MOST_MAPPERS),
                 "linked" => MapSize::Entries(MOST_THREADS),
                 "semaphore_requests" | "unlinked_programs" | "link_requests"
-                | "mending_requests" => MapSize::Entries(errands::ring_size() as u32),
+                | "namespace_requests" | "mending_requests" => {
+                    MapSize::Entries(errands::ring_size() as u32)
+                }
                 "listed" | "commands" | "sites" | "places" | "operations" | "tallies"
                 | "probed_files" | "mended" => MapSize::Entries(given.unwrap_or(0).max(1) as u32),
                 _ => match name.strip_prefix("ring_").and_then(|index| index.parse::<usize>().ok())

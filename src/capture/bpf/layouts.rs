@@ -148,9 +148,12 @@ shared_struct! {
         pub names_all_operations: u8,
         /// A `StackCopying`, and below that its size.
         pub signal_stack_copying: u8,
-        pub padding: [u8; 4],
+        /// These two are as `Copying` says.
+        pub seeks_causes: u8,
+        pub notes_programs: u8,
+        pub padding: [u8; 2],
         pub signal_stack_size: u32,
-        pub more_padding: u32,
+        pub own_mount_namespace: u32,
         /// They are the same if rtrace may use only one.
         pub mender_cpus: [u32; 2],
         /// A power of two, or zero where calls are not counted in the kernel.
@@ -351,7 +354,9 @@ shared_struct! {
         pub call: CallRecord,
         pub state: u8,
         pub met_missing_page: u8,
-        pub padding: [u8; 10],
+        pub padding: [u8; 6],
+        /// The last one, other than ours, that it was seen in.
+        pub mount_namespace: u32,
         /// Its id in the first pid namespace, when `call` got its ids.
         pub kernel_tid: u32,
         pub fatal_signal: SignalInfo,
@@ -392,7 +397,9 @@ mod tests {
     use crate::capture::stacks::{LARGEST_SIGNAL_FRAME, LEAF_FRAMES, MOST_FRAME_RECORDS};
     use crate::fetch::{self, CallFetch, CallInput, Instruction, Moment, Op, StackCopying};
     use crate::model::in_c::{InC, constants};
-    use crate::model::{Descriptor, DescriptorFlag, SlotHeader, SlotKind, SlotStatus};
+    use crate::model::{
+        Credentials, Descriptor, DescriptorFlag, Refusal, SlotHeader, SlotKind, SlotStatus,
+    };
 
     macro_rules! definitions {
         ($($kind:ty),*) => { [$(<$kind>::define()),*].join("\n") };
@@ -414,6 +421,8 @@ mod tests {
             ("LeafFrames", LEAF_FRAMES as u64),
             ("MostFrameRecords", MOST_FRAME_RECORDS as u64),
             ("LargestSignalFrame", LARGEST_SIGNAL_FRAME as u64),
+            ("MinusRootFd", crate::model::ROOT_FD.unsigned_abs().into()),
+            ("Resources", crate::model::RESOURCES as u64),
             ("SeatBits", SEAT_BITS.into()),
             ("DurationBits", crate::model::DURATION_BITS.into()),
             ("ScratchFields", SCRATCH_FIELDS as u64),
@@ -430,7 +439,7 @@ mod tests {
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
             CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
             SignalRecord, TaskRecord, BlockedThread, OperationFields, OperationCode, EntryOptions, SubmissionRecord, CompletionRecord,
-            MappingCall, Damage, CodeRecord, MendingRequest
+            MappingCall, Damage, CodeRecord, MendingRequest, Refusal, Credentials
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

@@ -145,6 +145,10 @@ impl Tracer {
                 errands::keep_program,
             )?);
         }
+        if request.copying.causes {
+            let requests = first.loader.map("namespace_requests")?;
+            errands.push(errands::serve(requests, errands::keep_mounts)?);
+        }
         let has_probed_files = !probed.is_empty();
         let mender = Arc::new(Mender::new(probed));
         if has_probed_files {
@@ -268,6 +272,9 @@ impl<'a> Builder<'a> {
             holds_entries: holds_entries.into(),
             tallies_per_cpu: if is_counted { unsent::tallies_per_cpu(cpus) } else { 0 },
             reports_threads: reports.into(),
+            seeks_causes: self.request.copying.causes.into(),
+            notes_programs: self.request.copying.programs.into(),
+            own_mount_namespace: procfs::namespace("self", "mnt").unwrap_or(0),
             keeps_programs: self.request.has_stacks().into(),
             mends_mappings: (probed_files > 0).into(),
             keeps_ended_threads: keeps_ended.into(),

@@ -38,6 +38,9 @@ impl Tracer<'_> {
                 if FREES.contains(&name) {
                     self.await_reading(tid);
                 }
+                if name == "exit_group" {
+                    self.await_last_inspection(tid);
+                }
                 match name {
                     name if ACTIONS.contains(&name) => self.begin_action(tid, name, &call),
                     name if FORKS.contains(&name) => self.begin_fork(tid, name, &call),
@@ -164,11 +167,19 @@ impl Tracer<'_> {
             let now = self.setup.clock.now();
             let mut copied = self.copy_arguments(pid, tid, &call, Some(result));
             self.note_exit(&mut copied, tid, &call, (result, tampering));
+            // An injected error has no cause to find.
+            let has_causes = self.setup.copying.causes && !was_skipped;
+            if has_causes || (self.setup.copying.programs && !was_skipped) {
+                self.note_surroundings(&mut copied, tid, &call, result);
+            }
             self.emit(
                 tid,
                 now,
                 Body::CallExit(CallExit { result, killed: false, copied: Slots(&copied) }),
             );
+            if has_causes {
+                self.await_inspection(tid, &call, result);
+            }
             self.count_toward_limit(tid, result);
         }
         let Some(found) = abi::lookup(call.abi, call.number) else { return };

@@ -151,6 +151,7 @@ impl<'a> Tracer<'a> {
         }
         let thread = self.add(child, pid, space, parent.is_shown && self.setup.inherit);
         (thread.comm, thread.has_own_filter) = (parent.comm, parent.has_own_filter);
+        thread.surroundings.filters.clone_from(&parent.surroundings.filters);
         thread.named = parent.named;
         // The child has a copy of whatever we changed.
         let changed = parent.fork.filter(|fork| fork.changed.is_some());

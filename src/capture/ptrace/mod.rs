@@ -8,6 +8,7 @@
 
 mod attach;
 mod calls;
+mod causes;
 mod checks;
 mod code_memory;
 mod debuggers;
@@ -35,6 +36,7 @@ mod trap_action;
 mod trap_handover;
 mod trap_mask;
 mod trap_pending;
+mod verdicts;
 mod waiting;
 
 use std::io::{PipeReader, Read};

@@ -81,22 +81,27 @@ pub fn filter(calls: &CallSelection, follows_code: bool, has_probes: bool) -> Ve
     program
 }
 
+/// For one of `FILTERS`.
+pub fn installs_filter(name: &str, call: &CallEntry<'_>) -> bool {
+    let [operation, _, program, ..] = call.registers;
+    let installs = match name {
+        "prctl" => operation as i32 == libc::PR_SET_SECCOMP,
+        _ => operation as u32 == libc::SECCOMP_SET_MODE_FILTER,
+    };
+    // Libraries ask what the kernel can do by giving it no program.
+    installs && program != 0
+}
+
 impl Tracer<'_> {
     /// At the entry of one of `FILTERS`. A filter of the target's own outranks ours when it denies a
     /// call, so from here on the thread stops at each call before any filter runs.
     pub fn note_own_filter(&mut self, tid: Tid, name: &str, call: &CallEntry<'_>) {
-        let [operation, flags, program, ..] = call.registers;
-        let installs = match name {
-            "prctl" => operation as i32 == libc::PR_SET_SECCOMP,
-            _ => operation as u32 == libc::SECCOMP_SET_MODE_FILTER,
-        };
-        // Libraries ask what the kernel can do by giving it no program.
-        if !installs || program == 0 || !self.setup.is_filtered {
+        if !installs_filter(name, call) || !self.setup.is_filtered {
             return;
         }
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         thread.has_own_filter = true;
-        if name == "prctl" || flags & libc::SECCOMP_FILTER_FLAG_TSYNC == 0 {
+        if name == "prctl" || call.registers[1] & libc::SECCOMP_FILTER_FLAG_TSYNC == 0 {
             return;
         }
         let (pid, mut running) = (thread.pid, Vec::new());

@@ -277,6 +277,15 @@ pub fn vector_word(tid: Tid, index: usize) -> Option<u64> {
     words.get(arch::FIRST_VECTOR_WORD + index).copied()
 }
 
+/// The latest has the highest index.
+pub fn seccomp_filter(tid: Tid, index: usize) -> Option<Vec<u8>> {
+    const GET_FILTER: c_uint = 0x420c;
+    let mut program = [0_u64; libc::BPF_MAXINSNS as usize];
+    // SAFETY: no filter has more instructions than that, each of eight bytes.
+    let count = unsafe { libc::ptrace(GET_FILTER as _, tid.0, index, program.as_mut_ptr()) };
+    Some(bytemuck::cast_slice(program.get(..usize::try_from(count).ok()?)?).into())
+}
+
 pub fn set_registers(tid: Tid, mut saved: Saved) {
     transfer(Direction::Write, tid, &mut saved);
 }

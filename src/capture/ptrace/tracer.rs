@@ -63,6 +63,7 @@ pub struct Thread<'a> {
     pub helps: Option<Pid>,
     /// Whether it has a seccomp filter of its own, which can deny a call before ours sees it.
     pub has_own_filter: bool,
+    pub surroundings: super::causes::Surroundings,
     pub comm: Comm,
     /// When that was read.
     pub named: Timestamp,
@@ -178,6 +179,7 @@ impl<'a> Tracer<'a> {
             fork: None,
             helps: None,
             has_own_filter: false,
+            surroundings: Default::default(),
             comm: Comm::default(),
             named: Timestamp(0),
             injected: Injected::default(),
@@ -418,6 +420,7 @@ impl<'a> Tracer<'a> {
         );
         let comm = procfs::comm(tid).unwrap_or_default();
         thread.has_own_filter = old.as_ref().is_some_and(|old| old.has_own_filter);
+        thread.surroundings = old.as_ref().map(|old| old.surroundings.clone()).unwrap_or_default();
         if let Some(old) = &old {
             (thread.injected, thread.system_time) = (old.injected.clone(), old.system_time);
             (thread.is_counted, thread.returned_trap) = (old.is_counted, old.returned_trap);

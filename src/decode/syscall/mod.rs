@@ -10,6 +10,7 @@ mod extensible;
 mod fields;
 mod file;
 mod filter;
+mod given;
 mod ioctl;
 mod memory;
 mod message;
@@ -31,6 +32,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashSet;
 
+pub use given::Address;
 use memory::Memory;
 pub use result::{ending, new_descriptor};
 pub use signal::signal_fields;

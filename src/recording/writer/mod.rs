@@ -1,5 +1,6 @@
 //! From records and probe events to perf's records.
 
+mod flight;
 mod samples;
 
 use std::collections::BTreeSet;
@@ -11,6 +12,7 @@ use perf_event_open_sys::bindings as perf;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use self::flight::{Flight, Piece};
 use super::channels::Channels;
 use super::encode::{self, Put};
 use super::header::{self, Header};
@@ -22,7 +24,8 @@ use super::pieces::Sharer;
 use super::selection::StoredSelection;
 use crate::capture::wire::Stamp;
 use crate::model::{
-    Body, CallChain, Clock, Comm, Mapping, NO_CPU, Pid, Record, SlotKind, Slots, Tid, Timestamp,
+    Body, CallChain, Clock, Comm, Event, Kind, Mapping, NO_CPU, Pid, Record, SlotKind, Slots, Tid,
+    Timestamp,
 };
 use crate::os::kallsyms;
 use crate::probe::Plan;
@@ -35,6 +38,8 @@ const ROUND_SIZE: usize = 256 << 10;
 pub struct Totals {
     pub events: u64,
     pub bytes: u64,
+    /// Of those before a trigger, how many there was no room for.
+    pub missed: u64,
 }
 
 pub struct Writer {
@@ -51,6 +56,9 @@ pub struct Writer {
     disguise: RandomState,
     sharer: Sharer,
     totals: Totals,
+    flight: Option<Flight>,
+    /// How much of the output's buffer is past holding back.
+    settled: usize,
 }
 
 impl Writer {
@@ -105,7 +113,50 @@ impl Writer {
             disguise: RandomState::new(),
             sharer: Sharer::default(),
             totals: Totals::default(),
+            flight: None,
+            settled: 0,
         })
+    }
+
+    /// From now on, an event is written only if `want` is called for it.
+    pub fn keep_only_last(&mut self, count: u64) {
+        self.flight = Some(Flight::new(count));
+    }
+
+    pub fn want(&mut self, event: &Event) {
+        let Some(flight) = &mut self.flight else { return };
+        match event.kind {
+            Kind::Exit(_) => flight.want((event.tid, Timestamp(0))),
+            Kind::Lost(_) | Kind::Notice(_) => {}
+            _ => flight.want((event.tid, event.time)),
+        }
+    }
+
+    /// The bytes since the last one belong together.
+    fn end_piece(&mut self, piece: Piece) {
+        if let Some(flight) = &mut self.flight {
+            flight.hold(piece, &mut self.output.buffer, self.settled);
+        }
+        self.settled = self.output.buffer.len();
+    }
+
+    fn piece_of(&mut self, record: &Record<'_>) -> Piece {
+        let Some(Flight { entered, .. }) = &mut self.flight else { return Piece::Context };
+        let tid = record.tid;
+        match record.body {
+            Body::CallEntry(_) => {
+                entered.insert(tid, record.time);
+                Piece::Entry((tid, record.time))
+            }
+            Body::CallExit(_) => Piece::Exit((tid, entered.remove(&tid).unwrap_or(record.time))),
+            // A call that never returns ends with its thread.
+            Body::Death(death) => match entered.remove(&tid) {
+                Some(time) if death.in_call => Piece::End((tid, time)),
+                _ => Piece::Whole((tid, Timestamp(0))),
+            },
+            Body::Signal { .. } => Piece::Whole((tid, record.time)),
+            _ => Piece::Context,
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -230,7 +281,8 @@ impl Writer {
             | Body::Hit(_)
             | Body::KernelCode { .. } => {}
         }
-        self.end_full_round();
+        let piece = self.piece_of(record);
+        self.end_full_round(piece);
     }
 
     /// The data beside the code that `record` maps. perf finds unwind tables only through these.
@@ -282,10 +334,12 @@ impl Writer {
         };
         let stamp = self.stamp(record.time, record.pid, record.tid, record.cpu);
         notes::write(&mut self.output.buffer, &stamp, Role::Note, &note.encode_to_vec());
-        self.end_full_round();
+        let piece = self.piece_of(record);
+        self.end_full_round(piece);
     }
 
-    fn end_full_round(&mut self) {
+    fn end_full_round(&mut self, piece: Piece) {
+        self.end_piece(piece);
         if self.output.buffer.len() >= ROUND_SIZE {
             self.end_round();
         }
@@ -293,13 +347,22 @@ impl Writer {
 
     /// Writes out all so far.
     pub fn end_round(&mut self) {
+        self.end_piece(Piece::Context);
+        if let Some(flight) = &mut self.flight {
+            flight.release(&mut self.output.buffer);
+        }
         if !self.output.buffer.is_empty() {
             self.output.end_round();
         }
+        self.settled = 0;
     }
 
     /// The trace is known to have lasted until `end`.
     pub fn finish(&mut self, end: Timestamp, warnings: Vec<String>) -> Result<Totals> {
+        if let Some(mut flight) = self.flight.take() {
+            flight.finish(&mut self.output.buffer);
+            (self.totals.events, self.totals.missed) = (flight.written, flight.missed);
+        }
         let stamp = self.stamp(end, Pid(0), Tid(0), NO_CPU);
         self.note(&stamp, &Comm::default(), Fact::End(notes::End { warnings }));
         self.end_round();

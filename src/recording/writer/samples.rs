@@ -4,6 +4,7 @@ use perf_event_open_sys::bindings as perf;
 use prost::Message;
 
 use super::Writer;
+use super::flight::Piece;
 use crate::capture::wire::Stamp;
 use crate::model::{
     Abi, Body, CallChain, CallEntry, CallExit, Event, Kind, Record, SlotKind, Slots, StackEnd, Tid,
@@ -93,6 +94,8 @@ impl Writer {
                 data_address: 0,
             },
         );
+        let piece = self.piece_of(record);
+        self.end_full_round(piece);
     }
 
     pub(super) fn call_exit(&mut self, stamp: Stamp, exit: &CallExit<'_>) {
@@ -153,6 +156,7 @@ impl Writer {
         self.add_stack_slots(&mut parts.extra.stack_slots, copied, stack);
         self.totals.events += 1;
         self.sample(channel, parts);
+        self.end_full_round(Piece::Whole((event.tid, event.time)));
     }
 
     /// What a reader needs of `copied` beside the call chain, or beside the stack's own copy.
@@ -173,6 +177,8 @@ impl Writer {
                 _ => {}
             }
         }
+        // Later events count on the pieces that have just been written.
+        self.end_piece(Piece::Context);
         if let Some(frames) = unwound {
             Slots::append(to, SlotKind::Frames, 0, frames);
         }
@@ -236,7 +242,6 @@ impl Writer {
                 None => out.extend([0; 16]),
             }
         });
-        self.end_full_round();
     }
 }
 

@@ -14,9 +14,9 @@ use linux_raw_sys::general::{
 };
 
 use super::process::Process;
-use super::threads::thread_holder;
 use super::{Awaited, Holder, Resource, Thread};
 use crate::arch;
+use crate::os::open_files::thread_holder;
 
 /// No thread has a greater id.
 const LAST_ID: u32 = 1 << 22;

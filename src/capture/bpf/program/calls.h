@@ -1,5 +1,6 @@
 // Reporting system calls.
 #pragma once
+#include "credentials.h"
 #include "fetch.h"
 #include "stack.h"
 #include "tallies.h"
@@ -9,7 +10,6 @@ OFFSET(task_struct__pending__signal);
 OFFSET(task_struct__seccomp__mode);
 OFFSET(mm_struct__arg_start);
 OFFSET(mm_struct__arg_end);
-OFFSET(mm_struct__env_end);
 
 struct map calls SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct call_fetch), 2 * NUMBERS, MMAPABLE};
 // The programs of calls such as ioctl, keyed by the call's index above and the command.
@@ -134,8 +134,15 @@ INLINE u64 find_new_image(struct scratch *s) {
     return 1 << CALL_INPUT_NEW_ARGUMENTS | 1 << CALL_INPUT_NEW_ARGUMENTS_END | 1 << CALL_INPUT_NEW_PATH;
 }
 
+// A call that a filter refuses has an exit, but no entry.
+INLINE u32 refusal_of(bool lacks_entry) {
+    enum { SECCOMP_MODE_FILTER = 2 };
+    if (!lacks_entry || FIELD(u32, current_task(), task_struct__seccomp__mode) != SECCOMP_MODE_FILTER) return REFUSAL_NO;
+    return settings.may_be_skipped ? REFUSAL_LIKELY : REFUSAL_SEEN;
+}
+
 // With `is_whole`, the thread's record of the call is complete, and is sent in place of an exit's.
-GLOBAL int report_exit(u32 id, struct thread *thread, s64 result, u32 is_whole) {
+GLOBAL int report_exit(u32 id, struct thread *thread, s64 result, u32 is_whole, u32 lacks_entry) {
     SCRATCH(s, id);
     if (!thread) return 0;
     struct entry_record *call = &thread->call.entry;
@@ -154,6 +161,9 @@ GLOBAL int report_exit(u32 id, struct thread *thread, s64 result, u32 is_whole) 
     else if (thread->met_missing_page) run_program(s, id, program_of(fetch, call, MOMENT_RETRY), inputs);
     u32 program = has_failed(result) ? program_of(fetch, call, MOMENT_FAILURE) : program_of(fetch, call, MOMENT_SUCCESS);
     run_program(s, id, program, inputs);
+    bool has_started = settings.notes_programs && fetch->starts_program && !result;
+    if (has_started || (settings.seeks_causes && has_failed(result))) add_credentials(id, refusal_of(lacks_entry));
+    if (has_started) add_environment(s);
     if (is_whole) {
         *FIXED_PART(call_record, s) = thread->call;
         submit(&FIXED_PART(call_record, s)->entry.header, sizeof thread->call + size_of_slots(s));
@@ -219,13 +229,15 @@ INLINE void leave_call(s64 result) {
         thread->state = IDLE;
     }
     u32 id = 2 * current_cpu() + 1;
+    if (settings.seeks_causes) keep_mounts(thread);
+    bool lacks_entry = settings.seeks_causes && thread->state == IDLE;
     if (thread->state == IDLE || thread->state == ADOPTED) report_missed_entry(id, thread, result);
     u32 state = thread->state;
     thread->state = IDLE;
     if (state != REPORTED && state != HELD) return;
     if (is_compat(&thread->call.entry)) result = (s32)result;
     bool is_whole = settings.holds_entries && state == HELD && take_held(thread);
-    if (!is_whole || !report_whole(thread, result)) report_exit(id, thread, result, is_whole);
+    if (!is_whole || !report_whole(thread, result)) report_exit(id, thread, result, is_whole, lacks_entry);
 }
 
 // The trace event, which is used only where programs may be skipped, has its result elsewhere.

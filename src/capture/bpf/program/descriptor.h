@@ -5,6 +5,7 @@
 OFFSET(task_struct__files);
 OFFSET(task_struct__fs);
 OFFSET(fs_struct__pwd);
+OFFSET(fs_struct__root);
 OFFSET(files_struct__fdt);
 OFFSET(fdtable__max_fds);
 OFFSET(fdtable__fd);
@@ -130,6 +131,7 @@ GLOBAL int describe_fd(u32 id, s32 fd) {
     if (!d) return 1;
     u64 file = 0, path;
     if (fd == AT_FDCWD) path = POINTER(current_task(), task_struct__fs) + offset_fs_struct__pwd;
+    else if (fd == -MINUS_ROOT_FD) path = POINTER(current_task(), task_struct__fs) + offset_fs_struct__root;
     else if ((file = file_of(fd))) path = file + offset_file__f_path;
     else return 1;
 

@@ -17,6 +17,8 @@ enum {
     LEAF_FRAMES = 1024,
     MOST_FRAME_RECORDS = 1024,
     LARGEST_SIGNAL_FRAME = 16384,
+    MINUS_ROOT_FD = 101,
+    RESOURCES = 16,
     SEAT_BITS = 10,
     DURATION_BITS = 8,
     SCRATCH_FIELDS = 1024,
@@ -46,6 +48,9 @@ enum {
     SLOT_KIND_WALK = 14,
     SLOT_KIND_ITEM = 15,
     SLOT_KIND_WALK_END = 16,
+    SLOT_KIND_WHEREABOUTS = 17,
+    SLOT_KIND_CREDENTIALS = 18,
+    SLOT_KIND_ENVIRONMENT = 19,
     SLOT_KIND_CHAIN = 64,
     SLOT_KIND_FRAMES = 65,
     SLOT_KIND_SHARED = 66,
@@ -250,9 +255,11 @@ struct settings {
     u8 mends_mappings;
     u8 names_all_operations;
     u8 signal_stack_copying;
-    u8 padding[4];
+    u8 seeks_causes;
+    u8 notes_programs;
+    u8 padding[2];
     u32 signal_stack_size;
-    u32 more_padding;
+    u32 own_mount_namespace;
     u32 mender_cpus[2];
     u32 tallies_per_cpu;
     u8 cpus[1024];
@@ -384,7 +391,8 @@ struct thread {
     struct call_record call;
     u8 state;
     u8 met_missing_page;
-    u8 padding[10];
+    u8 padding[6];
+    u32 mount_namespace;
     u32 kernel_tid;
     struct signal_info fatal_signal;
 };
@@ -481,4 +489,33 @@ struct mending_request {
     u32 cpu;
     u32 damage;
     u32 has_uprobes;
+};
+
+enum {
+    REFUSAL_NO = 0,
+    REFUSAL_SEEN = 1,
+    REFUSAL_LIKELY = 2,
+    REFUSAL_COMPUTED = 3,
+};
+
+struct credentials {
+    u64 effective_capabilities;
+    u64 permitted_capabilities;
+    u64 limits[16];
+    u64 mapped_pages;
+    u64 root_inode;
+    u64 cgroup;
+    u32 uid;
+    u32 gid;
+    u32 effective_uid;
+    u32 file_uid;
+    u32 file_gid;
+    u32 user_namespace;
+    u32 net_namespace;
+    u32 mount_namespace;
+    u32 root_mount;
+    u32 descriptor_room;
+    u32 refusal;
+    u32 group_count;
+    u32 groups[64];
 };

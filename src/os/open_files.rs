@@ -1,21 +1,23 @@
 //! The open files of every process that we may look at.
 
 use std::cell::{OnceCell, RefCell};
-use std::ffi::CString;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt;
 
-use linux_raw_sys::general::{AT_STATX_DONT_SYNC, STATX_BASIC_STATS, statx};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Holder;
-use super::threads::process_holder;
-use crate::model::{Pid, Tid};
-use crate::os::procfs;
+use super::procfs;
+use super::status::{self, FileKey};
+use crate::model::{Comm, Pid, Tid};
 
-/// The device and the inode.
-pub type FileKey = (u32, u32, u64);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Holder {
+    pub pid: Pid,
+    /// None where a process has it, and has several threads.
+    pub tid: Option<Tid>,
+    pub comm: Comm,
+}
 
 pub struct OpenFile {
     pub pid: Pid,
@@ -33,16 +35,8 @@ pub struct OpenFile {
 impl OpenFile {
     /// It asks no file system, since the thread that serves one may be among those that hang.
     pub fn new(pid: Pid, tid: Tid, fd: i32) -> Option<Self> {
-        let path = CString::new(format!("/proc/{tid}/fd/{fd}")).ok()?;
-        // SAFETY: the structure holds only numbers, and the kernel writes nothing but it.
-        let found = unsafe {
-            let mut found: statx = std::mem::zeroed();
-            let (flags, wanted) = (AT_STATX_DONT_SYNC, STATX_BASIC_STATS);
-            let result =
-                libc::syscall(libc::SYS_statx, 0, path.as_ptr(), flags, wanted, &raw mut found);
-            (result == 0).then_some(found)?
-        };
-        let key = (found.stx_dev_major, found.stx_dev_minor, found.stx_ino);
+        let found = status::of(format!("/proc/{tid}/fd/{fd}")).ok()?;
+        let key = status::key(&found);
         Some(Self {
             pid,
             tid,
@@ -118,6 +112,11 @@ impl OpenFiles {
             || !files.any(|file| self.with_hidden_children.contains(&file.pid))
     }
 
+    /// In no order.
+    pub fn all(&self) -> impl Iterator<Item = &OpenFile> {
+        self.by_key.values().flatten()
+    }
+
     /// The processes that have the file open in a way that passes the test.
     pub fn holders(&self, key: FileKey, test: impl Fn(&OpenFile) -> bool) -> Vec<Holder> {
         let files = self.by_key.get(&key).into_iter().flatten();
@@ -127,5 +126,20 @@ impl OpenFiles {
         pids.into_iter()
             .filter_map(|pid| *known.entry(pid).or_insert_with(|| process_holder(pid)))
             .collect()
+    }
+}
+
+/// None for a thread that has ended.
+pub fn thread_holder(pid: Pid, tid: Tid) -> Option<Holder> {
+    procfs::start_time(tid)?;
+    Some(Holder { pid, tid: Some(tid), comm: procfs::comm(tid)? })
+}
+
+/// None for a process that has ended.
+pub fn process_holder(pid: Pid) -> Option<Holder> {
+    match procfs::threads(pid)[..] {
+        [] => None,
+        [only] => thread_holder(pid, only),
+        _ => Some(Holder { pid, tid: None, comm: procfs::comm(pid.main_thread())? }),
     }
 }
