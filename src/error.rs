@@ -9,6 +9,8 @@ use nix::errno::Errno;
 pub struct Failure {
     pub status: u8,
     pub message: String,
+    /// The program that could not be started, and the error number.
+    pub unstarted: Option<(std::path::PathBuf, i32)>,
 }
 
 impl Failure {
@@ -17,7 +19,7 @@ impl Failure {
     pub const NOT_FOUND: u8 = 127;
 
     pub fn usage(message: impl Into<String>) -> anyhow::Error {
-        Self { status: Self::USAGE, message: message.into() }.into()
+        Self { status: Self::USAGE, message: message.into(), unstarted: None }.into()
     }
 }
 

@@ -236,7 +236,10 @@ impl Suspects {
         let is_everyday = error.is_some_and(|error| is_everyday_error(error as i32));
         let is_beside_the_point = self.unharmed.contains(&failed.call.pid)
             || failed.names.iter().any(|name| is_optional(name));
+        let has_later_message = failed.said_before < self.forgotten + self.messages.len();
+        let fits_message = evidence.is_named || evidence.has_error_said || evidence.has_cause;
         let is_ruled_out = failed.was_overcome(evidence)
+            || (has_later_message && !fits_message)
             || (is_everyday && !evidence.has_cause && !evidence.has_error_said)
             || (is_beside_the_point && !evidence.is_reported);
         !is_ruled_out

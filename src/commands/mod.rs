@@ -1,7 +1,7 @@
 //! One file per subcommand. They only wire the stages together.
 //!
 //! Depends on `abi`, `answers`, `binary`, `capture`, `cli`, `decode`, `model`, `os`, `output`, `probe`,
-//! `recording`, `session`, `spec` and `target`.
+//! `recording`, `session`, `spec`, `target` and `why`.
 
 pub mod cache;
 mod completion;

@@ -11,10 +11,12 @@ use super::destination::{self, Destination};
 use crate::abi::signal;
 use crate::answers::{self, Observer};
 use crate::config::Config;
+use crate::error::Failure;
 use crate::os::output_file;
-use crate::output::{Files, Output, ThreadFiles};
+use crate::output::{Files, Output, ThreadFiles, escape};
 use crate::session::{Recorder, Session};
 use crate::target::End;
+use crate::why;
 
 /// The file of `-o`, which could not be opened.
 #[derive(Debug)]
@@ -27,6 +29,22 @@ impl std::fmt::Display for Unwritable {
 }
 
 pub fn run(config: &Config) -> Result<End> {
+    trace(config).map_err(|mut error| {
+        let has_own_user = config.target.command.as_ref().is_some_and(|it| it.user.is_some());
+        if let Some(Failure { message, unstarted: Some((program, errno)), .. }) =
+            error.downcast_mut()
+            && !(has_own_user && *errno == libc::EACCES)
+            && let Some(why) = why::of_own_exec(program, *errno).filter(|why| !why.is_plain)
+        {
+            let mut text = Vec::new();
+            escape::name(&mut text, why.text.as_bytes());
+            *message += &format!("; {}", String::from_utf8_lossy(&text));
+        }
+        error
+    })
+}
+
+fn trace(config: &Config) -> Result<End> {
     let destination = Destination::new(config.destination.path.as_deref());
     let read_by_others = match &config.recording {
         Some(recording) if config.questions.is_empty() => {

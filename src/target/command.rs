@@ -133,9 +133,9 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
         Some(path) => Ok(path.clone()),
         None if found.is_empty() => {
             let message = format!("cannot run {}: command not found", name.display());
-            Err(Failure { status: Failure::NOT_FOUND, message }.into())
+            Err(Failure { status: Failure::NOT_FOUND, message, unstarted: None }.into())
         }
-        None => Err(cannot_run(name, Errno::EACCES)),
+        None => Err(cannot_run(found[0].as_os_str(), Errno::EACCES)),
     }
 }
 
@@ -153,16 +153,9 @@ fn find_any_file(name: &OsStr) -> Result<PathBuf> {
 }
 
 pub(super) fn cannot_run(name: &OsStr, errno: Errno) -> anyhow::Error {
-    let hint = match errno {
-        Errno::ENOENT if Path::new(name).is_file() => {
-            "; its interpreter is missing, or its #! line ends in CRLF"
-        }
-        Errno::ENOEXEC => "; a script needs a #! line",
-        _ => "",
-    };
     let status = if errno == Errno::ENOENT { Failure::NOT_FOUND } else { Failure::CANNOT_RUN };
-    Failure { status, message: format!("cannot run {}: {}{hint}", name.display(), errno.desc()) }
-        .into()
+    let message = format!("cannot run {}: {}", name.display(), errno.desc());
+    Failure { status, message, unstarted: Some((name.into(), errno as i32)) }.into()
 }
 
 pub(super) fn c_strings(items: &[OsString]) -> Result<Vec<CString>> {

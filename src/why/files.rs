@@ -55,6 +55,11 @@ pub fn cause(failure: &Failure<'_>) -> Option<Why> {
         None => {}
     }
     failure.call.whereabouts(crate::model::ROOT_FD)?;
+    cause_among(failure, paths)
+}
+
+/// Each path comes with the descriptor that it starts from.
+pub fn cause_among(failure: &Failure<'_>, paths: Vec<(i32, Option<PathBuf>)>) -> Option<Why> {
     let tree = failure.sight.trees.of(failure)?;
     let flags = failure.call.register("flags").unwrap_or(0) as i32;
     let is_real = failure.name().contains("access") && flags & libc::AT_EACCESS == 0;

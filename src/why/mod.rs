@@ -17,7 +17,7 @@ mod sockets;
 mod tree;
 mod walk;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,8 +25,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::abi::errno;
 use crate::decode::syscall::{self, Address, Invocation};
 use crate::model::{
-    Body, CallExit, Cause, Clock, Credentials, NoteTag, Pid, ROOT_FD, Record, Refusal, SlotKind,
-    Tid, Timestamp, Why,
+    Abi, Body, CallEntry, CallExit, Cause, Clock, Credentials, NoteTag, Pid, ROOT_FD, Record,
+    Refusal, SlotKind, Tid, Timestamp, Why,
 };
 use crate::os::{held_mounts, procfs};
 use crate::system::System;
@@ -82,8 +82,7 @@ pub struct Explainer {
 
 impl Explainer {
     pub fn new(clock: Clock) -> Self {
-        let own = crate::os::credentials::read(Tid(std::process::id()));
-        let sight = Sight::new(clock.now(), own.unwrap_or_else(bytemuck::Zeroable::zeroed));
+        let sight = Sight::new(clock.now(), own_credentials());
         Self { clock, sight, landlocked: Default::default(), connecting: Default::default() }
     }
 
@@ -182,6 +181,26 @@ impl Sight {
         }
         (procfs::namespace(tid, "net")? == namespace).then(|| tid.to_string())
     }
+}
+
+fn own_credentials() -> Credentials {
+    crate::os::credentials::read(Tid(std::process::id())).unwrap_or_else(bytemuck::Zeroable::zeroed)
+}
+
+/// For the command that rtrace has just failed to start, and of which there is no trace.
+pub fn of_own_exec(program: &Path, errno: i32) -> Option<Why> {
+    let (pid, sight) = (Pid(std::process::id()), Sight::new(Timestamp(0), own_credentials()));
+    let failure = Failure {
+        call: Invocation::begun(CallEntry::bare(Abi::Native, libc::SYS_execve as u32, [0; 6])),
+        errno,
+        pid,
+        tid: pid.main_thread(),
+        time: i64::MAX,
+        credentials: sight.own,
+        is_landlocked: false,
+        sight: &sight,
+    };
+    files::cause_among(&failure, vec![(libc::AT_FDCWD, std::path::absolute(program).ok())])
 }
 
 fn cause(failure: &Failure<'_>) -> Option<Why> {

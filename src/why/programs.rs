@@ -46,7 +46,7 @@ impl Inquiry<'_> {
             return self.run_within(&interpreter, known(scripts_left.checked_sub(1))?);
         } else if !head.starts_with(&elf::ELFMAG) {
             return self
-                .fail(ENOEXEC, || unfit("is no ELF file, and does not start with #!".into()));
+                .fail(ENOEXEC, || unfit("is no ELF file, and a script needs a #! line".into()));
         }
         let machine = little_endian(&head[18..20]) as u16;
         self.check(ENOEXEC, !is_native(machine), || {

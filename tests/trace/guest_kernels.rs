@@ -15,6 +15,7 @@ static PREEMPTIBLE: Guest = Guest::new(
         ),
         ("calls", TRACE_CALLS),
         ("stacks", TRACE_STACKS),
+        ("causes", TRACE_CAUSES),
         (
             "children",
             "for mode in 'children 100' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done",
@@ -51,6 +52,7 @@ static REAL_TIME: Guest = Guest::new(
         ("failure", "printf out; printf error >&2; exit 3"),
         ("calls", TRACE_CALLS),
         ("stacks", TRACE_STACKS),
+        ("causes", TRACE_CAUSES),
         (
             "probe",
             "rtrace --format json -o trace --no-syscalls -k -e probe_libc:inet_pton storm pton 25 4",
@@ -72,6 +74,13 @@ const TRACE_STACKS: &str =
     rtrace -v --no-syscalls -k --format json -o - -e page-faults/nr=3/ storm getppid 1 2>said
     grep -q 'sampled frames' said && ! grep 'lack an interpreter' said";
 
+/// The shell ends at once, and leaves its cgroup.
+const TRACE_CAUSES: &str = "mkdir -p /ro; cd /sys/fs/cgroup
+    echo +pids >cgroup.subtree_control; mkdir one; echo 1 >one/pids.max; mount -t tmpfs -o ro none /ro
+    rtrace --engine kernel --why --record /tmp/why.data -N --format json -o - \
+        sh -c 'echo >/ro/file; echo $$ >one/cgroup.procs; true & wait' 2>/dev/null
+    rmdir one; umount /ro";
+
 const TRACE_RING: &str = "rtrace --io-uring -k -y --format json -o trace ring";
 
 pub const TRACE_CHAINS: &str = "rtrace -e 'IORING_OP_*' --format json -o trace chains 1 0";
@@ -92,6 +101,10 @@ fn assert_traces_calls(guest: &Guest) {
         .map(|(kind, name)| select(&events, kind, name));
     assert_eq!((signals.len(), faults.len()), (1, 3), "{events:?}");
     assert!(signals.iter().chain(&faults).all(|it| it["stack"][0].is_object()), "{events:?}");
+    let events = parse_lines(guest.output("causes"));
+    let subjects: Vec<_> =
+        select(&events, "syscall", "").iter().map(|it| &it["why"]["subject"]).collect();
+    assert_eq!(subjects, ["/ro", "pids.max"], "{events:?}");
     guest::assert_sound(guest.output("patching"), guest.output("kernel-log"));
 }
 

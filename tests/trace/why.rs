@@ -129,3 +129,45 @@ os.kill(os.getppid(), signal.SIGCONT)";
     let call = found.one("syscall", "faccessat2");
     assert_eq!((&call["errno"], call.get("why")), (&json!("EACCES"), Some(&Value::Null)));
 }
+
+#[test]
+fn a_message_that_names_no_failure_leaves_no_suspect() {
+    needs!(PYTHON);
+    let found = trace(&["--why", "--", PYTHON, "-c", "import no_such_module"]);
+    assert_eq!(found.column("suspect", "", "/args"), json!([]));
+}
+
+#[test]
+fn a_command_that_cannot_start_is_refused_with_the_cause() {
+    needs!();
+    let run =
+        shell("echo 'int main() {}' | cc -xc - -Wl,--dynamic-linker=/lib/no-ld.so; $R ./a.out");
+    assert!(run.stderr.contains("a.out is /lib/no-ld.so, which does not exist"), "{}", run.stderr);
+}
+
+/// Its server never answers. The kernel refuses another user at once, but would keep root waiting.
+#[test]
+fn a_file_system_that_hangs_is_not_looked_into() {
+    needs!("/dev/fuse", "setpriv");
+    let said = shell_output(
+        "chmod 755 .; mkdir hung; unshare -m bash -c 'exec 9<>/dev/fuse
+        mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 none hung
+        timeout -s KILL 20 $R --why -e openat --format json -o - -- setpriv --reuid 65534 cat hung/file
+        test $? = 1'",
+    );
+    let rows = parse_lines(&said);
+    let call = rows.iter().find(|row| row["args"]["path"] == "hung/file").unwrap();
+    assert_eq!((&call["errno"], &call["why"]), (&json!("EACCES"), &Value::Null));
+}
+
+#[test]
+fn a_container_is_judged_by_its_own_files_after_it_has_ended() {
+    needs!();
+    let said = shell_output(
+        r#"echo 'int main() { setuid(7); return open("/etc/../secret", 0) < 0; }' | cc -w -static -xc - -o app
+        mkdir root; $R --why -o - -- unshare -m sh -c 'mount -t tmpfs -o mode=755 none root; cd root
+            mkdir etc old; cp ../app .; echo inner:x:7:7:::: >etc/passwd; touch secret; chmod 600 secret
+            pivot_root . old; exec /app' || true"#,
+    );
+    assert!(said.contains("why: /secret is 0600 0:0, so inner (7) cannot read it"), "{said}");
+}

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::model::{Tid, Timestamp};
 
 /// An event is held for longer than it is wanted, since not all that are captured are shown.
-const SPARE_EVENTS: u64 = 1 << 17;
+const SPARE_EVENTS: u64 = 1 << 16;
 const MOST_BYTES: usize = 256 << 20;
 
 /// An event's thread and time. The end of a thread has the time zero.
@@ -27,8 +27,9 @@ pub enum Piece {
 
 pub struct Flight {
     most_pieces: usize,
-    pieces: VecDeque<(Piece, Box<[u8]>)>,
-    bytes: usize,
+    /// Each with its size in `bytes`.
+    pieces: VecDeque<(Piece, usize)>,
+    bytes: VecDeque<u8>,
     /// The entries that have left `pieces` while their calls went on.
     open: FxHashMap<Tid, (Timestamp, Box<[u8]>)>,
     /// When each thread entered its call.
@@ -44,7 +45,7 @@ impl Flight {
         Self {
             most_pieces: 2 * (last + SPARE_EVENTS) as usize,
             pieces: VecDeque::new(),
-            bytes: 0,
+            bytes: VecDeque::new(),
             open: FxHashMap::default(),
             entered: FxHashMap::default(),
             wanted: FxHashSet::default(),
@@ -58,10 +59,10 @@ impl Flight {
         if out.len() == start || (piece == Piece::Context && self.pieces.is_empty()) {
             return;
         }
-        self.bytes += out.len() - start;
-        self.pieces.push_back((piece, out[start..].into()));
+        self.bytes.extend(&out[start..]);
+        self.pieces.push_back((piece, out.len() - start));
         out.truncate(start);
-        while self.pieces.len() > self.most_pieces || self.bytes > MOST_BYTES {
+        while self.pieces.len() > self.most_pieces || self.bytes.len() > MOST_BYTES {
             self.pass_first(out);
         }
     }
@@ -71,8 +72,17 @@ impl Flight {
     }
 
     fn pass_first(&mut self, out: &mut Vec<u8>) {
-        let Some((piece, bytes)) = self.pieces.pop_front() else { return };
-        self.bytes -= bytes.len();
+        let Some((piece, size)) = self.pieces.pop_front() else { return };
+        // Most are a call that nobody wants, whose bytes need no copying.
+        if let Piece::Entry(key) = piece
+            && !self.wanted.contains(&key)
+            && let Some((_, exit_size)) =
+                self.pieces.pop_front_if(|(next, _)| *next == Piece::Exit(key))
+        {
+            self.bytes.drain(..size + exit_size);
+            return;
+        }
+        let bytes: Box<[u8]> = self.bytes.drain(..size).collect();
         match piece {
             Piece::Context => out.extend(bytes),
             Piece::Entry(key) if self.wanted.contains(&key) => out.extend(bytes),
