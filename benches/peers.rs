@@ -175,6 +175,13 @@ const ROWS: &[Row] = &[
         peers: &[("a plain trace", concat!(env!("CARGO_BIN_EXE_rtrace"), " -o out"))],
     },
     Row {
+        name: "heap",
+        load: "./storm free 200000",
+        expected: Some(("bytes not freed", 1)),
+        options: "--heap",
+        peers: &[("heaptrack", "heaptrack -o heap")],
+    },
+    Row {
         name: "start to exit",
         load: "true",
         expected: Some(("exit_group(", 1)),

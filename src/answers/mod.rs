@@ -6,11 +6,13 @@
 
 pub mod against;
 mod everyday;
+mod heap;
 mod leaks;
 mod listing;
 mod process_tree;
 mod relay;
 pub mod report;
+mod successors;
 pub mod summary;
 mod suspects;
 pub mod waits;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
+pub use self::successors::Unseen;
 use crate::model::{Event, Record, Slots, Timestamp, Wants};
 use crate::output::{self, Answer, Cells, Output, Page, Role};
 use crate::system::{Change, System};
@@ -33,6 +36,7 @@ pub enum Question {
     Report(report::Options),
     ProcessTree,
     Leaks,
+    Heap,
     Why,
     /// How this run differs from the one that these are of.
     Against(Arc<against::Run>),
@@ -46,6 +50,13 @@ impl Question {
             Self::Report(options) => options.wants(),
             Self::ProcessTree => Wants::LINEAGE,
             Self::Leaks => Wants::DESCRIPTORS,
+            Self::Heap => {
+                Wants::HEAP
+                    | Wants::CHANGES
+                    | Wants::EVENTS
+                    | Wants::EACH_SAMPLE
+                    | Wants::SAMPLE_STACKS
+            }
             Self::Why => Wants::CAUSES | Wants::CHANGES,
             Self::Against(_) => Wants::CHANGES | Wants::ENTRIES,
         }
@@ -58,6 +69,7 @@ impl Question {
             Self::Report(options) => Box::new(report::Report::new(options.clone(), layout.clock)),
             Self::ProcessTree => Box::new(process_tree::ProcessTree),
             Self::Leaks => Box::new(leaks::Leaks),
+            Self::Heap => Box::new(heap::Heap::default()),
             Self::Why => Box::new(suspects::Suspects::default()),
             Self::Against(other) => Box::new(against::Gatherer::against(other.clone())),
         }
@@ -111,7 +123,7 @@ pub trait Observer {
     /// With `Wants::CHANGES`.
     fn change(&mut self, record: &Record<'_>, change: &Change<'_>, system: &System<'_>) {}
 
-    /// With `Wants::RECORDS`: each event of a probe or a sample before any filter, with what it was
+    /// With `Wants::RECORDS` or `Wants::HEAP`: each event of a probe or a sample before any filter, with what it was
     /// made from.
     fn hit(&mut self, event: &Event, record: &Record<'_>, copied: Slots<'_>, system: &System<'_>) {}
 

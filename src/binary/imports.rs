@@ -13,6 +13,8 @@ use crate::model::{Abi, FileAddress, little_endian, until_nul};
 pub struct Imports<'a> {
     /// By the slot of the global offset table that gets the function's address.
     pub names: FxHashMap<FileAddress, &'a [u8]>,
+    /// The same for the file's own functions, which another file may replace.
+    pub own: FxHashMap<FileAddress, FileAddress>,
     /// Where that table starts.
     pub table: FileAddress,
 }
@@ -30,25 +32,41 @@ impl<'a> Imports<'a> {
             let list = table(file, start).and_then(|bytes| bytes.get(..first(size) as usize));
             list.unwrap_or_default().chunks_exact(words * word)
         });
-        let import = |relocation: &[u8]| {
-            let info = little_endian(&relocation[word..2 * word]);
-            let (name, kind) = match file.abi {
-                Abi::Native => (undefined::<Sym64<LE>>(file, info >> 32), info as u32),
-                Abi::Compat => (undefined::<Sym32<LE>>(file, info >> 8), info as u32 & 0xff),
-            };
-            let slot = FileAddress(little_endian(&relocation[..word]));
-            arch::SLOT_RELOCATIONS.contains(&kind).then_some((slot, name?))
-        };
         let table = FileAddress(first(elf::DT_PLTGOT));
-        Self { names: relocations.filter_map(import).collect(), table }
+        let mut found = Self { names: FxHashMap::default(), own: FxHashMap::default(), table };
+        for relocation in relocations {
+            let slot = FileAddress(little_endian(&relocation[..word]));
+            let info = little_endian(&relocation[word..2 * word]);
+            match file.abi {
+                Abi::Native => found.add::<Sym64<LE>>(file, slot, info >> 32, info as u32),
+                Abi::Compat => found.add::<Sym32<LE>>(file, slot, info >> 8, info as u32 & 0xff),
+            };
+        }
+        found
     }
-}
 
-/// The name of a dynamic symbol, if another file is to define it and it may be a function.
-fn undefined<S: Sym<Endian = LE>>(file: &Elf, index: u64) -> Option<&[u8]> {
-    let start = size_of::<S>().checked_mul(usize::try_from(index).ok()?)?;
-    let (symbol, _) = pod::from_bytes::<S>(table(file, elf::DT_SYMTAB)?.get(start..)?).ok()?;
-    let name = table(file, elf::DT_STRTAB)?.get(symbol.st_name(LE) as usize..)?;
-    let is_data = matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_TLS);
-    (index > 0 && symbol.is_undefined(LE) && !is_data).then(|| until_nul(name))
+    /// `index` is that of the relocation's dynamic symbol.
+    fn add<S: Sym<Endian = LE>>(
+        &mut self,
+        file: &'a Elf,
+        slot: FileAddress,
+        index: u64,
+        kind: u32,
+    ) -> Option<()> {
+        if index == 0 || !arch::SLOT_RELOCATIONS.contains(&kind) {
+            return None;
+        }
+        let start = size_of::<S>().checked_mul(usize::try_from(index).ok()?)?;
+        let (symbol, _) = pod::from_bytes::<S>(table(file, elf::DT_SYMTAB)?.get(start..)?).ok()?;
+        let name = table(file, elf::DT_STRTAB)?.get(symbol.st_name(LE) as usize..)?;
+        match (symbol.is_undefined(LE), symbol.st_type()) {
+            (true, elf::STT_OBJECT | elf::STT_TLS) => {}
+            (true, _) => _ = self.names.insert(slot, until_nul(name)),
+            (false, elf::STT_FUNC) => {
+                _ = self.own.insert(slot, FileAddress(symbol.st_value(LE).into()))
+            }
+            (false, _) => {}
+        }
+        Some(())
+    }
 }

@@ -16,6 +16,9 @@ pub struct QuestionArgs {
     /// End with the descriptors that were opened and left open, by the stack that opened them
     #[arg(long, help_heading = "Answers")]
     leaks: bool,
+    /// End with the memory that was allocated and not freed, by the stack that allocated it
+    #[arg(long, help_heading = "Answers")]
+    pub heap: bool,
     /// Give the cause of each failed call, and if the command fails, end with the likeliest reasons
     #[arg(long, help_heading = "Answers")]
     pub why: bool,
@@ -48,6 +51,7 @@ impl QuestionArgs {
         let all = [
             (self.process_tree, Question::ProcessTree),
             (self.leaks, Question::Leaks),
+            (self.heap, Question::Heap),
             (self.why, Question::Why),
         ];
         all.into_iter().filter_map(|(is_asked, question)| is_asked.then_some(question)).collect()
@@ -56,7 +60,7 @@ impl QuestionArgs {
 
 #[derive(Args, Default)]
 pub struct BreakdownArgs {
-    /// Show only a summary, by path, peer, errno, comm, stack or the name of an argument
+    /// Show only a summary, by path, folder, peer, errno, comm, stack or the name of an argument
     #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', value_parser = SummaryKey::parse, help_heading = "Summaries")]
     pub summary_by: Vec<SummaryKey>,
     /// Show only a summary, with the spread of durations under each row

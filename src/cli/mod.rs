@@ -13,11 +13,34 @@ mod tools;
 mod trace;
 mod values;
 
+use std::io::Write;
+
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub use recordings::{InjectArgs, RecordArgs, ReportArgs, ScriptArgs};
 pub use tools::{CacheArgs, ListArgs, ListKind, ProbeArgs};
 use trace::TraceArgs;
+
+const SHORT_HELP: &str = "\
+Trace a program's system calls and function calls, each with its stack
+
+  rtrace -- ls                                   its system calls
+  rtrace -p nginx                                those of a running process, by name or id
+  rtrace --why -- ./app                          why did it fail?
+  rtrace --waits -p 1234                         what is it stuck on, and who has that?
+  rtrace --duration 10 -k -p 1234                which calls are slow, and who made them?
+  rtrace -c -- make                              counts and times
+  rtrace -e probe_libc:getenv/return/ -- date    a function's arguments and results
+  rtrace record -F 99 -g -- make                 a profile, for rtrace report
+
+  -e EVENT     openat, %file, probe_libc:malloc, libcall:*, sched:sched_switch
+  -Z           only the calls that fail          -k        with stacks
+  -P PATH      only those on this file           -y        with each descriptor's path
+  -s N         N bytes of each string            -o FILE   write there
+  --last N     only the N events before a crash  --format  text, strace, json, csv or tree
+
+Subcommands: record, script, report, inject, probe, list, buildid-cache, doctor, completions, man-page
+rtrace --help has every option, and rtrace SUBCOMMAND --help those of a subcommand.";
 
 const AFTER_HELP: &str = "\
 Events (-e EVENT[/TERM,.../][,EVENT...]):
@@ -25,6 +48,7 @@ Events (-e EVENT[/TERM,.../][,EVENT...]):
   /^open  read@32                   the same, by regular expression or for one ABI
   probe_libc:inet_pton              a function in the program or one of its libraries
   uprobe:PATH:FUNCTION              the same, by path; also a glob, FUNCTION+OFFSET, FILE:LINE or 0xADDRESS
+  libcall:getenv  libcall:*         the program's calls into its libraries
   kprobe:schedule                   a kernel function
   sdt_python:gc__start              an SDT marker
   sched:sched_switch  page-faults   a tracepoint; a software or hardware event
@@ -32,10 +56,12 @@ Events (-e EVENT[/TERM,.../][,EVENT...]):
 Terms, each overriding the global option for its event:
   call-graph=dwarf|fp|no  max-stack=N  stack-size=BYTES  name=NAME  nr=N
   return  args=\"n=%di:u64\"  after=\"*out\"  deref=N  filter=\"n > 10\"  period=N  freq=N
+  until=EVENT  from=GLOB
 
 Called as strace, or with --strace first, it takes strace's options and writes strace's output.
 
 Examples:
+  rtrace --why -- ./app                            why did it fail?
   rtrace -e %file -Z -- make                       which files does it fail to find?
   rtrace --waits -p 1234                           what is it stuck on, and who has that?
   rtrace --no-syscalls --process-tree -- make      which process took the time?
@@ -169,7 +195,15 @@ pub enum Shell {
 
 /// Prints help or the version and exits, if that is what was asked for.
 pub fn parse() -> anyhow::Result<Cli> {
-    Cli::try_parse_from(in_claps_order(std::env::args_os().collect()))
+    let words: Vec<_> = std::env::args_os().collect();
+    if let [_, only] = &words[..]
+        && (only == "-h" || (only == "help" && !crate::target::is_on_path(only)))
+    {
+        // A reader that has closed its pipe has seen enough.
+        let _ = writeln!(std::io::stdout(), "{SHORT_HELP}");
+        std::process::exit(0);
+    }
+    Cli::try_parse_from(in_claps_order(words))
         .map_err(|error| foreign::explain(&error).unwrap_or_else(|| error.exit()))
 }
 

@@ -40,7 +40,7 @@ pub struct RecordArgs {
     period: Option<u64>,
 
     /// Attach to running processes, with all their threads
-    #[arg(short, long = "pid", value_name = "PID", value_parser = values::ids, help_heading = "Target")]
+    #[arg(short, long = "pid", value_name = "PID|NAME", value_parser = values::processes, help_heading = "Target")]
     pids: Vec<Ids>,
     /// Attach to single threads
     #[arg(short, long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Target")]
@@ -198,7 +198,8 @@ impl RecordArgs {
                 "-F and -c are not for system calls; give each other event a freq or period term",
             ));
         }
-        events.no_syscalls = !events.specs.is_empty() && !has_calls && !self.io_uring;
+        events.no_syscalls =
+            (self.answers.heap || !events.specs.is_empty()) && !has_calls && !self.io_uring;
         Ok(events)
     }
 }
@@ -224,6 +225,9 @@ pub struct ReplayArgs {
     /// Only these CPUs, such as 0,2-5
     #[arg(short = 'C', long, value_name = "LIST", value_parser = values::cpus, help_heading = "Filters")]
     pub cpu: Option<Cpus>,
+    /// Only this period, in seconds as script shows them; either end may be left out
+    #[arg(long = "time", id = "period", value_name = "FROM,TO", value_parser = values::period, help_heading = "Filters")]
+    pub period: Option<std::ops::RangeInclusive<u64>>,
     /// Use at most this many frames of a stack
     #[arg(long, value_name = "N", value_parser = spec::parse_max_stack, help_heading = "Filters")]
     pub max_stack: Option<usize>,
@@ -251,6 +255,7 @@ impl ReplayArgs {
             pids: all_ids(&self.pids),
             tids: all_ids(&self.tids),
             cpus: self.cpu.clone().map(|cpus| cpus.0).unwrap_or_default(),
+            period: self.period.clone(),
             only_probes,
         });
         config
@@ -376,7 +381,7 @@ pub struct ReportArgs {
     #[arg(long, default_value = "text", ignore_case = true)]
     pub format: report::Format,
     /// Say how the recording differs from this one, with the likeliest cause of a failure first
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["keys", "trees", "children", "weight", "events", "comms", "pids", "tids", "cpu"])]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["keys", "trees", "children", "weight", "events", "comms", "pids", "tids", "cpu", "period"])]
     pub against: Option<PathBuf>,
     /// What tells rows apart, from comm, pid, tid, module, symbol and event [default: comm,module,symbol]
     #[arg(short = 's', long = "sort", value_name = "KEYS", value_delimiter = ',', value_parser = |text: &str| values::named::<Key>(text, "keys"))]

@@ -21,6 +21,7 @@ impl TraceArgs {
     /// Refuses the combinations that clap cannot express.
     pub fn into_config(mut self) -> Result<Config> {
         self.settle()?;
+        self.no_syscalls |= self.show.answers.heap && self.events.is_empty() && !self.io_uring;
         let table = self.strace.shapes_table().then(|| self.strace.table(true));
         let mut config = self.unchecked_config(table);
         let hides = |message| {
@@ -208,7 +209,7 @@ impl ShowArgs {
         config.questions.extend(self.answers.questions());
 
         let keys = &self.breakdown.summary_by;
-        if keys.contains(&SummaryKey::Path) {
+        if keys.contains(&SummaryKey::Path) || keys.contains(&SummaryKey::Folder) {
             config.decoding.descriptors |= DescriptorDetails::PATH;
         }
         if keys.contains(&SummaryKey::Peer) {

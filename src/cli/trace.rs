@@ -42,7 +42,7 @@ pub struct TraceArgs {
     pub faults: Option<String>,
 
     /// Attach to running processes, with all their threads
-    #[arg(short, long = "pid", alias = "attach", value_name = "PID", value_parser = values::ids, help_heading = "Target")]
+    #[arg(short, long = "pid", alias = "attach", value_name = "PID|NAME", value_parser = values::processes, help_heading = "Target")]
     pub pids: Vec<Ids>,
     /// Attach to single threads
     #[arg(long = "tid", value_name = "TID", value_parser = values::ids, help_heading = "Target")]

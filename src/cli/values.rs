@@ -6,6 +6,7 @@ use wildmatch::WildMatch;
 
 use crate::answers::report::Trees;
 use crate::error::suggestion;
+use crate::os::procfs;
 use crate::spec::parse_size;
 
 const LARGEST_RING: u64 = 1 << 30;
@@ -23,6 +24,53 @@ pub fn ids(text: &str) -> Result<Ids, String> {
         .ok_or_else(|| "it must be one id or more, such as 1234,1240".into())
 }
 
+/// Ids, or the names of running processes.
+pub fn processes(text: &str) -> Result<Ids, String> {
+    let is_a_name =
+        |word: &str| !word.chars().all(|it| it.is_ascii_digit() || it.is_whitespace() || it == '-');
+    if !text.split(',').any(is_a_name) {
+        return ids(text);
+    }
+    let mut all = Vec::new();
+    for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
+        all.extend(if is_a_name(word) { processes_named(word)? } else { ids(word)?.0 });
+    }
+    Ok(Ids(all))
+}
+
+fn processes_named(name: &str) -> Result<Vec<u32>, String> {
+    let running = procfs::process_names();
+    let found: std::collections::BTreeSet<_> =
+        running.iter().filter(|(_, known)| known == name).map(|(pid, _)| pid.0).collect();
+    if !found.is_empty() {
+        return Ok(found.into_iter().collect());
+    }
+    let names = running.iter().map(|(_, known)| known.escape_debug().to_string());
+    let longer = names.clone().find(|known| known.to_lowercase().contains(&name.to_lowercase()));
+    let near =
+        longer.map_or_else(|| suggestion(name, names), |known| format!("; did you mean {known}?"));
+    Err(format!("no process has that name{near}"))
+}
+
+/// Two times in seconds, as `script` shows them. Either may be left out.
+pub fn period(text: &str) -> Result<std::ops::RangeInclusive<u64>, String> {
+    let nanos = |time: &str, absent: u64| {
+        let (seconds, fraction) = time.trim().split_once('.').unwrap_or((time.trim(), ""));
+        if time.trim().is_empty() {
+            return Some(absent);
+        }
+        let fraction: u64 =
+            format!("{fraction:0<9}").parse().ok().filter(|_| fraction.len() <= 9)?;
+        seconds.parse::<u64>().ok()?.checked_mul(1_000_000_000)?.checked_add(fraction)
+    };
+    let period =
+        text.split_once(',').and_then(|(from, to)| Some(nanos(from, 0)?..=nanos(to, u64::MAX)?));
+    let period = period.filter(|period| !period.is_empty());
+    period.ok_or_else(|| {
+        "it must be two times in seconds, the earlier one first, such as 812.5,813".into()
+    })
+}
+
 pub fn all_ids(lists: &[Ids]) -> Vec<u32> {
     lists.iter().flat_map(|ids| ids.0.clone()).collect()
 }
@@ -31,7 +79,7 @@ pub fn all_ids(lists: &[Ids]) -> Vec<u32> {
 pub struct Cpus(pub Vec<u32>);
 
 pub fn cpus(text: &str) -> Result<Cpus, String> {
-    crate::os::procfs::parse_cpus(text).map(Cpus)
+    procfs::parse_cpus(text).map(Cpus)
 }
 
 pub fn user(text: &str) -> Result<User, String> {

@@ -71,6 +71,12 @@ fn trace(config: &Config) -> Result<End> {
     if let Some(recording) = &config.recording {
         observers.push(Box::new(Recorder::new(recording, &session)?));
     }
+    // As a note on a `?` is, it is left out where advice is, and where it would break JSON.
+    if config.filters.criteria.explains
+        && let Some(unseen) = answers::Unseen::among(&config.events.specs)
+    {
+        observers.push(Box::new(unseen));
+    }
     let mut output = Output::new(files, options);
     observers.extend(answers::observers(&config.questions, &mut output, session.has_spare_cpu()));
     let output = Rc::new(RefCell::new(output));

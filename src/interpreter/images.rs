@@ -80,7 +80,7 @@ impl Image {
     fn walk(&self, source: Pieces) -> Vec<String> {
         let memory = Memory::in_pages_of(PIECE, Box::new(source));
         let Some(mut walker) = self.walker(&memory) else { return Vec::new() };
-        walker.renew(&memory, Timestamp(0));
+        walker.renew(&memory, &|| Timestamp(0));
         let (stack, mut shown) = (StackCopy(vec![(self.stack.0, &self.stack.1)]), Vec::new());
         let mut next = None;
         for stored in &self.frames {

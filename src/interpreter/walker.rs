@@ -19,8 +19,8 @@ pub const MOST_REMEMBERED: usize = 1 << 16;
 pub type Places = Rc<[Arc<Place>]>;
 
 pub trait Walker {
-    /// What it has read until `now` may be out of date for the events to come.
-    fn renew(&mut self, memory: &Memory, now: Timestamp);
+    /// What it has read so far may be out of date for the events to come.
+    fn renew(&mut self, memory: &Memory, now: &dyn Fn() -> Timestamp);
 
     /// None if the code is not the runtime's.
     fn step(&mut self, memory: &Memory, frame: &RawFrame<'_>) -> Option<Step>;
@@ -85,8 +85,8 @@ impl Managed {
         Self { memory, walker: OnceCell::new(), renewed: Cell::default() }
     }
 
-    pub fn renew(&self, now: Timestamp) {
-        self.renewed.set(now);
+    pub fn renew(&self, now: &dyn Fn() -> Timestamp) {
+        self.renewed.set(now());
         self.memory.forget();
         if let Some(Ok(walker)) = self.walker.get() {
             walker.borrow_mut().renew(&self.memory, now);
@@ -98,7 +98,7 @@ impl Managed {
     }
 
     /// What the process has done before `now` cannot be told from what it has done since an earlier event.
-    pub fn start(&self, runtime: Loaded<'_>, now: Timestamp) {
+    pub fn start(&self, runtime: Loaded<'_>, now: &dyn Fn() -> Timestamp) {
         if self.walker.get().is_some() {
             return;
         }

@@ -5,6 +5,7 @@ use super::{SlotKind, Slots, shared_enum, shared_struct};
 /// Stands for a thread's root folder, as `AT_FDCWD` does for its working folder.
 pub const ROOT_FD: i32 = -101;
 pub const MOST_GROUPS: usize = 64;
+pub const MOST_RANGES: usize = 5;
 pub const RESOURCES: usize = 16;
 
 shared_enum! {
@@ -21,6 +22,14 @@ shared_enum! {
 }
 
 shared_struct! {
+    /// The ids that a user namespace has.
+    pub struct IdMap {
+        /// Past `MOST_RANGES`, none is listed.
+        pub count: u32,
+        /// For each range: its first id inside, the same outside, and how many it has.
+        pub ranges: [u32; 3 * MOST_RANGES],
+    }
+
     /// Who a thread was, and where, as its call ended. Ids are those of our user namespace.
     /// Recordings store this.
     pub struct Credentials {
@@ -48,6 +57,16 @@ shared_struct! {
         /// It can be more than are listed.
         pub group_count: u32,
         pub groups: [u32; MOST_GROUPS],
+        pub uid_map: IdMap,
+        pub gid_map: IdMap,
+    }
+}
+
+impl IdMap {
+    /// Whether an id of ours is among them. None where they are not listed.
+    pub fn has(&self, id: u32) -> Option<bool> {
+        let ranges = self.ranges.get(..3 * self.count as usize)?;
+        Some(ranges.chunks_exact(3).any(|range| id.wrapping_sub(range[1]) < range[2]))
     }
 }
 

@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const CAUSES = 1 << 12;
         /// Each change in the model, whichever events are shown.
         const CHANGES = 1 << 13;
+        /// Each call of the allocators, before any filter, and each anonymous mapping.
+        const HEAP = 1 << 14;
     }
 
     /// The ways in which a call can end.
@@ -88,7 +90,7 @@ bitflags::bitflags! {
 impl Wants {
     /// Whether the model needs calls of its own, whichever are shown.
     pub fn follows_calls(self) -> bool {
-        self.intersects(Self::LINEAGE | Self::DESCRIPTORS | Self::CAUSES)
+        self.intersects(Self::LINEAGE | Self::DESCRIPTORS | Self::CAUSES | Self::HEAP)
     }
 }
 

@@ -160,6 +160,8 @@ pub struct Return {
     pub number: Option<i128>,
     /// None where the function left by a tail call whose return cannot be seen.
     pub duration: Option<u64>,
+    /// The first argument of such a tail call.
+    pub handed_on: Option<u64>,
     pub entry_shown: bool,
     /// How much of the duration went to the timed events directly within it.
     pub time_within: u64,

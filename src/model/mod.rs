@@ -6,6 +6,7 @@ mod choices;
 mod clock;
 mod cursor;
 mod event;
+mod heap;
 mod home;
 mod ids;
 mod layout;
@@ -22,6 +23,7 @@ pub use choices::*;
 pub use clock::*;
 pub use cursor::*;
 pub use event::*;
+pub use heap::*;
 pub use home::*;
 pub use ids::*;
 #[cfg(test)]

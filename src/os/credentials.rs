@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 
 use super::kernel::page_size;
 use super::{procfs, status};
-use crate::model::{Credentials, Tid};
+use crate::model::{Credentials, IdMap, Tid};
 
 /// What we may not read of its root and its namespaces stays zero.
 pub fn read(tid: Tid) -> Option<Credentials> {
@@ -35,6 +35,8 @@ pub fn read(tid: Tid) -> Option<Credentials> {
         mount_namespace: namespace("mnt"),
         descriptor_room: *numbers("FDSize").first()?,
         group_count: groups.len() as u32,
+        uid_map: id_map(tid, "uid_map"),
+        gid_map: id_map(tid, "gid_map"),
         ..Credentials::zeroed()
     };
     for (place, group) in found.groups.iter_mut().zip(groups) {
@@ -49,4 +51,13 @@ pub fn read(tid: Tid) -> Option<Credentials> {
         *place = soft?;
     }
     Some(found)
+}
+
+fn id_map(tid: Tid, file: &str) -> IdMap {
+    let text = std::fs::read_to_string(format!("/proc/{tid}/{file}")).unwrap_or_default();
+    let mut map = IdMap { count: text.lines().count() as u32, ..IdMap::zeroed() };
+    for (place, word) in map.ranges.iter_mut().zip(text.split_whitespace()) {
+        *place = word.parse().unwrap_or(0);
+    }
+    map
 }

@@ -4,6 +4,7 @@
 //! Depends on `arch` and `model`.
 
 pub mod allocator;
+pub mod btf;
 pub mod credentials;
 pub mod descriptors;
 pub mod file_locks;

@@ -34,6 +34,23 @@ pub fn processes() -> impl Iterator<Item = Pid> {
     numbered_entries("/proc").map(Pid)
 }
 
+/// Each other live process under the kernel's name for it, and under that of its first argument.
+pub fn process_names() -> Vec<(Pid, String)> {
+    let mut all = Vec::new();
+    for pid in processes().filter(|pid| pid.0 != std::process::id()) {
+        // The kernel's own threads have none, and neither has a process that has ended.
+        let line = command_line(pid);
+        let Some(comm) = comm(pid.main_thread()).filter(|_| !line.is_empty()) else { continue };
+        let program =
+            crate::model::until_nul(&line).rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        all.extend(
+            [comm.as_bytes(), program].map(|name| (pid, String::from_utf8_lossy(name).into())),
+        );
+    }
+    all.dedup();
+    all
+}
+
 pub fn descriptors(pid: Pid) -> impl Iterator<Item = u32> {
     numbered_entries(&format!("/proc/{pid}/fd"))
 }

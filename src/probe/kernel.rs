@@ -10,6 +10,8 @@ use super::Location;
 use super::pattern::{Form, Pattern};
 use super::target::{Target, check_count};
 use crate::error::suggestion;
+use crate::fetch::Type;
+use crate::os::btf::{KernelTypes, Returned};
 use crate::os::kallsyms;
 use crate::os::tracefs::Tracefs;
 
@@ -22,6 +24,8 @@ pub struct KernelPoint {
     pub function: String,
     pub is_entry: bool,
     pub only_return: bool,
+    /// None where it returns nothing.
+    pub result: Option<Type>,
     /// Of the function. Zero without the privilege to see it.
     address: u64,
 }
@@ -64,6 +68,19 @@ pub(super) fn functions(text: &str) -> Result<Vec<(String, Target)>> {
     check_count(symbols.len())?;
     let mut namesakes = HashMap::<_, usize>::new();
     symbols.iter().for_each(|symbol| *namesakes.entry(symbol.name).or_default() += 1);
+    let types = KernelTypes::read(&[], &Vec::from_iter(namesakes.keys().copied())).ok();
+    // Functions of one name need not have one type.
+    let result = |name: &str| match types
+        .as_ref()
+        .filter(|_| namesakes[name] == 1)
+        .and_then(|it| it.result(name))
+    {
+        Some(Returned::Nothing) => None,
+        Some(Returned::Pointer) => Some(Type::Hex(8)),
+        Some(Returned::Integer(size, true)) => Some(Type::Signed(size)),
+        Some(Returned::Integer(size, false)) => Some(Type::Unsigned(size)),
+        None => Some(Type::Register(8)),
+    };
     let point = |symbol: &kallsyms::KernelSymbol| {
         // The kernel refuses, or picks one, where several functions share a name.
         let place = match namesakes[symbol.name] {
@@ -75,6 +92,7 @@ pub(super) fn functions(text: &str) -> Result<Vec<(String, Target)>> {
             function: symbol.name.into(),
             is_entry: form.offset == 0,
             only_return: form.only_return,
+            result: result(symbol.name),
             address: symbol.address,
         };
         (format!("probe:{}", form.label(symbol.name)), Target::Kernel(point))

@@ -2,6 +2,7 @@
 //!
 //! Depends on `abi`, `arch`, `binary`, `fetch`, `model`, `os` and `spec`.
 
+mod allocators;
 mod call_sites;
 mod coverage;
 mod debug;
@@ -38,6 +39,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
+pub use allocators::allocator_events;
 pub use coverage::Coverage;
 pub use debug::variables_at;
 pub use fingerprints::{Certainty, Fingerprints, REACH};

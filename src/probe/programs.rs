@@ -209,7 +209,10 @@ pub fn exit(
         _ => None,
     };
     fetcher.scoped(|fetcher| report_frame(fetcher, location, comes_back, true));
-    if !matches!(kind, ExitKind::TailCall { .. }) {
+    if matches!(kind, ExitKind::TailCall { followed: false, .. }) {
+        let first = Argument::new(String::new(), arch::argument(location.abi(), 0), Type::Hex(8));
+        fetcher.fetch(&first, values::RESULT, string_limit);
+    } else if !matches!(kind, ExitKind::TailCall { .. }) {
         let is_text = |event: &ReadAtReturn| {
             matches!(
                 &event.result,

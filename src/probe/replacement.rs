@@ -68,7 +68,7 @@ fn safe_places(location: &Location) -> Result<Vec<Location>> {
     else {
         return Ok(vec![location.clone()]);
     };
-    let exits = returns::exits(file, *address)?;
+    let exits = returns::exits(file, *address, false)?;
     ensure!(
         exits.iter().all(|(_, exit)| matches!(exit.kind, ExitKind::Return)),
         "the kernel's return probe would end a program that unwinds through it; use -e uprobe:PATH:FUNCTION%return"

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::library::ProbeFile;
 use crate::arch::{self, Condition, JumpTarget};
-use crate::binary::Binary;
+use crate::binary::{Binary, Imports};
 use crate::model::{FileAddress, Operand};
 
 /// How many functions a chain of tail calls is followed into.
@@ -44,8 +44,21 @@ pub enum ExitKind {
 }
 
 /// Each instruction by which the function at `start`, or one that it ends by jumping to, leaves.
-pub(super) fn exits(file: &ProbeFile, start: FileAddress) -> Result<Vec<(FileAddress, Exit)>> {
+///
+/// A jump through the PLT to one of the file's own functions is followed only with `trusts_stubs`,
+/// since another file may replace that function.
+pub(super) fn exits(
+    file: &ProbeFile,
+    start: FileAddress,
+    trusts_stubs: bool,
+) -> Result<Vec<(FileAddress, Exit)>> {
     let binary = &file.binary;
+    let imports = trusts_stubs.then(|| Imports::of(&binary.elf));
+    let past_stub = |target| {
+        let (imports, stub) =
+            (imports.as_ref()?, binary.code_from(target).filter(|code| code.is_stub())?);
+        imports.own.get(&stub.stub_slot(imports.table)?).copied()
+    };
     let (mut found, mut functions, mut next) = (Vec::new(), vec![start], 0);
     while let Some(&owner) = functions.get(next) {
         next += 1;
@@ -68,7 +81,13 @@ pub(super) fn exits(file: &ProbeFile, start: FileAddress) -> Result<Vec<(FileAdd
                     condition: departure.condition,
                     target,
                 };
-                let kind = match departure.to {
+                let to = match departure.to {
+                    JumpTarget::Fixed(target) => {
+                        JumpTarget::Fixed(past_stub(target).unwrap_or(target))
+                    }
+                    other => other,
+                };
+                let kind = match to {
                     JumpTarget::Caller => ExitKind::Return,
                     JumpTarget::Computed(_) if has_frame(binary, departure.address) => continue,
                     JumpTarget::Computed(target) => tail_call(false, Some((target, Vec::new()))),

@@ -302,7 +302,7 @@ impl Sink for Audience<'_, '_> {
     }
 
     fn hit(&mut self, event: &Event, record: &Record<'_>, copied: Slots<'_>, system: &System<'_>) {
-        if self.wants.contains(Wants::RECORDS) {
+        if self.wants.intersects(Wants::RECORDS | Wants::HEAP) {
             self.observers
                 .iter_mut()
                 .for_each(|observer| observer.hit(event, record, copied, system));

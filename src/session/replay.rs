@@ -17,7 +17,7 @@ use super::pipeline::{Pipeline, Reach, Setup, Source};
 use crate::answers::{self, Observer};
 use crate::config::Config;
 use crate::error::{note, suggestion};
-use crate::model::{DescriptorDetails, Record, Timestamp, Wants};
+use crate::model::{DescriptorDetails, HeapCall, Record, Timestamp, Wants};
 use crate::output::{Files, Output};
 use crate::recording::{Catalog, Input, Reader};
 use crate::spec::CallGraph;
@@ -204,6 +204,11 @@ fn fit_to_recording(config: &mut Config, catalog: &mut Catalog) -> Result<()> {
     if wants.contains(Wants::CAUSES) && !request.has_causes {
         note("causes can be found only as calls fail; record with --why");
     }
+    let has_heap =
+        catalog.plan.events.iter().any(|event| HeapCall::of_event(&event.name).is_some());
+    if wants.contains(Wants::HEAP) && !has_heap {
+        note("this recording has no calls of an allocator; record with --heap");
+    }
     let has_paths = request.has_paths || request.descriptors > 0;
     if wants.contains(Wants::DESCRIPTORS) && !(has_paths && captured.have_stacks()) {
         note("leaks have paths and stacks if they are recorded with --leaks");
@@ -227,6 +232,11 @@ fn fit_to_recording(config: &mut Config, catalog: &mut Catalog) -> Result<()> {
     }
     for calls in [&mut catalog.calls].into_iter().chain(&mut catalog.captured) {
         calls.configs_mut().for_each(|config| limit(&mut config.call_graph, true));
+    }
+    // It was given on the clock that times are shown on.
+    for period in config.filters.criteria.subset.iter_mut().filter_map(|it| it.period.as_mut()) {
+        let stamped = |shown: u64| shown.saturating_sub_signed(catalog.clock.lead);
+        *period = stamped(*period.start())..=stamped(*period.end());
     }
     check_names(config, catalog)
 }

@@ -9,8 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::abi::{signal, uring};
 use crate::config::Config;
 use crate::decode::syscall;
-use crate::error::Failure;
-use crate::model::{Timestamp, Wants};
+use crate::error::{Failure, note};
+use crate::model::{HeapCall, Timestamp, Wants};
 use crate::probe::{self, Plan, Program};
 use crate::recording::Catalog;
 use crate::spec::{
@@ -100,6 +100,19 @@ impl Selection {
         has_io_uring: bool,
     ) -> Result<Self> {
         let global = &config.events.terms;
+        // What allocates, what opens a descriptor, and a signal that may kill, have a stack unless
+        // `--call-graph no` is given.
+        let usual = Terms { call_graph: Some(StackMode::Dwarf), ..Terms::default() };
+        let (wants, graph) = (config.captured_wants(), EventConfig::new(global, &usual).call_graph);
+        if wants.contains(Wants::HEAP) {
+            let events = probe::allocator_events(programs, graph.is_some());
+            if events.is_empty() {
+                note(
+                    "the program has no allocator that rtrace knows, so only its anonymous mappings are counted; --pf=min shows where it touches new memory",
+                );
+            }
+            specs.extend(spec::parse_all(&events)?);
+        }
         let plan =
             |specs: &[EventSpec]| probe::resolve(specs, global, programs, config.decoding.limit);
         let mut selection = Self {
@@ -123,10 +136,6 @@ impl Selection {
         for text in &config.filters.triggers {
             selection.add_trigger(text.trim(), &mut specs, global, plan)?;
         }
-        let wants = config.captured_wants();
-        // A signal that may kill, and what opens a descriptor, have a stack unless `--call-graph no` is given.
-        let usual = Terms { call_graph: Some(StackMode::Dwarf), ..Terms::default() };
-        let graph = EventConfig::new(global, &usual).call_graph;
         if let Some(signals) = &mut selection.calls.signals
             && (wants.contains(Wants::CAUSES) || config.filters.criteria.last.is_some())
         {
@@ -292,6 +301,8 @@ impl Selection {
 
     pub fn criteria(&self, config: &Config, start: Timestamp) -> Criteria {
         let [switch_on, switch_off] = self.switches.clone();
+        let of_heap =
+            self.probes.events.iter().filter(|event| HeapCall::of_event(&event.name).is_some());
         Criteria {
             not_before: config
                 .filters
@@ -299,7 +310,12 @@ impl Selection {
                 .map_or(Timestamp(0), |delay| Timestamp(start.0 + delay)),
             switch_on,
             switch_off,
-            hidden: self.hidden.iter().cloned().collect(),
+            hidden: self
+                .hidden
+                .iter()
+                .cloned()
+                .chain(of_heap.map(|event| event.name.to_string()))
+                .collect(),
             triggers: self.triggers.clone(),
             limits: self
                 .events()

@@ -234,10 +234,15 @@ pub(super) fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
         let classes = Classes::NAMED.map(|(name, _)| format!("%{name}"));
         format!("no class of system calls is called {pattern}{}", suggestion(pattern, classes))
     } else {
-        format!(
-            "no system call matches {pattern}{}",
-            suggestion(pattern, names().chain(super::COUNTERS.map(|counter| counter.names[0])))
-        )
+        let near =
+            suggestion(pattern, names().chain(super::COUNTERS.map(|counter| counter.names[0])));
+        let is_a_name = pattern.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        let function = if is_a_name {
+            format!("; a function of the C library is written probe_libc:{pattern}")
+        } else {
+            String::new()
+        };
+        format!("no system call matches {pattern}{function}{near}")
     }))
 }
 

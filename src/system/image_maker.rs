@@ -71,7 +71,7 @@ fn image_of(pid: Pid, tid: Tid) -> Image {
 
     let runtime = space.interpreters().find(|it| it.instance.has_walker()).unwrap();
     let managed = Managed::new(Memory::new(Box::new(open())));
-    managed.start(runtime, Timestamp(0));
+    managed.start(runtime, &|| Timestamp(0));
     let view = View { space: &space, jitted: None, time: Timestamp(1), awaits_names: false };
     let map = Witness(
         ManagedView { view, managed: &managed, runtime, walked: RefCell::default() },

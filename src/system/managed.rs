@@ -63,7 +63,7 @@ impl ManagedProcesses {
         if let Some((managed, runtime)) = self.open(pid, space)
             && mapped == Timestamp(0)
         {
-            managed.start(runtime, mapped);
+            managed.start(runtime, &|| mapped);
         }
     }
 
@@ -82,7 +82,7 @@ impl ManagedProcesses {
     }
 
     fn renew(&self, managed: &Managed, runtime: Option<Loaded<'_>>) {
-        let now = self.environment.clock.now();
+        let now = &|| self.environment.clock.now();
         managed.renew(now);
         if let Some(runtime) = runtime {
             managed.start(runtime, now);

@@ -5,16 +5,18 @@ use crate::abi::{self, Call};
 use crate::model::{Abi, Wants};
 use crate::spec::{CallGraph, CallSelection, EventConfig};
 
+const MAPPERS: [&str; 3] = ["mmap", "mremap", "munmap"];
 const CLONES: [&str; 2] = ["clone", "clone3"];
 
 fn is_needed(wants: Wants, row: &Call) -> bool {
     let is_of_lineage = row.starts_program() || CLONES.contains(&row.name);
     (wants.follows_calls() && is_of_lineage)
         || (wants.contains(Wants::DESCRIPTORS) && openers::concerns_descriptors(row))
+        || (wants.contains(Wants::HEAP) && MAPPERS.contains(&row.name))
         || (wants.contains(Wants::CAUSES) && (row.writes_text() || row.changes_surroundings()))
 }
 
-/// `graph` is for the stack of a call that opens a descriptor.
+/// `graph` is for the stack of a call that opens a descriptor or maps memory.
 pub fn captured_calls(
     wants: Wants,
     shown: &CallSelection,
@@ -23,7 +25,9 @@ pub fn captured_calls(
 ) -> CallSelection {
     let configure = |row: &Call, shown: Option<&EventConfig>| {
         let mut config = shown.cloned().unwrap_or_default();
-        if wants.contains(Wants::DESCRIPTORS) && openers::is_worth_a_stack(row) {
+        if (wants.contains(Wants::DESCRIPTORS) && openers::is_worth_a_stack(row))
+            || (wants.contains(Wants::HEAP) && row.name == "mmap")
+        {
             config.call_graph = config.call_graph.or(graph);
         }
         if wants.contains(Wants::LINEAGE) && row.starts_program() {

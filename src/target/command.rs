@@ -113,6 +113,10 @@ fn identity(user: &User) -> Result<Identity> {
     })
 }
 
+pub fn is_on_path(name: &OsStr) -> bool {
+    find_program(name).is_ok()
+}
+
 /// Searching here, and not with execvp, leaves the target exactly one execve.
 fn find_program(name: &OsStr) -> Result<PathBuf> {
     let runnable = |path: &Path| match path.is_dir() {
@@ -132,7 +136,11 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
     match found.iter().find(|path| runnable(path).is_ok()) {
         Some(path) => Ok(path.clone()),
         None if found.is_empty() => {
-            let message = format!("cannot run {}: command not found", name.display());
+            let pid = name.to_str().and_then(|word| word.parse::<u32>().ok());
+            let hint = pid
+                .map(|pid| format!("; to attach to that process, use -p {pid}"))
+                .unwrap_or_default();
+            let message = format!("cannot run {}: command not found{hint}", name.display());
             Err(Failure { status: Failure::NOT_FOUND, message, unstarted: None }.into())
         }
         None => Err(cannot_run(found[0].as_os_str(), Errno::EACCES)),

@@ -12,7 +12,7 @@ mod readers;
 mod supervise;
 
 pub use attach::Attached;
-pub use command::{Command, ExecFailure, Launch};
+pub use command::{Command, ExecFailure, Launch, is_on_path};
 pub use daemon::Daemon;
 pub use group_signals::GroupSignalDetector;
 pub use inherited::Inherited;

@@ -18,6 +18,8 @@ pub struct Subset {
     pub pids: Vec<u32>,
     pub tids: Vec<u32>,
     pub cpus: Vec<u32>,
+    /// In nanoseconds. A call belongs to the time of its entry.
+    pub period: Option<std::ops::RangeInclusive<u64>>,
     pub only_probes: bool,
 }
 
@@ -30,6 +32,7 @@ impl Subset {
             && among(&self.cpus, event.cpu)
             && (self.comms.is_empty() || self.comms.iter().any(is_its_comm))
             && (self.names.is_empty() || self.names.iter().any(|it| it.matches(event.name())))
+            && self.period.as_ref().is_none_or(|period| period.contains(&event.time.0))
             && (!self.only_probes || event.probe().is_some())
     }
 }

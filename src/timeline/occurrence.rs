@@ -1,7 +1,7 @@
 //! From one occurrence of a planned event, live or recorded, to what is shown of it.
 
 use crate::decode::value::{self, Reading};
-use crate::fetch::values::{GOROUTINE, NO_RETURN};
+use crate::fetch::values::{GOROUTINE, NO_RETURN, RESULT};
 use crate::model::{Field, Kind, Probe, ProcessAddress, Record, Return, Slots, Timing, Value};
 use crate::probe::{Parameter, Plan};
 use crate::spec::Sampling;
@@ -85,6 +85,7 @@ impl Occurrence<'_, '_> {
             value,
             number: result.and_then(|it| value::number(&it.kind, self.copied, it.tag)),
             duration,
+            handed_on: if duration.is_none() { self.copied.word(RESULT) } else { None },
             entry_shown: event.shows_entry,
             time_within: 0,
             after,

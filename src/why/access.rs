@@ -59,19 +59,8 @@ impl<'a> User<'a> {
         if !is_held || !self.failure.has_own_users() {
             return Some(is_held);
         }
-        let is_mapped = |file: &str, id: u32| {
-            let tid = self.failure.tid;
-            let map = std::fs::read_to_string(format!("/proc/{tid}/{file}")).ok()?;
-            let numbers: Vec<u32> =
-                map.split_whitespace().filter_map(|word| word.parse().ok()).collect();
-            let is_current = crate::os::procfs::namespace(tid, "user")?
-                == self.failure.credentials.user_namespace;
-            is_current.then(|| numbers.chunks_exact(3).any(|row| id.wrapping_sub(row[1]) < row[2]))
-        };
-        Some(
-            is_mapped("uid_map", node.status.stx_uid)?
-                && is_mapped("gid_map", node.status.stx_gid)?,
-        )
+        let Credentials { uid_map, gid_map, .. } = &self.failure.credentials;
+        Some(uid_map.has(node.status.stx_uid)? && gid_map.has(node.status.stx_gid)?)
     }
 
     pub fn acts_as_owner(&self, node: &Node) -> Option<bool> {

@@ -33,7 +33,8 @@ fn a_usage_error_names_the_fault() {
         ("--format csv --fields tmie", "did you mean time"),
         ("--clockid realtime", "--no-syscalls"),
         ("-u no-such-user", "no such user"),
-        ("-p one", "one id or more"),
+        ("-p 0", "one id or more"),
+        ("-p no-such-name", "no process has that name"),
     ] {
         assert_refused(options, 2, message);
     }

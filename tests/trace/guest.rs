@@ -31,6 +31,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("removal", "rtrace --format json --no-syscalls -e probe_libc:inet_pton storm pton 1 2>&1 | grep -c probe_libc
                  while pidof probe-remover > /dev/null; do usleep 50000; done; cat /sys/kernel/tracing/dynamic_events"),
     ("refusals", "for place in __schedule do_int3 schedule+1; do rtrace -e kprobe:$place true; done; cat /sys/kernel/tracing/dynamic_events"),
+    ("results", "rtrace --format json --no-syscalls -e 'kprobe:fd_install%return,kprobe:security_file_open%return' storm open 1"),
     ("missed", "rtrace -c --no-syscalls -e 'kprobe:hrtimer_nanosleep/return/' edges sleepers"),
     ("returns", "rtrace --format json --no-syscalls -e probe_functions:factorial/return/ functions
                  rtrace --format json --no-syscalls -e sdt_demo:forms markers
@@ -192,6 +193,15 @@ fn a_kernel_function_is_shown_with_its_arguments_result_and_stack() {
             .collect::<Vec<_>>()
     };
     assert_eq!((results("return"), results("syscall")), (vec![&json!(3); 2], vec![&json!(3); 2]));
+    let typed = parse_lines(output("results"));
+    let value = |name| {
+        select(&typed, "return", "")
+            .into_iter()
+            .find(|it| it["name"].as_str().unwrap().contains(name))
+            .unwrap()["value"]
+            .clone()
+    };
+    assert_eq!([value("fd_install"), value("security_file_open")], [Value::Null, json!(0)]);
     let hit = select(&events, "probe", "parent")[0];
     let position = |name| symbols(hit).iter().position(|symbol| *symbol == name).unwrap();
     assert!(

@@ -116,7 +116,8 @@ fn compare(folder: &Folder, events: &[Value], what: &str) -> Outcome {
         let Some(theirs) = arguments.find_map(|it| expected.get(it.as_str()?)) else { continue };
         let theirs: Vec<_> = theirs.split('\t').collect();
         let mut found = own_frames(event);
-        found.drain(..found.iter().position(|it| it == "?" || it.contains("mark ")).unwrap());
+        let mark = found.iter().position(|it| it == "?" || it.contains("mark "));
+        found.drain(..mark.unwrap_or_else(|| panic!("{what}: {event}")));
         // Java shows nothing of the thread that carries a virtual one.
         if let Some(last) =
             found.iter().position(|it| it.starts_with("java.lang.VirtualThread.run "))

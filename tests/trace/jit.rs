@@ -182,7 +182,7 @@ fn node_frames_have_names_and_lead_down_to_main() {
         let node = format!(
             "node {flag} --no-turbo-inlining --no-concurrent-recompilation {FIXTURES}/hot.js"
         );
-        let live = scene.0.output(&format!("$R --format json -k -e kill -o - {node}; $R record -q --call-graph dwarf -e kill {node}"));
+        let live = scene.0.output(&format!("$R --native-only --format json -k -e kill -o - {node}; $R record -q --native-only --call-graph dwarf -e kill {node}"));
         for events in [parse_lines(&live), scene.0.replay("").events] {
             let event = select(&events, "syscall", "kill")[2];
             scene.0.run(&format!("echo /tmp/perf-{}.map >> maps", event["pid"]));

@@ -5,6 +5,7 @@ use crate::model::{Description, Event, Outcome, Value};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SummaryKey {
     Path,
+    Folder,
     Peer,
     Errno,
     Comm,
@@ -13,12 +14,15 @@ pub enum SummaryKey {
 }
 
 impl SummaryKey {
-    pub const NAMED: [Self; 5] = [Self::Path, Self::Peer, Self::Errno, Self::Comm, Self::Stack];
+    pub const NAMED: [Self; 6] =
+        [Self::Path, Self::Folder, Self::Peer, Self::Errno, Self::Comm, Self::Stack];
 
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
         if text.is_empty() || !text.chars().all(|it| it.is_alphanumeric() || "_$".contains(it)) {
-            return Err("it must be path, peer, errno, comm, stack or an argument's name".into());
+            return Err(
+                "it must be path, folder, peer, errno, comm, stack or an argument's name".into()
+            );
         }
         let named = Self::NAMED.into_iter().find(|key| key.name() == text);
         Ok(named.unwrap_or_else(|| Self::Argument(text.into())))
@@ -27,6 +31,7 @@ impl SummaryKey {
     pub fn name(&self) -> &str {
         match self {
             Self::Path => "path",
+            Self::Folder => "folder",
             Self::Peer => "peer",
             Self::Errno => "errno",
             Self::Comm => "comm",
@@ -42,6 +47,7 @@ impl SummaryKey {
         };
         match self {
             Self::Path => path(event),
+            Self::Folder => folder(event),
             Self::Peer => peer(event),
             Self::Errno => match &event.call()?.outcome {
                 Outcome::Failed(errno) | Outcome::Interrupted(errno) => {
@@ -85,6 +91,13 @@ fn path(event: &Event) -> Option<Value> {
         (Some(path), _) => Some(Value::Bytes(path.clone())),
         (None, file) => file.map(of),
     }
+}
+
+/// A pipe or a socket is in none.
+fn folder(event: &Event) -> Option<Value> {
+    let Value::Bytes(path) = path(event)? else { return None };
+    let last_slash = path.data.iter().rposition(|&byte| byte == b'/')?;
+    Some(Value::text(&path.data[..last_slash.max(1)]))
 }
 
 /// The address that a call sends or connects to, or else its socket's other end.

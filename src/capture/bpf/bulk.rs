@@ -7,11 +7,11 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 
 use anyhow::{Context, Result};
 
-use super::btf::KernelTypes;
 use super::layouts::PATH_PREFIX;
 use super::sys;
 use crate::capture::{Request, refusals};
 use crate::model::Pid;
+use crate::os::btf::KernelTypes;
 use crate::os::procfs;
 use crate::probe::Plan;
 use crate::target::Scope;

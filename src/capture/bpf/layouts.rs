@@ -398,7 +398,7 @@ mod tests {
     use crate::fetch::{self, CallFetch, CallInput, Instruction, Moment, Op, StackCopying};
     use crate::model::in_c::{InC, constants};
     use crate::model::{
-        Credentials, Descriptor, DescriptorFlag, Refusal, SlotHeader, SlotKind, SlotStatus,
+        Credentials, Descriptor, DescriptorFlag, IdMap, Refusal, SlotHeader, SlotKind, SlotStatus,
     };
 
     macro_rules! definitions {
@@ -439,7 +439,7 @@ mod tests {
             Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
             CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
             SignalRecord, TaskRecord, BlockedThread, OperationFields, OperationCode, EntryOptions, SubmissionRecord, CompletionRecord,
-            MappingCall, Damage, CodeRecord, MendingRequest, Refusal, Credentials
+            MappingCall, Damage, CodeRecord, MendingRequest, Refusal, IdMap, Credentials
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

@@ -12,10 +12,10 @@ use aya_obj::generated::{
 };
 use object::{Object, ObjectSymbol};
 
-use super::btf::KernelTypes;
 use super::layouts::{DISABLE_PREEMPTION, ENABLE_PREEMPTION};
 use super::prune::{Constants, plain, prune};
 use super::sys::{self, Map};
+use crate::os::btf::KernelTypes;
 
 #[repr(C, align(8))]
 struct Aligned<T: ?Sized>(T);

@@ -3,7 +3,6 @@
 //! Depends on `abi`, `arch`, `binary`, `fetch`, `interpreter`, `model`, `os`, `probe`, `spec`,
 //! `target`, `capture::ptrace` and `capture::transport`.
 
-mod btf;
 mod bulk;
 mod census;
 mod errands;

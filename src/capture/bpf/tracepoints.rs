@@ -12,9 +12,9 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
 
-use super::btf::KernelTypes;
 use super::loader::Kind;
 use super::sys;
+use crate::os::btf::KernelTypes;
 use crate::os::tracefs::Tracefs;
 use crate::os::{kernel, procfs};
 

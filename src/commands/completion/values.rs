@@ -24,7 +24,14 @@ pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
         (ValueHint::FilePath | ValueHint::AnyPath, _) => return Answer::Files,
         (ValueHint::Username, _) => users(),
         (_, "EVENT") => offers(events::complete(&line.program(), typed)),
-        (_, "PID") => after(head, tasks(procfs::processes().map(|pid| pid.main_thread()), item)),
+        (_, "PID|NAME") if item.starts_with(|first: char| !first.is_ascii_digit()) => {
+            let names: std::collections::BTreeSet<_> =
+                procfs::process_names().into_iter().map(|(_, name)| name).collect();
+            after(head, offers(names))
+        }
+        (_, "PID" | "PID|NAME") => {
+            after(head, tasks(procfs::processes().map(|pid| pid.main_thread()), item))
+        }
         (_, "TID") => after(head, tasks(procfs::processes().flat_map(procfs::threads), item)),
         (_, "MODE[,BYTES]") => offers(events::STACK_MODES),
         (_, "ORDER[,PERCENT]") => offers(["caller", "callee", "none"]),

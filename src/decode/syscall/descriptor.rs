@@ -84,7 +84,10 @@ pub fn path_of(file: &Descriptor, tail: &[u8]) -> Option<Vec<u8>> {
 }
 
 pub fn descriptors(copied: Slots<'_>) -> impl Iterator<Item = (i32, Descriptor, &[u8])> {
-    copied.of_kind(SlotKind::Descriptor).filter_map(|(fd, data)| {
+    // The engines take that number for the root folder, even where a program has passed it.
+    let all =
+        copied.of_kind(SlotKind::Descriptor).filter(|(fd, _)| *fd as i32 != crate::model::ROOT_FD);
+    all.filter_map(|(fd, data)| {
         let (fixed, tail) = data.split_at_checked(size_of::<Descriptor>())?;
         Some((fd as i32, bytemuck::pod_read_unaligned(fixed), tail))
     })

@@ -20,18 +20,21 @@ impl Unloading {
         Self { counter_address: find_counter(memory, tables), count: 0, noticed: Timestamp(0) }
     }
 
-    pub fn look(&mut self, memory: &Memory, now: Timestamp) {
+    pub fn look(&mut self, memory: &Memory, now: &dyn Fn() -> Timestamp) {
         if let Some(count) = self.counter_address.and_then(|address| memory.word(address, 0))
             && std::mem::replace(&mut self.count, count) != count
         {
-            self.noticed = now;
+            // After the reading, since we may have been off the CPU for a whole collection before it.
+            self.noticed = now();
         }
     }
 
     /// The time from which on all that has been read so far was there.
     pub fn settled_since(&self, memory: &Memory) -> Timestamp {
-        match self.counter_address.and_then(|address| memory.copy(address, 8)) {
-            Some(count) if count != self.count.to_le_bytes() => Timestamp(u64::MAX),
+        match self.counter_address.map(|address| memory.copy(address, 8)) {
+            Some(count) if count.as_deref() != Some(&self.count.to_le_bytes()) => {
+                Timestamp(u64::MAX)
+            }
             _ => self.noticed,
         }
     }

@@ -62,7 +62,7 @@ pub fn start(binary: &Binary, shift: u64, memory: &Memory) -> Started {
 }
 
 impl Walker for Jvm {
-    fn renew(&mut self, memory: &Memory, now: Timestamp) {
+    fn renew(&mut self, memory: &Memory, now: &dyn Fn() -> Timestamp) {
         self.forget();
         self.unloading.look(memory, now);
     }

@@ -58,15 +58,16 @@ impl Engine {
 }
 
 impl Walker for Engine {
-    fn renew(&mut self, _: &Memory, now: Timestamp) {
-        self.state.now = now;
+    fn renew(&mut self, _: &Memory, now: &dyn Fn() -> Timestamp) {
+        self.state.now = now();
         self.state.codes.clear();
         self.state.meanings.clear();
     }
 
     fn step(&mut self, memory: &Memory, frame: &RawFrame<'_>) -> Option<Step> {
         if self.state.meanings.len() + self.state.codes.len() > MOST_REMEMBERED {
-            self.renew(memory, self.state.now);
+            let renewed = self.state.now;
+            self.renew(memory, &|| renewed);
         }
         let (heap, state) = (Heap { memory, layout: &self.layout }, &mut self.state);
         state.roots = frame.registers.get(ROOT_REGISTER).or(state.roots);

@@ -122,7 +122,10 @@ impl Planner {
         let at_return = match &wanted.terms.until {
             Some(until) => Some(self.track_span(target, until, &mut event)?),
             None if !event.config.returns && !target.only_return() => None,
-            None => match (self.find_exits(target), target) {
+            None => match (
+                self.find_exits(target, crate::model::HeapCall::of_event(&event.name).is_some()),
+                target,
+            ) {
                 (Err(_), Target::Code(point)) if point.is_optional => {
                     self.left_out.add(&point.function);
                     return Ok(());

@@ -37,7 +37,7 @@ impl Planner {
                 bail!(Failure::usage("until must name another event"));
             }
             let locations: Vec<_> = if end.only_return() {
-                let exits = self.find_exits(end)?.into_iter().flat_map(|(_, exits)| exits);
+                let exits = self.find_exits(end, false)?.into_iter().flat_map(|(_, exits)| exits);
                 let returns = exits.filter(|(_, exit)| matches!(exit.kind, ExitKind::Return));
                 returns.map(|(location, _)| location).collect()
             } else {
@@ -57,11 +57,15 @@ impl Planner {
     }
 
     /// The owner of the target's calls, and where they end. None for an inlined copy.
-    pub(super) fn find_exits(&mut self, target: &Target) -> Result<Option<Exits>> {
+    pub(super) fn find_exits(
+        &mut self,
+        target: &Target,
+        is_of_heap: bool,
+    ) -> Result<Option<Exits>> {
         match target {
             Target::Code(point) => match point.role {
                 Role::Entry { start, .. } => {
-                    let exits = returns::exits(&point.file, start)?.into_iter();
+                    let exits = returns::exits(&point.file, start, is_of_heap)?.into_iter();
                     let locate = |(address, exit)| (Location::in_file(&point.file, address), exit);
                     Ok(Some((start, exits.map(locate).collect())))
                 }
@@ -127,11 +131,15 @@ impl Planner {
         let Ending { result, outputs, parameters } = match target {
             Target::Code(point) => point.ending(*deref),
             Target::Call(call) => call.ending(*deref),
-            _ => Ending {
-                result: Some((Type::Hex(8), Returned::At(Home::of_word(arch::RESULT, 8)))),
-                outputs: Vec::new(),
-                parameters: Vec::new(),
-            },
+            other => {
+                let kind = if let Target::Kernel(point) = other {
+                    point.result.clone()
+                } else {
+                    Some(Type::Hex(8))
+                };
+                let result = kind.map(|kind| (kind, Returned::At(Home::of_word(arch::RESULT, 8))));
+                Ending { result, outputs: Vec::new(), parameters: Vec::new() }
+            }
         };
         let arguments = match after {
             Some(text) => target.read_at_return(text, *deref, result.is_some())?,

@@ -18,6 +18,10 @@ OFFSET(cred__group_info);
 OFFSET(group_info__ngroups);
 OFFSET(group_info__gid);
 OFFSET(user_namespace__ns__inum);
+OFFSET(user_namespace__uid_map);
+OFFSET(user_namespace__gid_map);
+OFFSET(uid_gid_map__nr_extents);
+OFFSET(uid_gid_map__extent);
 OFFSET(nsproxy__net_ns);
 OFFSET(nsproxy__mnt_ns);
 OFFSET(net__ns__inum);
@@ -46,6 +50,13 @@ INLINE void keep_mounts(struct thread *thread) {
     ring_output(&namespace_requests, &tid, sizeof tid, FORCE_WAKEUP);
 }
 
+INLINE void copy_id_map(struct id_map *to, u64 map) {
+    to->count = FIELD(u32, map, uid_gid_map__nr_extents);
+    // With more ranges, the kernel has pointers here.
+    u64 ranges = to->count <= sizeof to->ranges / 12 ? map + offset_uid_gid_map__extent : 0;
+    read_kernel(to->ranges, sizeof to->ranges, ranges);
+}
+
 GLOBAL int add_credentials(u32 id, u32 refusal) {
     SCRATCH(s, id);
     struct slot_header *at = open_slot(s, settings.limits.room);
@@ -57,7 +68,10 @@ GLOBAL int add_credentials(u32 id, u32 refusal) {
     c->uid = FIELD(u32, cred, cred__uid), c->gid = FIELD(u32, cred, cred__gid);
     c->effective_uid = FIELD(u32, cred, cred__euid);
     c->file_uid = FIELD(u32, cred, cred__fsuid), c->file_gid = FIELD(u32, cred, cred__fsgid);
-    c->user_namespace = FIELD(u32, POINTER(cred, cred__user_ns), user_namespace__ns__inum);
+    u64 users = POINTER(cred, cred__user_ns);
+    c->user_namespace = FIELD(u32, users, user_namespace__ns__inum);
+    copy_id_map(&c->uid_map, users + offset_user_namespace__uid_map);
+    copy_id_map(&c->gid_map, users + offset_user_namespace__gid_map);
     c->net_namespace = FIELD(u32, POINTER(POINTER(task, task_struct__nsproxy), nsproxy__net_ns), net__ns__inum);
     c->mount_namespace = mount_namespace();
     u64 root = POINTER(task, task_struct__fs) + offset_fs_struct__root;

@@ -498,6 +498,11 @@ enum {
     REFUSAL_COMPUTED = 3,
 };
 
+struct id_map {
+    u32 count;
+    u32 ranges[15];
+};
+
 struct credentials {
     u64 effective_capabilities;
     u64 permitted_capabilities;
@@ -518,4 +523,6 @@ struct credentials {
     u32 refusal;
     u32 group_count;
     u32 groups[64];
+    struct id_map uid_map;
+    struct id_map gid_map;
 };

@@ -1,4 +1,4 @@
-//! Field offsets from the kernel's BTF (Documentation/bpf/btf.rst).
+//! Field offsets and the results of functions, from the kernel's BTF (Documentation/bpf/btf.rst).
 //!
 //! A general parser builds all of some hundred thousand types, which takes longer than the rest
 //! of rtrace's start. This one only notes where each begins.
@@ -7,19 +7,29 @@ use std::fs::File;
 use std::io::Read;
 
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{little_endian, until_nul};
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
+const INTEGER: u32 = 1;
+const POINTER: u32 = 2;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const ENUMERATION: u32 = 6;
 const FUNCTION: u32 = 12;
 /// Typedefs, qualifiers and tags, which each stand for another type.
 const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 const TYPE_HEADER: usize = 12;
 const MEMBER: usize = 12;
+
+pub enum Returned {
+    Nothing,
+    Pointer,
+    /// Its size, and whether it has a sign.
+    Integer(usize, bool),
+}
 
 pub struct KernelTypes {
     data: Box<dyn AsRef<[u8]> + Send + Sync>,
@@ -78,23 +88,20 @@ impl KernelTypes {
         for name in structures.iter().chain(functions) {
             wanted_starts[start_of(name.as_bytes())] = true;
         }
+        let [structures, functions] = [structures, functions]
+            .map(|names| names.iter().map(|name| name.as_bytes()).collect::<FxHashSet<_>>());
         while at < end {
             self.starts.push(at as u32);
             let (kind, count) = kind_and_count(word(at + 4) as u32);
             let wanted = match kind {
-                STRUCT => Some((structures, &mut self.structures)),
-                FUNCTION => Some((functions, &mut self.functions)),
+                STRUCT => Some((&structures, &mut self.structures)),
+                FUNCTION => Some((&functions, &mut self.functions)),
                 _ => None,
             };
             if let Some((wanted, ids)) = wanted {
                 let text = bytes.get(self.strings + word(at)..).unwrap_or_default();
-                let is_it = |name: &&&str| {
-                    text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
-                };
-                if wanted_starts[start_of(text)]
-                    && let Some(name) = wanted.iter().find(is_it)
-                {
-                    ids.entry(name.as_bytes().to_vec()).or_insert(self.starts.len() as u32);
+                if wanted_starts[start_of(text)] && wanted.contains(until_nul(text)) {
+                    ids.entry(until_nul(text).to_vec()).or_insert(self.starts.len() as u32);
                 }
             }
             at += TYPE_HEADER
@@ -133,7 +140,7 @@ impl KernelTypes {
 
     /// A member's offset and type, also where it sits in a nameless union or structure.
     fn member(&self, id: u32, name: &[u8]) -> Option<(u32, u32)> {
-        let at = *self.starts.get((id as usize).checked_sub(1)?)? as usize;
+        let at = self.start(id)?;
         let info = self.word(at + 4);
         let (kind, count) = kind_and_count(info);
         if ALIASES.contains(&kind) {
@@ -154,11 +161,41 @@ impl KernelTypes {
         })
     }
 
-    /// Of a function that was asked for.
+    fn start(&self, id: u32) -> Option<usize> {
+        self.starts.get((id as usize).checked_sub(1)?).map(|&at| at as usize)
+    }
+
+    /// Where it starts, for a function that was asked for.
+    fn prototype(&self, name: &str) -> Option<usize> {
+        self.start(self.word(self.start(self.function_id(name)?)? + 8))
+    }
+
     pub fn parameter_count(&self, name: &str) -> Option<usize> {
-        let start = |id: u32| self.starts.get((id as usize).checked_sub(1)?).map(|&at| at as usize);
-        let prototype = self.word(start(self.function_id(name)?)? + 8);
-        Some(kind_and_count(self.word(start(prototype)? + 4)).1)
+        Some(kind_and_count(self.word(self.prototype(name)? + 4)).1)
+    }
+
+    /// None for a structure too.
+    pub fn result(&self, name: &str) -> Option<Returned> {
+        const IS_SIGNED: u32 = 1 << 24;
+        let mut id = self.word(self.prototype(name)? + 8);
+        while id != 0 {
+            let at = self.start(id)?;
+            let size_or_type = self.word(at + 8);
+            let size = size_or_type as usize;
+            match kind_and_count(self.word(at + 4)).0 {
+                POINTER => return Some(Returned::Pointer),
+                INTEGER if size <= 8 => {
+                    return Some(Returned::Integer(
+                        size,
+                        self.word(at + TYPE_HEADER) & IS_SIGNED != 0,
+                    ));
+                }
+                ENUMERATION => return Some(Returned::Integer(size, true)),
+                kind if ALIASES.contains(&kind) => id = size_or_type,
+                _ => return None,
+            }
+        }
+        Some(Returned::Nothing)
     }
 
     pub fn function_id(&self, name: &str) -> Option<u32> {
