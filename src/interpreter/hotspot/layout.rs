@@ -122,10 +122,12 @@ fn version(tables: &Tables, memory: &Memory) -> Result<u64, String> {
     Ok(version)
 }
 
+pub const CALL_STUB: &str = "StubRoutines::_call_stub_return_address";
+
 impl Layout {
     pub fn new(tables: &Tables, memory: &Memory) -> Result<Self, String> {
         let version = version(tables, memory)?;
-        let call_stub = tables.get("StubRoutines::_call_stub_return_address")?;
+        let call_stub = tables.get(CALL_STUB)?;
         Ok(Self {
             encoding: if version >= 21 { Encoding::WithoutZeros } else { Encoding::Plain },
             heaps: Heaps::new(tables)?,

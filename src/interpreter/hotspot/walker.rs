@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::LANGUAGE;
 use super::code_cache::{Blob, Heap};
+use super::layout::CALL_STUB;
 use super::layout::{BYTECODE_REGISTER, BYTECODE_SLOT, CALLER_STACK_SLOT, Layout, METHOD_SLOT};
 use super::locks::Threads;
 use super::methods::Method;
@@ -100,12 +101,15 @@ impl Jvm {
     /// `export` gives the address of a symbol in the process.
     pub fn start(memory: &Memory, export: impl Fn(&str) -> Option<u64>) -> Started {
         // The tables are filled in as the library is loaded, and that stub is made after the cache.
-        let Some(tables) = Tables::read(memory, export) else { return Ok(None) };
-        let layout = Layout::new(&tables, memory)?;
-        let (1.., Some(heaps)) = (layout.call_stub_return_address, Heap::all(memory, &layout))
-        else {
+        let stub = |tables: Tables| memory.word(tables.get(CALL_STUB).ok()?, 0);
+        if Tables::read(memory, &export).and_then(stub).unwrap_or(0) == 0 {
             return Ok(None);
-        };
+        }
+        // What was read before the stub may be from before the JVM was ready.
+        memory.forget();
+        let Some(tables) = Tables::read(memory, &export) else { return Ok(None) };
+        let layout = Layout::new(&tables, memory)?;
+        let Some(heaps) = Heap::all(memory, &layout) else { return Ok(None) };
         Ok(Some(Box::new(Self {
             unloading: Unloading::new(memory, &tables),
             objects: OnceCell::new(),
