@@ -383,8 +383,16 @@ pub fn allowed_cpu_count() -> usize {
 
 /// How many of the machine's threads run or wait for a CPU just now, with this one.
 pub fn runnable_count() -> Option<usize> {
-    let load = fs::read_to_string("/proc/loadavg").ok()?;
-    load.split([' ', '/']).nth(3)?.parse().ok()
+    load_figure(3)
+}
+
+/// How many threads the machine has.
+pub fn thread_count() -> Option<usize> {
+    load_figure(4)
+}
+
+fn load_figure(index: usize) -> Option<usize> {
+    fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(index)?.parse().ok()
 }
 
 /// A list such as `0,2-5`.

@@ -116,8 +116,7 @@ fn on_threads(failure: &Failure<'_>) -> Option<Why> {
         || (!failure.has_own_users()
             && (thread.has(CAP_SYS_RESOURCE) || thread.has(CAP_SYS_ADMIN)));
     let own_limit = if is_exempt { u64::MAX } else { thread.limit(RLIMIT_NPROC) };
-    let on_machine: u64 =
-        fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(4)?.parse().ok()?;
+    let on_machine = procfs::thread_count()? as u64;
     let group = cgroup(failure)?;
     if group.ancestors().any(has_refused) {
         let limited = group

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 
 use nix::sys::socket::{getsockopt, sockopt};
 use rustc_hash::FxHashMap;
@@ -12,7 +11,7 @@ use super::Resource;
 use super::resources::Access;
 use crate::model::{Pid, Tid};
 use crate::os::open_files::{OpenFile, OpenFiles};
-use crate::os::{descriptors, socket_peers, socket_tables};
+use crate::os::{descriptors, procfs, socket_peers, socket_tables};
 
 const LISTENS: &str = "anyone may connect";
 
@@ -26,14 +25,14 @@ struct Connections {
 }
 
 #[derive(Default)]
-pub struct Sockets(RefCell<FxHashMap<Option<PathBuf>, Connections>>);
+pub struct Sockets(RefCell<FxHashMap<Option<u32>, Connections>>);
 
 impl Sockets {
     pub fn resource(&self, socket: &OpenFile, files: &OpenFiles) -> Resource {
         let (major, minor, inode) = socket.key;
         let holders = |peer| files.holders((major, minor, peer), |_| true);
         let mut namespaces = self.0.borrow_mut();
-        let namespace = std::fs::read_link(format!("/proc/{}/ns/net", socket.tid)).ok();
+        let namespace = procfs::namespace(socket.tid, "net");
         let known = namespaces.entry(namespace).or_insert_with(|| Connections::read(socket.tid));
         if let Some(&(local, remote)) = known.ends.get(&inode) {
             if remote.port() == 0 {

@@ -1,7 +1,5 @@
 //! What options ask to know about a call or a thread, and can be read only while it is stopped.
 
-use std::os::unix::fs::MetadataExt;
-
 use super::tracer::Tracer;
 use super::{dumps, sys};
 use crate::abi;
@@ -68,9 +66,9 @@ impl Tracer<'_> {
         if self.setup.options.qualifiers.pid_details.contains(crate::model::PidDetails::TRANSLATION)
             && let Some(ids) = procfs::property(tid, "status", "NSpid")
             && let Some(Ok(id)) = ids.split_whitespace().skip(1).last().map(str::parse)
-            && let Ok(namespace) = std::fs::metadata(format!("/proc/{tid}/ns/pid"))
+            && let Some(namespace) = procfs::namespace(tid, "pid")
         {
-            self.emit_now(tid, Body::InnerId { namespace: namespace.ino(), id });
+            self.emit_now(tid, Body::InnerId { namespace: namespace.into(), id });
         }
     }
 }

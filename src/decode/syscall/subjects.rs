@@ -1,11 +1,11 @@
 //! Which files and descriptors a call works on, for `-P` and `-e trace-fds=`.
 
-use super::Invocation;
 use super::arguments::LONGEST_PATH;
 use super::descriptor::{descriptors, path_of, touched_paths};
 use super::memory::Memory;
+use super::{Address, Invocation};
 use crate::abi::{Member, Style, Type};
-use crate::model::{Value, until_nul};
+use crate::model::Value;
 use crate::spec::DescriptorSet;
 
 /// A call passes if it works on any of the paths or any of the descriptors.
@@ -68,13 +68,8 @@ fn named_paths(invocation: &Invocation<'_>) -> impl Iterator<Item = Vec<u8>> {
 
 /// The path of the UNIX socket that `bind` or `connect` names.
 fn socket_path(invocation: &Invocation<'_>) -> Option<Vec<u8>> {
-    let entry = &invocation.entry;
-    invocation.row.filter(|row| matches!(row.name, "bind" | "connect"))?;
-    let later = invocation.exit.map(|exit| exit.copied).unwrap_or_default();
-    let [_, address, size, ..] = entry.registers;
-    let bytes = Memory::new(entry.copied, later).up_to(address, size as u32 as usize);
-    let path = until_nul(bytes.strip_prefix(&(libc::AF_UNIX as u16).to_le_bytes())?);
-    (!path.is_empty()).then(|| path.to_vec())
+    let Address::Path(path) = invocation.address()? else { return None };
+    Some(path.into_os_string().into_encoded_bytes())
 }
 
 /// Without the `.` parts and the doubled or trailing slashes, which change nothing.

@@ -11,8 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::LANGUAGE;
 use super::code_cache::{Blob, Heap};
-use super::layout::CALL_STUB;
-use super::layout::{BYTECODE_REGISTER, BYTECODE_SLOT, CALLER_STACK_SLOT, Layout, METHOD_SLOT};
+use super::layout::{
+    BYTECODE_REGISTER, BYTECODE_SLOT, CALL_STUB, CALLER_STACK_SLOT, Layout, METHOD_SLOT,
+};
 use super::locks::Threads;
 use super::methods::Method;
 use super::objects::Objects;
