@@ -45,7 +45,7 @@ pub fn perf_data(bytes: &[u8]) {
     let command = COMMANDS[bytes.len() % COMMANDS.len()];
     let line = format!("rtrace {command} -o /dev/null -i /proc/self/fd/{}", input.as_raw_fd());
     let _ = match Cli::parse_from(line.split(' ')).subcommand {
-        Some(Action::Script(args)) => commands::script::run(&args),
+        Some(Action::Script(args)) => commands::script::run(args),
         Some(Action::Report(args)) => commands::report::run(&args),
         Some(Action::Inject(args)) => commands::inject::run(&args),
         _ => Ok(()),

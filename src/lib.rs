@@ -64,7 +64,7 @@ fn run() -> anyhow::Result<End> {
     binary::allow_downloads(cli.subcommand.as_ref().is_none_or(Action::may_download));
     match cli.subcommand {
         Some(Action::Record(args)) => return commands::trace::run(&args.config()?),
-        Some(Action::Script(args)) => commands::script::run(&args)?,
+        Some(Action::Script(args)) => commands::script::run(args)?,
         Some(Action::Report(args)) => commands::report::run(&args)?,
         Some(Action::Inject(args)) => commands::inject::run(&args)?,
         Some(Action::Probe(args)) => commands::probe::run(&args)?,

@@ -78,6 +78,19 @@ impl Call {
         matches!(self.name, "execve" | "execveat")
     }
 
+    pub fn awaits(&self) -> crate::model::Awaits {
+        use crate::model::Awaits;
+        let first = self.general().args(Abi::Native).next().map(|(_, member)| &member.kind);
+        match self.name {
+            "futex" | "futex_time64" | "futex_wait" => Awaits::Futex,
+            "poll" | "ppoll" | "ppoll_time64" => Awaits::PollList,
+            // Its number may be another file's by the time that it sleeps.
+            "close" => Awaits::Nothing,
+            _ if matches!(first, Some(super::Type::Int(_, super::Style::Fd))) => Awaits::Descriptor,
+            _ => Awaits::Nothing,
+        }
+    }
+
     pub fn writes_text(&self) -> bool {
         matches!(self.name, "write" | "writev")
     }

@@ -9,6 +9,7 @@ mod everyday;
 mod heap;
 mod leaks;
 mod listing;
+mod numbered;
 mod process_tree;
 mod relay;
 pub mod report;
@@ -16,6 +17,7 @@ mod successors;
 pub mod summary;
 mod suspects;
 pub mod waits;
+pub mod wall_time;
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -24,7 +26,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 pub use self::successors::Unseen;
-use crate::model::{Event, Record, Slots, Timestamp, Wants};
+use crate::model::{Comm, Event, Pid, Record, Slots, Stack, Tid, Timestamp, Wants};
 use crate::output::{self, Answer, Cells, Output, Page, Role};
 use crate::system::{Change, System};
 
@@ -37,6 +39,7 @@ pub enum Question {
     ProcessTree,
     Leaks,
     Heap,
+    WallTime(wall_time::Options),
     Why,
     /// How this run differs from the one that these are of.
     Against(Arc<against::Run>),
@@ -50,13 +53,8 @@ impl Question {
             Self::Report(options) => options.wants(),
             Self::ProcessTree => Wants::LINEAGE,
             Self::Leaks => Wants::DESCRIPTORS,
-            Self::Heap => {
-                Wants::HEAP
-                    | Wants::CHANGES
-                    | Wants::EVENTS
-                    | Wants::EACH_SAMPLE
-                    | Wants::SAMPLE_STACKS
-            }
+            Self::Heap => heap::WANTS,
+            Self::WallTime(_) => wall_time::WANTS,
             Self::Why => Wants::CAUSES | Wants::CHANGES,
             Self::Against(_) => Wants::CHANGES | Wants::ENTRIES,
         }
@@ -70,6 +68,7 @@ impl Question {
             Self::ProcessTree => Box::new(process_tree::ProcessTree),
             Self::Leaks => Box::new(leaks::Leaks),
             Self::Heap => Box::new(heap::Heap::default()),
+            Self::WallTime(options) => Box::new(wall_time::WallTime::new(*options)),
             Self::Why => Box::new(suspects::Suspects::default()),
             Self::Against(other) => Box::new(against::Gatherer::against(other.clone())),
         }
@@ -129,6 +128,23 @@ pub trait Observer {
 
     /// The source has no more records for the moment.
     fn pause(&mut self, system: &System<'_>) {}
+}
+
+/// An observer whose answer a flame graph can be weighted by.
+trait Weigher: Observer {
+    /// In place of `finish`.
+    fn weigh(&mut self, system: &System<'_>, each: &mut dyn FnMut(Weighed<'_>));
+}
+
+struct Weighed<'a> {
+    pid: Pid,
+    tid: Tid,
+    comm: Comm,
+    /// It stands on top of the stack.
+    label: &'a [u8],
+    stack: Option<&'a Stack>,
+    count: u64,
+    weight: u64,
 }
 
 /// Why the answer before it may be wrong.

@@ -3,10 +3,12 @@
 use super::Request;
 use super::memory::ThreadView;
 use super::stacks::{Known, StackCopier, ThreadState};
-use crate::arch;
-use crate::fetch::{self, CallPrograms, Executor, Moment};
-use crate::model::{BlockedCall, CallEntry, Pid, Tid};
+use crate::fetch::{self, CallPrograms, Executor, Memory, Moment};
+use crate::model::{
+    Abi, Awaits, BlockedCall, CallEntry, Departure, Pid, Sleep, SlotKind, Slots, Tid, Timestamp,
+};
 use crate::os::procfs;
+use crate::{abi, arch};
 
 pub struct Reader<'a> {
     request: &'a Request<'a>,
@@ -61,6 +63,39 @@ pub fn read_from_proc(request: &Request<'_>) -> Vec<BlockedCall> {
         (procfs::sleeper(tid) == Some(sleeper) && procfs::switches(tid) == switches).then_some(call)
     };
     request.scope.threads().into_iter().filter_map(read).collect()
+}
+
+/// The slots of a `Sleep` in `call`, with what can be read of its subject now.
+pub fn sleep_slots((pid, tid): (Pid, Tid), call: &CallEntry<'_>, since: Timestamp) -> Vec<u8> {
+    let [first, second, third, ..] = call.registers;
+    let mut sleep = Sleep {
+        since: since.0,
+        args: [first, second, third],
+        number: call.number,
+        departure: Departure::InCall as u8,
+        is_compat: (call.abi == Abi::Compat).into(),
+        ..Sleep::default()
+    };
+    let (view, mut polled) = (ThreadView(pid, tid), [0; 4]);
+    let fd = match abi::lookup(call.abi, call.number).map(abi::Call::awaits) {
+        Some(Awaits::Descriptor) => first as i32,
+        Some(Awaits::PollList) if second as u32 == 1 && view.read_exact(first, &mut polled) => {
+            i32::from_ne_bytes(polled)
+        }
+        Some(Awaits::Futex) => {
+            view.read_exact(first, bytemuck::bytes_of_mut(&mut sleep.lock));
+            -1
+        }
+        _ => -1,
+    };
+    let mut slots = Vec::new();
+    Slots::append(&mut slots, SlotKind::Sleep, 0, bytemuck::bytes_of(&sleep));
+    if fd >= 0
+        && let Some(descriptor) = view.describe(fd)
+    {
+        Slots::append(&mut slots, SlotKind::Descriptor, fd as u64, &descriptor);
+    }
+    slots
 }
 
 /// glibc tells the kernel of each thread's list of robust mutexes, which is in its `struct pthread`.

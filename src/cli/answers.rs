@@ -2,8 +2,8 @@
 
 use clap::Args;
 
-use crate::answers::Question;
 use crate::answers::summary::SummaryKey;
+use crate::answers::{Question, wall_time};
 use crate::config::Filters;
 use crate::timeline::MOST_LAST;
 
@@ -19,6 +19,9 @@ pub struct QuestionArgs {
     /// End with the memory that was allocated and not freed, by the stack that allocated it
     #[arg(long, help_heading = "Answers")]
     pub heap: bool,
+    /// End with where the time went: the critical path, and what each thread waited for
+    #[arg(long, help_heading = "Answers")]
+    pub wall_time: bool,
     /// Give the cause of each failed call, and if the command fails, end with the likeliest reasons
     #[arg(long, help_heading = "Answers")]
     pub why: bool,
@@ -47,11 +50,17 @@ fn last(text: &str) -> Result<u64, String> {
 }
 
 impl QuestionArgs {
+    /// Whether one of them shows only its own lines, unless events are named.
+    pub fn stands_alone(&self) -> bool {
+        self.heap || self.wall_time
+    }
+
     pub fn questions(&self) -> Vec<Question> {
         let all = [
             (self.process_tree, Question::ProcessTree),
             (self.leaks, Question::Leaks),
             (self.heap, Question::Heap),
+            (self.wall_time, Question::WallTime(wall_time::Options::default())),
             (self.why, Question::Why),
         ];
         all.into_iter().filter_map(|(is_asked, question)| is_asked.then_some(question)).collect()

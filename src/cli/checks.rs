@@ -125,11 +125,11 @@ pub fn answers(config: &Config) -> Result<()> {
                 && (target.ignores_new_children
                     || target.cpus.is_some()
                     || !target.tids.is_empty()),
-            "--process-tree, --leaks, --heap and --why must see every thread, so they rule out --no-inherit, --cpu and --tid",
+            "--process-tree, --leaks, --heap, --wall-time and --why must see every thread, so they rule out --no-inherit, --cpu and --tid",
         ),
         (
             at_end && config.destination.is_file_per_thread,
-            "--process-tree, --leaks, --heap and --why need one file to end, so they rule out -ff",
+            "--process-tree, --leaks, --heap, --wall-time and --why need one file to end, so they rule out -ff",
         ),
         (keeps_last && sums, "--last keeps few events, so it rules out a summary"),
         (
@@ -138,7 +138,7 @@ pub fn answers(config: &Config) -> Result<()> {
                     .recording
                     .as_ref()
                     .is_some_and(|it| config.events.io_uring || !it.questions.is_empty()),
-            "a recording with --last lacks what --io-uring, --process-tree, --leaks, --heap and --why need",
+            "a recording with --last lacks what --io-uring, --process-tree, --leaks, --heap, --wall-time and --why need",
         ),
         (!output.columns.is_empty() && !is_csv, "--fields needs --format csv"),
         (

@@ -10,8 +10,8 @@ use wildmatch::WildMatch;
 use super::trace::{Engine, ShowArgs, USUAL_STRING_LIMIT};
 use super::values::{self, Cpus, Ids, all_ids};
 use super::{checks, resolve, strace};
-use crate::answers::Question;
 use crate::answers::report::{self, Key, Weight};
+use crate::answers::{Question, wall_time};
 use crate::config::{Capturing, Config, Destination, Events, Recording, Target};
 use crate::error::Failure;
 use crate::model::DescriptorDetails;
@@ -198,8 +198,9 @@ impl RecordArgs {
                 "-F and -c are not for system calls; give each other event a freq or period term",
             ));
         }
-        events.no_syscalls =
-            (self.answers.heap || !events.specs.is_empty()) && !has_calls && !self.io_uring;
+        events.no_syscalls = (self.answers.stands_alone() || !events.specs.is_empty())
+            && !has_calls
+            && !self.io_uring;
         Ok(events)
     }
 }
@@ -306,7 +307,7 @@ pub struct ScriptArgs {
     #[arg(short = 'y', long = "decode-fds", action = ArgAction::Count, help_heading = "Output")]
     describe: u8,
     #[command(flatten)]
-    show: ShowArgs,
+    pub show: ShowArgs,
 }
 
 impl ScriptArgs {
@@ -396,6 +397,12 @@ pub struct ReportArgs {
     /// What an event counts for [default: period in text, and samples in pictures]
     #[arg(long, ignore_case = true)]
     pub weight: Option<Weight>,
+    /// The same as --weight wall-time; in Perfetto, each thread's states, with arrows from its wakers
+    #[arg(long, conflicts_with_all = ["weight", "against"])]
+    wall_time: bool,
+    /// The same as --weight heap
+    #[arg(long, conflicts_with_all = ["weight", "against", "wall_time"])]
+    heap: bool,
     /// Leave out the rows below this percentage
     #[arg(long = "percent-limit", value_name = "PERCENT", default_value = "0", value_parser = values::percent)]
     pub least_percent: f64,
@@ -409,13 +416,24 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    /// `title` is the recording's name.
-    pub fn config(&self, title: &str) -> Config {
+    /// `title` is the recording's name, and `recorded` the weight of any answer that it was made for.
+    pub fn config(&self, title: &str, recorded: Option<Weight>) -> Config {
         let usual_weight = if self.format.is_table() { Weight::Period } else { Weight::Samples };
+        let asked =
+            self.wall_time.then_some(Weight::WallTime).or(self.heap.then_some(Weight::Heap));
+        let weight = self.weight.or(asked).or(recorded).unwrap_or(usual_weight);
+        match weight {
+            Weight::WallTime if self.format.is_table() => {
+                let options = wall_time::Options { explains_events: false, has_root: true };
+                return self.asking(Question::WallTime(options));
+            }
+            Weight::Heap if self.format.is_table() => return self.asking(Question::Heap),
+            _ => {}
+        }
         let report = report::Options {
             format: self.format,
             keys: self.keys.clone(),
-            weight: self.weight.unwrap_or(usual_weight),
+            weight,
             trees: self.trees.flatten(),
             children: self.children,
             least_percent: self.least_percent,

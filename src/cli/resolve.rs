@@ -21,7 +21,11 @@ impl TraceArgs {
     /// Refuses the combinations that clap cannot express.
     pub fn into_config(mut self) -> Result<Config> {
         self.settle()?;
-        self.no_syscalls |= self.show.answers.heap && self.events.is_empty() && !self.io_uring;
+        let explains_calls = self.show.answers.wall_time && self.show.duration.is_some();
+        self.no_syscalls |= self.show.answers.stands_alone()
+            && self.events.is_empty()
+            && !self.io_uring
+            && !explains_calls;
         let table = self.strace.shapes_table().then(|| self.strace.table(true));
         let mut config = self.unchecked_config(table);
         let hides = |message| {
@@ -207,6 +211,12 @@ impl ShowArgs {
         config.questions.extend(output.show_events.then_some(Question::Events));
         config.questions.extend(summary.map(Question::Summary));
         config.questions.extend(self.answers.questions());
+        for question in &mut config.questions {
+            if let Question::WallTime(options) = question {
+                options.explains_events = self.duration.is_some();
+                options.has_root = !config.target.is_system_wide() && !options.explains_events;
+            }
+        }
 
         let keys = &self.breakdown.summary_by;
         if keys.contains(&SummaryKey::Path) || keys.contains(&SummaryKey::Folder) {

@@ -11,8 +11,9 @@ use crate::output::TimeStyle;
 use crate::recording::{self, Catalog};
 use crate::session::replay::{self, written};
 
-pub fn run(script: &ScriptArgs) -> Result<()> {
-    let mut config = script.config()?;
+pub fn run(mut script: ScriptArgs) -> Result<()> {
+    // Bad options are refused before any input is waited for.
+    script.config()?;
     let mut input = replay::open(script.replay.input.as_deref())?;
     let destination = Destination::new(Some(&script.output));
     if script.dump {
@@ -28,6 +29,9 @@ pub fn run(script: &ScriptArgs) -> Result<()> {
         return dumped;
     }
     let catalog = Catalog::read(&mut input)?;
+    script.show.answers.wall_time |= catalog.has_switches();
+    script.show.answers.heap |= catalog.has_allocations();
+    let mut config = script.config()?;
     if config.output.time.is_some_and(TimeStyle::is_wall_time) && !catalog.clock.has_wall_time() {
         bail!("{} does not say what time of day it was; record with -k mono", input.name);
     }

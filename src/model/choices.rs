@@ -34,6 +34,8 @@ bitflags::bitflags! {
         const CHANGES = 1 << 13;
         /// Each call of the allocators, before any filter, and each anonymous mapping.
         const HEAP = 1 << 14;
+        /// Each time that a thread waits, for a CPU or for anything else.
+        const SWITCHES = 1 << 15;
     }
 
     /// The ways in which a call can end.
@@ -90,7 +92,9 @@ bitflags::bitflags! {
 impl Wants {
     /// Whether the model needs calls of its own, whichever are shown.
     pub fn follows_calls(self) -> bool {
-        self.intersects(Self::LINEAGE | Self::DESCRIPTORS | Self::CAUSES | Self::HEAP)
+        self.intersects(
+            Self::LINEAGE | Self::DESCRIPTORS | Self::CAUSES | Self::HEAP | Self::SWITCHES,
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{
-    CallNotes, Comm, Field, FileOffset, Pid, ProcessAddress, Suspension, Tid, Timestamp, Value,
+    CallNotes, Comm, Field, Pid, Place, ProcessAddress, Stack, Suspension, Tid, Timestamp, Value,
 };
 
 #[derive(Clone, Debug)]
@@ -180,129 +180,6 @@ pub enum Ending {
     Superseded {
         by: Tid,
     },
-}
-
-#[derive(Clone, Debug)]
-pub struct Stack {
-    /// Innermost first.
-    pub frames: Vec<Frame>,
-    pub end: StackEnd,
-}
-
-impl Stack {
-    pub fn new(frames: Vec<Frame>, end: StackEnd) -> Self {
-        Self { frames, end }
-    }
-
-    /// The same for two stacks just if they read the same, wherever their files are mapped.
-    pub fn identity(&self) -> Vec<u8> {
-        let mut bytes = vec![self.end.number() as u8];
-        for place in self.frames.iter().map(|frame| &frame.place) {
-            bytes.extend(place.file_offset.0.to_le_bytes());
-            bytes.extend(place.line.unwrap_or(0).to_le_bytes());
-            for text in [place.symbol.as_deref(), place.module.as_deref(), place.file.as_deref()] {
-                bytes.extend_from_slice(text.unwrap_or_default());
-                bytes.push(0);
-            }
-        }
-        bytes
-    }
-}
-
-/// A stack that is not named: the addresses of its frames, innermost first.
-pub struct CallChain {
-    pub addresses: Vec<u64>,
-    pub end: StackEnd,
-    /// The bytes of a `Frames` slot, where a copied stack has been unwound.
-    pub frames: Option<Vec<u8>>,
-    /// Any slot that has the frames which were read from a runtime.
-    pub walked: Vec<u8>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StackEnd {
-    Complete,
-    MaxStack,
-    Truncated,
-    NoUnwindInfo,
-    /// A frame-pointer walk reached code that keeps none.
-    NoFramePointer,
-    /// The code has switched stacks, and its callers are on one that was not copied.
-    OtherStack,
-}
-
-impl StackEnd {
-    /// Recordings number them by this.
-    const ALL: [Self; 6] = [
-        Self::Complete,
-        Self::MaxStack,
-        Self::Truncated,
-        Self::NoUnwindInfo,
-        Self::NoFramePointer,
-        Self::OtherStack,
-    ];
-
-    /// Counted from one.
-    pub fn number(self) -> u32 {
-        Self::ALL.iter().position(|known| *known == self).map_or(0, |at| at as u32 + 1)
-    }
-
-    pub fn numbered(number: u32) -> Option<Self> {
-        Self::ALL.get(number.checked_sub(1)? as usize).copied()
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Frame {
-    pub address: ProcessAddress,
-    pub place: Arc<Place>,
-    /// For an address from a call chain, how far it lies past the instruction that is its place.
-    pub past: u8,
-}
-
-/// What is known of one code address; the same for every process that maps the file.
-#[derive(Clone, Debug, Default)]
-pub struct Place {
-    pub symbol: Option<Vec<u8>>,
-    /// From the start of the symbol, where the frame is not an inlined one.
-    pub symbol_offset: Option<u64>,
-    pub module: Option<Arc<[u8]>>,
-    pub file_offset: FileOffset,
-    pub file: Option<Vec<u8>>,
-    pub line: Option<u32>,
-    pub inlined: bool,
-    /// Set for interpreted code, which has no address and no module.
-    pub language: Option<&'static str>,
-}
-
-impl Place {
-    /// The last part of the source file's path. For interpreted code, a library's has its package
-    /// too, so that it is not taken for the user's own.
-    pub fn file_name(&self) -> Option<&[u8]> {
-        let path = self.file.as_deref()?;
-        let mut parts = path.rsplit(|&byte| byte == b'/');
-        let name = parts.next()?;
-        if self.language.is_none() {
-            return Some(name);
-        } else if path.starts_with(b"node:") {
-            return Some(path);
-        }
-        let is_library_root = |folder: &&[u8]| {
-            folder.ends_with(b"-packages")
-                || *folder == b"node_modules"
-                || folder.strip_prefix(b"python3.").is_some_and(|it| !it.is_empty())
-        };
-        let stands_for_folder = name.starts_with(b"__");
-        let folders = parts.clone().position(|folder| is_library_root(&folder));
-        let kept = parts.take(folders.unwrap_or(stands_for_folder.into()));
-        Some(&path[path.len() - kept.map(|folder| folder.len() + 1).sum::<usize>() - name.len()..])
-    }
-
-    /// What stands in brackets after its name.
-    pub fn origin(&self) -> Option<&[u8]> {
-        let kind = self.language.or(self.inlined.then_some("inlined"));
-        kind.map(str::as_bytes).or(self.module.as_deref())
-    }
 }
 
 impl Kind {

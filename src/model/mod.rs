@@ -15,6 +15,8 @@ mod names;
 mod operand;
 mod record;
 mod slots;
+mod stack;
+mod switches;
 mod value;
 
 pub use call_notes::*;
@@ -34,4 +36,6 @@ pub use names::*;
 pub use operand::*;
 pub use record::*;
 pub use slots::*;
+pub use stack::*;
+pub use switches::*;
 pub use value::*;

@@ -78,6 +78,14 @@ pub enum Body<'a> {
         namespace: u64,
         id: u32,
     },
+    /// The thread has left a CPU, has come back, or has woken another. `Switch::all` reads the slots.
+    Switch {
+        comm: Comm,
+        /// It is not traced, but wakes or is woken by a thread that is.
+        is_outsider: bool,
+        #[serde(borrow)]
+        copied: Slots<'a>,
+    },
     /// It comes last because serde numbers the others without it. ptrace takes no samples.
     #[serde(skip)]
     Sample(Sample<'a>),

@@ -46,6 +46,10 @@ shared_enum! {
         Credentials = 18,
         /// The strings of the environment that an exec has given its program.
         Environment = 19,
+        /// These three hold the structures of their names.
+        Sleep = 20,
+        Resumption = 21,
+        Waking = 22,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
         /// Only in a recording: what unwinding has found of each frame, beside its address.
@@ -220,6 +224,12 @@ impl<'a> Slots<'a> {
     /// None where it could not be read.
     pub fn word(self, tag: u16) -> Option<u64> {
         self.tagged(SlotKind::Value, tag).filter(Slot::was_read).map(|slot| slot.address)
+    }
+
+    pub fn has_stack(self) -> bool {
+        self.iter().any(|slot| {
+            matches!(slot.kind, SlotKind::Registers | SlotKind::Place | SlotKind::Chain)
+        })
     }
 
     /// Whether anything was left out for want of room.

@@ -19,6 +19,8 @@ const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const ENUMERATION: u32 = 6;
 const FUNCTION: u32 = 12;
+const VARIABLE: u32 = 14;
+const SECTION: u32 = 15;
 /// Typedefs, qualifiers and tags, which each stand for another type.
 const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 const TYPE_HEADER: usize = 12;
@@ -38,7 +40,7 @@ pub struct KernelTypes {
     starts: Vec<u32>,
     /// The ids of the structures that were asked for.
     structures: FxHashMap<Vec<u8>, u32>,
-    /// The same for functions.
+    /// The same for functions and variables.
     functions: FxHashMap<Vec<u8>, u32>,
 }
 
@@ -95,7 +97,7 @@ impl KernelTypes {
             let (kind, count) = kind_and_count(word(at + 4) as u32);
             let wanted = match kind {
                 STRUCT => Some((&structures, &mut self.structures)),
-                FUNCTION => Some((&functions, &mut self.functions)),
+                FUNCTION | VARIABLE => Some((&functions, &mut self.functions)),
                 _ => None,
             };
             if let Some((wanted, ids)) = wanted {
@@ -131,6 +133,14 @@ impl KernelTypes {
         structure: &str,
         fields: impl IntoIterator<Item = &'a str>,
     ) -> Option<u32> {
+        Some(self.bit_offset(structure, fields)? / 8)
+    }
+
+    pub fn bit_offset<'a>(
+        &self,
+        structure: &str,
+        fields: impl IntoIterator<Item = &'a str>,
+    ) -> Option<u32> {
         let outermost = (0, *self.structures.get(structure.as_bytes())?);
         let step = |(offset, id), field: &str| {
             self.member(id, field.as_bytes()).map(|(at, inner)| (offset + at, inner))
@@ -138,7 +148,7 @@ impl KernelTypes {
         fields.into_iter().try_fold(outermost, step).map(|(offset, _)| offset)
     }
 
-    /// A member's offset and type, also where it sits in a nameless union or structure.
+    /// A member's offset in bits and its type, also where it sits in a nameless union or structure.
     fn member(&self, id: u32, name: &[u8]) -> Option<(u32, u32)> {
         let at = self.start(id)?;
         let info = self.word(at + 4);
@@ -152,13 +162,24 @@ impl KernelTypes {
             return None;
         }
         (0..count).map(|index| at + TYPE_HEADER + index * MEMBER).find_map(|member| {
-            let (inner, offset) =
-                (self.word(member + 4), (self.word(member + 8) & offset_bits) / 8);
+            let (inner, offset) = (self.word(member + 4), self.word(member + 8) & offset_bits);
             match self.name(member) {
                 [] => self.member(inner, name).map(|(at, found)| (offset + at, found)),
                 found => (found == name).then_some((offset, inner)),
             }
         })
+    }
+
+    /// Where each CPU has its copy of a variable that was asked for, from the start of its own area.
+    pub fn per_cpu_offset(&self, name: &str) -> Option<u32> {
+        let id = self.function_id(name)?;
+        let mut sections = self.starts.iter().rev().map(|&at| at as usize);
+        let at = sections.find(|&at| {
+            kind_and_count(self.word(at + 4)).0 == SECTION && self.name(at) == b".data..percpu"
+        })?;
+        let count = kind_and_count(self.word(at + 4)).1;
+        let mut entries = (0..count).map(|index| at + TYPE_HEADER + index * MEMBER);
+        entries.find(|&entry| self.word(entry) == id).map(|entry| self.word(entry + 4))
     }
 
     fn start(&self, id: u32) -> Option<usize> {

@@ -154,6 +154,13 @@ pub fn sleeper(tid: Tid) -> Option<Sleeper> {
     Some(Sleeper { number: number as u32, arguments, stack_pointer, program_counter })
 }
 
+/// How long a thread has run, and how long it has waited for a CPU, in nanoseconds.
+pub fn scheduled_times(tid: Tid) -> Option<(u64, u64)> {
+    let text = fs::read_to_string(format!("/proc/{tid}/task/{tid}/schedstat")).ok()?;
+    let mut numbers = text.split_whitespace().map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
 /// How often a thread has left a CPU. It stays the same for as long as the thread sleeps.
 pub fn switches(tid: Tid) -> [Option<String>; 2] {
     ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"]

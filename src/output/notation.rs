@@ -309,6 +309,18 @@ impl Notation {
         });
     }
 
+    pub fn site(&self, out: &mut Vec<u8>, stack: &crate::model::Stack) {
+        let Some(place) = stack.site() else { return };
+        self.palette.paint(out, Role::Symbol, |out| {
+            escape::name(out, place.symbol.as_deref().unwrap_or_default())
+        });
+        if let Some((file, line)) = place.file_name().zip(place.line) {
+            out.push(b' ');
+            escape::name(out, file);
+            out.format(format_args!(":{line}"));
+        }
+    }
+
     pub fn loss(&self, out: &mut Vec<u8>, count: u64) {
         self.palette
             .paint(out, Role::Error, |out| out.format(format_args!("!!! lost {count} events !!!")));

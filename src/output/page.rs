@@ -56,6 +56,11 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// A stack's most telling frame, on the current line.
+    pub fn site(&mut self, stack: &Stack) {
+        self.text.notation.site(self.out, stack);
+    }
+
     pub fn loss(&mut self, count: u64) {
         self.text.notation.loss(self.out, count);
         self.push(b'\n');

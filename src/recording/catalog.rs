@@ -15,7 +15,7 @@ use super::notes::{self, Channel, Manifest, Request, Role, StoredParameter};
 use super::{Input, header, tracing_data};
 use crate::fetch::Type;
 use crate::fetch::values::RESULT;
-use crate::model::{Clock, FileAddress, ProbeClass, Reason};
+use crate::model::{Clock, FileAddress, HeapCall, ProbeClass, Reason};
 use crate::os::kallsyms;
 use crate::os::tracefs::Format;
 use crate::probe::{Feed, Parameter, PerfSource, Plan, ProbeEvent, TrackedCall};
@@ -110,6 +110,14 @@ impl Catalog {
         };
         catalog.plan_events(input, &types);
         Ok(catalog)
+    }
+
+    pub fn has_switches(&self) -> bool {
+        self.captured.as_ref().is_some_and(|calls| calls.switches.is_some())
+    }
+
+    pub fn has_allocations(&self) -> bool {
+        self.plan.events.iter().any(|event| HeapCall::of_event(&event.name).is_some())
     }
 
     fn plan_events(&mut self, input: &Input, types: &[Type]) {

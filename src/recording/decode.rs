@@ -244,6 +244,9 @@ impl Decoder {
             Some(Fact::Signal(info)) => {
                 emit(Body::Signal { comm, info: &info, copied: Slots(&note.copied) })
             }
+            Some(Fact::Switch(is_outsider)) => {
+                emit(Body::Switch { comm, is_outsider, copied: Slots(&note.copied) })
+            }
             Some(Fact::Exec(former)) => emit(Body::Exec { comm, former_tid: Tid(former) }),
             Some(Fact::Death(notes::Death {
                 status,

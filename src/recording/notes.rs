@@ -203,9 +203,9 @@ pub struct Note {
     #[prost(bytes = "vec", tag = "1")]
     pub comm: Vec<u8>,
     /// None for a kind that a later release added.
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14")]
     pub fact: Option<Fact>,
-    /// The slots of a signal's stack.
+    /// The slots of a signal's stack, or of a switch.
     #[prost(bytes = "vec", tag = "13")]
     pub copied: Vec<u8>,
 }
@@ -237,6 +237,9 @@ pub enum Fact {
     Running(Running),
     #[prost(message, tag = "12")]
     Suspension(Suspension),
+    /// Whether its thread is outside the trace.
+    #[prost(bool, tag = "14")]
+    Switch(bool),
 }
 
 #[derive(Message)]

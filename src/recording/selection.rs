@@ -24,6 +24,8 @@ pub struct StoredSelection {
     /// The terms of the signals.
     #[prost(message, optional, tag = "3")]
     signals: Option<Group>,
+    #[prost(message, optional, tag = "4")]
+    switches: Option<Group>,
 }
 
 /// Calls that have the same terms.
@@ -97,6 +99,7 @@ impl StoredSelection {
             groups,
             hidden_signals: (!signals.0).to_le_bytes().into(),
             signals: calls.signals.as_ref().map(Group::new),
+            switches: calls.switches.as_ref().map(Group::new),
         }
     }
 
@@ -118,6 +121,7 @@ impl StoredSelection {
             }
         }
         calls.signals = self.signals.as_ref().map(Group::config).transpose()?;
+        calls.switches = self.switches.as_ref().map(Group::config).transpose()?;
         let hidden = self.hidden_signals.first_chunk().map_or(0, |bits| u128::from_le_bytes(*bits));
         Ok((calls, SignalSelection(!hidden)))
     }

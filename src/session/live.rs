@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 
 use super::Selection;
 use super::machine::MachineWatch;
+use super::outsiders::Outsiders;
 use super::pipeline::{Pipeline, Reach, Setup, Source};
-use super::prelude::InProgress;
+use super::prelude::{self, InProgress};
 use super::request::Interest;
 use super::subject::Running;
 use crate::answers::Observer;
@@ -96,6 +97,7 @@ impl Session<'_> {
             watch: MachineWatch::new(),
             capture: self.capture,
             in_progress: InProgress::new(self.blocked),
+            outsiders: Outsiders::default(),
             coverage: self.coverage,
             passes_mappings: self.interest == Interest::Names,
             names_network: config.captured_wants().contains(Wants::ARGUMENTS),
@@ -111,6 +113,9 @@ impl Session<'_> {
             Tid(0),
             Body::Machine(&source.watch.machine),
         ));
+        if self.selection.captured().switches.is_some() && !self.is_ptrace {
+            prelude::read_sleeps(scope, self.began, |record| pipeline.push(record));
+        }
         let (supervisor, _inherited) =
             self.running.release(config, self.is_filtered, source.capture.remote())?;
         let is_cut_short = pipeline.run(source);
@@ -164,6 +169,7 @@ fn environment(
 struct Live {
     capture: Capture,
     in_progress: InProgress,
+    outsiders: Outsiders,
     coverage: Coverage,
     watch: MachineWatch,
     passes_mappings: bool,
@@ -188,6 +194,10 @@ impl Source for Live {
             match record.body {
                 Body::StrayTrap { .. } | Body::UnprobedCode(_) => {}
                 Body::Mapping(_) if !self.passes_mappings => {}
+                Body::Switch { is_outsider: true, .. } if self.passes_mappings => {
+                    self.outsiders.introduce(record, &mut pass);
+                    pass(record);
+                }
                 _ => pass(record),
             }
         })?;

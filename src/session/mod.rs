@@ -7,6 +7,7 @@
 mod engine;
 mod live;
 mod machine;
+mod outsiders;
 mod patience;
 mod pipeline;
 mod prelude;

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{BlockedCall, Body, CallEntry, Record, Slots, Tid, Timestamp};
 use crate::os::procfs;
-use crate::system;
 use crate::target::Scope;
+use crate::{capture, system};
 
 /// What is needed of the threads that already run.
 #[derive(Clone, Copy)]
@@ -45,6 +45,20 @@ impl Prelude {
                 system::mappings(tid, |mapping| emit(Body::Mapping(mapping)));
             }
         }
+    }
+}
+
+/// A switch for each thread that was attached to, which says whether it is asleep. It may never have another.
+pub fn read_sleeps(scope: &Scope, began: Timestamp, mut each: impl FnMut(&Record<'_>)) {
+    let Scope::Listed { .. } = scope else { return };
+    for (pid, tid) in scope.threads() {
+        let Some(comm) = procfs::comm(tid) else { continue };
+        let slots = procfs::sleeper(tid).map_or_else(Vec::new, |sleeper| {
+            let call = CallEntry::bare(procfs::abi(tid), sleeper.number, sleeper.arguments);
+            capture::sleep_slots((pid, tid), &call, Timestamp(0))
+        });
+        let body = Body::Switch { comm, is_outsider: false, copied: Slots(&slots) };
+        each(&Record::made_up(began, pid, tid, body));
     }
 }
 

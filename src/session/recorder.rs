@@ -196,7 +196,11 @@ impl Observer for Recorder {
         // Names go ahead of the events that need them.
         if matches!(
             record.body,
-            Body::Sample(_) | Body::Hit(_) | Body::CallEntry(_) | Body::Signal { .. }
+            Body::Sample(_)
+                | Body::Hit(_)
+                | Body::CallEntry(_)
+                | Body::Signal { .. }
+                | Body::Switch { .. }
         ) && !std::mem::replace(&mut self.has_followed_maps, true)
         {
             self.follow_maps(system);
@@ -221,10 +225,13 @@ impl Observer for Recorder {
                 let body = Body::CallExit(CallExit { copied: Slots(&slots), ..*exit });
                 self.writer.record(&Record { body, ..*record });
             }
-            Body::Signal { copied, .. } => {
-                let graph = self.calls.signal_stack();
+            Body::Signal { copied, .. } | Body::Switch { copied, .. } => {
+                let is_signal = matches!(record.body, Body::Signal { .. });
+                let graph =
+                    if is_signal { self.calls.signal_stack() } else { self.calls.switch_stack() };
+                let graph = graph.filter(|_| copied.has_stack());
                 let chain = self.chain(record, Copied::Signal(*copied), graph, system);
-                self.writer.signal(record, chain.as_ref());
+                self.writer.note_with_stack(record, chain.as_ref());
                 if chain.is_some() {
                     self.keeper.keep(record.pid, system);
                 }

@@ -17,7 +17,7 @@ use super::pipeline::{Pipeline, Reach, Setup, Source};
 use crate::answers::{self, Observer};
 use crate::config::Config;
 use crate::error::{note, suggestion};
-use crate::model::{DescriptorDetails, HeapCall, Record, Timestamp, Wants};
+use crate::model::{DescriptorDetails, Record, Timestamp, Wants};
 use crate::output::{Files, Output};
 use crate::recording::{Catalog, Input, Reader};
 use crate::spec::CallGraph;
@@ -204,10 +204,11 @@ fn fit_to_recording(config: &mut Config, catalog: &mut Catalog) -> Result<()> {
     if wants.contains(Wants::CAUSES) && !request.has_causes {
         note("causes can be found only as calls fail; record with --why");
     }
-    let has_heap =
-        catalog.plan.events.iter().any(|event| HeapCall::of_event(&event.name).is_some());
-    if wants.contains(Wants::HEAP) && !has_heap {
+    if wants.contains(Wants::HEAP) && !catalog.has_allocations() {
         note("this recording has no calls of an allocator; record with --heap");
+    }
+    if wants.contains(Wants::SWITCHES) && !catalog.has_switches() {
+        anyhow::bail!("it does not say when its threads waited; record with --wall-time");
     }
     let has_paths = request.has_paths || request.descriptors > 0;
     if wants.contains(Wants::DESCRIPTORS) && !(has_paths && captured.have_stacks()) {

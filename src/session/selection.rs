@@ -249,7 +249,12 @@ impl Selection {
     pub fn has_dwarf_stacks(&self) -> bool {
         let of_sites = self.probes.sites.iter().filter_map(|site| site.call_graph);
         let of_sources = self.probes.sources.iter().filter_map(|source| source.call_graph);
-        let mut all = self.captured().call_graphs().chain(of_sites).chain(of_sources);
+        let mut all = self
+            .captured()
+            .call_graphs()
+            .chain(self.captured().switch_stack())
+            .chain(of_sites)
+            .chain(of_sources);
         all.any(|graph| !graph.frame_pointers)
     }
 

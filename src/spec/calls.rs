@@ -30,6 +30,8 @@ pub struct CallSelection {
     pub operations: BTreeMap<u32, EventConfig>,
     /// That of the signals, which come with the calls.
     pub signals: Option<EventConfig>,
+    /// That of the threads' waits, where those are captured.
+    pub switches: Option<EventConfig>,
 }
 
 impl CallSelection {
@@ -78,6 +80,7 @@ impl CallSelection {
             calls,
             operations: BTreeMap::new(),
             signals: configure(default_all.then(Terms::default)),
+            switches: None,
         })
     }
 
@@ -86,6 +89,7 @@ impl CallSelection {
             calls: ABIS.map(|_| vec![None; abi::NUMBERS as usize]),
             operations: BTreeMap::new(),
             signals: None,
+            switches: None,
         }
     }
 
@@ -141,10 +145,12 @@ impl CallSelection {
             .flatten()
             .chain(self.operations.values_mut())
             .chain(&mut self.signals)
+            .chain(&mut self.switches)
     }
 
     pub fn have_stacks(&self) -> bool {
         self.call_graphs().next().is_some()
+            || self.switch_stack().is_some()
             || self.operations.values().any(|config| config.call_graph.is_some())
     }
 
@@ -155,6 +161,10 @@ impl CallSelection {
 
     pub fn signal_stack(&self) -> Option<CallGraph> {
         self.signals.as_ref()?.call_graph
+    }
+
+    pub fn switch_stack(&self) -> Option<CallGraph> {
+        self.switches.as_ref()?.call_graph
     }
 
     /// Each selected call's ABI, number and configuration.

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use crate::binary::Elf;
 use crate::interpreter::{LazyInstance, Loaded};
-use crate::model::{FileIdentity, FileOffset, Mapping, Place, ProcessAddress, Timestamp};
+use crate::model::{
+    FileAddress, FileIdentity, FileOffset, Mapping, Place, ProcessAddress, Timestamp,
+};
 use crate::symbols::{Jitted, Module, ModuleMap};
 use crate::unwind::{Code, CodeMap, Rules};
 
@@ -118,6 +120,16 @@ impl AddressSpace {
         let (&start, region) = self.region(address)?;
         let elf = &region.module.binary()?.elf;
         Some((elf, elf.shift_of(&region.as_mapping(start))?))
+    }
+
+    /// The global variable at `address`, and how far into it that is.
+    pub fn variable_at(&self, address: u64) -> Option<(Vec<u8>, u64)> {
+        // A file's data follow its code.
+        let (&start, region) = self.regions.range(..=address).next_back()?;
+        let binary = region.module.binary()?;
+        let shift = binary.elf.shift_of(&region.as_mapping(start))?;
+        let (name, offset) = binary.variable_at(FileAddress(address.wrapping_sub(shift)))?;
+        Some((crate::binary::demangle(name).into_owned(), offset))
     }
 
     pub fn module_at(&self, address: u64) -> Option<&Rc<Module>> {

@@ -136,6 +136,16 @@ impl System<'_> {
         self.stack(call.pid, call.time, super::Copied::Call(call.entry.copied), graph)
     }
 
+    /// That among the slots of a switch, if there is one.
+    pub fn stack_of_switch(
+        &self,
+        record: &Record<'_>,
+        copied: Slots<'_>,
+    ) -> Option<crate::model::Stack> {
+        let graph = self.settings.captured.switch_stack().filter(|_| copied.has_stack())?;
+        self.stack(record.pid, record.time, super::Copied::Signal(copied), graph)
+    }
+
     /// In no order.
     pub fn open_calls(&self) -> impl Iterator<Item = Call<'_>> {
         self.threads.by_id.values().filter_map(Thread::open_call)

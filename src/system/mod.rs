@@ -151,7 +151,7 @@ impl<'a> System<'a> {
             Body::CallExit(exit) => self.leave(record, exit, each),
             Body::Submission(submission) => self.submit(record, submission, each),
             Body::Completion(completion) => self.complete(record, completion, each),
-            Body::Hit(_) | Body::Sample(_) => self.mappings.recover(record),
+            Body::Hit(_) | Body::Sample(_) | Body::Switch { .. } => self.mappings.recover(record),
             Body::Signal { .. } => self.settle(record, each),
             Body::Exec { comm, former_tid } => self.exec(record, *comm, *former_tid, each),
             Body::Death(death) => self.end_thread(record, death, each),

@@ -16,7 +16,7 @@ fn is_needed(wants: Wants, row: &Call) -> bool {
         || (wants.contains(Wants::CAUSES) && (row.writes_text() || row.changes_surroundings()))
 }
 
-/// `graph` is for the stack of a call that opens a descriptor or maps memory.
+/// `graph` is for the stack of a wait, and of a call that opens a descriptor or maps memory.
 pub fn captured_calls(
     wants: Wants,
     shown: &CallSelection,
@@ -48,6 +48,9 @@ pub fn captured_calls(
         {
             captured.insert(abi, number, configure(row, shown.get(abi, number)));
         }
+    }
+    if wants.contains(Wants::SWITCHES) {
+        captured.switches = Some(EventConfig { call_graph: graph, ..EventConfig::default() });
     }
     if has_io_uring {
         for code in 0..abi::uring::CODES {

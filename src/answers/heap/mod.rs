@@ -10,14 +10,19 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::{Doubt, Observer, doubt_after_loss};
+use super::{Doubt, Observer, Weighed, Weigher, doubt_after_loss};
 use crate::model::{
-    Event, Field, Frame, HeapCall, Kind, Pid, Record, Return, Slots, Stack, Tid, Value,
+    Event, Field, Frame, HeapCall, Kind, Pid, Record, Return, Slots, Stack, Tid, Value, Wants,
 };
 use crate::output::{Answer, Append, Cells, Output, Page};
 use crate::system::{Call, CallEnd, Change, System};
 use ledger::{Block, Ledger, Site};
 
+pub const WANTS: Wants = Wants::HEAP
+    .union(Wants::CHANGES)
+    .union(Wants::EVENTS)
+    .union(Wants::EACH_SAMPLE)
+    .union(Wants::SAMPLE_STACKS);
 /// In one process. They take some 600 MB.
 const MOST_BLOCKS: usize = 25_000_000;
 /// An exception can leave a call, so no more are remembered of one thread.
@@ -101,9 +106,7 @@ impl Observer for Heap {
     }
 
     fn finish(&mut self, system: &System<'_>, output: &mut Output) -> Result<()> {
-        let running: Vec<_> = self.ledgers.keys().copied().collect();
-        running.into_iter().for_each(|pid| self.close(pid));
-        self.left.sort_by_key(|(pid, site)| (Reverse((site.bytes, site.blocks)), *pid));
+        self.close_all();
         output.answer(self);
         if self.unseen_returns > 0 {
             output.answer(&Doubt(format!(
@@ -122,7 +125,31 @@ impl Observer for Heap {
     }
 }
 
+impl Weigher for Heap {
+    fn weigh(&mut self, _: &System<'_>, each: &mut dyn FnMut(Weighed<'_>)) {
+        self.close_all();
+        for &(pid, Site { comm, ref stack, bytes, blocks, .. }) in &self.left {
+            let (tid, stack) = (pid.main_thread(), stack.as_ref());
+            each(Weighed {
+                pid,
+                tid,
+                comm,
+                label: b"not freed",
+                stack,
+                count: blocks,
+                weight: bytes,
+            });
+        }
+    }
+}
+
 impl Heap {
+    fn close_all(&mut self) {
+        let running: Vec<_> = self.ledgers.keys().copied().collect();
+        running.into_iter().for_each(|pid| self.close(pid));
+        self.left.sort_by_key(|(pid, site)| (Reverse((site.bytes, site.blocks)), *pid));
+    }
+
     fn enter(&mut self, event: &Event, call: HeapCall) {
         let ledger = self.ledgers.entry(event.pid).or_default();
         let old = number(event.args(), "old")

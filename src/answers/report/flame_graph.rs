@@ -61,7 +61,13 @@ pub fn write(
     let unit = match options.weight {
         Weight::Samples => "samples",
         Weight::Period => "events",
-        Weight::Duration => "ns",
+        Weight::Duration | Weight::WallTime => "ns",
+        Weight::Heap => "bytes",
+    };
+    let amount = match options.weight {
+        Weight::WallTime => format!("{:.1} ms of all threads' wall time", total / 1e6),
+        Weight::Heap => format!("{} bytes not freed", branches.totals[0]),
+        _ => format!("{} samples", totals.events),
     };
     let (title, lost, right) =
         (xml(&escaped(options.title.as_bytes())), totals.lost, WIDTH - MARGIN);
@@ -82,8 +88,7 @@ pub fn write(
     writeln!(out, r#"<text x="{MARGIN}" y="22" font-size="16">{title}</text>"#)?;
     writeln!(
         out,
-        r#"<text x="{MARGIN}" y="42">{} samples, {lost} lost{hidden}. Click a frame to zoom.</text>"#,
-        totals.events
+        r#"<text x="{MARGIN}" y="42">{amount}, {lost} lost{hidden}. Click a frame to zoom.</text>"#
     )?;
     writeln!(
         out,

@@ -12,11 +12,13 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::Observer;
+use super::heap::{self, Heap};
 use super::summary::Summary;
-use crate::model::{Clock, Event, Kind, Wants};
+use super::wall_time::{self, WallTime};
+use super::{Observer, Weigher};
+use crate::model::{Clock, Event, Kind, Record, Slots, Timestamp, Wants};
 use crate::output::{Output, Totals};
-use crate::system::System;
+use crate::system::{Change, System};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -57,6 +59,10 @@ pub enum Weight {
     Samples,
     Period,
     Duration,
+    /// Each thread's time, from a recording made with --wall-time
+    WallTime,
+    /// The bytes that were not freed, from a recording made with --heap
+    Heap,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +96,11 @@ impl Options {
         let mut wants = Wants::EVENTS | Wants::EACH_CALL;
         wants.set(Wants::SAMPLE_STACKS, self.needs_stacks());
         wants.set(Wants::EACH_SAMPLE | Wants::ARGUMENTS, self.format == Format::Perfetto);
-        wants
+        match self.weight {
+            Weight::WallTime => wants | wall_time::WANTS,
+            Weight::Heap => wants | heap::WANTS,
+            _ => wants,
+        }
     }
 }
 
@@ -100,12 +110,20 @@ pub struct Report {
     latency: Summary,
     perfetto: perfetto::Perfetto,
     occurrences: u64,
+    /// Each is there only if it gives the weights.
+    wall_time: Option<WallTime>,
+    heap: Option<Heap>,
 }
 
 impl Report {
     pub fn new(options: Options, clock: Clock) -> Self {
         Self {
             profile: profile::Profile::new(&options),
+            wall_time: (options.weight == Weight::WallTime).then(|| match options.format {
+                Format::Perfetto => WallTime::for_picture(),
+                _ => WallTime::default(),
+            }),
+            heap: (options.weight == Weight::Heap).then(Heap::default),
             options,
             latency: Summary::default(),
             perfetto: perfetto::Perfetto::new(clock),
@@ -114,7 +132,45 @@ impl Report {
     }
 }
 
+impl Report {
+    fn weigher(&mut self) -> Option<&mut dyn Weigher> {
+        let wall_time = self.wall_time.as_mut().map(|it| it as &mut dyn Weigher);
+        wall_time.or(self.heap.as_mut().map(|it| it as &mut dyn Weigher))
+    }
+
+    fn draw_periods(&mut self, output: &mut Output) {
+        if let Some(wall_time) = &mut self.wall_time {
+            wall_time.take_periods(|period| _ = self.perfetto.write_period(output, &period));
+        }
+    }
+}
+
 impl Observer for Report {
+    fn record(&mut self, record: &Record<'_>, depth: usize, system: &System<'_>) {
+        if let Some(weigher) = self.weigher() {
+            weigher.record(record, depth, system);
+        }
+    }
+
+    fn change(&mut self, record: &Record<'_>, change: &Change<'_>, system: &System<'_>) {
+        if let Some(weigher) = self.weigher() {
+            weigher.change(record, change, system);
+        }
+    }
+
+    fn hit(&mut self, event: &Event, record: &Record<'_>, copied: Slots<'_>, system: &System<'_>) {
+        if let Some(weigher) = self.weigher() {
+            weigher.hit(event, record, copied, system);
+        }
+    }
+
+    fn advance(&mut self, now: Timestamp, output: &mut Output) {
+        if let Some(weigher) = self.weigher() {
+            weigher.advance(now, output);
+        }
+        self.draw_periods(output);
+    }
+
     fn event(&mut self, event: &Event, output: &mut Output) {
         self.occurrences += event.occurrences();
         if self.options.format == Format::Perfetto {
@@ -128,7 +184,13 @@ impl Observer for Report {
         self.profile.add(event);
     }
 
-    fn finish(&mut self, _: &System<'_>, output: &mut Output) -> Result<()> {
+    fn finish(&mut self, system: &System<'_>, output: &mut Output) -> Result<()> {
+        let mut profile = std::mem::take(&mut self.profile);
+        if let Some(weigher) = self.weigher() {
+            weigher.weigh(system, &mut |item| profile.add_weighed(&item, false, None));
+        }
+        self.profile = profile;
+        self.draw_periods(output);
         let (profile, totals) =
             (&self.profile, Totals { events: self.occurrences, ..output.totals });
         output.totals = totals;

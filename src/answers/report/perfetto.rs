@@ -9,7 +9,8 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::profile::escaped;
-use crate::model::{Clock, Comm, Event, Kind, Pid, Tid};
+use crate::answers::wall_time::{Period, Who};
+use crate::model::{Clock, Comm, Event, Kind, Pid, Stack, Tid, Timestamp};
 use crate::output::Notation;
 
 const BEGIN: i32 = 1;
@@ -19,6 +20,7 @@ const INSTANT: i32 = 3;
 /// Track ids, beside those made of a pid and a tid.
 const PROCESS_TRACK: u64 = 1 << 63;
 const SPARE_TRACKS: u64 = 1 << 62;
+const STATE_TRACK: u64 = 1 << 61;
 /// How many of a thread's last slices are kept, to see whether the next one crosses any.
 const MOST_SLICES: usize = 1024;
 const MOST_THREADS: usize = 4096;
@@ -53,6 +55,10 @@ struct TrackEvent {
     categories: Vec<String>,
     #[prost(string, tag = "23")]
     name: String,
+    #[prost(fixed64, repeated, packed = "false", tag = "47")]
+    flow_ids: Vec<u64>,
+    #[prost(fixed64, repeated, packed = "false", tag = "48")]
+    terminating_flow_ids: Vec<u64>,
 }
 
 #[derive(Message)]
@@ -100,6 +106,9 @@ struct Thread {
     comm: Option<Comm>,
     /// The starts and ends of its outermost slices so far.
     slices: VecDeque<(u64, u64)>,
+    has_state_track: bool,
+    /// The arrow from its waker, which its next period ends.
+    arrow: Option<u64>,
 }
 
 pub struct Perfetto {
@@ -107,6 +116,7 @@ pub struct Perfetto {
     notation: Notation,
     threads: FxHashMap<(Pid, Tid), Thread>,
     spare_tracks: u64,
+    arrows: u64,
     packets: Vec<TracePacket>,
 }
 
@@ -142,6 +152,7 @@ impl Perfetto {
             notation,
             threads: FxHashMap::default(),
             spare_tracks: 0,
+            arrows: 0,
             packets: Vec::new(),
         }
     }
@@ -162,7 +173,10 @@ impl Perfetto {
                 });
                 (SPARE_TRACKS, format!("lost {count} events"))
             }
-            _ => (self.track(event, span), escaped(event.name().as_bytes())),
+            _ => {
+                let who = Who { pid: event.pid, tid: event.tid, comm: event.comm };
+                (self.track(who, span), escaped(event.name().as_bytes()))
+            }
         };
         let first = TrackEvent {
             debug_annotations: self.annotations(event),
@@ -170,37 +184,91 @@ impl Perfetto {
             track_uuid,
             categories: vec![event.kind.label().into()],
             name,
+            ..Default::default()
         };
-        let last = span
-            .map(|(_, end)| (end, TrackEvent { r#type: END, track_uuid, ..Default::default() }));
-        for (time, event) in
-            [(span.map_or(time, |(start, _)| start), first)].into_iter().chain(last)
-        {
+        self.add(span.map_or(time, |(start, _)| start), first, span.map(|(_, end)| end));
+        self.flush(out)
+    }
+
+    /// On a track of states below its thread's, with an arrow from any waker to what follows it.
+    pub fn write_period(&mut self, out: &mut impl Write, period: &Period<'_>) -> io::Result<()> {
+        let [start, end] = [period.start, period.end].map(|time| self.clock.shown(Timestamp(time)));
+        let mut arrow = None;
+        if let Some(waker) = period.waker {
+            self.arrows += 1;
+            arrow = Some(self.arrows);
+            let waking = TrackEvent {
+                r#type: INSTANT,
+                track_uuid: self.state_track(waker),
+                categories: vec!["waking".into()],
+                name: format!("wakes {}/{}", escaped(period.who.comm.as_bytes()), period.who.tid),
+                flow_ids: vec![self.arrows],
+                ..Default::default()
+            };
+            self.add(end, waking, None);
+        }
+        let track_uuid = self.state_track(period.who);
+        let thread = self.threads.entry((period.who.pid, period.who.tid)).or_default();
+        let slice = TrackEvent {
+            debug_annotations: Vec::from_iter(period.stack.map(stack_annotation)),
+            r#type: BEGIN,
+            track_uuid,
+            categories: vec!["state".into()],
+            name: escaped(&period.label),
+            terminating_flow_ids: Vec::from_iter(std::mem::replace(&mut thread.arrow, arrow)),
+            ..Default::default()
+        };
+        self.add(start, slice, Some(end));
+        self.flush(out)
+    }
+
+    /// With an `end`, it is a slice.
+    fn add(&mut self, time: u64, first: TrackEvent, end: Option<u64>) {
+        let last = TrackEvent { r#type: END, track_uuid: first.track_uuid, ..Default::default() };
+        for (time, event) in [(time, first)].into_iter().chain(end.map(|end| (end, last))) {
             self.packets.push(TracePacket {
                 timestamp: Some(time),
                 track_event: Some(event),
                 ..packet()
             });
         }
-        // Traces that follow each other are one trace.
+    }
+
+    /// Traces that follow each other are one trace.
+    fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
         out.write_all(&Trace { packet: std::mem::take(&mut self.packets) }.encode_to_vec())
+    }
+
+    fn state_track(&mut self, who: Who) -> u64 {
+        let parent_uuid = self.track(who, None);
+        let (uuid, thread) =
+            (STATE_TRACK | parent_uuid, self.threads.entry((who.pid, who.tid)).or_default());
+        if !std::mem::replace(&mut thread.has_state_track, true) {
+            self.describe(TrackDescriptor {
+                uuid,
+                name: "state".into(),
+                parent_uuid,
+                ..Default::default()
+            });
+        }
+        uuid
     }
 
     fn describe(&mut self, track: TrackDescriptor) {
         self.packets.push(TracePacket { track_descriptor: Some(track), ..packet() });
     }
 
-    fn track(&mut self, event: &Event, span: Option<(u64, u64)>) -> u64 {
+    fn track(&mut self, who: Who, span: Option<(u64, u64)>) -> u64 {
         if self.threads.len() == MOST_THREADS {
             self.threads.clear();
         }
-        let thread = self.threads.entry((event.pid, event.tid)).or_default();
+        let thread = self.threads.entry((who.pid, who.tid)).or_default();
         let nests = span.is_none_or(|(start, end)| thread.nests(start, end));
-        let process_track = PROCESS_TRACK | u64::from(event.pid.0);
-        let uuid = 1 + (u64::from(event.pid.0 & 0x1fff_ffff) << 32 | u64::from(event.tid.0));
-        if thread.comm.replace(event.comm) != Some(event.comm) {
+        let process_track = PROCESS_TRACK | u64::from(who.pid.0);
+        let uuid = 1 + (u64::from(who.pid.0 & 0x1fff_ffff) << 32 | u64::from(who.tid.0));
+        if thread.comm.replace(who.comm) != Some(who.comm) {
             let (pid, tid, name) =
-                (event.pid.0 as i32, event.tid.0 as i32, escaped(event.comm.as_bytes()));
+                (who.pid.0 as i32, who.tid.0 as i32, escaped(who.comm.as_bytes()));
             let process = ProcessDescriptor {
                 pid,
                 process_name: if pid == tid { name.clone() } else { String::new() },
@@ -257,26 +325,26 @@ impl Perfetto {
             Kind::Exit(ending) => Some(annotation("how", &|out| notation.ending(out, ending))),
             _ => None,
         };
-        let stack = event.stack.as_ref().map(|stack| {
-            let name = |frame: &crate::model::Frame| {
-                let place = &frame.place;
-                let symbol = place.symbol.as_deref().map(escaped);
-                match (place.language, place.file_name().zip(place.line)) {
-                    (None, _) => symbol.unwrap_or_else(|| format!("{:#x}", frame.address.0)),
-                    (Some(language), source) => {
-                        let source =
-                            source.map(|(file, line)| format!(" {}:{line}", escaped(file)));
-                        let symbol = symbol.as_deref().unwrap_or("?");
-                        format!("{symbol} ({language}){}", source.unwrap_or_default())
-                    }
-                }
-            };
-            DebugAnnotation {
-                name: "stack".into(),
-                string_value: stack.frames.iter().map(name).collect::<Vec<_>>().join("\n"),
+        args.chain(result).chain(event.stack.as_ref().map(stack_annotation)).collect()
+    }
+}
+
+fn stack_annotation(stack: &Stack) -> DebugAnnotation {
+    let name = |frame: &crate::model::Frame| {
+        let place = &frame.place;
+        let symbol = place.symbol.as_deref().map(escaped);
+        match (place.language, place.file_name().zip(place.line)) {
+            (None, _) => symbol.unwrap_or_else(|| format!("{:#x}", frame.address.0)),
+            (Some(language), source) => {
+                let source = source.map(|(file, line)| format!(" {}:{line}", escaped(file)));
+                let symbol = symbol.as_deref().unwrap_or("?");
+                format!("{symbol} ({language}){}", source.unwrap_or_default())
             }
-        });
-        args.chain(result).chain(stack).collect()
+        }
+    };
+    DebugAnnotation {
+        name: "stack".into(),
+        string_value: stack.frames.iter().map(name).collect::<Vec<_>>().join("\n"),
     }
 }
 

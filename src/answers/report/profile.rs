@@ -1,12 +1,13 @@
 //! Every event's stack, counted.
 
-use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::trie::Trie;
 use super::{Key, Options, Weight};
+use crate::answers::Weighed;
+use crate::answers::numbered::Numbered;
 use crate::model::{Comm, Event, Pid, Place, Tid};
 use crate::output::escape;
 
@@ -14,36 +15,6 @@ use crate::output::escape;
 const MOST_NAMES: usize = 200_000;
 const MOST_REMEMBERED: usize = 1 << 17;
 pub const UNKNOWN: &str = "[unknown]";
-
-/// Gives each value a number.
-pub struct Numbered<T> {
-    pub values: Vec<T>,
-    numbers: FxHashMap<T, u32>,
-}
-
-impl<T> Default for Numbered<T> {
-    fn default() -> Self {
-        Self { values: Vec::new(), numbers: FxHashMap::default() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Numbered<T> {
-    pub fn number(&mut self, value: &T) -> u32 {
-        self.numbers.get(value).copied().unwrap_or_else(|| {
-            self.numbers.insert(value.clone(), self.values.len() as u32);
-            self.values.push(value.clone());
-            self.values.len() as u32 - 1
-        })
-    }
-
-    fn is_full(&self) -> bool {
-        self.values.len() >= MOST_NAMES
-    }
-
-    fn has_room_for(&self, value: &T) -> bool {
-        !self.is_full() || self.numbers.contains_key(value)
-    }
-}
 
 /// Its texts are escaped.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -73,7 +44,7 @@ pub struct Profile {
     pub origins: Numbered<Root>,
     pub functions: Numbered<Function>,
     pub events: Vec<String>,
-    event_numbers: FxHashMap<String, u32>,
+    event_numbers: FxHashMap<Vec<u8>, u32>,
     /// By a place's address in our memory, which holding it keeps from being reused.
     known: FxHashMap<*const Place, (Arc<Place>, u32)>,
     path: Vec<u32>,
@@ -112,57 +83,70 @@ impl Profile {
     }
 
     pub fn is_full(&self) -> bool {
-        self.stacks.is_full || self.origins.is_full() || self.functions.is_full()
+        self.stacks.is_full
+            || self.origins.values.len().max(self.functions.values.len()) >= MOST_NAMES
     }
 
     pub fn add(&mut self, event: &Event) {
         let weight = match self.weight {
             Weight::Duration => event.duration(),
+            Weight::WallTime | Weight::Heap => None,
             _ if !event.is_occurrence() => None,
             Weight::Samples => Some(event.occurrences()),
             Weight::Period => Some(event.probe().map_or(1, |probe| probe.period)),
         };
         let Some(weight) = weight else { return };
-        let mut origin = Root {
-            event: self.event_number(event.name()),
-            is_call: event.call().is_some(),
-            comm: event.comm,
-            pid: if self.by_pid { event.pid } else { Pid(0) },
-            tid: if self.by_tid { event.tid } else { Tid(0) },
+        let label = event.name().as_bytes();
+        let &Event { pid, tid, comm, .. } = event;
+        let (stack, count) = (event.stack.as_ref(), event.occurrences().max(1));
+        let own = event.probe().and_then(|probe| probe.place.as_ref());
+        self.add_weighed(
+            &Weighed { pid, tid, comm, label, stack, count, weight },
+            event.call().is_some(),
+            own,
+        );
+    }
+
+    /// `own` stands in for a stack without frames.
+    pub(in crate::answers) fn add_weighed(
+        &mut self,
+        item: &Weighed<'_>,
+        is_call: bool,
+        own: Option<&Arc<Place>>,
+    ) {
+        let origin = Root {
+            event: self.event_number(item.label),
+            is_call,
+            comm: item.comm,
+            pid: if self.by_pid { item.pid } else { Pid(0) },
+            tid: if self.by_tid { item.tid } else { Tid(0) },
         };
-        if !self.origins.has_room_for(&origin) {
-            origin = Root {
-                event: origin.event,
-                is_call: origin.is_call,
-                comm: Comm::new(b"[others]"),
-                ..Root::default()
-            };
-        }
-        let root = self.stacks.root(self.origins.number(&origin));
-        let frames = event.stack.iter().flat_map(|stack| &stack.frames);
+        let others = || Root { comm: Comm::new(b"[others]"), pid: Pid(0), tid: Tid(0), ..origin };
+        let number = self.origins.number_within(&origin, MOST_NAMES);
+        let root = self.stacks.root(number.unwrap_or_else(|| self.origins.number(&others())));
+        let frames = item.stack.iter().flat_map(|stack| &stack.frames);
         let whole = self.whole_stacks;
         let mut places =
             frames.map(|frame| &frame.place).filter(|place| whole || !place.inlined).peekable();
         let has_frames = places.peek().is_some();
-        let own =
-            if has_frames { None } else { event.probe().and_then(|probe| probe.place.as_ref()) };
+        let own = if has_frames { None } else { own };
         self.path.clear();
         for place in places.chain(own).take(if whole { usize::MAX } else { 1 }) {
             let function = self.function(place);
             self.path.push(function);
         }
-        self.stacks.add(root, self.path.iter().copied(), event.occurrences().max(1), weight);
+        self.stacks.add(root, self.path.iter().copied(), item.count, item.weight);
     }
 
-    fn event_number(&mut self, name: &str) -> u32 {
+    fn event_number(&mut self, name: &[u8]) -> u32 {
         let name = if self.events.len() < MOST_NAMES || self.event_numbers.contains_key(name) {
             name
         } else {
-            "[others]"
+            b"[others]"
         };
         self.event_numbers.get(name).copied().unwrap_or_else(|| {
             self.event_numbers.insert(name.into(), self.events.len() as u32);
-            self.events.push(escaped(name.as_bytes()));
+            self.events.push(escaped(name));
             self.events.len() as u32 - 1
         })
     }
@@ -175,21 +159,16 @@ impl Profile {
             |bytes: Option<&[u8]>| bytes.map_or(UNKNOWN.into(), |bytes| escaped(bytes).into());
         let file =
             place.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
-        let mut function = Function {
+        let function = Function {
             symbol: text(place.symbol.as_deref()),
             module: text(place.language.map_or(file, |_| place.file_name())),
             inlined: place.inlined,
             source: place.language.and(place.file.as_deref()).map(|path| escaped(path).into()),
         };
-        if !self.functions.has_room_for(&function) {
-            function = Function {
-                symbol: UNKNOWN.into(),
-                module: "[others]".into(),
-                inlined: false,
-                source: None,
-            };
-        }
-        let number = self.functions.number(&function);
+        let number = self.functions.number_within(&function, MOST_NAMES).unwrap_or_else(|| {
+            let (symbol, module) = (UNKNOWN.into(), "[others]".into());
+            self.functions.number(&Function { symbol, module, inlined: false, source: None })
+        });
         if self.known.len() == MOST_REMEMBERED {
             self.known.clear();
         }

@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
 
-use super::profile::{Function, Numbered, Profile, Root, UNKNOWN, escaped};
+use super::profile::{Function, Profile, Root, UNKNOWN, escaped};
 use super::trie::{Branches, Trie};
 use super::{Format, Key, Options, Trees};
+use crate::answers::numbered::Numbered;
 use crate::output::{Cells, Output, Totals};
 
 /// A longer cell pushes the rest of its row aside, not every row.

@@ -55,10 +55,12 @@ impl Instance {
         sibling: Option<&Self>,
     ) -> Result<Self> {
         let Blueprint { code, ring_count, ring_size, cpus_per_ring, entries, .. } = *blueprint;
+        let has_switches = programs.contains(&"sched_switch");
         let settings = Settings {
             ring_count: ring_count as u32,
             wake_shift: (ring_size / 4 / cpus_per_ring).max(1).ilog2(),
-            describes: blueprint.settings.describes & u8::from(code.has(Op::Describe)),
+            describes: blueprint.settings.describes
+                & u8::from(code.has(Op::Describe) || has_switches),
             tells_netlink: blueprint.settings.describes & u8::from(code.has(Op::IfNetlink)),
             has_programs: (code.instructions().len() > 1).into(),
             ..blueprint.settings
@@ -87,7 +89,7 @@ impl Instance {
                 {
                     MapSize::Unused
                 }
-                "namesakes" | "marks" => {
+                "namesakes" | "marks" | "turns" | "awaited" | "stack_budgets" => {
                     given.map_or(MapSize::Unused, |count| MapSize::Entries(count as u32))
                 }
                 "data_mappings" => MapSize::Entries(MOST_MAPPERS),

@@ -50,6 +50,8 @@ shared_enum! {
         UnprobedCode = 12,
         /// Just a header, and any interpreter's frames for the next sample on its CPU.
         SampledFrames = 13,
+        /// Its number is how many wakings lie between its thread and a traced one.
+        Switch = 14,
     }
 
     pub enum RecordFlag {
@@ -96,6 +98,20 @@ shared_enum! {
 }
 
 shared_struct! {
+    /// Each is zero where this kernel lacks it.
+    pub struct SchedulerFacts {
+        /// These two are distances from a CPU's run queue.
+        pub preemption_count: i32,
+        pub backlog_state: i32,
+        /// Those of the preemption count that are set in a hard interrupt.
+        pub interrupt_bits: u32,
+        /// Within a task.
+        pub disk_wait_bit: u32,
+        /// Within a `cfs_rq`.
+        pub throttled_time: u32,
+        pub padding: u32,
+    }
+
     /// Constant while the program is loaded, so the verifier drops the code that they rule out.
     pub struct Settings {
         /// Zero for any.
@@ -146,7 +162,7 @@ shared_struct! {
         pub mends_mappings: u8,
         /// Whether every operation of io_uring is noted under its user's word.
         pub names_all_operations: u8,
-        /// A `StackCopying`, and below that its size.
+        /// For a signal or a switch: a `StackCopying`, and below that its size.
         pub signal_stack_copying: u8,
         /// These two are as `Copying` says.
         pub seeks_causes: u8,
@@ -158,6 +174,7 @@ shared_struct! {
         pub mender_cpus: [u32; 2],
         /// A power of two, or zero where calls are not counted in the kernel.
         pub tallies_per_cpu: u32,
+        pub scheduler: SchedulerFacts,
         /// A bit for each traced CPU.
         pub cpus: [u8; 1024],
     }
@@ -368,6 +385,11 @@ shared_struct! {
         pub info: SignalInfo,
     }
 
+    pub struct SwitchRecord {
+        pub header: Header,
+        pub comm: [u8; 16],
+    }
+
     /// For an exec or a death.
     pub struct TaskRecord {
         pub header: Header,
@@ -398,7 +420,8 @@ mod tests {
     use crate::fetch::{self, CallFetch, CallInput, Instruction, Moment, Op, StackCopying};
     use crate::model::in_c::{InC, constants};
     use crate::model::{
-        Credentials, Descriptor, DescriptorFlag, IdMap, Refusal, SlotHeader, SlotKind, SlotStatus,
+        Awaits, Credentials, Departure, Descriptor, DescriptorFlag, IdMap, Refusal, Resumption,
+        Sleep, SlotHeader, SlotKind, SlotStatus, WakerKind, Waking,
     };
 
     macro_rules! definitions {
@@ -436,10 +459,11 @@ mod tests {
         let types = definitions! {
             SlotKind, SlotStatus, SlotHeader, DescriptorFlag, Descriptor, Op, Instruction, Limits,
             Moment, CallInput, StackCopying, CallFetch, ScopeKind, Listing, RecordKind, RecordFlag,
-            Pairing, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
+            Pairing, SchedulerFacts, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
             CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
             SignalRecord, TaskRecord, BlockedThread, OperationFields, OperationCode, EntryOptions, SubmissionRecord, CompletionRecord,
-            MappingCall, Damage, CodeRecord, MendingRequest, Refusal, IdMap, Credentials
+            MappingCall, Damage, CodeRecord, MendingRequest, Refusal, IdMap, Credentials,
+            Departure, WakerKind, Awaits, Sleep, Resumption, Waking, SwitchRecord
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

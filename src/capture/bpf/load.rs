@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::bulk::{Attaching, BulkProbes};
 use super::census::Census;
-use super::instance::{Blueprint, Instance};
+use super::instance::{Blueprint, Instance, MOST_THREADS};
 use super::layouts::{Settings, Status};
 use super::loader::{self, Compiled, Kind};
 use super::mender::{self, Mender};
@@ -16,7 +16,7 @@ use super::sites::SiteTable;
 use super::tracepoints::{Preempted, Tracepoint, Ways};
 use super::unsent::{self, Unsent};
 use super::verifiers::Verifiers;
-use super::{Tracer, errands, linker, settings};
+use super::{Tracer, errands, linker, settings, switches};
 use crate::abi;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::capture::{CallNeeds, Request};
@@ -108,6 +108,9 @@ impl Tracer {
         }
         if let Some(table) = &kprobes {
             builder.add_probes(table, true, checks_kprobes)?;
+        }
+        if request.calls.switches.is_some() {
+            builder.add_switches()?;
         }
         if needs.io_uring {
             builder.add_operations()?;
@@ -360,6 +363,35 @@ impl<'a> Builder<'a> {
         instance.fill_array("sites", &table.sites)?;
         instance.fill_hash("places", table.places.iter().copied())?;
         Ok(())
+    }
+
+    fn add_switches(&mut self) -> Result<()> {
+        let (request, mut code) = (self.request, Code::default());
+        let graph = request.calls.switch_stack();
+        let (signal_stack_copying, signal_stack_size) = StackCopying::of(graph);
+        let settings = Settings {
+            scratch_count: 2 * self.possible_cpus,
+            signal_stack_copying,
+            signal_stack_size,
+            describes: 1,
+            scheduler: switches::facts(&self.compiled.kernel),
+            ..self.common
+        };
+        // One descriptor's path fits beside the switch itself.
+        let limits = Limits::new(2 * settings::PIECE, settings::PIECE, 0);
+        let settings = settings.with_stacks(request, &mut code, limits, graph.into_iter());
+        let awaited = switches::awaited();
+        let entries =
+            &[("turns", MOST_THREADS as usize), ("awaited", awaited.len()), ("stack_budgets", 1)];
+        // The scheduler holds its locks at these, so no kernel skips their programs.
+        let mut wanted =
+            vec![Wanted::at("after_call", self.ways.exact("raw_syscalls", "sys_exit"))];
+        wanted.push(Wanted::at("follow_outsider", Tracepoint::raw("sched_wakeup_new")));
+        wanted
+            .extend(["sched_waking", "sched_switch"].map(Tracepoint::raw).map(Wanted::named_after));
+        let instance =
+            self.add(Some("switches"), Blueprint::new(settings, &code, entries), &wanted)?;
+        instance.fill_array("awaited", &awaited)
     }
 
     fn add_samples(&mut self, tracepoints: &[u64]) -> Result<()> {

@@ -14,6 +14,7 @@ use object::{Object, ObjectSymbol};
 
 use super::layouts::{DISABLE_PREEMPTION, ENABLE_PREEMPTION};
 use super::prune::{Constants, plain, prune};
+use super::switches;
 use super::sys::{self, Map};
 use crate::os::btf::KernelTypes;
 
@@ -24,9 +25,18 @@ static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/aarch64.o"))
 #[cfg(not(target_arch = "aarch64"))]
 static COMPILED: &Aligned<[u8]> = &Aligned(*include_bytes!("program/x86_64.o"));
 
-/// Structures and fields that a kernel has only with IPv6, Unix sockets, io_uring or seccomp.
-const OPTIONAL: [&str; 5] =
-    ["unix_", "sock_common__skc_v6", "io_", "trace_event_raw_io_", "task_struct__seccomp"];
+/// Structures and fields that a kernel has only with IPv6, Unix sockets, io_uring or seccomp,
+/// or with the scheduler's groups.
+const OPTIONAL: [&str; 8] = [
+    "unix_",
+    "sock_common__skc_v6",
+    "io_",
+    "trace_event_raw_io_",
+    "task_struct__seccomp",
+    "cfs_rq__",
+    "task_struct__se__cfs_rq",
+    "task_struct__thread_info__preempt",
+];
 /// Those that it has only with uprobes.
 const OF_UPROBES: [&str; 3] = ["uprobe_", "trace_uprobe", "task_struct__utask"];
 const MISSING: u32 = u32::MAX;
@@ -94,7 +104,10 @@ fn kernel_types(symbols: &[&str]) -> Result<KernelTypes> {
         super::bulk::SIGN_OF_SOUND_LINKS,
         super::tracepoints::SIGN_OF_PREEMPTED_CALLS,
     ];
-    KernelTypes::read(&structures, &[&functions[..], &URING_TRACEPOINTS].concat())
+    KernelTypes::read(
+        &[&structures[..], &switches::STRUCTURES].concat(),
+        &[&functions[..], &URING_TRACEPOINTS, &switches::VARIABLES].concat(),
+    )
 }
 
 /// The functions by which the kernel runs a program at them.

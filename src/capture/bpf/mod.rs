@@ -18,6 +18,7 @@ mod prune;
 mod ring;
 mod settings;
 mod sites;
+mod switches;
 mod sys;
 mod tracepoints;
 mod unsent;

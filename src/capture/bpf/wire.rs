@@ -4,8 +4,8 @@ use bytemuck::{Pod, pod_read_unaligned};
 
 use super::layouts::{
     BlockedThread, CallRecord, CodeRecord, CompletionRecord, EntryRecord, ExitRecord, Header,
-    HitRecord, RecordFlag, RecordKind, SignalRecord, SubmissionRecord, Tally, TallyRecord,
-    TaskRecord, TrapRecord,
+    HitRecord, RecordFlag, RecordKind, SignalRecord, SubmissionRecord, SwitchRecord, Tally,
+    TallyRecord, TaskRecord, TrapRecord,
 };
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::model::{
@@ -117,6 +117,10 @@ pub fn decode(bytes: &[u8]) -> Option<Record<'_>> {
             let (SignalRecord { comm, .. }, copied) = split(bytes)?;
             let info = &bytes[std::mem::offset_of!(SignalRecord, info)..size_of::<SignalRecord>()];
             Body::Signal { comm: Comm::new(&comm), info, copied }
+        }
+        RecordKind::Switch => {
+            let (SwitchRecord { comm, .. }, copied) = split(bytes)?;
+            Body::Switch { comm: Comm::of_field(comm), is_outsider: header.number > 0, copied }
         }
         RecordKind::SampledFrames => return None,
         RecordKind::Exec => Body::Exec {

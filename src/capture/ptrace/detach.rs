@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Tracer<'_> {
     pub fn detach(&mut self) {
+        self.settle_all_accounts();
         self.is_muted = true;
         self.restore_all();
         self.end_delays();

@@ -6,6 +6,7 @@
 //!
 //! Depends on `abi`, `arch`, `binary`, `fetch`, `interpreter`, `model`, `os`, `probe`, `spec` and `target`.
 
+mod accounts;
 mod attach;
 mod calls;
 mod causes;

@@ -72,6 +72,7 @@ pub struct Thread<'a> {
     pub system_time: u64,
     /// Whether its call may count toward a limit.
     pub is_counted: bool,
+    pub account: Option<super::accounts::Account>,
 }
 
 pub struct Tracer<'a> {
@@ -185,6 +186,7 @@ impl<'a> Tracer<'a> {
             injected: Injected::default(),
             system_time: 0,
             is_counted: false,
+            account: self.read_account(tid),
         };
         self.threads.entry(tid).insert_entry(thread).into_mut()
     }

@@ -29,9 +29,10 @@ impl Tracer<'_> {
     fn await_stop(&mut self, whom: Option<Tid>, blocks: bool) -> nix::Result<Option<(Tid, Stop)>> {
         match (&mut self.system_time, whom) {
             (Some(system_time), _) => sys::wait_timed(whom, blocks, system_time),
-            _ if self.setup.options.measures_cpu_time => {
+            _ if self.setup.options.measures_cpu_time || self.setup.calls.switches.is_some() => {
                 let Some((tid, time)) = sys::peek(whom, blocks)? else { return Ok(None) };
                 self.cpu_time = time;
+                self.settle_account(tid, true);
                 Ok(sys::take(tid))
             }
             (_, Some(tid)) => Ok(sys::take(tid)),

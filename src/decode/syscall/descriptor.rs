@@ -107,7 +107,7 @@ fn find(copied: Slots<'_>, fd: i32) -> Option<(Descriptor, &[u8])> {
 }
 
 /// Spelled as the links in /proc/PID/fd are. None where that spelling cannot be known.
-fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Option<Description> {
+pub fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Option<Description> {
     let components =
         tail.strip_suffix(&[0]).into_iter().flat_map(|names| names.rsplit(|&byte| byte == 0));
     let path: Vec<u8> = components.flat_map(|name| [b"/", name].concat()).collect();

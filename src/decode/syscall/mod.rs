@@ -32,6 +32,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashSet;
 
+pub use descriptor::{describe, descriptors};
 pub use given::Address;
 use memory::Memory;
 pub use result::{ending, new_descriptor};

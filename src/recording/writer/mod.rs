@@ -277,6 +277,7 @@ impl Writer {
             }
             Body::CallEntry(_)
             | Body::Signal { .. }
+            | Body::Switch { .. }
             | Body::Sample(_)
             | Body::Hit(_)
             | Body::KernelCode { .. } => {}
@@ -311,12 +312,17 @@ impl Writer {
         notes::write(&mut self.output.buffer, stamp, Role::Note, &note.encode_to_vec());
     }
 
-    /// `stack` is what was made of the signal's copy, if that is not to be stored as it is.
-    pub fn signal(&mut self, record: &Record<'_>, stack: Option<&CallChain>) {
-        let Body::Signal { comm, info, copied } = record.body else { return };
+    /// For a signal or a switch. `stack` is what was made of its copy, if that is not to be stored as it is.
+    pub fn note_with_stack(&mut self, record: &Record<'_>, stack: Option<&CallChain>) {
+        let (comm, fact, copied) = match record.body {
+            Body::Signal { comm, info, copied } => (comm, Fact::Signal(info.into()), copied),
+            Body::Switch { comm, is_outsider, copied } => (comm, Fact::Switch(is_outsider), copied),
+            _ => return,
+        };
         let mut kept = Vec::new();
         match stack.filter(|stack| !stack.addresses.is_empty()) {
             Some(CallChain { addresses, end, .. }) => {
+                kept = copied.without(&SlotKind::OF_STACKS);
                 Slots::append(
                     &mut kept,
                     SlotKind::Chain,
@@ -327,11 +333,7 @@ impl Writer {
             }
             None => kept.extend(copied.0),
         }
-        let note = Note {
-            comm: comm.as_bytes().into(),
-            fact: Some(Fact::Signal(info.into())),
-            copied: kept,
-        };
+        let note = Note { comm: comm.as_bytes().into(), fact: Some(fact), copied: kept };
         let stamp = self.stamp(record.time, record.pid, record.tid, record.cpu);
         notes::write(&mut self.output.buffer, &stamp, Role::Note, &note.encode_to_vec());
         let piece = self.piece_of(record);

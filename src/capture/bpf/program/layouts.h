@@ -51,6 +51,9 @@ enum {
     SLOT_KIND_WHEREABOUTS = 17,
     SLOT_KIND_CREDENTIALS = 18,
     SLOT_KIND_ENVIRONMENT = 19,
+    SLOT_KIND_SLEEP = 20,
+    SLOT_KIND_RESUMPTION = 21,
+    SLOT_KIND_WAKING = 22,
     SLOT_KIND_CHAIN = 64,
     SLOT_KIND_FRAMES = 65,
     SLOT_KIND_SHARED = 66,
@@ -199,6 +202,7 @@ enum {
     RECORD_KIND_TALLY = 11,
     RECORD_KIND_UNPROBED_CODE = 12,
     RECORD_KIND_SAMPLED_FRAMES = 13,
+    RECORD_KIND_SWITCH = 14,
 };
 
 enum {
@@ -217,6 +221,15 @@ enum {
     PAIRING_OPENS = 1,
     PAIRING_JUMPS = 2,
     PAIRING_CLOSES = 3,
+};
+
+struct scheduler_facts {
+    s32 preemption_count;
+    s32 backlog_state;
+    u32 interrupt_bits;
+    u32 disk_wait_bit;
+    u32 throttled_time;
+    u32 padding;
 };
 
 struct settings {
@@ -262,6 +275,7 @@ struct settings {
     u32 own_mount_namespace;
     u32 mender_cpus[2];
     u32 tallies_per_cpu;
+    struct scheduler_facts scheduler;
     u8 cpus[1024];
 };
 
@@ -525,4 +539,64 @@ struct credentials {
     u32 groups[64];
     struct id_map uid_map;
     struct id_map gid_map;
+};
+
+enum {
+    DEPARTURE_PREEMPTED = 0,
+    DEPARTURE_IN_CALL = 1,
+    DEPARTURE_FAULT = 2,
+    DEPARTURE_STOPPED = 3,
+    DEPARTURE_ENDED = 4,
+    DEPARTURE_TRACED = 5,
+};
+
+enum {
+    WAKER_KIND_UNKNOWN = 0,
+    WAKER_KIND_TASK = 1,
+    WAKER_KIND_ENDING_TASK = 2,
+    WAKER_KIND_KERNEL = 3,
+    WAKER_KIND_INTERRUPT = 4,
+    WAKER_KIND_UNSEEN = 5,
+};
+
+enum {
+    AWAITS_NOTHING = 0,
+    AWAITS_DESCRIPTOR = 1,
+    AWAITS_POLL_LIST = 2,
+    AWAITS_FUTEX = 3,
+};
+
+struct sleep {
+    u64 since;
+    u64 args[3];
+    u32 lock[5];
+    u32 number;
+    u8 departure;
+    u8 is_compat;
+    u8 awaits_disk;
+    u8 has_same_descriptor;
+    u32 padding;
+};
+
+struct resumption {
+    u64 left;
+    u64 woken;
+    u64 resumed;
+    u64 throttled;
+    u8 waker_comm[16];
+    u32 waker_pid;
+    u32 waker_tid;
+    u8 waker;
+    u8 padding[7];
+};
+
+struct waking {
+    u64 woken;
+    u32 tid;
+    u32 padding;
+};
+
+struct switch_record {
+    struct header header;
+    u8 comm[16];
 };

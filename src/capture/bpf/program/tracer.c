@@ -4,6 +4,7 @@
 #include "listing.h"
 #include "probes.h"
 #include "samples.h"
+#include "switches.h"
 #include "tasks.h"
 #include "uring.h"
 
