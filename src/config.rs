@@ -167,6 +167,21 @@ impl Config {
         questions.iter().map(|question| question.wants(&self.output)).collect()
     }
 
+    /// As `--heap` was given, for this run or for its recording. Zero for every stack.
+    pub fn bytes_per_stack(&self) -> u64 {
+        let recorded = self.recording.iter().flat_map(|recording| &recording.questions);
+        let mut asked = self.questions.iter().chain(recorded);
+        asked
+            .find_map(|question| {
+                if let Question::Heap(options) = question {
+                    Some(options.bytes_per_stack)
+                } else {
+                    None
+                }
+            })
+            .unwrap_or(0)
+    }
+
     pub fn omit_events(&mut self) {
         self.output.show_events = false;
         self.questions.retain(|question| !matches!(question, Question::Events));

@@ -6,7 +6,7 @@
 
 pub mod against;
 mod everyday;
-mod heap;
+pub mod heap;
 mod leaks;
 mod listing;
 mod numbered;
@@ -38,7 +38,7 @@ pub enum Question {
     Report(report::Options),
     ProcessTree,
     Leaks,
-    Heap,
+    Heap(heap::Options),
     WallTime(wall_time::Options),
     Why,
     /// How this run differs from the one that these are of.
@@ -53,7 +53,7 @@ impl Question {
             Self::Report(options) => options.wants(),
             Self::ProcessTree => Wants::LINEAGE,
             Self::Leaks => Wants::DESCRIPTORS,
-            Self::Heap => heap::WANTS,
+            Self::Heap(_) => heap::WANTS,
             Self::WallTime(_) => wall_time::WANTS,
             Self::Why => Wants::CAUSES | Wants::CHANGES,
             Self::Against(_) => Wants::CHANGES | Wants::ENTRIES,
@@ -67,7 +67,7 @@ impl Question {
             Self::Report(options) => Box::new(report::Report::new(options.clone(), layout.clock)),
             Self::ProcessTree => Box::new(process_tree::ProcessTree),
             Self::Leaks => Box::new(leaks::Leaks),
-            Self::Heap => Box::new(heap::Heap::default()),
+            Self::Heap(options) => Box::new(heap::Heap::new(*options)),
             Self::WallTime(options) => Box::new(wall_time::WallTime::new(*options)),
             Self::Why => Box::new(suspects::Suspects::default()),
             Self::Against(other) => Box::new(against::Gatherer::against(other.clone())),

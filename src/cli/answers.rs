@@ -3,7 +3,7 @@
 use clap::Args;
 
 use crate::answers::summary::SummaryKey;
-use crate::answers::{Question, wall_time};
+use crate::answers::{Question, heap, wall_time};
 use crate::config::Filters;
 use crate::timeline::MOST_LAST;
 
@@ -16,9 +16,10 @@ pub struct QuestionArgs {
     /// End with the descriptors that were opened and left open, by the stack that opened them
     #[arg(long, help_heading = "Answers")]
     leaks: bool,
-    /// End with the memory that was allocated and not freed, by the stack that allocated it
-    #[arg(long, help_heading = "Answers")]
-    pub heap: bool,
+    /// End with the memory that was allocated and not freed, by the stack that allocated it; with BYTES,
+    /// take one stack for about so many bytes
+    #[arg(long, value_name = "BYTES", num_args = 0..=1, require_equals = true, default_missing_value = "0", value_parser = bytes_per_stack, help_heading = "Answers")]
+    pub heap: Option<u64>,
     /// End with where the time went: the critical path, and what each thread waited for
     #[arg(long, help_heading = "Answers")]
     pub wall_time: bool,
@@ -49,17 +50,30 @@ fn last(text: &str) -> Result<u64, String> {
     count.ok_or_else(|| format!("it must be a number of events, from 1 to {MOST_LAST}"))
 }
 
+fn bytes_per_stack(text: &str) -> Result<u64, String> {
+    match crate::spec::parse_size(text)? {
+        size @ ..=0x4000_0000 => Ok(size),
+        _ => Err("it can be at most 1G".into()),
+    }
+}
+
 impl QuestionArgs {
     /// Whether one of them shows only its own lines, unless events are named.
     pub fn stands_alone(&self) -> bool {
-        self.heap || self.wall_time
+        self.heap.is_some() || self.wall_time
     }
 
     pub fn questions(&self) -> Vec<Question> {
         let all = [
             (self.process_tree, Question::ProcessTree),
             (self.leaks, Question::Leaks),
-            (self.heap, Question::Heap),
+            (
+                self.heap.is_some(),
+                Question::Heap(heap::Options {
+                    bytes_per_stack: self.heap.unwrap_or(0),
+                    interval: None,
+                }),
+            ),
             (self.wall_time, Question::WallTime(wall_time::Options::default())),
             (self.why, Question::Why),
         ];
@@ -75,7 +89,7 @@ pub struct BreakdownArgs {
     /// Show only a summary, with the spread of durations under each row
     #[arg(long, help_heading = "Summaries")]
     pub histogram: bool,
-    /// Show only a summary, of each period of this length as it ends
+    /// Show only a summary, of each period of this length as it ends; with --heap, what has grown in it
     #[arg(long, value_name = "SECONDS", value_parser = interval, help_heading = "Summaries")]
     pub interval: Option<u64>,
 }

@@ -115,6 +115,11 @@ pub fn answers(config: &Config) -> Result<()> {
             "--summary-by names a key twice",
         ),
         (is_csv && summary.has_histograms, "--histogram has no CSV form; use --format json"),
+        (
+            config.bytes_per_stack() > 0
+                && config.events.terms.call_graph == Some(crate::spec::StackMode::None),
+            "--heap=BYTES samples stacks, so it rules out --call-graph no",
+        ),
         (is_csv && asks_why, "--why has no CSV form; use --format json"),
         (
             is_csv && at_end && (output.show_events || sums),

@@ -11,7 +11,7 @@ use super::trace::{Engine, ShowArgs, USUAL_STRING_LIMIT};
 use super::values::{self, Cpus, Ids, all_ids};
 use super::{checks, resolve, strace};
 use crate::answers::report::{self, Key, Weight};
-use crate::answers::{Question, wall_time};
+use crate::answers::{Question, heap, wall_time};
 use crate::config::{Capturing, Config, Destination, Events, Recording, Target};
 use crate::error::Failure;
 use crate::model::DescriptorDetails;
@@ -416,8 +416,11 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    /// `title` is the recording's name, and `recorded` the weight of any answer that it was made for.
-    pub fn config(&self, title: &str, recorded: Option<Weight>) -> Config {
+    /// `title` is the recording's name, and the others say which answers it was made for.
+    pub fn config(&self, title: &str, has_switches: bool, bytes_per_stack: Option<u64>) -> Config {
+        let recorded =
+            has_switches.then_some(Weight::WallTime).or(bytes_per_stack.map(|_| Weight::Heap));
+        let heap = heap::Options { bytes_per_stack: bytes_per_stack.unwrap_or(0), interval: None };
         let usual_weight = if self.format.is_table() { Weight::Period } else { Weight::Samples };
         let asked =
             self.wall_time.then_some(Weight::WallTime).or(self.heap.then_some(Weight::Heap));
@@ -427,13 +430,14 @@ impl ReportArgs {
                 let options = wall_time::Options { explains_events: false, has_root: true };
                 return self.asking(Question::WallTime(options));
             }
-            Weight::Heap if self.format.is_table() => return self.asking(Question::Heap),
+            Weight::Heap if self.format.is_table() => return self.asking(Question::Heap(heap)),
             _ => {}
         }
         let report = report::Options {
             format: self.format,
             keys: self.keys.clone(),
             weight,
+            heap,
             trees: self.trees.flatten(),
             children: self.children,
             least_percent: self.least_percent,

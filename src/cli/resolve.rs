@@ -191,7 +191,7 @@ impl ShowArgs {
             errnos: self.errno_summary,
             keys: self.breakdown.summary_by.clone(),
             has_histograms: self.breakdown.histogram,
-            interval: self.breakdown.interval,
+            interval: if self.answers.heap.is_some() { None } else { self.breakdown.interval },
             table: None,
         };
         (options.per_thread || options.errnos || options.is_breakdown()).then_some(options)
@@ -212,9 +212,13 @@ impl ShowArgs {
         config.questions.extend(summary.map(Question::Summary));
         config.questions.extend(self.answers.questions());
         for question in &mut config.questions {
-            if let Question::WallTime(options) = question {
-                options.explains_events = self.duration.is_some();
-                options.has_root = !config.target.is_system_wide() && !options.explains_events;
+            match question {
+                Question::WallTime(options) => {
+                    options.explains_events = self.duration.is_some();
+                    options.has_root = !config.target.is_system_wide() && !options.explains_events;
+                }
+                Question::Heap(options) => options.interval = self.breakdown.interval,
+                _ => {}
             }
         }
 

@@ -9,7 +9,7 @@ use super::destination::Destination;
 use crate::abi::{self, Classes};
 use crate::answers::Question;
 use crate::answers::against::{Gatherer, Run};
-use crate::answers::report::{Format, Weight};
+use crate::answers::report::Format;
 use crate::cli::ReportArgs;
 use crate::error::{Failure, note};
 use crate::model::Abi;
@@ -28,9 +28,7 @@ pub fn run(args: &ReportArgs) -> Result<()> {
             check_comparable(&input, &catalog)?;
             args.asking(Question::Against(read_run(args, other, &destination)?.into()))
         }
-        None if catalog.has_switches() => args.config(&input.name, Some(Weight::WallTime)),
-        None if catalog.has_allocations() => args.config(&input.name, Some(Weight::Heap)),
-        None => args.config(&input.name, None),
+        None => args.config(&input.name, catalog.has_switches(), catalog.bytes_per_stack()),
     };
     let file = destination.open_beside(&input)?;
     if args.format == Format::Perfetto && file.is_terminal() {

@@ -30,8 +30,11 @@ pub fn run(mut script: ScriptArgs) -> Result<()> {
     }
     let catalog = Catalog::read(&mut input)?;
     script.show.answers.wall_time |= catalog.has_switches();
-    script.show.answers.heap |= catalog.has_allocations();
+    script.show.answers.heap = catalog.bytes_per_stack().or(script.show.answers.heap);
     let mut config = script.config()?;
+    // It was recorded for an answer alone.
+    config.filters.criteria.hide_exits |=
+        catalog.captured.is_some() && catalog.calls.iter().next().is_none();
     if config.output.time.is_some_and(TimeStyle::is_wall_time) && !catalog.clock.has_wall_time() {
         bail!("{} does not say what time of day it was; record with -k mono", input.name);
     }

@@ -14,6 +14,10 @@ pub enum HeapCall {
     Free,
 }
 
+/// The event that samples page faults, for a runtime with a heap of its own, and how many each stands for.
+pub const HEAP_FAULTS: &str = "heap_faults";
+pub const FAULTS_PER_SAMPLE: u64 = 16;
+
 impl HeapCall {
     const ALL: [Self; 6] = [
         Self::Allocate,
@@ -32,6 +36,17 @@ impl HeapCall {
             Self::AllocateThrough => "heap_posix_memalign",
             Self::Resize => "heap_realloc",
             Self::Free => "heap_free",
+        }
+    }
+
+    /// The positions of the first and the last of the arguments whose product is the size.
+    pub fn size_arguments(self) -> Option<[usize; 2]> {
+        match self {
+            Self::Allocate => Some([0, 0]),
+            Self::AllocateItems => Some([0, 1]),
+            Self::AllocateAligned | Self::Resize => Some([1, 1]),
+            Self::AllocateThrough => Some([2, 2]),
+            Self::Free => None,
         }
     }
 

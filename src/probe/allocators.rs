@@ -4,8 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Files, Program};
-use crate::binary::Symbols;
+use super::site::Allocation;
+use super::{Files, Meaning, Plan, Program};
+use crate::arch;
+use crate::binary::{Binary, GoTable, Symbols};
 use crate::model::{FileAddress, HeapCall};
 
 /// jemalloc, its crate for Rust, mimalloc and tcmalloc have their functions under these too.
@@ -59,10 +61,43 @@ fn functions(symbols: &Symbols<'_>) -> BTreeMap<FileAddress, HeapCall> {
     found.into_iter().map(|(address, _, call)| (address, call)).collect()
 }
 
-/// As `-e` takes them.
-pub fn allocator_events(programs: &[Program], has_stacks: bool) -> Vec<String> {
+/// The runtime in this file, if that keeps its objects in a heap of its own.
+fn runtime_with_heap(binary: &Binary, symbols: &Symbols<'_>) -> Option<&'static str> {
+    let signs = [
+        ("Py_Initialize", "Python"),
+        ("JLI_Launch", "Java"),
+        ("JNI_CreateJavaVM", "Java"),
+        ("_ZN2v87Isolate5EnterEv", "V8"),
+        ("ruby_init", "Ruby"),
+    ];
+    let has = |name: &str| symbols.all().iter().any(|symbol| symbol.name == name.as_bytes());
+    let found = signs.into_iter().find(|(sign, _)| has(sign)).map(|(_, runtime)| runtime);
+    found.or_else(|| GoTable::of(&binary.elf).map(|_| "Go"))
+}
+
+#[derive(Default)]
+pub struct Allocators {
+    /// As `-e` takes them.
+    pub events: Vec<String>,
+    pub runtime_with_heap: Option<&'static str>,
+}
+
+/// Tells the sites of those events from all others.
+pub fn mark_allocations(plan: &mut Plan, bytes_per_stack: u64) {
+    for site in &mut plan.sites {
+        let Meaning::Entry(event) = site.meaning else { continue };
+        let arguments =
+            HeapCall::of_event(&plan.events[event].name).and_then(HeapCall::size_arguments);
+        site.allocation = arguments.map(|positions| Allocation {
+            size_inputs: positions.map(arch::argument_input),
+            bytes_per_stack,
+        });
+    }
+}
+
+pub fn allocators(programs: &[Program], has_stacks: bool) -> Allocators {
     let mut files = Files::new(programs);
-    let (mut events, mut seen) = (Vec::new(), Vec::new());
+    let (mut found, mut seen) = (Allocators::default(), Vec::new());
     for (candidate, root) in files.loaded() {
         let (path, name) = (
             candidate.name.to_string_lossy().into_owned(),
@@ -77,14 +112,17 @@ pub fn allocator_events(programs: &[Program], has_stacks: bool) -> Vec<String> {
         }
         seen.push(file.id());
         let path = path.replace('\\', r"\\").replace('"', "\\\"");
-        for (address, call) in functions(&file.binary.own_symbols()) {
+        let symbols = file.binary.own_symbols();
+        found.runtime_with_heap =
+            found.runtime_with_heap.or_else(|| runtime_with_heap(&file.binary, &symbols));
+        for (address, call) in functions(&symbols) {
             let (name, own) = (call.event_name(), terms(call));
             let stack = if has_stacks && call != HeapCall::Free { "dwarf" } else { "no" };
-            events.push(format!(
+            found.events.push(format!(
                 "uprobe:\"{path}\":{:#x}/name={name},call-graph={stack},{own}/",
                 address.0
             ));
         }
     }
-    events
+    found
 }

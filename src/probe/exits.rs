@@ -90,6 +90,7 @@ impl Exits {
                 meaning: Meaning::Exit { exit, own_calls },
                 call_graph: None,
                 sampling: None,
+                allocation: None,
             }
         };
         self.all.into_iter().map(site).collect()

@@ -39,7 +39,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
-pub use allocators::allocator_events;
+pub use allocators::{allocators, mark_allocations};
 pub use coverage::Coverage;
 pub use debug::variables_at;
 pub use fingerprints::{Certainty, Fingerprints, REACH};
@@ -49,7 +49,7 @@ pub use plan::{Feed, Parameter, PerfSource, Plan, ProbeEvent, TrackedCall};
 pub use planner::CONTEXT_FIELDS;
 pub use program::{Candidate, Program};
 pub use returns::{Exit, ExitKind};
-pub use site::{Location, Meaning, Site};
+pub use site::{Allocation, Location, Meaning, Site};
 pub use target::{Target, find};
 
 use crate::error::Failure;

@@ -99,6 +99,28 @@ pub struct Site {
     pub call_graph: Option<CallGraph>,
     /// Set where the engine picks the hits, with the site that counts for all of this name.
     pub sampling: Option<(Sampling, usize)>,
+    pub allocation: Option<Allocation>,
+}
+
+/// The entry of an allocator's function. Its stack is unwound only if its block lasts.
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    /// The inputs whose product is the size. They are the same where there is only one.
+    pub size_inputs: [u8; 2],
+    /// A stack is taken with the chance that the size is of this. Zero takes all.
+    pub bytes_per_stack: u64,
+}
+
+impl Allocation {
+    pub fn wants_stack(&self, inputs: &[Option<u64>], random: u64) -> bool {
+        let [first, last] = self.size_inputs.map(|input| inputs[usize::from(input)].unwrap_or(0));
+        let size = if self.size_inputs[0] == self.size_inputs[1] {
+            first
+        } else {
+            first.wrapping_mul(last)
+        };
+        random.checked_rem(self.bytes_per_stack).is_none_or(|drawn| drawn < size)
+    }
 }
 
 pub enum Meaning {

@@ -15,7 +15,7 @@ use super::notes::{self, Channel, Manifest, Request, Role, StoredParameter};
 use super::{Input, header, tracing_data};
 use crate::fetch::Type;
 use crate::fetch::values::RESULT;
-use crate::model::{Clock, FileAddress, HeapCall, ProbeClass, Reason};
+use crate::model::{Clock, FileAddress, HEAP_FAULTS, HeapCall, ProbeClass, Reason};
 use crate::os::kallsyms;
 use crate::os::tracefs::Format;
 use crate::probe::{Feed, Parameter, PerfSource, Plan, ProbeEvent, TrackedCall};
@@ -116,8 +116,11 @@ impl Catalog {
         self.captured.as_ref().is_some_and(|calls| calls.switches.is_some())
     }
 
-    pub fn has_allocations(&self) -> bool {
-        self.plan.events.iter().any(|event| HeapCall::of_event(&event.name).is_some())
+    /// None unless it was recorded with `--heap`.
+    pub fn bytes_per_stack(&self) -> Option<u64> {
+        let is_of_heap = |name: &str| name == HEAP_FAULTS || HeapCall::of_event(name).is_some();
+        let has_heap = self.plan.events.iter().any(|event| is_of_heap(&event.name));
+        has_heap.then(|| self.request.as_ref().map_or(0, |request| request.bytes_per_stack))
     }
 
     fn plan_events(&mut self, input: &Input, types: &[Type]) {

@@ -95,6 +95,9 @@ pub struct Request {
     /// Whether it has only the events before each trigger.
     #[prost(bool, tag = "11")]
     pub keeps_last: bool,
+    /// Not zero where the allocations' stacks were sampled.
+    #[prost(uint64, tag = "12")]
+    pub bytes_per_stack: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]

@@ -92,6 +92,7 @@ impl Recorder {
             has_causes: request::copying(config).causes,
             has_programs: request::copying(config).programs,
             keeps_last: config.filters.criteria.last.is_some(),
+            bytes_per_stack: config.bytes_per_stack(),
             ..Request::default()
         };
         let Criteria { limits, all_limited, with_returns, .. } =

@@ -204,7 +204,7 @@ fn fit_to_recording(config: &mut Config, catalog: &mut Catalog) -> Result<()> {
     if wants.contains(Wants::CAUSES) && !request.has_causes {
         note("causes can be found only as calls fail; record with --why");
     }
-    if wants.contains(Wants::HEAP) && !catalog.has_allocations() {
+    if wants.contains(Wants::HEAP) && catalog.bytes_per_stack().is_none() {
         note("this recording has no calls of an allocator; record with --heap");
     }
     if wants.contains(Wants::SWITCHES) && !catalog.has_switches() {

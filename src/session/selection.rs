@@ -6,11 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::engine::Chosen;
 use crate::abi::{signal, uring};
+use crate::capture::Engine;
 use crate::config::Config;
 use crate::decode::syscall;
 use crate::error::{Failure, note};
-use crate::model::{HeapCall, Timestamp, Wants};
+use crate::model::{FAULTS_PER_SAMPLE, HEAP_FAULTS, HeapCall, Timestamp, Wants};
 use crate::probe::{self, Plan, Program};
 use crate::recording::Catalog;
 use crate::spec::{
@@ -73,6 +75,30 @@ pub fn parse(config: &Config) -> Result<Specs> {
     Ok(Specs { signals, calls, specs })
 }
 
+/// As `-e` takes them.
+fn heap_events(programs: &[Program], has_stacks: bool, engine: Engine) -> Vec<String> {
+    let mut found = probe::allocators(programs, has_stacks);
+    let lack = match found.runtime_with_heap {
+        Some("Python") => {
+            "Python keeps small objects in a heap of its own, unless PYTHONMALLOC=malloc is set"
+                .into()
+        }
+        Some(runtime) => format!("{runtime} keeps its objects in a heap of its own"),
+        None if found.events.is_empty() => "the program has no allocator that rtrace knows".into(),
+        None => return found.events,
+    };
+    if engine == Engine::Kernel {
+        note(format_args!("{lack}, so the answer also shows where it first touches memory"));
+        let stack = if has_stacks { "dwarf" } else { "no" };
+        found.events.push(format!(
+            "page-faults/name={HEAP_FAULTS},period={FAULTS_PER_SAMPLE},call-graph={stack}/"
+        ));
+    } else {
+        note(format_args!("{lack}; as root, the answer also shows where it first touches memory"));
+    }
+    found.events
+}
+
 /// To name an operation of io_uring is to ask for them.
 pub fn wants_operations(config: &Config, specs: &[EventSpec]) -> bool {
     let names_one = |spec: &EventSpec| matches!(&spec.selector, Selector::Calls { pattern, negated: false } if spec::is_operation(pattern));
@@ -93,11 +119,11 @@ impl Selection {
         }
     }
 
-    pub fn resolve(
+    pub(super) fn resolve(
         config: &Config,
         Specs { mut specs, calls, signals }: Specs,
         programs: &[Program],
-        has_io_uring: bool,
+        chosen: &Chosen,
     ) -> Result<Self> {
         let global = &config.events.terms;
         // What allocates, what opens a descriptor, and a signal that may kill, have a stack unless
@@ -105,16 +131,15 @@ impl Selection {
         let usual = Terms { call_graph: Some(StackMode::Dwarf), ..Terms::default() };
         let (wants, graph) = (config.captured_wants(), EventConfig::new(global, &usual).call_graph);
         if wants.contains(Wants::HEAP) {
-            let events = probe::allocator_events(programs, graph.is_some());
-            if events.is_empty() {
-                note(
-                    "the program has no allocator that rtrace knows, so only its anonymous mappings are counted; --pf=min shows where it touches new memory",
-                );
-            }
-            specs.extend(spec::parse_all(&events)?);
+            specs.extend(spec::parse_all(&heap_events(programs, graph.is_some(), chosen.engine))?);
         }
-        let plan =
-            |specs: &[EventSpec]| probe::resolve(specs, global, programs, config.decoding.limit);
+        let plan = |specs: &[EventSpec]| {
+            let mut plan = probe::resolve(specs, global, programs, config.decoding.limit)?;
+            if wants.contains(Wants::HEAP) {
+                probe::mark_allocations(&mut plan, config.bytes_per_stack());
+            }
+            Ok(plan)
+        };
         let mut selection = Self {
             calls,
             captured: None,
@@ -143,7 +168,7 @@ impl Selection {
         }
         if wants.follows_calls() {
             selection.captured =
-                Some(system::captured_calls(wants, &selection.calls, graph, has_io_uring));
+                Some(system::captured_calls(wants, &selection.calls, graph, chosen.needs.io_uring));
             selection.follows_threads = true;
             if config.events.no_syscalls {
                 selection.signals = SignalSelection(0);
@@ -306,8 +331,9 @@ impl Selection {
 
     pub fn criteria(&self, config: &Config, start: Timestamp) -> Criteria {
         let [switch_on, switch_off] = self.switches.clone();
-        let of_heap =
-            self.probes.events.iter().filter(|event| HeapCall::of_event(&event.name).is_some());
+        let of_heap = self.probes.events.iter().filter(|event| {
+            HeapCall::of_event(&event.name).is_some() || &*event.name == HEAP_FAULTS
+        });
         Criteria {
             not_before: config
                 .filters

@@ -26,7 +26,7 @@ impl<'a> Session<'a> {
         let mut subject = Subject::new(&config.target)?;
         let chosen = engine::choose(config, &specs.specs)?;
         let selection = patience::with_progress("finding the places to probe", || {
-            Selection::resolve(config, specs, &subject.programs(), chosen.needs.io_uring)
+            Selection::resolve(config, specs, &subject.programs(), &chosen)
         })?;
         request::check_machine(config, &selection, chosen.engine)?;
         if config.remarks.verbosity > 1 {

@@ -132,6 +132,13 @@ impl AddressSpace {
         Some((crate::binary::demangle(name).into_owned(), offset))
     }
 
+    pub fn has_code_in(&self, range: std::ops::Range<u64>) -> bool {
+        self.regions
+            .range(..range.end)
+            .next_back()
+            .is_some_and(|(_, region)| region.end > range.start)
+    }
+
     pub fn module_at(&self, address: u64) -> Option<&Rc<Module>> {
         self.region(address).map(|(_, region)| &region.module)
     }

@@ -136,6 +136,21 @@ impl System<'_> {
         self.stack(call.pid, call.time, super::Copied::Call(call.entry.copied), graph)
     }
 
+    /// It has the terms of the anonymous mappings, which are allocations too.
+    pub fn stack_of_allocation(
+        &self,
+        pid: Pid,
+        time: Timestamp,
+        slots: Slots<'_>,
+    ) -> Option<crate::model::Stack> {
+        let graph = self
+            .settings
+            .captured
+            .get(crate::model::Abi::Native, libc::SYS_mmap as u32)?
+            .call_graph?;
+        self.stack(pid, time, super::Copied::Hit { slots, in_kernel: false }, graph)
+    }
+
     /// That among the slots of a switch, if there is one.
     pub fn stack_of_switch(
         &self,

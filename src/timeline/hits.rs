@@ -139,7 +139,8 @@ impl<'a> Hits<'a> {
         let visit = Visit { record, hit, site, frame, system };
         match &site.meaning {
             Meaning::Entry(event) => {
-                let graph = if self.wants.contains(Wants::EVENTS) { site.call_graph } else { None };
+                let is_unwound = self.wants.contains(Wants::EVENTS) && site.allocation.is_none();
+                let graph = if is_unwound { site.call_graph } else { None };
                 let copied =
                     Copied::Hit { slots: hit.copied, in_kernel: site.location.is_in_kernel() };
                 let stack = || system.stack(record.pid, record.time, copied, graph?);

@@ -28,6 +28,7 @@ fn plan(config: EventConfig, kind: Type) -> Plan {
         meaning,
         call_graph: None,
         sampling: None,
+        allocation: None,
     };
     let exit =
         |kind| site(Meaning::Exit { exit: Exit { kind, owners: vec![owner] }, own_calls: 1 });

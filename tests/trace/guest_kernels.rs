@@ -16,6 +16,7 @@ static PREEMPTIBLE: Guest = Guest::new(
         ("calls", TRACE_CALLS),
         ("stacks", TRACE_STACKS),
         ("causes", TRACE_CAUSES),
+        ("wall-time", TRACE_WALL_TIME),
         (
             "children",
             "for mode in 'children 100' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done",
@@ -53,6 +54,7 @@ static REAL_TIME: Guest = Guest::new(
         ("calls", TRACE_CALLS),
         ("stacks", TRACE_STACKS),
         ("causes", TRACE_CAUSES),
+        ("wall-time", TRACE_WALL_TIME),
         (
             "probe",
             "rtrace --format json -o trace --no-syscalls -k -e probe_libc:inet_pton storm pton 25 4",
@@ -73,6 +75,26 @@ const TRACE_STACKS: &str =
     "rtrace --engine kernel -k --format json -o - -e none sh -c 'trap : USR1; kill -USR1 $$'
     rtrace -v --no-syscalls -k --format json -o - -e page-faults/nr=3/ storm getppid 1 2>said
     grep -q 'sampled frames' said && ! grep 'lack an interpreter' said";
+
+/// A sleep beside a spinner, and then that spinner under a quota.
+pub const TRACE_WALL_TIME: &str = "cd /sys/fs/cgroup; echo +cpu >cgroup.subtree_control
+    mkdir tenth; echo 10000 100000 >tenth/cpu.max
+    rtrace --engine kernel --wall-time --format json -o - sh -c '
+        (sleep 0.5; echo) | cat >/dev/null
+        echo $$ >tenth/cgroup.procs; n=0; while [ $n -lt 3000 ]; do n=$((n+1)); done'";
+
+pub fn assert_finds_wall_time(guest: &Guest) {
+    let rows = parse_lines(guest.output("wall-time"));
+    let on_path = |kind: &str| {
+        let parts =
+            select(&rows, "critical", "").into_iter().filter(|it| it["resource"]["kind"] == kind);
+        parts.map(|it| it["total_ns"].as_u64().unwrap()).sum::<u64>()
+    };
+    assert!(on_path("timer") > 400_000_000 && on_path("quota") > 50_000_000, "{rows:?}");
+    let is_cat_s = |row: &&Value| row["comm"] == "cat" && row["resource"]["kind"] == "pipe";
+    let wait = select(&rows, "blocked", "").into_iter().find(is_cat_s).unwrap();
+    assert_eq!(wait["wakers"][0]["comm"], "sh", "{wait}");
+}
 
 /// The shell ends at once, and leaves its cgroup.
 const TRACE_CAUSES: &str = "mkdir -p /ro; cd /sys/fs/cgroup
@@ -105,6 +127,7 @@ fn assert_traces_calls(guest: &Guest) {
     let subjects: Vec<_> =
         select(&events, "syscall", "").iter().map(|it| &it["why"]["subject"]).collect();
     assert_eq!(subjects, ["/ro", "pids.max"], "{events:?}");
+    assert_finds_wall_time(guest);
     guest::assert_sound(guest.output("patching"), guest.output("kernel-log"));
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::guest_kernels::TRACE_CHAINS;
+use crate::guest_kernels::{TRACE_CHAINS, TRACE_WALL_TIME, assert_finds_wall_time};
 use crate::probed_files::{OVERWRITE, assert_overwritten_build_runs, mappers};
 use crate::support::guest::{Guest, Scripts};
 use crate::support::*;
@@ -37,6 +37,7 @@ static LAZY: Guest = Guest::after(
         ("model", "uname -r; dmesg | grep 'Dynamic Preempt'"),
         DATA_ON_ONE_CPU,
         ("overwrite", OVERWRITE),
+        ("wall-time", TRACE_WALL_TIME),
         ("chains", TRACE_CHAINS),
         ("chains-trace", "cat trace"),
         (
@@ -156,6 +157,13 @@ fn the_newest_kernel_preempts_by_default_and_is_not_upset() {
     assert!(version >= vec![7, 2] && !model.contains("none"), "{model}");
     for guest in [&LAZY, &FULL, &REAL_TIME] {
         guest::assert_sound(guest.output("patching"), guest.output("kernel-log"));
+    }
+}
+
+#[test]
+fn wakers_and_quotas_are_found() {
+    if LAZY.is_available() {
+        assert_finds_wall_time(&LAZY);
     }
 }
 

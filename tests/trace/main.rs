@@ -73,5 +73,6 @@ mod strace_options;
 mod unwound_recordings;
 mod uring;
 mod values;
+mod wall_time;
 mod where_to_probe;
 mod why;

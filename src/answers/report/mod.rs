@@ -79,6 +79,7 @@ pub struct Options {
     /// Empty for the usual ones.
     pub keys: Vec<Key>,
     pub weight: Weight,
+    pub heap: heap::Options,
     pub trees: Option<Trees>,
     /// Whether a function's row also counts what it called.
     pub children: bool,
@@ -123,7 +124,7 @@ impl Report {
                 Format::Perfetto => WallTime::for_picture(),
                 _ => WallTime::default(),
             }),
-            heap: (options.weight == Weight::Heap).then(Heap::default),
+            heap: (options.weight == Weight::Heap).then(|| Heap::new(options.heap)),
             options,
             latency: Summary::default(),
             perfetto: perfetto::Perfetto::new(clock),

@@ -167,7 +167,8 @@ shared_struct! {
         /// These two are as `Copying` says.
         pub seeks_causes: u8,
         pub notes_programs: u8,
-        pub padding: [u8; 2],
+        pub has_allocations: u8,
+        pub padding: u8,
         pub signal_stack_size: u32,
         pub own_mount_namespace: u32,
         /// They are the same if rtrace may use only one.
@@ -199,6 +200,8 @@ shared_struct! {
         pub holds_a_mender: u64,
         pub has_used_uring: u64,
         pub has_sent_entry: u64,
+        /// An allocation has waited in vain for room in its ring, so no other does.
+        pub has_stalled_reader: u64,
     }
 
     pub struct ListedKey {
@@ -234,6 +237,11 @@ shared_struct! {
         pub semaphore_distance: u64,
         /// Where this is not zero, the site only holds a new process until its probes are attached.
         pub awaits_links: u64,
+        /// These are those of an `Allocation`.
+        pub bytes_per_stack: u64,
+        pub size_inputs: [u8; 2],
+        pub is_allocation: u8,
+        pub padding: [u8; 5],
         /// The program keeps these two.
         pub hits: u64,
         pub next_time: u64,

@@ -332,6 +332,7 @@ impl<'a> Builder<'a> {
             is_in_kernel: is_in_kernel.into(),
             checks_threads: checks_threads.into(),
             raises_semaphores: table.raises_semaphores().into(),
+            has_allocations: sites.clone().any(|site| site.allocation.is_some()).into(),
             ..self.common
         };
         let limits = Limits::for_programs(sites.clone().map(|site| &site.program));

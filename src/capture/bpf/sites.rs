@@ -231,6 +231,10 @@ fn entry(plan: &Plan, site: &probe::Site, program: u32) -> Site {
             Sampling::Frequency(rate) => (0, 1_000_000_000 / rate),
         };
     }
+    if let Some(probe::Allocation { size_inputs, bytes_per_stack }) = site.allocation {
+        (entry.is_allocation, entry.size_inputs, entry.bytes_per_stack) =
+            (1, size_inputs, bytes_per_stack);
+    }
     entry.pairing = match &site.meaning {
         Meaning::Entry(event) => {
             let event = &plan.events[*event];

@@ -3,6 +3,8 @@
 //! The breakpoint stays in place, so that no other thread can miss it. The instruction is emulated,
 //! or else run for one step from a copy.
 
+use std::hash::{BuildHasher, RandomState};
+
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -137,7 +139,10 @@ impl<'a> Tracer<'a> {
             else {
                 continue;
             };
-            if let Some(graph) = site.call_graph {
+            let random = || RandomState::new().hash_one(now);
+            if let Some(graph) = site.call_graph
+                && site.allocation.is_none_or(|it| it.wants_stack(&inputs, random()))
+            {
                 self.copy_stack(&mut copied, tid, saved, graph);
             }
             let (address, period) = (ProcessAddress(address), site.period);

@@ -40,6 +40,7 @@ pub struct PointSite {
     pub call_graph: Option<CallGraph>,
     pub period: u64,
     pub counting_site: usize,
+    pub allocation: Option<crate::probe::Allocation>,
 }
 
 #[derive(Default)]
@@ -131,7 +132,14 @@ impl Points {
                 points.versions.insert(id, Version { handle, name, stamp, has_changed });
             }
             let (program, call_graph) = (points.programs.add(&site.program), site.call_graph);
-            let site = PointSite { index, program, call_graph, period, counting_site };
+            let site = PointSite {
+                index,
+                program,
+                call_graph,
+                period,
+                counting_site,
+                allocation: site.allocation,
+            };
             points.code.entry((id, offset)).or_insert(point).sites.push(site);
             points.semaphores.extend(semaphore.as_ref().map(place).transpose()?);
         }

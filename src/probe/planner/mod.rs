@@ -201,6 +201,7 @@ impl Planner {
                 meaning: Meaning::Entry(self.plan.events.len()),
                 call_graph: config.call_graph,
                 sampling,
+                allocation: None,
             });
         }
         if let (Target::Code(point), Some(tag)) = (target, loop_tag) {
@@ -213,6 +214,7 @@ impl Planner {
                     meaning: Meaning::LoopBack,
                     call_graph: None,
                     sampling: None,
+                    allocation: None,
                 });
             }
         }

@@ -319,6 +319,7 @@ impl Writer {
             Body::Switch { comm, is_outsider, copied } => (comm, Fact::Switch(is_outsider), copied),
             _ => return,
         };
+        self.totals.events += u64::from(matches!(fact, Fact::Switch(_)));
         let mut kept = Vec::new();
         match stack.filter(|stack| !stack.addresses.is_empty()) {
             Some(CallChain { addresses, end, .. }) => {

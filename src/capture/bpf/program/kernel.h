@@ -35,6 +35,7 @@ static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
 static long (*const map_delete)(void *map, const void *key) = (void *)3;
 static u64 (*const monotonic_ns)(void) = (void *)5;
+static u32 (*const random_number)(void) = (void *)7;
 static u32 (*const current_cpu)(void) = (void *)8;
 static u64 (*const current_pid_tgid)(void) = (void *)14;
 static u64 (*const current_uid_gid)(void) = (void *)15;
@@ -47,6 +48,7 @@ static long (*const read_kernel_string)(void *to, u64 size, u64 from) = (void *)
 static u64 (*const current_ancestor_cgroup)(int level) = (void *)123;
 static long (*const seq_write)(void *file, const void *data, u32 size) = (void *)127;
 static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
+static u64 (*const ring_query)(void *ring, u64 what) = (void *)134;
 // The verifier knows the type behind these two, so their fields are plain loads.
 static void *(*const current_typed_task)(void) = (void *)158;
 static void *(*const typed_registers)(void *task) = (void *)175;

@@ -270,7 +270,8 @@ struct settings {
     u8 signal_stack_copying;
     u8 seeks_causes;
     u8 notes_programs;
-    u8 padding[2];
+    u8 has_allocations;
+    u8 padding;
     u32 signal_stack_size;
     u32 own_mount_namespace;
     u32 mender_cpus[2];
@@ -295,6 +296,7 @@ struct status {
     u64 holds_a_mender;
     u64 has_used_uring;
     u64 has_sent_entry;
+    u64 has_stalled_reader;
 };
 
 struct listed_key {
@@ -322,6 +324,10 @@ struct site {
     u64 interval;
     u64 semaphore_distance;
     u64 awaits_links;
+    u64 bytes_per_stack;
+    u8 size_inputs[2];
+    u8 is_allocation;
+    u8 padding[5];
     u64 hits;
     u64 next_time;
 };

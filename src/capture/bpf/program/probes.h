@@ -91,11 +91,11 @@ INLINE void copy_kernel_chain(struct scratch *s, void *context, u64 size) {
     if (copied > 0) close_slot(s, at, (struct slot_header){0, copied, SLOT_KIND_KERNEL_CHAIN});
 }
 
-GLOBAL int send_hit(u32 id, u32 number) {
+GLOBAL int send_hit(u32 id, u32 number, u32 has_stack) {
     SCRATCH(s, id);
     struct site *site = map_lookup(&sites, &number);
     if (!site) return 0;
-    if (site->stack_copying) copy_stack(id, site->stack_copying, site->stack_size);
+    if (has_stack) copy_stack(id, site->stack_copying, site->stack_size);
     struct hit_record *record = FIXED_PART(hit_record, s);
     record->header.flags &= RECORD_FLAG_DEBUGGED;
     record->header.cpu = current_cpu();
@@ -132,6 +132,27 @@ GLOBAL int raise_semaphore(u64 address, u32 tid) {
     return 0;
 }
 
+static long await_room(u32 index, u64 *since) {
+    enum { UNREAD_BYTES = 0, RING_SIZE = 1 };
+    u32 ring = current_cpu() % settings.ring_count;
+    if (status.has_stopped || ring_query(ring_at(ring), UNREAD_BYTES) < ring_query(ring_at(ring), RING_SIZE) / 2) return 1;
+    if (!*since) *since = monotonic_ns();
+    if (monotonic_ns() - *since > ERRAND_WAIT_NS) return status.has_stalled_reader = 1;
+    return semaphore_at(user_registers()->sp), 0;
+}
+
+// One lost record would spoil the whole answer, so a thread that allocates faster than rtrace reads is held up.
+GLOBAL int allocation_wants_stack(u32 id, u32 number) {
+    if (!settings.has_allocations) return 1;
+    SCRATCH(s, id);
+    struct site *site = map_lookup(&sites, &number);
+    if (!site) return 0;
+    u64 size = s->variables[site->size_inputs[0] % 32], since = 0;
+    if (site->size_inputs[0] != site->size_inputs[1]) size *= s->variables[site->size_inputs[1] % 32];
+    if (!status.has_stalled_reader) repeat(MOST_REPEATS, await_room, &since, 0);
+    return !site->bytes_per_stack || random_number() % site->bytes_per_stack < size;
+}
+
 enum { HIT_INPUTS = (1ull << sizeof(struct registers) / 8) - 1 | 1ull << PROBED_ADDRESS };
 
 static long visit_site(u32 index, struct visit *visit) {
@@ -152,11 +173,13 @@ static long visit_site(u32 index, struct visit *visit) {
     if (site->pairing == PAIRING_CLOSES) record->header.time = monotonic_ns();
     record->period = pick(site);
     s->used = 0;
+    bool has_stack = site->stack_copying;
+    if (settings.has_allocations && site->is_allocation) has_stack &= allocation_wants_stack(visit->id, number);
     if (record->period && run_program(s, visit->id, site->program, HIT_INPUTS)) {
-        if (site->stack_copying) copy_interpreted_frames(s, visit->id);
+        if (has_stack) copy_interpreted_frames(s, visit->id);
         if (settings.is_in_kernel && settings.stack_room && site->stack_copying)
             copy_kernel_chain(s, visit->context, 8 * site->kernel_frames);
-        send_hit(visit->id, number);
+        send_hit(visit->id, number, has_stack);
     }
     return visit->site ? 0 : 1;
 }
