@@ -182,6 +182,26 @@ const ROWS: &[Row] = &[
         peers: &[("heaptrack", "heaptrack -o heap")],
     },
     Row {
+        name: "heap, sampled",
+        load: "./storm free 200000",
+        expected: Some(("bytes not freed", 1)),
+        options: "--heap=512k",
+        peers: &[(
+            "the same hits, counted",
+            concat!(
+                env!("CARGO_BIN_EXE_rtrace"),
+                " -c --no-syscalls -e probe_libc:malloc/return/,probe_libc:free -o out"
+            ),
+        )],
+    },
+    Row {
+        name: "wall time, waking each other",
+        load: "./planter ping-pong 200000",
+        expected: Some(("critical path", 1)),
+        options: "--wall-time",
+        peers: &[("sched record of perf", "perf sched record -q -o sched.data --")],
+    },
+    Row {
         name: "start to exit",
         load: "true",
         expected: Some(("exit_group(", 1)),

@@ -30,6 +30,16 @@ impl Binary {
         self.bounded_code_around(address).or_else(unbounded)
     }
 
+    /// For code without bounds: the instructions from `start` up to the first that none can follow.
+    pub fn straight_code_from(&self, start: FileAddress) -> Option<Function<'_>> {
+        const LONGEST: usize = 4096;
+        let code = self.code_from(start)?;
+        let mut steps = code.steps().take(LONGEST);
+        steps.find(|step| step.successors[0].is_none())?;
+        let size = steps.next().map_or(code.code.len(), |next| (next.address - start.0) as usize);
+        Some(Function { code: &code.code[..size], ..code })
+    }
+
     /// None for an address inside a function, or where no bounds are known.
     pub fn function_starting_at(&self, start: FileAddress) -> Option<Function<'_>> {
         self.bounded_code_around(start).filter(|code| code.start == start)

@@ -65,8 +65,10 @@ pub(super) fn exits(
         let mut parts: Vec<_> = [owner].into_iter().chain(cold_parts(file, owner)).collect();
         let (mut ranges, mut seen, mut ways) = (Vec::new(), HashSet::new(), Vec::new());
         while let Some(part) = parts.pop() {
+            // A stripped musl has no bounds for the functions that its exported ones jump to.
             let code = binary
                 .bounded_code_around(part)
+                .or_else(|| if part == start { None } else { binary.straight_code_from(part) })
                 .context("its size is unknown, so its returns cannot be found")?;
             if !seen.insert(code.start) {
                 continue;
@@ -113,6 +115,9 @@ pub(super) fn exits(
                 ways.push((departure.address, kind));
             }
         }
+        // Stretches without bounds can overlap.
+        let mut addresses = HashSet::new();
+        ways.retain(|(address, _)| addresses.insert(*address));
         for (address, mut kind) in ways {
             if let ExitKind::TailCall { target: Some((_, inside)), .. } = &mut kind {
                 inside.clone_from(&ranges);
