@@ -53,6 +53,7 @@ pub struct Events {
     pub specs: Vec<String>,
     pub no_syscalls: bool,
     pub io_uring: bool,
+    pub requests: bool,
     /// What applies to every event that has no term of its own.
     pub terms: Terms,
     pub qualifiers: Qualifiers,
@@ -145,6 +146,7 @@ impl Config {
     /// The union of what the observers of this run want.
     pub fn wants(&self) -> Wants {
         let mut wants = self.wants_of(&self.questions);
+        wants.set(Wants::TRAFFIC, self.events.requests);
         if self.recording.is_some() {
             wants |= Wants::RECORDS;
             // It stores the events that are let through.
@@ -180,6 +182,14 @@ impl Config {
                 }
             })
             .unwrap_or(0)
+    }
+
+    /// Whether requests come with their whole queries and headers, as `--no-abbrev` asks.
+    pub fn shows_secrets(&self) -> bool {
+        self.events
+            .qualifiers
+            .unabridged
+            .contains(crate::model::Abi::Native, libc::SYS_sendto as u32)
     }
 
     pub fn omit_events(&mut self) {

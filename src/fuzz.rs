@@ -19,6 +19,10 @@ fn file(bytes: &[u8]) -> File {
     file
 }
 
+pub fn requests(bytes: &[u8]) {
+    crate::requests::testing::converse_at_random(bytes);
+}
+
 pub fn event_spec(bytes: &[u8]) {
     if let Ok(specs) = spec::parse(&String::from_utf8_lossy(bytes)) {
         let _ = spec::CallSelection::new(&specs, &Default::default(), true);

@@ -21,6 +21,7 @@ mod os;
 mod output;
 mod probe;
 mod recording;
+mod requests;
 mod session;
 mod spec;
 mod symbols;

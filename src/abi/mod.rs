@@ -12,6 +12,7 @@ pub mod errno;
 mod forms;
 pub mod ioctl;
 pub mod layouts;
+mod movements;
 pub mod names;
 pub mod netlink;
 pub mod short;
@@ -26,6 +27,7 @@ pub mod x32;
 
 pub use class::Classes;
 pub use forms::*;
+pub use movements::{Movement, Moves};
 pub use signature::Signature;
 pub use sizes::{field_place, offsets};
 pub use table::{NUMBERS, calls, lookup, packed_call};

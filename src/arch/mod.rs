@@ -18,10 +18,10 @@ pub use registers::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
-/// Where among the kernel's `pt_regs` a 64-bit function has an argument that is in a register.
-pub fn argument_input(position: usize) -> u8 {
+/// Where among the kernel's `pt_regs` a 64-bit function has the register with this DWARF number.
+pub fn register_input(number: usize) -> u8 {
     let (_, positions) = kernel_positions(&[0; KERNEL_REGISTERS_SIZE]);
-    positions[ARGUMENT_REGISTERS[position]] as u8
+    positions[number] as u8
 }
 
 use crate::model::{Abi, FileAddress, Operand};

@@ -59,6 +59,11 @@ impl fetch::Memory for ThreadView {
         descriptors::describe(self.0, self.1, fd)
     }
 
+    fn is_socket(&self, fd: i32) -> bool {
+        let target = std::fs::read_link(format!("/proc/{}/fd/{fd}", self.1));
+        target.is_ok_and(|it| it.as_os_str().as_encoded_bytes().starts_with(b"socket:"))
+    }
+
     fn is_netlink(&self, fd: i32) -> bool {
         descriptors::is_netlink(self.1, fd)
     }

@@ -23,6 +23,9 @@ pub struct QuestionArgs {
     /// End with where the time went: the critical path, and what each thread waited for
     #[arg(long, help_heading = "Answers")]
     pub wall_time: bool,
+    /// Show each request of HTTP, DNS, PostgreSQL, MySQL and Redis, also through TLS
+    #[arg(long, help_heading = "Answers")]
+    pub requests: bool,
     /// Give the cause of each failed call, and if the command fails, end with the likeliest reasons
     #[arg(long, help_heading = "Answers")]
     pub why: bool,
@@ -60,7 +63,7 @@ fn bytes_per_stack(text: &str) -> Result<u64, String> {
 impl QuestionArgs {
     /// Whether one of them shows only its own lines, unless events are named.
     pub fn stands_alone(&self) -> bool {
-        self.heap.is_some() || self.wall_time
+        self.heap.is_some() || self.wall_time || self.requests
     }
 
     pub fn questions(&self) -> Vec<Question> {
@@ -83,7 +86,7 @@ impl QuestionArgs {
 
 #[derive(Args, Default)]
 pub struct BreakdownArgs {
-    /// Show only a summary, by path, folder, peer, errno, comm, stack or the name of an argument
+    /// Show only a summary, by path, folder, peer, errno, comm, stack, request or the name of an argument
     #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', value_parser = SummaryKey::parse, help_heading = "Summaries")]
     pub summary_by: Vec<SummaryKey>,
     /// Show only a summary, with the spread of durations under each row

@@ -99,8 +99,8 @@ fn summary(config: &Config) -> Option<&summary::Options> {
 
 /// What is shown, live or from a recording.
 pub fn answers(config: &Config) -> Result<()> {
-    let (output, target, at_end) =
-        (&config.output, &config.target, config.captured_wants().follows_calls());
+    let (output, target) = (&config.output, &config.target);
+    let at_end = config.captured_wants().difference(Wants::TRAFFIC).follows_calls();
     let (is_csv, sums) = (output.format == Format::Csv, summary(config).is_some());
     let summary = summary(config).cloned().unwrap_or_default();
     let (keys, asks_why) = (&summary.keys, config.captured_wants().contains(Wants::CAUSES));
@@ -119,6 +119,13 @@ pub fn answers(config: &Config) -> Result<()> {
             config.bytes_per_stack() > 0
                 && config.events.terms.call_graph == Some(crate::spec::StackMode::None),
             "--heap=BYTES samples stacks, so it rules out --call-graph no",
+        ),
+        (
+            config.events.requests
+                && (target.cpus.is_some()
+                    || !target.tids.is_empty()
+                    || target.ignores_new_children),
+            "--requests must see all threads that use a connection, so it rules out --no-inherit, --cpu and --tid",
         ),
         (is_csv && asks_why, "--why has no CSV form; use --format json"),
         (
@@ -139,11 +146,10 @@ pub fn answers(config: &Config) -> Result<()> {
         (keeps_last && sums, "--last keeps few events, so it rules out a summary"),
         (
             keeps_last
-                && config
-                    .recording
-                    .as_ref()
-                    .is_some_and(|it| config.events.io_uring || !it.questions.is_empty()),
-            "a recording with --last lacks what --io-uring, --process-tree, --leaks, --heap, --wall-time and --why need",
+                && config.recording.as_ref().is_some_and(|it| {
+                    config.events.io_uring || config.events.requests || !it.questions.is_empty()
+                }),
+            "a recording with --last lacks what --io-uring, --requests, --process-tree, --leaks, --heap, --wall-time and --why need",
         ),
         (!output.columns.is_empty() && !is_csv, "--fields needs --format csv"),
         (

@@ -14,7 +14,7 @@ use crate::answers::report::{self, Key, Weight};
 use crate::answers::{Question, heap, wall_time};
 use crate::config::{Capturing, Config, Destination, Events, Recording, Target};
 use crate::error::Failure;
-use crate::model::DescriptorDetails;
+use crate::model::{DescriptorDetails, Wants};
 use crate::output::{Format, Part, PerfLayout};
 use crate::spec::{self, Sampling, Selector, StackMode, Terms};
 use crate::target::Launch;
@@ -86,6 +86,9 @@ pub struct RecordArgs {
     /// Copy at most this many bytes of a string and items of an array
     #[arg(short, long, value_name = "N", default_value_t = USUAL_STRING_LIMIT, help_heading = "Capture")]
     string_limit: usize,
+    /// With --requests, record whole queries and headers, with any secrets in them
+    #[arg(long, requires = "requests", help_heading = "Capture")]
+    no_abbrev: bool,
     /// Record what a probe's pointers point to, this many pointers deep
     #[arg(long, value_name = "N", value_parser = spec::parse_deref, help_heading = "Capture")]
     deref: Option<u8>,
@@ -177,8 +180,12 @@ impl RecordArgs {
             io_uring: self.io_uring,
             terms: self.call_graph.clone().unwrap_or_default().over(&terms),
             native_only: self.native_only,
+            requests: self.answers.requests,
             ..Events::default()
         };
+        if self.no_abbrev {
+            events.qualifiers.set("abbrev", "none").map_err(Failure::usage)?;
+        }
         for text in &self.events {
             match spec::split_qualifier(text) {
                 Some((name @ ("inject" | "fault"), list)) => {
@@ -319,7 +326,9 @@ impl ScriptArgs {
         config.output.result_column = strace::USUAL_COLUMN as usize;
         config.filters.hides_stacks = self.hide_stacks;
         self.show.apply(&mut config, self.show.summary(), false);
-        if self.no_syscalls && config.output.format == Format::Csv && config.wants().follows_calls()
+        if self.no_syscalls
+            && config.output.format == Format::Csv
+            && config.wants().difference(Wants::TRAFFIC).follows_calls()
         {
             config.omit_events();
         }
@@ -327,7 +336,7 @@ impl ScriptArgs {
             for name in &self.fields {
                 config.output.columns.push(values::column(name).map_err(invalid_field)?);
             }
-        } else if self.show.answers.why {
+        } else if self.show.answers.why || self.show.answers.requests {
             config.output.format = Format::Text;
         } else if config.output.time.is_some() {
             return Err(Failure::usage("-t and -r need --format text or strace"));

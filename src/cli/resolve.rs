@@ -21,7 +21,9 @@ impl TraceArgs {
     /// Refuses the combinations that clap cannot express.
     pub fn into_config(mut self) -> Result<Config> {
         self.settle()?;
-        let explains_calls = self.show.answers.wall_time && self.show.duration.is_some();
+        let explains_calls = self.show.answers.wall_time
+            && self.show.duration.is_some()
+            && !self.show.answers.requests;
         self.no_syscalls |= self.show.answers.stands_alone()
             && self.events.is_empty()
             && !self.io_uring
@@ -34,7 +36,10 @@ impl TraceArgs {
         config.filters.criteria.hide_exits = hides(Messages::EXIT);
         config.filters.criteria.hide_superseded = hides(Messages::SUPERSEDED);
         if self.waits
-            || (self.no_syscalls && config.events.specs.is_empty() && self.format == Format::Csv)
+            || (self.no_syscalls
+                && config.events.specs.is_empty()
+                && !config.events.requests
+                && self.format == Format::Csv)
         {
             config.omit_events();
         }
@@ -211,6 +216,7 @@ impl ShowArgs {
         config.questions.extend(output.show_events.then_some(Question::Events));
         config.questions.extend(summary.map(Question::Summary));
         config.questions.extend(self.answers.questions());
+        config.events.requests = self.answers.requests;
         for question in &mut config.questions {
             match question {
                 Question::WallTime(options) => {

@@ -29,6 +29,7 @@ pub fn run(mut script: ScriptArgs) -> Result<()> {
         return dumped;
     }
     let catalog = Catalog::read(&mut input)?;
+    script.show.answers.requests |= catalog.calls.requests.is_some();
     script.show.answers.wall_time |= catalog.has_switches();
     script.show.answers.heap = catalog.bytes_per_stack().or(script.show.answers.heap);
     let mut config = script.config()?;

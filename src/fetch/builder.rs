@@ -215,6 +215,20 @@ impl Builder {
         to
     }
 
+    /// `first_word` must come from `variable`, and becomes the allowance.
+    pub fn allowance(
+        &mut self,
+        connection: Number,
+        is_socket: bool,
+        size: Number,
+        first_word: Number,
+    ) {
+        let tag = self.tag;
+        let instruction = self.push(Op::Allowance, connection, size);
+        (instruction.to, instruction.size, instruction.tag) =
+            (first_word.variable, is_socket.into(), tag);
+    }
+
     pub fn discard(&mut self) {
         self.push(Op::Discard, Number::ZERO, Number::ZERO);
     }

@@ -4,10 +4,10 @@ use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 
 use super::arguments::program;
-use super::{Code, INPUTS, Inputs, Limits};
+use super::{Code, INPUTS, Inputs, Limits, traffic};
 use crate::abi::{self, Signature};
 use crate::model::{Abi, CallEntry, shared_enum, shared_struct};
-use crate::spec::{CallGraph, CallSelection, EventConfig, MOST_FRAMES};
+use crate::spec::{CallGraph, CallSelection, EventConfig, MOST_FRAMES, Traffic};
 
 /// What is copied for a system call, beside its registers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Copying {
     pub causes: bool,
     /// The credentials and the environment of each program that starts.
     pub programs: bool,
+    /// The bytes that sockets move.
+    pub traffic: bool,
     /// Much more of the data where the descriptor is standard error.
     pub is_message: bool,
     /// What only an unabridged line shows, such as the strings of an environment.
@@ -49,6 +51,8 @@ shared_enum! {
         NewPath = 10,
         /// Known, and zero, for an operation whose data is not ready at its submission.
         SendsLater = 11,
+        /// At the entry, the register in which Go would have its goroutine.
+        Goroutine = 12,
     }
 
     pub enum StackCopying {
@@ -75,6 +79,8 @@ shared_struct! {
     }
 }
 
+const MOMENTS: [Moment; 4] = [Moment::Entry, Moment::Success, Moment::Failure, Moment::Retry];
+
 pub struct CallPrograms {
     pub code: Code,
     pub limits: Limits,
@@ -87,9 +93,10 @@ pub struct CallPrograms {
 
 impl CallPrograms {
     pub fn empty(copying: Copying) -> Self {
+        let of_traffic = if copying.traffic { traffic::LONGEST_COPY } else { 0 };
         Self {
             code: Code::default(),
-            limits: Limits::for_calls(copying.limit),
+            limits: Limits::for_calls(copying.limit).max(Limits::new(of_traffic, of_traffic, 0)),
             by_number: vec![CallFetch::zeroed(); 2 * abi::NUMBERS as usize],
             by_command: FxHashMap::default(),
             copying,
@@ -137,7 +144,20 @@ impl CallPrograms {
             limit: self.copying.limit.max(config.style.least_copied),
             ..self.copying
         };
-        if copying.arguments
+        if let Some(call) = call
+            && config.style.traffic != Traffic::No
+        {
+            // The bytes come first, so that nothing else takes their room.
+            let is_decoded = copying.arguments && config.style.traffic == Traffic::Also;
+            fetch.programs = MOMENTS.map(|moment| {
+                let own = traffic::program(call, abi, moment);
+                self.code.add(&if is_decoded {
+                    own.then(program(call.general(), abi, copying, moment))
+                } else {
+                    own
+                })
+            });
+        } else if copying.arguments
             && let Some(call) = call
         {
             fetch.programs = self.add(call.general(), abi, copying);
@@ -171,8 +191,7 @@ impl CallPrograms {
     }
 
     fn add(&mut self, signature: Signature, abi: Abi, copying: Copying) -> [u32; 4] {
-        [Moment::Entry, Moment::Success, Moment::Failure, Moment::Retry]
-            .map(|moment| self.code.add(&program(signature, abi, copying, moment)))
+        MOMENTS.map(|moment| self.code.add(&program(signature, abi, copying, moment)))
     }
 
     fn index(abi: Abi, number: u32) -> usize {

@@ -25,6 +25,10 @@ pub trait Memory {
 
     fn is_netlink(&self, fd: i32) -> bool;
 
+    fn is_socket(&self, _fd: i32) -> bool {
+        false
+    }
+
     /// A word of the vector registers, where the engine can read those.
     fn vector_word(&self, _index: usize) -> Option<u64> {
         None
@@ -161,6 +165,13 @@ impl<M: Memory> Run<'_, M> {
             Op::IfNetlink => {
                 both.map(|(a, b)| if self.memory.is_netlink(a as i32) { b } else { 0 })
             }
+            // No record is lost here, and the target waits for its reader.
+            Op::Allowance => match both {
+                Some((fd, _)) if instruction.size == 0 || self.memory.is_socket(fd as i32) => {
+                    Some(super::traffic::LONGEST_COPY as u64)
+                }
+                _ => None,
+            },
             Op::Vector => both.and_then(|(a, _)| self.memory.vector_word(a as usize)),
             Op::Recall => kept_key.and_then(|key| self.executor.recall(key)),
             Op::Value => {

@@ -53,6 +53,10 @@ impl Limits {
                         (room, longest) = (room.max(used), longest.max(size));
                         (used, slots) = (used + padded(size), slots + 1);
                     }
+                    Ok(Op::Allowance) => {
+                        let size = super::traffic::LONGEST_COPY;
+                        (longest, used) = (longest.max(size), used + padded(size));
+                    }
                     Ok(Op::Value) => (used, slots) = (used + HEADER, slots + 1),
                     _ if instruction.jump < 0 => {
                         let start =

@@ -27,14 +27,15 @@ mod table;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+pub mod traffic;
 mod types;
 pub mod values;
 mod walks;
 
 pub use builder::{Builder, Label, Number};
 #[cfg(test)]
-pub use calls::{CallFetch, CallInput};
-pub use calls::{CallPrograms, Copying, Moment, StackCopying, call_inputs};
+pub use calls::CallFetch;
+pub use calls::{CallInput, CallPrograms, Copying, Moment, StackCopying, call_inputs};
 pub use executor::{Executor, Inputs, Memory};
 pub use filter::{discard_unless, domain, length_to_judge};
 pub use limits::{Limits, MOST_BYTES};

@@ -66,6 +66,10 @@ shared_enum! {
         Discard = 21,
         /// Sets `to` to word `a` of the vector registers, which BPF cannot read.
         Vector = 22,
+        /// For a transfer of `b` bytes that start with the word in `to`, on the socket `a` or, with a
+        /// `size` of zero, in the TLS session `a`. Sets `to` to how much of each buffer is worth copying,
+        /// with the high half as `TrafficTag` says. It is unknown for a descriptor that is no socket.
+        Allowance = 23,
     }
 }
 
@@ -91,6 +95,13 @@ shared_struct! {
 pub struct Program(pub Vec<Instruction>);
 
 impl Program {
+    /// Runs `next` wherever this one would end.
+    pub fn then(mut self, next: Self) -> Self {
+        self.0.pop();
+        self.0.extend(next.0);
+        self
+    }
+
     /// Runs each in turn until one does not discard, and leaves that one's tag in `RESULT_TAG`.
     pub fn first_of(programs: Vec<(u16, Self)>) -> Self {
         let blank = Instruction { a: ZERO, b: ZERO, ..bytemuck::Zeroable::zeroed() };

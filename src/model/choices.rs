@@ -36,6 +36,8 @@ bitflags::bitflags! {
         const HEAP = 1 << 14;
         /// Each time that a thread waits, for a CPU or for anything else.
         const SWITCHES = 1 << 15;
+        /// The bytes that sockets and TLS libraries move, to be read as requests.
+        const TRAFFIC = 1 << 16;
     }
 
     /// The ways in which a call can end.
@@ -93,7 +95,12 @@ impl Wants {
     /// Whether the model needs calls of its own, whichever are shown.
     pub fn follows_calls(self) -> bool {
         self.intersects(
-            Self::LINEAGE | Self::DESCRIPTORS | Self::CAUSES | Self::HEAP | Self::SWITCHES,
+            Self::LINEAGE
+                | Self::DESCRIPTORS
+                | Self::CAUSES
+                | Self::HEAP
+                | Self::SWITCHES
+                | Self::TRAFFIC,
         )
     }
 }

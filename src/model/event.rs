@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{
-    CallNotes, Comm, Field, Pid, Place, ProcessAddress, Stack, Suspension, Tid, Timestamp, Value,
+    CallNotes, Comm, Exchange, Field, Pid, Place, ProcessAddress, Stack, Suspension, Tid,
+    Timestamp, Value,
 };
 
 #[derive(Clone, Debug)]
@@ -30,6 +31,8 @@ pub enum Kind {
     Operation(Syscall),
     Probe(Probe),
     Return(Return),
+    /// It comes when it ends, with the time of its start.
+    Request(Box<Exchange>),
     Signal {
         name: Cow<'static, str>,
         info: Vec<Field>,
@@ -193,6 +196,7 @@ impl Kind {
             Self::Probe(Probe { class: ProbeClass::Sample, .. }) => "sample",
             Self::Probe(_) => "probe",
             Self::Return(_) => "return",
+            Self::Request(_) => "request",
             Self::Signal { .. } => "signal",
             Self::Exit(_) => "exit",
             Self::Lost(_) => "lost",
@@ -213,6 +217,9 @@ impl Event {
                 of(&call.args) + call.notes.dumped_size()
             }
             Kind::Probe(probe) => of(&probe.args),
+            Kind::Request(it) => {
+                size_of::<Exchange>() + it.name.len() + it.text.as_ref().map_or(0, Vec::len)
+            }
             Kind::Return(returned) => {
                 let result = returned.value.as_ref().map_or(0, Value::size_in_memory);
                 of(&returned.call.args) + of(&returned.after) + result
@@ -236,9 +243,13 @@ impl Event {
         }
     }
 
+    pub fn request(&self) -> Option<&Exchange> {
+        if let Kind::Request(exchange) = &self.kind { Some(exchange) } else { None }
+    }
+
     /// A call is timed from its start, and a return from its own moment.
     pub fn end_time(&self) -> Timestamp {
-        let lasted = self.call().and_then(|call| call.duration);
+        let lasted = if matches!(self.kind, Kind::Return(_)) { None } else { self.duration() };
         Timestamp(self.time.0.saturating_add(lasted.unwrap_or(0)))
     }
 
@@ -247,7 +258,7 @@ impl Event {
             Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => &call.args,
             Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.args,
             Kind::Signal { info, .. } => info,
-            Kind::Exit(_) | Kind::Lost(_) | Kind::Notice(_) => &[],
+            Kind::Request(_) | Kind::Exit(_) | Kind::Lost(_) | Kind::Notice(_) => &[],
         }
     }
 
@@ -263,6 +274,7 @@ impl Event {
         match &self.kind {
             Kind::Syscall(call) | Kind::Operation(call) => call.duration,
             Kind::Return(returned) => returned.duration,
+            Kind::Request(exchange) => exchange.duration,
             _ => None,
         }
     }
@@ -279,13 +291,23 @@ impl Event {
 
     /// Whether it is part of its thread's nesting of calls.
     pub fn is_nested(&self) -> bool {
-        !matches!(self.kind, Kind::Signal { .. } | Kind::Exit(_) | Kind::Lost(_) | Kind::Notice(_))
+        !matches!(
+            self.kind,
+            Kind::Request(_)
+                | Kind::Signal { .. }
+                | Kind::Exit(_)
+                | Kind::Lost(_)
+                | Kind::Notice(_)
+        )
     }
 
     /// Whether it counts as one call or hit of what it is named after.
     pub fn is_occurrence(&self) -> bool {
         self.call().is_some()
-            || matches!(self.kind, Kind::Probe(_) | Kind::Return(Return { entry_shown: false, .. }))
+            || matches!(
+                self.kind,
+                Kind::Probe(_) | Kind::Request(_) | Kind::Return(Return { entry_shown: false, .. })
+            )
     }
 
     /// How many calls or hits it counts as.
@@ -309,6 +331,7 @@ impl Event {
             Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => &call.name,
             Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.name,
             Kind::Signal { name, .. } => name,
+            Kind::Request(exchange) => &exchange.name,
             Kind::Exit(_) => "exit",
             Kind::Lost(_) => "lost",
             Kind::Notice(_) => "notice",

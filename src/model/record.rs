@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Abi, Comm, FileOffset, Pid, ProcessAddress, Slots, StackEnd, Tid, Timestamp, shared_struct,
+    Abi, Comm, Exchange, FileOffset, Pid, ProcessAddress, Slots, StackEnd, Tid, Timestamp,
+    shared_struct,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,6 +116,13 @@ pub enum Body<'a> {
     Running {
         parent: Option<Pid>,
         command: &'a [u8],
+    },
+    /// A request has ended, or has been given up. The slots are those of the stack that sent it.
+    #[serde(skip)]
+    Exchange {
+        comm: Comm,
+        exchange: &'a Exchange,
+        copied: Slots<'a>,
     },
     /// Only in a recording, whose probes' hits are paired already.
     #[serde(skip)]

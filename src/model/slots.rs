@@ -50,6 +50,8 @@ shared_enum! {
         Sleep = 20,
         Resumption = 21,
         Waking = 22,
+        /// What a connection has carried. Its tag is a `TrafficTag`.
+        Traffic = 23,
         /// Only from a recording: the frames' addresses. Its own address is why they end.
         Chain = 64,
         /// Only in a recording: what unwinding has found of each frame, beside its address.

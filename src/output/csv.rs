@@ -77,6 +77,12 @@ impl Csv {
                 let after = Field::new("after", Value::Record(returned.after.clone()));
                 self.notation.fields(cell, &[event.args(), &[after]].concat(), "=")
             }
+            (Column::Args, Kind::Request(request)) => {
+                self.notation.fields(cell, &request.fields(), "=")
+            }
+            (Column::Ret, Kind::Request(request)) => {
+                escape::name(cell, request.status().unwrap_or_default().as_bytes())
+            }
             (Column::Args, _) => self.notation.fields(cell, event.args(), "="),
             (Column::Ret | Column::Errno, Kind::Syscall(call) | Kind::Operation(call)) => {
                 match (&call.outcome, column) {

@@ -2,8 +2,8 @@
 
 use super::{Append, Cell, Cells, Formatter, escape};
 use crate::model::{
-    ByteStyle, Bytes, Description, Ending, Event, Field, Frame, Kind, NO_CPU, Outcome, Reason,
-    Stack, StackEnd, Syscall, Value,
+    ByteStyle, Bytes, Description, Ending, Event, Exchange, Field, Frame, Kind, NO_CPU, Outcome,
+    Protocol, Reason, Stack, StackEnd, Syscall, Value,
 };
 
 pub struct Json(pub crate::model::Clock);
@@ -289,6 +289,36 @@ fn result(object: &mut Object<'_>, call: &Syscall) {
     }
 }
 
+fn request(object: &mut Object<'_>, request: &Exchange) {
+    string(object.key("protocol"), request.protocol().label());
+    string(object.key("role"), request.role());
+    object.optional("peer", request.peer.as_deref(), string);
+    match &request.word {
+        Some(word) => string(object.key("status"), word),
+        None => object.optional("status", request.code, Append::number),
+    }
+    object.flag("failed", request.has_failed);
+    object.flag("tls", request.is_tls);
+    object.optional("duration_ns", request.duration, Append::number);
+    let [sent, received] = request.bytes_out_and_in();
+    object.key("bytes_out").number(sent);
+    object.key("bytes_in").number(received);
+    if let Some(version) = &request.version {
+        string(object.key("version"), version);
+    }
+    if request.protocol() == Protocol::Dns {
+        array(object.key("answers"), &request.answers, |out, answer| string(out, answer));
+    }
+    if let Some(whole) = &request.text {
+        text(object.key("text"), whole);
+    }
+    if request.is_server {
+        object.key("id").number(request.id);
+    } else {
+        object.optional("parent", request.parent, Append::number);
+    }
+}
+
 fn ending(object: &mut Object<'_>, ending: &Ending) {
     match ending {
         Ending::Exited(status) => object.key("status").number(*status),
@@ -374,6 +404,7 @@ impl Formatter for Json {
             string(object.key("name"), event.name());
             match &event.kind {
                 Kind::Exit(how) => self::object(object.key("args"), |args| ending(args, how)),
+                Kind::Request(exchange) => request(object, exchange),
                 _ => fields(object.key("args"), event.args()),
             }
             if event.probe().is_some() {
@@ -395,7 +426,7 @@ impl Formatter for Json {
                 }
                 object.optional("duration_ns", returned.duration, Append::number);
             }
-            if event.depth > 0 {
+            if event.depth > 0 || event.request().is_some() {
                 object.key("depth").number(event.depth);
             }
             if let Some(frames) = &event.stack {

@@ -9,6 +9,7 @@ mod dump;
 pub mod escape;
 mod extras;
 mod files;
+mod folds;
 mod json;
 mod notation;
 mod page;

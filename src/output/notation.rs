@@ -309,6 +309,41 @@ impl Notation {
         });
     }
 
+    pub fn request_name(&self, out: &mut Vec<u8>, request: &crate::model::Exchange) {
+        if request.protocol() != crate::model::Protocol::Http {
+            out.text(request.protocol().label());
+            out.push(b' ');
+        }
+        self.palette.paint(out, Role::Call, |out| escape::name(out, request.name.as_bytes()));
+    }
+
+    pub fn request_status(&self, out: &mut Vec<u8>, request: &crate::model::Exchange) {
+        out.text(" = ");
+        let status = request
+            .status()
+            .unwrap_or_else(|| if request.has_failed { "no response" } else { "?" }.into());
+        let role = if request.has_failed { Role::Error } else { Role::Text };
+        self.palette.paint(out, role, |out| escape::name(out, status.as_bytes()));
+        for (index, answer) in request.answers.iter().enumerate() {
+            out.text(if index == 0 { " " } else { ", " });
+            escape::name(out, answer.as_bytes());
+        }
+    }
+
+    pub fn request(&self, out: &mut Vec<u8>, request: &crate::model::Exchange) {
+        self.request_name(out, request);
+        self.request_status(out, request);
+        self.palette.paint(out, Role::Faint, |out| {
+            out.text(if request.is_server { " /* from " } else { " /* to " });
+            escape::name(out, request.peer.as_deref().unwrap_or("?").as_bytes());
+            out.text(if request.is_tls { ", TLS */" } else { " */" });
+        });
+        if let Some(text) = &request.text {
+            out.push(b' ');
+            self.value(out, &Value::text(text));
+        }
+    }
+
     pub fn site(&self, out: &mut Vec<u8>, stack: &crate::model::Stack) {
         let Some(place) = stack.site() else { return };
         self.palette.paint(out, Role::Symbol, |out| {

@@ -128,6 +128,7 @@ impl Perf {
                 out.text(") = ");
                 self.notation.outcome(out, &call.outcome);
             }
+            (Kind::Request(request), _) => self.notation.request(out, request),
             (Kind::Signal { name, info }, _) => self.notation.signal(out, name, info),
             (Kind::Exit(ending), _) => self.notation.ending(out, ending),
             _ => {}

@@ -107,6 +107,7 @@ impl Text {
                     notation.returned(out, returned);
                 }
             }
+            Kind::Request(request) => notation.request(out, request),
             Kind::Signal { name, info } => notation.signal(out, name, info),
             Kind::Exit(ending) => notation.ending(out, ending),
             Kind::Lost(count) => notation.loss(out, *count),

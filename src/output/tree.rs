@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::folds::{Fold, Folds};
 use super::palette::Role;
 use super::text::Text;
 use super::{Append, Formatter, Options, escape};
-use crate::model::{Event, Kind, Notice, Probe, Return, Strand, Suspension, Timestamp};
+use crate::model::{Event, Exchange, Kind, Notice, Probe, Return, Strand, Suspension, Timestamp};
 
 /// How long an entry waits for its return, so that both can share a line.
 const PATIENCE_NS: u64 = 100_000_000;
@@ -17,6 +18,7 @@ const DEEPEST_INDENT: usize = 100;
 pub struct Tree {
     text: Text,
     strands: BTreeMap<Strand, Calls>,
+    folds: Folds,
 }
 
 #[derive(Default)]
@@ -72,7 +74,7 @@ fn write_duration(out: &mut Vec<u8>, nanos: u64) {
 
 impl Tree {
     pub fn new(options: &Options) -> Self {
-        Self { text: Text::new(options), strands: BTreeMap::new() }
+        Self { text: Text::new(options), strands: BTreeMap::new(), folds: Folds::default() }
     }
 
     /// Returns the width of the line so far.
@@ -143,6 +145,49 @@ impl Tree {
         out.push(b'\n');
     }
 
+    fn write_folds(&mut self, out: &mut Vec<u8>, folds: Vec<Fold>, depth: usize) {
+        for Fold { event, count } in folds {
+            let event = Event { depth, ..event };
+            self.start_line(out, &event);
+            let (Some(request), notation) = (event.request(), &self.text.notation) else {
+                continue;
+            };
+            if count > 1 {
+                out.format(format_args!("{count} x "));
+            }
+            notation.request_name(out, request);
+            notation.request_status(out, request);
+            if let Some(text) = &request.text {
+                out.push(b' ');
+                notation.value(out, &crate::model::Value::text(text));
+            }
+            if let Some(stack) = &event.stack {
+                out.text("  ");
+                notation.site(out, stack);
+            }
+            out.push(b'\n');
+        }
+    }
+
+    fn request(&mut self, out: &mut Vec<u8>, event: &Event, request: &Exchange) {
+        let inner = if request.is_server { self.folds.take_within(request.id) } else { Vec::new() };
+        if inner.is_empty() {
+            let due = self.folds.add(event);
+            return self.write_folds(out, due, 0);
+        }
+        let earlier = self.folds.take_repeats(event.tid);
+        self.write_folds(out, earlier, 0);
+        let kind = Kind::Request(Box::default());
+        self.start_line(out, &Event { kind, stack: None, ..*event });
+        self.text.notation.request_name(out, request);
+        out.text(" {\n");
+        self.write_folds(out, inner, 1);
+        self.start_line(out, event);
+        out.push(b'}');
+        self.text.notation.request_status(out, request);
+        out.push(b'\n');
+    }
+
     fn open_waiting(&mut self, out: &mut Vec<u8>, calls: &mut Calls) {
         if let Some(mut entry) = calls.waiting.take() {
             self.line(out, &entry, &entry);
@@ -192,6 +237,11 @@ impl Tree {
 
 impl Formatter for Tree {
     fn event(&mut self, out: &mut Vec<u8>, event: &Event) {
+        if let Some(request) = event.request() {
+            return self.request(out, event, request);
+        }
+        let earlier = self.folds.take_repeats(event.tid);
+        self.write_folds(out, earlier, 0);
         let mut calls = self.strands.remove(&event.strand()).unwrap_or_default();
         if matches!(event.kind, Kind::Exit(_)) {
             self.abandon_all(out, calls, Some(event.time));
@@ -220,6 +270,8 @@ impl Formatter for Tree {
     }
 
     fn advance(&mut self, out: &mut Vec<u8>, now: Timestamp) {
+        let due = self.folds.take_due(now);
+        self.write_folds(out, due, 0);
         let mut strands = std::mem::take(&mut self.strands);
         for calls in strands.values_mut() {
             if calls.waiting.as_ref().is_some_and(|entry| now.nanos_since(entry.time) > PATIENCE_NS)
@@ -231,6 +283,8 @@ impl Formatter for Tree {
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) {
+        let rest = self.folds.take_due(Timestamp(u64::MAX));
+        self.write_folds(out, rest, 0);
         for calls in std::mem::take(&mut self.strands).into_values() {
             self.abandon_all(out, calls, None);
         }

@@ -89,7 +89,7 @@ pub fn mark_allocations(plan: &mut Plan, bytes_per_stack: u64) {
         let arguments =
             HeapCall::of_event(&plan.events[event].name).and_then(HeapCall::size_arguments);
         site.allocation = arguments.map(|positions| Allocation {
-            size_inputs: positions.map(arch::argument_input),
+            size_inputs: positions.map(|at| arch::register_input(arch::ARGUMENT_REGISTERS[at])),
             bytes_per_stack,
         });
     }

@@ -47,10 +47,19 @@ impl Coverage {
                 name: plan.name_of(site)?,
             })
         };
-
+        // A TLS library is probed in case it is loaded.
+        let asked =
+            plan.sites.iter().filter(|site| !matches!(site.meaning, super::Meaning::Plaintext));
+        let asked: HashSet<_> =
+            asked.filter_map(|site| Some(Rc::as_ptr(site.location.in_program()?.0))).collect();
+        let is_asked_for = |file: &Rc<ProbeFile>| asked.contains(&Rc::as_ptr(file));
         Self {
             places: plan.sites.iter().map(place).collect(),
-            unmapped: if is_system_wide { Vec::new() } else { plan.files() },
+            unmapped: plan
+                .files()
+                .into_iter()
+                .filter(|file| !is_system_wide && is_asked_for(file))
+                .collect(),
             files: plan.files(),
             namesakes: Namesakes::new(plan),
             processes: (!is_system_wide).then(HashSet::new),

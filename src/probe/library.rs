@@ -192,6 +192,21 @@ impl<'a> Files<'a> {
         self.loaded.get_or_insert_with(|| self.programs.iter().flat_map(of).collect()).clone()
     }
 
+    /// The same, opened, with those that could be loaded later and whose names start so.
+    pub fn loaded_or_loadable(&mut self, starts: &[&str]) -> Vec<Rc<ProbeFile>> {
+        let is_named = |file: &Candidate| {
+            let name = file.name.file_name().unwrap_or_default().as_encoded_bytes();
+            starts.iter().any(|start| name.starts_with(start.as_bytes()))
+        };
+        let mut candidates = self.loaded();
+        for program in self.programs {
+            candidates.extend(
+                program.loadable().into_iter().filter(is_named).map(|file| (file, &program.root)),
+            );
+        }
+        self.open_all(candidates.into_iter())
+    }
+
     fn find_short(&mut self, name: &str) -> Result<Vec<Rc<ProbeFile>>> {
         let everywhere =
             |list: fn(&Program) -> Vec<Candidate>, programs: &'a [Program]| -> Vec<_> {

@@ -22,6 +22,7 @@ pub mod names;
 mod namesakes;
 mod notation;
 mod pattern;
+mod plaintext;
 mod plan;
 mod planner;
 mod point;
@@ -54,14 +55,15 @@ pub use target::{Target, find};
 
 use crate::error::Failure;
 use crate::fetch::values::Argument;
-use crate::spec::{EventSpec, Terms};
+use crate::spec::{EventConfig, EventSpec, Terms};
 
-/// `programs` are those that the traced processes run.
+/// `programs` are those that the traced processes run. With `requests`, their TLS libraries are probed too.
 pub fn resolve(
     specs: &[EventSpec],
     global: &Terms,
     programs: &[Program],
     string_limit: usize,
+    requests: Option<&EventConfig>,
 ) -> Result<Plan> {
     let mut files = Files::new(programs);
     let (mut left_out, specs) = left_out::LeftOut::split(specs, &mut files)?;
@@ -83,7 +85,10 @@ pub fn resolve(
         .iter()
         .flat_map(|found| replacement::places_in_programs(found, &mut files))
         .collect();
-    let plan = planner::plan(wanted, span_ends, left_out, global, string_limit)?;
+    let mut plan = planner::plan(wanted, span_ends, left_out, global, string_limit)?;
+    if let Some(config) = requests {
+        plan.sites.extend(plaintext::sites(&mut files, config.call_graph));
+    }
     Ok(Plan { process_starts: process_starts::find(&plan, &mut files), lasting_places, ..plan })
 }
 

@@ -179,6 +179,7 @@ impl Plan {
         Some(match site.meaning {
             Meaning::Entry(event) => self.events[event].name.clone(),
             Meaning::LoopBack => format!("a loop in {}", file.name()).into(),
+            Meaning::Plaintext => format!("the probe on TLS in {}", file.name()).into(),
             Meaning::Exit { .. } => format!("a return in {}", file.name()).into(),
         })
     }

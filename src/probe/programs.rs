@@ -58,7 +58,7 @@ pub(super) struct EntryFetch<'a> {
     pub string_limit: usize,
 }
 
-fn fetcher(location: &Location) -> Fetcher {
+pub(super) fn fetcher(location: &Location) -> Fetcher {
     let Location::User { address, .. } = location else { return Fetcher::new(FileAddress(0)) };
     Fetcher::new(*address)
 }
@@ -265,11 +265,11 @@ fn jump_if_taken(fetcher: &mut Fetcher, condition: Condition, taken: fetch::Labe
 }
 
 /// What tells one call of a function from another, at its first instruction or its last.
-struct Frame {
+pub(super) struct Frame {
     position: Number,
-    goroutine: Option<Number>,
+    pub goroutine: Option<Number>,
     /// With the return address second.
-    identity: [Number; 2],
+    pub identity: [Number; 2],
 }
 
 fn report_frame(
@@ -290,7 +290,11 @@ fn report_frame(
 }
 
 /// `comes_back` is the return address, for a probe in the caller.
-fn frame(fetcher: &mut Fetcher, location: &Location, comes_back: Option<FileAddress>) -> Frame {
+pub(super) fn frame(
+    fetcher: &mut Fetcher,
+    location: &Location,
+    comes_back: Option<FileAddress>,
+) -> Frame {
     let (abi, mut position) = (location.abi(), fetcher.evaluate(&arch::STACK_POINTER));
     if location.is_on_return() || comes_back.is_some() {
         // The return address is not on the stack there.

@@ -128,6 +128,8 @@ pub enum Meaning {
     Entry(usize),
     /// A jump to a function's own start, which only notes that no call comes next.
     LoopBack,
+    /// In a TLS library. Its slots say what it is.
+    Plaintext,
     Exit {
         exit: Exit,
         /// How many events' calls end here, beside any that came by a tail call.

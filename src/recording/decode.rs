@@ -247,6 +247,9 @@ impl Decoder {
             Some(Fact::Switch(is_outsider)) => {
                 emit(Body::Switch { comm, is_outsider, copied: Slots(&note.copied) })
             }
+            Some(Fact::Exchange(exchange)) => {
+                emit(Body::Exchange { comm, exchange: &exchange, copied: Slots(&note.copied) })
+            }
             Some(Fact::Exec(former)) => emit(Body::Exec { comm, former_tid: Tid(former) }),
             Some(Fact::Death(notes::Death {
                 status,

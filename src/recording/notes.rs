@@ -206,9 +206,9 @@ pub struct Note {
     #[prost(bytes = "vec", tag = "1")]
     pub comm: Vec<u8>,
     /// None for a kind that a later release added.
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 15")]
     pub fact: Option<Fact>,
-    /// The slots of a signal's stack, or of a switch.
+    /// The slots of a signal's or a request's stack, or of a switch.
     #[prost(bytes = "vec", tag = "13")]
     pub copied: Vec<u8>,
 }
@@ -243,6 +243,8 @@ pub enum Fact {
     /// Whether its thread is outside the trace.
     #[prost(bool, tag = "14")]
     Switch(bool),
+    #[prost(message, boxed, tag = "15")]
+    Exchange(Box<crate::model::Exchange>),
 }
 
 #[derive(Message)]

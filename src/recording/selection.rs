@@ -6,7 +6,7 @@ use prost::{Enumeration, Message};
 use crate::model::Abi;
 use crate::spec::{
     CallGraph, CallSelection, CallStyle, Comparison, Condition, EventConfig, Literal, MOST_FRAMES,
-    OPERATORS, Sampling, SignalSelection,
+    OPERATORS, Sampling, SignalSelection, Traffic,
 };
 
 /// More than the parser of filters lets any have.
@@ -26,6 +26,8 @@ pub struct StoredSelection {
     signals: Option<Group>,
     #[prost(message, optional, tag = "4")]
     switches: Option<Group>,
+    #[prost(message, optional, tag = "5")]
+    requests: Option<Group>,
 }
 
 /// Calls that have the same terms.
@@ -86,7 +88,8 @@ impl StoredSelection {
         let (mut configs, mut groups) = (Vec::new(), Vec::new());
         let operations =
             calls.operations.iter().map(|(code, it)| (Abi::Native, FIRST_OPERATION + code, it));
-        for (abi, number, config) in calls.iter().chain(operations) {
+        let stored = calls.iter().filter(|(.., config)| config.style.traffic != Traffic::Only);
+        for (abi, number, config) in stored.chain(operations) {
             let index = configs.iter().position(|known| *known == config).unwrap_or_else(|| {
                 configs.push(config);
                 groups.push(Group::new(config));
@@ -100,6 +103,7 @@ impl StoredSelection {
             hidden_signals: (!signals.0).to_le_bytes().into(),
             signals: calls.signals.as_ref().map(Group::new),
             switches: calls.switches.as_ref().map(Group::new),
+            requests: calls.requests.as_ref().map(Group::new),
         }
     }
 
@@ -122,6 +126,7 @@ impl StoredSelection {
         }
         calls.signals = self.signals.as_ref().map(Group::config).transpose()?;
         calls.switches = self.switches.as_ref().map(Group::config).transpose()?;
+        calls.requests = self.requests.as_ref().map(Group::config).transpose()?;
         let hidden = self.hidden_signals.first_chunk().map_or(0, |bits| u128::from_le_bytes(*bits));
         Ok((calls, SignalSelection(!hidden)))
     }

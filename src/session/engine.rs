@@ -92,7 +92,7 @@ fn needs(config: &Config, specs: &[EventSpec]) -> Needs {
         system_calls: !config.events.no_syscalls || config.captured_wants().follows_calls(),
         whole_machine: target.is_system_wide() || target.cpus.is_some(),
         io_uring: super::selection::wants_operations(config, specs),
-        uprobes: config.captured_wants().contains(Wants::HEAP),
+        uprobes: config.captured_wants().intersects(Wants::HEAP | Wants::TRAFFIC),
         attaches: target.attaches(),
         stops: (ptrace_options(config).needs_stops())
             .or(target.is_daemonized().then_some("-D"))

@@ -20,6 +20,7 @@ use crate::model::{BlockedCall, Body, Clock, Pid, Record, Tid, Timestamp, Wants}
 use crate::os::memory_keeper::MemoryKeeper;
 use crate::output::Output;
 use crate::probe::Coverage;
+use crate::requests::Traffic;
 use crate::symbols::{Environment, Mode};
 use crate::target::{End, Order, Scope};
 use crate::why::Explainer;
@@ -84,6 +85,10 @@ impl Session<'_> {
                 .captured_wants()
                 .contains(Wants::CAUSES)
                 .then(|| Explainer::new(self.clock)),
+            traffic: config
+                .events
+                .requests
+                .then(|| Traffic::new(config.shows_secrets(), has_attached)),
             excluded: if let Scope::System { excluded, .. } = scope {
                 excluded.clone()
             } else {

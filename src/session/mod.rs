@@ -2,7 +2,7 @@
 //! in `pipeline`.
 //!
 //! Depends on `abi`, `answers`, `binary`, `capture`, `config`, `decode`, `error`, `fetch`, `model`, `os`,
-//! `output`, `probe`, `recording`, `spec`, `symbols`, `system`, `target`, `timeline` and `why`.
+//! `output`, `probe`, `recording`, `requests`, `spec`, `symbols`, `system`, `target`, `timeline` and `why`.
 
 mod engine;
 mod live;

@@ -15,6 +15,8 @@ use crate::answers::Observer;
 use crate::config::Config;
 use crate::model::{Body, CallExit, Event, Kind, Pid, Record, Slots, Timestamp, Wants};
 use crate::output::Output;
+use crate::probe::Meaning;
+use crate::requests::Traffic;
 use crate::symbols::Environment;
 use crate::system::{self, System};
 use crate::timeline::{self, Criteria, Filter, Repeats, Sink, Timeline};
@@ -51,6 +53,8 @@ pub struct Setup<'a> {
     pub excluded: Vec<Pid>,
     /// Only for a live trace. A recording holds the causes that were found then.
     pub explainer: Option<Explainer>,
+    /// The same for requests.
+    pub traffic: Option<Traffic>,
 }
 
 impl<'a> Setup<'a> {
@@ -75,6 +79,7 @@ pub struct Pipeline<'a, 'o> {
     latest_record: Timestamp,
     repeats: Option<Repeats>,
     explainer: Option<Explainer>,
+    traffic: Option<Traffic>,
     system: System<'a>,
     timeline: Timeline<'a>,
     audience: Audience<'a, 'o>,
@@ -95,6 +100,7 @@ impl<'a, 'o> Pipeline<'a, 'o> {
             latest_record: Timestamp(0),
             repeats: merges_samples.then(Repeats::default),
             explainer: setup.explainer,
+            traffic: setup.traffic,
             system: System::new(system::Settings {
                 wants,
                 captured: setup.selection.captured(),
@@ -153,6 +159,15 @@ impl<'a, 'o> Pipeline<'a, 'o> {
             self.release_repeats();
         }
         let plan = self.settings.probes;
+        if let Some(traffic) = &mut self.traffic {
+            let is_plaintext = matches!(&record.body, Body::Hit(hit) if plan.sites.get(hit.site).is_some_and(|site| matches!(site.meaning, Meaning::Plaintext)));
+            if is_plaintext {
+                traffic.observe_plaintext(record);
+                return self.apply_requests(record.time);
+            }
+            traffic.observe(record, &self.system);
+            self.apply_requests(record.time);
+        }
         if let Some(explainer) = &mut self.explainer
             && let Some(slots) = explainer.explain(record, &self.system)
             && let Body::CallExit(exit) = record.body
@@ -165,6 +180,12 @@ impl<'a, 'o> Pipeline<'a, 'o> {
             .is_some_and(|repeats| repeats.hold(record, plan, &self.system))
         {
             self.apply(record);
+        }
+    }
+
+    fn apply_requests(&mut self, now: Timestamp) {
+        while let Some(ended) = self.traffic.as_mut().and_then(Traffic::next_ended) {
+            ended.into_record(now, |record| self.apply(record));
         }
     }
 
@@ -221,12 +242,18 @@ impl<'a, 'o> Pipeline<'a, 'o> {
         if let Some(explainer) = &self.explainer {
             explainer.advance(now);
         }
+        if let Some(traffic) = &mut self.traffic {
+            traffic.advance(now);
+            self.apply_requests(now);
+        }
         self.timeline.advance(now, &self.system, &mut self.audience);
         self.audience.advance(now);
     }
 
     fn finish(mut self, source: impl Source) -> Result<()> {
         self.release_repeats();
+        let remarks = self.traffic.as_mut().map(Traffic::finish).unwrap_or_default();
+        self.apply_requests(self.system.now);
         let Self { mut system, mut timeline, mut audience, .. } = self;
         system.finish(&mut |record: &Record<'_>,
                             change: &system::Change<'_>,
@@ -240,7 +267,7 @@ impl<'a, 'o> Pipeline<'a, 'o> {
         output.borrow_mut().flush();
         let warnings = source.finish();
         let output = &mut *output.borrow_mut();
-        output.warnings.extend(warnings);
+        output.warnings.extend(warnings.into_iter().chain(remarks));
         let results: Vec<_> =
             observers.iter_mut().map(|observer| observer.finish(&system, output)).collect();
         output.warnings.extend(warning.into_iter().chain(system.warnings()));

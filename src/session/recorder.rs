@@ -12,13 +12,13 @@ use crate::config::Recording;
 use crate::decode::environment;
 use crate::model::{
     Body, CallChain, CallEntry, CallExit, Event, FileIdentity, Kind, Mapping, Notice, Pid, Record,
-    Slots, Tid, Timestamp,
+    SlotKind, Slots, Tid, Timestamp,
 };
 use crate::os::kallsyms;
 use crate::output::Output;
 use crate::probe::Meaning;
 use crate::recording::{RecordingFile, Request, Writer};
-use crate::spec::{CallGraph, CallSelection};
+use crate::spec::{CallGraph, CallSelection, Traffic};
 use crate::symbols::ModuleId;
 use crate::system::{Copied, System};
 use crate::timeline::{Criteria, Filter};
@@ -32,6 +32,8 @@ pub struct Recorder {
     hit_graphs: Vec<Option<CallGraph>>,
     /// For each source of samples, also whether it is a probe.
     sample_graphs: Vec<(Option<CallGraph>, bool)>,
+    /// The threads that are in a call which is captured only for its traffic.
+    unrecorded: FxHashSet<Tid>,
     keeps_copies: bool,
     keeper: Keeper,
     /// Whether a system call alone puts its process's files in the cache, as a hit or a stack does.
@@ -117,6 +119,7 @@ impl Recorder {
             }),
             calls: selection.captured().clone(),
             hit_graphs,
+            unrecorded: FxHashSet::default(),
             sample_graphs: plan
                 .sources
                 .iter()
@@ -149,6 +152,12 @@ impl Recorder {
                 (Path::new(kallsyms::KERNEL), [("kallsyms", kallsyms::text().as_bytes())]);
             self.keeper.store(path, |cache| cache.keep_files(path, &id, &files));
         }
+    }
+
+    fn is_only_traffic(&self, entry: &CallEntry<'_>) -> bool {
+        self.calls
+            .get(entry.abi, entry.number)
+            .is_some_and(|config| config.style.traffic == Traffic::Only)
     }
 
     fn follow_maps(&mut self, system: &System<'_>) {
@@ -207,7 +216,19 @@ impl Observer for Recorder {
             self.follow_maps(system);
         }
         match &record.body {
+            Body::CallEntry(entry) if self.is_only_traffic(entry) => {
+                _ = self.unrecorded.insert(record.tid)
+            }
+            Body::CallExit(_) if self.unrecorded.remove(&record.tid) => {}
+            Body::CallExit(exit)
+                if exit.copied.iter().any(|slot| slot.kind == SlotKind::Traffic) =>
+            {
+                let slots = exit.copied.without(&[SlotKind::Traffic]);
+                let body = Body::CallExit(CallExit { copied: Slots(&slots), ..*exit });
+                self.writer.record(&Record { body, ..*record });
+            }
             Body::CallEntry(entry) => {
+                self.unrecorded.remove(&record.tid);
                 let graph =
                     self.calls.get(entry.abi, entry.number).and_then(|config| config.call_graph);
                 let chain = self.chain(record, Copied::Call(entry.copied), graph, system);
@@ -226,10 +247,15 @@ impl Observer for Recorder {
                 let body = Body::CallExit(CallExit { copied: Slots(&slots), ..*exit });
                 self.writer.record(&Record { body, ..*record });
             }
-            Body::Signal { copied, .. } | Body::Switch { copied, .. } => {
-                let is_signal = matches!(record.body, Body::Signal { .. });
-                let graph =
-                    if is_signal { self.calls.signal_stack() } else { self.calls.switch_stack() };
+            Body::Signal { copied, .. }
+            | Body::Switch { copied, .. }
+            | Body::Exchange { copied, .. } => {
+                let config = match record.body {
+                    Body::Signal { .. } => &self.calls.signals,
+                    Body::Switch { .. } => &self.calls.switches,
+                    _ => &self.calls.requests,
+                };
+                let graph = config.as_ref().and_then(|config| config.call_graph);
                 let graph = graph.filter(|_| copied.has_stack());
                 let chain = self.chain(record, Copied::Signal(*copied), graph, system);
                 self.writer.note_with_stack(record, chain.as_ref());
@@ -247,6 +273,9 @@ impl Observer for Recorder {
             }
             Body::Renamed { .. } | Body::Forked { .. } | Body::Gone => {
                 self.keeper.processes.remove(&record.pid);
+                if matches!(record.body, Body::Gone) {
+                    self.unrecorded.remove(&record.tid);
+                }
                 self.writer.record(record);
             }
             _ => self.writer.record(record),

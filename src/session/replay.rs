@@ -188,6 +188,7 @@ fn replay(
         has_attached: request.has_attached,
         excluded: Vec::new(),
         explainer: None,
+        traffic: None,
     };
     let settings = setup.timeline_settings();
     let source = Replay { reader, progress, is_stopped: false };
@@ -209,6 +210,9 @@ fn fit_to_recording(config: &mut Config, catalog: &mut Catalog) -> Result<()> {
     }
     if wants.contains(Wants::SWITCHES) && !catalog.has_switches() {
         anyhow::bail!("it does not say when its threads waited; record with --wall-time");
+    }
+    if wants.contains(Wants::TRAFFIC) && catalog.calls.requests.is_none() {
+        anyhow::bail!("it has no requests; record with --requests");
     }
     let has_paths = request.has_paths || request.descriptors > 0;
     if wants.contains(Wants::DESCRIPTORS) && !(has_paths && captured.have_stacks()) {

@@ -42,7 +42,9 @@ impl Interest {
                 || wants.contains(Wants::RECORDS)
                 || (is_running && wants.follows_calls()),
             mappings,
-            lineage: wants.intersects(Wants::LINEAGE | Wants::RECORDS),
+            // A command line may hold a password.
+            lineage: wants.contains(Wants::LINEAGE)
+                || (wants.contains(Wants::RECORDS) && !wants.contains(Wants::TRAFFIC)),
         }
     }
 }
@@ -99,6 +101,7 @@ pub fn copying(config: &Config) -> Copying {
         directory: !config.filters.paths.is_empty() && !config.filters.paths_are_literal,
         causes: wants.contains(Wants::CAUSES),
         programs: wants.contains(Wants::RECORDS),
+        traffic: wants.contains(Wants::TRAFFIC),
         ..Copying::default()
     }
 }

@@ -65,6 +65,9 @@ pub fn parse(config: &Config) -> Result<Specs> {
     if wants_operations(config, &specs) {
         calls.select_operations(&specs, &config.events.terms)?;
     }
+    if config.events.requests {
+        calls.requests = Some(EventConfig::new(&Terms::default(), &config.events.terms));
+    }
     let asked = &config.events.qualifiers;
     if let Some(traced) = &asked.traced {
         calls.narrow(traced);
@@ -133,8 +136,10 @@ impl Selection {
         if wants.contains(Wants::HEAP) {
             specs.extend(spec::parse_all(&heap_events(programs, graph.is_some(), chosen.engine))?);
         }
+        let requests = calls.requests.clone();
         let plan = |specs: &[EventSpec]| {
-            let mut plan = probe::resolve(specs, global, programs, config.decoding.limit)?;
+            let mut plan =
+                probe::resolve(specs, global, programs, config.decoding.limit, requests.as_ref())?;
             if wants.contains(Wants::HEAP) {
                 probe::mark_allocations(&mut plan, config.bytes_per_stack());
             }
@@ -354,6 +359,7 @@ impl Selection {
                 .collect(),
             // The end of a launched target is still to come, and to be shown.
             all_limited: (config.target.command.is_none() || !self.follows_threads)
+                && self.calls.requests.is_none()
                 && self.events().next().is_some()
                 && self.events().all(|(_, config)| config.limit.is_some()),
             periods: events(&self.calls, &Plan::default())

@@ -32,6 +32,8 @@ pub struct CallSelection {
     pub signals: Option<EventConfig>,
     /// That of the threads' waits, where those are captured.
     pub switches: Option<EventConfig>,
+    /// The same for requests.
+    pub requests: Option<EventConfig>,
 }
 
 impl CallSelection {
@@ -81,6 +83,7 @@ impl CallSelection {
             operations: BTreeMap::new(),
             signals: configure(default_all.then(Terms::default)),
             switches: None,
+            requests: None,
         })
     }
 
@@ -90,6 +93,7 @@ impl CallSelection {
             operations: BTreeMap::new(),
             signals: None,
             switches: None,
+            requests: None,
         }
     }
 
@@ -121,7 +125,7 @@ impl CallSelection {
                     is_shallow: asked.shallow.contains(abi, number),
                     is_raw: asked.raw.contains(abi, number),
                     needs_numbers,
-                    least_copied: 0,
+                    ..CallStyle::default()
                 };
             }
         }
@@ -146,6 +150,7 @@ impl CallSelection {
             .chain(self.operations.values_mut())
             .chain(&mut self.signals)
             .chain(&mut self.switches)
+            .chain(&mut self.requests)
     }
 
     pub fn have_stacks(&self) -> bool {

@@ -40,6 +40,17 @@ pub struct CallStyle {
     pub needs_numbers: bool,
     /// So many bytes of a string and items of an array are copied even where fewer are shown.
     pub least_copied: usize,
+    pub traffic: Traffic,
+}
+
+/// Whether a call is captured for `--requests`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Traffic {
+    #[default]
+    No,
+    Also,
+    /// Nothing else of it is copied, and no recording has it.
+    Only,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

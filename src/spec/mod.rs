@@ -18,7 +18,7 @@ mod terms;
 
 pub use calls::{CallSelection, SignalSelection};
 pub use condition::{Comparison, Condition, Literal, OPERATORS};
-pub use config::{CallGraph, CallStyle, EventConfig, LARGEST_THREAD_STACK};
+pub use config::{CallGraph, CallStyle, EventConfig, LARGEST_THREAD_STACK, Traffic};
 #[cfg(test)]
 pub use config::{DEFAULT_STACK_SIZE, THREAD_STACK_SIZE};
 pub use counters::{COUNTERS, Counter};

@@ -3,14 +3,14 @@
 use super::{lineage, openers};
 use crate::abi::{self, Call};
 use crate::model::{Abi, Wants};
-use crate::spec::{CallGraph, CallSelection, EventConfig};
+use crate::spec::{CallGraph, CallSelection, EventConfig, Traffic};
 
 const MAPPERS: [&str; 3] = ["mmap", "mremap", "munmap"];
 const CLONES: [&str; 2] = ["clone", "clone3"];
 
 fn is_needed(wants: Wants, row: &Call) -> bool {
     let is_of_lineage = row.starts_program() || CLONES.contains(&row.name);
-    (wants.follows_calls() && is_of_lineage)
+    (wants.difference(Wants::TRAFFIC).follows_calls() && is_of_lineage)
         || (wants.contains(Wants::DESCRIPTORS) && openers::concerns_descriptors(row))
         || (wants.contains(Wants::HEAP) && MAPPERS.contains(&row.name))
         || (wants.contains(Wants::CAUSES) && (row.writes_text() || row.changes_surroundings()))
@@ -49,6 +49,9 @@ pub fn captured_calls(
             captured.insert(abi, number, configure(row, shown.get(abi, number)));
         }
     }
+    if let Some(requests) = &shown.requests {
+        add_traffic(&mut captured, requests.call_graph);
+    }
     if wants.contains(Wants::SWITCHES) {
         captured.switches = Some(EventConfig { call_graph: graph, ..EventConfig::default() });
     }
@@ -60,6 +63,21 @@ pub fn captured_calls(
         }
     }
     captured
+}
+
+/// `graph` is for the stack that sends a request.
+fn add_traffic(captured: &mut CallSelection, graph: Option<CallGraph>) {
+    for abi in [Abi::Native, Abi::Compat] {
+        for (number, row) in abi::calls(abi).filter(|(_, row)| row.concerns_traffic()) {
+            let known = captured.get(abi, number);
+            let mut config = known.cloned().unwrap_or_default();
+            config.style.traffic = if known.is_some() { Traffic::Also } else { Traffic::Only };
+            if row.movements().iter().any(|movement| movement.sends) {
+                config.call_graph = config.call_graph.or(graph);
+            }
+            captured.insert(abi, number, config);
+        }
+    }
 }
 
 /// A call that the model cannot do without, and that a recording has left out.

@@ -33,7 +33,7 @@ impl Subset {
             && (self.comms.is_empty() || self.comms.iter().any(is_its_comm))
             && (self.names.is_empty() || self.names.iter().any(|it| it.matches(event.name())))
             && self.period.as_ref().is_none_or(|period| period.contains(&event.time.0))
-            && (!self.only_probes || event.probe().is_some())
+            && (!self.only_probes || event.probe().is_some() || event.request().is_some())
     }
 }
 
@@ -318,6 +318,7 @@ impl Judge {
                 call.duration.map_or(call.announced, |duration| duration >= least)
             }
             Kind::Return(returned) => returned.duration >= Some(least),
+            Kind::Request(exchange) => exchange.duration.unwrap_or(exchange.age) >= least,
             Kind::Probe(probe) => probe.timing != Timing::Unpaired,
             _ => true,
         }
@@ -333,6 +334,14 @@ impl Judge {
                     Outcome::NeverReturned if call.notes.is_trapped => Statuses::FAILED,
                     Outcome::NeverReturned => Statuses::UNFINISHED,
                     Outcome::Pending => Statuses::DETACHED,
+                };
+                criteria.statuses.is_none_or(|wanted| wanted.contains(status))
+            }
+            Kind::Request(exchange) => {
+                let status = match (exchange.has_failed, exchange.duration) {
+                    (true, _) => Statuses::FAILED,
+                    (false, Some(_)) => Statuses::SUCCESSFUL,
+                    (false, None) => Statuses::UNFINISHED,
                 };
                 criteria.statuses.is_none_or(|wanted| wanted.contains(status))
             }

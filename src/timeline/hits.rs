@@ -147,7 +147,7 @@ impl<'a> Hits<'a> {
                 self.enter(&visit, *event, stack, emit)
             }
             Meaning::Exit { exit, .. } => self.leave(&visit, exit, emit),
-            Meaning::LoopBack => {}
+            Meaning::LoopBack | Meaning::Plaintext => {}
         }
     }
 

@@ -10,6 +10,8 @@ const MOST_HELD: usize = 1 << 18;
 pub struct InnerEvents {
     least: u64,
     calls: BTreeMap<Strand, Outermost>,
+    /// The quick requests that were made for each served one that has yet to end, by its id.
+    requests: BTreeMap<u64, Vec<Event>>,
     held_count: usize,
 }
 
@@ -45,7 +47,7 @@ impl Outermost {
 
 impl InnerEvents {
     pub fn new(least: u64) -> Self {
-        Self { least, calls: BTreeMap::new(), held_count: 0 }
+        Self { least, calls: BTreeMap::new(), requests: BTreeMap::new(), held_count: 0 }
     }
 
     /// `is_wanted` says whether it passes every filter but that on durations, and `is_long` that one.
@@ -56,6 +58,19 @@ impl InnerEvents {
         is_long: bool,
         show: &mut impl FnMut(Event),
     ) {
+        match event.request().map(|request| (request.id, request.parent)) {
+            Some((_, Some(parent))) if is_wanted && !is_long => {
+                return self.hold_request(parent, event, show);
+            }
+            Some((id, None)) => {
+                let inner = self.requests.remove(&id).unwrap_or_default();
+                self.held_count -= inner.len();
+                if is_wanted && is_long {
+                    inner.into_iter().for_each(&mut *show);
+                }
+            }
+            _ => {}
+        }
         let strand = event.strand();
         if let Some(call) = self.calls.get_mut(&strand) {
             let has_exited = matches!(event.kind, Kind::Exit(_));
@@ -86,6 +101,17 @@ impl InnerEvents {
         } else if is_wanted && is_long {
             show(event);
         }
+    }
+
+    fn hold_request(&mut self, parent: u64, event: Event, show: &mut impl FnMut(Event)) {
+        if self.held_count >= MOST_HELD
+            && let Some((_, oldest)) = self.requests.pop_first()
+        {
+            self.held_count -= oldest.len();
+            show(Event { time: event.time, ..Event::new(Kind::Lost(oldest.len() as u64)) });
+        }
+        self.held_count += 1;
+        self.requests.entry(parent).or_default().push(event);
     }
 
     fn hold(&mut self, strand: Strand, event: Event, is_long: bool, show: &mut impl FnMut(Event)) {

@@ -223,6 +223,21 @@ impl<'a> Timeline<'a> {
                     ..event(record, comm, kind)
                 })
             }
+            Body::Exchange { comm, exchange, copied } => {
+                let graph =
+                    settings.calls.requests.as_ref()?.call_graph.filter(|_| copied.has_stack());
+                let time = Timestamp(record.time.0.saturating_sub(exchange.age));
+                let stack = graph.and_then(|graph| {
+                    system.stack(record.pid, time, Copied::Signal(copied), graph)
+                });
+                let kind = Kind::Request(Box::new(exchange.clone()));
+                Some(Event {
+                    time,
+                    stack,
+                    depth: exchange.parent.is_some().into(),
+                    ..event(record, comm, kind)
+                })
+            }
             Body::Counted { number, errno, durations } => {
                 self.calls.counted(CallEntry::bare(Abi::Native, number, [0; 6]), errno, durations)
             }

@@ -59,6 +59,7 @@ mod python;
 mod record;
 mod recording_faults;
 mod reports;
+mod requests;
 mod returns;
 mod runtimes;
 mod scheduling;

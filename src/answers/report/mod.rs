@@ -179,7 +179,7 @@ impl Observer for Report {
             let _ = self.perfetto.write(output, event);
             return;
         }
-        if event.call().is_some() || matches!(event.kind, Kind::Return(_)) {
+        if event.call().is_some() || matches!(event.kind, Kind::Return(_) | Kind::Request(_)) {
             self.latency.add(event, true);
         }
         self.profile.add(event);

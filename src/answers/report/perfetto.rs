@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::profile::escaped;
 use crate::answers::wall_time::{Period, Who};
-use crate::model::{Clock, Comm, Event, Kind, Pid, Stack, Tid, Timestamp};
+use crate::model::{Clock, Comm, Event, Exchange, Kind, Pid, Stack, Tid, Timestamp};
 use crate::output::Notation;
 
 const BEGIN: i32 = 1;
@@ -310,9 +310,11 @@ impl Perfetto {
             }
         };
         let notation = &self.notation;
+        let of_request = event.request().map(Exchange::fields).unwrap_or_default();
         let args = event
             .args()
             .iter()
+            .chain(&of_request)
             .map(|field| annotation(&field.name, &|out| notation.value(out, &field.value)));
         let result = match &event.kind {
             Kind::Syscall(call) | Kind::Operation(call) => {

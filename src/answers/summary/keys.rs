@@ -10,18 +10,20 @@ pub enum SummaryKey {
     Errno,
     Comm,
     Stack,
+    Request,
     Argument(String),
 }
 
 impl SummaryKey {
-    pub const NAMED: [Self; 6] =
-        [Self::Path, Self::Folder, Self::Peer, Self::Errno, Self::Comm, Self::Stack];
+    pub const NAMED: [Self; 7] =
+        [Self::Path, Self::Folder, Self::Peer, Self::Errno, Self::Comm, Self::Stack, Self::Request];
 
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
         if text.is_empty() || !text.chars().all(|it| it.is_alphanumeric() || "_$".contains(it)) {
             return Err(
-                "it must be path, folder, peer, errno, comm, stack or an argument's name".into()
+                "it must be path, folder, peer, errno, comm, stack, request or an argument's name"
+                    .into(),
             );
         }
         let named = Self::NAMED.into_iter().find(|key| key.name() == text);
@@ -36,6 +38,7 @@ impl SummaryKey {
             Self::Errno => "errno",
             Self::Comm => "comm",
             Self::Stack => "stack",
+            Self::Request => "request",
             Self::Argument(name) => name,
         }
     }
@@ -46,6 +49,13 @@ impl SummaryKey {
             event.args().iter().find(|field| field.name == name).map(|field| &field.value)
         };
         match self {
+            Self::Request => Some(Value::text(event.request()?.name.as_bytes())),
+            Self::Peer | Self::Argument(_) if event.request().is_some() => event
+                .request()?
+                .fields()
+                .into_iter()
+                .find(|field| field.name == self.name())
+                .map(|field| field.value),
             Self::Path => path(event),
             Self::Folder => folder(event),
             Self::Peer => peer(event),
@@ -145,6 +155,9 @@ pub(super) fn bytes_moved(event: &Event) -> Option<u64> {
         recv recvfrom recvmsg send sendto sendmsg sendfile sendfile64 splice tee vmsplice \
         copy_file_range";
     const OPERATIONS: [&str; 5] = ["READ", "WRITE", "SEND", "RECV", "SPLICE"];
+    if let Some(request) = event.request() {
+        return Some(request.request_bytes.saturating_add(request.response_bytes));
+    }
     let name = &*event.call()?.name;
     let moves = match name.strip_prefix("IORING_OP_") {
         Some(operation) => OPERATIONS.iter().any(|start| operation.starts_with(start)),

@@ -143,7 +143,13 @@ impl Summary {
         self.unmet.retain(|key| key.value(event).is_none());
         let mut values = Some(Vec::from_iter(self.options.keys.iter().map(|key| key.value(event))));
         let identity = &mut self.identity;
-        event.name().as_bytes().clone_into(identity);
+        let mut name = match event.request() {
+            Some(request) if self.options.keys.contains(&SummaryKey::Request) => {
+                request.protocol().label()
+            }
+            _ => event.name(),
+        };
+        name.as_bytes().clone_into(identity);
         match section {
             Section::All => {}
             Section::Thread(tid) => identity.extend([0].into_iter().chain(tid.0.to_le_bytes())),
@@ -158,18 +164,19 @@ impl Summary {
         if let Some(stack) = stack {
             identity.extend(stack.identity());
         }
-        if !self.options.keys.is_empty()
+        if (!self.options.keys.is_empty() || event.request().is_some())
             && self.groups.len() >= MOST_KEYS
             && !self.groups.contains_key(identity)
         {
-            identity.truncate(event.name().len());
+            name = event.request().map_or(name, |request| request.protocol().label());
+            name.as_bytes().clone_into(identity);
             (values, stack) = (None, None);
         }
         let tally = match self.groups.get_mut(identity) {
             Some(group) => &mut group.tally,
             None => {
                 let (name, number) =
-                    (event.name().into(), event.call().map_or(0, |call| call.notes.number));
+                    (name.into(), event.call().map_or(0, |call| call.notes.number));
                 let group = Group {
                     section,
                     name,

@@ -102,6 +102,13 @@ impl Tally {
             self.errors += calls;
             *self.errnos.entry(errno.name.clone()).or_default() += calls;
         }
+        if let Some(request) = event.request().filter(|request| request.has_failed) {
+            self.errors += 1;
+            *self
+                .errnos
+                .entry(request.status().map_or("no response".into(), Into::into))
+                .or_default() += 1;
+        }
         if let Some(durations) = counted {
             self.wall.add(durations);
         }

@@ -26,7 +26,8 @@ pub const SAVED_AT: [usize; 33] = {
 pub const RESULT: Operand = Operand::Register(0);
 pub const STACK_POINTER: Operand = Operand::Register(31);
 /// Where Go keeps the current goroutine.
-pub const GOROUTINE: Operand = Operand::Register(28);
+pub const GOROUTINE: Operand = Operand::Register(GOROUTINE_REGISTER);
+pub const GOROUTINE_REGISTER: usize = 28;
 /// Where the vector registers start in what ptrace gives of them, in words.
 pub const FIRST_VECTOR_WORD: usize = 0;
 

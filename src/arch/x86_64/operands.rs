@@ -18,7 +18,8 @@ pub const FLAGS_SAVED_AT: usize = 18;
 pub const RESULT: Operand = Operand::Register(0);
 pub const STACK_POINTER: Operand = Operand::Register(7);
 /// Where Go keeps the current goroutine.
-pub const GOROUTINE: Operand = Operand::Register(14);
+pub const GOROUTINE: Operand = Operand::Register(GOROUTINE_REGISTER);
+pub const GOROUTINE_REGISTER: usize = 14;
 /// Where the vector registers start in what ptrace gives of them, in words.
 pub const FIRST_VECTOR_WORD: usize = 20;
 

@@ -17,6 +17,8 @@ use crate::fetch::{self, Code, Op};
 use crate::os::kernel::page_size;
 
 pub const MOST_THREADS: u32 = 1 << 16;
+/// One that is forgotten looks as if it had lost a record.
+const MOST_STREAMS: u32 = 1 << 16;
 /// So many processes are remembered to have mapped a probed file as data.
 const MOST_MAPPERS: u32 = 1024;
 /// The maps that say which threads are traced, and what has been lost.
@@ -62,6 +64,7 @@ impl Instance {
             describes: blueprint.settings.describes
                 & u8::from(code.has(Op::Describe) || has_switches),
             tells_netlink: blueprint.settings.describes & u8::from(code.has(Op::IfNetlink)),
+            has_streams: code.has(Op::Allowance).into(),
             has_programs: (code.instructions().len() > 1).into(),
             ..blueprint.settings
         };
@@ -77,6 +80,8 @@ impl Instance {
                 "scratches" => MapSize::Values(settings.scratch_count, settings.scratch_size()),
                 "instructions" => MapSize::Entries(code.instructions().len() as u32),
                 "unseated" => MapSize::Entries(MOST_THREADS),
+                "streams" if settings.has_streams == 0 => MapSize::Unused,
+                "streams" => MapSize::Entries(MOST_STREAMS),
                 "kept" => MapSize::Entries(kept_if(Op::Keep)),
                 "frame_notes" => MapSize::Entries(kept_if(Op::Frame)),
                 "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,

@@ -168,7 +168,7 @@ shared_struct! {
         pub seeks_causes: u8,
         pub notes_programs: u8,
         pub has_allocations: u8,
-        pub padding: u8,
+        pub has_streams: u8,
         pub signal_stack_size: u32,
         pub own_mount_namespace: u32,
         /// They are the same if rtrace may use only one.
@@ -429,7 +429,7 @@ mod tests {
     use crate::model::in_c::{InC, constants};
     use crate::model::{
         Awaits, Credentials, Departure, Descriptor, DescriptorFlag, IdMap, Refusal, Resumption,
-        Sleep, SlotHeader, SlotKind, SlotStatus, WakerKind, Waking,
+        Sleep, SlotHeader, SlotKind, SlotStatus, TrafficTag, WakerKind, Waking,
     };
 
     macro_rules! definitions {
@@ -443,6 +443,7 @@ mod tests {
             ("ProbedAddress", fetch::PROBED_ADDRESS.into()),
             ("ThreadPointer", fetch::THREAD_POINTER.into()),
             ("ResultTag", fetch::RESULT_TAG.into()),
+            ("LongestTrafficCopy", fetch::traffic::LONGEST_COPY as u64),
             ("Zero", fetch::ZERO.into()),
             ("MostSteps", fetch::MOST_STEPS.into()),
             ("Numbers", crate::abi::NUMBERS.into()),
@@ -471,7 +472,7 @@ mod tests {
             CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
             SignalRecord, TaskRecord, BlockedThread, OperationFields, OperationCode, EntryOptions, SubmissionRecord, CompletionRecord,
             MappingCall, Damage, CodeRecord, MendingRequest, Refusal, IdMap, Credentials,
-            Departure, WakerKind, Awaits, Sleep, Resumption, Waking, SwitchRecord
+            Departure, WakerKind, Awaits, Sleep, Resumption, Waking, SwitchRecord, TrafficTag
         };
         let start =
             "// Made by a test in ../layouts.rs, from the Rust types, where the comments are.";

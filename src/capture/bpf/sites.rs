@@ -241,7 +241,7 @@ fn entry(plan: &Plan, site: &probe::Site, program: u32) -> Site {
             entry.shows_entry = event.shows_entry.into();
             if event.call.is_some() { Pairing::Opens } else { Pairing::None }
         }
-        Meaning::LoopBack => Pairing::None,
+        Meaning::LoopBack | Meaning::Plaintext => Pairing::None,
         Meaning::Exit { exit, own_calls } => {
             entry.own_calls = *own_calls as u16;
             let is_followed = matches!(exit.kind, ExitKind::TailCall { followed: true, .. });

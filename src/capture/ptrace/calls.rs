@@ -150,7 +150,15 @@ impl Tracer<'_> {
         if start == 0 {
             return Vec::new();
         }
-        let (calls, inputs) = (&self.call_programs, fetch::call_inputs(call, result));
+        let (calls, mut inputs) = (&self.call_programs, fetch::call_inputs(call, result));
+        if self.setup.copying.traffic && result.is_none() {
+            let position =
+                usize::from(crate::arch::register_input(crate::arch::GOROUTINE_REGISTER));
+            let read = |saved: crate::arch::Saved| {
+                crate::model::little_endian(&saved.as_kernel()[8 * position..][..8])
+            };
+            inputs[fetch::CallInput::Goroutine as usize] = sys::registers(tid).map(read);
+        }
         self.call_executor
             .run(&calls.code, start, &inputs, pid, &ThreadView(pid, tid))
             .unwrap_or_default()

@@ -87,6 +87,11 @@ impl Lines {
                 }
                 out.text(" ---");
             }
+            Kind::Request(request) => {
+                out.text("--- ");
+                self.notation.request(out, request);
+                out.text(" ---");
+            }
             Kind::Signal { name, info } => self.notation.signal(out, name, info),
             Kind::Exit(ending) => self.notation.ending(out, ending),
             Kind::Lost(count) => self.notation.loss(out, *count),

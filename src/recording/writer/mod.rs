@@ -75,7 +75,12 @@ impl Writer {
         let mut header = channels.header();
         // perf needs every sample's whole chain, so only compression can store what repeats once.
         let packer = channels.unwinds.then(|| Packer::new(&mut header)).transpose()?;
-        describe_machine(&mut header, &clock);
+        // The command line of a client may hold a password.
+        describe_machine(
+            &mut header,
+            &clock,
+            if calls.requests.is_some() { 1 } else { usize::MAX },
+        );
         let kernel_build_id = kallsyms::build_id().unwrap_or_default();
         let mut builds = BTreeSet::new();
         if !kernel_build_id.is_empty() {
@@ -278,6 +283,7 @@ impl Writer {
             Body::CallEntry(_)
             | Body::Signal { .. }
             | Body::Switch { .. }
+            | Body::Exchange { .. }
             | Body::Sample(_)
             | Body::Hit(_)
             | Body::KernelCode { .. } => {}
@@ -312,14 +318,17 @@ impl Writer {
         notes::write(&mut self.output.buffer, stamp, Role::Note, &note.encode_to_vec());
     }
 
-    /// For a signal or a switch. `stack` is what was made of its copy, if that is not to be stored as it is.
+    /// For a signal, a switch or a request. `stack` is what was made of its copy, if that is not to be stored as it is.
     pub fn note_with_stack(&mut self, record: &Record<'_>, stack: Option<&CallChain>) {
         let (comm, fact, copied) = match record.body {
             Body::Signal { comm, info, copied } => (comm, Fact::Signal(info.into()), copied),
             Body::Switch { comm, is_outsider, copied } => (comm, Fact::Switch(is_outsider), copied),
+            Body::Exchange { comm, exchange, copied } => {
+                (comm, Fact::Exchange(Box::new(exchange.clone())), copied)
+            }
             _ => return,
         };
-        self.totals.events += u64::from(matches!(fact, Fact::Switch(_)));
+        self.totals.events += u64::from(!matches!(fact, Fact::Signal(_)));
         let mut kept = Vec::new();
         match stack.filter(|stack| !stack.addresses.is_empty()) {
             Some(CallChain { addresses, end, .. }) => {
@@ -377,7 +386,7 @@ impl Writer {
     }
 }
 
-fn describe_machine(header: &mut Header, clock: &Clock) {
+fn describe_machine(header: &mut Header, clock: &Clock, most_words: usize) {
     if let Ok(names) = nix::sys::utsname::uname() {
         header.set_text(header::HOST_NAME, names.nodename().as_bytes());
         header.set_text(header::KERNEL_RELEASE, names.release().as_bytes());
@@ -395,8 +404,8 @@ fn describe_machine(header: &mut Header, clock: &Clock) {
         .features
         .entry(header::COMMAND_LINE)
         .or_default()
-        .int(std::env::args_os().len() as u32);
-    for word in std::env::args_os() {
+        .int(std::env::args_os().len().min(most_words) as u32);
+    for word in std::env::args_os().take(most_words) {
         header::put_text(words, word.as_bytes());
     }
     let now = clock.now();

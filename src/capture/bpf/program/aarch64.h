@@ -42,6 +42,7 @@ INLINE bool is_compat_code(const volatile struct registers *r) {
     return r->state & MODE32;
 }
 
+INLINE u64 goroutine_register(const volatile struct registers *r) { return r->x[28]; }
 INLINE u64 frame_pointer(const volatile struct registers *r) { return r->x[29]; }
 
 // C libraries put a thread's control block just above its stack.

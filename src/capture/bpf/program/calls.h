@@ -63,8 +63,9 @@ GLOBAL int report_entry(u32 id, struct thread *thread) {
 
     __builtin_memcpy(s->variables, call->args, sizeof call->args);
     s->variables[CALL_INPUT_STACK_POINTER] = call->stack_pointer;
+    if (settings.has_streams) s->variables[CALL_INPUT_GOROUTINE] = goroutine_register(user_registers());
     s->used = 0;
-    run_program(s, id, program_of(fetch, call, MOMENT_ENTRY), ARGUMENT_INPUTS | 1 << CALL_INPUT_STACK_POINTER);
+    run_program(s, id, program_of(fetch, call, MOMENT_ENTRY), ARGUMENT_INPUTS | 1 << CALL_INPUT_STACK_POINTER | 1 << CALL_INPUT_GOROUTINE);
     thread->met_missing_page = s->met_missing_page;
     // Until a launched target's exec, the stack is that of rtrace.
     if (fetch->stack_copying && !launching) {
@@ -75,6 +76,7 @@ GLOBAL int report_entry(u32 id, struct thread *thread) {
     // The time is taken last, so that a duration leaves out the copying.
     record->header.time = monotonic_ns();
     if (submit(&record->header, sizeof *record + size_of_slots(s))) thread->state = REPORTED;
+    else if (settings.has_streams) thread->state = LOST;
     return 0;
 }
 
@@ -161,6 +163,8 @@ GLOBAL int report_exit(u32 id, struct thread *thread, s64 result, u32 is_whole, 
     else if (thread->met_missing_page) run_program(s, id, program_of(fetch, call, MOMENT_RETRY), inputs);
     u32 program = has_failed(result) ? program_of(fetch, call, MOMENT_FAILURE) : program_of(fetch, call, MOMENT_SUCCESS);
     run_program(s, id, program, inputs);
+    // Its connection has now counted it, and so the next record shows the gap.
+    if (settings.has_streams && thread->state == LOST) return thread->state = IDLE, 0;
     bool has_started = settings.notes_programs && fetch->starts_program && !result;
     if (has_started || (settings.seeks_causes && has_failed(result))) add_credentials(id, refusal_of(lacks_entry));
     if (has_started) add_environment(s);
@@ -233,8 +237,9 @@ INLINE void leave_call(s64 result) {
     bool lacks_entry = settings.seeks_causes && thread->state == IDLE;
     if (thread->state == IDLE || thread->state == ADOPTED) report_missed_entry(id, thread, result);
     u32 state = thread->state;
-    thread->state = IDLE;
-    if (state != REPORTED && state != HELD) return;
+    bool is_lost = settings.has_streams && state == LOST;
+    if (!is_lost) thread->state = IDLE;
+    if (state != REPORTED && state != HELD && !is_lost) return;
     if (is_compat(&thread->call.entry)) result = (s32)result;
     bool is_whole = settings.holds_entries && state == HELD && take_held(thread);
     if (!is_whole || !report_whole(thread, result)) report_exit(id, thread, result, is_whole, lacks_entry);

@@ -2,6 +2,7 @@
 // executor and the one in src/fetch/executor.rs to the same results.
 #pragma once
 #include "descriptor.h"
+#include "traffic.h"
 #include "windows.h"
 
 struct map instructions SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct instruction), 0, MMAPABLE};
@@ -193,6 +194,10 @@ GLOBAL int step(u32 id, u32 index) {
     case OP_SHIFT_RIGHT: return set(s, i, a >> b % 64, known);
     case OP_LOAD: return known ? load(s, i, a) : set(s, i, 0, 0);
     case OP_IF_NETLINK: return set(s, i, is_netlink(a) ? b : 0, known);
+    case OP_ALLOWANCE:
+        if (!settings.has_streams || !known) return set(s, i, 0, 0);
+        known = !find_allowance(id, a, b, is_known(s, i->to) ? value_of(s, i->to) : 0, i->size << 8 | i->tag);
+        return set(s, i, s->cursor, known);
     case OP_VECTOR: return set(s, i, 0, 0);
     case OP_RECALL: return recall(s, i);
     case OP_VALUE: return mark(s, i, known ? a : 0, known ? SLOT_STATUS_READ : SLOT_STATUS_UNREADABLE);

@@ -8,6 +8,7 @@ enum {
     PROBED_ADDRESS = 39,
     THREAD_POINTER = 37,
     RESULT_TAG = 36,
+    LONGEST_TRAFFIC_COPY = 262144,
     ZERO = 63,
     MOST_STEPS = 524288,
     NUMBERS = 640,
@@ -54,6 +55,7 @@ enum {
     SLOT_KIND_SLEEP = 20,
     SLOT_KIND_RESUMPTION = 21,
     SLOT_KIND_WAKING = 22,
+    SLOT_KIND_TRAFFIC = 23,
     SLOT_KIND_CHAIN = 64,
     SLOT_KIND_FRAMES = 65,
     SLOT_KIND_SHARED = 66,
@@ -121,6 +123,7 @@ enum {
     OP_KEEP = 20,
     OP_DISCARD = 21,
     OP_VECTOR = 22,
+    OP_ALLOWANCE = 23,
 };
 
 struct instruction {
@@ -157,6 +160,7 @@ enum {
     CALL_INPUT_NEW_ARGUMENTS_END = 9,
     CALL_INPUT_NEW_PATH = 10,
     CALL_INPUT_SENDS_LATER = 11,
+    CALL_INPUT_GOROUTINE = 12,
 };
 
 enum {
@@ -271,7 +275,7 @@ struct settings {
     u8 seeks_causes;
     u8 notes_programs;
     u8 has_allocations;
-    u8 padding;
+    u8 has_streams;
     u32 signal_stack_size;
     u32 own_mount_namespace;
     u32 mender_cpus[2];
@@ -605,4 +609,18 @@ struct waking {
 struct switch_record {
     struct header header;
     u8 comm[16];
+};
+
+enum {
+    TRAFFIC_TAG_SOCKET = 0,
+    TRAFFIC_TAG_RECEIVED = 1,
+    TRAFFIC_TAG_SENT = 2,
+    TRAFFIC_TAG_SESSION = 3,
+    TRAFFIC_TAG_MESSAGE = 4,
+    TRAFFIC_TAG_PEER = 5,
+    TRAFFIC_TAG_SIZE = 6,
+    TRAFFIC_TAG_HEAD = 7,
+    TRAFFIC_TAG_TAIL = 8,
+    TRAFFIC_TAG_GOROUTINE = 9,
+    TRAFFIC_TAG_FREED = 10,
 };

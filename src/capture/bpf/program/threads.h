@@ -17,6 +17,7 @@ enum call_state {
     REPORTED, // its entry is in a ring, so its exit is due
     HELD,     // its entry is in its seat, unless user space has taken it from there
     SKIPPED,  // its entry was lost or filtered out
+    LOST,     // its entry was lost, but its connection must still count it
     NEWBORN,  // about to return from its parent's fork
     ADOPTED,  // may be in a call that began before tracing did
     DEAD,     // its end has been reported, but it still runs kernel functions

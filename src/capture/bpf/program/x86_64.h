@@ -52,6 +52,7 @@ INLINE bool is_compat_code(const volatile struct registers *r) {
     return (u16)r->cs == USER32_CS;
 }
 
+INLINE u64 goroutine_register(const volatile struct registers *r) { return r->r14; }
 INLINE u64 frame_pointer(const volatile struct registers *r) { return r->bp; }
 
 // C libraries put a thread's control block just above its stack.
