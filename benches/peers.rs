@@ -7,6 +7,7 @@
 mod drop_in;
 mod floor;
 mod recordings;
+mod servers;
 mod timing;
 
 use std::fs;
@@ -19,6 +20,7 @@ use timing::{count_lines, time};
 
 const RTRACE: &str = env!("CARGO_BIN_EXE_rtrace");
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/storm.c");
+const PLANTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/wall_time.c");
 
 const DEEP: &str =
     concat!("/usr/bin/python3 ", env!("CARGO_MANIFEST_DIR"), "/benches/deep.py 100000");
@@ -35,6 +37,12 @@ struct Row {
 
 const STRACE: (&str, &str) = ("strace -f", "strace -f -o out");
 const PERF_TRACE: (&str, &str) = ("perf trace", "perf trace -o out --");
+/// The events of `perf sched record`, which would take them from the whole machine, from the load alone.
+const PERF_SCHED: (&str, &str) = (
+    "the events of perf sched",
+    "perf record -q -m 1024 -c 1 -o sched.data -e sched:sched_switch,sched:sched_waking,\
+     sched:sched_stat_runtime,sched:sched_migrate_task,sched:sched_process_fork,sched:sched_wakeup_new --",
+);
 
 const ROWS: &[Row] = &[
     Row {
@@ -199,7 +207,7 @@ const ROWS: &[Row] = &[
         load: "./planter ping-pong 200000",
         expected: Some(("critical path", 1)),
         options: "--wall-time",
-        peers: &[("sched record of perf", "perf sched record -q -o sched.data --")],
+        peers: &[PERF_SCHED],
     },
     Row {
         name: "start to exit",
@@ -378,11 +386,13 @@ fn main() -> Result<()> {
     }
     let wanted: Vec<_> = args.iter().filter(|arg| !arg.starts_with('-')).collect();
     let folder = tempfile::tempdir()?;
-    let built = Command::new("cc")
-        .args(["-O2", "-g", "-pthread", SOURCE, "-o", "storm"])
-        .current_dir(&folder)
-        .status()?;
-    ensure!(built.success(), "cannot build storm.c");
+    for (source, name) in [(SOURCE, "storm"), (PLANTER, "planter")] {
+        let built = Command::new("cc")
+            .args(["-O2", "-g", "-pthread", source, "-o", name])
+            .current_dir(&folder)
+            .status()?;
+        ensure!(built.success(), "cannot build {source}");
+    }
     let java = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/Deep.java");
     let compiled = Command::new("javac").arg("-d").arg(folder.path()).arg(java).status()?;
     ensure!(compiled.success(), "cannot build Deep.java");
@@ -417,6 +427,12 @@ fn main() -> Result<()> {
     }
     if is_wanted("second core") {
         recordings::measure_second_core(folder.path())?;
+    }
+    if is_wanted("pgbench") {
+        servers::measure_pgbench(folder.path())?;
+    }
+    if is_wanted("requests") {
+        servers::measure_requests(folder.path())?;
     }
     if is_wanted("drop-in") {
         drop_in::measure(folder.path())?;

@@ -438,9 +438,11 @@ impl Connection {
             _ => {}
         }
         self.acquit(shared);
-        for mut pending in
-            unanswered.into_iter().filter(|_| self.is_certain || is_whole).collect::<Vec<_>>()
-        {
+        if !self.is_certain && !is_whole {
+            self.was_interrupted |= !unanswered.is_empty();
+            return;
+        }
+        for mut pending in unanswered {
             if is_whole && pending.exchange.code.is_some() {
                 pending.end_at(last_response);
             } else {

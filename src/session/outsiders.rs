@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::model::{Body, Comm, Departure, Pid, Record, Switch};
+use crate::os::procfs;
 use crate::system;
 
 /// The stacks of any more have no names.
@@ -35,6 +36,7 @@ impl Outsiders {
             self.0.insert(record.pid, name);
             let first = Record { tid: record.pid.main_thread(), ..record.clone() };
             let mut emit = |body: Body<'_>| each(&Record { body, ..first });
+            let comm = name.or_else(|| procfs::comm(first.tid)).unwrap_or(comm);
             emit(Body::Renamed { comm, by_exec: true });
             system::mappings(record.tid, |mapping| emit(Body::Mapping(mapping)));
         }

@@ -136,6 +136,12 @@ impl System<'_> {
         self.stack(call.pid, call.time, super::Copied::Call(call.entry.copied), graph)
     }
 
+    /// For an answer, which `--max-stack` and `--no-native` must not change.
+    pub fn uncut_stack_of(&self, call: &Call<'_>) -> Option<crate::model::Stack> {
+        let graph = self.settings.captured.get(call.entry.abi, call.entry.number)?.call_graph?;
+        self.uncut_stack((call.pid, call.time), super::Copied::Call(call.entry.copied), graph)
+    }
+
     /// It has the terms of the anonymous mappings, which are allocations too.
     pub fn stack_of_allocation(
         &self,

@@ -10,7 +10,7 @@ const CLONES: [&str; 2] = ["clone", "clone3"];
 
 fn is_needed(wants: Wants, row: &Call) -> bool {
     let is_of_lineage = row.starts_program() || CLONES.contains(&row.name);
-    (wants.difference(Wants::TRAFFIC).follows_calls() && is_of_lineage)
+    (wants.difference(Wants::TRAFFIC | Wants::SWITCHES).follows_calls() && is_of_lineage)
         || (wants.contains(Wants::DESCRIPTORS) && openers::concerns_descriptors(row))
         || (wants.contains(Wants::HEAP) && MAPPERS.contains(&row.name))
         || (wants.contains(Wants::CAUSES) && (row.writes_text() || row.changes_surroundings()))

@@ -101,7 +101,21 @@ impl System<'_> {
         Some(Stack::new(frames, user.end))
     }
 
-    /// The same for a recording. With `keeps_copy`, a copied stack is left for its reader to unwind.
+    /// The program's native frames, however few of them are to be shown.
+    pub(super) fn uncut_stack(
+        &self,
+        (pid, time): (Pid, Timestamp),
+        copied: Copied<'_>,
+        graph: CallGraph,
+    ) -> Option<Stack> {
+        let graph = CallGraph { max_frames: MOST_FRAMES, ..graph };
+        let (_, walker) = self.walker((pid, time), copied, graph, false);
+        let Unwound { backtrace, is_chain, .. } = walker.unwind(copied)?;
+        let frames = backtrace.frames.iter().map(Spliced::Native);
+        Some(symbols::name_frames(&walker.space, (frames, backtrace.end), MOST_FRAMES, is_chain))
+    }
+
+    /// A stack for a recording. With `keeps_copy`, a copied stack is left for its reader to unwind.
     pub fn chain(
         &self,
         (pid, time): (Pid, Timestamp),

@@ -1,5 +1,6 @@
 //! Kernels that schedule differently from the default guest's: fully preemptible, and real-time.
 
+use crate::heap;
 use crate::support::guest::Guest;
 use crate::support::*;
 
@@ -17,6 +18,8 @@ static PREEMPTIBLE: Guest = Guest::new(
         ("stacks", TRACE_STACKS),
         ("causes", TRACE_CAUSES),
         ("wall-time", TRACE_WALL_TIME),
+        ("requests", TRACE_REQUESTS),
+        ("heap", TRACE_HEAP),
         (
             "children",
             "for mode in 'children 100' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done",
@@ -55,6 +58,8 @@ static REAL_TIME: Guest = Guest::new(
         ("stacks", TRACE_STACKS),
         ("causes", TRACE_CAUSES),
         ("wall-time", TRACE_WALL_TIME),
+        ("requests", TRACE_REQUESTS),
+        ("heap", TRACE_HEAP),
         (
             "probe",
             "rtrace --format json -o trace --no-syscalls -k -e probe_libc:inet_pton storm pton 25 4",
@@ -96,6 +101,22 @@ pub fn assert_finds_wall_time(guest: &Guest) {
     assert_eq!(wait["wakers"][0]["comm"], "sh", "{wait}");
 }
 
+pub const TRACE_REQUESTS: &str = "mkdir www; seq 50000 >www/large; httpd -f -p 127.0.0.1:8080 -h www &
+    until nc 127.0.0.1 8080 </dev/null; do sleep 0.1; done >/dev/null 2>&1
+    rtrace --engine kernel --requests --format json -o - \
+        sh -c 'for name in large none; do wget -q -O /dev/null 127.0.0.1:8080/$name; done' 2>/dev/null
+    kill $!";
+
+pub const TRACE_HEAP: &str = "rtrace --engine kernel --heap --format json -o - heap";
+
+pub fn assert_finds_requests_and_blocks(guest: &Guest) {
+    let events = parse_lines(guest.output("requests"));
+    let requests = select(&events, "request", "");
+    let found: Vec<_> = requests.iter().map(|it| json!([it["name"], it["status"]])).collect();
+    assert_eq!(found, [json!(["GET /large", 200]), json!(["GET /none", 404])], "{events:?}");
+    heap::assert_exact(&parse_lines(guest.output("heap")), "in a guest");
+}
+
 /// The shell ends at once, and leaves its cgroup.
 const TRACE_CAUSES: &str = "mkdir -p /ro; cd /sys/fs/cgroup
     echo +pids >cgroup.subtree_control; mkdir one; echo 1 >one/pids.max; mount -t tmpfs -o ro none /ro
@@ -112,7 +133,7 @@ fn programs() -> Vec<String> {
     let setpriv = build("cp \"$(command -v setpriv)\" without-lock") + "/without-lock";
     let fixtures =
         ["storm", "patching", "family", "nesting", "ring", "chains"].map(|name| fixture(name, ""));
-    [&fixtures[..], &[setpriv]].concat()
+    [&fixtures[..], &[setpriv, heap::built("")]].concat()
 }
 
 fn assert_traces_calls(guest: &Guest) {
@@ -128,6 +149,7 @@ fn assert_traces_calls(guest: &Guest) {
         select(&events, "syscall", "").iter().map(|it| &it["why"]["subject"]).collect();
     assert_eq!(subjects, ["/ro", "pids.max"], "{events:?}");
     assert_finds_wall_time(guest);
+    assert_finds_requests_and_blocks(guest);
     guest::assert_sound(guest.output("patching"), guest.output("kernel-log"));
 }
 

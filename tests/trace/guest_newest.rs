@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::guest_kernels::{TRACE_CHAINS, TRACE_WALL_TIME, assert_finds_wall_time};
+use crate::guest_kernels::{
+    TRACE_CHAINS, TRACE_HEAP, TRACE_REQUESTS, TRACE_WALL_TIME, assert_finds_requests_and_blocks,
+    assert_finds_wall_time,
+};
 use crate::probed_files::{OVERWRITE, assert_overwritten_build_runs, mappers};
 use crate::support::guest::{Guest, Scripts};
 use crate::support::*;
@@ -38,6 +41,8 @@ static LAZY: Guest = Guest::after(
         DATA_ON_ONE_CPU,
         ("overwrite", OVERWRITE),
         ("wall-time", TRACE_WALL_TIME),
+        ("requests", TRACE_REQUESTS),
+        ("heap", TRACE_HEAP),
         ("chains", TRACE_CHAINS),
         ("chains-trace", "cat trace"),
         (
@@ -107,6 +112,7 @@ fn programs() -> Vec<String> {
         Vec::from(["contention", "storm", "patching", "chains"].map(|name| fixture(name, "")));
     all.extend(["without-rights", "real-ping"].map(|name| format!("{renamed}/{name}")));
     all.extend(["mapper", "newer"].map(|name| format!("{}/{name}", mappers())));
+    all.push(crate::heap::built(""));
     all
 }
 
@@ -164,6 +170,13 @@ fn the_newest_kernel_preempts_by_default_and_is_not_upset() {
 fn wakers_and_quotas_are_found() {
     if LAZY.is_available() {
         assert_finds_wall_time(&LAZY);
+    }
+}
+
+#[test]
+fn requests_and_blocks_are_found() {
+    if LAZY.is_available() {
+        assert_finds_requests_and_blocks(&LAZY);
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::support::*;
 
 /// The bytes and blocks of each function of the fixture.
-fn assert_exact(rows: &[Value], what: &str) {
+pub fn assert_exact(rows: &[Value], what: &str) {
     let mut found = BTreeMap::<_, [u64; 2]>::new();
     for row in select(rows, "allocation", "") {
         if let Some(site) =
@@ -35,7 +35,7 @@ fn assert_exact(rows: &[Value], what: &str) {
     assert!(symbols(select(rows, "allocation", "")[0]).contains(&"by_large"), "{what}");
 }
 
-fn built(flags: &str) -> String {
+pub fn built(flags: &str) -> String {
     build(&format!("g++ -O1 -fno-optimize-sibling-calls -pthread -o heap $F/heap.cpp {flags}"))
         + "/heap"
 }
@@ -49,6 +49,18 @@ fn what_is_left_is_exact_with_each_allocator() {
         let found = trace(&["--heap", "--", &built(flags)]);
         assert_exact(&found.events, &format!("{flags} {}", found.run.stderr));
     }
+}
+
+#[test]
+fn the_total_is_the_same_however_little_of_the_stacks_is_shown() {
+    needs!("g++");
+    let program = built("");
+    let [whole, short, none] = ["-k", "--max-stack=1", "--no-native"].map(|option| {
+        let found = trace(&["--heap", option, "--", &program]);
+        let rows = select(&found.events, "allocation", "");
+        rows.iter().map(|row| row["bytes"].as_u64().unwrap()).sum::<u64>()
+    });
+    assert_eq!((short, none), (whole, whole));
 }
 
 #[test]

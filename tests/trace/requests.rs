@@ -352,7 +352,10 @@ fn a_query_that_runs_300_times_is_found_with_its_line() {
     assert_eq!(tree, expected);
     let summary = postgres.folder.replay("--summary-by request,stack");
     assert!(
-        summary.events.iter().any(|row| row["calls"] == 300 && symbols(row).contains(&"authors")),
+        summary
+            .events
+            .iter()
+            .any(|row| row["calls"] == 300 && symbols(&row["key"]).contains(&"authors")),
         "{:?}",
         summary.events
     );

@@ -53,7 +53,7 @@ impl Left {
             }
         }
         page.thread(site.comm, pid.0);
-        if let Some(intervals) = self.intervals {
+        if let Some(intervals @ 1..) = self.intervals {
             page.format(format_args!(", which grew in {} of {intervals} intervals", site.rises));
         }
         page.text(":\n");

@@ -340,12 +340,13 @@ impl Heap {
                 let is_memory = flags as i32 & (libc::MAP_ANONYMOUS | libc::MAP_STACK)
                     == libc::MAP_ANONYMOUS
                     && third != 0;
-                if is_memory && !is_in_allocator {
+                if is_memory
+                    && !is_in_allocator
+                    && !system.uncut_stack_of(call).as_ref().is_some_and(is_of_runtime)
+                {
                     let stack = system.stack_of(call);
-                    if !stack.as_ref().is_some_and(is_of_runtime) {
-                        let site = ledger.site(call.comm, stack.as_ref(), Memory::Mappings);
-                        ledger.map(range(result, size), site);
-                    }
+                    let site = ledger.site(call.comm, stack.as_ref(), Memory::Mappings);
+                    ledger.map(range(result, size), site);
                 }
             }
             _ => {}

@@ -175,6 +175,14 @@ impl Observer for WallTime {
             Body::CallEntry(entry) if !self.threads.by_id.contains_key(&tid) => {
                 self.meet(Who { pid, tid, comm: entry.comm }, time)
             }
+            &Body::Renamed { comm, by_exec: true } => {
+                let who = Who { pid, tid, comm };
+                if self.root.is_none() {
+                    self.meet(who, time);
+                }
+                self.threads.rename(who, time);
+                self.threads.forget_addresses(pid);
+            }
             Body::Death(death) => {
                 self.threads.rename(Who { pid, tid, comm: death.comm }, 0);
                 self.threads.end(tid, time);
@@ -203,15 +211,12 @@ impl Observer for WallTime {
                 let comm = system.mappings.comm(tid);
                 self.threads.fork(Who { pid, tid, comm }, parent_tid, time);
             }
-            Change::Executed { former_tid, .. } => {
-                if former_tid != tid
-                    && let Some(thread) = self.threads.by_id.remove(&former_tid)
-                {
+            Change::Executed { former_tid, .. } if former_tid != tid => {
+                if let Some(thread) = self.threads.by_id.remove(&former_tid) {
                     self.threads.close(tid, time);
                     self.threads.by_id.insert(tid, thread);
+                    self.threads.rename(Who { pid, tid, comm: system.comm(tid) }, time);
                 }
-                self.threads.rename(Who { pid, tid, comm: system.comm(tid) }, time);
-                self.threads.forget_addresses(pid);
             }
             _ => {}
         }

@@ -202,6 +202,8 @@ shared_struct! {
         pub has_sent_entry: u64,
         /// An allocation has waited in vain for room in its ring, so no other does.
         pub has_stalled_reader: u64,
+        /// How many threads have yet to copy the stack of their last sleep.
+        pub owed_resumptions: u64,
     }
 
     pub struct ListedKey {

@@ -303,8 +303,14 @@ impl<'a> Builder<'a> {
             Tracepoint::raw("sched_wakeup_new"),
             self.ways.exact("sched", "sched_process_exec"),
         ]);
+        // A tracepoint on system calls slows them all, and switches alone need none.
+        let selected = self.request.calls;
+        let has_calls =
+            reports && (selected.switches.is_none() || selected.iter().next().is_some());
         if reports {
             tracepoints.extend(["signal_generate", "signal_deliver"].map(Tracepoint::raw));
+        }
+        if has_calls {
             tracepoints
                 .extend(["sys_exit", "sys_enter"].map(|it| self.ways.exact("raw_syscalls", it)));
         } else if probed_files > 0 {
@@ -384,9 +390,13 @@ impl<'a> Builder<'a> {
         let awaited = switches::awaited();
         let entries =
             &[("turns", MOST_THREADS as usize), ("awaited", awaited.len()), ("stack_budgets", 1)];
-        // The scheduler holds its locks at these, so no kernel skips their programs.
-        let mut wanted =
-            vec![Wanted::at("after_call", self.ways.exact("raw_syscalls", "sys_exit"))];
+        let back_in_thread =
+            match self.compiled.kernel.function_id(switches::SIGN_OF_EXIT_TRACEPOINT) {
+                Some(_) => Tracepoint::raw("sched_exit_tp"),
+                None => self.ways.exact("raw_syscalls", "sys_exit"),
+            };
+        // The scheduler cannot be preempted, so no kernel skips its programs.
+        let mut wanted = vec![Wanted::at("after_sleep", back_in_thread)];
         wanted.push(Wanted::at("follow_outsider", Tracepoint::raw("sched_wakeup_new")));
         wanted
             .extend(["sched_waking", "sched_switch"].map(Tracepoint::raw).map(Wanted::named_after));

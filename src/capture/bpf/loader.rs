@@ -102,6 +102,7 @@ fn kernel_types(symbols: &[&str]) -> Result<KernelTypes> {
         "bpf_preempt_disable",
         "bpf_preempt_enable",
         super::bulk::SIGN_OF_SOUND_LINKS,
+        switches::SIGN_OF_EXIT_TRACEPOINT,
         super::tracepoints::SIGN_OF_PREEMPTED_CALLS,
     ];
     KernelTypes::read(

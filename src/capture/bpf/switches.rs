@@ -8,6 +8,8 @@ use crate::os::btf::KernelTypes;
 pub const STRUCTURES: [&str; 2] = ["pcpu_hot", "softnet_data"];
 pub const VARIABLES: [&str; 5] =
     ["runqueues", "__preempt_count", "pcpu_hot", "softnet_data", SIGN_OF_WIDER_COUNT];
+/// From Linux 6.15 a tracepoint fires in a thread as it leaves the scheduler.
+pub const SIGN_OF_EXIT_TRACEPOINT: &str = "__bpf_trace_sched_exit_tp";
 /// With it came a byte in the preemption count, below the count of interrupts.
 const SIGN_OF_WIDER_COUNT: &str = "local_interrupt_disable_state";
 

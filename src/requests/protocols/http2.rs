@@ -218,6 +218,9 @@ impl Decoder for Http2 {
     }
 
     fn take_pending(&mut self) -> Vec<Pending> {
-        std::mem::take(&mut self.streams).into_values().collect()
+        let mut all: Vec<_> = std::mem::take(&mut self.streams).into_values().collect();
+        // gRPC says 200 at first, and only at a stream's end whether the call succeeded.
+        all.iter_mut().filter(|it| !it.exchange.has_failed).for_each(|it| it.exchange.code = None);
+        all
     }
 }

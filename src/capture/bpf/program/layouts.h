@@ -301,6 +301,7 @@ struct status {
     u64 has_used_uring;
     u64 has_sent_entry;
     u64 has_stalled_reader;
+    u64 owed_resumptions;
 };
 
 struct listed_key {

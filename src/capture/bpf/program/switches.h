@@ -97,6 +97,7 @@ GLOBAL int send_owed(u32 id, struct turn *turn) {
     SCRATCH(s, id);
     if (!turn) return 0;
     turn->is_owing = 0;
+    __sync_fetch_and_add(&status.owed_resumptions, -1);
     *(struct resumption *)begin_switch(s, SLOT_KIND_RESUMPTION, sizeof turn->owed) = turn->owed;
     return send_switch(id, turn, current_task(), 0, 1);
 }
@@ -181,6 +182,7 @@ GLOBAL int enter_cpu(u32 id, struct turn *turn, u64 task, u64 now) {
     if (!was_in_call || resumption->woken <= resumption->left || !deserves_stack(resumption->woken - resumption->left, now))
         return send_switch(id, turn, task, now, 0);
     turn->owed = *resumption, turn->is_owing = 1;
+    __sync_fetch_and_add(&status.owed_resumptions, 1);
     return 0;
 }
 
@@ -272,8 +274,10 @@ int follow_outsider(u64 *context) {
     return note_waker(turn_of(task), parent, task, WAKER_KIND_TASK);
 }
 
-SECTION("raw_tp/after_call")
-int after_call(void *context) {
+// It runs as a thread leaves the scheduler or, on older kernels, its system call.
+SECTION("raw_tp/after_sleep")
+int after_sleep(void *context) {
+    if (!status.owed_resumptions) return PASS_ON;
     struct turn *turn = turn_of(current_task());
     if (turn && turn->is_owing) send_owed(2 * current_cpu() + 1, turn);
     return PASS_ON;
