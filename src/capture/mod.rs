@@ -20,6 +20,7 @@ pub mod wire;
 use anyhow::Result;
 
 pub use asleep::sleep_slots;
+pub use bpf::check_origins;
 pub use engine::{Engine, Needs, Prepared, Unsupported};
 pub use ptrace::{PtraceOptions, seccomp_filter};
 

@@ -5,7 +5,7 @@ use linux_raw_sys::general::{CAP_SYS_NICE, CAP_SYS_PTRACE};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::print;
-use crate::capture::{Engine, Needs, Unsupported};
+use crate::capture::{Engine, Needs, Unsupported, check_origins};
 use crate::os::{kallsyms, procfs};
 use crate::target::End;
 
@@ -28,6 +28,10 @@ pub fn run() -> Result<End> {
                 ("system calls, and -a", calls.clone()),
                 ("function probes and SDT markers", kernel(Needs { uprobes: true, ..none })),
                 ("kernel function probes", kernel(Needs { kprobes: true, ..none })),
+                (
+                    "the kernel function or security module behind an error, for --why",
+                    calls.clone().or_else(|| check_origins().err()),
+                ),
                 ("tracepoints", kernel(Needs { tracepoints: true, ..none })),
                 (
                     "cpu-clock, page faults and other software events",

@@ -8,6 +8,31 @@ pub const MOST_GROUPS: usize = 64;
 pub const MOST_RANGES: usize = 5;
 pub const RESOURCES: usize = 16;
 
+/// No inspection explains these, so their cause is the kernel function that made them.
+pub const OPAQUE_ERRORS: [i32; 10] = [
+    libc::EINVAL,
+    libc::EOPNOTSUPP,
+    libc::ENODEV,
+    libc::ENXIO,
+    libc::E2BIG,
+    libc::EOVERFLOW,
+    libc::EMSGSIZE,
+    libc::ENOPROTOOPT,
+    libc::EPROTONOSUPPORT,
+    libc::EAFNOSUPPORT,
+];
+
+/// By the name of a kernel function.
+pub fn security_module_of(function: &str) -> Option<&'static str> {
+    match function.split_once('_')?.0 {
+        "apparmor" => Some("AppArmor"),
+        "selinux" => Some("SELinux"),
+        "smack" => Some("Smack"),
+        "yama" => Some("Yama"),
+        _ => None,
+    }
+}
+
 shared_enum! {
     /// Whether a seccomp filter made the call's result.
     pub enum Refusal {

@@ -12,6 +12,7 @@ mod folder;
 pub mod held_mounts;
 pub mod kallsyms;
 pub mod kernel;
+pub mod kernel_code;
 pub mod limits;
 pub mod memory_keeper;
 pub mod network;

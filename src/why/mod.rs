@@ -12,6 +12,7 @@ mod holders;
 mod limits;
 mod mounts;
 mod netlink;
+mod origins;
 mod programs;
 mod sockets;
 mod tree;
@@ -127,7 +128,11 @@ impl Explainer {
             None => Some(self.of_success(record, &call)?),
         };
         self.sight.trees.close();
-        let mut slots = exit.copied.without(&[SlotKind::Whereabouts, SlotKind::Credentials]);
+        let mut slots = exit.copied.without(&[
+            SlotKind::Whereabouts,
+            SlotKind::Credentials,
+            SlotKind::KernelChain,
+        ]);
         NoteTag::Why.append(&mut slots, 0, &why.map(|why| why.encode_to_vec()).unwrap_or_default());
         Some(slots)
     }
@@ -218,9 +223,11 @@ fn cause(failure: &Failure<'_>) -> Option<Why> {
         Refusal::Computed => Some(seccomp()),
         Refusal::Likely if is_a_filters_error => Some(seccomp()),
         Refusal::Likely => None,
-        Refusal::No => limits::cause(failure)
+        Refusal::No => origins::security_module(failure)
+            .or_else(|| limits::cause(failure))
             .or_else(|| files::cause(failure))
             .or_else(|| sockets::cause(failure))
-            .or_else(|| capabilities::cause(failure)),
+            .or_else(|| capabilities::cause(failure))
+            .or_else(|| origins::function(failure)),
     }
 }

@@ -1,5 +1,6 @@
 //! Kernels that schedule differently from the default guest's: fully preemptible, and real-time.
 
+use crate::guest_origins::{self, TRACE_ORIGINS, assert_names_origins};
 use crate::heap;
 use crate::support::guest::Guest;
 use crate::support::*;
@@ -20,6 +21,7 @@ static PREEMPTIBLE: Guest = Guest::new(
         ("wall-time", TRACE_WALL_TIME),
         ("requests", TRACE_REQUESTS),
         ("heap", TRACE_HEAP),
+        ("origins", TRACE_ORIGINS),
         (
             "children",
             "for mode in 'children 100' grandchildren threads vfork; do rtrace -c --format json --no-syscalls -e probe_family:hit /bin/family $mode; done",
@@ -133,7 +135,7 @@ fn programs() -> Vec<String> {
     let setpriv = build("cp \"$(command -v setpriv)\" without-lock") + "/without-lock";
     let fixtures =
         ["storm", "patching", "family", "nesting", "ring", "chains"].map(|name| fixture(name, ""));
-    [&fixtures[..], &[setpriv, heap::built("")]].concat()
+    [&fixtures[..], &[setpriv, heap::built("")], &guest_origins::programs()].concat()
 }
 
 fn assert_traces_calls(guest: &Guest) {
@@ -164,6 +166,7 @@ fn calls_are_traced_on_linux_6_12_with_full_preemption() {
     assert_eq!(cpus, "4\n");
     assert!(preemption.contains("(full)"), "{preemption}");
     assert_traces_calls(&PREEMPTIBLE);
+    assert_names_origins(&PREEMPTIBLE);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::guest_kernels::{
     TRACE_CHAINS, TRACE_HEAP, TRACE_REQUESTS, TRACE_WALL_TIME, assert_finds_requests_and_blocks,
     assert_finds_wall_time,
 };
+use crate::guest_origins::{self, TRACE_ORIGINS, assert_names_origins};
 use crate::probed_files::{OVERWRITE, assert_overwritten_build_runs, mappers};
 use crate::support::guest::{Guest, Scripts};
 use crate::support::*;
@@ -43,6 +44,7 @@ static LAZY: Guest = Guest::after(
         ("wall-time", TRACE_WALL_TIME),
         ("requests", TRACE_REQUESTS),
         ("heap", TRACE_HEAP),
+        ("origins", TRACE_ORIGINS),
         ("chains", TRACE_CHAINS),
         ("chains-trace", "cat trace"),
         (
@@ -89,8 +91,12 @@ static FULL: Guest = Guest::after(
     ],
 );
 
-static REAL_TIME: Guest =
-    Guest::after(UNDER_EACH_MODEL, &guest::NEWEST_REAL_TIME, programs, &[("patching", "patching")]);
+static REAL_TIME: Guest = Guest::after(
+    UNDER_EACH_MODEL,
+    &guest::NEWEST_REAL_TIME,
+    programs,
+    &[("origins", TRACE_ORIGINS), ("patching", "patching")],
+);
 
 static LOCKED_DOWN: Guest = Guest::new(
     &guest::NEWEST_LOCKED_DOWN,
@@ -113,6 +119,7 @@ fn programs() -> Vec<String> {
     all.extend(["without-rights", "real-ping"].map(|name| format!("{renamed}/{name}")));
     all.extend(["mapper", "newer"].map(|name| format!("{}/{name}", mappers())));
     all.push(crate::heap::built(""));
+    all.extend(guest_origins::programs());
     all
 }
 
@@ -177,6 +184,14 @@ fn wakers_and_quotas_are_found() {
 fn requests_and_blocks_are_found() {
     if LAZY.is_available() {
         assert_finds_requests_and_blocks(&LAZY);
+    }
+}
+
+#[test]
+fn errors_have_their_kernel_functions_and_security_modules() {
+    if LAZY.is_available() {
+        assert_names_origins(&LAZY);
+        assert_names_origins(&REAL_TIME);
     }
 }
 

@@ -28,6 +28,7 @@ mod generated_programs;
 mod guest;
 mod guest_kernels;
 mod guest_newest;
+mod guest_origins;
 mod harm;
 mod heap;
 mod hostile_files;

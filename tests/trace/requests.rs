@@ -259,7 +259,7 @@ fn mariadb_s_queries_are_those_that_it_logs() {
     assert_eq!(outcomes(&mariadb.trace(&prepared), "client"), expected);
     assert_eq!(mariadb.folder.output("grep -cE 'Execute|Reset' server.log"), "3\n");
     assert_eq!(
-        outcomes(&mariadb.trace_attached(&format!("-p {}", mariadb.pid), &prepared, 5), "server"),
+        outcomes(&mariadb.trace_attached(&format!("-p {}", mariadb.pid), &prepared, 4), "server"),
         expected
     );
 }

@@ -87,6 +87,7 @@ impl Instance {
                 "semaphore_requests" if settings.raises_semaphores == 0 => MapSize::Unused,
                 "unlinked_programs" if settings.keeps_programs == 0 => MapSize::Unused,
                 "namespace_requests" if settings.seeks_causes == 0 => MapSize::Unused,
+                "origins" if settings.finds_origins == 0 => MapSize::Unused,
                 "link_requests" | "linked" if settings.links_each_process == 0 => MapSize::Unused,
                 "mapping_calls" | "probed_files" | "data_mappings" | "mending_requests"
                 | "mended"

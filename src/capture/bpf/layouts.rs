@@ -136,7 +136,8 @@ shared_struct! {
         pub interpreter_program: u32,
         /// What the verifier is shown: within these lie the slots of both programs.
         pub bounds: Limits,
-        pub keeps_programs: u32,
+        pub keeps_programs: u16,
+        pub finds_origins: u16,
         /// No piece of a stack starts past this offset. Zero where no stack is copied.
         pub stack_room: u32,
         pub most_slot_bytes: u32,

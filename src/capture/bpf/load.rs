@@ -16,7 +16,7 @@ use super::sites::SiteTable;
 use super::tracepoints::{Preempted, Tracepoint, Ways};
 use super::unsent::{self, Unsent};
 use super::verifiers::Verifiers;
-use super::{Tracer, errands, linker, settings, switches};
+use super::{Tracer, errands, linker, origins, settings, switches};
 use crate::abi;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::capture::{CallNeeds, Request};
@@ -46,6 +46,8 @@ struct Builder<'a> {
     programs: Vec<Wanted>,
     verifiers: Verifiers,
     ways: Ways,
+    /// The kernel functions whose returns are to be hooked.
+    origins: Option<Vec<u64>>,
 }
 
 /// A program, by its name in the C source.
@@ -118,13 +120,14 @@ impl Tracer {
         if request.copies_sampled_frames() {
             builder.add_samples(&sampled)?;
         }
-        let mut sample_program = None;
+        let (mut sample_program, mut origins) = (None, None);
 
         let (mut tracepoints, mut probe_programs, mut bulk) = (Vec::new(), [None, None], None);
         for (wanted, program) in builder.programs.iter().zip(builder.verifiers.finish()?) {
             match (wanted.kind, &mut uprobes) {
                 (Kind::Uprobe, _) => probe_programs[0] = Some(program),
                 (Kind::Kprobe, _) => probe_programs[1] = Some(program),
+                (Kind::KernelReturns, _) => origins = builder.origins.take().zip(Some(program)),
                 (Kind::Sample, _) => sample_program = Some(program),
                 (Kind::Uprobes, Some(table)) => {
                     bulk = Some(BulkProbes { program, files: std::mem::take(&mut table.bulk) })
@@ -178,6 +181,7 @@ impl Tracer {
             tracepoints,
             probe_programs,
             sample_program,
+            origins,
             instances: builder.instances,
             status,
             unsent,
@@ -205,8 +209,10 @@ impl<'a> Builder<'a> {
             ..Settings::for_scope(request)?
         };
         let cpu_count = procfs::cpus("present")?.len().max(1);
+        let origins = request.copying.causes.then(|| origins::choose(&compiled.kernel)).flatten();
         Ok(Self {
             request,
+            origins,
             compiled,
             common,
             cpu_count,
@@ -283,6 +289,10 @@ impl<'a> Builder<'a> {
             keeps_ended_threads: keeps_ended.into(),
             ..self.common
         };
+        if self.origins.is_some() {
+            (settings.finds_origins, settings.scheduler) =
+                (1, switches::facts(&self.compiled.kernel));
+        }
         settings = settings.with_stacks(self.request, &mut code, calls.limits, stacks);
         let tallies = (cpus * settings.tallies_per_cpu) as usize;
         let entries = &[
@@ -316,7 +326,10 @@ impl<'a> Builder<'a> {
         } else if probed_files > 0 {
             tracepoints.push(self.ways.exact("raw_syscalls", "sys_exit"));
         }
-        let programs: Vec<_> = tracepoints.into_iter().map(Wanted::named_after).collect();
+        let mut programs: Vec<_> = tracepoints.into_iter().map(Wanted::named_after).collect();
+        if self.origins.is_some() {
+            programs.push(Wanted::for_probes("on_kernel_return", Kind::KernelReturns));
+        }
         let instance = self.add(reports.then_some("system calls"), blueprint, &programs)?;
         instance.fill_array("calls", &calls.by_number)?;
         instance

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use aya_obj::btf::BtfFeatures;
 use aya_obj::generated::{
-    BPF_F_MMAPABLE, BPF_PSEUDO_KFUNC_CALL, bpf_func_id, bpf_insn, bpf_prog_type,
+    BPF_F_MMAPABLE, BPF_PSEUDO_KFUNC_CALL, bpf_attach_type, bpf_func_id, bpf_insn, bpf_prog_type,
 };
 use object::{Object, ObjectSymbol};
 
@@ -52,6 +52,8 @@ pub enum Kind {
     /// The same, for those that are attached in bulk.
     Uprobes,
     Kprobe,
+    /// At the returns of many kernel functions.
+    KernelReturns,
     /// At a counter's overflow.
     Sample,
     /// Over all tasks.
@@ -102,6 +104,7 @@ fn kernel_types(symbols: &[&str]) -> Result<KernelTypes> {
         "bpf_preempt_disable",
         "bpf_preempt_enable",
         super::bulk::SIGN_OF_SOUND_LINKS,
+        super::origins::SIGN_OF_SUPPORT,
         switches::SIGN_OF_EXIT_TRACEPOINT,
         super::tracepoints::SIGN_OF_PREEMPTED_CALLS,
     ];
@@ -232,7 +235,11 @@ impl Loader {
             functions: function.func_info.func_info.clone(),
             kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
             may_sleep: false,
-            is_for_bulk: matches!(kind, Kind::Uprobes),
+            bulk_kind: match kind {
+                Kind::Uprobes => Some(bpf_attach_type::BPF_TRACE_UPROBE_MULTI),
+                Kind::KernelReturns => Some(bpf_attach_type::BPF_TRACE_KPROBE_MULTI),
+                _ => None,
+            },
             license: &self.object.license,
             btf: self.btf.as_fd(),
             iterator: None,
@@ -241,7 +248,7 @@ impl Loader {
             Kind::Tracepoint => program.kind = bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
             Kind::TraceEvent => program.kind = bpf_prog_type::BPF_PROG_TYPE_TRACEPOINT,
             Kind::Uprobe | Kind::Uprobes => program.may_sleep = true,
-            Kind::Kprobe => {}
+            Kind::Kprobe | Kind::KernelReturns => {}
             Kind::Sample => program.kind = bpf_prog_type::BPF_PROG_TYPE_PERF_EVENT,
             Kind::Iterator => {
                 let iterator = self.kernel.function_id("bpf_iter_task");

@@ -14,6 +14,7 @@ mod linker;
 mod load;
 mod loader;
 mod mender;
+mod origins;
 mod prune;
 mod ring;
 mod settings;
@@ -38,6 +39,7 @@ use layouts::Status;
 pub use linker::{Departure, Linker};
 pub use loader::Compiled;
 use mender::Mender;
+pub use origins::check as check_origins;
 pub use ring::Ring;
 pub use sites::Hook;
 pub use sys::try_calling;
@@ -48,6 +50,7 @@ pub use wire::{blocked_threads, decode, sampled_frames};
 use super::Request;
 use super::transport::batch::{Batch, EntryKind};
 use super::transport::shared_memory::SharedMemory;
+use crate::error::note;
 use crate::model::{Pid, Timestamp};
 use crate::os::procfs;
 use crate::target::Scope;
@@ -65,6 +68,8 @@ pub struct Tracer {
     probe_programs: [Option<OwnedFd>; 2],
     /// For the counters that have stacks.
     pub sample_program: Option<OwnedFd>,
+    /// Kernel functions, and the program for their returns.
+    origins: Option<(Vec<u64>, OwnedFd)>,
     hooks: Vec<Hook>,
     links: Vec<OwnedFd>,
     /// Those to trace events, which the kernel takes long to close.
@@ -127,6 +132,12 @@ impl Tracer {
         }
         // To close the first of two links to one tracepoint waits for the kernel, but not the second.
         self.links.reverse();
+        if let Some((functions, program)) = &self.origins {
+            match sys::attach_to_returns(program.as_fd(), functions) {
+                Ok(link) => self.links.push(link),
+                Err(error) => note(format_args!("no cause will name a kernel function: {error}")),
+            }
+        }
         self.status(offset_of!(Status, has_started)).store(1, Ordering::Release);
         Ok(())
     }

@@ -137,7 +137,7 @@ pub struct Program<'a> {
     pub functions: Vec<bpf_func_info>,
     pub kind: bpf_prog_type,
     pub may_sleep: bool,
-    pub is_for_bulk: bool,
+    pub bulk_kind: Option<bpf_attach_type>,
     pub license: &'a CString,
     pub btf: BorrowedFd<'a>,
     /// The kernel's type id for the iterator that it implements.
@@ -165,8 +165,8 @@ pub fn load_program(program: &Program<'_>) -> Result<OwnedFd> {
                     (attr.attach_btf_id, attr.expected_attach_type) =
                         (id, bpf_attach_type::BPF_TRACE_ITER as u32);
                 }
-                if program.is_for_bulk {
-                    attr.expected_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+                if let Some(kind) = program.bulk_kind {
+                    attr.expected_attach_type = kind as u32;
                 }
                 if !log.is_empty() {
                     (attr.log_level, attr.log_buf, attr.log_size) =
@@ -213,6 +213,22 @@ pub fn attach_to_event(
                 (raw(program), raw(event));
             (attr.attach_type, attr.__bindgen_anon_3.perf_event.bpf_cookie) =
                 (bpf_attach_type::BPF_PERF_EVENT as u32, cookie);
+        })
+    })
+}
+
+/// The program then runs as each of these kernel functions returns, in whatever process.
+pub fn attach_to_returns(program: BorrowedFd<'_>, functions: &[u64]) -> Result<OwnedFd> {
+    const AT_RETURN: u32 = 1;
+    // SAFETY: the list outlives the call.
+    explained(unsafe {
+        create(bpf_cmd::BPF_LINK_CREATE, |attr| {
+            let attr = &mut attr.link_create;
+            attr.__bindgen_anon_1.prog_fd = raw(program);
+            attr.attach_type = bpf_attach_type::BPF_TRACE_KPROBE_MULTI as u32;
+            let attr = &mut attr.__bindgen_anon_3.kprobe_multi;
+            (attr.flags, attr.cnt) = (AT_RETURN, functions.len() as u32);
+            attr.addrs = functions.as_ptr() as u64;
         })
     })
 }

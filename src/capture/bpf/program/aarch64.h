@@ -49,6 +49,7 @@ INLINE u64 frame_pointer(const volatile struct registers *r) { return r->x[29]; 
 INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__uw__tp_value); }
 
 INLINE u64 probed_instruction(const volatile struct registers *r) { return r->pc; }
+INLINE u64 next_instruction(const volatile struct registers *r) { return r->pc; }
 
 // In a signal's frame, how far past `uc_stack` it is.
 enum { INTERRUPTED_STACK_POINTER = 416 };

@@ -2,6 +2,7 @@
 #pragma once
 #include "credentials.h"
 #include "fetch.h"
+#include "origins.h"
 #include "stack.h"
 #include "tallies.h"
 #include "tasks.h"
@@ -167,6 +168,7 @@ GLOBAL int report_exit(u32 id, struct thread *thread, s64 result, u32 is_whole, 
     if (settings.has_streams && thread->state == LOST) return thread->state = IDLE, 0;
     bool has_started = settings.notes_programs && fetch->starts_program && !result;
     if (has_started || (settings.seeks_causes && has_failed(result))) add_credentials(id, refusal_of(lacks_entry));
+    if (settings.finds_origins) add_origin(id, thread, result);
     if (has_started) add_environment(s);
     if (is_whole) {
         *FIXED_PART(call_record, s) = thread->call;

@@ -251,7 +251,8 @@ struct settings {
     struct limits interpreter_limits;
     u32 interpreter_program;
     struct limits bounds;
-    u32 keeps_programs;
+    u16 keeps_programs;
+    u16 finds_origins;
     u32 stack_room;
     u32 most_slot_bytes;
     u32 scratch_count;

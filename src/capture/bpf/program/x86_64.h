@@ -60,6 +60,7 @@ INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__
 
 // A trap leaves the address past its breakpoint.
 INLINE u64 probed_instruction(const volatile struct registers *r) { return r->ip - 1; }
+INLINE u64 next_instruction(const volatile struct registers *r) { return r->ip; }
 
 // In a signal's frame, how far past `uc_stack` it is.
 enum { INTERRUPTED_STACK_POINTER = 144 };
