@@ -12,7 +12,7 @@ use crate::model::Wants;
 use crate::os::output_file::Readers;
 use crate::output;
 use crate::spec::{Qualifiers, Terms};
-use crate::target::{Interruption, Launch};
+use crate::target::{GroupName, Interruption, Launch, NamePattern};
 use crate::timeline::Criteria;
 
 #[derive(Clone, Default)]
@@ -38,7 +38,8 @@ pub struct Target {
     pub descendants: bool,
     pub all: bool,
     pub uid: Option<u32>,
-    pub cgroup: Option<PathBuf>,
+    pub cgroup: Option<GroupName>,
+    pub name: Option<Box<NamePattern>>,
     pub cpus: Option<Vec<u32>>,
     pub ignores_new_children: bool,
     /// Otherwise a command beside `pids` only says how long to trace.
@@ -205,7 +206,7 @@ impl Target {
 
     pub fn is_system_wide(&self) -> bool {
         let only_cpus = self.cpus.is_some() && self.command.is_none() && !self.attaches();
-        self.all || self.uid.is_some() || self.cgroup.is_some() || only_cpus
+        self.all || self.uid.is_some() || self.cgroup.is_some() || self.name.is_some() || only_cpus
     }
 
     pub fn is_daemonized(&self) -> bool {

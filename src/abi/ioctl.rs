@@ -11,6 +11,8 @@ pub enum Argument {
     Sized,
     /// Shown as the first type when given, and as the second when the call has succeeded.
     Exchange(&'static Type, &'static Type),
+    /// The kernel fills it in, and wants it zeroed. So it is shown as given only if it was not.
+    Blank(&'static Type),
     /// Whether the kernel fills it in, and its size.
     Termios(bool, usize),
     /// An `ifreq`, whether the kernel fills it in, and the member of its union that counts.

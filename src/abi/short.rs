@@ -4,10 +4,11 @@ pub use super::Direction::{
     Completed, Exchanged, In, InOut, Left, Out, OutIfInterrupted, OutIfPositive, Updated,
 };
 pub use super::Type::{
-    Arguments, Array, Aside, At, Bits, Buffer, ChangesApart, Changing, Chars, Choice, Custom,
-    Either, Environment, Extensible, IfSet, Inline, Label, Labelled, List, Located, Message,
-    Messages, Ordered, Path, PerAbi, Pointer, Returned, SetBits, SignalFrame, Since, Spread,
-    Struct, Switch, Tail, Text, Truncated, Unabridged, Unaligned, Unused, Vector, When, Wide,
+    Arguments, Array, Aside, At, Bits, Buffer, ChangesApart, Changing, Chars, Choice, Counted,
+    CountedChars, Custom, Either, Environment, Extensible, IfSet, Inline, Label, Labelled, List,
+    Located, Message, Messages, Ordered, Path, PerAbi, Pointer, Returned, SetBits, SignalFrame,
+    Since, Spread, Struct, Switch, Tail, Text, Truncated, Unabridged, Unaligned, Unused, Vector,
+    When, Wide,
 };
 use super::Width::{Byte, Int, Long, Quad, Short};
 pub use super::{

@@ -25,8 +25,8 @@ impl Type {
                 let end = offsets(members, abi).last().map(|(at, last)| at + last.kind.size(abi));
                 end.unwrap_or(0).next_multiple_of(self.alignment(abi))
             }
-            Self::Array(item, count) => item.size(abi) * count,
-            Self::Chars(size) => size,
+            Self::Array(item, count) | Self::Counted(item, count, _) => item.size(abi) * count,
+            Self::Chars(size) | Self::CountedChars(size, ..) => size,
             Self::When(_, _, inner)
             | Self::IfSet(inner)
             | Self::Unabridged(inner)
@@ -56,6 +56,7 @@ impl Type {
                 members.iter().map(|member| member.kind.alignment(abi)).max().unwrap_or(1)
             }
             Self::Array(inner, _)
+            | Self::Counted(inner, ..)
             | Self::Tail(inner, _)
             | Self::IfSet(inner)
             | Self::Unabridged(inner)
@@ -68,6 +69,7 @@ impl Type {
                 self.cases().map(|case| case.alignment(abi)).max().unwrap_or(1)
             }
             Self::Chars(_)
+            | Self::CountedChars(..)
             | Self::Unaligned(_)
             | Self::Inline(_)
             | Self::Since(_)

@@ -122,6 +122,10 @@ pub enum Type {
     Inline(&'static Type),
     /// A pointer whose address is shown in a comment on what it leads to.
     Located(&'static Type),
+    /// An array with room for so many items, of which the named field says how many are in use.
+    Counted(&'static Type, usize, &'static str),
+    /// The same for bytes, which are shown as a string. With the flag, a NUL ends them.
+    CountedChars(usize, &'static str, bool),
     /// An array that ends a structure, and takes no room in it.
     Tail(&'static Type, Count),
     /// One of the pointers below, in 64 bits whatever the ABI.
@@ -205,6 +209,8 @@ pub enum Style {
 #[derive(Clone, Copy, Debug)]
 pub enum Notation {
     BpfCode,
+    /// The number of a system call, in the ABI that this value of `AUDIT_ARCH` names.
+    CallNumber(u32),
     CloneFlags,
     /// An error number where it is positive.
     Errno,
@@ -221,6 +227,7 @@ pub enum Notation {
     Limit,
     MapFlags,
     MemoryPolicy,
+    Microseconds,
     Net(super::socket::NetNotation),
     PageOffset,
     Personality,
@@ -256,6 +263,8 @@ pub enum Shape {
     FileTimeval,
     Ipv4,
     Ipv6,
+    /// That of GPIO lines.
+    LineAttribute,
     Net(super::socket::NetShape),
     PollFd,
     SigAction,

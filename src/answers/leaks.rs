@@ -50,7 +50,8 @@ impl Answer for Groups {
     }
 
     fn write_text(&self, page: &mut Page<'_>) {
-        for group in &self.0 {
+        let listed = page.listed(usize::MAX);
+        for group in self.0.iter().take(listed) {
             page.push(b'\n');
             page.count(group.len(), "descriptor from ", "descriptors from ");
             page.paint(Role::Call, group[0].opening.call);
@@ -63,7 +64,11 @@ impl Answer for Groups {
         }
         page.push(b'\n');
         page.count(self.0.iter().map(Vec::len).sum(), "descriptor", "descriptors");
-        page.text(" left open\n");
+        page.text(" left open");
+        if self.0.len() > listed {
+            page.format(format_args!(", from these and {} more stacks", self.0.len() - listed));
+        }
+        page.push(b'\n');
     }
 }
 

@@ -93,7 +93,11 @@ impl Answer for Tree<'_> {
     fn write_text(&self, page: &mut Page<'_>) {
         let all = &self.0;
         page.format(format_args!("\n{HEADER}"));
-        all.iter().for_each(|process| process.write(page, process.depth));
+        let shown = page.listed(usize::MAX);
+        all.iter().take(shown).for_each(|process| process.write(page, process.depth));
+        if all.len() > shown {
+            page.format(format_args!("and {} more\n", all.len() - shown));
+        }
         let failed: Vec<_> = all.iter().filter(|process| process.has_failed()).collect();
         page.count(all.len(), "process", "processes");
         page.format(format_args!(", {} failed\n", failed.len()));

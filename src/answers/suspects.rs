@@ -253,7 +253,7 @@ impl Failed {
         let Some(found) = finding.as_ref().filter(|found| found.time > self.ended) else {
             return false;
         };
-        let is_absence = self.result == (-libc::ENOENT).into() && !evidence.has_cause;
+        let is_absence = self.result == i64::from(-libc::ENOENT) && !evidence.has_cause;
         let is_elsewhere = !self.names.contains(&found.path);
         let is_complained_of = is_elsewhere && evidence.is_reported && evidence.is_named_in_full;
         (is_absence || found.call == self.call.name()) && !is_complained_of

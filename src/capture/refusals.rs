@@ -54,6 +54,6 @@ mod tests {
             }
         };
         assert_eq!(find(&places, &failing_with(Errno::EOPNOTSUPP)), [0, 333, 334, 999]);
-        assert_eq!(find(&places, &failing_with(Errno::ENOMEM)), []);
+        assert!(find(&places, &failing_with(Errno::ENOMEM)).is_empty());
     }
 }

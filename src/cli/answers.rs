@@ -95,6 +95,20 @@ pub struct BreakdownArgs {
     /// Show only a summary, of each period of this length as it ends; with --heap, what has grown in it
     #[arg(long, value_name = "SECONDS", value_parser = interval, help_heading = "Summaries")]
     pub interval: Option<u64>,
+    /// Show the N first rows of a summary or an answer, and one for the rest
+    #[arg(long, value_name = "N", value_parser = top, help_heading = "Summaries")]
+    pub top: Option<usize>,
+}
+
+pub fn top(text: &str) -> Result<usize, String> {
+    match text.trim() {
+        word if word.eq_ignore_ascii_case("all") => Ok(usize::MAX),
+        number => number
+            .parse()
+            .ok()
+            .filter(|count| *count > 0)
+            .ok_or("it must be a number of rows, or all".into()),
+    }
 }
 
 fn interval(text: &str) -> Result<u64, String> {

@@ -84,7 +84,7 @@ pub fn target(target: &Target) -> Result<()> {
         ),
         (
             target.attaches() && target.is_system_wide(),
-            "-p and --tid cannot be combined with -a, --uid or --cgroup",
+            "-p and --tid cannot be combined with -a, --uid, --comm, --container, --unit or --cgroup",
         ),
         (target.descendants && target.pids.is_empty(), "--descendants needs -p"),
     ])

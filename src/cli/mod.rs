@@ -6,6 +6,7 @@
 mod answers;
 mod checks;
 mod foreign;
+mod groups;
 mod recordings;
 mod resolve;
 pub mod strace;

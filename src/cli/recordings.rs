@@ -51,6 +51,8 @@ pub struct RecordArgs {
     /// Record every process
     #[arg(short, long = "all-cpus", help_heading = "Target")]
     all: bool,
+    #[command(flatten)]
+    groups: super::groups::GroupArgs,
     /// Record the processes in this cgroup and below it
     #[arg(short = 'G', long, value_name = "PATH", value_hint = ValueHint::DirPath, help_heading = "Target")]
     cgroup: Option<PathBuf>,
@@ -136,7 +138,8 @@ impl RecordArgs {
                 descendants: self.descendants,
                 all: self.all,
                 uid: self.uid,
-                cgroup: self.cgroup.clone(),
+                cgroup: self.groups.group(self.cgroup.as_deref()),
+                name: self.groups.comm.clone(),
                 cpus: self.cpu.clone().map(|cpus| cpus.0),
                 ignores_new_children: self.no_inherit,
                 ..Target::default()
@@ -415,6 +418,9 @@ pub struct ReportArgs {
     /// Leave out the rows below this percentage
     #[arg(long = "percent-limit", value_name = "PERCENT", default_value = "0", value_parser = values::percent)]
     pub least_percent: f64,
+    /// Show the N first rows of each table, and one for the rest
+    #[arg(long, value_name = "N", value_parser = super::answers::top)]
+    top: Option<usize>,
     /// Write text, which is the default
     #[arg(long)]
     stdio: bool,
@@ -458,6 +464,7 @@ impl ReportArgs {
     pub fn asking(&self, question: Question) -> Config {
         let mut config =
             Config { questions: vec![question], ..self.replay.config(&self.output, false) };
+        config.output.top = self.top;
         if self.format == report::Format::Json {
             config.output.format = Format::Json;
         }

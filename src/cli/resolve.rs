@@ -125,7 +125,8 @@ impl TraceArgs {
             descendants: self.descendants,
             all: self.all,
             uid: self.uid,
-            cgroup: self.cgroup.clone(),
+            cgroup: self.groups.group(self.cgroup.as_deref()),
+            name: self.groups.comm.clone(),
             cpus: self.cpu.clone().map(|cpus| cpus.0),
             ignores_new_children: self.no_inherit,
             traces_command_too: false,
@@ -211,6 +212,7 @@ impl ShowArgs {
     ) {
         let output = &mut config.output;
         (output.hex, output.time) = (self.hex_mode(), self.time_style());
+        output.top = self.breakdown.top;
         output.duration_decimals = self.duration_decimals.or(self.durations.then_some(6));
         output.show_events = keeps_events || self.with_summary || summary.is_none();
         config.questions.extend(output.show_events.then_some(Question::Events));

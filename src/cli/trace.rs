@@ -53,6 +53,8 @@ pub struct TraceArgs {
     /// Trace every process but rtrace and those that read its output
     #[arg(short, long = "all-cpus", help_heading = "Target")]
     pub all: bool,
+    #[command(flatten)]
+    pub groups: super::groups::GroupArgs,
     /// Trace the processes in this cgroup and below it
     #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, help_heading = "Target")]
     pub cgroup: Option<PathBuf>,

@@ -82,6 +82,9 @@ pub fn options(config: &Config, file: Option<&File>, clock: Clock) -> Options {
     Options {
         colour: config.destination.colour.unwrap_or(suits_colour),
         clock,
+        screen_lines: file
+            .and_then(terminal_size::terminal_size_of)
+            .map(|(_, lines)| lines.0.into()),
         ..config.output.clone()
     }
 }

@@ -19,7 +19,7 @@ use crate::spec::{EventConfig, StackMode, Terms};
 use crate::target::{Attached, End};
 
 pub fn run(mut config: Config) -> Result<End> {
-    procfs::check_own()?;
+    procfs::make_own()?;
     let target = &config.target;
     let named = Attached::new(&target.pids, &target.tids, target.descendants)?.scope().threads();
     let path = config.destination.path.clone();

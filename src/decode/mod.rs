@@ -9,4 +9,5 @@ mod formatted;
 mod go_values;
 mod styles;
 pub mod syscall;
+pub mod tracepoint;
 pub mod value;

@@ -19,13 +19,13 @@ const MOST_POINTERS: usize = 16384;
 /// The most descriptors described for one `poll` or `select`.
 const MOST_WATCHED: usize = 1024;
 
-const RESULT: Number = Number::input(CallInput::Result as usize);
+pub(super) const RESULT: Number = Number::input(CallInput::Result as usize);
 pub(super) const ALL: Number = Number::constant(u64::MAX);
 
 #[derive(Clone, Copy)]
 pub(super) struct Copier {
     pub abi: Abi,
-    word: usize,
+    pub word: usize,
     pub moment: Moment,
     pub copying: Copying,
     /// The value of the field that a `Count::Field` names.
@@ -35,7 +35,7 @@ pub(super) struct Copier {
     /// The most items of a list.
     pub most_items: usize,
     /// A bit for each argument that takes its whole register.
-    long_arguments: u8,
+    pub long_arguments: u8,
     /// The most bytes of a buffer, which depends on the descriptor that it is for.
     data_limit: Number,
 }
@@ -115,55 +115,6 @@ impl Copier {
         }
     }
 
-    pub fn count(&self, builder: &mut Builder, count: Count) -> Number {
-        match count {
-            Count::Fixed(count) => count.into(),
-            Count::Field(_) => self.field,
-            Count::Argument(at) | Count::AtMost(at, _) if self.long_arguments >> at & 1 == 1 => {
-                builder.compute(Op::Smaller, Number::input(at), UNLIMITED)
-            }
-            Count::Capabilities => {
-                let (version, end) = (builder.load(Number::input(0), 4), builder.label());
-                let size = builder.compute(Op::Add, Number::ZERO, 24);
-                for wide in abi::WIDE_CAPABILITIES {
-                    builder.jump_if(Op::JumpIfEqual, version, wide as usize, end);
-                }
-                builder.set(size, Op::Add, Number::ZERO, 12);
-                builder.place(end);
-                size
-            }
-            Count::Results => builder.compute(Op::Smaller, RESULT, UNLIMITED),
-            Count::Stored(at, offset) => builder.load(Number::input(at).plus(offset as u64), 4),
-            Count::Pages(at) => {
-                let page = abi::page_size();
-                builder.compute(
-                    Op::ShiftRight,
-                    Number::input(at).plus(page - 1),
-                    page.ilog2() as usize,
-                )
-            }
-            Count::Nodes(at) => {
-                let bits = 8 * self.word;
-                builder.compute(
-                    Op::ShiftRight,
-                    Number::input(at).plus(bits as u64 - 2),
-                    bits.ilog2() as usize,
-                )
-            }
-            Count::Argument(at) | Count::AtMost(at, _) => {
-                builder.compute(Op::And, Number::input(at), UNLIMITED)
-            }
-            // With MSG_TRUNC the result can exceed the buffer.
-            Count::Result(at) => builder.compute(Op::Smaller, RESULT, Number::input(at)),
-            Count::Pointed(at) => builder.load(Number::input(at), 4),
-            Count::Bits(at) => {
-                let bits = builder.compute(Op::And, Number::input(at), UNLIMITED);
-                builder.set(bits, Op::ShiftRight, bits.plus(8 * self.word as u64 - 1), 3);
-                builder.set(bits, Op::And, bits, !(self.word - 1))
-            }
-        }
-    }
-
     fn array(
         &self,
         builder: &mut Builder,
@@ -176,11 +127,30 @@ impl Copier {
         let size = builder.compute(Op::Multiply, count, item_size);
         builder.bytes(address, size, most_bytes);
         Self::readable_start(builder, address, size, most_bytes);
+        Self::item_past_limit(builder, address, count, most_bytes / item_size.max(1), item_size);
+    }
+
+    /// The first item that is not shown, which tells whether the array goes on in readable memory.
+    fn item_past_limit(
+        builder: &mut Builder,
+        address: Number,
+        count: Number,
+        most: usize,
+        size: usize,
+    ) {
+        if most > MOST_ITEMS {
+            return;
+        }
+        let is_whole = builder.label();
+        builder.jump_if(Op::JumpIfUnknown, count, 0, is_whole);
+        builder.jump_if(Op::JumpIfBelow, count, most + 1, is_whole);
+        builder.bytes(address.plus((most * size) as u64), size, UNLIMITED);
+        builder.place(is_whole);
     }
 
     /// A copy fails as a whole, so the part of an array that lies in its first page is also copied
     /// by itself.
-    fn readable_start(builder: &mut Builder, address: Number, size: Number, most_bytes: usize) {
+    pub fn readable_start(builder: &mut Builder, address: Number, size: Number, most_bytes: usize) {
         builder.scoped(|builder| {
             let (left, is_within) = (builder.compute(Op::And, address, PAGE - 1), builder.label());
             builder.set(left, Op::Subtract, PAGE.into(), left);
@@ -226,7 +196,10 @@ impl Copier {
             }
             Type::Path | Type::Label if is_input => builder.string(address, LONGEST_PATH),
             Type::Ioctl(argument) => self.ioctl(builder, address, argument),
-            Type::Truncated(size) if is_input => builder.string(address, size),
+            Type::Truncated(size) if is_input => {
+                builder.string(address, size);
+                Self::readable_start(builder, address, (size + 1).into(), UNLIMITED);
+            }
             Type::Text if is_input => builder.string(address, limit),
             Type::Extensible(direction, target, size) if self.needs(direction, target) => {
                 self.extensible(builder, address, target, size)
@@ -341,7 +314,10 @@ impl Copier {
                 self.skip_if_sent_later(builder, end);
             }
             builder.bytes(address, size, limit);
-            if content == Content::SocketData && direction == Direction::In {
+            if content == Content::SocketAddress && direction != Direction::In {
+                // The kernel stores the whole length, though it may have had room for less.
+                Self::readable_start(builder, address, size, LONGEST_ADDRESS);
+            } else if content == Content::SocketData && direction == Direction::In {
                 self.readable_part(builder, address, size, limit);
             }
             builder.place(end);
@@ -422,12 +398,14 @@ impl Copier {
 
     /// An iovec array. Returns how many items are copied, and a variable that is free again.
     fn vector_itself(&self, builder: &mut Builder, address: Number, count: Number) -> [Number; 2] {
-        let count = builder.compute(Op::Smaller, count, self.most_items.min(MOST_ITEMS));
+        let (whole, most) = (count, self.most_items.min(MOST_ITEMS));
+        let count = builder.compute(Op::Smaller, count, most);
         let size = builder.compute(Op::Multiply, count, 2 * self.word);
         builder.tag = if self.copying.is_operation { VECTOR_TAG } else { 0 };
         builder.bytes(address, size, UNLIMITED);
         Self::readable_start(builder, address, size, UNLIMITED);
         builder.tag = 0;
+        Self::item_past_limit(builder, address, whole, most, 2 * self.word);
         [count, size]
     }
 
@@ -473,8 +451,9 @@ impl Copier {
     }
 
     fn describe_set(&self, builder: &mut Builder, set: Number, size: Count) {
-        let size = self.count(builder, size);
-        let count = builder.compute(Op::Multiply, size, 8);
+        // The kernel ignores the bits from this count on.
+        let Count::Bits(at) = size else { return };
+        let count = builder.compute(Op::And, Number::input(at), UNLIMITED);
         let count = builder.compute(Op::Smaller, count, MOST_WATCHED);
         builder.for_each(count, |builder, fd, end| {
             let (bits, absent) = (builder.compute(Op::ShiftRight, fd, 3), builder.label());

@@ -22,6 +22,9 @@ impl Copier {
                 self.copy(builder, address, &Type::Pointer(Direction::In, given));
                 self.copy(builder, address, &Type::Pointer(Direction::Out, filled));
             }
+            Argument::Blank(kind) => {
+                self.copy(builder, address, &Type::Pointer(Direction::InOut, kind))
+            }
             Argument::Termios(is_output, size) if is_due(is_output) => fixed(size),
             Argument::KvmRegisters(is_output) if is_due(is_output) => fixed(18 * 8),
             Argument::Uuid if is_filled => fixed(17),

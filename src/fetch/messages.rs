@@ -72,6 +72,8 @@ impl Copier {
         }
         let (size, end) = (self.count(builder, count), builder.label());
         builder.bytes(address, size, LONGEST_OPTION.max(4 * self.most_items));
+        // The kernel reads only as much as the option's type needs.
+        Self::readable_start(builder, address, size, LONGEST_OPTION);
         let number = builder.compute(Op::And, Number::input(1), UNLIMITED);
         builder.jump_if(Op::JumpIfDifferent, number, SOL_SOCKET as usize, end);
         builder.set(number, Op::And, Number::input(2), UNLIMITED);

@@ -10,6 +10,7 @@ mod arguments;
 mod builder;
 mod calls;
 mod causes;
+mod counts;
 mod executor;
 mod fields;
 mod filter;

@@ -95,6 +95,8 @@ pub struct Description {
     /// A path, or a form such as `pipe:[123]`.
     pub target: Vec<u8>,
     pub is_path: bool,
+    /// Whether it is the text of the link in /proc, which strace escapes as it does a path.
+    pub is_link: bool,
     pub deleted: bool,
     /// For a device, its kind and numbers.
     pub device: Option<String>,

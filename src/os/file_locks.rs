@@ -45,7 +45,7 @@ impl Lock {
             1.. => start..=start.checked_add(size - 1)?,
             _ => start.checked_add(size)?..=start.checked_sub(1)?,
         };
-        Some(Self { family, is_exclusive: kind == libc::F_WRLCK.into(), bytes })
+        Some(Self { family, is_exclusive: kind == i64::from(libc::F_WRLCK), bytes })
     }
 
     /// Those in its way that are held through `file`.

@@ -351,13 +351,27 @@ fn region(line: &[u8]) -> Option<Region<'_>> {
 }
 
 /// With another namespace's /proc, every id would lead to the wrong process.
-pub fn check_own() -> Result<()> {
+pub fn is_own() -> bool {
     let own = fs::read_link("/proc/self").ok().and_then(|name| name.to_str()?.parse().ok());
-    anyhow::ensure!(
-        own == Some(std::process::id()),
-        "/proc is missing, or is that of another pid namespace; mount this one's with `mount -t proc proc /proc`, or use `unshare --mount-proc`"
-    );
-    Ok(())
+    own == Some(std::process::id())
+}
+
+/// Where /proc is not our pid namespace's, puts that there, in a mount namespace of our own. So any
+/// command must have been forked by now, and no thread started.
+pub fn make_own() -> Result<()> {
+    use nix::mount::{MsFlags, mount};
+    if is_own() {
+        return Ok(());
+    }
+    let none = None::<&str>;
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS)
+        .and_then(|()| mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_SLAVE, none))
+        .and_then(|()| {
+            let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+            mount(Some("proc"), "/proc", Some("proc"), flags, none)
+        })
+        .ok()
+        .context("/proc is missing, or is that of another pid namespace; mount this one's with `mount -t proc proc /proc`, or use `unshare --mount-proc`")
 }
 
 /// The inode that names a namespace. `process` is a thread's id, or `self`.

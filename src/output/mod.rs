@@ -19,6 +19,7 @@ mod row;
 mod strace;
 mod text;
 mod time;
+mod top;
 mod tree;
 mod writer;
 
@@ -72,6 +73,10 @@ pub struct Options {
     pub columns: Vec<Column>,
     pub show_events: bool,
     pub clock: Clock,
+    /// How many rows of a summary or an answer are shown.
+    pub top: Option<usize>,
+    /// Of the terminal that is written to.
+    pub screen_lines: Option<usize>,
 }
 
 /// Appends to a buffer, which cannot fail.

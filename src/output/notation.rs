@@ -225,7 +225,7 @@ impl Notation {
                 self.bytes(out, name);
                 out.push(b']');
             }
-            _ if description.is_path => escape::c_string(out, &description.target, self.hex, b"<>"),
+            _ if description.is_link => escape::c_string(out, &description.target, self.hex, b"<>"),
             _ => escape::name(out, &description.target),
         }
         if let Some(device) = &description.device {

@@ -12,11 +12,17 @@ const STACK_INDENT: usize = 8;
 pub struct Page<'a> {
     out: &'a mut Vec<u8>,
     text: Text,
+    top: Option<usize>,
 }
 
 impl<'a> Page<'a> {
     pub(super) fn new(out: &'a mut Vec<u8>, options: &Options) -> Self {
-        Self { out, text: Text::new(options) }
+        Self { out, text: Text::new(options), top: options.top }
+    }
+
+    /// How many rows a list is to have, which is `usual` without `--top`.
+    pub fn listed(&self, usual: usize) -> usize {
+        self.top.unwrap_or(usual)
     }
 
     /// For any text from the target.

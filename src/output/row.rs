@@ -41,6 +41,11 @@ pub enum Cell<'a> {
 }
 
 impl<'a> Cells<'a> {
+    /// Its type, which `row` has put first.
+    pub(super) fn kind(&self) -> &[u8] {
+        if let Some((_, Cell::Text(kind))) = self.0.first() { kind } else { b"" }
+    }
+
     pub fn row(kind: &'a str) -> Self {
         Self::default().with("type", kind)
     }

@@ -70,6 +70,14 @@ impl Output {
     }
 
     pub fn answer(&mut self, answer: &dyn Answer) {
+        match self.options.top {
+            Some(most) => self.whole_answer(&super::top::Top(answer, most)),
+            None => self.whole_answer(answer),
+        }
+    }
+
+    /// For one that has applied `--top` itself.
+    pub fn whole_answer(&mut self, answer: &dyn Answer) {
         match self.options.format {
             Format::Json => answer.rows(&mut |row| self.json_row(&row)),
             Format::Csv => match answer.table() {

@@ -129,10 +129,10 @@ pub fn check_machine(config: &Config, selection: &Selection, engine: Engine) -> 
         ));
     }
     if !selection.probes.sources.is_empty()
-        && (config.target.uid.is_some() || config.target.cgroup.is_some())
+        && (config.target.uid.is_some() || config.target.name.is_some())
     {
         bail!(
-            "--uid and --cgroup cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"
+            "--uid and --comm cannot narrow down tracepoints, counters or lasting probes; use -p or -a for those"
         );
     }
     let online = if config.target.cpus.is_some() { procfs::cpus("online")? } else { Vec::new() };

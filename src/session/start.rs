@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::request::{self, Interest};
 use super::subject::Subject;
@@ -22,11 +22,18 @@ impl<'a> Session<'a> {
     /// The processes that read from `destination` are left out of a system-wide trace.
     pub fn start(config: &'a Config, destination: &Path) -> Result<Self> {
         let specs = selection::parse(config)?;
-        procfs::check_own()?;
+        if config.target.command.is_none() {
+            procfs::make_own()?;
+        }
+        let chooses_running = config.target.attaches() || config.target.is_system_wide();
+        ensure!(
+            !chooses_running || procfs::is_own(),
+            "/proc is missing, or is that of another pid namespace; leave out the command, or use `unshare --mount-proc`"
+        );
         let mut subject = Subject::new(&config.target)?;
         let chosen = engine::choose(config, &specs.specs)?;
         let selection = patience::with_progress("finding the places to probe", || {
-            Selection::resolve(config, specs, &subject.programs(), &chosen)
+            Selection::resolve(config, specs, &subject.programs(&config.target), &chosen)
         })?;
         request::check_machine(config, &selection, chosen.engine)?;
         if config.remarks.verbosity > 1 {
@@ -36,6 +43,7 @@ impl<'a> Session<'a> {
         let moves_probed_code = prepare_command(config, &mut subject, &selection, interest);
         let privilege_warning = subject.privilege_warning(&config.target);
         let mut running = subject.launch(&config.target, destination)?;
+        procfs::make_own()?;
         let reads_processes = selection.has_dwarf_stacks() && !config.events.native_only;
         let keeper = if reads_processes { MemoryKeeper::fork()? } else { None };
         if let (Some(keeper), Scope::System { excluded, .. }) = (&keeper, &mut running.scope) {

@@ -10,8 +10,8 @@ use crate::model::Pid;
 use crate::os::procfs;
 use crate::probe::Program;
 use crate::target::{
-    Attached, Cgroup, Command, GroupSignalDetector, Inherited, Order, Progress, Scope, Supervisor,
-    Suspended, Watched, privileged, readers_of,
+    Attached, Cgroup, Command, GroupSignalDetector, Inherited, Launch, Order, Progress, Scope,
+    Supervisor, Suspended, Watched, privileged, readers_of,
 };
 
 /// Beside any other target, a command is not what is traced, but says how long.
@@ -26,22 +26,48 @@ impl Subject {
         let attach = || Attached::new(&target.pids, &target.tids, target.descendants);
         Ok(Self {
             attached: target.attaches().then(attach).transpose()?,
-            cgroup: target.cgroup.as_deref().map(Cgroup::open).transpose()?,
+            cgroup: target.cgroup.as_ref().map(Cgroup::open).transpose()?,
             command: target.command.as_ref().map(Command::new).transpose()?,
         })
     }
 
     /// Where to look for the files that events name.
-    pub fn programs(&self) -> Vec<Program> {
+    pub fn programs(&self, target: &Target) -> Vec<Program> {
         if let Some(attached) = &self.attached {
             let mut threads = attached.scope().threads();
             threads.dedup_by_key(|(pid, _)| *pid);
             return threads.into_iter().map(|(_, tid)| Program::running(tid)).collect();
         }
+        let chosen = self.chosen_programs(target);
+        if !chosen.is_empty() {
+            return chosen;
+        }
         vec![match &self.command {
             Some(command) => Program::to_start(&command.program, command.environment().to_vec()),
             None => Program::in_general(),
         }]
+    }
+
+    /// Those that run in the group or under the name, and the one of that name on the PATH.
+    fn chosen_programs(&self, target: &Target) -> Vec<Program> {
+        let mut processes = match (&self.cgroup, &target.name) {
+            (Some(group), _) => group.processes(),
+            (None, Some(_)) => procfs::processes().collect(),
+            (None, None) => return Vec::new(),
+        };
+        processes
+            .retain(|pid| pid.0 != std::process::id() && !procfs::command_line(*pid).is_empty());
+        let mut on_path = None;
+        if let Some(name) = &target.name {
+            let comm = |pid: &Pid| procfs::comm(pid.main_thread());
+            processes.retain(|pid| comm(pid).is_some_and(|comm| name.matches(comm.as_bytes())));
+            let launch = Launch { words: vec![name.text.clone().into()], ..Launch::default() };
+            on_path = Command::new(&launch).ok().filter(|_| self.cgroup.is_none());
+        }
+        let running = processes.into_iter().map(|pid| Program::running(pid.main_thread()));
+        running
+            .chain(on_path.map(|it| Program::to_start(&it.program, it.environment().to_vec())))
+            .collect()
     }
 
     /// For a traced command that would lose its perf events at its exec.
@@ -74,6 +100,7 @@ impl Subject {
             _ => Scope::System {
                 uid: target.uid,
                 cgroup: self.cgroup,
+                name: target.name.clone(),
                 excluded: readers_of(destination)
                     .into_iter()
                     .chain(launched.as_ref().map(|(detector, _)| detector.pid()))

@@ -1,14 +1,12 @@
-//! Threads, processes and groups that already run.
+//! Threads and processes that already run.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
-use super::{Cgroup, Scope};
+use super::Scope;
 use crate::model::{Pid, Tid};
 use crate::os::procfs;
 
@@ -130,35 +128,5 @@ impl Scope {
                 .flat_map(threads_of)
                 .collect(),
         }
-    }
-}
-
-impl Cgroup {
-    /// `path` is a folder, or a name as /proc/PID/cgroup shows it.
-    pub fn open(path: &Path) -> Result<Self> {
-        let name = path.strip_prefix("/").unwrap_or(path);
-        let mounts =
-            ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|mount| Path::new(mount).join(name));
-        let is_unified = |folder: &Path| {
-            statfs(folder).is_ok_and(|found| found.filesystem_type() == CGROUP2_SUPER_MAGIC)
-        };
-        let mut places = [PathBuf::from(path)].into_iter().chain(mounts);
-        let Some(folder) = places.find(|folder| folder.is_dir() && is_unified(folder)) else {
-            bail!(
-                "cannot trace the cgroup {}: there is no such group in the version 2 hierarchy",
-                path.display()
-            );
-        };
-        let folder = fs::canonicalize(folder)?;
-        let groups: Vec<_> = folder.ancestors().take_while(|folder| is_unified(folder)).collect();
-        // Only the true root lacks this file, and the kernel counts levels from there.
-        if groups.last().is_some_and(|top| top.join("cgroup.type").exists()) {
-            bail!(
-                "cannot trace the cgroup {}: the root of the hierarchy is hidden here; run rtrace on the host",
-                path.display()
-            );
-        }
-        let level = groups.len() as u32 - 1;
-        Ok(Self { id: folder.metadata()?.ino(), level })
     }
 }

@@ -1,22 +1,27 @@
 //! What is traced: a command that we start, or threads that already run. Depends on `model` and `os`.
 
 mod attach;
+pub mod cgroups;
 mod children;
 mod command;
+mod containers;
 mod daemon;
 mod group_signals;
 mod inherited;
 mod launch;
+mod name_pattern;
 pub mod privileged;
 mod readers;
 mod supervise;
 
 pub use attach::Attached;
+pub use cgroups::{Cgroup, GroupName};
 pub use command::{Command, ExecFailure, Launch, is_on_path};
 pub use daemon::Daemon;
 pub use group_signals::GroupSignalDetector;
 pub use inherited::Inherited;
 pub use launch::Suspended;
+pub use name_pattern::NamePattern;
 pub use readers::readers_of;
 pub use supervise::{End, Interruption, Order, Progress, Supervisor, Watched};
 
@@ -33,6 +38,7 @@ pub enum Scope {
     System {
         uid: Option<u32>,
         cgroup: Option<Cgroup>,
+        name: Option<Box<NamePattern>>,
         excluded: Vec<Pid>,
         /// Ours until its exec.
         launched: Option<Pid>,
@@ -48,6 +54,13 @@ impl Scope {
         threads
     }
 
+    pub fn cgroup(&self) -> Option<&Cgroup> {
+        match self {
+            Self::System { cgroup, .. } => cgroup.as_ref(),
+            _ => None,
+        }
+    }
+
     /// The process that we have started, which is part of rtrace until its exec.
     pub fn launched(&self) -> Option<Pid> {
         match self {
@@ -56,11 +69,4 @@ impl Scope {
             Self::System { launched, .. } => *launched,
         }
     }
-}
-
-/// A group of the unified hierarchy.
-pub struct Cgroup {
-    pub id: u64,
-    /// How many groups are above it.
-    pub level: u32,
 }

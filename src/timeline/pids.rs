@@ -5,9 +5,9 @@ use crate::system::Ids;
 
 /// The arguments and fields that hold the id of a thread or a process.
 #[rustfmt::skip]
-const TASKS: [&str; 14] = [
+const TASKS: [&str; 16] = [
     "pid", "tid", "tgid", "pid1", "pid2", "si_pid", "l_pid", "parent_tid", "sigev_notify_thread_id",
-    "shm_cpid", "shm_lpid", "msg_lspid", "msg_lrpid", "upid",
+    "shm_cpid", "shm_lpid", "msg_lspid", "msg_lrpid", "upid", "nl_pid", "nlmsg_pid",
 ];
 #[rustfmt::skip]
 const RETURN_TASKS: [&str; 10] = [
@@ -60,6 +60,7 @@ impl Annotator<'_> {
         for index in 1..arguments.len() {
             let is_task = match constant(&arguments[index - 1].value) {
                 Some("PRIO_PROCESS" | "IOPRIO_WHO_PROCESS" | "P_PID" | "F_SETOWN") => true,
+                Some(name) if name.starts_with("PR_SCHED_CORE_") && index == 2 => true,
                 Some("PRIO_PGRP" | "IOPRIO_WHO_PGRP" | "P_PGID") => false,
                 _ => continue,
             };
@@ -83,6 +84,10 @@ impl Annotator<'_> {
                     .strip_prefix(b"pid:")
                     .and_then(|id| str::from_utf8(id).ok()?.parse().ok());
                 target.extend(id.and_then(|id| self.name(Tid(id))).unwrap_or_default().bytes());
+            }
+            Value::Changed(both) => {
+                self.annotate_within(viewer, &mut both.0);
+                self.annotate_within(viewer, &mut both.1);
             }
             Value::Array(items, _) => {
                 items.iter_mut().for_each(|item| self.annotate_within(viewer, item))

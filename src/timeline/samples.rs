@@ -90,7 +90,11 @@ impl<'a> Samples<'a> {
 
 fn arguments(feed: &Feed, sample: &Sample<'_>, period: u64, symbol: Option<&str>) -> Vec<Field> {
     let first = match feed {
-        Feed::Defined(format) => return format.decode(sample.raw),
+        Feed::Defined(format) => {
+            let mut fields = format.decode(sample.raw);
+            crate::decode::tracepoint::name_numbers(&format.name, &mut fields);
+            return fields;
+        }
         Feed::Counter(counter) if counter.has_address => {
             Field::new("address", Value::Address(sample.data_address))
         }

@@ -98,7 +98,7 @@ impl Inquiry<'_> {
         };
         match self.failure.sight.holders.first(is_in_it) {
             None => self.blame(
-                linked(&["cwd", "root", "exe"], |file| file.stx_mnt_id == id.into()),
+                linked(&["cwd", "root", "exe"], |file| file.stx_mnt_id == u64::from(id)),
                 node,
                 "runs in",
             ),

@@ -208,7 +208,7 @@ impl Tree {
             return Look::Shunned;
         }
         match self.at(path, |root, inside| status::within(root, inside)) {
-            Some(Ok(status)) if status.stx_mnt_id == mount.id.into() => {
+            Some(Ok(status)) if status.stx_mnt_id == u64::from(mount.id) => {
                 Look::Found(Rc::new(Node {
                     path: path.into(),
                     mount,

@@ -76,3 +76,26 @@ fn each_interval_has_its_own_calls_and_a_histogram_of_them() {
     let text = folder.output("$R script --histogram");
     assert!(text.contains(&format!(" {}\n", "#".repeat(40))), "{text}");
 }
+
+#[test]
+fn the_rows_past_the_top_share_one_and_a_terminal_gets_a_screen() {
+    let opens = "-e openat --summary-by path sh -c 'for n in $(seq 100); do true </missing/$n; done 2>/dev/null; true'";
+    let calls = |top: &str| {
+        let rows = parse_lines(&shell_output(&format!("$R --format json -o - {top} {opens}")));
+        Vec::from_iter(select(&rows, "summary", "").iter().map(|it| it["calls"].as_u64().unwrap()))
+    };
+    let (all, top) = (calls(""), calls("--top 3"));
+    assert!(all.len() > 100 && top.len() == 4, "{top:?}");
+    assert_eq!(top.iter().sum::<u64>(), all.iter().sum::<u64>());
+
+    let rows =
+        trace(&["--process-tree", "--top", "2", "sh", "-c", "/bin/true; /bin/true; /bin/true; :"]);
+    assert_eq!((rows.all("process", "").len(), &rows.one("rest", "")["count"]), (2, &json!(2)));
+
+    needs!("script");
+    let folder = Folder::new();
+    std::fs::write(folder.path().join("command"), format!("stty rows 20 cols 200; $R {opens}"))
+        .unwrap();
+    let screen = folder.output("script -qec 'sh command' /dev/null </dev/null");
+    assert!((15..20).contains(&screen.lines().count()) && screen.contains("--top"), "{screen}");
+}

@@ -129,9 +129,16 @@ fn inside_a_container_pids_are_that_containers_own() {
 }
 
 #[test]
-fn a_proc_of_another_pid_namespace_is_refused_with_the_remedy() {
-    needs!();
-    let run = shell("unshare -pf $R -k touch ran; ls");
+fn a_proc_of_another_pid_namespace_is_left_to_the_target() {
+    needs!("root");
+    let output = shell_output(
+        "unshare -pf $R --format json -o - -k -y -e getpid,close sh -c 'cat /proc/1/comm >seen'; cmp seen /proc/1/comm",
+    );
+    let events = parse_lines(&output);
+    let call = select(&events, "syscall", "getpid")[0];
+    assert_eq!((&call["pid"], symbols(call)[0]), (&call["ret"], "getpid"));
+    assert!(output.contains("/proc/1/comm"), "{output}");
+    let run = shell("unshare -pf setpriv --bounding-set=-sys_admin $R echo ran");
     assert!(run.stdout.is_empty() && run.stderr.contains("mount -t proc"), "{}", run.stderr);
 }
 

@@ -12,9 +12,9 @@ const FAMILIES: [&str; 15] = [
     "TC", "TIOC", "FIO", "BLK", "LOOP_", "FS_IOC", "FITRIM", "SIOC", "NS_", "DM_", "KVM_", "EVIOC",
     "RTC_", "WDIOC", "_IOC(",
 ];
-/// Those that say the same in another way: a loop device's key is a list of bytes, a list of
-/// processor features is left out whole, and a failed call gets no second value.
-const SPELLED_OTHERWISE: [&str; 3] = ["lo_encrypt_key=", "CPUID", "RTC_PARAM_GET"];
+/// These say the same in another way: a list of processor features is left out whole, and a failed
+/// call gets no second value.
+const SPELLED_OTHERWISE: [&str; 2] = ["CPUID", "RTC_PARAM_GET"];
 
 /// Each request's name and argument, from strace and from rtrace.
 fn both(options: &str, arguments: &str) -> Vec<(String, String)> {

@@ -137,3 +137,16 @@ fn a_kernel_without_kprobes_says_so() {
         "{message}"
     );
 }
+
+#[test]
+fn a_tracepoint_s_numbers_have_names_in_text_and_stay_numbers_in_json() {
+    needs!();
+    kernel_engine_only!();
+    let events = "--no-syscalls -o - -e signal:signal_generate,sock:inet_sock_set_state";
+    let command =
+        "bash -c 'trap : USR1; kill -USR1 $$; true 2>/dev/null </dev/tcp/127.0.0.1/1; true'";
+    let text = shell_output(&format!("$R {events} {command}"));
+    assert!(text.contains("sig: SIGUSR1") && text.contains("newstate: TCP_SYN_SENT"), "{text}");
+    let rows = parse_lines(&shell_output(&format!("$R --format json {events} {command}")));
+    assert_eq!(select(&rows, "tracepoint", "")[0]["args"]["sig"], libc::SIGUSR1);
+}

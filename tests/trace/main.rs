@@ -27,6 +27,7 @@ mod functions;
 mod generated_programs;
 mod guest;
 mod guest_kernels;
+mod guest_names;
 mod guest_newest;
 mod guest_origins;
 mod harm;

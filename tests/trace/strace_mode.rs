@@ -32,6 +32,7 @@ fn each_way_of_writing_a_call_is_straces() {
         "-Xverbose",
         "-y -s 4",
         "-yy",
+        "-y -xx",
         "--decode-fds=dev",
         "-Y",
         "-in -tt -T",

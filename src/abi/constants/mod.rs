@@ -3,6 +3,7 @@
 #![allow(non_upper_case_globals)]
 
 pub mod bpf;
+pub mod devices;
 pub mod file;
 pub mod ioctl;
 pub mod memory;

@@ -206,7 +206,8 @@ impl Answer for Differences {
         if self.0.is_empty() {
             page.text("the two runs differ in nothing\n");
         }
-        for Difference { topic, here, there, .. } in self.0.iter().take(LISTED) {
+        let listed = page.listed(LISTED);
+        for Difference { topic, here, there, .. } in self.0.iter().take(listed) {
             page.format(format_args!("{} of ", topic.kind.label()));
             page.name(topic.comm.as_bytes());
             if !matches!(topic.kind, Kind::Status | Kind::Program) {
@@ -221,10 +222,10 @@ impl Answer for Differences {
             }
             page.push(b'\n');
         }
-        if self.0.len() > LISTED {
+        if self.0.len() > listed {
             page.format(format_args!(
                 "and {} more, which --format json lists\n",
-                self.0.len() - LISTED
+                self.0.len() - listed
             ));
         }
     }

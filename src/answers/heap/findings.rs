@@ -89,14 +89,15 @@ impl Answer for Left {
         let (kept, touched) = self
             .sites
             .split_at(self.sites.partition_point(|(_, site)| site.memory != Memory::Touched));
-        for site in kept.iter().take(LISTED).chain(touched.iter().take(LISTED_AS_TOUCHED)) {
+        let (listed, as_touched) = (page.listed(LISTED), page.listed(LISTED_AS_TOUCHED));
+        for site in kept.iter().take(listed).chain(touched.iter().take(as_touched)) {
             self.write_site(page, site);
         }
         let bytes = kept.iter().fold(0_u64, |sum, (_, site)| sum.saturating_add(site.bytes));
         page.text(if self.is_sampled { "\nabout " } else { "\n" });
         page.format(format_args!("{bytes} bytes not freed, from "));
         page.count(kept.len(), "stack", "stacks");
-        page.text(if kept.len() > LISTED { ", which --format json lists\n" } else { "\n" });
+        page.text(if kept.len() > listed { ", which --format json lists\n" } else { "\n" });
     }
 }
 
@@ -112,7 +113,7 @@ impl Answer for Grown<'_> {
     fn write_text(&self, page: &mut Page<'_>) {
         page.format(format_args!("interval {}:", self.interval));
         page.text(if self.sites.is_empty() { " nothing has grown\n" } else { "\n" });
-        for &(pid, site, rise) in self.sites.iter().take(LISTED_AS_GROWN) {
+        for &(pid, site, rise) in self.sites.iter().take(page.listed(LISTED_AS_GROWN)) {
             let verb = if site.memory == Memory::Touched { "touched" } else { "kept" };
             page.format(format_args!("{rise:>12} more bytes {verb}, {} in all, by ", site.bytes));
             page.thread(site.comm, pid.0);

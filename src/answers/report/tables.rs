@@ -185,8 +185,14 @@ impl Tables<'_> {
         rows.sort_by_key(|&row| {
             (std::cmp::Reverse((self.rows[row].inclusive, self.rows[row].own)), cells(row))
         });
+        let rest = rows.split_off(out.options.top.map_or(rows.len(), |top| top.min(rows.len())));
         if self.options.format == Format::Json {
             rows.iter().for_each(|&row| self.write_json(out, section, row, total));
+            if !rest.is_empty() {
+                out.json_row(
+                    &Cells::row("rest").with("of", "overhead").with("count", rest.len() as u64),
+                );
+            }
             return Ok(());
         }
         let what = match section {
@@ -219,6 +225,11 @@ impl Tables<'_> {
             if let Some((root, trees)) = row.tree.zip(self.options.trees) {
                 self.write_tree(out, root, trees, branches, &percent)?;
             }
+        }
+        if !rest.is_empty() {
+            let weight =
+                rest.iter().fold(0_u64, |sum, &row| sum.saturating_add(self.rows[row].own));
+            writeln!(out, "# {} more rows have {:.2}%", rest.len(), percent(weight))?;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ use super::Observer;
 use crate::model::{
     Clock, Comm, Event, Kind, Outcome, Personality, Stack, Tid, Timestamp, Value, Wants,
 };
-use crate::output::{self, Notation, Output};
+use crate::output::{self, Format, Notation, Output};
 use crate::system::System;
 
 /// Past this many rows, each event's other keys share one.
@@ -72,7 +72,15 @@ struct Group {
     /// One for each key. None for the row that stands for all keys past the limit.
     values: Option<Vec<Option<Value>>>,
     stack: Option<Stack>,
+    /// It stands for the rows past `--top`.
+    is_rest: bool,
     tally: Tally,
+}
+
+impl Group {
+    fn rank(&self) -> impl Ord + use<> {
+        (self.section, self.is_rest, Reverse((self.tally.wall.figures(), self.tally.calls)))
+    }
 }
 
 #[derive(Default)]
@@ -92,6 +100,7 @@ pub struct Summary {
     /// When the interval that is being written ended.
     ended: Option<Timestamp>,
     lost: u64,
+    is_cut_to_screen: bool,
     /// The arguments that no event has had so far.
     unmet: Vec<SummaryKey>,
 }
@@ -183,6 +192,7 @@ impl Summary {
                     number,
                     values,
                     stack: stack.cloned(),
+                    is_rest: false,
                     tally: Tally::default(),
                 };
                 &mut self.groups.entry(identity.clone()).or_insert(group).tally
@@ -213,9 +223,7 @@ impl Summary {
     /// Each section's groups, the most time first. A table of all events is there even if empty.
     fn tables(&self) -> Vec<(Section, Vec<&Group>)> {
         let mut groups: Vec<_> = self.groups.iter().collect();
-        groups.sort_by_cached_key(|(identity, group)| {
-            (group.section, Reverse((group.tally.wall.figures(), group.tally.calls)), *identity)
-        });
+        groups.sort_by_cached_key(|(identity, group)| (group.rank(), *identity));
         let tables =
             super::grouped(groups.into_iter().map(|(_, group)| group), |group| group.section);
         let mut tables: Vec<_> = tables.into_iter().map(|rows| (rows[0].section, rows)).collect();
@@ -225,11 +233,52 @@ impl Summary {
         tables
     }
 
+    /// Without `--top`, a summary by keys fits a terminal's screen.
+    fn most_rows(&self, layout: &output::Options) -> Option<usize> {
+        const OTHER_LINES: usize = 6;
+        const FEWEST_ROWS: usize = 5;
+        let is_tall = self.options.has_histograms || self.options.keys.contains(&SummaryKey::Stack);
+        let is_text = !matches!(layout.format, Format::Json | Format::Csv);
+        let lines = layout.screen_lines.filter(|_| is_text && !self.options.keys.is_empty());
+        let fitting = |lines: usize| if is_tall { 0 } else { lines.saturating_sub(OTHER_LINES) };
+        layout.top.or(lines.map(|lines| fitting(lines).max(FEWEST_ROWS)))
+    }
+
+    /// Puts all rows of each table past the first `most` into one. Returns whether there were any.
+    fn fold_past(&mut self, most: usize) -> bool {
+        let mut folded = Vec::new();
+        for (section, groups) in self.tables().into_iter().filter(|it| it.1.len() > most) {
+            let rest = &groups[most..];
+            let mut tally = Tally::sum(rest.iter().map(|group| &group.tally));
+            tally.own = tally.own.filter(|_| rest.iter().any(|it| it.tally.own.is_some()));
+            tally.bytes = tally.bytes.filter(|_| rest.iter().any(|it| it.tally.bytes.is_some()));
+            let name = format!("({} more)", rest.len());
+            let group =
+                Group { section, name, number: 0, values: None, stack: None, is_rest: true, tally };
+            folded.push(group);
+        }
+        let mut all: Vec<_> = self.groups.drain().collect();
+        all.sort_by_cached_key(|(identity, group)| (group.rank(), identity.clone()));
+        let kept = super::grouped(all, |(_, group)| group.section);
+        self.groups.extend(kept.into_iter().flat_map(|table| table.into_iter().take(most)));
+        let has_folded = !folded.is_empty();
+        let identity = |index: usize| [&[0][..], &index.to_le_bytes()].concat();
+        self.groups.extend(folded.into_iter().enumerate().map(|(index, it)| (identity(index), it)));
+        has_folded
+    }
+
+    fn write(&mut self, output: &mut Output) {
+        let most = self.most_rows(&output.options);
+        self.is_cut_to_screen =
+            most.is_some_and(|most| self.fold_past(most)) && output.options.top.is_none();
+        output.whole_answer(self);
+    }
+
     /// Those in which nothing happens are left out.
     fn write_interval(&mut self, end: Timestamp, output: &mut Output) {
         if !self.groups.is_empty() || self.lost > 0 {
             self.ended = Some(end);
-            output.answer(self);
+            self.write(output);
             self.groups.clear();
             self.lost = 0;
         }
@@ -265,7 +314,7 @@ impl Observer for Summary {
             self.advance(system.now, output);
             self.write_interval(system.now, output);
         } else {
-            output.answer(self);
+            self.write(output);
         }
         let unmet =
             self.unmet.iter().map(|key| format!("no event had an argument called {}", key.name()));

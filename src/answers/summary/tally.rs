@@ -32,15 +32,13 @@ impl Spread {
         self.add(Durations { count: 1, total: nanos, shortest: nanos, longest: nanos });
     }
 
-    /// The percentile of such a sum means nothing.
     fn merge(&mut self, other: &Self) {
-        if let Some(shortest) = other.shortest {
-            self.add(Durations {
-                count: other.count,
-                total: other.total,
-                shortest,
-                longest: other.longest,
-            });
+        self.count += other.count;
+        self.total = self.total.saturating_add(other.total);
+        self.shortest = self.shortest.into_iter().chain(other.shortest).min();
+        self.longest = self.longest.max(other.longest);
+        for (&bucket, count) in &other.buckets {
+            *self.buckets.entry(bucket).or_default() += count;
         }
     }
 
@@ -126,6 +124,9 @@ impl Tally {
         let mut sum = Self { own: Some(0), bytes: Some(0), ..Self::default() };
         for tally in all {
             (sum.calls, sum.errors) = (sum.calls + tally.calls, sum.errors + tally.errors);
+            for (name, count) in &tally.errnos {
+                *sum.errnos.entry(name.clone()).or_default() += count;
+            }
             sum.wall.merge(&tally.wall);
             sum.system.merge(&tally.system);
             add_to(&mut sum.own, tally.own.unwrap_or(tally.wall.total));

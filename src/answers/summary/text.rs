@@ -98,6 +98,9 @@ impl Summary {
             }
             self.write_table(page, &groups);
         }
+        if self.is_cut_to_screen {
+            page.text("--top N or --top all shows more\n");
+        }
         if self.lost > 0 && self.options.is_breakdown() {
             page.loss(self.lost);
         }

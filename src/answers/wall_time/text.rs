@@ -133,7 +133,7 @@ pub fn write_path(page: &mut Page<'_>, path: &CriticalPath<'_>) {
     lines.sort_by_key(|parts| Reverse(total(parts)));
     let listed = lines
         .iter()
-        .take(LISTED_PARTS)
+        .take(page.listed(LISTED_PARTS))
         .take_while(|parts| total(parts) >= path.length / 200)
         .count();
     lines[..listed].iter().for_each(|parts| write_parts(page, parts, tables));
@@ -147,7 +147,8 @@ pub fn write_totals(page: &mut Page<'_>, Totals { threads, blocked, tables }: &T
     page.push(b'\n');
     page.paint(Role::Call, "  running    queued   blocked  (ms)");
     page.push(b'\n');
-    for (who, times) in threads.iter().take(LISTED_THREADS) {
+    let listed = page.listed(LISTED_THREADS);
+    for (who, times) in threads.iter().take(listed) {
         for (time, width) in [(times.running(), 9), (times.queued, 10), (times.blocked, 10)] {
             milliseconds(page, time, width);
         }
@@ -160,8 +161,8 @@ pub fn write_totals(page: &mut Page<'_>, Totals { threads, blocked, tables }: &T
         }
         page.push(b'\n');
     }
-    if threads.len() > LISTED_THREADS {
-        page.format(format_args!("  and {} less busy threads\n", threads.len() - LISTED_THREADS));
+    if threads.len() > listed {
+        page.format(format_args!("  and {} less busy threads\n", threads.len() - listed));
     }
     // The wait of an idle thread ends only with the trace or with its process.
     let is_idle = |row: &&Blocked| row.tally.count == 1 && row.wakers[0].0 == Waker::NotYet;
@@ -171,7 +172,9 @@ pub fn write_totals(page: &mut Page<'_>, Totals { threads, blocked, tables }: &T
         page.paint(Role::Call, "longest waits:");
         page.push(b'\n');
     }
-    for Blocked { part, tally, wakers } in busy.into_iter().chain(idle).take(LISTED_WAITS) {
+    for Blocked { part, tally, wakers } in
+        busy.into_iter().chain(idle).take(page.listed(LISTED_WAITS))
+    {
         start_line(page, tally.total, &[part.who], tables);
         page.format(format_args!("{} x ", tally.count));
         page.name(&part.resource.map(|id| named(id, tables)).unwrap_or_default());

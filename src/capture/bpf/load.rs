@@ -98,6 +98,7 @@ impl Tracer {
             || needs.system_calls
             || !probed.is_empty()
             || checks_kprobes
+            || builder.common.cgroup != 0
             || request.has_stacks();
         let mut unsent = None;
         if follows_threads {
@@ -313,6 +314,9 @@ impl<'a> Builder<'a> {
             Tracepoint::raw("sched_wakeup_new"),
             self.ways.exact("sched", "sched_process_exec"),
         ]);
+        if settings.cgroup != 0 {
+            tracepoints.push(Tracepoint::raw("cgroup_mkdir"));
+        }
         // A tracepoint on system calls slows them all, and switches alone need none.
         let selected = self.request.calls;
         let has_calls =

@@ -8,6 +8,8 @@ mod census;
 mod errands;
 #[cfg(test)]
 mod executor_tests;
+#[cfg(test)]
+mod header_test;
 mod instance;
 mod layouts;
 mod linker;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytemuck::Zeroable;
 
 use super::layouts::{
-    CACHE_LINE, ListedKey, Listing, SCRATCH_FIELDS, ScopeKind, Settings, WINDOWS_SIZE,
+    CACHE_LINE, ListedKey, Listing, SCRATCH_FIELDS, ScopeKind, Settings, WINDOWS_SIZE, WantedName,
 };
 use crate::arch::KERNEL_REGISTERS_SIZE;
 use crate::capture::Request;
@@ -14,19 +14,29 @@ use crate::interpreter;
 use crate::model::SlotHeader;
 use crate::os::procfs;
 use crate::spec::CallGraph;
-use crate::target::Scope;
+use crate::target::{NamePattern, Scope};
 
 /// The program copies a stack, and a string, no more than this at a time.
 pub const PIECE: usize = 4096;
 const SLOT: usize = size_of::<SlotHeader>();
+/// FNV's prime.
+pub const PATH_HASH_FACTOR: u64 = 0x100_0000_01b3;
+
+/// As `groups.h` computes it.
+fn path_hash(path: &std::path::Path) -> u64 {
+    let bytes = path.as_os_str().as_encoded_bytes().iter();
+    bytes.fold(1, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(PATH_HASH_FACTOR))
+}
 
 impl Settings {
     /// Those that say which threads are traced, and are the same for every instance.
     pub fn for_scope(request: &Request<'_>) -> Result<Self> {
-        let (scope, uid, cgroup) = match request.scope {
-            Scope::Launched(_) => (ScopeKind::Launched, None, None),
-            Scope::Listed { .. } => (ScopeKind::Listed, None, None),
-            Scope::System { uid, cgroup, .. } => (ScopeKind::System, *uid, cgroup.as_ref()),
+        let (scope, uid, cgroup, name) = match request.scope {
+            Scope::Launched(_) => (ScopeKind::Launched, None, None, None),
+            Scope::Listed { .. } => (ScopeKind::Listed, None, None, None),
+            Scope::System { uid, cgroup, name, .. } => {
+                (ScopeKind::System, *uid, cgroup.as_ref(), name.as_deref())
+            }
         };
         let mut cpus = [0; 1024];
         for &cpu in request.cpus.unwrap_or_default() {
@@ -34,6 +44,16 @@ impl Settings {
         }
         Ok(Self {
             cgroup: cgroup.map_or(0, |group| group.id),
+            cgroup_path_hash: cgroup.map_or(0, |group| path_hash(&group.path)),
+            name: name.map_or(
+                WantedName::zeroed(),
+                |&NamePattern { steps, stars, last, .. }| WantedName {
+                    is_set: 1,
+                    stars,
+                    last,
+                    steps,
+                },
+            ),
             cgroup_level: cgroup.map_or(0, |group| group.level),
             uid: uid.unwrap_or(u32::MAX),
             scope: scope as u32,

@@ -4,7 +4,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_TYPE_TRACEPOINT, perf_event_attr};
+use perf_event_open_sys::bindings::{
+    PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, PERF_TYPE_TRACEPOINT, perf_event_attr,
+};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use super::attr;
@@ -17,6 +19,8 @@ pub enum Owner {
     Ourselves,
     Thread(Tid),
     All,
+    /// By a descriptor of its folder.
+    Cgroup(std::os::fd::RawFd),
 }
 
 /// With the id of its trace event, if it has one.
@@ -30,12 +34,13 @@ impl Event {
         cpu: Option<u32>,
         verbose: bool,
     ) -> nix::Result<Self> {
-        let pid = match owner {
-            Owner::Ourselves => 0,
-            Owner::Thread(tid) => tid.0 as i32,
-            Owner::All => -1,
+        let (pid, kind) = match owner {
+            Owner::Ourselves => (0, 0),
+            Owner::Thread(tid) => (tid.0 as i32, 0),
+            Owner::All => (-1, 0),
+            Owner::Cgroup(folder) => (folder, PERF_FLAG_PID_CGROUP),
         };
-        let flags = PERF_FLAG_FD_CLOEXEC;
+        let flags = PERF_FLAG_FD_CLOEXEC | kind;
         let (cpu, mut copy) = (cpu.map_or(-1, |cpu| cpu as i32), *attr);
         copy.size = copy.size.min(size_of::<perf_event_attr>() as u32);
         // SAFETY: the attributes are a live value, no smaller than the size that they state.

@@ -15,6 +15,7 @@ mod wire;
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -67,6 +68,8 @@ pub struct Events {
     marked_lost_context: u64,
     /// A warning for each process whose events the kernel has ended early.
     detached: Vec<String>,
+    /// The folder and the id of a cgroup to which the samplers are bound.
+    sampled_group: Option<(std::path::PathBuf, u64)>,
     /// Last, since a definition cannot be removed while an event uses it.
     definitions: Option<Definitions>,
 }
@@ -305,12 +308,19 @@ impl Events {
         let missed =
             self.definitions.as_ref().map(Definitions::missed).filter(|&missed| missed > 0);
         let missed = missed.map(|missed| format!("the kernel missed {missed} hits or returns of our kernel probes, counting all processes; up to that many events are missing"));
+        let is_gone = |(folder, id): &(std::path::PathBuf, u64)| {
+            folder.metadata().map(|it| it.ino()).ok() != Some(*id)
+        };
+        let unbound = self.sampled_group.as_ref().is_some_and(is_gone).then(|| {
+            "the cgroup was removed during the trace, so any tracepoints and counters after a restart are missing".into()
+        });
         self.tally
             .throttled
             .load(Ordering::Relaxed)
             .then(|| throttled.into())
             .into_iter()
             .chain(missed)
+            .chain(unbound)
             .chain(self.detached.iter().cloned())
             .collect()
     }

@@ -1,7 +1,7 @@
 //! Opens one owner's events on every CPU.
 
 use std::fmt;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Result, anyhow};
 use nix::errno::Errno;
@@ -62,25 +62,31 @@ impl Opener<'_> {
     }
 
     pub fn open(&self, events: &mut Events, owner: Owner) -> Result<()> {
-        let open = |attr: &perf_event_attr, ring: &Ring| {
+        let open = |attr: &perf_event_attr, owner, ring: &Ring| {
             let event = Event::open(attr, owner, Some(ring.cpu), self.is_verbose())?;
             event.write_to(ring.owner()).map(|()| event)
         };
         let watcher = attr::watcher(self.request);
-        let watchers = events.context_rings.iter().map(|ring| open(&watcher, ring));
+        let watchers = events.context_rings.iter().map(|ring| open(&watcher, owner, ring));
         let watchers = watchers.collect::<nix::Result<Vec<_>>>().map_err(|errno| match errno {
             Errno::ESRCH => errno.into(),
             _ => anyhow!("cannot watch the target's mappings: {}", explain(errno)),
         })?;
         events.watchers.extend(watchers);
         self.open_hooks(events, owner)?;
+        let group = self.request.scope.cgroup();
+        let sampled = group.map_or(owner, |group| Owner::Cgroup(group.handle.as_raw_fd()));
+        if !self.samplers.is_empty() {
+            events.sampled_group = group.map(|group| (group.folder.clone(), group.id));
+        }
         let is_traced =
             |ring: &&Ring| self.request.cpus.is_none_or(|cpus| cpus.contains(&ring.cpu));
         for (index, (source, attr)) in
             self.request.plan.sources.iter().zip(self.samplers).enumerate()
         {
             for ring in events.sample_rings.iter().filter(is_traced) {
-                let event = open(attr, ring).map_err(|errno| self.refusal(errno, source))?;
+                let event =
+                    open(attr, sampled, ring).map_err(|errno| self.refusal(errno, source))?;
                 if let Some(filter) = &source.filter
                     && event.set_filter(filter).is_err()
                 {

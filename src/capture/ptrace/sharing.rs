@@ -113,7 +113,7 @@ fn can_come_back() -> bool {
     // SAFETY: these calls take no pointer, and change only this thread, and that only for a moment.
     unsafe {
         let (own, nice) = (gettid().as_raw() as _, libc::nice(0));
-        libc::syscall(libc::SYS_sched_getscheduler, 0) == libc::SCHED_OTHER.into()
+        libc::syscall(libc::SYS_sched_getscheduler, 0) == i64::from(libc::SCHED_OTHER)
             && nice > BEST_NICE
             && libc::setpriority(libc::PRIO_PROCESS, own, nice - 1) == 0
             && libc::setpriority(libc::PRIO_PROCESS, own, nice) == 0

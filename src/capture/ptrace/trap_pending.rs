@@ -99,7 +99,7 @@ impl Tracer<'_> {
         };
         let is_wait = abi::lookup(call.abi, call.number)
             .is_some_and(|it| it.name.starts_with("rt_sigtimedwait"));
-        if is_wait && result == libc::SIGTRAP.into() {
+        if is_wait && result == i64::from(libc::SIGTRAP) {
             ThreadMemory(tid).write(call.registers[1], &trap.info_for(call.abi));
         }
     }

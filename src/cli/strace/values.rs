@@ -42,7 +42,7 @@ pub fn interruption(text: &str) -> Result<Interruption, String> {
     use Interruption::{Detach, Ignore, IgnoreStopsToo};
     #[rustfmt::skip]
     let ways = [
-        ("1", Detach), ("anywhere", Detach), ("2", Detach), ("waiting", Detach),
+        ("1", Detach), ("anywhere", Detach), ("always", Detach), ("2", Detach), ("waiting", Detach),
         ("3", Ignore), ("never", Ignore), ("4", IgnoreStopsToo), ("never_tstp", IgnoreStopsToo),
     ];
     one_of(text, &ways)

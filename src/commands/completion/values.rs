@@ -14,6 +14,7 @@ use crate::model::{Abi, Tid};
 use crate::os::procfs;
 use crate::output::{Column, Part};
 use crate::probe::{lasting, names};
+use crate::target::cgroups;
 
 pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
     let kind = option.get_value_names().and_then(|names| names.first());
@@ -25,10 +26,11 @@ pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
         (ValueHint::Username, _) => users(),
         (_, "EVENT") => offers(events::complete(&line.program(), typed)),
         (_, "PID|NAME") if item.starts_with(|first: char| !first.is_ascii_digit()) => {
-            let names: std::collections::BTreeSet<_> =
-                procfs::process_names().into_iter().map(|(_, name)| name).collect();
-            after(head, offers(names))
+            after(head, process_names())
         }
+        (_, "NAME|GLOB") => process_names(),
+        (_, "NAME|ID") => offers(cgroups::containers()),
+        (_, "UNIT") => offers(cgroups::units()),
         (_, "PID" | "PID|NAME") => {
             after(head, tasks(procfs::processes().map(|pid| pid.main_thread()), item))
         }
@@ -59,6 +61,11 @@ pub fn of(line: &Line<'_>, option: &Arg, typed: &str) -> Answer {
         _ if option.get_id() == "fields" => after(head, variants::<Column>()),
         _ => possible(option.get_possible_values()),
     })
+}
+
+fn process_names() -> Vec<Offer> {
+    let names = procfs::process_names().into_iter().map(|(_, name)| name);
+    offers(std::collections::BTreeSet::from_iter(names))
 }
 
 fn variants<T: ValueEnum>() -> Vec<Offer> {

@@ -78,7 +78,7 @@ impl<'a> Decoder<'a> {
             Type::Label => self.before.string(bits, LONGEST_PATH),
             // A string that fills the room may go on, for all that the kernel knows.
             Type::Truncated(size) => match self.before.up_to(bits, size) {
-                [] => unreadable(bits),
+                data if data.len() < size && !data.contains(&0) => unreadable(bits),
                 data => string(data, size),
             },
             Type::Text => self.before.string(bits, self.options.limit),
@@ -249,7 +249,7 @@ impl<'a> Decoder<'a> {
             self.stored(item, one, memory.at(address.wrapping_add(index * size as u64)))
         };
         let items = bytes.chunks_exact(size).zip(0_u64..).map(stored).collect();
-        array(items, count, shown, address, size)
+        array(items, [count, shown], memory.at(address), size)
     }
 
     /// An iovec array with its buffers, which hold `total` bytes.
@@ -274,7 +274,7 @@ impl<'a> Decoder<'a> {
             ])
         };
         let items = memory.up_to(address, shown.saturating_mul(2 * word)).chunks_exact(2 * word);
-        array(items.map(buffer).collect(), count, shown, address, 2 * word)
+        array(items.map(buffer).collect(), [count, shown], memory.at(address), 2 * word)
     }
 
     pub(super) fn fd_set(&self, address: u64, memory: Memory<'a>) -> Option<Vec<Value>> {
@@ -309,7 +309,19 @@ impl<'a> Decoder<'a> {
         let new_stack = self.after.copied.of_kind(SlotKind::NewArguments).next();
         let copies =
             new_stack.iter().flat_map(|(_, strings)| strings.split_inclusive(|&byte| byte == 0));
-        self.strings(address, &copies.collect::<Vec<_>>())
+        let copies: Vec<_> = copies.collect();
+        // An interpreter would have put its own arguments first, with the script's path among them.
+        let path = self.after.copied.of_kind(SlotKind::NewPath).next();
+        let is_as_given =
+            path.is_some_and(|(_, path)| !copies.iter().skip(1).take(2).any(|it| *it == path));
+        match self.strings(address, &copies) {
+            Value::Unreadable(_) if is_as_given && !copies.is_empty() => {
+                let shown =
+                    copies.iter().take(self.most_items()).map(|it| string(it, self.options.limit));
+                Value::Array(shown.collect(), copies.len() > self.most_items())
+            }
+            value => value,
+        }
     }
 
     /// `copies` are those on the new program's stack, for strings that could not be read.
@@ -356,16 +368,20 @@ impl<'a> Decoder<'a> {
 /// The `items` that were read of an array of `count`, of which `shown` were wanted.
 fn array(
     mut items: Vec<Value>,
-    count: usize,
-    shown: usize,
-    address: u64,
+    [count, shown]: [usize; 2],
+    memory: Memory<'_>,
     size: usize,
 ) -> Option<Value> {
-    if items.len() == shown {
+    const PAGE: u64 = 4096;
+    let next = memory.address.wrapping_add((items.len() * size) as u64);
+    // Readable memory can end only with a page.
+    let enters_a_page = next.wrapping_neg() % PAGE < size as u64;
+    let ends_at_limit = shown < count && enters_a_page && memory.exactly(next, size).is_none();
+    if items.len() == shown && !(ends_at_limit && shown > 0) {
         return Some(Value::Array(items, shown < count));
     } else if items.is_empty() {
         return None;
     }
-    items.push(cut_short(address.wrapping_add((items.len() * size) as u64)));
+    items.push(cut_short(next));
     Some(Value::Array(items, false))
 }

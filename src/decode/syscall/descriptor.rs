@@ -114,6 +114,7 @@ pub fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Op
     let plain = |target: Vec<u8>| Description {
         target,
         is_path: false,
+        is_link: false,
         deleted: false,
         device: None,
         socket_name: None,
@@ -174,6 +175,7 @@ pub fn describe(file: &Descriptor, tail: &[u8], detail: DescriptorDetails) -> Op
             }
         }
     };
+    let description = Description { is_link: !is_detailed, ..description };
     let is_wanted = is_detailed || description.device.is_some();
     (is_wanted || detail.contains(DescriptorDetails::PATH)).then_some(description)
 }

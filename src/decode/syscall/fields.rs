@@ -1,10 +1,10 @@
 //! Structures, field by field: their unions, their pointers, and what only some calls fill in.
 
-use super::memory::{Memory, Raw};
+use super::memory::{Memory, Raw, string};
 use super::structure::field;
 use super::{Decoder, descriptor};
 use crate::abi::{self, Count, Member, Selector, Style, Type};
-use crate::model::{Abi, Field, Value};
+use crate::model::{Abi, ByteStyle, Field, Value};
 
 /// A structure that is being decoded.
 struct Partial<'a, 'b> {
@@ -135,6 +135,25 @@ impl<'a> Decoder<'a> {
                 self.list(item, memory.address, count, memory)
                     .unwrap_or(Value::Unreadable(memory.address))
             }
+            Type::Counted(item, room, field) => {
+                let used = self.field_of(partial, field).min(room);
+                self.stored(
+                    &Type::Array(item, used),
+                    raw.slice(at, used * item.size(self.abi)),
+                    memory,
+                )
+            }
+            Type::CountedChars(room, field, is_text) => {
+                let bytes = raw.slice(
+                    at,
+                    self.field_of(partial, field).saturating_add(is_text.into()).min(room),
+                );
+                if is_text {
+                    string(bytes, bytes.len().saturating_sub(1))
+                } else {
+                    Value::bytes(bytes, false, ByteStyle::Text)
+                }
+            }
             Type::Inline(pointer) => {
                 self.follow(&self.with_count(partial, pointer), memory.address)
             }
@@ -184,6 +203,11 @@ impl<'a> Decoder<'a> {
             }
             bits = bits.unbounded_shr(width);
         }
+    }
+
+    fn field_of(&self, partial: &Partial<'a, '_>, name: &str) -> usize {
+        let place = abi::field_place(partial.members, name, self.abi);
+        place.map_or(0, |(at, size)| partial.raw.unsigned(at, size) as usize)
     }
 
     /// The value of the field that gives the length of `kind`. The kernel may store a greater length

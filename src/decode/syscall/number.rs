@@ -125,6 +125,12 @@ impl<'a> Decoder<'a> {
         label: &'static str,
         style: Style,
     ) -> (Value, Vec<Field>) {
+        if let Style::OneWord(Style::Flags(names)) = style
+            && bits != 0
+            && names.split(bits, |_| {}) == bits
+        {
+            return (Value::Hex(bits), Vec::new());
+        }
         let meaning = match self.number(bits, 8, style, self.after) {
             Value::Hex(0) | Value::Flags(0, _) => None,
             Value::Hex(_) | Value::Address(_) | Value::Unnamed(..) if label.is_empty() => None,
@@ -146,6 +152,13 @@ impl<'a> Decoder<'a> {
                     flags_and(bits - on_exit, &process_names::CLONE, signal::number(on_exit as i64))
                 }
             },
+            Notation::CallNumber(arch) => ptrace::call_number(bits, arch.into(), self.word()),
+            Notation::Microseconds if bits == 0 => Value::Uint(0),
+            Notation::Microseconds => Value::Uint(bits).commented(format!(
+                "{}.{:06} s",
+                bits / 1_000_000,
+                bits % 1_000_000
+            )),
             Notation::BpfCode => filter::code(bits, true),
             Notation::Errno if signed < 0 => Value::Uint(bits),
             Notation::NegatedErrno if signed > 0 => Value::Int(signed),
@@ -169,7 +182,12 @@ impl<'a> Decoder<'a> {
             Notation::Scheduler => {
                 const RESETS: u64 = 0x4000_0000;
                 match Value::constant(bits & !RESETS, &process_names::SCHEDULER) {
-                    Value::Unnamed(_, names) => Value::Unnamed(bits, names),
+                    Value::Unnamed(_, names) if signed < 0 => Value::Unnamed(bits, names),
+                    Value::Unnamed(policy, _) if bits & RESETS != 0 => {
+                        let flag = Value::Flags(RESETS, &process_names::SCHEDULER_RESET);
+                        Value::Union(vec![flag, Value::Hex(policy)])
+                    }
+                    unnamed @ Value::Unnamed(..) => unnamed,
                     policy => flags_and(bits & RESETS, &process_names::SCHEDULER_RESET, policy),
                 }
             }

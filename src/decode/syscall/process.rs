@@ -59,8 +59,10 @@ pub fn wait_status(status: u32) -> Value {
 pub fn state_components(bits: u64) -> Value {
     let mut parts = Vec::new();
     let unnamed = names::STATE_COMPONENTS.split(bits, |name| parts.push(name.to_owned()));
-    if parts.is_empty() {
-        return Value::Hex(bits);
+    if bits == 0 {
+        return Value::Hex(0);
+    } else if parts.is_empty() {
+        return Value::Hex(bits).commented(names::STATE_COMPONENTS.unknown());
     }
     parts.extend((unnamed != 0).then(|| format!("{unnamed:#x}")));
     Value::Hex(bits).commented(parts.join("|"))

@@ -55,7 +55,13 @@ impl Decoder<'_> {
             Returns::Readiness if number == 0 => {
                 (Value::Uint(0), vec![Field::positional("meaning", Value::name("Timeout"))])
             }
-            Returns::Readiness => (Value::Int(number), self.readiness()),
+            Returns::Readiness => {
+                let mut ready = self.readiness();
+                if ready.is_empty() {
+                    ready.push(Field::positional("ready", Value::list([]).written(String::new())));
+                }
+                (Value::Int(number), ready)
+            }
         }
     }
 
@@ -90,6 +96,9 @@ impl Decoder<'_> {
     fn ready_polls(&self, address: u64, count: usize) -> Value {
         const SIZE: usize = 8;
         let bytes = self.after.up_to(address, count * SIZE);
+        if bytes.is_empty() && count > 0 {
+            return Value::list([Value::Unreadable(address)]);
+        }
         let mut ready = bytes.chunks_exact(SIZE).filter(|poll| poll[6..] != [0, 0]);
         let shown = ready.by_ref().take(self.options.limit);
         let items = shown

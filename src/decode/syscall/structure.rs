@@ -71,6 +71,7 @@ impl<'a> Decoder<'a> {
             Shape::FileTimespec64 => file::time(Raw(raw.slice(0, 12)), 8, "tv_nsec", 9),
             Shape::FileTimeval => file::time(raw, word, "tv_usec", 6),
             Shape::Ipv4 | Shape::Ipv6 => socket::ip_address(raw.0, None),
+            Shape::LineAttribute => super::ioctl::gpio::attribute(raw),
             Shape::Net(shape) => self.net_shape(shape, raw),
             // The kernel skips a negative descriptor.
             Shape::PollFd if raw.signed(0, 4) < 0 => Value::record([("fd", raw.int(0))]),

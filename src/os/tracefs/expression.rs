@@ -228,6 +228,27 @@ impl Operand<'_> {
 }
 
 impl Expression {
+    /// The call in it that looks this field's whole value up in a table.
+    pub fn naming_of(&self, field: usize) -> Option<&Self> {
+        match self {
+            Self::Choice(parts) => parts.iter().find_map(|part| part.naming_of(field)),
+            Self::Call(name, arguments)
+                if name.starts_with("__print_symbolic") || name.starts_with("__print_flags") =>
+            {
+                arguments.first()?.is_field(field).then_some(self)
+            }
+            _ => None,
+        }
+    }
+
+    fn is_field(&self, field: usize) -> bool {
+        match self {
+            Self::Field(index) => *index == field,
+            Self::Cast(_, _, inner) => inner.is_field(field),
+            _ => false,
+        }
+    }
+
     pub fn evaluate<'a>(&'a self, fields: &'a dyn Fields) -> Option<Operand<'a>> {
         let number = |inner: &Self| inner.evaluate(fields)?.number();
         Some(Operand::Number(match self {

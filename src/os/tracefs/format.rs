@@ -59,14 +59,26 @@ impl Format {
 
     /// The event as the kernel would print it. None where that needs more than the format says.
     pub fn print(&self, raw: &[u8], symbols: &mut KernelSymbols<'_>) -> Option<Vec<u8>> {
+        self.printer()?.print(&Values { fields: &self.fields, raw }, symbols)
+    }
+
+    fn printer(&self) -> Option<&Printer> {
         let parse = || {
             let (_, text) = self.text.split_once("\nprint fmt:")?;
             Printer::parse(text, &|name| self.fields.iter().position(|field| field.name == name))
         };
-        self.printer
-            .get_or_init(parse)
-            .as_ref()?
-            .print(&Values { fields: &self.fields, raw }, symbols)
+        self.printer.get_or_init(parse).as_ref()
+    }
+
+    /// With the names that the `print fmt` gives that field's number.
+    fn spelled(&self, index: usize, raw: &[u8], value: &Value) -> Option<Value> {
+        let number = match *value {
+            Value::Int(number) => number,
+            Value::Uint(number) => number.try_into().ok()?,
+            _ => return None,
+        };
+        let names = self.printer()?.names(index, &Values { fields: &self.fields, raw })?;
+        Some(Value::Spelled(number, Box::new(Value::Name(names.into()))))
     }
 
     /// Whether it is a kprobe or a uprobe.
@@ -88,16 +100,16 @@ impl Format {
     }
 
     pub fn decode(&self, raw: &[u8]) -> Vec<Field> {
-        let own = self.fields.iter().filter(|field| {
+        let own = self.fields.iter().enumerate().filter(|(_, field)| {
             !field.name.starts_with("common_") && !field.name.starts_with("__probe_")
         });
         let is_probe = self.is_probe();
-        let decode = |field: &Member| {
+        let decode = |(index, field): (usize, &Member)| {
             let mut value = field.value(raw).unwrap_or(Value::NOT_RECORDED);
             if let Value::Bytes(text) = &mut value {
                 text.truncated = is_probe && field.fills_page(raw);
             }
-            Field::owned(&field.name, value)
+            Field::owned(&field.name, self.spelled(index, raw, &value).unwrap_or(value))
         };
         own.map(decode).collect()
     }
@@ -255,6 +267,21 @@ mod tests {
             [is_cut(&probe, 4000), is_cut(&probe, 4080), is_cut(SAMPLE, 4080)],
             [false, true, false]
         );
+    }
+
+    #[test]
+    fn a_number_has_the_name_that_its_format_gives_it() {
+        let level = |print: &str| {
+            let format = Format::parse(&format!("{SAMPLE}\nprint fmt: \"%s\", {print}\n")).unwrap();
+            format.decode(b"\0\0\0\0\x03\0").swap_remove(0).value
+        };
+        let spelled = |name: &'static str| Value::Spelled(3, Box::new(Value::Name(name.into())));
+        assert_eq!(level(r#"__print_symbolic(REC->level, { 3, "HIGH" })"#), spelled("HIGH"));
+        let flags =
+            r#"REC->level ? __print_flags((u8)REC->level, "|", { 1, "A" }, { 2, "B" }) : "no""#;
+        assert_eq!(level(flags), spelled("A|B"));
+        assert_eq!(level(r#"__print_symbolic(REC->level, { 4, "HIGH" })"#), Value::Int(3));
+        assert_eq!(level(r#"__print_symbolic(REC->level & 1, { 1, "ODD" })"#), Value::Int(3));
     }
 
     fn printed(print: &str) -> Option<String> {

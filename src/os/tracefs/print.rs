@@ -34,6 +34,14 @@ impl Printer {
         Some(Self { template, arguments: arguments.collect() })
     }
 
+    /// What it prints for a field, if that is names from a table.
+    pub fn names(&self, field: usize, fields: &dyn Fields) -> Option<String> {
+        let naming = self.arguments.iter().find_map(|argument| argument.naming_of(field))?;
+        let names = String::from_utf8(naming.evaluate(fields)?.text()?.into()).ok()?;
+        let is_plain = names.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+        (is_plain && names.starts_with(|first: char| !first.is_ascii_digit())).then_some(names)
+    }
+
     pub fn print(&self, fields: &dyn Fields, symbols: &mut KernelSymbols<'_>) -> Option<Vec<u8>> {
         let (mut out, mut rest) = (Vec::with_capacity(128), &self.template[..]);
         let mut values = self.arguments.iter().map(|argument| argument.evaluate(fields));

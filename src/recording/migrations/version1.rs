@@ -239,6 +239,6 @@ mod tests {
         let kinds = [ValueKind::Unknown, ValueKind::Hex, ValueKind::Unknown];
         assert_eq!(result_type(kinds.map(|kind| (value(kind, 0), 0))), Type::Hex(8));
         let arguments = vec![value(ValueKind::Unknown, 0)];
-        assert_eq!(slots(&Extra { arguments, ..Extra::default() }), []);
+        assert!(slots(&Extra { arguments, ..Extra::default() }).is_empty());
     }
 }

@@ -20,12 +20,13 @@ macro_rules! if_encrypted {
 }
 
 macro_rules! bit_names {
-    ($($name:ident = $bit:literal),*) => {
-        Names(&[Name::label("_UFFDIO_"), $(Name::plain(concat!("1<<", stringify!($name)), 1 << $bit)),*])
+    ($label:literal: $($name:ident = $bit:literal),*) => {
+        Names(&[Name::label($label), $(Name::plain(concat!("1<<", stringify!($name)), 1 << $bit)),*])
     };
 }
 
 static FAULT_REQUESTS: Names = bit_names!(
+    "_UFFDIO_":
     _UFFDIO_REGISTER = 0,
     _UFFDIO_UNREGISTER = 1,
     _UFFDIO_WAKE = 2,
@@ -38,12 +39,44 @@ static FAULT_REQUESTS: Names = bit_names!(
     _UFFDIO_API = 63
 );
 
+pub const TRACE_SETUP: Type =
+    Ordered(&TRACE_FIELDS, &["act_mask", "buf_size", "buf_nr", "start_lba", "end_lba", "pid"]);
+
+const CALL_NUMBER: Type = {
+    const fn of(arch: u32) -> (u64, Type) {
+        (arch as u64, special(Width::Int, Notation::CallNumber(arch)))
+    }
+    // Those of x86-64, i386 and arm64.
+    Switch("arch", &[of(0xc000_003e), of(0x4000_0003), of(0xc000_00b7)], &UINT)
+};
+
+static CLOCK_FEATURES: Names = bit_names!(
+    "RTC_FEATURE_":
+    RTC_FEATURE_ALARM = 0,
+    RTC_FEATURE_ALARM_RES_MINUTE = 1,
+    RTC_FEATURE_NEED_WEEK_DAY = 2,
+    RTC_FEATURE_ALARM_RES_2S = 3,
+    RTC_FEATURE_UPDATE_INTERRUPT = 4,
+    RTC_FEATURE_CORRECTION = 5,
+    RTC_FEATURE_BACKUP_SWITCH_MODE = 6,
+    RTC_FEATURE_ALARM_WAKEUP_ONLY = 7
+);
+const RTC_VALUE: Type = Switch(
+    "param",
+    &[
+        (0, wide_flags(&CLOCK_FEATURES)),
+        (1, Struct(fields!(svalue: I64))),
+        (2, enum_of(Width::Quad, &BACKUP_MODES)),
+    ],
+    &HEX64,
+);
+
 structs! {
     WINSIZE { ws_row: U16, ws_col: U16, ws_xpixel: U16, ws_ypixel: U16 }
 
     PARTITION { start: I64, length: I64, pno: INT, devname: Chars(64), volname: Chars(64) }
     PARTITION_CHANGE { op: one_of(&PARTITION_OPERATIONS), flags: INT, datalen: INT, data: input(&PARTITION) }
-    TRACE_SETUP {
+    TRACE_FIELDS {
         name: Returned(&Chars(32)), act_mask: U16, buf_size: UINT, buf_nr: UINT, start_lba: U64,
         end_lba: U64, pid: UINT,
     }
@@ -52,7 +85,7 @@ structs! {
         lo_number: INT, lo_device: Unabridged(&OLD_DEVICE), lo_inode: Unabridged(&ULONG),
         lo_rdevice: Unabridged(&OLD_DEVICE), lo_offset: HEX,
         lo_encrypt_type: if_encrypted!(one_of(&LOOP_CIPHERS)), lo_encrypt_key_size: if_encrypted!(UINT),
-        lo_flags: flags(&LOOP_FLAGS), lo_name: Chars(64), lo_encrypt_key: if_encrypted!(Array(&HEX8, 32)),
+        lo_flags: flags(&LOOP_FLAGS), lo_name: Chars(64), lo_encrypt_key: if_encrypted!(CountedChars(32, "lo_encrypt_key_size", false)),
         lo_init: Unabridged(&Array(&HEX_LONG, 2)), reserved: Unabridged(&Array(&HEX8, 4)),
     }
     LOOP_INFO64 {
@@ -60,7 +93,7 @@ structs! {
         lo_offset: HEX64, lo_sizelimit: Unabridged(&U64), lo_number: UINT,
         lo_encrypt_type: if_encrypted!(one_of(&LOOP_CIPHERS)), lo_encrypt_key_size: if_encrypted!(UINT),
         lo_flags: flags(&LOOP_FLAGS), lo_file_name: Chars(64), lo_crypt_name: if_encrypted!(Chars(64)),
-        lo_encrypt_key: if_encrypted!(Array(&HEX8, 32)), lo_init: Unabridged(&Array(&HEX64, 2)),
+        lo_encrypt_key: if_encrypted!(CountedChars(32, "lo_encrypt_key_size", false)), lo_init: Unabridged(&Array(&HEX64, 2)),
     }
     LOOP_CONFIG { fd: FD, block_size: UINT, info: LOOP_INFO64, __reserved: IfSet(&Array(&HEX64, 8)) }
 
@@ -92,7 +125,7 @@ structs! {
     FSXATTR_TO_SET {
         fsx_xflags: flags(&INODE_XFLAGS), fsx_extsize: UINT, hidden: UINT, fsx_projid: HEX, fsx_cowextsize: UINT,
     }
-    SYSFS_PATH { len: U8, name: Chars(128) }
+    SYSFS_PATH { len: U8, name: CountedChars(128, "len", true) }
     METADATA {
         lbmd_flags: flags(&INTEGRITY), lbmd_interval: U16, lbmd_size: U8, lbmd_opaque_size: U8,
         lbmd_opaque_offset: U8, lbmd_pi_size: U8, lbmd_pi_offset: U8,
@@ -101,13 +134,13 @@ structs! {
     }
 
     BRIDGE_PORT { hidden: Chars(16), ifr_ifindex: special(Width::Int, Notation::Interface) }
-    BUSY_POLL { busy_poll_usecs: UINT, busy_poll_budget: U16, prefer_busy_poll: U8, __pad: IfSet(&HEX8) }
+    BUSY_POLL { busy_poll_usecs: special(Width::Int, Notation::Microseconds), busy_poll_budget: U16, prefer_busy_poll: HEX8, __pad: IfSet(&HEX8) }
 
     MOUNT_NAMESPACE { size: UINT, nr_mounts: UINT, mnt_ns_id: HEX64 }
     BPF_QUERY { ids_len: UINT, prog_cnt: UINT, ids: Tail(&UINT, Count::Field("prog_cnt")) }
-    SECCOMP_DATA { nr: UINT, arch: one_of(&ARCHITECTURES), instruction_pointer: Type::Int(Width::Quad, Style::Address), args: Array(&HEX64, 6) }
+    SECCOMP_DATA { nr: CALL_NUMBER, arch: one_of(&ARCHITECTURES), instruction_pointer: Type::Int(Width::Quad, Style::Address), args: Array(&HEX64, 6) }
     NOTIFICATION { id: HEX64, pid: INT, flags: HEX, data: SECCOMP_DATA }
-    REPLY { id: HEX64, val: I64, error: INT, flags: flags(&NOTIFICATION_REPLY) }
+    REPLY { id: HEX64, val: I64, error: special(Width::Int, Notation::NegatedErrno), flags: flags(&NOTIFICATION_REPLY) }
     FD_ADDITION { id: HEX64, flags: flags(&ADDED_FD), srcfd: FD, newfd: INT, newfd_flags: flags(&file::NEW_FD_FLAGS) }
     FAULT_RANGE { start: HEX64, len: HEX64 }
     FAULT_API { api: HEX64, features: wide_flags(&FAULT_FEATURES), ioctls: Returned(&wide_flags(&FAULT_REQUESTS)) }
@@ -130,8 +163,8 @@ structs! {
         pll_clock: LONG,
     }
     RTC_QUESTION { param: enum_of(Width::Quad, &RTC_PARAMETERS), hidden: U64, index: UINT, __pad: IfSet(&HEX) }
-    RTC_ANSWER { hidden: U64, uvalue: HEX64, hidden: UINT, __pad: IfSet(&HEX) }
-    RTC_PARAMETER { param: enum_of(Width::Quad, &RTC_PARAMETERS), uvalue: HEX64, index: UINT, __pad: IfSet(&HEX) }
+    RTC_ANSWER { param: Switch("param", &[], &Struct(fields!(hidden: U64))), uvalue: RTC_VALUE, hidden: UINT, __pad: IfSet(&HEX) }
+    RTC_PARAMETER { param: enum_of(Width::Quad, &RTC_PARAMETERS), uvalue: RTC_VALUE, index: UINT, __pad: IfSet(&HEX) }
     WATCHDOG_INFO {
         options: flags(&WATCHDOG_FEATURES), firmware_version: Unabridged(&HEX), identity: Unabridged(&Chars(32)),
     }

@@ -1,9 +1,12 @@
 //! The ioctl requests whose arguments are decoded, and the structures that they pass.
 
+mod devices;
 mod layouts;
 
+use self::devices::*;
 use self::layouts::*;
 use crate::abi::Commands;
+use crate::abi::constants::devices::*;
 use crate::abi::constants::ioctl::*;
 use crate::abi::ioctl::Argument::{self, Exchange, Interface, KvmRegisters, Termios};
 use crate::abi::names::terminal;
@@ -75,7 +78,7 @@ pub static IOCTL: Commands = Commands {
         LOOP_SET_STATUS64 (arg: input(&LOOP_INFO64));
         LOOP_GET_STATUS64 (arg: output(&LOOP_INFO64));
         LOOP_CONFIGURE (arg: input(&LOOP_CONFIG));
-        NBD_SET_FLAGS (arg: long_flags(&NBD_FLAGS));
+        NBD_SET_FLAGS (arg: flags(&NBD_FLAGS));
         DM_VERSION | DM_REMOVE_ALL | DM_LIST_DEVICES | DM_DEV_CREATE | DM_DEV_REMOVE | DM_DEV_RENAME
             | DM_DEV_SUSPEND | DM_DEV_STATUS | DM_DEV_WAIT | DM_TABLE_LOAD | DM_TABLE_CLEAR | DM_TABLE_DEPS
             | DM_TABLE_STATUS | DM_LIST_VERSIONS | DM_TARGET_MSG | DM_DEV_SET_GEOMETRY | DM_DEV_ARM_POLL
@@ -143,7 +146,11 @@ pub static IOCTL: Commands = Commands {
             | PIDFD_GET_UTS_NAMESPACE = 0xff0a | KVM_CREATE_VM = 0xae01 (arg: UNLISTED) -> NEW_FD;
         TIOCGPTPEER = 0x5441 | TUNGETDEVNETNS = 0x54e3 | SIOCGSKNS = 0x894c | USERFAULTFD_IOC_NEW = 0xaa00
             | KVM_GET_STATS_FD = 0xaece | VFIO_GROUP_GET_DEVICE_FD = 0x3b6a (arg: UNLISTED) -> Returns::BareFd;
-        NS_GET_NSTYPE () -> Returns::Explained("", Style::Flags(&NAMESPACES));
+        PIDFD_GET_INFO_VER0 = 0xc040ff0b (info: process_info(64));
+        PIDFD_GET_INFO_VER1 = 0xc048ff0b (info: process_info(72));
+        PIDFD_GET_INFO_VER2 = 0xc050ff0b (info: process_info(80));
+        PIDFD_GET_INFO = 0xc058ff0b (info: process_info(88));
+        NS_GET_NSTYPE () -> Returns::Explained("", Style::Enum(&NAMESPACES));
         NS_GET_OWNER_UID (arg: output(&ID));
         NS_GET_MNTNS_ID (id: output(&HEX64));
         NS_GET_PID_FROM_PIDNS | NS_GET_TGID_FROM_PIDNS | NS_GET_PID_IN_PIDNS | NS_GET_TGID_IN_PIDNS (pid: INT);
@@ -157,9 +164,9 @@ pub static IOCTL: Commands = Commands {
         PERF_EVENT_IOC_ID (arg: output(&U64));
         PERF_EVENT_IOC_SET_FILTER (arg: Text);
         PERF_EVENT_IOC_QUERY_BPF (arg: output(&BPF_QUERY));
-        SECCOMP_IOCTL_NOTIF_RECV (notification: output(&NOTIFICATION));
+        SECCOMP_IOCTL_NOTIF_RECV (notification: own(Argument::Blank(&NOTIFICATION)));
         SECCOMP_IOCTL_NOTIF_SEND (reply: input(&REPLY));
-        SECCOMP_IOCTL_NOTIF_ID_VALID (id: input(&HEX64));
+        SECCOMP_IOCTL_NOTIF_ID_VALID | SECCOMP_IOCTL_NOTIF_ID_VALID_WRONG_DIR = 0x80082102 (id: input(&HEX64));
         SECCOMP_IOCTL_NOTIF_ADDFD (addition: input(&FD_ADDITION));
         SECCOMP_IOCTL_NOTIF_SET_FLAGS (flags: long_flags(&NOTIFICATION_FLAGS));
         UFFDIO_API (api: own(Exchange(&FAULT_API, &Unused)));
@@ -191,6 +198,34 @@ pub static IOCTL: Commands = Commands {
         WDIOC_SETOPTIONS (options: input(&flags(&WATCHDOG_OPTIONS)));
         WDIOC_GETSUPPORT (info: output(&WATCHDOG_INFO));
         RNDADDENTROPY (pool: own(Argument::Entropy));
+
+        // GPIO lines, counters, infrared receivers and buffers
+        GPIO_GET_CHIPINFO_IOCTL (chip: output(&CHIP));
+        GPIO_GET_LINEINFO_IOCTL | GPIO_GET_LINEINFO_WATCH_IOCTL (line: own(Exchange(&OLD_LINE, &OLD_LINE_FACTS)));
+        GPIO_GET_LINEINFO_UNWATCH_IOCTL (line: input(&LINE_OFFSET));
+        GPIO_GET_LINEHANDLE_IOCTL (request: own(Exchange(&HANDLE_REQUEST, &NEW_HANDLE)));
+        GPIO_GET_LINEEVENT_IOCTL (request: own(Exchange(&EVENT_REQUEST, &NEW_EVENTS)));
+        GPIOHANDLE_GET_LINE_VALUES_IOCTL (values: output(&HANDLE_VALUES));
+        GPIOHANDLE_SET_LINE_VALUES_IOCTL (values: input(&HANDLE_VALUES));
+        GPIOHANDLE_SET_CONFIG_IOCTL (config: input(&HANDLE_SETTINGS));
+        GPIO_V2_GET_LINEINFO_IOCTL | GPIO_V2_GET_LINEINFO_WATCH_IOCTL (line: own(Exchange(&NEW_LINE, &NEW_LINE_FACTS)));
+        GPIO_V2_GET_LINE_IOCTL (request: own(Exchange(&LINE_REQUEST, &NEW_LINES)));
+        GPIO_V2_LINE_SET_CONFIG_IOCTL (config: input(&LINE_SETTINGS));
+        GPIO_V2_LINE_GET_VALUES_IOCTL (values: own(Exchange(&LINE_MASK, &LINE_BITS)));
+        GPIO_V2_LINE_SET_VALUES_IOCTL (values: input(&LINE_VALUES));
+        COUNTER_ADD_WATCH_IOCTL (watch: input(&COUNTER_WATCH));
+        COUNTER_ENABLE_EVENTS_IOCTL | COUNTER_DISABLE_EVENTS_IOCTL ();
+        LIRC_GET_FEATURES (features: output(&flags(&INFRARED_FEATURES)));
+        LIRC_GET_SEND_MODE | LIRC_GET_REC_MODE (mode: output(&one_of(&INFRARED_MODES)));
+        LIRC_SET_SEND_MODE | LIRC_SET_REC_MODE (mode: input(&one_of(&INFRARED_MODES)));
+        LIRC_GET_REC_RESOLUTION | LIRC_GET_MIN_TIMEOUT | LIRC_GET_MAX_TIMEOUT | LIRC_GET_LENGTH
+            | LIRC_GET_REC_TIMEOUT (value: output(&UINT));
+        LIRC_SET_SEND_CARRIER | LIRC_SET_REC_CARRIER | LIRC_SET_SEND_DUTY_CYCLE | LIRC_SET_REC_TIMEOUT
+            | LIRC_SET_REC_TIMEOUT_REPORTS | LIRC_SET_MEASURE_CARRIER_MODE | LIRC_SET_REC_CARRIER_RANGE
+            | LIRC_SET_WIDEBAND_RECEIVER (value: input(&UINT));
+        LIRC_SET_TRANSMITTER_MASK (mask: input(&HEX));
+        UDMABUF_CREATE (buffer: input(&DMA_BUFFER));
+        UDMABUF_CREATE_LIST (buffer: input(&DMA_PIECES));
 
         // Input devices; their other requests state a size
         EVIOCGVERSION (version: output(&HEX));

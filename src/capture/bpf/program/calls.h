@@ -226,9 +226,21 @@ GLOBAL int is_noted_call(struct thread *thread, s64 result) {
     return !differences;
 }
 
+// For the exec that has given a process the wanted name. Its arguments are then read from the new stack.
+INLINE void report_naming_exec(struct thread *thread) {
+    struct entry_record *call = &thread->call.entry;
+    struct call_fetch *fetch = fetch_of(call->header.number, is_compat(call));
+    if (!fetch || !fetch->starts_program || !passes_filters()) return;
+    copy_comm(call->comm, current_typed_task());
+    call->header.flags |= RECORD_FLAG_ENTERED_EARLIER, call->header.time = monotonic_ns();
+    thread->met_missing_page = 1;
+    if (submit(&call->header, sizeof *call)) thread->state = REPORTED;
+}
+
 INLINE void leave_call(s64 result) {
     struct thread *thread = reporting_thread(0);
     if (!thread || status.has_stopped) return;
+    if (settings.name.is_set && thread->state == SKIPPED && !result) report_naming_exec(thread);
     bool is_due = thread->state == REPORTED || thread->state == HELD;
     if (settings.may_be_skipped && is_due && !is_noted_call(thread, result)) {
         take_held(thread);

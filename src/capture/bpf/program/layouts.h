@@ -1,4 +1,4 @@
-// Made by a test in ../layouts.rs, from the Rust types, where the comments are.
+// Made by ../header_test.rs from the Rust types, where the comments are.
 #pragma once
 #include "kernel.h"
 
@@ -24,6 +24,7 @@ enum {
     DURATION_BITS = 8,
     SCRATCH_FIELDS = 1024,
     WINDOWS_SIZE = 37888,
+    PATH_HASH_FACTOR = 1099511628211,
     CACHE_LINE = 64,
     PATH_PREFIX = 14,
     ERRAND_WAIT_NS = 1000000000,
@@ -236,8 +237,16 @@ struct scheduler_facts {
     u32 padding;
 };
 
+struct wanted_name {
+    u32 is_set;
+    u16 stars;
+    u16 last;
+    u16 steps[256];
+};
+
 struct settings {
     u64 cgroup;
+    u64 cgroup_path_hash;
     u32 cgroup_level;
     u32 uid;
     u32 scope;
@@ -282,6 +291,7 @@ struct settings {
     u32 mender_cpus[2];
     u32 tallies_per_cpu;
     struct scheduler_facts scheduler;
+    struct wanted_name name;
     u8 cpus[1024];
 };
 
@@ -292,6 +302,7 @@ struct status {
     u64 untracked_threads;
     u64 unseated_threads;
     u64 launched_pid;
+    u64 remade_cgroup;
     u64 has_started;
     u64 has_stopped;
     u64 has_frame_notes;

@@ -8,7 +8,8 @@ enum { ORIGINS = 1024, CALLERS = 15 };
 // The last function that has returned an error which it did not get from another hooked one.
 struct origin {
     u64 task, call_time;
-    s64 error; // zero once anything else has been returned, since the kernel has then gone on
+    s32 preemption_count;
+    s32 error; // zero once anything else has been returned, since the kernel has then gone on
     u64 function, callers[CALLERS];
 };
 
@@ -36,11 +37,15 @@ int on_kernel_return(struct registers *registers) {
     if (!origin || (!has_failed(result) && (!origin->error || origin->task != current_task()))) return 0;
     struct thread *thread = find_thread(current_task());
     if (!thread || waker_kind() == WAKER_KIND_INTERRUPT) return 0;
+    s32 count = preemption_count();
+    bool is_pending = origin->error && is_of_call(origin, thread);
+    // The scheduler has come between, and its results are none of this call's.
+    if (is_pending && count > origin->preemption_count) return 0;
     if (!has_failed(result)) return origin->error = 0;
-    bool passes_it_on = is_of_call(origin, thread) && origin->error == result && was_called_from(origin, next_instruction(registers));
+    bool passes_it_on = is_pending && origin->error == result && was_called_from(origin, next_instruction(registers));
     if (passes_it_on) return 0;
     origin->task = current_task(), origin->call_time = ids_of(thread)->time, origin->error = result;
-    origin->function = probed_function(registers);
+    origin->function = probed_function(registers), origin->preemption_count = count;
     kernel_stack(registers, origin->callers, sizeof origin->callers, 0);
     return 0;
 }

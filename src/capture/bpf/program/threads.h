@@ -108,10 +108,21 @@ GLOBAL int is_wanted(u64 task, u32 starting_program) {
     return is_listed(LISTING_PROCESS, pid) || is_listed(LISTING_THREAD, visible_id(task));
 }
 
-// A thread may change its user, cgroup or CPU, so these are asked at each event.
+// As `NamePattern::matches`. A process has the name of its first thread.
+GLOBAL int has_wanted_name(void) {
+    u8 name[16];
+    read_kernel(name, sizeof name, POINTER(current_task(), task_struct__group_leader) + offset_task_struct__comm);
+    u32 states = 1;
+    for (u32 at = 0; at < sizeof name - 1 && name[at] && states; at++)
+        states = (states << 1 & settings.name.steps[name[at]]) | (states & settings.name.stars);
+    return (states & settings.name.last) != 0;
+}
+
+// A thread may change its name, user, cgroup or CPU, so these are asked at each event.
 INLINE bool passes_filters(void) {
     if (settings.uid != MISSING && (u32)current_uid_gid() != settings.uid) return 0;
-    if (settings.cgroup && current_ancestor_cgroup(settings.cgroup_level) != settings.cgroup) return 0;
+    if (settings.cgroup && current_ancestor_cgroup(settings.cgroup_level) != (status.remade_cgroup ?: settings.cgroup)) return 0;
+    if (settings.name.is_set && !has_wanted_name()) return 0;
     if (!settings.filter_cpus) return 1;
     u32 cpu = current_cpu();
     return settings.cpus[cpu / 8 % sizeof settings.cpus] >> (cpu % 8) & 1;
@@ -127,7 +138,8 @@ INLINE struct thread *traced_thread(bool starting_program) {
         starting_program |= !(OF_TASK(u32, current_typed_task(), flags) & PF_FORKNOEXEC);
     if (settings.scope == SCOPE_KIND_LAUNCHED && !(starting_program && status.launched_pid)) return 0;
     if (!is_wanted(task, starting_program)) return 0;
-    if (settings.scope == SCOPE_KIND_SYSTEM && !passes_filters()) return 0;
+    bool may_get_the_name = settings.name.is_set && starting_program;
+    if (settings.scope == SCOPE_KIND_SYSTEM && !may_get_the_name && !passes_filters()) return 0;
     track(task, ADOPTED);
     return find_thread(task);
 }

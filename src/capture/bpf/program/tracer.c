@@ -1,6 +1,7 @@
 // Reports the system calls, probe hits, signals and ends of the traced threads. What to copy at
 // each comes from user space, as a fetch program. After a change here, run build.sh.
 #include "calls.h"
+#include "groups.h"
 #include "listing.h"
 #include "probes.h"
 #include "samples.h"

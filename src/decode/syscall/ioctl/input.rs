@@ -57,6 +57,7 @@ impl Decoder<'_> {
                 (Request::READS, 0x0a) => Self::touches,
                 (Request::READS, 0x40..0x80) | (Request::WRITES, 0xc0..) => Self::axis,
                 (Request::READS, number) if bit_names(number).is_some() => Self::bits,
+                (Request::READS, 0x20..0x40) if address == 0 => return Some(Value::Address(0)),
                 _ => return None,
             };
         let direction = if is_read { Direction::Out } else { Direction::In };

@@ -1,5 +1,6 @@
 //! ioctl: the names of requests, and the arguments that a list of fields cannot describe.
 
+pub mod gpio;
 mod input;
 mod interface;
 mod mapper;
@@ -47,6 +48,16 @@ fn sized_name(request: Request) -> Option<Value> {
     Some(Value::Macro(found?.2, vec![Value::Uint(request.size as u64)]))
 }
 
+/// Sound mixers number their channels in a family that other drivers use too.
+fn mixer_name(request: Request) -> Option<String> {
+    let verb = match (request.family, request.direction, request.size) {
+        (b'M', Request::READS, 4) => "READ",
+        (b'M', 3, 4) => "WRITE",
+        _ => return None,
+    };
+    Some(format!("MIXER_{verb}({})", request.number))
+}
+
 /// A request without a name still states its direction, family, number and size.
 fn by_parts(request: Request) -> Value {
     let directions = ["_IOC_NONE", "_IOC_WRITE", "_IOC_READ", "_IOC_READ|_IOC_WRITE"];
@@ -59,6 +70,11 @@ impl<'a> Decoder<'a> {
     pub(super) fn ioctl_request(&self, bits: u64) -> Value {
         let (request, names) = (Request::new(bits as u32), request_names(bits as u32, self.abi));
         let named = |name: &'static str| Value::Enumerated(name.into(), bits as i64);
+        if let (Some(mixer), [other]) = (mixer_name(request), &names[..])
+            && !other.starts_with("SOUND_")
+        {
+            return named(other).written(format!("{mixer} or {other}"));
+        }
         match names[..] {
             [] => input::request_name(request)
                 .or_else(|| sized_name(request))
@@ -79,6 +95,15 @@ impl<'a> Decoder<'a> {
                     Value::Struct(..) if is_filled => value
                         .changed_to(self.follow(&Type::Pointer(Direction::Out, filled), address)),
                     value => value,
+                }
+            }
+            Argument::Blank(kind) => {
+                let filled = self.follow(&Type::Pointer(Direction::Out, kind), address);
+                match self.before.exactly(address, kind.size(self.abi)) {
+                    Some(given) if given.iter().any(|&byte| byte != 0) => {
+                        self.stored(kind, given, self.before.at(address)).changed_to(filled)
+                    }
+                    _ => filled,
                 }
             }
             Argument::Termios(is_output, size) => {

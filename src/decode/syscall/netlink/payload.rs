@@ -84,7 +84,7 @@ impl Decoder<'_> {
                 return self.payload(case.map_or(other, |(_, case)| case), span, context);
             }
             Payload::ByFamily(cases, other) => {
-                let case = cases.iter().find(|(family, _)| *family == context.family.into());
+                let case = cases.iter().find(|(family, _)| *family == i32::from(context.family));
                 return self.payload(case.map_or(other, |(_, case)| case), span, context);
             }
             Payload::UpTo(size, short, long) => {

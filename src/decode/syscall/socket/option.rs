@@ -30,7 +30,10 @@ impl<'a> Decoder<'a> {
             let value = self.stored(&kind, memory.exactly(address, kind.size(self.abi))?, memory);
             Some(if matches!(kind, Type::Int(..)) { value.pointed() } else { value })
         };
-        let bytes = |style| Some(memory.bytes(address, size, self.options.limit, style));
+        let bytes = |style| {
+            memory.exactly(address, size.min(self.options.limit))?;
+            Some(memory.bytes(address, size, self.options.limit, style))
+        };
         let shown = match value {
             OptionValue::Plain if size == 4 => whole(abi::short::INT),
             OptionValue::Plain if size > 0 || !is_get => bytes(ByteStyle::Text),
