@@ -55,7 +55,12 @@ pub fn measure_pgbench(folder: &Path) -> Result<()> {
     let server = Server::start("postgres")?;
     let pgbench = format!("pgbench -h 127.0.0.1 -p {} -U tester postgres", server.port);
     time(folder, &format!("{pgbench} -i -q -s 4"))?;
-    for (name, options) in [("TPC-B", "-c 4 -t 4000"), ("selects", "-S -c 4 -t 40000")] {
+    let loads = [
+        ("one client", "-t 20000"),
+        ("four clients", "-c 4 -t 8000"),
+        ("selects", "-S -c 4 -t 40000"),
+    ];
+    for (name, options) in loads {
         let load = format!("{pgbench} {options}");
         let [theirs, ours] = [PERF_SCHED.1, &format!("{RTRACE} --wall-time -o out --")]
             .map(|tool| format!("{tool} {load}"));

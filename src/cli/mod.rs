@@ -138,7 +138,7 @@ pub struct Cli {
 pub enum Action {
     /// Record events in a perf.data file
     #[command(after_help = RECORD_HELP)]
-    Record(RecordArgs),
+    Record(Box<RecordArgs>),
     /// Show the events of a recording
     #[command(after_help = SCRIPT_HELP)]
     Script(ScriptArgs),
