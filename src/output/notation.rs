@@ -247,6 +247,9 @@ impl Notation {
                     let is_named = |detail: &Field| match detail.value {
                         Value::Flags(_, names) => names.prefix() == "O_",
                         Value::Enumerated(..) | Value::Numbered(..) | Value::Spelled(..) => true,
+                        Value::Union(ref parts) => {
+                            matches!(parts.last(), Some(Value::Enumerated(name, _)) if name.starts_with("SCHED_"))
+                        }
                         _ => false,
                     };
                     let by_name = (self.constants != ConstantStyle::Abbrev

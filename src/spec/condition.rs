@@ -227,6 +227,7 @@ impl Comparison {
             }
             (Value::Macro(_, arguments), _) if arguments.len() == 1 => self.holds(&arguments[0]),
             (Value::Followed(_, inner) | Value::Spelled(_, inner), _) => self.holds(inner),
+            (Value::ByStyle(forms), _) => self.holds(&forms[1]),
             (Value::Pointed(inner) | Value::Written(inner, _) | Value::Commented(inner, _), _) => {
                 self.holds(inner)
             }

@@ -112,9 +112,14 @@ fn the_calls_behind_i386s_ipc_and_old_mmap_go_by_their_own_arguments() {
 #[test]
 fn lengths_at_a_mapping_s_end_rare_results_and_devices_decode_as_in_strace() {
     needs!("micromamba");
-    let program = fixture("edges", "-no-pie");
+    let program = fixture("borders", "-no-pie");
+    assert_same_edges(&program, "");
+    assert_same_edges(&program, "-X raw");
+}
+
+fn assert_same_edges(program: &str, options: &str) {
     let [theirs, ours] = [STRACE, "$R --strace"].map(|tracer| {
-        shell_output(&format!("{tracer} -o log {program} 2>/dev/null; sed -n '/pretending/,/^getppid/{{/^getppid/!p}}' log"))
+        shell_output(&format!("{tracer} {options} -o log {program} 2>/dev/null; sed -n '/pretending/,/^getppid/{{/^getppid/!p}}' log"))
     });
     assert!(theirs.lines().count() > 500 && theirs.lines().count() == ours.lines().count());
     let pairs = theirs.lines().zip(ours.lines()).filter(|(theirs, ours)| theirs != ours);

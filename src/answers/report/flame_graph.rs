@@ -16,6 +16,8 @@ const TEXT_INDENT: f64 = 3.0;
 const ROW_HEIGHT: usize = 17;
 const ABOVE: usize = 56;
 const BELOW: usize = 30;
+/// A taller graph hangs from the top, or its widest frames would be screens away.
+const MOST_RISING_ROWS: usize = 48;
 /// A browser is slow with more. The narrowest are left out.
 const MOST_BOXES: usize = 50_000;
 
@@ -79,7 +81,7 @@ pub fn write(
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(
         out,
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="100%" font-family="monospace" font-size="12" style="background:#fbfaf7">"#
+        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="100%" height="{height}" font-family="monospace" font-size="12" style="background:#fbfaf7">"#
     )?;
     writeln!(
         out,
@@ -107,7 +109,7 @@ pub fn write(
         let (name, weight) = (label(node), branches.totals[node as usize]);
         let (left, share) = (start as f64 / total, weight as f64 / total);
         let (x, width) = (MARGIN + left * (right - MARGIN), share * (right - MARGIN));
-        let y = height - BELOW - (depth + 1) * ROW_HEIGHT;
+        let y = ABOVE + ROW_HEIGHT * if rows > MOST_RISING_ROWS { depth } else { rows - 1 - depth };
         let hash = BuildHasherDefault::<rustc_hash::FxHasher>::default().hash_one(name);
         let colour =
             format!("hsl({},{}%,{}%)", hash % 48, 75 + hash / 48 % 20, 60 + hash / 960 % 12);

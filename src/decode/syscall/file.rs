@@ -100,8 +100,13 @@ pub fn time(raw: Raw<'_>, word: usize, fraction_name: &'static str, digits: usiz
     let (seconds, fraction) = (raw.signed(0, word), raw.unsigned(word, word));
     let value =
         Value::record([("tv_sec", Value::Int(seconds)), (fraction_name, Value::Uint(fraction))]);
-    let value = dated(value, seconds, fraction, digits);
-    if digits == 9 { Value::name_or(fraction, &names::FILE_TIME, value) } else { value }
+    match names::FILE_TIME.find(fraction) {
+        Some(name) if digits == 9 => {
+            let named = Value::Enumerated(name.into(), fraction as i64);
+            Value::ByStyle(Box::new([value.clone(), named, value.commented(name.into())]))
+        }
+        _ => dated(value, seconds, fraction, digits),
+    }
 }
 
 /// Adds the date that a time since the epoch stands for.

@@ -6,6 +6,7 @@ use linux_raw_sys::general::{
 };
 
 use super::memory::Memory;
+use super::socket::explained;
 use super::{Decoder, file, filter, process, ptrace, signal};
 use crate::abi::names::{
     file as file_names, memory, process as process_names, signal as signal_names,
@@ -47,7 +48,7 @@ impl<'a> Decoder<'a> {
             Style::BareFlags(names) if names.split(bits, |_| {}) == bits => Value::Hex(bits),
             Style::BareFlags(names) => Value::Flags(bits, names),
             Style::DecimalEnum(names) if names.find(bits).is_none() => {
-                self.number(bits, size.max(4), Style::Signed, memory).commented(names.unknown())
+                explained(self.number(bits, size.max(4), Style::Signed, memory), names.unknown())
             }
             Style::DecimalEnum(names) | Style::NamedOrUnsigned(names) => match names.find(bits) {
                 Some(name) if size == 4 => Value::Numbered(name.into(), signed),
@@ -154,11 +155,10 @@ impl<'a> Decoder<'a> {
             },
             Notation::CallNumber(arch) => ptrace::call_number(bits, arch.into(), self.word()),
             Notation::Microseconds if bits == 0 => Value::Uint(0),
-            Notation::Microseconds => Value::Uint(bits).commented(format!(
-                "{}.{:06} s",
-                bits / 1_000_000,
-                bits % 1_000_000
-            )),
+            Notation::Microseconds => explained(
+                Value::Uint(bits),
+                format!("{}.{:06} s", bits / 1_000_000, bits % 1_000_000),
+            ),
             Notation::BpfCode => filter::code(bits, true),
             Notation::Errno if signed < 0 => Value::Uint(bits),
             Notation::NegatedErrno if signed > 0 => Value::Int(signed),

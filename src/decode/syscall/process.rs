@@ -4,6 +4,7 @@ use linux_raw_sys::general::{CLONE_PARENT_SETTID, CLONE_PIDFD};
 
 use super::Decoder;
 use super::memory::{Raw, unreadable};
+use super::socket::explained;
 use crate::abi::names::process as names;
 use crate::abi::short::{FD, INT};
 use crate::abi::{self, Count, Direction, Type, layouts};
@@ -62,10 +63,10 @@ pub fn state_components(bits: u64) -> Value {
     if bits == 0 {
         return Value::Hex(0);
     } else if parts.is_empty() {
-        return Value::Hex(bits).commented(names::STATE_COMPONENTS.unknown());
+        return explained(Value::Hex(bits), names::STATE_COMPONENTS.unknown());
     }
     parts.extend((unnamed != 0).then(|| format!("{unnamed:#x}")));
-    Value::Hex(bits).commented(parts.join("|"))
+    explained(Value::Hex(bits), parts.join("|"))
 }
 
 /// The three sets, whose upper halves follow all the lower ones.

@@ -1,6 +1,7 @@
 //! What a tracer asks of its tracee.
 
 use super::memory::{Memory, Raw};
+use super::socket::explained;
 use super::{Decoder, number};
 use crate::abi::names::process::{AUDIT_ARCH, STOP_KIND};
 use crate::abi::{self, layouts};
@@ -60,7 +61,7 @@ pub fn call_number(number: u64, arch: u64, word: usize) -> Value {
         Some((abi, name)) if abi.word_size() == word => {
             Value::Numbered(format!("__NR_{name}").into(), number as i64)
         }
-        Some((_, name)) => Value::Uint(number).commented(name.into()),
+        Some((_, name)) => explained(Value::Uint(number), name.into()),
         None => Value::Uint(number),
     }
 }

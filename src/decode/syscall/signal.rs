@@ -6,6 +6,7 @@ use linux_raw_sys::general::SA_RESTORER;
 use super::Decoder;
 use super::memory::Raw;
 use super::number::errno;
+use super::socket::explained;
 use crate::abi::names::signal as names;
 use crate::abi::{self};
 use crate::model::{Abi, Field, Names, SlotKind, Value, little_endian};
@@ -169,6 +170,6 @@ fn details(signal: i32, code: i32, raw: Raw<'_>, word: usize) -> Vec<(&'static s
 pub fn ticks(count: u64) -> Value {
     match count {
         0 => Value::Uint(0),
-        _ => Value::Uint(count).commented(format!("{}.{:02} s", count / 100, count % 100)),
+        _ => explained(Value::Uint(count), format!("{}.{:02} s", count / 100, count % 100)),
     }
 }

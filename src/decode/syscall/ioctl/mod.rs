@@ -76,9 +76,13 @@ impl<'a> Decoder<'a> {
             return named(other).written(format!("{mixer} or {other}"));
         }
         match names[..] {
-            [] => input::request_name(request)
-                .or_else(|| sized_name(request))
-                .unwrap_or_else(|| by_parts(request)),
+            [] => {
+                let name = input::request_name(request)
+                    .or_else(|| sized_name(request))
+                    .unwrap_or_else(|| by_parts(request));
+                let verbose = Value::Spelled(bits as i64, Box::new(name.clone()));
+                Value::ByStyle(Box::new([Value::Hex(bits), name, verbose]))
+            }
             [only] => named(only),
             [first, ..] => named(self.command().unwrap_or(first)).written(names.join(" or ")),
         }
