@@ -57,7 +57,7 @@ pub fn measure_pgbench(folder: &Path) -> Result<()> {
     time(folder, &format!("{pgbench} -i -q -s 4"))?;
     let loads = [
         ("one client", "-t 20000"),
-        ("four clients", "-c 4 -t 8000"),
+        ("four clients", "-c 4 -t 4000"),
         ("selects", "-S -c 4 -t 40000"),
     ];
     for (name, options) in loads {

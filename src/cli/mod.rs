@@ -29,7 +29,7 @@ Trace a program's system calls and function calls, each with its stack
   rtrace -p nginx                                those of a running process, by name or id
   rtrace --why -- ./app                          why did it fail?
   rtrace --waits -p 1234                         what is it stuck on, and who has that?
-  rtrace --wall-time -- ./app                    where did the time go? --heap: and the memory?
+  rtrace --wall-time -- ./app                    where did the time go? For memory, --heap
   rtrace --requests -k -p 1234                   its HTTP, DNS and SQL, and who sent them
   rtrace --duration 10 -k -p 1234                which calls are slow, and who made them?
   rtrace -c -- make                              counts and times

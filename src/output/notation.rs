@@ -247,9 +247,11 @@ impl Notation {
                     let is_named = |detail: &Field| match detail.value {
                         Value::Flags(_, names) => names.prefix() == "O_",
                         Value::Enumerated(..) | Value::Numbered(..) | Value::Spelled(..) => true,
-                        Value::Union(ref parts) => {
-                            matches!(parts.last(), Some(Value::Enumerated(name, _)) if name.starts_with("SCHED_"))
-                        }
+                        Value::Union(ref parts) => match parts.first() {
+                            Some(Value::Enumerated(name, _)) => name.starts_with("SCHED_"),
+                            Some(Value::Flags(_, names)) => names.prefix().starts_with("SCHED_"),
+                            _ => false,
+                        },
                         _ => false,
                     };
                     let by_name = (self.constants != ConstantStyle::Abbrev

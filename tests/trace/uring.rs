@@ -178,10 +178,7 @@ fn random_chains_that_overflow_the_ring_are_what_the_program_reaps() {
     for seed in 0..seeds {
         let flags = if seed % 2 == 0 { "0" } else { DEFERS_WORK };
         let trace = trace(&["-e", "IORING_OP_*", &fixture("chains", ""), &seed.to_string(), flags]);
-        assert_eq!(
-            (check_chains(&trace.events, &trace.run.stdout), trace.lost()),
-            (0, 0),
-            "seed {seed}"
-        );
+        assert_eq!(trace.lost(), 0, "seed {seed}: {}", trace.run.stderr);
+        assert_eq!(check_chains(&trace.events, &trace.run.stdout), 0, "seed {seed}");
     }
 }

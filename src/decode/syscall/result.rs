@@ -57,7 +57,10 @@ impl Decoder<'_> {
             }
             Returns::Readiness => {
                 let mut ready = self.readiness();
-                if ready.is_empty() {
+                let mut arguments = self.signature.iter().flat_map(|it| it.args(self.abi));
+                let has_sets =
+                    arguments.any(|(_, it)| matches!(it.kind, Type::Buffer(.., Content::FdSet)));
+                if ready.is_empty() && has_sets {
                     ready.push(Field::positional("ready", Value::list([]).written(String::new())));
                 }
                 (Value::Int(number), ready)
