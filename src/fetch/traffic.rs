@@ -87,6 +87,36 @@ fn vector(
     builder.unless(Op::JumpIfEqual, left, 0, |builder| mark(builder, TrafficTag::Size, left));
 }
 
+/// What a session sends of a list of Rust's slices, which are counted as one run of bytes.
+pub fn send_window(
+    builder: &mut Builder,
+    session: Number,
+    (list, count): (Number, Number),
+    (from, to): (Number, Number),
+) {
+    let (skipped, left) = (builder.compute(Op::Add, from, 0), builder.variable());
+    builder.set(left, Op::Subtract, to, from);
+    let first = builder.load(list, 8);
+    builder.unless(Op::JumpIfEqual, from, 0, |builder| _ = builder.assign(first, Number::UNKNOWN));
+    transfer(builder, TrafficTag::Sent, (session, false), (first, left), |builder, limit| {
+        let count = builder.compute(Op::Smaller, count, MOST_ITEMS);
+        builder.for_each(count, |builder, index, end| {
+            builder.jump_if(Op::JumpIfEqual, left, 0, end);
+            let item = builder.item(list, index, 16);
+            let (data, size) = (builder.load(item, 8), builder.load(item.at(8), 8));
+            builder.jump_if(Op::JumpIfUnknown, size, 0, end);
+            let ahead = builder.compute(Op::Smaller, skipped, size);
+            builder.set(skipped, Op::Subtract, skipped, ahead);
+            builder.set(data, Op::Add, data, ahead);
+            builder.set(size, Op::Subtract, size, ahead);
+            builder.set(size, Op::Smaller, size, left);
+            builder.unless(Op::JumpIfEqual, size, 0, |builder| buffer(builder, data, size, limit));
+            builder.set(left, Op::Subtract, left, size);
+        });
+        builder.unless(Op::JumpIfEqual, left, 0, |builder| mark(builder, TrafficTag::Size, left));
+    });
+}
+
 /// A msghdr's words are a name, its length, a vector and its count.
 fn message(builder: &mut Builder, header: Number, total: Number, limit: Number, word: usize) {
     let (pointer, count) = (builder.load(header, word), builder.load(header.at(word), 4));

@@ -124,6 +124,8 @@ shared_enum! {
         Goroutine = 9,
         /// The session has been freed.
         Freed = 10,
+        /// The session at this address has taken the one that was freed.
+        Moved = 11,
     }
 }
 

@@ -121,7 +121,7 @@ fn missing(file: &ProbeFile, form: &Form<'_>) -> String {
 }
 
 /// Each with the part of its event's name that follows the colon.
-fn points(
+pub(super) fn points(
     file: &Rc<ProbeFile>,
     text: &str,
     left_out: &mut LeftOut,

@@ -33,6 +33,7 @@ mod prototype_table;
 mod prototypes;
 mod replacement;
 mod returns;
+mod rustls;
 mod site;
 mod target;
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::returns::{self, ExitKind};
-use super::{Files, Location, Meaning, ProbeFile, Site, programs};
+use super::{Files, Location, ProbeFile, Site, programs, rustls};
 use crate::arch;
 use crate::fetch::values::Fetcher;
 use crate::fetch::{Number, Op, Program, traffic};
@@ -61,6 +61,7 @@ pub(super) fn sites(files: &mut Files<'_>, graph: Option<CallGraph>) -> Vec<Site
             let kept = FIRST_KEPT + 4 * index as u16;
             sites.extend(sites_of(&file, address, FUNCTIONS[index].1, kept, graph));
         }
+        sites.extend(rustls::sites(&file, graph).unwrap_or_default());
     }
     sites
 }
@@ -73,14 +74,7 @@ fn sites_of(
     kept: u16,
     graph: Option<CallGraph>,
 ) -> Vec<Site> {
-    let site = |location, program, call_graph| Site {
-        location,
-        program,
-        meaning: Meaning::Plaintext,
-        call_graph,
-        sampling: None,
-        allocation: None,
-    };
+    let site = Site::of_plaintext;
     let entry = Location::in_file(file, start);
     if entry.is_in_checked_code() {
         return Vec::new();

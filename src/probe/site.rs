@@ -102,6 +102,17 @@ pub struct Site {
     pub allocation: Option<Allocation>,
 }
 
+impl Site {
+    pub(super) fn of_plaintext(
+        location: Location,
+        program: fetch::Program,
+        call_graph: Option<CallGraph>,
+    ) -> Self {
+        let meaning = Meaning::Plaintext;
+        Self { location, program, meaning, call_graph, sampling: None, allocation: None }
+    }
+}
+
 /// The entry of an allocator's function. Its stack is unwound only if its block lasts.
 #[derive(Clone, Copy)]
 pub struct Allocation {

@@ -117,6 +117,11 @@ impl Connection {
             || self.trial.as_ref().is_some_and(|trial| !trial.ended.is_empty())
     }
 
+    /// Sets those of the last transfer in each direction, and returns what they were.
+    pub fn swap_numbers(&mut self, numbers: [u32; 2]) -> [u32; 2] {
+        [0, 1].map(|side| std::mem::replace(&mut self.streams[side].last_number, numbers[side]))
+    }
+
     pub fn carry(&mut self, transfer: &Transfer<'_>, caller: &Caller, shared: &mut Shared) {
         let (direction, number) = (usize::from(transfer.sends), transfer.number);
         let last = std::mem::replace(&mut self.streams[direction].last_number, number);

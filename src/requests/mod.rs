@@ -138,6 +138,9 @@ impl Traffic {
         let session = word(slots, TrafficTag::Session).map(|session| (pid, session));
         if let Some(freed) = word(slots, TrafficTag::Freed) {
             self.table.close((pid, freed), time);
+            if let Some(old) = word(slots, TrafficTag::Moved) {
+                self.table.move_session((pid, old), (pid, freed));
+            }
         } else if let Some((handle, transfer)) = session.zip(Transfer::find(slots, false)) {
             self.leave(handle, caller, false, Some(transfer));
         } else if let (Some(handle), None) = (session, Transfer::find(slots, true)) {
@@ -145,7 +148,10 @@ impl Traffic {
             self.begin_send(handle, strand, time, CopiedStack::new(slots, &self.stacks));
         } else if let Some(handle) = self.sessions.remove(&strand).or(session) {
             let began = self.sending.get(&handle).filter(|it| it.strand == strand);
-            let (began, stack) = began.map_or((time, None), |it| (it.since, it.stack.clone()));
+            let (began, stack) = match began {
+                Some(send) => (send.since, send.stack.clone()),
+                None => (time, CopiedStack::new(slots, &self.stacks)),
+            };
             self.leave(
                 handle,
                 Caller { began, stack, ..caller },

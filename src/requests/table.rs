@@ -44,6 +44,8 @@ pub struct Table {
     pub shared: Shared,
     entries: FxHashMap<Key, Entry>,
     handles: BTreeMap<Handle, Key>,
+    /// The kernel numbers transfers by a session's address, and so goes on from these when one is used again.
+    freed_numbers: BTreeMap<Handle, [u32; 2]>,
     /// Those that have something to do when some time has passed.
     timed: BTreeSet<Key>,
     /// The processes that have plaintext which no socket is known for, as node has.
@@ -58,6 +60,7 @@ impl Table {
             shared: Shared::new(shows_secrets),
             entries: FxHashMap::default(),
             handles: BTreeMap::new(),
+            freed_numbers: BTreeMap::new(),
             timed: BTreeSet::new(),
             has_loose_sessions: FxHashSet::default(),
             has_attached,
@@ -123,6 +126,11 @@ impl Table {
         };
         let entry = self.entries.entry(key).or_insert_with(new);
         (entry.handle, entry.closed) = (handle, None);
+        if let Key::Session(session) = key
+            && let Some(numbers) = self.freed_numbers.remove(&session)
+        {
+            entry.connection.swap_numbers(numbers);
+        }
         true
     }
 
@@ -138,6 +146,24 @@ impl Table {
         let (key, peer) = (Key::Session(session), entry.connection.peer.clone());
         if self.add(key, session, true, Timestamp(0)) {
             self.entries.entry(key).and_modify(|entry| entry.connection.peer = peer);
+        }
+    }
+
+    pub fn move_session(&mut self, old: Handle, new: Handle) {
+        let Some(mut entry) = self.entries.remove(&Key::Session(old)) else { return };
+        let key = Key::Session(new);
+        entry.handle = new;
+        let numbers = self.freed_numbers.remove(&new).unwrap_or_default();
+        self.keep_numbers(old, entry.connection.swap_numbers(numbers));
+        self.handles.remove(&old);
+        self.handles.insert(new, key);
+        self.entries.insert(key, entry);
+        self.timed.insert(key);
+    }
+
+    fn keep_numbers(&mut self, session: Handle, numbers: [u32; 2]) {
+        if self.freed_numbers.len() < MOST_CONNECTIONS {
+            self.freed_numbers.insert(session, numbers);
         }
     }
 
@@ -160,11 +186,15 @@ impl Table {
             self.handles.range((pid, 0)..=(pid, u64::MAX)).map(|(handle, _)| *handle).collect();
         own.into_iter().for_each(|handle| self.close(handle, now));
         self.has_loose_sessions.remove(&pid);
+        self.freed_numbers.extract_if((pid, 0)..=(pid, u64::MAX), |_, _| true).for_each(drop);
     }
 
     fn remove(&mut self, key: Key, ending: Ending) {
         let Some(mut entry) = self.entries.remove(&key) else { return };
         self.timed.remove(&key);
+        if let Key::Session(session) = key {
+            self.keep_numbers(session, entry.connection.swap_numbers([0; 2]));
+        }
         entry.connection.end(ending, &mut self.shared);
         let is_read = entry.has_session || self.has_loose_sessions.contains(&entry.handle.0);
         match entry.connection.reading() {
@@ -202,7 +232,7 @@ impl Table {
         let counts = [
             (
                 without_plaintext,
-                "TLS connections whose plaintext could not be had, since it takes OpenSSL, GnuTLS or Go's crypto/tls in a program that rtrace launches or attaches to",
+                "TLS connections whose plaintext could not be had, since it takes OpenSSL, GnuTLS, Go's crypto/tls or rustls with debug information, in a program that rtrace launches or attaches to",
             ),
             (
                 unknown,

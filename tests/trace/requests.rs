@@ -145,6 +145,8 @@ fn tls_is_read_in_python_go_node_and_gnutls() {
         ("/usr/bin/python3 -c \"import ssl, urllib.request as r; r.urlopen('https://127.0.0.1:$TLS/large.txt', context=ssl.create_default_context(cafile='cert.pem')).read()\"".into(), 1),
         ("node -e \"https.get('https://127.0.0.1:$TLS/missing', {rejectUnauthorized: false}, r => r.resume())\"".into(), 1),
         ("gnutls-cli --insecure -p $TLS 127.0.0.1 <<< $'GET /small.txt HTTP/1.1\\r\\nHost: a\\r\\n\\r\\nGET /missing HTTP/1.0\\r\\n\\r' >/dev/null".into(), 2),
+        // Each of these sessions has the address of the one before.
+        ("curl -sk --http1.1 -H 'Connection: close' https://127.0.0.1:$TLS/small.txt https://127.0.0.1:$TLS/missing https://127.0.0.1:$TLS/small.txt >/dev/null".into(), 3),
         (format!("{go} https://127.0.0.1:$TLS"), 21),
     ];
     for (client, count) in clients {
@@ -172,6 +174,26 @@ fn tls_is_read_in_python_go_node_and_gnutls() {
             ["POST /shop.Cart/Find NOT_FOUND", "POST /shop.Cart/Add OK"]
         );
     }
+}
+
+#[test]
+fn rustls_is_read_while_its_connection_moves_and_changes_keys() {
+    const CLIENT: &str =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/target/rustls/release/rustls_client");
+    needs!("/usr/sbin/nginx", "strip", CLIENT);
+    let nginx = Server::start("nginx");
+    for version in ["1.2", "1.3"] {
+        let found = nginx.trace(&format!("-k {CLIENT} $TLS {version}"));
+        assert_as_logged(&nginx, &found, "client", 30);
+        assert_eq!(found.run.stderr, "");
+        let posted = found.all("request", "POST /take")[0];
+        assert_eq!([&posted["tls"], &posted["bytes_out"]], [&json!(true), &json!(40_055)]);
+        assert!(posted["stack"].to_string().contains("rustls_client::send"), "{posted}");
+    }
+    nginx.run(&format!("strip --strip-debug -o bare {CLIENT}"));
+    let unread = nginx.trace("./bare $TLS 1.3");
+    assert!(unread.all("request", "").is_empty());
+    assert!(unread.run.stderr.ends_with("attaches to: 6\n"), "{}", unread.run.stderr);
 }
 
 #[test]

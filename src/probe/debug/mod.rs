@@ -25,4 +25,5 @@ pub use index::{Index, Indexes, inlined_copies};
 pub use lines::line_addresses;
 pub use producer::is_assembly;
 pub use scope::{Scope, variables_at};
+pub use select::{CaseTest, Variable};
 pub use types::TypeCache;

@@ -159,6 +159,10 @@ impl<'a> Scope<'a> {
         self.parameters.iter().map(|found| self.argument(found)).collect()
     }
 
+    pub fn parameter(&self, position: usize) -> Option<&Variable<'a>> {
+        self.parameters.get(position)
+    }
+
     pub fn variables(&self) -> Vec<Argument> {
         self.all().iter().map(|found| self.argument(found)).collect()
     }

@@ -18,6 +18,14 @@ pub struct Variable<'a> {
     pub bits: Option<(usize, usize)>,
 }
 
+/// How to tell that a Rust enum is in one of its cases.
+pub struct CaseTest {
+    pub tag: Operand,
+    /// The tag's value then. Without one, it is any but the others.
+    pub own: Option<u64>,
+    pub others: Vec<u64>,
+}
+
 impl<'a> Variable<'a> {
     pub fn new(name: String, kind: Option<Die<'a>>, home: Home) -> Self {
         Self { name, kind, home, bits: None }
@@ -37,6 +45,23 @@ impl<'a> Variable<'a> {
             let name = format!("*{}", pointer.name);
             Ok(Self { name, ..pointer.pointee()? })
         })
+    }
+
+    /// `path` has names of fields with dots between them, or none.
+    pub fn part(&self, path: &str) -> Option<Self> {
+        path.split_terminator('.').try_fold(self.clone(), Self::step_into).ok()
+    }
+
+    /// The fields that a Rust enum has in that case.
+    pub fn case(&self, name: &str) -> Option<(Self, CaseTest)> {
+        let (tag, cases) = members::cases(members::defined(self.kind)?)?;
+        let ((offset, size), case) = (tag?, cases.iter().find(|case| case.name == name)?);
+        let test = CaseTest {
+            tag: Some(self.home.read(offset, size)).filter(|tag| *tag != Operand::Unknown)?,
+            own: case.tag,
+            others: cases.iter().filter(|it| it.name != name).filter_map(|it| it.tag).collect(),
+        };
+        Some((Self::new(name.into(), Some(case.fields), self.home.clone()), test))
     }
 
     /// What a pointer points to, or an array's first item.
