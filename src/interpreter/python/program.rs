@@ -3,6 +3,7 @@
 //! It finds the thread's state under the interpreter's own key or variable, which stays set while the global
 //! lock is released. A thread without Python frames makes it discard its slots.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::layout::*;
@@ -45,13 +46,17 @@ pub fn program() -> Program {
         let not_found = builder.label();
         let thread = Thread::find(builder, not_found);
         let try_as_state = |builder: &mut Builder, value: Number, is_local: bool| {
+            let fitting =
+                LAYOUTS.iter().zip(walks).filter(|(it, _)| it.has_local_state == is_local);
+            let is_not = builder.label();
+            let id_fields = fitting.clone().map(|(layout, _)| layout.thread_id).collect();
+            builder.scoped(|builder| require_id(builder, [thread.id, value], id_fields, is_not));
             builder.set(state, Op::Add, value, 0);
-            for (layout, walk) in
-                LAYOUTS.iter().zip(walks).filter(|(it, _)| it.has_local_state == is_local)
-            {
+            for (layout, walk) in fitting {
                 builder
                     .scoped(|builder| recognise(builder, layout, [thread.id, state, frame], walk));
             }
+            builder.place(is_not);
         };
         builder.scoped(|builder| {
             thread.for_each_key(builder, |builder, value| try_as_state(builder, value, false))
@@ -127,6 +132,25 @@ fn enter_guest(builder: &mut Builder, layout: &Layout, at: Interpreters, variabl
         builder.load_into(other, other.plus(NEXT_INTERPRETER), 8);
     });
     builder.place(done);
+}
+
+/// Jumps to `is_not` unless `value` leads to the thread's id in one of the `fields`. Every program pays
+/// for this, with each value that its thread has stored, and a read that fails takes a page fault.
+fn require_id(
+    builder: &mut Builder,
+    [thread, value]: [Number; 2],
+    fields: BTreeSet<u64>,
+    is_not: Label,
+) {
+    let (word, has_it) = (builder.compute(Op::And, value, 7), builder.label());
+    builder.jump_if(Op::JumpIfDifferent, word, 0, is_not);
+    for field in fields {
+        builder.load_into(word, value.plus(field), 8);
+        builder.jump_if(Op::JumpIfEqual, word, thread, has_it);
+        builder.jump_if(Op::JumpIfUnknown, word, 0, is_not);
+    }
+    builder.jump(is_not);
+    builder.place(has_it);
 }
 
 /// Jumps to `walk`, with `frame` set, if `state` is the thread's own in this version.
