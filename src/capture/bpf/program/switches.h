@@ -10,7 +10,7 @@ enum { TASK_STOPPED_OR_FROZEN = 0x800c, TASK_DEAD = 0x80 };
 enum { FARTHEST = 3 };
 // A wait this long always gets its stacks. A shorter one does while its CPU's budget lasts.
 enum { LONG_WAIT_NS = 5000000, SHORT_WAIT_NS = 50000 };
-enum { NS_PER_STACK = 2000000, SAVED_STACKS = 1000 };
+enum { NS_PER_STACK = 5000000, SAVED_STACKS = 1000 };
 
 struct turn {
     struct header ids; // its number is the thread's distance from the trace
