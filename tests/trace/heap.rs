@@ -154,6 +154,14 @@ fn what_keeps_growing_comes_before_what_is_large() {
     assert!(symbols(found.all("growth", "").last().unwrap()).contains(&"leak"));
 }
 
+#[test]
+fn json_has_every_stack_that_grew() {
+    let program = build("cc -O0 -o leak_sites $F/leak_sites.c") + "/leak_sites";
+    let found = trace(&["--heap", "--interval", "0.2", "--", &program]);
+    let rows = found.all("growth", "");
+    assert_eq!(rows.iter().filter(|row| symbols(row).contains(&"descend")).count(), 24, "{rows:?}");
+}
+
 /// 2,000,000 bytes give 500 stacks, so a fifth is over four standard deviations.
 #[test]
 fn sampling_estimates_the_same_live_and_from_a_recording() {

@@ -103,7 +103,7 @@ impl Answer for Left {
 
 impl Answer for Grown<'_> {
     fn rows(&self, each: &mut dyn FnMut(Cells<'_>)) {
-        for &(pid, site, rise) in self.sites.iter().take(LISTED) {
+        for &(pid, site, rise) in &self.sites {
             let row =
                 row("growth", pid, site).with("interval", self.interval).with("grown_bytes", rise);
             each(row.with("grew", site.rises).with("stack", site.stack.as_ref()));
