@@ -66,7 +66,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("seccomp", "su guest -c 'rtrace -q --seccomp-bpf --format json -e getppid,probe_libc:strlen/nr=1/ storm getppid 3'"),
 ];
 
-fn compile(compiler: &str, fixture: &str, flags: &str, name: &str) -> String {
+pub fn compile(compiler: &str, fixture: &str, flags: &str, name: &str) -> String {
     let (compiler, sources) = match fixture {
         "throws" => (compiler.replace("gcc", "g++"), "$F/throws.cc".into()),
         "functions" => (compiler.into(), "$F/functions.c $F/twin.c -fno-builtin".into()),

@@ -100,7 +100,7 @@ fn is_true(found: &[String], expected: &[&str]) -> bool {
 }
 
 #[derive(Debug, Default)]
-struct Outcome {
+pub struct Outcome {
     marks: usize,
     exact: usize,
     with_inlined: usize,
@@ -108,7 +108,10 @@ struct Outcome {
 
 /// No frame may be false.
 fn compare(folder: &Folder, events: &[Value], what: &str) -> Outcome {
-    let marks = read(folder, "marks");
+    compare_with(&read(folder, "marks"), events, what)
+}
+
+pub fn compare_with(marks: &str, events: &[Value], what: &str) -> Outcome {
     let expected: BTreeMap<_, _> = marks.lines().filter_map(|line| line.split_once('\t')).collect();
     let mut outcome = Outcome { marks: expected.len(), ..Outcome::default() };
     for event in select(events, "syscall", "") {
@@ -141,7 +144,7 @@ fn check(options: &str, command: &str, steps: &str) -> Outcome {
     compare(&folder, &events, command)
 }
 
-fn assert_exact(outcome: &Outcome, least: usize, what: &str) {
+pub fn assert_exact(outcome: &Outcome, least: usize, what: &str) {
     assert!(outcome.marks >= least && outcome.exact == outcome.marks, "{what}: {outcome:?}");
 }
 

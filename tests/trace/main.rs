@@ -8,6 +8,7 @@ mod support;
 mod against;
 mod answers;
 mod arm64;
+mod arm64_answers;
 mod arm64_quick;
 mod attach;
 mod bad_input;

@@ -95,6 +95,16 @@ pub const ARM64: Machine = Machine {
     cpus: 2,
 };
 
+/// It has Java too, and node in a root of its own.
+pub const ARM64_WITH_RUNTIMES: Machine = Machine {
+    fill: r#"
+        arm64=$F/../../target/arm64
+        cp -a "$arm64/root/." "$arm64/java/." root; cp -a "$arm64/node" root/node
+        rm root/bin/unit-tests; cp "$@" root/bin/; cp "$F/runtimes/marks.js" root/node/
+        javac --release 11 -d root/classes "$F"/runtimes/*.java"#,
+    ..ARM64
+};
+
 /// `scripts/test-arm64 --quick` prepares its files.
 pub const QUICK_ARM64: Machine = Machine {
     fill: r#"
