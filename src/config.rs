@@ -107,6 +107,8 @@ pub struct Destination {
     pub appends: bool,
     pub is_file_per_thread: bool,
     pub readers: Readers,
+    /// A trace that cannot be written still leaves the exit status to the command.
+    pub is_expendable: bool,
     /// None for colour on a terminal only.
     pub colour: Option<bool>,
 }

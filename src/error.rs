@@ -60,6 +60,16 @@ pub fn suggestion<S: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = S>
     }
 }
 
+/// The same for a name that people shorten, so that one which holds it comes before any other.
+pub fn completion<S: AsRef<str>>(typed: &str, names: &[S]) -> String {
+    let lower = typed.to_lowercase();
+    let longer = names.iter().map(S::as_ref).filter(|name| name.to_lowercase().contains(&lower));
+    match longer.min_by_key(|name| name.len()) {
+        Some(name) => format!("; did you mean {name}?"),
+        None => suggestion(typed, names),
+    }
+}
+
 /// Writes one message of rtrace's own to standard error, which may be closed or full.
 pub fn note(message: impl fmt::Display) {
     use std::io::Write;

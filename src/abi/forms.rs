@@ -8,6 +8,8 @@ use crate::model::Abi;
 pub enum Selector {
     /// These bits of the argument at this position.
     Argument(usize, u64),
+    /// The `int` that the argument at this position points to. Each case must copy it.
+    Pointed(usize),
     /// These bits of a field of the same structure.
     Field(&'static str, u64),
     /// One if the descriptor in this field is an anonymous inode of this name.
@@ -16,6 +18,20 @@ pub enum Selector {
     Success,
     /// One with `abbrev=none`.
     Unabridged,
+}
+
+/// A count, from the fields of a structure.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Formula {
+    Field(&'static str),
+    Plus(&'static Formula, u64),
+    Times(&'static Formula, &'static Formula),
+    Constant(u64),
+    /// Never below zero.
+    Minus(&'static Formula, &'static Formula),
+    AtMost(&'static Formula, u64),
+    /// The bytes that hold so many bits.
+    Bytes(&'static Formula),
 }
 
 /// What is said of the bytes of an `Extensible` that lie past its known fields.
@@ -56,7 +72,7 @@ impl Type {
     pub fn members(&self) -> &'static [Member] {
         match self {
             Self::Struct(members) => members,
-            Self::Ordered(inner, _) => inner.members(),
+            Self::Ordered(inner, _) | Self::Only(inner, _) => inner.members(),
             _ => &[],
         }
     }

@@ -1,7 +1,7 @@
 //! The requests of ioctl: their names, and the arguments that need a decoder of their own.
 
-use super::Type;
 use super::constants::requests::{ENCODED, ENCODED_32, PLAIN};
+use super::{Direction, Type};
 use crate::model::{Abi, Names};
 
 /// What such an argument points to.
@@ -9,8 +9,10 @@ use crate::model::{Abi, Names};
 pub enum Argument {
     /// As many bytes as a request without a row says that it has.
     Sized,
-    /// Shown as the first type when given, and as the second when the call has succeeded.
-    Exchange(&'static Type, &'static Type),
+    /// A structure that is shown as it was given, and then as the kernel has answered.
+    Staged(&'static Stages),
+    /// A device's own number, in the place of a structure.
+    Bare(&'static Type, Direction),
     /// The kernel fills it in, and wants it zeroed. So it is shown as given only if it was not.
     Blank(&'static Type),
     /// Whether the kernel fills it in, and its size.
@@ -25,11 +27,50 @@ pub enum Argument {
     KvmRegisters(bool),
 }
 
+#[derive(Debug)]
+pub struct Stages {
+    pub given: Type,
+    pub answer: Type,
+    /// `Out`, or `Left` where a failure has an answer too.
+    pub direction: Direction,
+    /// Whether the answer follows `=>`. Otherwise its fields follow the given ones.
+    pub is_apart: bool,
+}
+
+/// The numbers of devices that have a decoder of their own.
+#[derive(Clone, Copy, Debug)]
+pub enum DeviceNotation {
+    Character,
+    /// That of a video device's control.
+    ControlId,
+    FourCharacters,
+    FunctionKey,
+    /// A character of Unicode, or a position in the font.
+    Glyph,
+    KeyTable,
+    KeyValue,
+    Nanoseconds,
+    Port,
+    /// In ticks of the speaker's clock.
+    Period,
+    /// A period, and above it a duration.
+    Tone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceShape {
+    Fraction,
+    /// Seconds and nanoseconds, with their date.
+    Moment,
+    Uuid,
+}
+
 impl Argument {
     pub fn is_output(self) -> bool {
         match self {
             Self::Termios(is_filled, _) | Self::KvmRegisters(is_filled) => is_filled,
             Self::Interface(is_filled, _) => is_filled,
+            Self::Bare(_, direction) => direction == Direction::Out,
             Self::Entropy => false,
             _ => true,
         }
@@ -51,6 +92,14 @@ impl Request {
     pub const SIZE_SHIFT: usize = 16;
     pub const LARGEST: usize = 0x3fff;
     pub const INPUT_FAMILY: u8 = b'E';
+
+    pub const NAMESPACE_FAMILY: u8 = 0xb7;
+
+    /// `NS_MNT_GET_INFO` and the two after it state the size of their caller's version.
+    pub fn asks_for_mount_namespace(self) -> bool {
+        (self.family, self.direction) == (Self::NAMESPACE_FAMILY, Self::READS)
+            && (10..=12).contains(&self.number)
+    }
 
     pub fn new(bits: u32) -> Self {
         let [number, family, ..] = bits.to_le_bytes();

@@ -29,6 +29,8 @@ pub const EPOLL_EVENT: Type = Custom(Shape::EpollEvent, arch::EPOLL_EVENT_SIZE, 
 pub const FILE_TIMES: Type = Array(&Custom(Shape::FileTimespec, 16, 8), 2);
 pub const FILE_TIMEVALS: Type = Array(&Custom(Shape::FileTimeval, 16, 8), 2);
 pub const SECCOMP_FILTER: Type = Custom(Shape::SeccompFilter, 8, 8);
+/// That of a PTP clock.
+pub const CLOCK_TIME: Type = Struct(fields!(sec: I64, nsec: UINT, reserved: IfSet(&HEX)));
 pub const FD_PAIR: Type = Array(&FD, 2);
 pub const IPV4: Type = Custom(Shape::Ipv4, 4, 4);
 pub const IPV6: Type = Custom(Shape::Ipv6, 16, 16);

@@ -21,9 +21,19 @@ macro_rules! names {
     };
 }
 
+/// A table of flags whose constants are the numbers of their bits.
+macro_rules! bit_names {
+    ($label:literal: $($name:ident = $bit:literal),*) => {
+        $crate::model::Names(&[
+            $crate::model::Name::label($label),
+            $($crate::model::Name::plain(concat!("1<<", stringify!($name)), 1 << $bit)),*
+        ])
+    };
+}
+
 /// A list of `name: TYPE`.
 macro_rules! fields {
-    ($($name:ident: $type:expr),* $(,)?) => {
+    ($($name:tt: $type:expr),* $(,)?) => {
         &[$($crate::abi::Member { name: $crate::abi::member_name(stringify!($name)), kind: $type }),*]
     };
 }

@@ -6,13 +6,13 @@ pub use super::Direction::{
 pub use super::Type::{
     Arguments, Array, Aside, At, Bits, Buffer, ChangesApart, Changing, Chars, Choice, Counted,
     CountedChars, Custom, Either, Environment, Extensible, IfSet, Inline, Label, Labelled, List,
-    Located, Message, Messages, Ordered, Path, PerAbi, Pointer, Returned, SetBits, SignalFrame,
-    Since, Spread, Struct, Switch, Tail, Text, Truncated, Unabridged, Unaligned, Unused, Vector,
-    When, Wide,
+    Located, Message, Messages, Only, Ordered, Overlaid, Path, PerAbi, Pointer, Returned, SetBits,
+    SignalFrame, Since, SizeIfRefused, Spread, Struct, Switch, Tail, Text, Truncated, Unabridged,
+    Unaligned, Unused, Vector, When, Wide,
 };
 use super::Width::{Byte, Int, Long, Quad, Short};
 pub use super::{
-    Content, Count, Notation, Part, Rest, Returns, Selector, Shape, Style, Type, Width,
+    Content, Count, Formula, Notation, Part, Rest, Returns, Selector, Shape, Style, Type, Width,
 };
 use crate::model::Names;
 
@@ -83,6 +83,16 @@ pub const ADDRESS64: Type = Type::Int(Quad, Style::Address);
 pub const WHOLE: u64 = u64::MAX;
 /// The bits of a register that an `int` takes.
 pub const LOW: u64 = u32::MAX as u64;
+
+pub const I8: Type = Type::Int(Byte, Style::Signed);
+
+/// Room that must be zero, and is shown only if it is not.
+macro_rules! reserved {
+    ($words:literal) => {
+        IfSet(&Array(&HEX, $words))
+    };
+}
+pub(super) use reserved;
 
 pub const fn long_flags(names: &'static Names) -> Type {
     flags_of(Long, names)

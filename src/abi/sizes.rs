@@ -34,6 +34,7 @@ impl Type {
             | Self::Aside(_, inner)
             | Self::Unaligned(inner)
             | Self::Ordered(inner, _)
+            | Self::Only(inner, _)
             | Self::Located(inner)
             | Self::Returned(inner) => inner.size(abi),
             Self::PerAbi(native, _) if abi == Abi::Native => native.size(abi),
@@ -42,7 +43,12 @@ impl Type {
                 self.cases().map(|case| case.size(abi)).max().unwrap_or(0)
             }
             Self::Bits(width, _) | Self::SetBits(width, _) => width.size(abi),
-            Self::Tail(..) | Self::Inline(_) | Self::Since(_) | Self::Grows(_) | Self::Unused => 0,
+            Self::Tail(..)
+            | Self::Inline(_)
+            | Self::Overlaid(_)
+            | Self::Since(_)
+            | Self::Grows(_)
+            | Self::Unused => 0,
             Self::Wide(_) => 8,
             Self::Custom(_, native, _) if abi == Abi::Native => native,
             Self::Custom(_, _, compat) => compat,
@@ -62,6 +68,7 @@ impl Type {
             | Self::Unabridged(inner)
             | Self::Changing(inner)
             | Self::Ordered(inner, _)
+            | Self::Only(inner, _)
             | Self::Returned(inner) => inner.alignment(abi),
             Self::PerAbi(native, _) if abi == Abi::Native => native.alignment(abi),
             Self::PerAbi(_, compat) => compat.alignment(abi),
@@ -72,6 +79,7 @@ impl Type {
             | Self::CountedChars(..)
             | Self::Unaligned(_)
             | Self::Inline(_)
+            | Self::Overlaid(_)
             | Self::Since(_)
             | Self::Grows(_)
             | Self::Unused => 1,

@@ -1,6 +1,6 @@
 //! The language that arguments and structures are described in.
 
-use super::{Classes, Growth, Part, Selector};
+use super::{Classes, Formula, Growth, Selector, Shape, Style};
 use crate::model::{Abi, Names};
 
 #[derive(Debug)]
@@ -31,7 +31,7 @@ pub struct Commands {
     pub list: &'static [Command],
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Command {
     pub names: Names,
     pub args: &'static [Member],
@@ -48,11 +48,17 @@ pub enum Returns {
     Explained(&'static str, Style),
     /// The same with the number in hexadecimal.
     Hexadecimal(&'static str, Style),
+    /// The number, then what the call has left behind its third argument.
+    Filled(&'static Type),
     /// The number, then the entry that `set_thread_area` took.
     ThreadArea,
     /// Which descriptors `poll` or `select` found ready.
     Readiness,
     Time,
+    /// That, if the argument at this position is below the second number. Otherwise a number.
+    IfBelow(usize, u64, &'static Returns),
+    /// An error comes in the low 32 bits alone, and so looks like a success.
+    NarrowError,
 }
 
 impl Returns {
@@ -74,6 +80,8 @@ pub enum Type {
     At(usize, &'static Type),
     /// A pointer to a structure, whose changes are shown after it and not within it.
     ChangesApart(&'static Type),
+    /// A pointer to a structure that starts with its size, where `E2BIG` leaves the kernel's own.
+    SizeIfRefused(&'static Type),
     /// A pointer to a structure whose fields are the real arguments.
     Spread(&'static Type),
     /// The case that the selector picks, or else the last type. In a structure it is a union, as
@@ -93,6 +101,8 @@ pub enum Type {
 
     /// A structure whose fields are shown in this order. Those that are not named come last.
     Ordered(&'static Type, &'static [&'static str]),
+    /// The same without those that are not named. It ends in `...` only if that is among the names.
+    Only(&'static Type, &'static [&'static str]),
 
     /// The types from here to `Wide` are only for fields. This one is shown only if it is not zero.
     IfSet(&'static Type),
@@ -107,6 +117,8 @@ pub enum Type {
     Bits(Width, &'static [(&'static str, u32, Style)]),
     /// The same, but a clear flag is shown only with `abbrev=none`.
     SetBits(Width, &'static [(&'static str, u32, Style)]),
+    /// Takes no room, and so is another reading of the bytes that follow.
+    Overlaid(&'static Type),
     /// A field of a packed structure.
     Unaligned(&'static Type),
     /// Shown as given, and as the call left it if that differs.
@@ -164,120 +176,6 @@ pub enum Width {
     Quad,
 }
 
-/// How a number is shown.
-#[derive(Clone, Copy, Debug)]
-pub enum Style {
-    Signed,
-    Unsigned,
-    Hex,
-    Address,
-    Mode,
-    /// A file's type and permissions.
-    FileMode,
-    Fd,
-    DirFd,
-    /// These two are the same, unless the number has one of these names.
-    FdOr(&'static Names),
-    DirFdOr(&'static Names),
-    /// A user or group, where all ones means none.
-    Id,
-    Signal,
-    Device,
-    Enum(&'static Names),
-    /// A name if it has one, and otherwise a signed number.
-    MaybeEnum(&'static Names),
-    NamedOrHex(&'static Names),
-    Flags(&'static Names),
-    /// Flags whose unknown bits need no comment.
-    BareFlags(&'static Names),
-    /// As `Enum`, but a number without a name is in decimal.
-    DecimalEnum(&'static Names),
-    NamedOrUnsigned(&'static Names),
-    /// A number of this style, with its name in a comment.
-    Noted(&'static Style, &'static Names),
-    /// A number in hexadecimal, with this comment.
-    Remarked(&'static str),
-    /// Hexadecimal with at least so many characters.
-    Padded(usize),
-    Parts(&'static [Part]),
-    /// As this style, but one number wherever constants are shown as numbers.
-    OneWord(&'static Style),
-    Special(Notation),
-}
-
-/// Numbers with a decoder of their own.
-#[derive(Clone, Copy, Debug)]
-pub enum Notation {
-    BpfCode,
-    /// The number of a system call, in the ABI that this value of `AUDIT_ARCH` names.
-    CallNumber(u32),
-    CloneFlags,
-    /// An error number where it is positive.
-    Errno,
-    /// An error number where it is negative.
-    NegatedErrno,
-    FutexOperation,
-    FutexWakeOperation,
-    /// The offset of `_llseek`.
-    HighWordFirst,
-    Interface,
-    IoctlRequest,
-    IoPriority,
-    KernelVersion,
-    Limit,
-    MapFlags,
-    MemoryPolicy,
-    Microseconds,
-    Net(super::socket::NetNotation),
-    PageOffset,
-    Personality,
-    QuotaCommand,
-    Scheduler,
-    Seconds,
-    SignalHandler,
-    SignalMask,
-    Skid,
-    StateComponents,
-    Ticks,
-    /// An offset in `struct user`.
-    UserOffset,
-    /// A descriptor in 64 bits, which is a plain number if it fits no `int`.
-    WideFd,
-    WaitStatus,
-}
-
-/// Structures with a decoder of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    /// An instruction of classic BPF.
-    SeccompFilter,
-    OldSigAction,
-    OldStat,
-    SchedParam,
-    StatxTime,
-    /// Bytes that are no text.
-    Binary,
-    EpollEvent,
-    FileTimespec,
-    FileTimespec64,
-    FileTimeval,
-    Ipv4,
-    Ipv6,
-    /// That of GPIO lines.
-    LineAttribute,
-    Net(super::socket::NetShape),
-    PollFd,
-    SigAction,
-    SigEvent,
-    SigInfo,
-    SigSet,
-    Stat,
-    Stat64,
-    Statfs,
-    Statfs64,
-    Statx,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     In,
@@ -306,6 +204,8 @@ pub enum Count {
     Argument(usize),
     /// This field of the same structure. For an `Extensible`, that is the structure itself.
     Field(&'static str),
+    /// The same from several fields.
+    Computed(&'static Formula),
     /// The call's result, but no more than the argument at this position.
     Result(usize),
     /// The size of the capability sets, by the version in the first argument's header.
@@ -390,12 +290,14 @@ impl Type {
                 | Self::Tail(inner, _)
                 | Self::Changing(inner)
                 | Self::Ordered(inner, _)
+                | Self::Only(inner, _)
                 | Self::Inline(inner)
                 | Self::Located(inner)
                 | Self::Unaligned(inner)
                 | Self::At(_, inner)
                 | Self::Spread(inner)
                 | Self::ChangesApart(inner)
+                | Self::SizeIfRefused(inner)
                 | Self::Wide(inner) => inner.holds(test),
                 _ => self.cases().any(|case| case.holds(test)),
             }
@@ -426,6 +328,16 @@ impl Type {
                 kind.members().iter().all(|member| member.name != name).then_some(name)
             }
             Self::Wide(inner) | Self::Inline(inner) => inner.counting_field(),
+            _ => None,
+        }
+    }
+
+    /// How its length follows from several fields.
+    pub fn formula(&self) -> Option<&'static Formula> {
+        match *self {
+            Self::List(_, _, Count::Computed(formula))
+            | Self::Buffer(_, Count::Computed(formula), _) => Some(formula),
+            Self::Wide(inner) | Self::Inline(inner) => inner.formula(),
             _ => None,
         }
     }
@@ -473,10 +385,11 @@ impl Type {
     }
 }
 
-/// Drops the `r#` that lets a keyword such as `type` be a name.
+/// Drops the `r#` that lets a keyword such as `type` be a name, or the quotes around one with dots.
 pub const fn member_name(identifier: &'static str) -> &'static str {
     match identifier.as_bytes() {
         [b'r', b'#', ..] => identifier.split_at(2).1,
+        [b'"', .., b'"'] => identifier.split_at(identifier.len() - 1).0.split_at(1).1,
         _ => identifier,
     }
 }

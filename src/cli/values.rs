@@ -5,7 +5,7 @@ use nix::unistd::{Uid, User};
 use wildmatch::WildMatch;
 
 use crate::answers::report::Trees;
-use crate::error::suggestion;
+use crate::error::{completion, suggestion};
 use crate::os::procfs;
 use crate::spec::parse_size;
 
@@ -45,11 +45,8 @@ fn processes_named(name: &str) -> Result<Vec<u32>, String> {
     if !found.is_empty() {
         return Ok(found.into_iter().collect());
     }
-    let names = running.iter().map(|(_, known)| known.escape_debug().to_string());
-    let longer = names.clone().find(|known| known.to_lowercase().contains(&name.to_lowercase()));
-    let near =
-        longer.map_or_else(|| suggestion(name, names), |known| format!("; did you mean {known}?"));
-    Err(format!("no process has that name{near}"))
+    let names: Vec<_> = running.iter().map(|(_, known)| known.escape_debug().to_string()).collect();
+    Err(format!("no process has that name{}", completion(name, &names)))
 }
 
 /// Two times in seconds, as `script` shows them. Either may be left out.

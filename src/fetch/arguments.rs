@@ -2,7 +2,7 @@
 
 use super::calls::{CallInput, Copying, Moment};
 use super::{Builder, Label, Limits, MOST_BYTES, Number, Op, Program};
-use crate::abi::{self, Content, Count, Direction, Selector, Signature, Style, Type};
+use crate::abi::{self, Content, Count, Direction, Returns, Selector, Signature, Style, Type};
 use crate::arch;
 use crate::model::{Abi, SlotKind, VECTOR_TAG};
 
@@ -79,6 +79,9 @@ pub fn program(signature: Signature, abi: Abi, copying: Copying, moment: Moment)
     }
     for (argument, kind) in arguments() {
         builder.scoped(|builder| copier.copy(builder, argument, kind));
+    }
+    if let (Returns::Filled(kind), Moment::Success) = (signature.result, moment) {
+        builder.bytes(Number::input(2), kind.size(abi), UNLIMITED);
     }
     if copying.descriptors {
         for (argument, kind) in arguments() {
@@ -173,7 +176,11 @@ impl Copier {
         let is_input = self.is_due(Direction::In);
         builder.scoped(|builder| self.copy_beyond(builder, address, kind));
         match *kind {
+            Type::SizeIfRefused(_) if self.moment == Moment::Failure => {
+                builder.bytes(address, 4, 4)
+            }
             Type::When(_, _, inner)
+            | Type::SizeIfRefused(inner)
             | Type::Labelled(inner)
             | Type::At(_, inner)
             | Type::Spread(inner)
@@ -183,6 +190,7 @@ impl Copier {
                     Selector::Argument(at, mask) => {
                         builder.compute(Op::And, Number::input(at), Number::constant(mask))
                     }
+                    Selector::Pointed(at) => builder.load(Number::input(at), 4),
                     _ => Number::UNKNOWN,
                 };
                 self.for_case(builder, kind, select, |builder, case| match *case {
@@ -289,6 +297,11 @@ impl Copier {
                 builder.load(address, 4).plus(STATMOUNT_SIZE)
             }
             Content::Terminated if self.is_due(direction) => {
+                // Room that is full has no NUL, and may end with its mapping.
+                let room = self.count(builder, count);
+                builder.unless(Op::JumpIfNotBelow, room, self.limit + 1, |builder| {
+                    builder.bytes(address, room, self.limit)
+                });
                 return builder.string(address, self.limit);
             }
             Content::RingProbe => {

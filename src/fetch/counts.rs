@@ -8,7 +8,7 @@ impl Copier {
     pub fn count(&self, builder: &mut Builder, count: Count) -> Number {
         match count {
             Count::Fixed(count) => count.into(),
-            Count::Field(_) => self.field,
+            Count::Field(_) | Count::Computed(_) => self.field,
             Count::Argument(at) | Count::AtMost(at, _) if self.long_arguments >> at & 1 == 1 => {
                 builder.compute(Op::Smaller, Number::input(at), UNLIMITED)
             }

@@ -3,7 +3,7 @@
 
 use super::arguments::Copier;
 use super::{Builder, Moment, Number, Op};
-use crate::abi::{self, Count, Direction, Member, Selector, Style, Type};
+use crate::abi::{self, Count, Direction, Formula, Member, Selector, Style, Type};
 use crate::model::Abi;
 
 const LARGEST_EXTENSIBLE: usize = 4096;
@@ -89,10 +89,13 @@ impl Copier {
     pub(super) fn copy_beyond(&self, builder: &mut Builder, address: Number, pointer: &Type) {
         let stored = |direction| Stored { address, direction, siblings: (&[], address) };
         match *pointer {
-            Type::Extensible(Direction::Left, target, _) => {
+            Type::Extensible(Direction::Left, target, _)
+            | Type::Pointer(Direction::Left, target) => {
                 self.visit(builder, stored(Direction::Left), target)
             }
-            _ if self.moment == Moment::Failure => {}
+            Type::List(direction, ..)
+                if self.moment == Moment::Failure && direction != Direction::Left => {}
+            Type::Pointer(..) | Type::Extensible(..) if self.moment == Moment::Failure => {}
             Type::Pointer(direction, target) | Type::Extensible(direction, target, _) => {
                 self.visit(builder, stored(direction), target)
             }
@@ -118,6 +121,23 @@ impl Copier {
         place.map_or(Number::UNKNOWN, |(at, size)| builder.load(start.plus(at as u64), size))
     }
 
+    fn compute(&self, builder: &mut Builder, stored: Stored<'_>, formula: &Formula) -> Number {
+        let mut value = |formula| self.compute(builder, stored, formula);
+        let (op, a, b) = match *formula {
+            Formula::Field(name) => return self.sibling(builder, stored, name),
+            Formula::Constant(number) => return Number::constant(number),
+            Formula::Plus(a, added) => return value(a).plus(added),
+            Formula::Times(a, b) => (Op::Multiply, value(a), value(b)),
+            Formula::AtMost(a, most) => (Op::Smaller, value(a), Number::constant(most)),
+            Formula::Bytes(bits) => (Op::ShiftRight, value(bits).plus(7), Number::constant(3)),
+            Formula::Minus(a, b) => {
+                let (a, b) = (value(a), value(b));
+                (Op::Subtract, a, builder.compute(Op::Smaller, a, b))
+            }
+        };
+        builder.compute(op, a, b)
+    }
+
     fn visit_members(&self, builder: &mut Builder, stored: Stored<'_>, members: &[Member]) {
         for (at, member) in abi::offsets(members, self.abi) {
             let field = Stored { address: stored.address.plus(at as u64), ..stored };
@@ -133,7 +153,10 @@ impl Copier {
             return;
         }
         let Stored { address, direction, .. } = stored;
-        let counted = kind.counting_field().map(|name| self.sibling(builder, stored, name));
+        let counted = match kind.formula() {
+            Some(formula) => Some(self.compute(builder, stored, formula)),
+            None => kind.counting_field().map(|name| self.sibling(builder, stored, name)),
+        };
         let counting = Self::counting(*self, counted);
         match *kind {
             Type::Int(..) if self.is_due(direction) && self.moment != Moment::Retry => {
@@ -156,6 +179,7 @@ impl Copier {
             | Type::Unabridged(inner)
             | Type::Changing(inner)
             | Type::Ordered(inner, _)
+            | Type::Only(inner, _)
             | Type::Located(inner)
             | Type::Unaligned(inner) => self.visit(builder, stored, inner),
             Type::Returned(inner) => {

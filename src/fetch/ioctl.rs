@@ -16,11 +16,16 @@ impl Copier {
         let is_due = |is_output: bool| if is_output { is_filled } else { is_given };
         let mut fixed = |size: usize| builder.bytes(address, size, size);
         match argument {
+            Argument::Staged(stages) => {
+                self.copy(builder, address, &Type::Pointer(Direction::In, &stages.given));
+                if !is_given {
+                    self.copy(builder, address, &Type::Pointer(stages.direction, &stages.answer));
+                }
+            }
             _ if self.moment == Moment::Failure => {}
             Argument::Sized => self.sized(builder, address),
-            Argument::Exchange(given, filled) => {
-                self.copy(builder, address, &Type::Pointer(Direction::In, given));
-                self.copy(builder, address, &Type::Pointer(Direction::Out, filled));
+            Argument::Bare(kind, direction) => {
+                self.copy(builder, address, &Type::Pointer(direction, kind))
             }
             Argument::Blank(kind) => {
                 self.copy(builder, address, &Type::Pointer(Direction::InOut, kind))
@@ -53,17 +58,15 @@ impl Copier {
         }
     }
 
-    /// An abridged line shows only the bytes of an input device.
+    /// An abridged line shows only the bytes of an input device or a namespace.
     fn sized(&self, builder: &mut Builder, address: Number) {
         let (field, end) = (builder.variable(), builder.label());
         if !self.copying.is_unabridged {
             builder.set(field, Op::And, REQUEST, 0xff00);
-            builder.jump_if(
-                Op::JumpIfDifferent,
-                field,
-                usize::from(Request::INPUT_FAMILY) << 8,
-                end,
-            );
+            let (family, is_shown) = (|it: u8| usize::from(it) << 8, builder.label());
+            builder.jump_if(Op::JumpIfEqual, field, family(Request::NAMESPACE_FAMILY), is_shown);
+            builder.jump_if(Op::JumpIfDifferent, field, family(Request::INPUT_FAMILY), end);
+            builder.place(is_shown);
         }
         let direction = if self.is_due(Direction::In) { Request::WRITES } else { Request::READS };
         builder.set(field, Op::And, REQUEST, usize::from(direction) << 30);

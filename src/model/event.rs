@@ -52,6 +52,8 @@ pub enum Notice {
     },
     /// Where it is as the signal that follows comes.
     Located(ProcessAddress),
+    /// The number of the last call that it has made, shown or not.
+    LastCall(u32),
     /// Its exec has given it the id of its process.
     Renumbered {
         to: Tid,

@@ -21,7 +21,7 @@ impl Name {
 }
 
 /// In printing order. A flag made of several bits comes before its parts.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Names(pub &'static [Name]);
 
 impl Names {

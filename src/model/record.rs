@@ -67,13 +67,15 @@ pub enum Body<'a> {
         /// The code around it, which is in the middle.
         code: &'a [u8],
     },
-    /// These four come only from ptrace, and only when an option needs them. Job control has stopped
+    /// These five come only from ptrace, and only when an option needs them. Job control has stopped
     /// the thread with this signal.
     Stopped(u32),
     /// The thread runs on untraced.
     Detached,
     /// Where the thread is as the signal that follows comes.
     Located(ProcessAddress),
+    /// The last call that it has made, shown or not, ahead of a signal or its end.
+    LastCall(u32),
     /// The thread's id in its own pid namespace, which is below ours.
     InnerId {
         namespace: u64,

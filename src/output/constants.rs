@@ -78,7 +78,6 @@ fn as_number(value: &Value) -> Option<Value> {
         Value::Written(inner, text) => match &**inner {
             Value::Uint(_) if text.ends_with("*1024") => (**inner).clone(),
             Value::Flags(bits, _) => Value::Hex(*bits),
-            Value::Enumerated(_, request) if text.contains(" or ") => Value::Hex(*request as u64),
             Value::Bytes(address) if text.starts_with("inet_pton(") => {
                 let address: Ipv6Addr = str::from_utf8(&address.data).ok()?.parse().ok()?;
                 Value::bytes(&address.octets(), false, ByteStyle::Binary)

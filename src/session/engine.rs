@@ -81,6 +81,8 @@ pub fn ptrace_options(config: &Config) -> PtraceOptions<'_> {
         kills_on_exit: capture.kills_on_exit,
         call_limit: call_limit.map(|limit| (limit, criteria.statuses)),
         reports_stops: config.events.reports_stops,
+        reports_last_calls: config.events.reports_stops && config.output.extras.number,
+        words_as_strace: config.output.exact.is_some(),
         omits_side_effects: config.remarks.omits_side_effects,
         ..PtraceOptions::new(&config.events.qualifiers)
     }

@@ -129,13 +129,14 @@ impl Session<'_> {
             format!("cannot write the trace to {destination}, so tracing has ended")
         });
         output.warnings.iter().for_each(note);
+        let is_failure_ours = is_cut_short.is_err() || !config.destination.is_expendable;
         let is_cut_short =
             match is_cut_short.and_then(|is_cut_short| written.map(|()| is_cut_short)) {
                 Ok(is_cut_short) => is_cut_short,
                 Err(error) => {
                     note(format_args!("{error:#}"));
-                    supervisor.finish();
-                    return Ok(End::Status(1));
+                    let end = supervisor.finish();
+                    return Ok(if is_failure_ours { End::Status(1) } else { end });
                 }
             };
         if output.totals.lost > 0 {

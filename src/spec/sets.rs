@@ -20,7 +20,7 @@ fn items(text: &str) -> (bool, Vec<&str>) {
     match rest {
         "none" => (is_inverted, Vec::new()),
         "all" => (!is_inverted, Vec::new()),
-        _ if found.is_empty() => (is_inverted, vec![rest]),
+        _ if found.is_empty() => (is_inverted, vec![text.trim()]),
         _ => (is_inverted, found),
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
 use super::containers;
-use crate::error::suggestion;
+use crate::error::completion;
 use crate::model::Pid;
 
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
@@ -127,10 +127,8 @@ fn of_unit(name: &str) -> Result<PathBuf> {
         [only] => Ok(only.clone()),
         [] => {
             let units = units();
-            let instance = units.iter().find(|unit| unit.starts_with(name));
-            let near = instance
-                .map_or_else(|| suggestion(&whole, &units), |it| format!("; did you mean {it}?"));
-            bail!("no unit called {whole} is running{near}")
+            let short: Vec<_> = units.iter().map(|it| it.trim_end_matches(".service")).collect();
+            bail!("no unit called {whole} is running{}", completion(name, &short))
         }
         several => {
             let paths: Vec<_> = several.iter().map(|group| group.display().to_string()).collect();

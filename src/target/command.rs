@@ -149,6 +149,7 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
 
 /// A path is taken even if it cannot be run, so that the trace shows its exec fail.
 fn find_any_file(name: &OsStr) -> Result<PathBuf> {
+    anyhow::ensure!(name.len() < libc::PATH_MAX as usize, "exec: {}", Errno::ENAMETOOLONG.desc());
     if !name.as_bytes().contains(&b'/') {
         return find_program(name)
             .ok()

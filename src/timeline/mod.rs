@@ -246,6 +246,7 @@ impl<'a> Timeline<'a> {
                 Notice::Stopped { signal: abi::signal::name_or_number(signal) },
                 system,
             ),
+            Body::LastCall(number) => self.notice(record, Notice::LastCall(number), system),
             Body::Located(address) => self.notice(record, Notice::Located(address), system),
             Body::Detached => self.notice(record, Notice::Detached, system),
             Body::Suspension(suspension) => {

@@ -112,6 +112,14 @@ fn a_full_disk_or_a_closed_pipe_ends_the_tracing_but_not_the_target() {
 }
 
 #[test]
+fn in_strace_mode_a_full_disk_leaves_the_status_to_the_command() {
+    needs!();
+    let run = shell("$R --strace -o /dev/full sh -c 'exit 7'; echo $?");
+    assert_eq!(run.stdout, "7\n");
+    assert!(run.stderr.contains("No space left"), "{}", run.stderr);
+}
+
+#[test]
 fn too_few_descriptors_names_the_limit() {
     kernel_engine_only!();
     needs!();

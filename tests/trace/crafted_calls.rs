@@ -117,9 +117,38 @@ fn lengths_at_a_mapping_s_end_rare_results_and_devices_decode_as_in_strace() {
     assert_same_edges(&program, "-X raw");
 }
 
+#[test]
+fn video_console_clocks_disks_flash_and_btrfs_decode_as_in_strace() {
+    needs!("micromamba");
+    let program = fixture("devices", "-no-pie");
+    // strace names a flag that the kernel has since given another meaning, and repeats a field.
+    let known = "s/V4L2_BUF_FLAG_INPUT/V4L2_BUF_FLAG_M2M_HOLD_CAPTURE_BUF/; s/response_len=2, din_resid/din_resid/";
+    for options in ["", "-X raw", "-X verbose"] {
+        assert_same_but(&program, options, known);
+    }
+    assert_same_but(&program, "-v", &format!("{known}; /KBDIACR/d"));
+}
+
+#[test]
+fn rare_members_results_and_input_devices_decode_as_in_strace() {
+    needs!("micromamba");
+    let program = fixture("rarities", "-no-pie");
+    // strace shows an axis's signed limits as unsigned, and leaves out the last bit of these three sets.
+    // With -v, it also shows the output of an unknown request that has failed, and so has written none.
+    let known = r"/minimum=\(-\|[0-9]\{10\}\)/d; /EVIOCGSW\|EV_REP,\|EV_FF_STATUS,/d; /_IOC_READ.*0xee, 0x7f.* = -1/d";
+    for options in ["", "-v", "-X raw", "-X verbose"] {
+        assert_same_but(&program, options, known);
+    }
+}
+
 fn assert_same_edges(program: &str, options: &str) {
+    assert_same_but(program, options, "");
+}
+
+/// `known` is a script for sed, which takes the differences that are meant out of both logs.
+fn assert_same_but(program: &str, options: &str, known: &str) {
     let [theirs, ours] = [STRACE, "$R --strace"].map(|tracer| {
-        shell_output(&format!("{tracer} {options} -o log {program} 2>/dev/null; sed -n '/pretending/,/^getppid/{{/^getppid/!p}}' log"))
+        shell_output(&format!("{tracer} {options} -o log {program} 2>/dev/null; sed -n '/pretending/,/^getppid/{{/^getppid/!p}}' log | sed '{known}'"))
     });
     assert!(theirs.lines().count() > 500 && theirs.lines().count() == ours.lines().count());
     let pairs = theirs.lines().zip(ours.lines()).filter(|(theirs, ours)| theirs != ours);

@@ -32,6 +32,12 @@ static GUEST: Guest = Guest::new(
                 sh -c \"$(run 2); storm getppid 9; rmdir $group; mkdir $group; $(run 5)\"",
         ),
         (
+            "completion",
+            "for typed in '--container data' '--unit cro' '--comm ini'; do
+                rtrace completions bash --cursor 2 -- rtrace $typed | tail -n +2
+            done",
+        ),
+        (
             "messages",
             "mkdir /sys/fs/cgroup/aaaa9999$(printf %056d 0)
             for name in aaaa databse shop nothing; do rtrace --container $name true; done; rtrace --unit corn true
@@ -100,8 +106,16 @@ fn a_name_that_fits_none_or_several_gets_the_near_ones() {
         "did you mean database?",
         "did you mean shop-7d9f/app (bbbb3333bbbb)?",
         "these run: ",
-        "did you mean cron.service?",
+        "did you mean cron?",
     ];
     assert_eq!(said.len(), endings.len(), "{said:?}");
     assert!(said.iter().zip(endings).all(|(line, part)| line.contains(part)), "{said:?}");
+}
+
+#[test]
+fn tab_offers_the_names_of_containers_units_and_processes() {
+    if GUEST.is_available() {
+        let offered: Vec<_> = GUEST.output("completion").split_whitespace().collect();
+        assert_eq!(offered, ["database", "cron.service", "init"]);
+    }
 }

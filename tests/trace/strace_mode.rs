@@ -86,6 +86,8 @@ fn the_command_starts_and_ends_as_under_strace() {
         "strace -b execve -e execve -o log sh -c 'exec ./habits'; sed 's/[0-9]* vars//' log",
         "bash -c 'echo $$; exec strace -D -o /dev/null sh -c \"echo \\$\\$\"' | uniq -c | cut -c -7",
         "strace -e none -qq /etc/passwd",
+        "strace -n -e none sh -c 'trap : USR1; kill -USR1 $$'",
+        "strace $(printf %05000d 0)",
         "strace -y -e close sh -c 'exec 5</proc/self/ns/uts 5<&-' 2>&1 | grep -o '<uts.*' | uniq",
         "strace ./nonesuch 2>&1 | cut -d: -f3",
     ] {
@@ -108,6 +110,7 @@ fn a_bad_option_gets_straces_message() {
         "-p x",
         "-e nonesuch true",
         "-e trace=/[ true",
+        "-e 'trace=!' true",
         "-e read@77 true",
         "-e signal=x true",
         "-e status=x true",

@@ -3,6 +3,8 @@
 #![allow(non_upper_case_globals)]
 
 pub mod bpf;
+pub mod btrfs;
+pub mod console;
 pub mod devices;
 pub mod file;
 pub mod ioctl;
@@ -11,5 +13,7 @@ pub mod net;
 pub mod netlink;
 pub mod process;
 pub mod requests;
+pub mod storage;
 pub mod system;
 pub mod uring;
+pub mod video;

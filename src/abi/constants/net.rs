@@ -1,4 +1,4 @@
-//! Made by scripts/generate-constants.py from net.list and the headers of Linux 7.2.
+//! Made by scripts/generate-constants.py from net.list and the headers of Linux 7.3.
 
 names! {
     FAMILY "AF_": [
@@ -169,7 +169,7 @@ names! {
         SO_SNDTIMEO_NEW=67, SO_DETACH_REUSEPORT_BPF=68, SO_PREFER_BUSY_POLL=69,
         SO_BUSY_POLL_BUDGET=70, SO_NETNS_COOKIE=71, SO_BUF_LOCK=72, SO_RESERVE_MEM=73,
         SO_TXREHASH=74, SO_RCVMARK=75, SO_PASSPIDFD=76, SO_PEERPIDFD=77, SO_RCVPRIORITY=82,
-        SO_PASSRIGHTS=83, SO_INQ=84,
+        SO_PASSRIGHTS=83, SO_INQ=84, SO_RIGHTS_NOTRUNC=85,
     ];
     SOCKET_SET_OPTION: [
         SO_DEVMEM_DONTNEED=80,
@@ -445,7 +445,7 @@ names! {
         L2CAP_CID_LE_DYN_END=127, L2CAP_CID_DYN_END=0xffff,
     ];
     RXRPC_SERVICE "???_SERVICE": [
-        CM_SERVICE=1, YFS_FS_SERVICE=0x9c4,
+        CM_SERVICE=1, YFS_FS_SERVICE=0x9c4, YFS_CM_SERVICE=0x9c5,
     ];
     WPAN_ADDRESS_TYPE "IEEE802154_ADDR_": [
         IEEE802154_ADDR_NONE=0, IEEE802154_ADDR_SHORT=2, IEEE802154_ADDR_LONG=3,

@@ -23,6 +23,7 @@ structs! {
         propagation: enum_of(Width::Quad, &names::PROPAGATION),
         userns_fd: Either(Selector::Field("attr_set", 0x10_0000), &special(Width::Quad, Notation::WideFd), &U64),
     }
+    MOUNT_NAMESPACE { size: UINT, nr_mounts: UINT, mnt_ns_id: HEX64 }
     STATMOUNT_REQUEST {
         hidden: grows(24, Rest::Bytes), size: UINT, mnt_ns_fd: FD, mnt_id: HEX64, param: MASK,
         mnt_ns_id: HEX64,

@@ -34,3 +34,15 @@ names! {
         TIOCM_DSR, TIOCM_OUT1, TIOCM_OUT2, TIOCM_LOOP,
     ];
 }
+
+pub static MODIFIERS: crate::model::Names = bit_names!(
+    "KG_":
+    KG_SHIFT = 0,
+    KG_ALTGR = 1,
+    KG_CTRL = 2,
+    KG_ALT = 3,
+    KG_SHIFTL = 4,
+    KG_SHIFTR = 5,
+    KG_CTRLL = 6,
+    KG_CTRLR = 7
+);

@@ -130,7 +130,8 @@ const KPROBES: Type = named!(kprobe_multi: group! {
 });
 const UPROBES: Type = named!(uprobe_multi: group! {
     path: Wide(&Label), offsets: list!(In, HEX64, "cnt"), ref_ctr_offsets: list!(In, HEX64, "cnt"),
-    cookies: list!(In, HEX64, "cnt"), cnt: UINT, flags: flags(&UPROBE_FLAGS), pid: INT, path_fd: FD,
+    cookies: list!(In, HEX64, "cnt"), cnt: UINT, flags: flags(&UPROBE_FLAGS), pid: INT,
+    hidden: Since(44), path_fd: FD,
 });
 const NETFILTER: Type = named!(netfilter: group!(pf: UINT, hooknum: UINT, priority: INT, flags: flags(&NETFILTER_FLAGS)));
 

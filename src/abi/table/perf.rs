@@ -57,22 +57,22 @@ const DETAILS: &[Member] = fields! {
     wakeup_events: Either(BY_WATERMARK, &Struct(fields!(wakeup_watermark: UINT)), &UINT),
     bp_type: Switch("type", &[(BREAKPOINT_TYPE, one_of(&BREAKPOINT))], &Unused),
     config1: Switch("type", &[(BREAKPOINT_TYPE, Struct(fields!(bp_addr: HEX64)))], &HEX64),
-    config2: Switch("type", &[(BREAKPOINT_TYPE, Struct(fields!(bp_len: U64)))], &HEX64),
-    branch_sample_type: if_bits("sample_type", SAMPLES_BRANCHES, &flags64(&PERF_BRANCHES)),
-    sample_regs_user: HEX64, sample_stack_user: if_bits("sample_type", SAMPLES_STACK, &HEX),
-    clockid: if_bits("options", HAS_CLOCK, &CLOCK_ID), sample_regs_intr: HEX64, aux_watermark: UINT,
-    sample_max_stack: U16, reserved: IfSet(&Aside("bytes 110..111", &HEX16)), aux_sample_size: UINT,
-    aux_action: Bits(Width::Int, &[
+    hidden: Since(64), config2: Switch("type", &[(BREAKPOINT_TYPE, Struct(fields!(bp_len: U64)))], &HEX64),
+    hidden: Since(72), branch_sample_type: if_bits("sample_type", SAMPLES_BRANCHES, &flags64(&PERF_BRANCHES)),
+    hidden: Since(80), sample_regs_user: HEX64, hidden: Since(88), sample_stack_user: if_bits("sample_type", SAMPLES_STACK, &HEX),
+    hidden: Since(92), clockid: if_bits("options", HAS_CLOCK, &CLOCK_ID), hidden: Since(96), sample_regs_intr: HEX64, hidden: Since(104), aux_watermark: UINT,
+    hidden: Since(108), sample_max_stack: U16, hidden: Since(110), reserved: IfSet(&Aside("bytes 110..111", &HEX16)), hidden: Since(112), aux_sample_size: UINT,
+    hidden: Since(116), aux_action: Bits(Width::Int, &[
         ("aux_start_paused", 1, BIT), ("aux_pause", 1, BIT), ("aux_resume", 1, BIT),
         ("__reserved_3", 29, Style::Remarked("Bits 931..959")),
     ]),
-    sig_data: HEX64, config3: HEX64, config4: HEX64,
+    hidden: Since(120), sig_data: HEX64, hidden: Since(128), config3: HEX64, hidden: Since(136), config4: HEX64,
 };
 
 macro_rules! attributes {
     ($rest:expr, $details:expr) => {
         Extensible(In, &Struct(fields! {
-            hidden: grows_from_default(64, $rest), r#type: one_of(&PERF_TYPE),
+            hidden: grows_from_default(64, $rest), hidden: Since(0), r#type: one_of(&PERF_TYPE),
             size: Changing(&one_of(&PERF_SIZE)), config: CONFIG,
             sample_period: Either(BY_FREQUENCY, &Struct(fields!(sample_freq: U64)), &U64),
             sample_type: flags64(&PERF_SAMPLE), read_format: flags64(&PERF_FORMAT), options: OPTIONS,

@@ -91,7 +91,7 @@ pub static PRCTL: Commands = at(
         PR_SVE_GET_VL () -> meaning(&SVE_LENGTH);
         PR_SME_SET_VL (arg2: long(Style::OneWord(&SME_LENGTH))) -> meaning(&SME_LENGTH);
         PR_SME_GET_VL () -> meaning(&SME_LENGTH);
-        PR_GET_SPECULATION_CTRL (feature: FEATURE) -> meaning(&STATE);
+        PR_GET_SPECULATION_CTRL (feature: FEATURE) -> Returns::IfBelow(1, 3, &meaning(&STATE));
         PR_SET_SPECULATION_CTRL (feature: FEATURE, state: Choice(SECOND, &[(0, STATE_CHANGE), (1, STATE_CHANGE), (2, STATE_CHANGE)], &X));
         PR_PAC_RESET_KEYS (arg2: long_flags(&POINTER_KEYS), arg3: X, arg4: X, arg5: X);
         PR_PAC_SET_ENABLED_KEYS (arg2: KEYS, arg3: KEYS, arg4: X, arg5: X);

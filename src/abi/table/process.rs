@@ -86,7 +86,7 @@ pub const CALLS: &[Call] = calls! {
     get_robust_list [] (pid: INT, head: output(&ADDRESS), len: output(&ULONG));
     set_thread_area [] (u_info: Pointer(Updated, &USER_DESC)) -> Returns::ThreadArea;
     get_thread_area [] (u_info: Either(Selector::Success, &output(&USER_DESC), &input(&USER_DESC_WANTED)));
-    modify_ldt [] (func: INT, ptr: Choice(Selector::Argument(2, WHOLE), &[(16, input(&USER_DESC))], &ADDRESS), bytecount: ULONG);
+    modify_ldt [] (func: INT, ptr: Choice(Selector::Argument(2, WHOLE), &[(16, input(&USER_DESC))], &ADDRESS), bytecount: ULONG) -> Returns::NarrowError;
     rseq [] (rseq: sized_in(&RSEQ, 1), rseq_len: UINT, flags: flags(&names::RSEQ_FLAGS), sig: HEX);
     rseq_slice_yield [] ();
     uretprobe [] ();
@@ -137,6 +137,6 @@ pub const CALLS: &[Call] = calls! {
     sched_rr_get_interval [] (pid: INT, tp: output(&TIMESPEC));
     sched_setaffinity [] (pid: INT, cpusetsize: UINT, mask: Buffer(In, Count::Argument(1), Content::CpuSet));
     sched_getaffinity [] (pid: INT, cpusetsize: UINT, mask: Buffer(Out, Count::Result(1), Content::CpuSet));
-    sched_setattr [] (pid: INT, attr: Extensible(In, &NEW_SCHED_ATTR, Count::Field("size")), flags: HEX);
+    sched_setattr [] (pid: INT, attr: SizeIfRefused(&Extensible(In, &NEW_SCHED_ATTR, Count::Field("size"))), flags: HEX);
     sched_getattr [] (pid: INT, attr: Extensible(Out, &SCHED_ATTR, Count::Argument(2)), size: UINT, flags: flags(&names::SCHEDULER_QUERY));
 };

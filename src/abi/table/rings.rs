@@ -20,12 +20,13 @@ const WAIT_ARGUMENT: Type = Choice(
     Selector::Argument(3, 0x48),
     &[
         (8, Choice(Selector::Argument(5, WHOLE), &[(24, input(&URING_WAIT))], &ADDRESS)),
-        (0x40, HEX_LONG),
+        (0x40, ULONG),
     ],
     &mask_in(5),
 );
 const FILE: Type = Type::Int(Width::Int, Style::FdOr(&URING_SKIPPED_FILE));
 const ENTRY_FLAGS: Type = flags_of(Width::Byte, &URING_ENTRY_FLAGS);
+const OPERATION: Type = enum_of(Width::Byte, &URING_OPERATION);
 const TAGS: Type = Wide(&List(In, &HEX64, Count::Field("nr")));
 
 /// With this flag, a ring is given by its index among the registered ones, which is no descriptor.
@@ -64,7 +65,7 @@ structs! {
         opcode: enum_of(Width::Short, &URING_RESTRICTION),
         sqe_flags: Switch("opcode", &[
             (0, Struct(fields!(register_op: enum_of(Width::Byte, &URING_REGISTER)))),
-            (1, Struct(fields!(sqe_op: URING_OPERATION_NAME))),
+            (1, Struct(fields!(sqe_op: OPERATION))),
             (2, ENTRY_FLAGS),
             (3, ENTRY_FLAGS),
         ], &Aside("op", &HEX8)),
@@ -79,7 +80,7 @@ structs! {
         min_left: UINT, resv: IfSet(&Array(&HEX, 5)),
     }
     CANCELLATION {
-        addr: ADDRESS64, fd: FD, flags: flags(&URING_CANCEL), timeout: TIMESPEC64, opcode: URING_OPERATION_NAME,
+        addr: ADDRESS64, fd: FD, flags: flags(&URING_CANCEL), timeout: Struct(fields!(tv_sec: I64, tv_nsec: I64)), opcode: OPERATION,
         pad: IfSet(&Array(&HEX8, 7)), pad2: IfSet(&Array(&HEX64, 3)),
     }
     FILE_RANGE { off: UINT, len: UINT, resv: IfSet(&HEX64) }
@@ -169,7 +170,7 @@ static REGISTER: Commands = Commands {
         IORING_REGISTER_ZCRX_IFQ (arg: counted!(1, input(&RECEIVE_QUEUE)), nr_args: UINT);
         IORING_REGISTER_RESIZE_RINGS (arg: counted!(1, input(&Ordered(&URING_SIZES, SIZES_ORDER))), nr_args: UINT);
         IORING_REGISTER_ZCRX_CTRL (arg: counted!(1, input(&RECEIVE_CONTROL)), nr_args: UINT);
-        IORING_REGISTER_QUERY (arg: counted!(0, input(&QUERY)), nr_args: UINT);
+        IORING_REGISTER_QUERY (arg: counted!(0, input(&Ordered(&QUERY, &["query_data", "query_op", "size", "result", "__resv"]))), nr_args: UINT);
         IORING_REGISTER_MEM_REGION (arg: counted!(1, input(&REGION)), nr_args: UINT);
     },
 };

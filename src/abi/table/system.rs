@@ -9,6 +9,7 @@ use crate::abi::layouts::*;
 use crate::abi::names::system as names;
 use crate::abi::short::*;
 use crate::abi::{Call, Commands};
+use crate::model::{Name, Names};
 
 const X: Type = HEX_LONG;
 const HOST_NAME: Type = Buffer(In, Count::AtMost(1, 64), Content::Data);
@@ -53,12 +54,19 @@ static NEW_RULESET: Commands = Commands {
     list: commands! { CREATE = 0 () -> NEW_FD; },
 };
 
+/// The console shows the messages below its level.
+static ABOVE_DEBUG: Names = Names(&[Name::plain("LOGLEVEL_DEBUG+1", 8)]);
+
+const fn level(names: &'static Names) -> Type {
+    Type::Int(Width::Int, Style::Noted(&Style::Signed, names))
+}
+
 static SYSLOG: Commands = at(
     0,
     commands! {
         CLOSE = 0 | OPEN = 1 | CLEAR = 5 | CONSOLE_OFF = 6 | CONSOLE_ON = 7 | SIZE_UNREAD = 9 | SIZE_BUFFER = 10 ();
         READ = 2 | READ_ALL = 3 | READ_CLEAR = 4 (buf: data_out(2), len: INT);
-        CONSOLE_LEVEL = 8 (buf: ADDRESS, len: Type::Int(Width::Int, Style::Noted(&Style::Signed, &names::LOG_LEVEL)));
+        CONSOLE_LEVEL = 8 (buf: ADDRESS, len: Choice(Selector::Argument(2, LOW), &[(8, level(&ABOVE_DEBUG))], &level(&names::LOG_LEVEL)));
     },
 );
 

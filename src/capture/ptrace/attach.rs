@@ -130,6 +130,9 @@ impl Tracer<'_> {
             Err(_) if procfs::tracer(tid).is_none_or(|tracer| tracer == sys::own_thread()) => {
                 Ok(false)
             }
+            Err(errno) if self.setup.options.words_as_strace => {
+                bail!("attach: ptrace(PTRACE_SEIZE, {tid}): {}", errno.desc())
+            }
             Err(errno) => {
                 bail!(
                     "cannot trace {tid} with ptrace: {}",

@@ -103,7 +103,7 @@ impl Tracer<'_> {
         let is_wanted = self.setup.follows_threads && thread.is_shown && !self.is_muted;
         let is_reported =
             is_wanted && fetch.is_selected != 0 && (!is_ours || fetch.starts_program != 0);
-        thread.call = Some((call, is_reported));
+        (thread.call, thread.last_call) = (Some((call, is_reported)), call.number);
         (thread.entered, thread.signals_at_entry) = (Instant::now(), self.signals);
         if !is_reported {
             return;

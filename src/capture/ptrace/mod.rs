@@ -15,6 +15,7 @@ mod code_memory;
 mod debuggers;
 mod detach;
 mod dumps;
+mod ends;
 mod forks;
 mod hits;
 mod holder;
@@ -79,6 +80,10 @@ pub struct PtraceOptions<'a> {
     pub call_limit: Option<(u64, Option<Statuses>)>,
     /// Stops are reported, and so is the end of a command that could not be started.
     pub reports_stops: bool,
+    /// A signal and an end come with the number of the last call.
+    pub reports_last_calls: bool,
+    /// A refusal to attach is worded as strace words it.
+    pub words_as_strace: bool,
     /// Nothing is said of a program that runs differently under ptrace.
     pub omits_side_effects: bool,
     /// A command that is traced beside the threads that are attached to.
@@ -97,6 +102,8 @@ impl<'a> PtraceOptions<'a> {
             kills_on_exit: false,
             call_limit: None,
             reports_stops: false,
+            reports_last_calls: false,
+            words_as_strace: false,
             omits_side_effects: false,
             also_launched: None,
         }

@@ -25,7 +25,7 @@ use crate::arch::Saved;
 use crate::capture::stacks::{Known, StackCopier, ThreadState};
 use crate::error::note;
 use crate::fetch::{CallPrograms, Executor};
-use crate::model::{Body, CallEntry, Comm, Death, NO_CPU, Pid, Record, Slots, Tid, Timestamp};
+use crate::model::{Body, CallEntry, Comm, NO_CPU, Pid, Record, Slots, Tid, Timestamp};
 use crate::os::{allocator, procfs, unlinked};
 use crate::spec::CallGraph;
 use crate::target::{Scope, privileged};
@@ -64,6 +64,8 @@ pub struct Thread<'a> {
     /// Whether it has a seccomp filter of its own, which can deny a call before ours sees it.
     pub has_own_filter: bool,
     pub surroundings: super::causes::Surroundings,
+    /// Its number.
+    pub last_call: u32,
     pub comm: Comm,
     /// When that was read.
     pub named: Timestamp,
@@ -169,6 +171,7 @@ impl<'a> Tracer<'a> {
             space,
             is_shown,
             call: None,
+            last_call: 0,
             entered: Instant::now(),
             signals_at_entry: 0,
             transfer: None,
@@ -396,7 +399,16 @@ impl<'a> Tracer<'a> {
         self.resume(tid, if is_dropped { 0 } else { signal });
     }
 
+    pub fn report_last_call(&self, tid: Tid) {
+        if self.setup.options.reports_last_calls
+            && let Some(thread) = self.threads.get(&tid)
+        {
+            self.emit_now(tid, Body::LastCall(thread.last_call));
+        }
+    }
+
     fn report_place(&self, tid: Tid) {
+        self.report_last_call(tid);
         if self.setup.options.reports_stops
             && let Some(address) = self.instruction_pointer(tid)
         {
@@ -424,6 +436,7 @@ impl<'a> Tracer<'a> {
         thread.has_own_filter = old.as_ref().is_some_and(|old| old.has_own_filter);
         thread.surroundings = old.as_ref().map(|old| old.surroundings.clone()).unwrap_or_default();
         if let Some(old) = &old {
+            thread.last_call = old.last_call;
             (thread.injected, thread.system_time) = (old.injected.clone(), old.system_time);
             (thread.is_counted, thread.returned_trap) = (old.is_counted, old.returned_trap);
         }
@@ -442,43 +455,6 @@ impl<'a> Tracer<'a> {
         }
         self.read_trap_action(tid);
         self.look(tid);
-    }
-
-    fn report_death(&mut self, tid: Tid, status: i32, last_thread: bool) {
-        if !self.setup.follows_threads {
-            return;
-        }
-        let Some(thread) = self.threads.get(&tid) else { return };
-        let in_call = thread.call.is_some_and(|(_, is_reported)| is_reported);
-        self.emit_now(
-            tid,
-            Body::Death(Death {
-                comm: thread.comm,
-                status: status as u32,
-                process_status: None,
-                last_thread,
-                in_call,
-                cpu_time: if last_thread { self.cpu_time } else { Some(0) },
-            }),
-        );
-    }
-
-    /// A first thread's end is reported after all the others', with the status of the process.
-    pub fn on_end(&mut self, tid: Tid, status: i32) {
-        let is_first = self.threads.get(&tid).is_some_and(|thread| thread.pid.main_thread() == tid);
-        if !self.is_ours(tid) || self.setup.options.reports_stops {
-            self.report_death(tid, status, is_first);
-        }
-        self.emit_now(tid, Body::Gone);
-        let ended = self.remove(tid);
-        self.unclaimed.remove(&tid);
-        self.trap_ignorers.remove(&Pid(tid.0));
-        self.withheld_traps.retain(|trap| trap.tid.unwrap_or(trap.pid.main_thread()) != tid);
-        self.launched.take_if(|pid| pid.main_thread() == tid);
-        self.take_back(tid);
-        if let Some(parent) = ended {
-            self.adopt_orphans(&parent);
-        }
     }
 }
 

@@ -21,6 +21,7 @@ pub fn config(args: &TraceArgs) -> Config {
     config.capture.leaves_at_call_limit = true;
     config.filters.paths_are_literal = true;
     config.destination.readers = Readers::Anyone;
+    config.destination.is_expendable = true;
     config.remarks.omits_advice = true;
     config.remarks.omits_side_effects = true;
     if args.quiet == 0 {

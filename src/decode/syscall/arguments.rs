@@ -74,6 +74,15 @@ impl<'a> Decoder<'a> {
                 self.directed(direction, bits, |memory| self.extensible(target, bits, size, memory))
             }
             Type::ChangesApart(pointer) => super::fields::changes_apart(self.follow(pointer, bits)),
+            Type::SizeIfRefused(pointer) => {
+                let is_refused = self.result == Some(-i64::from(libc::E2BIG));
+                match (self.follow(pointer, bits), self.after.int(bits)) {
+                    (given @ Value::Struct(..), Some(size)) if is_refused => {
+                        given.changed_to(Value::record([("size", Value::Uint(size.into()))]))
+                    }
+                    (given, _) => given,
+                }
+            }
             Type::Path => self.path(bits),
             Type::Label => self.before.string(bits, LONGEST_PATH),
             // A string that fills the room may go on, for all that the kernel knows.
@@ -192,7 +201,7 @@ impl<'a> Decoder<'a> {
     pub(super) fn count(&self, count: Count) -> Option<usize> {
         Some(match count {
             Count::Fixed(count) => count,
-            Count::Field(_) => return None,
+            Count::Field(_) | Count::Computed(_) => return None,
             Count::Argument(position) => match self.registers[position] {
                 low if low >> 32 == 0 => low as usize,
                 all if self.signature?.long_arguments(self.abi) >> position & 1 == 1 => {

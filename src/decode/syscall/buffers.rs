@@ -32,7 +32,7 @@ impl<'a> Decoder<'a> {
             }
             Content::Terminated => match memory.up_to(address, size.min(limit.saturating_add(1))) {
                 [] if size > 0 => unreadable(address),
-                data if data.len() == size && size <= limit => Value::text(until_nul(data)),
+                [] => Value::text(&[]),
                 data => string(data, limit),
             },
             Content::Binary => memory.bytes(address, size, limit, ByteStyle::Binary),

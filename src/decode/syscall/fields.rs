@@ -3,7 +3,7 @@
 use super::memory::{Memory, Raw, string};
 use super::structure::field;
 use super::{Decoder, descriptor};
-use crate::abi::{self, Count, Member, Selector, Style, Type};
+use crate::abi::{self, Count, Formula, Member, Selector, Style, Type};
 use crate::model::{Abi, ByteStyle, Field, Value};
 
 /// A structure that is being decoded.
@@ -59,6 +59,9 @@ impl<'a> Decoder<'a> {
         };
         let select = |selector| match selector {
             Selector::Argument(position, mask) => self.registers[position] & mask,
+            Selector::Pointed(position) => {
+                self.before.int(self.registers[position]).unwrap_or(0).into()
+            }
             Selector::Field(name, mask) => sibling(name) & mask,
             Selector::Inode(field, name) => {
                 descriptor::is_anonymous(self.before.copied, sibling(field) as i32, name).into()
@@ -99,6 +102,7 @@ impl<'a> Decoder<'a> {
             Type::When(_, _, inner)
             | Type::IfSet(inner)
             | Type::Unabridged(inner)
+            | Type::Overlaid(inner)
             | Type::Unaligned(inner) => {
                 return self.add_field(partial, name, inner, at);
             }
@@ -210,9 +214,25 @@ impl<'a> Decoder<'a> {
         place.map_or(0, |(at, size)| partial.raw.unsigned(at, size) as usize)
     }
 
+    fn computed(&self, partial: &Partial<'a, '_>, formula: &Formula) -> usize {
+        let value = |formula| self.computed(partial, formula);
+        match *formula {
+            Formula::Field(name) => self.field_of(partial, name),
+            Formula::Constant(number) => number as usize,
+            Formula::Plus(a, added) => value(a).saturating_add(added as usize),
+            Formula::Times(a, b) => value(a).saturating_mul(value(b)),
+            Formula::Minus(a, b) => value(a).saturating_sub(value(b)),
+            Formula::AtMost(a, most) => value(a).min(most as usize),
+            Formula::Bytes(bits) => value(bits).div_ceil(8),
+        }
+    }
+
     /// The value of the field that gives the length of `kind`. The kernel may store a greater length
     /// than it had room for.
     fn counted(&self, partial: &Partial<'a, '_>, kind: &Type) -> Option<usize> {
+        if let Some(formula) = kind.formula() {
+            return Some(self.computed(partial, formula));
+        }
         let (at, size) = abi::field_place(partial.members, kind.counting_field()?, self.abi)?;
         let own = partial.raw.unsigned(at, size);
         let address = partial.memory.address.wrapping_add(at as u64);

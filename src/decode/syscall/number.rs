@@ -5,6 +5,7 @@ use linux_raw_sys::general::{
     MAP_TYPE,
 };
 
+use super::ioctl::numbers::device_number;
 use super::memory::Memory;
 use super::socket::explained;
 use super::{Decoder, file, filter, process, ptrace, signal};
@@ -52,6 +53,10 @@ impl<'a> Decoder<'a> {
             }
             Style::DecimalEnum(names) | Style::NamedOrUnsigned(names) => match names.find(bits) {
                 Some(name) if size == 4 => Value::Numbered(name.into(), signed),
+                Some(name) if signed < 0 && size == 8 => {
+                    let (number, named) = (Value::Uint(bits), Value::Numbered(name.into(), signed));
+                    Value::ByStyle(Box::new([number.clone(), named, number.commented(name.into())]))
+                }
                 _ => Value::name_or(bits, names, Value::Uint(bits)),
             },
             Style::Noted(style, names) => {
@@ -72,6 +77,10 @@ impl<'a> Decoder<'a> {
                 Value::Flags(0, names) if names.find(0).is_none() => Value::Hex(0),
                 names => Value::Spelled(bits as i64, Box::new(names)),
             },
+            Style::Joined(parts) => {
+                let parts = self.parts(bits, parts, memory);
+                Value::ByStyle(Box::new([Value::Hex(bits), parts.clone(), parts]))
+            }
             Style::Parts(parts) => self.parts(bits, parts, memory),
             Style::Special(Notation::WideFd) if bits <= i32::MAX as u64 => {
                 self.described(Value::Uint(bits), bits as i32, memory)
@@ -160,6 +169,7 @@ impl<'a> Decoder<'a> {
                 format!("{}.{:06} s", bits / 1_000_000, bits % 1_000_000),
             ),
             Notation::BpfCode => filter::code(bits, true),
+            Notation::Device(notation) => device_number(notation, bits, signed),
             Notation::Errno if signed < 0 => Value::Uint(bits),
             Notation::NegatedErrno if signed > 0 => Value::Int(signed),
             Notation::Errno | Notation::NegatedErrno => errno(signed),

@@ -40,11 +40,9 @@ pub fn wait_status(status: u32) -> Value {
         (Value::record([("killed", Value::Name(signal)), ("core_dumped", dumped)]), test)
     };
     let event = u64::from(status >> 16);
-    let event = match names::PTRACE_EVENT.find(event) {
-        _ if event == 0 => String::new(),
-        Some(name) => format!("|{name}<<16"),
-        None => format!("|{event:#x} /* PTRACE_EVENT_??? */<<16"),
-    };
+    let (name, number) = (names::PTRACE_EVENT.find(event), format!("{event:#x}"));
+    let noted = format!("{number} /* {} */", name.unwrap_or("PTRACE_EVENT_???"));
+    let events = [number.as_str(), name.unwrap_or(&noted), &noted];
     let unused = if libc::WIFEXITED(low) {
         low & 0x80
     } else if libc::WIFSIGNALED(low) {
@@ -53,7 +51,10 @@ pub fn wait_status(status: u32) -> Value {
         0
     };
     let unused = if unused == 0 { String::new() } else { format!("|{unused:#x}") };
-    value.written(format!("{{{test}}}{event}{unused}"))
+    Value::ByStyle(Box::new(events.map(|name| {
+        let event = if event == 0 { String::new() } else { format!("|{name}<<16") };
+        value.clone().written(format!("{{{test}}}{event}{unused}"))
+    })))
 }
 
 /// The parts of x86's extended state.
@@ -82,7 +83,7 @@ pub fn capabilities(raw: Raw<'_>) -> Value {
         let unnamed = bits >> known << known >> 32;
         members.extend((unnamed != 0).then(|| {
             if bits >> 32 == unnamed {
-                Value::Hex(unnamed).commented("CAP_???".into())
+                explained(Value::Hex(unnamed), "CAP_???".into())
             } else {
                 Value::Hex(unnamed)
             }

@@ -95,8 +95,14 @@ impl<'a> Decoder<'a> {
             3 => field("seccomp", 32, Value::record(call.into_iter().flatten())),
             _ => None,
         };
+        let if_set = |name, at, size| match raw.unsigned(at, size) {
+            bits @ 1.. => Some((name, Value::Hex(bits))),
+            _ => None,
+        };
         let fields = [
             field("op", 1, Value::constant(kind.into(), &STOP_KIND)),
+            if_set("reserved", 1, 1),
+            if_set("flags", 2, 2),
             field("arch", 8, Value::constant(raw.unsigned(4, 4), &AUDIT_ARCH)),
             field("instruction_pointer", 16, Value::Hex(raw.unsigned(8, 8))),
             field("stack_pointer", 24, Value::Hex(raw.unsigned(16, 8))),

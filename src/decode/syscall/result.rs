@@ -18,17 +18,25 @@ impl Decoder<'_> {
             Some(error) if errno::is_restart(error) => Outcome::Interrupted(errno::describe(error)),
             Some(error) => Outcome::Failed(errno::describe(error)),
             None => {
-                let (value, details) = self.returned(number);
+                let (value, details) = self.returned(
+                    number,
+                    self.signature.map_or(Returns::As(Style::Hex), |signature| signature.result),
+                );
                 let number = if let Value::Hex(bits) = value { bits as i64 } else { number };
                 Outcome::Returned { number, value, details }
             }
         }
     }
 
-    fn returned(&self, number: i64) -> (Value, Vec<Field>) {
+    fn returned(&self, number: i64, form: Returns) -> (Value, Vec<Field>) {
         let styled = |style| self.number(number as u64, self.word(), style, self.after);
-        match self.signature.map_or(Returns::As(Style::Hex), |signature| signature.result) {
-            Returns::Number | Returns::BareFd => (styled(Style::Unsigned), Vec::new()),
+        match form {
+            Returns::IfBelow(position, limit, form) if self.registers[position] < limit => {
+                self.returned(number, *form)
+            }
+            Returns::Number | Returns::BareFd | Returns::IfBelow(..) => {
+                (styled(Style::Unsigned), Vec::new())
+            }
             Returns::As(style) => (styled(style), Vec::new()),
             Returns::Explained(label, style) => {
                 let is_flags = matches!(style, Style::Flags(_));
@@ -45,6 +53,20 @@ impl Decoder<'_> {
             }
             Returns::Hexadecimal(label, style) => {
                 self.hexadecimal_result(number as u64, label, style)
+            }
+            Returns::Filled(kind) => {
+                let left = self.follow(&Type::Pointer(Direction::Out, kind), self.registers[2]);
+                (Value::Int(number), vec![Field::positional("filled", left)])
+            }
+            Returns::NarrowError => {
+                let value = styled(Style::Unsigned);
+                match errno::of_result((number as i32).into()).map(errno::describe) {
+                    Some(error) => {
+                        let text = format!("{number} {} ({})", error.name, error.meaning);
+                        (value.written(text), Vec::new())
+                    }
+                    None => (value, Vec::new()),
+                }
             }
             Returns::ThreadArea => (Value::Int(number), self.thread_area_entry()),
             Returns::Time => {

@@ -9,13 +9,17 @@ use crate::model::{ByteStyle, Value};
 /// The size of a `struct lsm_ctx` without its context.
 const HEADER: usize = 32;
 
+fn module(id: u64) -> Value {
+    Value::name_or(id, &SECURITY_MODULE, Value::Hex(id))
+}
+
 impl Decoder<'_> {
     pub(super) fn security_context(&self, bytes: &[u8]) -> Option<Value> {
         let raw = (bytes.len() >= HEADER).then_some(Raw(bytes))?;
         let context = raw.slice(HEADER, raw.unsigned(24, 8) as usize);
         let shown = Raw(context).slice(0, self.options.limit);
         let fields = [
-            ("id", Value::constant(raw.unsigned(0, 8), &SECURITY_MODULE)),
+            ("id", module(raw.unsigned(0, 8))),
             ("flags", Value::Hex(raw.unsigned(8, 8))),
             ("len", Value::Uint(raw.unsigned(16, 8))),
             ("ctx_len", Value::Uint(raw.unsigned(24, 8))),
@@ -39,8 +43,7 @@ impl Decoder<'_> {
     /// The caller names one module in the buffer that the kernel then fills.
     pub(super) fn contexts_of_module(&self, address: u64, size: Count) -> Value {
         let Some(id) = self.before.exactly(address, 8) else { return unreadable(address) };
-        let given =
-            Value::record([("id", Value::constant(Raw(id).unsigned(0, 8), &SECURITY_MODULE))]);
+        let given = Value::record([("id", module(Raw(id).unsigned(0, 8)))]);
         given.changed_to(
             self.follow(&Type::Buffer(Direction::Out, size, Content::SecurityContexts), address),
         )

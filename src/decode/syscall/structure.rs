@@ -22,10 +22,14 @@ impl<'a> Decoder<'a> {
             }
             Type::Array(item, _) => self.repeated(item, bytes, memory),
             Type::Changing(inner) => self.changing(inner, bytes, memory),
-            Type::Ordered(inner, order) => {
+            Type::Ordered(inner, order) | Type::Only(inner, order) => {
                 let mut value = self.stored(inner, bytes, memory);
-                if let Value::Struct(fields, _) = &mut value {
+                if let Value::Struct(fields, is_abridged) = &mut value {
                     let place = |field: &Field| order.iter().position(|name| *name == field.name);
+                    if matches!(kind, Type::Only(..)) {
+                        fields.retain(|field| place(field).is_some());
+                        *is_abridged &= order.contains(&"...");
+                    }
                     fields.sort_by_key(|field| place(field).unwrap_or(order.len()));
                 }
                 value
@@ -66,6 +70,7 @@ impl<'a> Decoder<'a> {
             }
             Shape::OldStat => file::stat(raw, (4, 2), (12, 2), (16, 4)),
             Shape::Binary => Value::bytes(raw.0, false, ByteStyle::Binary),
+            Shape::Device(shape) => self.device_shape(shape, raw),
             Shape::EpollEvent => epoll_event(raw),
             Shape::FileTimespec => file::time(raw, word, "tv_nsec", 9),
             Shape::FileTimespec64 => file::time(Raw(raw.slice(0, 12)), 8, "tv_nsec", 9),

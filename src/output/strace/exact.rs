@@ -271,6 +271,9 @@ impl Formatter for Exact {
             Kind::Notice(Notice::Located(address)) => {
                 self.threads.entry(tid).or_default().instruction_pointer = Some(address.0);
             }
+            Kind::Notice(Notice::LastCall(number)) => {
+                self.threads.entry(tid).or_default().last_call.1 = number;
+            }
             Kind::Notice(Notice::Renumbered { to }) => {
                 if self.open.remove(&tid).is_some() {
                     out.format(format_args!(" <pid changed to {to} ...>\n"));

@@ -274,6 +274,7 @@ impl Writer {
             | Body::Stopped(_)
             | Body::Detached
             | Body::Located(_)
+            | Body::LastCall(_)
             | Body::InnerId { .. } => {}
             Body::LostEvents(count) => {
                 context(perf::PERF_RECORD_LOST, 0, &|out| out.word(stamp.id).word(*count));

@@ -7,13 +7,6 @@ const NAME: Type = Chars(32);
 const ALL_VALUES: Type = Array(&U8, 64);
 const ATTRIBUTE_SIZE: usize = 16;
 
-/// Room that must be zero, and is shown only if it is not.
-macro_rules! padding {
-    ($words:literal) => {
-        IfSet(&Array(&HEX, $words))
-    };
-}
-
 /// An attribute of lines, in so many bytes. One of a configuration has a mask behind it.
 macro_rules! attributes {
     ($size:expr) => {
@@ -56,14 +49,14 @@ structs! {
     NEW_LINE { hidden: Array(&UINT, 16), offset: UINT, hidden: Array(&UINT, 47) }
     NEW_LINE_FIELDS {
         name: NAME, consumer: NAME, hidden: UINT, num_attrs: UINT, flags: flags64(&NEW_LINE_FLAGS),
-        attrs: attributes!(ATTRIBUTE_SIZE), padding: padding!(4),
+        attrs: attributes!(ATTRIBUTE_SIZE), padding: reserved!(4),
     }
     LINE_SETTINGS {
-        flags: flags64(&NEW_LINE_FLAGS), num_attrs: UINT, padding: padding!(5), attrs: attributes!(ATTRIBUTE_SIZE + 8),
+        flags: flags64(&NEW_LINE_FLAGS), num_attrs: UINT, padding: reserved!(5), attrs: attributes!(ATTRIBUTE_SIZE + 8),
     }
     LINE_FIELDS {
         offsets: Counted(&UINT, 64, "num_lines"), consumer: NAME, config: LINE_SETTINGS, num_lines: UINT,
-        event_buffer_size: IfSet(&UINT), padding: padding!(5), hidden: INT,
+        event_buffer_size: IfSet(&UINT), padding: reserved!(5), hidden: INT,
     }
     NEW_LINES { hidden: Array(&UINT, 147), fd: FD }
     LINE_MASK { hidden: U64, mask: HEX64 }

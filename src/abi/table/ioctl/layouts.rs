@@ -3,7 +3,7 @@
 use crate::abi::constants::ioctl::*;
 use crate::abi::names::file;
 use crate::abi::short::*;
-use crate::model::{Name, Names};
+use crate::model::Names;
 
 const DEVICE: Type = Type::Int(Width::Quad, Style::Device);
 const OLD_DEVICE: Type = Type::Int(Width::Long, Style::Device);
@@ -16,12 +16,6 @@ const fn wide_flags(names: &'static Names) -> Type {
 macro_rules! if_encrypted {
     ($kind:expr) => {
         Switch("lo_encrypt_type", &[(0, Unabridged(&$kind))], &$kind)
-    };
-}
-
-macro_rules! bit_names {
-    ($label:literal: $($name:ident = $bit:literal),*) => {
-        Names(&[Name::label($label), $(Name::plain(concat!("1<<", stringify!($name)), 1 << $bit)),*])
     };
 }
 
@@ -80,7 +74,6 @@ structs! {
         name: Returned(&Chars(32)), act_mask: U16, buf_size: UINT, buf_nr: UINT, start_lba: U64,
         end_lba: U64, pid: UINT,
     }
-    GEOMETRY { heads: U8, sectors: U8, cylinders: U16, start: ULONG }
     LOOP_INFO {
         lo_number: INT, lo_device: Unabridged(&OLD_DEVICE), lo_inode: Unabridged(&ULONG),
         lo_rdevice: Unabridged(&OLD_DEVICE), lo_offset: HEX,
@@ -136,7 +129,7 @@ structs! {
     BRIDGE_PORT { hidden: Chars(16), ifr_ifindex: special(Width::Int, Notation::Interface) }
     BUSY_POLL { busy_poll_usecs: special(Width::Int, Notation::Microseconds), busy_poll_budget: U16, prefer_busy_poll: HEX8, __pad: IfSet(&HEX8) }
 
-    MOUNT_NAMESPACE { size: UINT, nr_mounts: UINT, mnt_ns_id: HEX64 }
+    BPF_QUESTION { ids_len: UINT, omitted: Unused }
     BPF_QUERY { ids_len: UINT, prog_cnt: UINT, ids: Tail(&UINT, Count::Field("prog_cnt")) }
     SECCOMP_DATA { nr: CALL_NUMBER, arch: one_of(&ARCHITECTURES), instruction_pointer: Type::Int(Width::Quad, Style::Address), args: Array(&HEX64, 6) }
     NOTIFICATION { id: HEX64, pid: INT, flags: HEX, data: SECCOMP_DATA }
@@ -179,6 +172,20 @@ structs! {
     EFFECT {
         r#type: enum_of(Width::Short, &EFFECTS), id: SHORT, direction: U16,
         trigger: Unabridged(&TRIGGER), replay: Unabridged(&REPLAY),
+    }
+    WHOLE_EFFECT {
+        r#type: enum_of(Width::Short, &EFFECTS), id: SHORT, direction: U16, trigger: TRIGGER, replay: REPLAY,
+        u: Switch("type", &[
+            (FF_CONSTANT, Struct(fields!(constant: Struct(fields!(level: SHORT, envelope: ENVELOPE))))),
+            (FF_RAMP, Struct(fields!(ramp: Struct(fields!(start_level: SHORT, end_level: SHORT, envelope: ENVELOPE))))),
+            (FF_PERIODIC, Struct(fields!(periodic: WAVE))),
+            (FF_RUMBLE, Struct(fields!(rumble: Struct(fields!(strong_magnitude: U16, weak_magnitude: U16))))),
+        ], &Unused),
+    }
+    ENVELOPE { attack_length: U16, attack_level: U16, fade_length: U16, fade_level: HEX16 }
+    WAVE {
+        waveform: U16, period: U16, magnitude: SHORT, offset: SHORT, phase: U16, envelope: ENVELOPE, custom_len: UINT,
+        custom_data: ADDRESS,
     }
 
     KVM_REGION { slot: UINT, flags: flags(&KVM_MEMORY), guest_phys_addr: HEX64, memory_size: U64, userspace_addr: HEX64 }

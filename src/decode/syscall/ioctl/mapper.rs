@@ -79,7 +79,12 @@ impl<'a> Decoder<'a> {
             let bytes = Raw(memory.up_to(address, size)).from(raw.unsigned(16, 4) as usize);
             let count =
                 if data == Data::Targets { raw.unsigned(20, 4) as usize } else { usize::MAX };
-            items.extend(entries(data, bytes, is_reply).take(count.min(self.options.limit)));
+            let shown = count.min(self.options.limit);
+            items.extend(entries(data, bytes, is_reply).take(shown));
+            if data == Data::Targets && items.len() - 1 < shown {
+                let missing = Value::Unreadable(address).written("???".into());
+                items.push(missing.commented("misplaced struct dm_target_spec".into()));
+            }
         }
         let is_empty = data == Some(Data::Targets) && raw.unsigned(20, 4) == 0;
         Some(Value::Array(items, data.is_some() && !is_empty && !self.options.is_unabridged))
@@ -126,7 +131,7 @@ fn entries(data: Data, bytes: &[u8], is_reply: bool) -> impl Iterator<Item = Val
         let distance = Raw(bytes).unsigned(at + link?, 4) as usize;
         // In a reply, a target counts it from the first one.
         let next = if data == Data::Targets && is_reply { distance } else { at + distance };
-        (next > at).then_some(next)
+        (next >= at + fixed).then_some(next)
     };
     let starts =
         std::iter::successors(Some(0), next).take_while(move |at| at + fixed <= bytes.len());

@@ -4,11 +4,13 @@ pub mod gpio;
 mod input;
 mod interface;
 mod mapper;
+pub mod numbers;
 mod terminal;
 
 use super::Decoder;
 use super::memory::{Memory, Raw, unreadable};
-use crate::abi::ioctl::{Argument, Request, request_names};
+use crate::abi::ioctl::{Argument, Request, Stages, request_names};
+use crate::abi::layouts::MOUNT_NAMESPACE;
 use crate::abi::{Direction, Type};
 use crate::model::{ByteStyle, Field, Value};
 
@@ -50,12 +52,23 @@ fn sized_name(request: Request) -> Option<Value> {
 
 /// Sound mixers number their channels in a family that other drivers use too.
 fn mixer_name(request: Request) -> Option<String> {
-    let verb = match (request.family, request.direction, request.size) {
-        (b'M', Request::READS, 4) => "READ",
-        (b'M', 3, 4) => "WRITE",
+    let verb = match (request.family, request.direction) {
+        (b'M', Request::READS) => "READ",
+        (b'M', Request::WRITES) => "WRITE",
         _ => return None,
     };
     Some(format!("MIXER_{verb}({})", request.number))
+}
+
+/// A number that goes by `name`, unless `-X` asks for the number.
+fn spelled(bits: u64, name: Value) -> Value {
+    let verbose = Value::Spelled(bits as i64, Box::new(name.clone()));
+    Value::ByStyle(Box::new([Value::Hex(bits), name, verbose]))
+}
+
+/// Text has all the names of a number that several drivers use.
+fn ambiguous(likeliest: &'static str, bits: u64, all: String) -> Value {
+    spelled(bits, Value::Enumerated(likeliest.into(), bits as i64).written(all))
 }
 
 /// A request without a name still states its direction, family, number and size.
@@ -69,22 +82,23 @@ fn by_parts(request: Request) -> Value {
 impl<'a> Decoder<'a> {
     pub(super) fn ioctl_request(&self, bits: u64) -> Value {
         let (request, names) = (Request::new(bits as u32), request_names(bits as u32, self.abi));
-        let named = |name: &'static str| Value::Enumerated(name.into(), bits as i64);
         if let (Some(mixer), [other]) = (mixer_name(request), &names[..])
             && !other.starts_with("SOUND_")
         {
-            return named(other).written(format!("{mixer} or {other}"));
+            return ambiguous(other, bits, format!("{mixer} or {other}"));
         }
         match names[..] {
             [] => {
-                let name = input::request_name(request)
-                    .or_else(|| sized_name(request))
-                    .unwrap_or_else(|| by_parts(request));
-                let verbose = Value::Spelled(bits as i64, Box::new(name.clone()));
-                Value::ByStyle(Box::new([Value::Hex(bits), name, verbose]))
+                let name = |is_in_comment| {
+                    input::request_name(request, is_in_comment)
+                        .or_else(|| sized_name(request))
+                        .unwrap_or_else(|| by_parts(request))
+                };
+                let verbose = Value::Spelled(bits as i64, Box::new(name(true)));
+                Value::ByStyle(Box::new([Value::Hex(bits), name(false), verbose]))
             }
-            [only] => named(only),
-            [first, ..] => named(self.command().unwrap_or(first)).written(names.join(" or ")),
+            [only] => Value::Enumerated(only.into(), bits as i64),
+            [first, ..] => ambiguous(self.command().unwrap_or(first), bits, names.join(" or ")),
         }
     }
 
@@ -92,13 +106,11 @@ impl<'a> Decoder<'a> {
         let direction = |is_output| if is_output { Direction::Out } else { Direction::In };
         match argument {
             Argument::Sized => self.sized(address),
-            Argument::Exchange(given, filled) => {
-                let value = self.follow(&Type::Pointer(Direction::In, given), address);
-                let is_filled = self.success().is_some() && !matches!(filled, Type::Unused);
-                match value {
-                    Value::Struct(..) if is_filled => value
-                        .changed_to(self.follow(&Type::Pointer(Direction::Out, filled), address)),
-                    value => value,
+            Argument::Staged(stages) => self.staged(stages, address),
+            Argument::Bare(kind, direction) => {
+                match self.follow(&Type::Pointer(direction, kind), address) {
+                    Value::Pointed(number) => *number,
+                    other => other,
                 }
             }
             Argument::Blank(kind) => {
@@ -151,10 +163,33 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    fn staged(&self, stages: &'static Stages, address: u64) -> Value {
+        let given = self.follow(&Type::Pointer(Direction::In, &stages.given), address);
+        let Value::Struct(fields, _) = &given else { return given };
+        let has_answer = match stages.direction {
+            Direction::Left => !self.after.up_to(address, 1).is_empty(),
+            _ => self.success().is_some(),
+        };
+        if !has_answer {
+            return given;
+        }
+        match self.follow(&Type::Pointer(stages.direction, &stages.answer), address) {
+            Value::Struct(more, false) if more.is_empty() => given,
+            Value::Struct(more, is_abridged) if !stages.is_apart => {
+                Value::Struct(fields.iter().cloned().chain(more).collect(), is_abridged)
+            }
+            answer => given.changed_to(answer),
+        }
+    }
+
     fn sized(&self, address: u64) -> Value {
         let request = Request::new(self.registers[1] as u32);
         if let Some(value) = self.input_argument(request, address) {
             return value;
+        } else if request.asks_for_mount_namespace() {
+            let whole = Type::Pointer(Direction::Out, &MOUNT_NAMESPACE);
+            let is_whole = request.size >= MOUNT_NAMESPACE.size(self.abi);
+            return if is_whole { self.follow(&whole, address) } else { Value::Address(address) };
         }
         let bytes = |memory: Memory<'a>| {
             memory.bytes(address, request.size, self.options.limit, ByteStyle::Binary)

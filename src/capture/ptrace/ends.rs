@@ -1,0 +1,44 @@
+//! The end of a thread.
+
+use super::tracer::Tracer;
+use crate::model::{Body, Death, Pid, Tid};
+
+impl Tracer<'_> {
+    pub fn report_death(&mut self, tid: Tid, status: i32, last_thread: bool) {
+        if !self.setup.follows_threads {
+            return;
+        }
+        let Some(thread) = self.threads.get(&tid) else { return };
+        self.report_last_call(tid);
+        let in_call = thread.call.is_some_and(|(_, is_reported)| is_reported);
+        self.emit_now(
+            tid,
+            Body::Death(Death {
+                comm: thread.comm,
+                status: status as u32,
+                process_status: None,
+                last_thread,
+                in_call,
+                cpu_time: if last_thread { self.cpu_time } else { Some(0) },
+            }),
+        );
+    }
+
+    /// A first thread's end is reported after all the others', with the status of the process.
+    pub fn on_end(&mut self, tid: Tid, status: i32) {
+        let is_first = self.threads.get(&tid).is_some_and(|thread| thread.pid.main_thread() == tid);
+        if !self.is_ours(tid) || self.setup.options.reports_stops {
+            self.report_death(tid, status, is_first);
+        }
+        self.emit_now(tid, Body::Gone);
+        let ended = self.remove(tid);
+        self.unclaimed.remove(&tid);
+        self.trap_ignorers.remove(&Pid(tid.0));
+        self.withheld_traps.retain(|trap| trap.tid.unwrap_or(trap.pid.main_thread()) != tid);
+        self.launched.take_if(|pid| pid.main_thread() == tid);
+        self.take_back(tid);
+        if let Some(parent) = ended {
+            self.adopt_orphans(&parent);
+        }
+    }
+}
