@@ -76,11 +76,12 @@ impl Lane {
             if ready[..count].iter().any(|event| event.data() == CLOSING) {
                 return;
             }
-            self.drain(backlog, clock.now(), false);
+            let now = clock.now();
+            self.lock_keeping_cpu().drain(backlog, now, false);
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Rings> {
+    fn lock_keeping_cpu(&self) -> MutexGuard<'_, Rings> {
         let began = Instant::now();
         while began.elapsed() < LONGEST_SPIN {
             match self.rings.try_lock() {
@@ -88,13 +89,24 @@ impl Lane {
                 Err(_) => std::thread::yield_now(),
             }
         }
+        self.lock()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Rings> {
         self.rings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns the time before which all records are in the backlog, which is `now` or later if it
     /// had room. With that full and `force` not set, the rings overflow, which the kernel counts.
     pub fn drain(&self, backlog: &Backlog, now: Timestamp, force: bool) -> Timestamp {
-        let Rings { bpf, samples, batch, read_until, queued_until } = &mut *self.lock();
+        // Spinning here could preempt the very thread whose lock in malloc the lane is waiting for.
+        self.lock().drain(backlog, now, force)
+    }
+}
+
+impl Rings {
+    fn drain(&mut self, backlog: &Backlog, now: Timestamp, force: bool) -> Timestamp {
+        let Self { bpf, samples, batch, read_until, queued_until } = self;
         let queue = |batch: &mut Batch| batch.bytes.is_empty() || backlog.push(batch, force);
         if !queue(batch) {
             return *queued_until;

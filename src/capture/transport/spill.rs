@@ -27,7 +27,10 @@ pub struct Extent {
 impl Extent {
     pub fn read_into(self, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         let mut packed = vec![0; self.size];
-        bytes.reserve(self.unpacked_size);
+        if bytes.capacity() < self.unpacked_size {
+            // Growing it would copy it under a lock in malloc, which the real-time threads need too.
+            bytes = Vec::with_capacity(self.unpacked_size);
+        }
         (self.file.read_exact_at(&mut packed, self.offset))
             .and_then(|()| Decompressor::new()?.decompress_to_buffer(&packed, &mut bytes))
             .context("cannot read the backlog from its temporary file")?;
