@@ -84,7 +84,8 @@ pub struct Decoder {
     unwinds: Vec<bool>,
     pieces: Pieces,
     is_version_1: bool,
-    short_structures: ShortStructures,
+    /// None for a recording that is too new to have any.
+    short_structures: Option<ShortStructures>,
     with_values: bool,
     clock_lead: i64,
     builds: HashMap<Vec<u8>, FileIdentity>,
@@ -112,6 +113,7 @@ impl Decoder {
             channels: catalog.channels.clone(),
             unwinds: unwinds.collect(),
             is_version_1: catalog.version == 1,
+            short_structures: (catalog.version < 3).then(ShortStructures::default),
             with_values,
             clock_lead: catalog.clock.lead,
             builds: input
@@ -412,14 +414,18 @@ impl Decoder {
             Slots::append(&mut extra.copied, SlotKind::Chain, extra.stack_end.into(), addresses);
         }
         if content == Content::CallExit {
-            self.short_structures.complete_exit(tid, &mut extra.copied);
+            if let Some(short) = &mut self.short_structures {
+                short.complete_exit(tid, &mut extra.copied);
+            }
             let (result, copied) = (fields.word()? as i64, Slots(&extra.copied));
             emit(Body::CallExit(CallExit { result, killed: extra.killed, copied }));
             return Some(());
         }
         let abi = if extra.is_compat { Abi::Compat } else { Abi::Native };
         let (number, registers) = (number as u32, bytemuck::pod_read_unaligned(fields.words(6)?));
-        self.short_structures.complete_entry(tid, (abi, number), &registers, &mut extra.copied);
+        if let Some(short) = &mut self.short_structures {
+            short.complete_entry(tid, (abi, number), &registers, &mut extra.copied);
+        }
         emit(Body::CallEntry(CallEntry {
             abi,
             number,

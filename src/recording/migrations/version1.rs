@@ -218,8 +218,8 @@ mod tests {
     fn result_type(results: impl IntoIterator<Item = (StoredValue, u64)>) -> Type {
         let mut signature = Signature::new(0);
         for (result, register) in results {
-            let number = Some(value(ValueKind::Uint, register));
-            signature.learn(&Extra { result: Some(result), number, ..Extra::default() });
+            let number = Some(value(ValueKind::Uint, register).into());
+            signature.learn(&Extra { result: Some(result.into()), number, ..Extra::default() });
         }
         signature.result.unwrap().inferred_type()
     }
