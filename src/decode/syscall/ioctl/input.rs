@@ -88,9 +88,9 @@ impl Decoder<'_> {
         Some(Value::Pointed(Box::new(Raw(bytes.get(..4)?).int(0))))
     }
 
-    fn device_text(&self, _: Request, bytes: &[u8]) -> Option<Value> {
+    fn device_text(&self, request: Request, bytes: &[u8]) -> Option<Value> {
         Some(match self.filled(bytes)? {
-            [] => Value::Address(self.registers[2]),
+            [] if request.size == 0 => Value::Address(self.registers[2]),
             text => Value::bytes(
                 text.strip_suffix(&[0]).filter(|rest| !rest.contains(&0)).unwrap_or(text),
                 false,
