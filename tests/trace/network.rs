@@ -20,6 +20,8 @@ const UNTRUE: &[&str] = &[
     "mr_alen=0,",
     "scope=-0x",
     "}0x",
+    // It has no name for SO_RIGHTS_NOTRUNC, of Linux 7.3.
+    "0x55 /* SO_??? */",
 ];
 
 /// rtrace traces strace, which traces the command in a network namespace of its own.

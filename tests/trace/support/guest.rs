@@ -37,7 +37,8 @@ pub const NATIVE: Machine = Machine {
         cp /etc/ld.so.cache root/etc/"#,
     qemu: "qemu-system-x86_64 -cpu max -serial stdio -debugcon file:results",
     kernel: KERNEL,
-    command_line: "console=ttyS0 quiet",
+    // On a busy host the timer's check fails, and the kernel panics.
+    command_line: "console=ttyS0 no_timer_check quiet",
     send: "debug_port",
     line_end: "\n",
     cpus: 2,
@@ -46,7 +47,7 @@ pub const NATIVE: Machine = Machine {
 /// Linux 6.12, where a task can be preempted in the kernel too.
 pub const PREEMPTIBLE: Machine = Machine {
     kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz-preemptible"),
-    command_line: "console=ttyS0 quiet preempt=full",
+    command_line: "console=ttyS0 no_timer_check quiet preempt=full",
     cpus: 4,
     ..NATIVE
 };
@@ -64,7 +65,7 @@ pub const NEWEST: Machine = Machine {
 };
 
 pub const NEWEST_FULL: Machine =
-    Machine { command_line: "console=ttyS0 quiet preempt=full", ..NEWEST };
+    Machine { command_line: "console=ttyS0 no_timer_check quiet preempt=full", ..NEWEST };
 
 pub const NEWEST_REAL_TIME: Machine = Machine {
     kernel: concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/vmlinuz-newest-real-time"),
@@ -74,7 +75,7 @@ pub const NEWEST_REAL_TIME: Machine = Machine {
 /// It closes the debug port. The kernel's own messages need no interrupt either.
 pub const NEWEST_LOCKED_DOWN: Machine = Machine {
     qemu: "qemu-system-x86_64 -cpu max -serial file:results",
-    command_line: "console=ttyS0 quiet printk.devkmsg=on printk.time=0 lockdown=confidentiality",
+    command_line: "console=ttyS0 no_timer_check quiet printk.devkmsg=on printk.time=0 lockdown=confidentiality",
     send: r#"while IFS= read -r line; do printf '<2>%s\n' "$line" > /dev/kmsg; done"#,
     line_end: "\r\n",
     ..NEWEST
