@@ -29,6 +29,11 @@ pub trait Memory {
         false
     }
 
+    /// Tells the thread from the others of its process.
+    fn thread_id(&self) -> u32 {
+        0
+    }
+
     /// A word of the vector registers, where the engine can read those.
     fn vector_word(&self, _index: usize) -> Option<u64> {
         None
@@ -187,7 +192,8 @@ impl<M: Memory> Run<'_, M> {
             Op::JumpIfNotBelow => return jump_if(both.is_some_and(|(a, b)| a >= b)),
             Op::JumpIfUnknown => return jump_if(both.is_none()),
             Op::Frame => {
-                self.frame = both.map(Into::into);
+                let of_thread = u64::MAX - u64::from(self.memory.thread_id());
+                self.frame = both.map(|(a, b)| [a, if b == u64::MAX { of_thread } else { b }]);
                 return ONWARD;
             }
             Op::Keep => {

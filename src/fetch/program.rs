@@ -58,7 +58,7 @@ shared_enum! {
         JumpIfNotBelow = 17,
         JumpIfUnknown = 18,
         /// `a` and `b` tell this call of a function from all others in progress in the process.
-        /// With all bits of `b` set, BPF tells it from all others in the thread.
+        /// With all bits of `b` set, `a` need only tell it from all others in the thread.
         Frame = 19,
         /// Stores `a` under `tag`, for a later program in the same frame.
         Keep = 20,

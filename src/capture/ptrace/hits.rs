@@ -26,6 +26,11 @@ const FAULTS: [i32; 6] =
 struct Stopped(ThreadView);
 
 impl Memory for Stopped {
+    fn thread_id(&self) -> u32 {
+        let ThreadView(_, tid) = self.0;
+        tid.0
+    }
+
     fn read_exact(&self, address: u64, buffer: &mut [u8]) -> bool {
         self.0.read_exact(address, buffer)
     }
