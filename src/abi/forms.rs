@@ -16,6 +16,8 @@ pub enum Selector {
     Inode(&'static str, &'static str),
     /// One if the call has succeeded.
     Success,
+    /// One if it has failed with this error.
+    Error(i32),
     /// One with `abbrev=none`.
     Unabridged,
 }

@@ -28,7 +28,7 @@ pub const POLLFD: Type = Custom(Shape::PollFd, 8, 8);
 pub const EPOLL_EVENT: Type = Custom(Shape::EpollEvent, arch::EPOLL_EVENT_SIZE, 12);
 pub const FILE_TIMES: Type = Array(&Custom(Shape::FileTimespec, 16, 8), 2);
 pub const FILE_TIMEVALS: Type = Array(&Custom(Shape::FileTimeval, 16, 8), 2);
-pub const SECCOMP_FILTER: Type = Custom(Shape::SeccompFilter, 8, 8);
+pub const SECCOMP_FILTER: Type = Capped(&Custom(Shape::SeccompFilter, 8, 8), 4096);
 /// That of a PTP clock.
 pub const CLOCK_TIME: Type = Struct(fields!(sec: I64, nsec: UINT, reserved: IfSet(&HEX)));
 pub const FD_PAIR: Type = Array(&FD, 2);
@@ -114,10 +114,14 @@ structs! {
         bufferram: ULONG, totalswap: ULONG, freeswap: ULONG, procs: U16, hidden: U16,
         totalhigh: ULONG, freehigh: ULONG, mem_unit: UINT,
     }
-    FLOCK { l_type: LOCK_TYPE, l_whence: LOCK_WHENCE, l_start: LONG, l_len: LONG }
+    FLOCK { l_type: LOCK_TYPE, l_whence: LOCK_WHENCE, l_start: LONG, l_len: LONG, hidden: INT }
     FLOCK_HELD { l_type: LOCK_TYPE, l_whence: LOCK_WHENCE, l_start: LONG, l_len: LONG, l_pid: INT }
-    FLOCK64 { l_type: LOCK_TYPE, l_whence: LOCK_WHENCE, l_start: I64, l_len: I64 }
+    FLOCK64 { l_type: LOCK_TYPE, l_whence: LOCK_WHENCE, l_start: I64, l_len: I64, hidden: INT }
     FLOCK64_HELD { l_type: LOCK_TYPE, l_whence: LOCK_WHENCE, l_start: I64, l_len: I64, l_pid: INT }
+    FSXATTR {
+        fsx_xflags: flags(&super::constants::ioctl::INODE_XFLAGS), fsx_extsize: UINT, fsx_nextents: UINT,
+        fsx_projid: HEX, fsx_cowextsize: UINT, hidden: Chars(8),
+    }
     OWNER { r#type: one_of(&file::OWNER_TYPE), pid: INT }
     POLLFD_READY { fd: FD, hidden: SHORT, revents: flags_of(Width::Short, &file::POLL) }
     SIGNAL_STACK { ss_sp: ADDRESS, ss_flags: flags(&signal::STACK_FLAGS), ss_size: ULONG }

@@ -74,3 +74,22 @@ macro_rules! commands {
         }),*]
     };
 }
+
+/// A structure that is shown in two parts: what was given, and what the call has left.
+macro_rules! staged {
+    ($given:expr, $answer:expr, $direction:expr, $is_apart:expr) => {
+        Type::Ioctl($crate::abi::ioctl::Argument::Staged(&$crate::abi::ioctl::Stages {
+            given: $given,
+            answer: $answer,
+            direction: $direction,
+            is_apart: $is_apart,
+        }))
+    };
+}
+
+/// These fields of a structure, in this order.
+macro_rules! only {
+    ($whole:expr; $($name:tt)*) => {
+        Only(&$whole, &[$($crate::abi::member_name(stringify!($name))),*])
+    };
+}

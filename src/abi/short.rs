@@ -4,11 +4,11 @@ pub use super::Direction::{
     Completed, Exchanged, In, InOut, Left, Out, OutIfInterrupted, OutIfPositive, Updated,
 };
 pub use super::Type::{
-    Arguments, Array, Aside, At, Bits, Buffer, ChangesApart, Changing, Chars, Choice, Counted,
-    CountedChars, Custom, Either, Environment, Extensible, IfSet, Inline, Label, Labelled, List,
-    Located, Message, Messages, Only, Ordered, Overlaid, Path, PerAbi, Pointer, Returned, SetBits,
-    SignalFrame, Since, SizeIfRefused, Spread, Struct, Switch, Tail, Text, Truncated, Unabridged,
-    Unaligned, Unused, Vector, When, Wide,
+    Arguments, Array, Aside, At, Bits, Buffer, Capped, ChangesApart, Changing, Chars, Choice,
+    Counted, CountedChars, Custom, Either, Environment, Extensible, IfSet, Inline, Label, Labelled,
+    List, Located, Message, Messages, Only, Ordered, Overlaid, Path, PerAbi, Pointer, Returned,
+    SetBits, SignalFrame, Since, SizeIfRefused, Spread, Struct, Switch, Tail, Text, Truncated,
+    Unabridged, Unaligned, Unused, Vector, When, Wide,
 };
 use super::Width::{Byte, Int, Long, Quad, Short};
 pub use super::{
@@ -37,6 +37,10 @@ pub const SIGNO: Type = Type::Int(Int, Style::Signal);
 pub const CLOCK_ID: Type = one_of(&crate::abi::names::system::CLOCKS);
 pub const NEW_FD: Returns = Returns::As(Style::Fd);
 pub const NEW_ADDRESS: Returns = Returns::As(Style::Hex);
+
+pub const fn foreign_fd(owner: usize) -> Type {
+    Type::Int(Int, Style::ForeignFd(owner))
+}
 
 pub const fn flags(names: &'static Names) -> Type {
     Type::Int(Int, Style::Flags(names))

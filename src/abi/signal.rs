@@ -26,3 +26,6 @@ pub fn named(text: &str) -> Option<u32> {
     let short = text.strip_prefix("SIG").unwrap_or(&text);
     (1..=LAST).find(|&number| name(number).is_some_and(|name| name[3..] == *short))
 }
+
+pub const IGNORED_BY_DEFAULT: [i32; 4] =
+    [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT];

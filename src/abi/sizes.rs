@@ -31,6 +31,7 @@ impl Type {
             | Self::IfSet(inner)
             | Self::Unabridged(inner)
             | Self::Changing(inner)
+            | Self::Capped(inner, _)
             | Self::Aside(_, inner)
             | Self::Unaligned(inner)
             | Self::Ordered(inner, _)

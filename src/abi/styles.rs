@@ -15,6 +15,8 @@ pub enum Style {
     FileMode,
     Fd,
     DirFd,
+    /// A descriptor of the process that the argument at this position names.
+    ForeignFd(usize),
     /// These two are the same, unless the number has one of these names.
     FdOr(&'static Names),
     DirFdOr(&'static Names),
@@ -79,6 +81,7 @@ pub enum Notation {
     SignalHandler,
     SignalMask,
     Skid,
+    StateComponent,
     StateComponents,
     Ticks,
     /// An offset in `struct user`.

@@ -94,6 +94,8 @@ pub enum Type {
 
     Struct(&'static [Member]),
     Array(&'static Type, usize),
+    /// The item of a list of which the kernel takes no more than so many.
+    Capped(&'static Type, usize),
     /// A string in an array of this size.
     Chars(usize),
     /// A structure with a decoder of its own: its native size, then its 32-bit one.
@@ -283,6 +285,7 @@ impl Type {
             || match *self {
                 Self::Struct(members) => members.iter().any(|member| member.kind.holds(test)),
                 Self::Array(inner, _)
+                | Self::Capped(inner, _)
                 | Self::When(_, _, inner)
                 | Self::IfSet(inner)
                 | Self::Unabridged(inner)
@@ -350,7 +353,9 @@ impl Type {
             {
                 true
             }
-            Self::Either(Selector::Success, ..) | Self::ChangesApart(_) => true,
+            Self::Either(Selector::Success | Selector::Error(_), ..) | Self::ChangesApart(_) => {
+                true
+            }
             Self::Pointer(direction, _)
             | Self::Extensible(direction, ..)
             | Self::List(direction, ..)
@@ -399,6 +404,9 @@ pub fn page_size() -> u64 {
     let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
     size.ok().flatten().map_or(4096, |size| size as u64)
 }
+
+/// `select` looks no further than the table of descriptors goes, which by default is this far at most.
+pub const MOST_SELECTED: usize = 1 << 20;
 
 /// The versions of `capget` and `capset` with 64 capabilities. Any other has 32.
 pub const WIDE_CAPABILITIES: [u32; 2] = [0x2007_1026, 0x2008_0522];

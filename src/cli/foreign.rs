@@ -1,4 +1,4 @@
-//! The options of strace's that plain rtrace lacks, each with what to do instead.
+//! Options that people expect and that rtrace lacks, each with what to do instead.
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
@@ -11,6 +11,19 @@ const LACKING: &[(&[&str], &str)] = &[
     (&["--strace"], "--strace must be the first argument"),
     (&["--tips"], "strace's --tips needs --strace as the first argument"),
     (&["--kvm"], "rtrace does not have strace's --kvm"),
+    (&["--json", "--csv"], "the format is chosen with --format json or --format csv"),
+    (
+        &["--timeout", "--seconds"],
+        "to trace for 5 seconds, use -p PID sleep 5, or -- timeout 5 COMMAND",
+    ),
+    (
+        &["--flamegraph", "--flame-graph"],
+        "use rtrace record -g, and then rtrace report --format flamegraph -o FILE.svg",
+    ),
+    (
+        &["--no-syscalls"],
+        "only a live trace has --no-syscalls; record takes just the events that -e names",
+    ),
 ];
 
 /// A better message than clap's, where there is one.

@@ -65,7 +65,7 @@ impl TraceArgs {
             decoding: syscall::Options {
                 limit: self.string_limit,
                 descriptors: DescriptorDetails::of_level(self.describe.into()),
-                is_unabridged: false,
+                ..Default::default()
             },
             filters: Filters {
                 paths: self.paths.clone(),

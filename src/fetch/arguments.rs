@@ -294,7 +294,9 @@ impl Copier {
             Content::CloneArguments => return self.clone_arguments(builder, address, count),
             Content::MountStatus if self.moment == Moment::Success => {
                 // The room may be far larger than what the kernel says it has used.
-                builder.load(address, 4).plus(STATMOUNT_SIZE)
+                let (used, room) = (builder.load(address, 4), self.count(builder, count));
+                builder.bytes(address, room, used);
+                used.plus(STATMOUNT_SIZE)
             }
             Content::Terminated if self.is_due(direction) => {
                 // Room that is full has no NUL, and may end with its mapping.
@@ -467,6 +469,8 @@ impl Copier {
         // The kernel ignores the bits from this count on.
         let Count::Bits(at) = size else { return };
         let count = builder.compute(Op::And, Number::input(at), UNLIMITED);
+        let is_negative = builder.label();
+        builder.jump_if(Op::JumpIfNotBelow, count, 1 << 31, is_negative);
         let count = builder.compute(Op::Smaller, count, MOST_WATCHED);
         builder.for_each(count, |builder, fd, end| {
             let (bits, absent) = (builder.compute(Op::ShiftRight, fd, 3), builder.label());
@@ -480,6 +484,7 @@ impl Copier {
             builder.describe(fd);
             builder.place(absent);
         });
+        builder.place(is_negative);
     }
 }
 

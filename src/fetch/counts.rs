@@ -48,6 +48,7 @@ impl Copier {
             Count::Pointed(at) => builder.load(Number::input(at), 4),
             Count::Bits(at) => {
                 let bits = builder.compute(Op::And, Number::input(at), UNLIMITED);
+                builder.set(bits, Op::Smaller, bits, abi::MOST_SELECTED);
                 builder.set(bits, Op::ShiftRight, bits.plus(8 * self.word as u64 - 1), 3);
                 builder.set(bits, Op::And, bits, !(self.word - 1))
             }

@@ -81,7 +81,7 @@ impl Copier {
         kind.holds(&|it| match it {
             Type::Int(_, Style::Fd | Style::DirFd | Style::FdOr(_)) => self.copying.descriptors,
             Type::Int(_, Style::Special(abi::Notation::WideFd)) => self.copying.descriptors,
-            _ => it.is_followed() || matches!(it, Type::Tail(..)),
+            _ => it.is_followed() || matches!(it, Type::Tail(..) | Type::Ioctl(_)),
         })
     }
 
@@ -246,7 +246,11 @@ impl Copier {
             Type::Either(Selector::Unabridged, whole, abridged) => {
                 return copy(builder, if self.copying.is_unabridged { whole } else { abridged });
             }
-            Type::Either(selector @ (Selector::Success | Selector::Inode(..)), first, second) => {
+            Type::Either(
+                selector @ (Selector::Success | Selector::Error(_) | Selector::Inode(..)),
+                first,
+                second,
+            ) => {
                 builder.scoped(|builder| _ = select(builder, selector));
                 copy(builder, first);
                 return copy(builder, second);

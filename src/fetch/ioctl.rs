@@ -18,7 +18,7 @@ impl Copier {
         match argument {
             Argument::Staged(stages) => {
                 self.copy(builder, address, &Type::Pointer(Direction::In, &stages.given));
-                if !is_given {
+                if !is_given || stages.direction == Direction::Left {
                     self.copy(builder, address, &Type::Pointer(stages.direction, &stages.answer));
                 }
             }

@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::{Abi, Durations, Slot, SlotKind, Slots, Tampering, Why};
+use super::{Abi, Durations, Slot, SlotKind, Slots, Tampering, Why, little_endian};
 
 /// These are added to a call's slots, as values under tags that no probe reaches.
 /// Recordings store the numbers.
@@ -19,15 +19,33 @@ pub enum NoteTag {
     Buffer,
     /// Its bytes were read or written.
     Data,
-    /// Holds how many more bytes were, which could not be copied.
+    /// Holds how many more bytes were, which could not be copied. Its bytes are their address.
     MissingData,
     /// Its bytes are a `Why`. Without any, a cause was sought and none was found.
     Why,
+    /// Its bytes describe the descriptor that its `foreign_key` stands for.
+    ForeignDescriptor,
+    /// Its bytes name the call that `restart_syscall` resumes, which began before the trace.
+    Resumed,
+}
+
+/// A descriptor of the process that the argument at the position `owner` names.
+pub fn foreign_key(owner: usize, fd: i32) -> u64 {
+    (owner as u64) << 32 | u64::from(fd as u32)
 }
 
 impl NoteTag {
     pub fn append(self, slots: &mut Vec<u8>, number: u64, bytes: &[u8]) {
         Slot { tag: self as u16, ..Slot::new(SlotKind::Value, number, bytes) }.append_to(slots);
+    }
+
+    /// The bytes of the note that holds this number.
+    pub fn find(self, slots: Slots<'_>, number: u64) -> Option<&[u8]> {
+        let wanted = (SlotKind::Value, self as u16, number);
+        slots
+            .iter()
+            .find(|slot| (slot.kind, slot.tag, slot.address) == wanted)
+            .map(|slot| slot.data)
     }
 }
 
@@ -37,7 +55,7 @@ pub enum DumpPart {
     Message { buffers: u64 },
     Buffer { size: u64 },
     Data(Vec<u8>),
-    Missing { size: u64 },
+    Missing { size: u64, address: u64 },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -105,7 +123,7 @@ impl CallNotes {
             } else if is(NoteTag::Data) {
                 asked.dump.push(DumpPart::Data(data.to_vec()));
             } else if is(NoteTag::MissingData) {
-                asked.dump.push(DumpPart::Missing { size: number });
+                asked.dump.push(DumpPart::Missing { size: number, address: little_endian(data) });
             } else if is(NoteTag::Why) {
                 asked.has_sought_cause = true;
                 asked.why = if data.is_empty() { None } else { Why::decode(data).ok() };

@@ -30,7 +30,7 @@ pub enum Kind {
     /// An operation of io_uring, which runs beside its thread.
     Operation(Syscall),
     Probe(Probe),
-    Return(Return),
+    Return(Box<Return>),
     /// It comes when it ends, with the time of its start.
     Request(Box<Exchange>),
     Signal {
@@ -188,6 +188,14 @@ pub enum Ending {
 }
 
 impl Kind {
+    pub fn probe_mut(&mut self) -> Option<&mut Probe> {
+        match self {
+            Self::Probe(probe) => Some(probe),
+            Self::Return(returned) => Some(&mut returned.call),
+            _ => None,
+        }
+    }
+
     /// What the JSON and CSV formats call it.
     pub fn label(&self) -> &'static str {
         match self {
@@ -224,7 +232,7 @@ impl Event {
             }
             Kind::Return(returned) => {
                 let result = returned.value.as_ref().map_or(0, Value::size_in_memory);
-                of(&returned.call.args) + of(&returned.after) + result
+                size_of::<Return>() + of(&returned.call.args) + of(&returned.after) + result
             }
             _ => 0,
         };
@@ -258,7 +266,8 @@ impl Event {
     pub fn args(&self) -> &[Field] {
         match &self.kind {
             Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => &call.args,
-            Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.args,
+            Kind::Probe(probe) => &probe.args,
+            Kind::Return(returned) => &returned.call.args,
             Kind::Signal { info, .. } => info,
             Kind::Request(_) | Kind::Exit(_) | Kind::Lost(_) | Kind::Notice(_) => &[],
         }
@@ -266,7 +275,8 @@ impl Event {
 
     pub fn probe(&self) -> Option<&Probe> {
         match &self.kind {
-            Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => Some(probe),
+            Kind::Probe(probe) => Some(probe),
+            Kind::Return(returned) => Some(&returned.call),
             _ => None,
         }
     }
@@ -305,11 +315,11 @@ impl Event {
 
     /// Whether it counts as one call or hit of what it is named after.
     pub fn is_occurrence(&self) -> bool {
-        self.call().is_some()
-            || matches!(
-                self.kind,
-                Kind::Probe(_) | Kind::Request(_) | Kind::Return(Return { entry_shown: false, .. })
-            )
+        match &self.kind {
+            Kind::Syscall(_) | Kind::Operation(_) | Kind::Probe(_) | Kind::Request(_) => true,
+            Kind::Return(returned) => !returned.entry_shown,
+            _ => false,
+        }
     }
 
     /// How many calls or hits it counts as.
@@ -331,7 +341,8 @@ impl Event {
     pub fn name(&self) -> &str {
         match &self.kind {
             Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => &call.name,
-            Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) => &probe.name,
+            Kind::Probe(probe) => &probe.name,
+            Kind::Return(returned) => &returned.call.name,
             Kind::Signal { name, .. } => name,
             Kind::Request(exchange) => &exchange.name,
             Kind::Exit(_) => "exit",

@@ -122,13 +122,13 @@ impl Place {
     /// too, so that it is not taken for the user's own.
     pub fn file_name(&self) -> Option<&[u8]> {
         let path = self.file.as_deref()?;
-        let mut parts = path.rsplit(|&byte| byte == b'/');
-        let name = parts.next()?;
+        let name = &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..];
         if self.language.is_none() {
             return Some(name);
         } else if path.starts_with(b"node:") {
             return Some(path);
         }
+        let parts = path.rsplit(|&byte| byte == b'/').skip(1);
         let stands_for_folder = name.starts_with(b"__");
         let folders = parts.clone().position(is_library_root);
         let kept = parts.take(folders.unwrap_or(stands_for_folder.into()));

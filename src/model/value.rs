@@ -321,6 +321,10 @@ impl Value {
         Self::Written(Box::new(self), text)
     }
 
+    pub fn by_style(raw: Self, named: Self, verbose: Self) -> Self {
+        Self::ByStyle(Box::new([raw, named, verbose]))
+    }
+
     pub fn commented(self, comment: String) -> Self {
         Self::Commented(Box::new(self), comment)
     }

@@ -379,6 +379,18 @@ pub fn namespace(process: impl std::fmt::Display, kind: &str) -> Option<u32> {
     Some(fs::metadata(format!("/proc/{process}/ns/{kind}")).ok()?.ino() as u32)
 }
 
+/// Whether we may not trace it. The kernel guards this file as it guards tracing.
+pub fn is_guarded(tid: Tid) -> bool {
+    fs::File::open(format!("/proc/{tid}/maps"))
+        .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+/// A thread's own pid namespace, and its id there.
+pub fn inner_id(tid: Tid) -> Option<(u32, u32)> {
+    let id = property(tid, "status", "NSpid")?.split_whitespace().last()?.parse().ok()?;
+    Some((namespace(tid, "pid")?, id))
+}
+
 /// The inode that names our pid namespace, or None in the first one.
 pub fn pid_namespace() -> Result<Option<u32>> {
     const FIRST: u64 = 0xefff_fffc;

@@ -20,6 +20,7 @@ impl Append for Vec<u8> {
         self.extend_from_slice(text.as_bytes());
     }
 
+    #[inline]
     fn number(&mut self, number: impl itoa::Integer) {
         self.text(itoa::Buffer::new().format(number));
     }

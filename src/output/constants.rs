@@ -55,10 +55,27 @@ impl Notation {
     }
 }
 
-/// A socket's type and statx's way of syncing stand apart from the flags in their word.
+/// A result's lone meaning, its policy and a file's flags are told by name, whatever the style.
+pub(super) fn keeps_its_name(detail: &Value) -> bool {
+    match detail {
+        Value::Flags(_, names) => names.prefix() == "O_",
+        Value::Enumerated(..) | Value::Numbered(..) | Value::Spelled(..) => true,
+        Value::Union(parts) => match parts.first() {
+            Some(Value::Enumerated(name, _)) => name.starts_with("SCHED_"),
+            Some(Value::Flags(_, names)) => names.prefix().starts_with("SCHED_"),
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
+/// A socket's type, statx's way of syncing and mount's magic number stand apart from the flags in their word.
 fn split(value: &Value) -> Option<Value> {
     let Value::Flags(bits, names) = *value else { return None };
-    let is_field = |name: &&Name| matches!(name.text, "SOCK_STREAM" | "AT_STATX_SYNC_AS_STAT");
+    let is_field = |name: &&Name| match name.text {
+        "MS_MGC_VAL" => bits & name.mask == name.value,
+        text => matches!(text, "SOCK_STREAM" | "AT_STATX_SYNC_AS_STAT"),
+    };
     let mask = names.0.iter().take(2).find(is_field)?.mask;
     let (field, rest) = (Value::constant(bits & mask, names), bits & !mask);
     let mut flags = Vec::new();

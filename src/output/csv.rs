@@ -2,7 +2,7 @@
 
 use super::notation::Notation;
 use super::{Answer, Append, Cell, Formatter, Options, Table, escape};
-use crate::model::{Event, Field, Kind, NO_CPU, Outcome, Return, Stack, Value};
+use crate::model::{Event, Field, Kind, NO_CPU, Outcome, Stack, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Column {
@@ -105,16 +105,15 @@ impl Csv {
                     cell.fixed(duration, 9, 0);
                 }
             }
-            (Column::Ip, Kind::Probe(probe) | Kind::Return(Return { call: probe, .. })) => {
-                cell.hex(probe.address.0)
-            }
             (Column::Ip, _) => {
-                if let Some(frame) = innermost {
-                    cell.hex(frame.address.0);
+                let probed = event.probe().map(|probe| probe.address);
+                if let Some(address) = probed.or(innermost.map(|frame| frame.address)) {
+                    cell.hex(address.0);
                 }
             }
-            (Column::Sym, Kind::Probe(probe) | Kind::Return(Return { call: probe, .. })) => {
-                escape::name(cell, probe.function.as_deref().unwrap_or_default().as_bytes())
+            (Column::Sym, Kind::Probe(_) | Kind::Return(_)) => {
+                let function = event.probe().and_then(|probe| probe.function.as_deref());
+                escape::name(cell, function.unwrap_or_default().as_bytes())
             }
             (Column::Sym, _) => escape::name(
                 cell,

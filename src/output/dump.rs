@@ -1,7 +1,7 @@
 //! What follows a call's result: marks of tampering, a failure's cause, and the data of `-e read=` and `-e write=`.
 
 use super::{Append, escape};
-use crate::model::{CallNotes, DumpPart, Tampering};
+use crate::model::{CallNotes, DumpPart, Tampering, Tid};
 
 const ROW: usize = 16;
 
@@ -24,7 +24,7 @@ pub fn marks(out: &mut Vec<u8>, notes: &CallNotes) {
     }
 }
 
-pub fn data(out: &mut Vec<u8>, notes: &CallNotes) {
+pub fn data(out: &mut Vec<u8>, tid: Tid, notes: &CallNotes) {
     if let Some(why) = notes.why() {
         out.text("        why: ");
         escape::name(out, why.text.as_bytes());
@@ -42,8 +42,11 @@ pub fn data(out: &mut Vec<u8>, notes: &CallNotes) {
                 buffers += 1;
             }
             DumpPart::Data(bytes) => rows(out, bytes),
-            DumpPart::Missing { size } => {
-                out.format(format_args!(" | <Cannot fetch {size} bytes>\n"))
+            DumpPart::Missing { size, address } => {
+                let unit = if *size == 1 { "byte" } else { "bytes" };
+                out.format(format_args!(
+                    " | <Cannot fetch {size} {unit} from pid {tid} @{address:#x}>\n"
+                ))
             }
         }
     }

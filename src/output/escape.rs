@@ -20,6 +20,19 @@ pub fn hex_byte(out: &mut Vec<u8>, byte: u8) {
     out.extend([HEX_DIGITS[usize::from(byte >> 4)], HEX_DIGITS[usize::from(byte & 0xf)]]);
 }
 
+/// Whether all are printable, and need no escape between quotes.
+#[inline]
+pub fn is_plain(bytes: &[u8]) -> bool {
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') & (*byte != b'"') & (*byte != b'\\');
+    // Without an early exit, a chunk takes one step.
+    let is_plain_chunk =
+        |chunk: &[u8; 8]| chunk.iter().fold(true, |all, byte| all & is_plain(byte));
+    match bytes.last_chunk() {
+        Some(last) => is_plain_chunk(last) && bytes.as_chunks().0.iter().all(is_plain_chunk),
+        None => bytes.iter().all(is_plain),
+    }
+}
+
 /// The inside of a C string literal. Bytes in `reserved` are escaped too.
 pub fn c_string(out: &mut Vec<u8>, bytes: &[u8], mode: HexMode, reserved: &[u8]) {
     let is_binary = |byte: &u8| !matches!(byte, b' '..=b'~' | b'\t'..=b'\r');
@@ -29,6 +42,9 @@ pub fn c_string(out: &mut Vec<u8>, bytes: &[u8], mode: HexMode, reserved: &[u8])
             hex_byte(out, byte);
         }
         return;
+    }
+    if reserved.is_empty() && is_plain(bytes) {
+        return out.extend_from_slice(bytes);
     }
     for (index, &byte) in bytes.iter().enumerate() {
         match byte {
@@ -53,8 +69,7 @@ pub fn c_string(out: &mut Vec<u8>, bytes: &[u8], mode: HexMode, reserved: &[u8])
 
 /// A name that stands without quotes: letters of any script pass, and nothing else beyond ASCII.
 pub fn name(out: &mut Vec<u8>, bytes: &[u8]) {
-    // Without an early exit, this is done many bytes at a time.
-    if bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~') & (*byte != b'\\')) {
+    if is_plain(bytes) {
         return out.extend_from_slice(bytes);
     }
     for chunk in bytes.utf8_chunks() {

@@ -15,18 +15,32 @@ struct Object<'a> {
 }
 
 impl Object<'_> {
-    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+    /// One of our own, which needs no escapes.
+    #[inline]
+    fn key(&mut self, key: &'static str) -> &mut Vec<u8> {
+        self.out.text(if std::mem::take(&mut self.is_empty) { "\"" } else { ",\"" });
+        self.out.text(key);
+        self.out.text("\":");
+        self.out
+    }
+
+    fn any_key(&mut self, key: &str) -> &mut Vec<u8> {
         self.out.extend((!std::mem::take(&mut self.is_empty)).then_some(b','));
         string(self.out, key);
         self.out.push(b':');
         self.out
     }
 
-    fn flag(&mut self, key: &str, value: bool) {
+    fn flag(&mut self, key: &'static str, value: bool) {
         self.key(key).text(if value { "true" } else { "false" });
     }
 
-    fn optional<T>(&mut self, key: &str, value: Option<T>, write: impl FnOnce(&mut Vec<u8>, T)) {
+    fn optional<T>(
+        &mut self,
+        key: &'static str,
+        value: Option<T>,
+        write: impl FnOnce(&mut Vec<u8>, T),
+    ) {
         match value {
             Some(value) => write(self.key(key), value),
             None => self.key(key).text("null"),
@@ -56,7 +70,7 @@ fn array<T>(
 /// Escapes more than JSON asks for, since these lines are also read in terminals.
 fn string(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
+    if escape::is_plain(text.as_bytes()) {
         out.text(text);
     } else {
         for character in text.chars() {
@@ -139,10 +153,10 @@ fn value_as(out: &mut Vec<u8>, shown: &Value, follows: bool) {
         }),
         Value::Tuple(items) | Value::Map(items, false) => array(out, items, value),
         Value::Variant(name, fields) => {
-            object(out, |object| value(object.key(name), fields.alone()))
+            object(out, |object| value(object.any_key(name), fields.alone()))
         }
         Value::Record(fields) => object(out, |object| {
-            fields.iter().for_each(|field| value(object.key(&field.name), &field.value))
+            fields.iter().for_each(|field| value(object.any_key(&field.name), &field.value))
         }),
         Value::Uint(number)
         | Value::Hex(number)
@@ -236,7 +250,7 @@ fn description(object: &mut Object<'_>, description: &Description) {
 
 fn fields(out: &mut Vec<u8>, fields: &[Field]) {
     object(out, |object| {
-        fields.iter().for_each(|field| value(object.key(&field.name), &field.value))
+        fields.iter().for_each(|field| value(object.any_key(&field.name), &field.value))
     });
 }
 
@@ -252,7 +266,7 @@ fn pointees(outer: &mut Object<'_>, event: &Event) {
     let mut found = all.filter(|(_, value)| has_pointee(value)).peekable();
     if found.peek().is_some() {
         object(outer.key("pointees"), |object| {
-            found.for_each(|(name, value)| value_as(object.key(name), value, true))
+            found.for_each(|(name, value)| value_as(object.any_key(name), value, true))
         });
     }
 }
@@ -362,7 +376,7 @@ fn cells(out: &mut Vec<u8>, cells: &Cells<'_>) {
         for (key, shown) in &cells.0 {
             match shown {
                 Cell::Stack(frames) => stack(object, frames),
-                _ => cell(object.key(key), shown),
+                _ => cell(object.any_key(key), shown),
             }
         }
     });
@@ -418,10 +432,9 @@ impl Formatter for Json {
                 object.optional("value", returned.value.as_ref(), value);
                 if !returned.after.is_empty() {
                     self::object(object.key("after"), |after| {
-                        returned
-                            .after
-                            .iter()
-                            .for_each(|field| value_as(after.key(&field.name), &field.value, true))
+                        returned.after.iter().for_each(|field| {
+                            value_as(after.any_key(&field.name), &field.value, true)
+                        })
                     });
                 }
                 object.optional("duration_ns", returned.duration, Append::number);

@@ -1,5 +1,6 @@
 //! Values as C would write them, which is the notation that strace's users know.
 
+use super::constants::keeps_its_name;
 use super::escape::{self, HexMode};
 use super::palette::{Palette, Role};
 use super::{Append, ConstantStyle, Options};
@@ -235,30 +236,34 @@ impl Notation {
     }
 
     /// What follows the equals sign.
+    /// What a result means, after its number.
+    fn details(&self, out: &mut Vec<u8>, details: &[Field]) {
+        let mut write = |notation: &Self| {
+            out.push(b' ');
+            enclose(out, *b"()", false, |out| notation.fields(out, details, " "));
+        };
+        match (self.constants, details) {
+            (ConstantStyle::Abbrev, _) => write(self),
+            // The names of a word's parts are all that such a detail adds to the number.
+            (ConstantStyle::Raw, [Field { value: Value::Spelled(..) | Value::Macro(..), .. }]) => {}
+            (_, [Field { value: Value::Macro(name, arguments), .. }]) => {
+                out.format(format_args!(" ({name}"));
+                self.value(out, &Value::Tuple(arguments.clone()));
+                out.push(b')');
+            }
+            _ if details.iter().any(|detail| keeps_its_name(&detail.value)) => {
+                write(&Self { constants: ConstantStyle::Abbrev, ..self.clone() })
+            }
+            _ => write(self),
+        }
+    }
+
     pub fn outcome(&self, out: &mut Vec<u8>, outcome: &Outcome) {
         match outcome {
             Outcome::Returned { value, details, .. } => {
                 self.value(out, value);
-                // The names of a word's parts are all that such a detail adds to the number.
-                let is_spelled = matches!(details[..], [Field { value: Value::Spelled(..), .. }]);
-                if !(details.is_empty() || (is_spelled && self.constants == ConstantStyle::Raw)) {
-                    out.push(b' ');
-                    // A file's flags and a lone meaning are told by name here, whatever the style.
-                    let is_named = |detail: &Field| match detail.value {
-                        Value::Flags(_, names) => names.prefix() == "O_",
-                        Value::Enumerated(..) | Value::Numbered(..) | Value::Spelled(..) => true,
-                        Value::Union(ref parts) => match parts.first() {
-                            Some(Value::Enumerated(name, _)) => name.starts_with("SCHED_"),
-                            Some(Value::Flags(_, names)) => names.prefix().starts_with("SCHED_"),
-                            _ => false,
-                        },
-                        _ => false,
-                    };
-                    let by_name = (self.constants != ConstantStyle::Abbrev
-                        && details.iter().any(is_named))
-                    .then(|| Self { constants: ConstantStyle::Abbrev, ..self.clone() });
-                    let notation = by_name.as_ref().unwrap_or(self);
-                    enclose(out, *b"()", false, |out| notation.fields(out, details, " "));
+                if !details.is_empty() {
+                    self.details(out, details);
                 }
             }
             Outcome::Failed(errno) | Outcome::Interrupted(errno) => {

@@ -51,6 +51,7 @@ impl Palette {
         }
     }
 
+    #[inline]
     pub fn paint(&self, out: &mut Vec<u8>, role: Role, write: impl FnOnce(&mut Vec<u8>)) {
         if self.end.is_empty() {
             return write(out);

@@ -4,7 +4,9 @@ use super::notation::{Notation, early_end};
 use super::palette::Role;
 use super::time::{self, Stamper};
 use super::{Append, Extras, Formatter, Options, dump, escape};
-use crate::model::{Comm, Event, Kind, Outcome, Place, Stack, Syscall, Tid, Timestamp};
+use crate::model::{
+    Comm, Event, Kind, Outcome, Place, Probe, Return, Stack, Syscall, Tid, Timestamp,
+};
 
 const DURATION_WIDTH: usize = "( 0.006 ms)".len();
 const FRAME_INDENT: usize = 35;
@@ -91,22 +93,8 @@ impl Text {
                 self.call(out, call);
                 out.text(" <unfinished ...>");
             }
-            Kind::Probe(probe) | Kind::Return(crate::model::Return { call: probe, .. }) => {
-                notation
-                    .palette
-                    .paint(out, Role::Probe, |out| escape::name(out, probe.name.as_bytes()));
-                out.push(b'(');
-                match &event.kind {
-                    Kind::Return(returned) if returned.entry_shown => {
-                        notation.repeated_fields(out, &probe.args)
-                    }
-                    _ => notation.fields(out, &probe.args, ": "),
-                }
-                out.push(b')');
-                if let Kind::Return(returned) = &event.kind {
-                    notation.returned(out, returned);
-                }
-            }
+            Kind::Probe(probe) => self.probe(out, probe, None),
+            Kind::Return(returned) => self.probe(out, &returned.call, Some(returned)),
             Kind::Request(request) => notation.request(out, request),
             Kind::Signal { name, info } => notation.signal(out, name, info),
             Kind::Exit(ending) => notation.ending(out, ending),
@@ -115,7 +103,22 @@ impl Text {
         }
         out.push(b'\n');
         if let Kind::Syscall(call) = &event.kind {
-            dump::data(out, &call.notes);
+            dump::data(out, event.tid, &call.notes);
+        }
+    }
+
+    fn probe(&self, out: &mut Vec<u8>, probe: &Probe, returned: Option<&Return>) {
+        let notation = &self.notation;
+        notation.palette.paint(out, Role::Probe, |out| escape::name(out, probe.name.as_bytes()));
+        out.push(b'(');
+        if returned.is_some_and(|returned| returned.entry_shown) {
+            notation.repeated_fields(out, &probe.args);
+        } else {
+            notation.fields(out, &probe.args, ": ");
+        }
+        out.push(b')');
+        if let Some(returned) = returned {
+            notation.returned(out, returned);
         }
     }
 

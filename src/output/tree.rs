@@ -7,7 +7,7 @@ use super::folds::{Fold, Folds};
 use super::palette::Role;
 use super::text::Text;
 use super::{Append, Formatter, Options, escape};
-use crate::model::{Event, Exchange, Kind, Notice, Probe, Return, Strand, Suspension, Timestamp};
+use crate::model::{Event, Exchange, Kind, Notice, Probe, Strand, Suspension, Timestamp};
 
 /// How long an entry waits for its return, so that both can share a line.
 const PATIENCE_NS: u64 = 100_000_000;
@@ -216,7 +216,7 @@ impl Tree {
         self.open_waiting(out, calls);
         // The return of a call that was never open here says nothing of the others.
         let is_known = is_resumed
-            || !matches!(event.kind, Kind::Return(Return { entry_shown: true, .. }))
+            || !matches!(&event.kind, Kind::Return(returned) if returned.entry_shown)
             || calls.open.iter().rev().any(|entry| ends(event, entry));
         let is_its_entry = |entry: &Event| !is_resumed && ends(event, entry);
         let is_over = |entry: &Event| {

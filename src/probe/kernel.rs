@@ -40,7 +40,9 @@ impl KernelPoint {
 pub(super) fn functions(text: &str) -> Result<Vec<(String, Target)>> {
     let tracefs = Tracefs::open()?;
     if !tracefs.path("kprobe_events").exists() {
-        bail!("this kernel has no kprobes; it needs CONFIG_KPROBE_EVENTS");
+        bail!(
+            "this kernel has no kprobes; it needs CONFIG_KPROBE_EVENTS. A program's function is written probe_LIBRARY:NAME"
+        );
     }
     let form = Form::parse(text)?;
     if form.line.is_some() || form.version.is_some() {

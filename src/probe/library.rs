@@ -124,6 +124,10 @@ impl<'a> Files<'a> {
     /// One file or more: several can share a short name.
     pub fn find(&mut self, reference: &FileRef) -> Result<Vec<Rc<ProbeFile>>> {
         match reference {
+            // As in a shell, a bare name can be that of a program.
+            FileRef::Path(path) if path.components().count() == 1 && !path.exists() => {
+                self.find_short(&path.to_string_lossy()).or_else(|_| self.find_path(path))
+            }
             FileRef::Path(path) => self.find_path(path),
             FileRef::Short(name) => self.find_short(name),
         }

@@ -1,5 +1,6 @@
 //! From perf's records to ours.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,6 +22,7 @@ use crate::model::{
 };
 
 const TOO_SHORT: &str = "is too short for what it says that it holds";
+const UNREADABLE: &str = "holds details that cannot be read";
 const MOST_BUILDS: usize = 1 << 18;
 
 /// Which event each record belongs to, and so how it is laid out.
@@ -91,6 +93,8 @@ pub struct Decoder {
     builds: HashMap<Vec<u8>, FileIdentity>,
     /// What notes have held so far for the next note or sample.
     parts: Vec<u8>,
+    /// That of the latest sample. Its buffers serve the next one too.
+    extra: Extra,
     call_chain: Vec<u64>,
     deferred: Deferred,
     /// How many samples have never had their program's frames, and how many are of a virtual machine.
@@ -211,13 +215,13 @@ impl Decoder {
         self.deferred.threads().into_iter().try_for_each(|tid| self.join(tid, None, each))
     }
 
-    /// The message whose last bytes these are.
-    fn message<M: Message + Default>(&mut self, bytes: &[u8]) -> Result<M> {
-        let found = match self.parts.is_empty() {
-            true => M::decode(bytes),
-            false => M::decode(&[&std::mem::take(&mut self.parts), bytes].concat()[..]),
-        };
-        found.ok().context("holds details that cannot be read")
+    /// The bytes of the message that ends with these.
+    #[inline]
+    fn whole<'b>(&mut self, last: &'b [u8]) -> Cow<'b, [u8]> {
+        if self.parts.is_empty() {
+            return last.into();
+        }
+        [&std::mem::take(&mut self.parts), last].concat().into()
     }
 
     fn note(
@@ -239,7 +243,7 @@ impl Decoder {
             }
             Role::Manifest | Role::ManifestPart | Role::Piece => return Ok(()),
         }
-        let mut note: Note = self.message(bytes)?;
+        let mut note: Note = message(&self.whole(bytes))?;
         self.pieces.restore(&mut note.copied)?;
         let comm = Comm::new(&note.comm);
         match note.fact {
@@ -309,14 +313,17 @@ impl Decoder {
         {
             let added;
             (raw, added) = notes::split_raw(raw).context(TOO_SHORT)?;
+            let added = self.whole(added);
             let is_plain = content == Ok(Content::Kernel)
                 || (content == Ok(Content::Probe) && !self.with_values);
-            let mut extra = match is_plain {
-                true => self.message(added).map(|Outline { depth, stack_end, stack_slots }| {
-                    Extra { depth, stack_end, stack_slots, ..Extra::default() }
-                })?,
-                false => self.message(added)?,
-            };
+            let extra = &mut self.extra;
+            extra.clear();
+            if is_plain {
+                let Outline { depth, stack_end, stack_slots } = message(&added)?;
+                (extra.depth, extra.stack_end, extra.stack_slots) = (depth, stack_end, stack_slots);
+            } else {
+                extra.merge(&added[..]).ok().context(UNREADABLE)?;
+            }
             if layout.has(perf::PERF_SAMPLE_CALLCHAIN) {
                 self.pieces.restore(&mut extra.copied)?;
                 self.pieces.restore(&mut extra.stack_slots)?;
@@ -324,21 +331,20 @@ impl Decoder {
             match content {
                 Ok(content @ (Content::CallEntry | Content::CallExit)) => {
                     return self
-                        .call(content, parts.stamp.tid, raw, [parts.call_chain, stack], extra, emit)
+                        .call(content, parts.stamp.tid, raw, [parts.call_chain, stack], emit)
                         .context(TOO_SHORT);
                 }
                 Ok(content) => {
                     let (depth, stack_end) =
                         (extra.depth as usize, StackEnd::numbered(extra.stack_end));
                     let stack_slots = std::mem::take(&mut extra.stack_slots);
+                    if self.is_version_1 && !is_plain {
+                        extra.copied = version1::slots(&message(&added)?);
+                    }
                     let call = (!is_plain).then(|| RecordedCall {
                         is_return: content != Content::Probe,
                         duration: extra.duration,
-                        copied: if self.is_version_1 {
-                            version1::slots(&extra)
-                        } else {
-                            extra.copied
-                        },
+                        copied: std::mem::take(&mut extra.copied),
                     });
                     noted = Some(Noted { depth, stack_end, stack_slots, call });
                 }
@@ -395,16 +401,16 @@ impl Decoder {
         }
     }
 
+    #[inline]
     fn call(
         &mut self,
         content: Content,
         tid: Tid,
         raw: &[u8],
         [chain, stack]: [&[u8]; 2],
-        mut extra: Extra,
         mut emit: impl FnMut(Body<'_>),
     ) -> Option<()> {
-        let mut fields = Cursor(raw);
+        let (mut fields, extra) = (Cursor(raw), &mut self.extra);
         let (_common, number) = (fields.word()?, fields.word()?);
         if !stack.is_empty() {
             Slots::append(&mut extra.copied, SlotKind::Stack, extra.stack_pointer, stack);
@@ -438,6 +444,11 @@ impl Decoder {
         }));
         Some(())
     }
+}
+
+#[inline]
+fn message<M: Message + Default>(bytes: &[u8]) -> Result<M> {
+    M::decode(bytes).ok().context(UNREADABLE)
 }
 
 #[inline]

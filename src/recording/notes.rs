@@ -4,7 +4,6 @@ use prost::{Message, Oneof};
 
 use super::encode::{self, Put};
 use super::kinds;
-use super::migrations::version1::StoredValue;
 use super::selection::StoredSelection;
 use crate::capture::wire::{self, Stamp};
 use crate::fetch::TypeTable;
@@ -161,14 +160,7 @@ pub struct Extra {
     /// Why its call chain ends, as `StackEnd::number` has it.
     #[prost(uint32, tag = "2")]
     pub stack_end: u32,
-    /// This and the next two are only in version 1. Boxes keep the rest quick to move.
-    #[prost(message, repeated, tag = "3")]
-    pub arguments: Vec<StoredValue>,
-    #[prost(message, optional, boxed, tag = "4")]
-    pub result: Option<Box<StoredValue>>,
-    /// The result as a number.
-    #[prost(message, optional, boxed, tag = "5")]
-    pub number: Option<Box<StoredValue>>,
+    /// The tags before this one are those of `version1::Values`.
     #[prost(uint64, optional, tag = "6")]
     pub duration: Option<u64>,
     /// The slots of a system call's entry or exit, or of a probe.

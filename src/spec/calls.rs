@@ -253,7 +253,9 @@ pub(super) fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
             suggestion(pattern, names().chain(super::COUNTERS.map(|counter| counter.names[0])));
         let is_a_name = pattern.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
         let function = if is_a_name {
-            format!("; a function of the C library is written probe_libc:{pattern}")
+            let typed = spec.span.as_str().trim();
+            let name = if typed.eq_ignore_ascii_case(pattern) { typed } else { pattern };
+            format!("; a function is written probe_libc:{name}, or probe_PROGRAM:{name}")
         } else {
             String::new()
         };

@@ -84,7 +84,7 @@ pub fn harvest(done: &Invocation<'_>, result: i64, clone_flags: u64) -> Harvest 
     let options = Options {
         limit: MESSAGE_LIMIT,
         descriptors: DescriptorDetails::ENDPOINT,
-        is_unabridged: false,
+        ..Options::default()
     };
     let mut call = syscall::decode(done, options);
     let mut harvest = Harvest { name: row.name, ..Harvest::default() };

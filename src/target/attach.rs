@@ -1,7 +1,6 @@
 //! Threads and processes that already run.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -102,10 +101,7 @@ fn process_of(id: u32, kind: &str) -> Result<Pid> {
     if pid.0 == std::process::id() {
         bail!("cannot attach to {id}: that is rtrace itself");
     }
-    // The kernel guards this file as it guards tracing.
-    if File::open(format!("/proc/{live}/maps"))
-        .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
-    {
+    if procfs::is_guarded(live) {
         bail!("cannot attach to {id}: it is not yours; run rtrace as root");
     }
     Ok(pid)

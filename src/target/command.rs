@@ -136,15 +136,30 @@ fn find_program(name: &OsStr) -> Result<PathBuf> {
     match found.iter().find(|path| runnable(path).is_ok()) {
         Some(path) => Ok(path.clone()),
         None if found.is_empty() => {
-            let pid = name.to_str().and_then(|word| word.parse::<u32>().ok());
-            let hint = pid
-                .map(|pid| format!("; to attach to that process, use -p {pid}"))
-                .unwrap_or_default();
+            let hint = name.to_str().and_then(likely_meaning).map(|hint| format!("; {hint}"));
+            let hint = hint.unwrap_or_default();
             let message = format!("cannot run {}: command not found{hint}", name.display());
             Err(Failure { status: Failure::NOT_FOUND, message, unstarted: None }.into())
         }
         None => Err(cannot_run(found[0].as_os_str(), Errno::EACCES)),
     }
+}
+
+/// What to type instead of a word that names no program.
+fn likely_meaning(word: &str) -> Option<String> {
+    const BUILT_IN: [&str; 7] = ["cd", "source", ".", "export", "exec", "eval", "ulimit"];
+    if let Ok(pid) = word.parse::<u32>() {
+        return Some(format!("to attach to that process, use -p {pid}"));
+    }
+    let hint = match word {
+        "version" => "for rtrace's own, use --version",
+        _ if word.contains(char::is_whitespace) => "a line for the shell goes after sh -c",
+        _ if word.contains('=') => "to set a variable, put -E before it",
+        _ if BUILT_IN.contains(&word) => "it is part of the shell, so use sh -c 'LINE'",
+        _ if Path::new(word).is_file() => "for the file in this folder, put ./ before it",
+        _ => return None,
+    };
+    Some(hint.into())
 }
 
 /// A path is taken even if it cannot be run, so that the trace shows its exec fail.

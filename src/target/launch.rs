@@ -30,6 +30,8 @@ pub struct Suspended {
     running: bool,
     /// Otherwise its end is what rtrace's caller sees, so it is left to end by itself.
     is_our_child: bool,
+    /// The trace then shows a failed exec, and the child itself gives the message.
+    is_failure_traced: bool,
 }
 
 impl Suspended {
@@ -61,6 +63,7 @@ impl Suspended {
                     report: report.into(),
                     running: false,
                     is_our_child: command.daemon.is_none(),
+                    is_failure_traced,
                 }
                 .once_ready()
             }
@@ -120,12 +123,13 @@ impl Suspended {
         self.handle.try_clone().context("cannot watch the target")
     }
 
-    /// Lets the child exec, with or without its command's seccomp filter, and waits until it has.
+    /// Lets the child exec, with or without its command's seccomp filter. Waits until it has,
+    /// unless its failure is traced.
     pub fn release(mut self, is_filtered: bool) -> Result<Pid> {
         // The write fails only if the child was killed, which its status will tell.
         let _ = self.gate.take().map(|mut gate| gate.write_all(&[is_filtered.into()]));
         let mut errno = [0; 4];
-        if self.report.read_exact(&mut errno).is_ok() {
+        if !self.is_failure_traced && self.report.read_exact(&mut errno).is_ok() {
             return Err(cannot_run(
                 self.program.as_os_str(),
                 Errno::from_raw(i32::from_ne_bytes(errno)),

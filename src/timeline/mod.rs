@@ -32,7 +32,7 @@ use crate::model::{
     Abi, Body, CallEntry, Comm, Event, Kind, Notice, Pid, Record, Slots, Timestamp, Wants,
 };
 use crate::probe::Plan;
-use crate::spec::{CallSelection, CallSet, SignalSelection};
+use crate::spec::{CallGraph, CallSelection, CallSet, SignalSelection};
 use crate::system::{CallEnd, Change, Copied, System};
 
 pub struct Settings<'a> {
@@ -219,7 +219,7 @@ impl<'a> Timeline<'a> {
                     |graph| system.stack(record.pid, record.time, Copied::Signal(copied), graph);
                 let kind = Kind::Signal { name: abi::signal::name_or_number(number), info };
                 Some(Event {
-                    stack: settings.calls.signal_stack().and_then(stack),
+                    stack: self.stack_of_signal(number).and_then(stack),
                     ..event(record, comm, kind)
                 })
             }
@@ -255,6 +255,18 @@ impl<'a> Timeline<'a> {
             }
             _ => None,
         }
+    }
+
+    /// An answer takes the stacks of signals for the sake of crashes. Those of signals that are ignored
+    /// by default are shown only beside the stacks of calls.
+    fn stack_of_signal(&self, number: u32) -> Option<CallGraph> {
+        let calls = self.settings.calls;
+        let has_plain_calls =
+            calls.iter().next().is_some() && calls.iter().all(|(.., it)| it.call_graph.is_none());
+        if abi::signal::IGNORED_BY_DEFAULT.contains(&(number as i32)) && has_plain_calls {
+            return None;
+        }
+        calls.signal_stack()
     }
 
     fn notice(&self, record: &Record<'_>, notice: Notice, system: &System<'_>) -> Option<Event> {

@@ -80,7 +80,7 @@ impl Occurrence<'_, '_> {
         after.retain(|field| duration.is_none() || field.value != Value::NOT_RECORDED);
         let values = after.iter_mut().map(|field| &mut field.value).chain(&mut value);
         values.for_each(|value| value.shorten(self.limit));
-        Kind::Return(Return {
+        Kind::Return(Box::new(Return {
             call: self.probe(address, self.arguments()),
             value,
             number: result.and_then(|it| value::number(&it.kind, self.copied, it.tag)),
@@ -89,7 +89,7 @@ impl Occurrence<'_, '_> {
             entry_shown: event.shows_entry,
             time_within: 0,
             after,
-        })
+        }))
     }
 }
 

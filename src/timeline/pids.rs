@@ -24,11 +24,17 @@ impl Annotator<'_> {
         let viewer = event.tid;
         match &mut event.kind {
             Kind::Syscall(call) | Kind::Unfinished(call) | Kind::Operation(call) => {
-                self.annotate_fields(viewer, &mut call.args);
-                self.annotate_by_selector(viewer, &mut call.args);
+                let command = call.args.get(1).and_then(|command| constant(&command.value));
+                // These are given an id of the descriptor's namespace, and return one of the caller's.
+                let is_translation =
+                    matches!(command, Some("NS_GET_PID_FROM_PIDNS" | "NS_GET_TGID_FROM_PIDNS"));
                 let is_task = RETURN_TASKS.contains(&&*call.name)
-                    || call.args.get(1).and_then(|command| constant(&command.value))
-                        == Some("F_GETOWN");
+                    || is_translation
+                    || command == Some("F_GETOWN");
+                if !is_translation {
+                    self.annotate_fields(viewer, &mut call.args);
+                    self.annotate_by_selector(viewer, &mut call.args);
+                }
                 if let Outcome::Returned { value: value @ Value::Described(_), .. } =
                     &mut call.outcome
                 {

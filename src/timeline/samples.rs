@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::Settings;
 use super::occurrence::{Occurrence, Sieve};
 use crate::model::{
-    Event, Field, Kind, Privilege, Probe, ProcessAddress, Record, Return, Sample, Slots, Value,
-    Wants,
+    Event, Field, Kind, Privilege, Probe, ProcessAddress, Record, Sample, Slots, Value, Wants,
 };
 use crate::probe::{Feed, Plan};
 use crate::system::{Copied, System};
@@ -69,7 +68,7 @@ impl<'a> Samples<'a> {
                 Kind::Probe(Probe { function, ..occurrence.probe(address, args) })
             }
         };
-        if let Kind::Probe(probe) | Kind::Return(Return { call: probe, .. }) = &mut kind {
+        if let Some(probe) = kind.probe_mut() {
             (probe.period, probe.place, probe.repeats) = (period, place, sample.repeats);
             if let (Feed::Defined(format), true) =
                 (&source.feed, self.wants.contains(Wants::PRINTED_FORMATS))

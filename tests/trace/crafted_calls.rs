@@ -123,21 +123,29 @@ fn video_console_clocks_disks_flash_and_btrfs_decode_as_in_strace() {
     let program = fixture("devices", "-no-pie");
     // strace names a flag that the kernel has since given another meaning, and repeats a field.
     let known = "s/V4L2_BUF_FLAG_INPUT/V4L2_BUF_FLAG_M2M_HOLD_CAPTURE_BUF/; s/response_len=2, din_resid/din_resid/";
-    for options in ["", "-X raw", "-X verbose"] {
+    for options in ["", "-v", "-X raw", "-X verbose"] {
         assert_same_but(&program, options, known);
     }
-    assert_same_but(&program, "-v", &format!("{known}; /KBDIACR/d"));
 }
 
 #[test]
 fn rare_members_results_and_input_devices_decode_as_in_strace() {
     needs!("micromamba");
     let program = fixture("rarities", "-no-pie");
-    // strace shows an axis's signed limits as unsigned, and leaves out the last bit of these three sets.
+    // strace leaves out the last bit of these three sets.
     // With -v, it also shows the output of an unknown request that has failed, and so has written none.
-    let known = r"/minimum=\(-\|[0-9]\{10\}\)/d; /EVIOCGSW\|EV_REP,\|EV_FF_STATUS,/d; /_IOC_READ.*0xee, 0x7f.* = -1/d";
+    let known = r"/EVIOCGSW\|EV_REP,\|EV_FF_STATUS,/d; /_IOC_READ.*0xee, 0x7f.* = -1/d";
     for options in ["", "-v", "-X raw", "-X verbose"] {
         assert_same_but(&program, options, known);
+    }
+}
+
+#[test]
+fn rare_unions_addresses_and_limits_decode_as_in_strace() {
+    needs!("micromamba");
+    let program = fixture("unions", "-no-pie");
+    for options in ["", "-v", "-X raw", "-X verbose"] {
+        assert_same_edges(&program, options);
     }
 }
 

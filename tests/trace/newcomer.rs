@@ -18,9 +18,16 @@ fn the_short_help_fits_a_screen_and_has_only_options_that_exist() {
 #[test]
 fn a_likely_mistake_is_answered_with_what_was_meant() {
     needs!();
-    let cases: [(&[&str], &str); 4] = [
+    let cases: [(&[&str], &str); 11] = [
         (&["29305"], "use -p 29305"),
+        (&["ls -l"], "after sh -c"),
+        (&["LANG=C", "ls"], "put -E before it"),
+        (&["cd", "/"], "part of the shell"),
+        (&["--json", "true"], "--format json"),
+        (&["--timeout", "5", "true"], "-p PID sleep 5"),
+        (&["record", "--no-syscalls", "true"], "just the events that -e names"),
         (&["-e", "malloc", "true"], "probe_libc:malloc"),
+        (&["-e", "setCommand", "true"], "probe_PROGRAM:setCommand"),
         (
             &["-e", "open", "true"],
             "no open was seen; programs often make another call for that, so try -e openat",
@@ -32,6 +39,29 @@ fn a_likely_mistake_is_answered_with_what_was_meant() {
         assert!(said.contains(hint), "{said}");
     }
     assert!(!rtrace(&["-e", "access", "true"]).stderr.contains("try -e"));
+}
+
+#[test]
+fn a_uprobe_takes_a_bare_name_for_a_program_or_a_library() {
+    needs!();
+    let found = trace(&["--no-syscalls", "-e", "uprobe:libc:setlocale", "ls", "/dev/null"]);
+    assert!(found.events.iter().any(|event| event["name"] == "probe_libc:setlocale"));
+    let said = rtrace(&["-e", "uprobe:no-such-file:main", "true"]).stderr;
+    assert!(said.contains("cannot open no-such-file"), "{said}");
+}
+
+#[test]
+fn an_answer_gives_a_crash_its_stack_and_a_childs_end_none() {
+    needs!();
+    let stacks = |options: &[&str]| {
+        let words = [options, &["-e", "kill", "sh", "-c", "/bin/true; kill -SEGV $$"]].concat();
+        let events = trace(&words).events;
+        ["SIGCHLD", "SIGSEGV"].map(|name| {
+            events.iter().find(|event| event["name"] == name).unwrap()["stack"].is_array()
+        })
+    };
+    assert_eq!(stacks(&["--last", "9"]), [false, true]);
+    assert_eq!(stacks(&["-k"]), [true, true]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::decoding::STRACE;
 use crate::support::*;
 
 const CALLS: &str = "-e trace=chdir,write,writev,readv,lseek,fcntl,kill,exit_group";
@@ -186,4 +187,62 @@ fn an_id_from_another_pid_namespace_is_translated() {
     let line = shell_output(script);
     let id = line.split(' ').next().unwrap();
     assert!(line.ends_with(&format!("= 1 /* {id} in strace's PID NS */\n")), "{line}");
+}
+
+/// `start` is what comes before the tracer's name, and `rest` what follows it. Large numbers are hidden.
+fn assert_like_newest(start: &str, rest: &str) {
+    let relatives = fixture("relatives", "");
+    let [theirs, ours] = [STRACE, "$R --strace"].map(|tracer| {
+        let steady = "sed -E 's/^[^ ]*strace:/strace:/; s/0x[0-9a-f]{9,}|[0-9]{3,}/N/g; s/ +/ /g'";
+        shell(&format!("unset RTRACE_ENGINE; cp {relatives} relatives; ({start} {tracer} {rest}) 2>&1 | {steady}")).stdout
+    });
+    assert!(theirs.lines().count() > 1, "{rest}: {theirs}");
+    assert_eq!(ours, theirs, "{rest}");
+}
+
+#[test]
+fn the_first_threads_exit_ends_its_line_while_another_thread_lives() {
+    needs!("micromamba");
+    assert_like_newest("", "-f -qq -e exit,chdir -o /dev/stdout ./relatives first-exits");
+}
+
+#[test]
+fn the_descriptors_of_another_process_are_described() {
+    needs!("micromamba");
+    // Which of two files kcmp puts first is chance.
+    let options = "-y -qq -e signal=none -e kcmp,pidfd_getfd";
+    assert_like_newest("", &format!("{options} ./relatives descriptors 2>&1 | sed 's/= [12]$//'"));
+}
+
+#[test]
+fn a_path_selects_neither_a_links_text_nor_a_select_that_is_refused() {
+    needs!("micromamba");
+    assert_like_newest("", "-P /dev/full ./relatives no-use");
+}
+
+#[test]
+fn the_message_of_a_failed_exec_follows_its_line() {
+    needs!("micromamba");
+    assert_like_newest("echo >empty; chmod +x empty; env -i", "./empty");
+}
+
+#[test]
+fn a_sleep_that_attaching_interrupts_is_resumed() {
+    needs!("micromamba");
+    let start = "sleep 2 & until grep -q nanosleep /proc/$!/wchan; do sleep .01; done;";
+    assert_like_newest(start, "-e restart_syscall -p $!");
+}
+
+#[test]
+fn an_id_of_an_inner_namespace_never_gets_the_name_of_an_outer_process() {
+    needs!("micromamba");
+    for option in ["-Y", "--pidns-translation"] {
+        let calls = "-f -qq -e signal=none -e kill,ioctl -o /dev/stdout";
+        assert_like_newest("", &format!("{option} {calls} ./relatives inner-ids"));
+    }
+    let program = fixture("relatives", "");
+    let log = shell_output(&format!("$R --decode-pids=comm -e kill -o - {program} inner-ids"));
+    // The kernel's engine may learn of the namespace only when the process has gone.
+    assert!(log.contains("kill(1, 0)") || log.contains("kill(1<relatives"), "{log}");
+    assert!(log.contains("kill(2, 0)"), "{log}");
 }

@@ -122,5 +122,5 @@ structs! {
         ),
     }
     USER_DESC_WANTED { entry_number: ID, omitted: U8 }
-    EPOLL_SLOT { efd: INT, tfd: INT, toff: UINT }
+    EPOLL_SLOT { efd: foreign_fd(1), tfd: foreign_fd(1), toff: UINT }
 }

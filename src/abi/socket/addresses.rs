@@ -31,7 +31,6 @@ structs! {
     }
     TIPC {
         hidden: U16, addrtype: enum_of(Byte, &names::TIPC_ADDRESS_TYPE),
-        scope: enum_of(Byte, &names::TIPC_SCOPE),
     }
     TIPC_RANGE { nameseq: Struct(fields! { r#type: UINT, lower: UINT, upper: UINT }) }
     TIPC_SERVICE { name: Struct(fields! { name: Struct(fields! { r#type: UINT, instance: UINT }), domain: HEX }) }

@@ -169,6 +169,7 @@ pub fn get_value(level: u32, option: u32) -> OptionValue {
         (SOL_PACKET, PACKET_STATISTICS) => Partial(PACKET_COUNTS),
         (SOL_NETLINK, NETLINK_LIST_MEMBERSHIPS) => List(UINT),
         (SOL_TIPC, TIPC_IMPORTANCE) => AtLeast(IMPORTANCE),
+        (SOL_TIPC, TIPC_GROUP_JOIN) => AtLeast(TIPC_GROUP),
         (SOL_NETLINK | SOL_TIPC, _) => Partial(INT),
         _ => Plain,
     }

@@ -125,6 +125,6 @@ pub static ARCH_PRCTL: Commands = at(
         ARCH_GET_XCOMP_SUPP = 0x1021 | ARCH_GET_XCOMP_PERM = 0x1022 | ARCH_GET_XCOMP_GUEST_PERM = 0x1024
             (features: output(&special(Width::Quad, Notation::StateComponents)));
         ARCH_REQ_XCOMP_PERM = 0x1023 | ARCH_REQ_XCOMP_GUEST_PERM = 0x1025
-            (addr: long(Style::Noted(&Style::Hex, &STATE_COMPONENT))) -> meaning(&Style::Flags(&STATE_COMPONENTS));
+            (addr: special(Width::Long, Notation::StateComponent)) -> meaning(&Style::Flags(&STATE_COMPONENTS));
     },
 );

@@ -65,8 +65,8 @@ pub const CALLS: &[Call] = calls! {
     setns [DESC] (fd: FD, nstype: flags(&names::NAMESPACES));
     listns [] (req: Extensible(In, &NAMESPACE_REQUEST, Count::Field("size")), ns_ids: IDS, nr_ns_ids: ULONG, flags: HEX);
     pidfd_open [DESC] (pid: INT, flags: flags(&names::PIDFD)) -> NEW_FD;
-    pidfd_getfd [DESC] (pidfd: FD, targetfd: INT, flags: HEX) -> NEW_FD;
-    kcmp [] (pid1: INT, pid2: INT, r#type: one_of(&names::COMPARED), idx1: compared!(INT, INT), idx2: compared!(INT, input(&EPOLL_SLOT)));
+    pidfd_getfd [DESC] (pidfd: FD, targetfd: foreign_fd(0), flags: HEX) -> NEW_FD;
+    kcmp [] (pid1: INT, pid2: INT, r#type: one_of(&names::COMPARED), idx1: compared!(foreign_fd(0), foreign_fd(0)), idx2: compared!(foreign_fd(1), input(&EPOLL_SLOT)));
     ptrace [] (request: REQUEST, pid: INT, addr: ADDRESS, data: ADDRESS) => PTRACE;
     prctl [CREDS] (option: one_of(&names::PRCTL_OPTION), arg2: HEX_LONG, arg3: HEX_LONG, arg4: HEX_LONG, arg5: HEX_LONG) => PRCTL;
     arch_prctl [] (code: one_of(&names::ARCH_PRCTL_CODE), addr: HEX_LONG) => ARCH_PRCTL;
@@ -93,7 +93,7 @@ pub const CALLS: &[Call] = calls! {
     uprobe [] ();
 
     futex [] (uaddr: ADDRESS, op: FUTEX_OPERATION, val: UINT, timeout: ADDRESS, uaddr2: ADDRESS, val3: HEX) => FUTEX;
-    futex_waitv [] (waiters: List(In, &FUTEX_WAITER, Count::Argument(1)), nr_futexes: UINT, flags: HEX, timeout: input(&TIMESPEC64), clockid: CLOCK_ID);
+    futex_waitv [] (waiters: List(In, &Capped(&FUTEX_WAITER, 128), Count::Argument(1)), nr_futexes: UINT, flags: HEX, timeout: input(&TIMESPEC64), clockid: CLOCK_ID);
     futex_wake [] (uaddr: ADDRESS, mask: FUTEX_MASK, nr: INT, flags: FUTEX_FLAGS);
     futex_wait [] (uaddr: ADDRESS, val: ULONG, mask: FUTEX_MASK, flags: FUTEX_FLAGS, timeout: input(&TIMESPEC64), clockid: CLOCK_ID);
     futex_requeue [] (waiters: List(In, &FUTEX_WAITER, Count::Fixed(2)), flags: HEX, nr_wake: INT, nr_requeue: INT);

@@ -1,6 +1,7 @@
 //! Calls on AIO contexts and io_uring instances.
 
 use super::io::SELECT_MASK;
+use crate::abi::constants::uring::{self, NOP};
 use crate::abi::layouts::*;
 use crate::abi::names::system::*;
 use crate::abi::short::*;
@@ -59,6 +60,42 @@ macro_rules! updates {
     };
 }
 
+/// The union that ends a queue entry, which for these operations holds attributes if its last word is set.
+macro_rules! with_attributes {
+    ($($operation:ident)*) => {
+        Switch("opcode", &[$((uring::$operation, Either(Selector::Field("hidden", WHOLE), &ATTRIBUTES, &VALUE))),*], &VALUE)
+    };
+}
+
+/// A query, with what its `next_entry` is shown as.
+macro_rules! query {
+    ($next:expr) => {
+        staged!(
+            only!(QUERY; query_data query_op size result __resv),
+            only!(Struct(fields!(next_entry: $next, query_data: if_bits("query_data", WHOLE, &QUERY_DATA), query_op: UINT, size: UINT)); query_data next_entry),
+            Left,
+            false
+        )
+    };
+}
+
+const QUERY_DATA: Type = if_bits(
+    "size",
+    WHOLE,
+    &Switch(
+        "query_op",
+        &[
+            (0, Wide(&Pointer(Left, &KNOWN_OPERATIONS))),
+            (1, Wide(&Pointer(Left, &RECEIVE_FEATURES))),
+            (2, Wide(&Pointer(Left, &QUEUE_HEADER))),
+            (3, Wide(&Pointer(Left, &RECEIVE_EVENTS))),
+        ],
+        &ADDRESS64,
+    ),
+);
+/// Queries are chained. Any after the third is shown as its address.
+const QUERIES: Type = query!(Wide(&query!(Wide(&query!(ADDRESS64)))));
+
 structs! {
     FILES_UPDATE { offset: UINT, resv: IfSet(&HEX), fds: Wide(&List(In, &FILE, COUNT)) }
     RESTRICTION {
@@ -96,9 +133,23 @@ structs! {
     }
     MESSAGE {
         opcode: URING_OPERATION_NAME, flags: ENTRY_FLAGS, ioprio: U16, fd: FD, off: HEX64, addr: HEX64, len: UINT,
-        rw_flags: HEX, user_data: HEX64, buf_index: HEX16, personality: U16, file_index: HEX, attr_ptr: HEX64,
-        attr_type_mask: flags64(&URING_ATTRIBUTES),
+        rw_flags: Switch("opcode", &[
+            (uring::IORING_OP_NOP, NOP_FLAGS),
+            (uring::IORING_OP_NOP128, NOP_FLAGS),
+            (uring::IORING_OP_MSG_RING, Struct(fields!(msg_ring_flags: flags(&URING_MESSAGE_FLAGS)))),
+            (uring::IORING_OP_FIXED_FD_INSTALL, Struct(fields!(install_fd_flags: flags(&URING_INSTALL_FLAGS)))),
+        ], &HEX),
+        user_data: HEX64, buf_index: HEX16, personality: U16, file_index: HEX,
+        last: with_attributes!(
+            IORING_OP_READ IORING_OP_READV IORING_OP_READ_FIXED IORING_OP_READV_FIXED IORING_OP_READ_MULTISHOT
+            IORING_OP_WRITE IORING_OP_WRITEV IORING_OP_WRITE_FIXED IORING_OP_WRITEV_FIXED
+            IORING_OP_SEND IORING_OP_SEND_ZC IORING_OP_SENDMSG IORING_OP_RECV IORING_OP_RECV_ZC IORING_OP_RECVMSG
+        ),
+        hidden: U64,
     }
+    NOP_FLAGS { nop_flags: flags(&NOP) }
+    VALUE { optval: HEX64 }
+    ATTRIBUTES { attr_ptr: HEX64, attr_type_mask: Overlaid(&flags64(&URING_ATTRIBUTES)) }
     REFILL_OFFSETS { head: UINT, tail: UINT, rqes: UINT, __resv2: IfSet(&HEX), __resv: IfSet(&Array(&HEX64, 2)) }
     RECEIVE_QUEUE {
         if_idx: UINT, if_rxq: UINT, rq_entries: UINT, flags: flags(&URING_RECEIVE), area_ptr: ADDRESS64,
@@ -120,23 +171,27 @@ structs! {
         next_entry: ADDRESS64, query_data: ADDRESS64, query_op: one_of(&URING_QUERY), size: Changing(&UINT),
         result: Changing(&INT), __resv: IfSet(&Array(&HEX, 3)),
     }
+    KNOWN_OPERATIONS {
+        nr_request_opcodes: UINT, nr_register_opcodes: UINT, feature_flags: flags64(&URING_FEATURES),
+        ring_setup_flags: flags64(&URING_SETUP), enter_flags: flags64(&URING_ENTER),
+        sqe_flags: flags64(&URING_ENTRY_FLAGS), nr_query_opcodes: UINT, __pad: IfSet(&HEX),
+    }
+    RECEIVE_FEATURES {
+        register_flags: flags64(&URING_RECEIVE), area_flags: flags64(&URING_AREA_FLAGS), nr_ctrl_opcodes: UINT,
+        features: HEX, rq_hdr_size: UINT, rq_hdr_alignment: UINT, __resv2: IfSet(&HEX64),
+    }
+    QUEUE_HEADER { hdr_size: U64, hdr_alignment: U64 }
+    RECEIVE_EVENTS {
+        event_flags: HEX, stats_size: UINT, stats_off_alignment: UINT, __resv1: IfSet(&HEX),
+        __resv2: IfSet(&Array(&HEX64, 4)),
+    }
     REGION { region_uptr: ADDRESS64, flags: flags64(&URING_REGION), __resv: IfSet(&Array(&HEX64, 2)) }
 }
 
+#[rustfmt::skip]
 const MESSAGE_ORDER: &[&str] = &[
-    "opcode",
-    "flags",
-    "ioprio",
-    "fd",
-    "off",
-    "addr",
-    "len",
-    "rw_flags",
-    "user_data",
-    "buf_index",
-    "personality",
-    "file_index",
-    "attr_type_mask",
+    "opcode", "flags", "ioprio", "fd", "off", "addr", "len", "rw_flags", "nop_flags", "msg_ring_flags",
+    "install_fd_flags", "user_data", "buf_index", "personality", "file_index", "attr_type_mask",
 ];
 const SIZES_ORDER: &[&str] = &["sq_entries", "cq_entries", "flags", "sq_off", "cq_off"];
 
@@ -170,7 +225,7 @@ static REGISTER: Commands = Commands {
         IORING_REGISTER_ZCRX_IFQ (arg: counted!(1, input(&RECEIVE_QUEUE)), nr_args: UINT);
         IORING_REGISTER_RESIZE_RINGS (arg: counted!(1, input(&Ordered(&URING_SIZES, SIZES_ORDER))), nr_args: UINT);
         IORING_REGISTER_ZCRX_CTRL (arg: counted!(1, input(&RECEIVE_CONTROL)), nr_args: UINT);
-        IORING_REGISTER_QUERY (arg: counted!(0, input(&Ordered(&QUERY, &["query_data", "query_op", "size", "result", "__resv"]))), nr_args: UINT);
+        IORING_REGISTER_QUERY (arg: counted!(0, QUERIES), nr_args: UINT);
         IORING_REGISTER_MEM_REGION (arg: counted!(1, input(&REGION)), nr_args: UINT);
     },
 };

@@ -12,7 +12,9 @@ use super::trap_action::ACTIONS;
 use crate::abi;
 use crate::capture::memory::ThreadView;
 use crate::fetch::{self, Moment};
-use crate::model::{Body, CallEntry, CallExit, Pid, Slots, Statuses, Tampering, Tid, Timestamp};
+use crate::model::{
+    Body, CallEntry, CallExit, NoteTag, Pid, Slots, Statuses, Tampering, Tid, Timestamp,
+};
 
 /// The calls that we must see even where they are not shown.
 pub const RENAMES: [&str; 1] = ["prctl"];
@@ -48,6 +50,9 @@ impl Tracer<'_> {
                     name if EXITS.contains(&name) => self.take_back(tid),
                     PTRACE => self.make_way(tid, &call),
                     _ => {}
+                }
+                if name == "exit" {
+                    self.report_early_exit(tid);
                 }
             }
             Some(Call::Exit(result)) => {
@@ -90,13 +95,16 @@ impl Tracer<'_> {
         self.note_uring(&call);
         let is_ours = self.is_ours(tid);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let mut resumed = None;
         // The kernel now makes the call again that our attaching interrupted.
-        if let Some((number, registers)) = thread.interrupted.take()
-            && ((number, registers) == (call.number, call.registers)
-                || abi::lookup(call.abi, call.number)
-                    .is_some_and(|found| found.name == "restart_syscall"))
-        {
-            call = CallEntry { number, registers, entered_earlier: true, ..call };
+        if let Some((number, registers)) = thread.interrupted.take() {
+            let name_of = |number| abi::lookup(call.abi, number).map(|found| found.name);
+            let is_restart = name_of(call.number) == Some("restart_syscall");
+            if is_restart && self.setup.options.words_as_strace {
+                resumed = name_of(number).filter(|_| number != call.number);
+            } else if is_restart || (number, registers) == (call.number, call.registers) {
+                call = CallEntry { number, registers, entered_earlier: true, ..call };
+            }
         }
         self.call_programs.include(self.setup.calls, call.abi, call.number);
         let (fetch, pid) = (*self.call_programs.of(call.abi, call.number), thread.pid);
@@ -120,6 +128,12 @@ impl Tracer<'_> {
             self.threads.entry(tid).and_modify(|thread| thread.is_counted = passes);
         }
         self.note_entry(&mut copied, tid, tampering);
+        if let Some(name) = resumed {
+            NoteTag::Resumed.append(&mut copied, 0, name.as_bytes());
+        }
+        if self.setup.copying.descriptors {
+            self.note_foreign_descriptors(&mut copied, tid, &call);
+        }
         // Until a launched target's exec, the stack is that of rtrace.
         if let Some(graph) = call_graph
             && !is_ours
@@ -185,6 +199,10 @@ impl Tracer<'_> {
                 now,
                 Body::CallExit(CallExit { result, killed: false, copied: Slots(&copied) }),
             );
+            // The command's own message about its failed exec should follow the call's line.
+            if self.is_ours(tid) && self.setup.options.words_as_strace {
+                self.control.queue.await_decoding();
+            }
             if has_causes {
                 self.await_inspection(tid, &call, result);
             }

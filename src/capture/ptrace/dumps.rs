@@ -95,7 +95,11 @@ impl Dump<'_> {
         NoteTag::Data.append(self.slots, address, &bytes);
         // Where none can be read, the call's own line shows that by an address.
         if copied < size && (copied > 0 || self.room == 0) {
-            NoteTag::MissingData.append(self.slots, size - copied, &[]);
+            NoteTag::MissingData.append(
+                self.slots,
+                size - copied,
+                &address.wrapping_add(copied).to_le_bytes(),
+            );
         }
     }
 }

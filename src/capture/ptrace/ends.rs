@@ -1,7 +1,8 @@
 //! The end of a thread.
 
 use super::tracer::Tracer;
-use crate::model::{Body, Death, Pid, Tid};
+use crate::model::{Body, CallExit, Death, Pid, Slots, Tid};
+use crate::os::procfs;
 
 impl Tracer<'_> {
     pub fn report_death(&mut self, tid: Tid, status: i32, last_thread: bool) {
@@ -22,6 +23,23 @@ impl Tracer<'_> {
                 cpu_time: if last_thread { self.cpu_time } else { Some(0) },
             }),
         );
+    }
+
+    /// At the entry of `exit`. A first thread's end is not told of while others live, but the call's is.
+    pub fn report_early_exit(&mut self, tid: Tid) {
+        let Some(thread) = self.threads.get(&tid) else { return };
+        let Some((call, true)) = thread.call else { return };
+        let has_no_filter = || procfs::property(tid, "status", "Seccomp").as_deref() == Some("0");
+        // Only a fault that we inject, or a seccomp filter, can make the call return.
+        if self.setup.options.reports_stops
+            && thread.pid.main_thread() == tid
+            && self.setup.options.qualifiers.injections.is_empty()
+            && has_no_filter()
+        {
+            let copied = Slots::default();
+            self.emit_now(tid, Body::CallExit(CallExit { result: 0, killed: true, copied }));
+            self.threads.entry(tid).and_modify(|thread| thread.call = Some((call, false)));
+        }
     }
 
     /// A first thread's end is reported after all the others', with the status of the process.

@@ -38,7 +38,7 @@ impl Pending {
         let bit = |signal: i32| 1_u64 << (signal - 1);
         let sets = procfs::signal_sets(tid, ["SigPnd", "ShdPnd", "SigBlk", "SigIgn", "SigCgt"]);
         let Some([own, shared, blocked, ignored, caught]) = sets else { return Self::Heeded };
-        let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].map(bit);
+        let by_default = crate::abi::signal::IGNORED_BY_DEFAULT.map(bit);
         let ignored = ignored | (by_default.iter().sum::<u64>() & !caught);
         match ((own | shared) & !blocked) | taken.map_or(0, bit) {
             0 => Self::Nothing,

@@ -16,6 +16,7 @@ mod debuggers;
 mod detach;
 mod dumps;
 mod ends;
+mod foreign;
 mod forks;
 mod hits;
 mod holder;

@@ -61,12 +61,10 @@ impl Tracer<'_> {
         Some(sys::registers(tid)?.program_counter())
     }
 
-    /// Tells how a thread in a pid namespace below ours is numbered there.
+    /// Tells how a thread is numbered in its own pid namespace.
     pub fn report_inner_id(&self, tid: Tid) {
-        if self.setup.options.qualifiers.pid_details.contains(crate::model::PidDetails::TRANSLATION)
-            && let Some(ids) = procfs::property(tid, "status", "NSpid")
-            && let Some(Ok(id)) = ids.split_whitespace().skip(1).last().map(str::parse)
-            && let Some(namespace) = procfs::namespace(tid, "pid")
+        if !self.setup.options.qualifiers.pid_details.is_empty()
+            && let Some((namespace, id)) = procfs::inner_id(tid)
         {
             self.emit_now(tid, Body::InnerId { namespace: namespace.into(), id });
         }

@@ -1,6 +1,7 @@
 //! What strace mode makes of the options as a whole: refusals, warnings and defaults.
 
 use anyhow::{Result, bail};
+use nix::errno::Errno;
 
 use super::mode::{Given, with_advice};
 use crate::abi::errno;
@@ -195,17 +196,26 @@ fn resolve_paths(args: &TraceArgs) {
     }
 }
 
-/// Without `-f`, an id stands for its thread alone. One that is not there is passed over.
+/// Without `-f`, an id stands for its thread alone. One that is not there, or not ours, is passed over.
 fn attach(args: &mut TraceArgs, ids: &[u32]) -> Result<()> {
-    let (found, missing): (Vec<u32>, Vec<u32>) =
-        ids.iter().partition(|&&id| procfs::process_of(Tid(id)).is_some());
-    let failure = |id: &u32| format!("attach: ptrace(PTRACE_SEIZE, {id}): No such process");
-    match missing.split_last() {
-        Some((last, others)) if found.is_empty() && args.command.is_empty() => {
-            others.iter().map(failure).for_each(note);
-            bail!(failure(last));
+    let (mut found, mut failures) = (Vec::new(), Vec::new());
+    let failure =
+        |id, errno: Errno| format!("attach: ptrace(PTRACE_SEIZE, {id}): {}", errno.desc());
+    for &id in ids {
+        if procfs::process_of(Tid(id)).is_none() {
+            failures.push(failure(id, Errno::ESRCH));
+        } else if procfs::is_guarded(Tid(id)) {
+            failures.push(failure(id, Errno::EPERM));
+        } else {
+            found.push(id);
         }
-        _ => missing.iter().map(failure).for_each(note),
+    }
+    match failures.split_last() {
+        Some((last, others)) if found.is_empty() && args.command.is_empty() => {
+            others.iter().for_each(note);
+            bail!("{last}");
+        }
+        _ => failures.iter().for_each(note),
     }
     if !found.is_empty() {
         if args.no_inherit { &mut args.tids } else { &mut args.pids }.push(Ids(found));

@@ -237,7 +237,7 @@ impl<'a> Decoder<'a> {
             }
             Count::Bits(position) => {
                 let bits = usize::try_from(self.registers[position] as i32).ok()?;
-                bits.div_ceil(8 * self.word()) * self.word()
+                bits.min(abi::MOST_SELECTED).div_ceil(8 * self.word()) * self.word()
             }
         })
     }
@@ -252,7 +252,11 @@ impl<'a> Decoder<'a> {
         let size = item.size(self.abi);
         // No memory holds an array whose size overflows.
         count.checked_mul(size)?;
-        let shown = count.min(self.most_items());
+        let (item, most) = match *item {
+            Type::Capped(item, most) => (item, most.min(self.most_items())),
+            _ => (item, self.most_items()),
+        };
+        let shown = count.min(most);
         let bytes = memory.up_to(address, shown.saturating_mul(size));
         let stored = |(one, index)| {
             self.stored(item, one, memory.at(address.wrapping_add(index * size as u64)))

@@ -14,15 +14,26 @@ use super::{Decoder, Invocation};
 use crate::abi::names::net;
 use crate::abi::{self, Style, Type};
 use crate::model::{
-    Description, Descriptor, DescriptorDetails, SlotKind, Slots, Value, little_endian,
+    Description, Descriptor, DescriptorDetails, NoteTag, SlotKind, Slots, Value, foreign_key,
+    little_endian,
 };
 
 impl<'a> Decoder<'a> {
     pub(super) fn described(&self, number: Value, fd: i32, memory: Memory<'a>) -> Value {
-        let detail = self.options.descriptors;
-        let found =
-            if detail == DescriptorDetails::empty() { None } else { find(memory.copied, fd) };
-        match found.and_then(|(descriptor, tail)| describe(&descriptor, tail, detail)) {
+        if self.options.descriptors.is_empty() {
+            return number;
+        }
+        self.with_description(number, find(memory.copied, fd))
+    }
+
+    /// Only the ptrace engine looks those of other processes up.
+    pub(super) fn described_elsewhere(&self, fd: i32, owner: usize) -> Value {
+        let found = NoteTag::ForeignDescriptor.find(self.before.copied, foreign_key(owner, fd));
+        self.with_description(Value::Int(fd.into()), found.and_then(split))
+    }
+
+    fn with_description(&self, number: Value, found: Option<(Descriptor, &[u8])>) -> Value {
+        match found.and_then(|(file, tail)| describe(&file, tail, self.options.descriptors)) {
             Some(description) => Value::Described(Box::new((number, description))),
             None => number,
         }
@@ -87,10 +98,12 @@ pub fn descriptors(copied: Slots<'_>) -> impl Iterator<Item = (i32, Descriptor, 
     // The engines take that number for the root folder, even where a program has passed it.
     let all =
         copied.of_kind(SlotKind::Descriptor).filter(|(fd, _)| *fd as i32 != crate::model::ROOT_FD);
-    all.filter_map(|(fd, data)| {
-        let (fixed, tail) = data.split_at_checked(size_of::<Descriptor>())?;
-        Some((fd as i32, bytemuck::pod_read_unaligned(fixed), tail))
-    })
+    all.filter_map(|(fd, data)| split(data).map(|(file, tail)| (fd as i32, file, tail)))
+}
+
+fn split(data: &[u8]) -> Option<(Descriptor, &[u8])> {
+    let (fixed, tail) = data.split_at_checked(size_of::<Descriptor>())?;
+    Some((bytemuck::pod_read_unaligned(fixed), tail))
 }
 
 /// Whether a descriptor is an anonymous inode of this name.

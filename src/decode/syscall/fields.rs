@@ -67,6 +67,7 @@ impl<'a> Decoder<'a> {
                 descriptor::is_anonymous(self.before.copied, sibling(field) as i32, name).into()
             }
             Selector::Success => self.success().is_some().into(),
+            Selector::Error(errno) => (self.result == Some(-i64::from(errno))).into(),
             Selector::Unabridged => self.options.is_unabridged.into(),
         };
         let among = |cases: &'static [(u64, Type)], selected| {

@@ -103,7 +103,7 @@ pub fn time(raw: Raw<'_>, word: usize, fraction_name: &'static str, digits: usiz
     match names::FILE_TIME.find(fraction) {
         Some(name) if digits == 9 => {
             let named = Value::Enumerated(name.into(), fraction as i64);
-            Value::ByStyle(Box::new([value.clone(), named, value.commented(name.into())]))
+            Value::by_style(value.clone(), named, value.commented(name.into()))
         }
         _ => dated(value, seconds, fraction, digits),
     }

@@ -43,8 +43,8 @@ pub use subjects::SubjectFilter;
 
 use crate::abi::{self, Signature};
 use crate::model::{
-    Abi, CallEntry, CallExit, DescriptorDetails, Field, Machine, Outcome, Slot, SlotStatus,
-    Syscall, UNKNOWN_MACHINE, Value, little_endian,
+    Abi, CallEntry, CallExit, DescriptorDetails, Field, Machine, NoteTag, Outcome, Slot,
+    SlotStatus, Syscall, UNKNOWN_MACHINE, Value, little_endian,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,6 +54,8 @@ pub struct Options {
     pub descriptors: DescriptorDetails,
     /// Whether structures and environments are shown whole, as with strace's `-v`.
     pub is_unabridged: bool,
+    /// The signed limits of an input device's axis are shown as strace shows them.
+    pub has_unsigned_axes: bool,
 }
 
 /// All that was captured of one call.
@@ -116,7 +118,7 @@ fn decode_row(invocation: &Invocation<'_>, options: Options) -> Syscall {
     let signature = call.map(|call| call.signature(&entry.registers));
     let decoder = Decoder::new(invocation, signature, options);
     let (mut args, inputs) = match call {
-        Some(call) if call.name == "restart_syscall" => resumed(invocation.interrupted),
+        Some(call) if call.name == "restart_syscall" => resumed(invocation),
         Some(call) => decoder.arguments(call),
         None => raw_arguments(&entry.registers),
     };
@@ -143,14 +145,8 @@ fn decode_row(invocation: &Invocation<'_>, options: Options) -> Syscall {
 /// number, or what the argument points to.
 pub fn lone_argument(abi: Abi, call: &str, position: usize, bytes: &[u8]) -> Option<Value> {
     let (_, call) = abi::calls(abi).find(|(_, found)| found.name == call)?;
-    let (memory, options) = (
-        Memory::default(),
-        Options {
-            limit: bytes.len(),
-            descriptors: DescriptorDetails::empty(),
-            is_unabridged: false,
-        },
-    );
+    let (memory, options) =
+        (Memory::default(), Options { limit: bytes.len(), ..Options::default() });
     let (before, after) = (memory, memory);
     let decoder = Decoder {
         abi,
@@ -194,9 +190,11 @@ fn raw_arguments(registers: &[u64; 6]) -> (Vec<Field>, usize) {
     (names.into_iter().zip(registers).map(raw).collect(), names.len())
 }
 
-fn resumed(interrupted: Option<&'static str>) -> (Vec<Field>, usize) {
-    let name = interrupted.unwrap_or("system call");
-    let value = Value::name(name).written(format!("<... resuming interrupted {name} ...>"));
+fn resumed(invocation: &Invocation<'_>) -> (Vec<Field>, usize) {
+    let noted = || str::from_utf8(NoteTag::Resumed.find(invocation.entry.copied, 0)?).ok();
+    let name = invocation.interrupted.or_else(noted).unwrap_or("system call");
+    let text = format!("<... resuming interrupted {} ...>", name.escape_debug());
+    let value = Value::Name(name.to_owned().into()).written(text);
     (vec![Field::positional("resuming", value)], 1)
 }
 

@@ -33,6 +33,7 @@ impl<'a> Decoder<'a> {
             }
             Style::Fd | Style::DirFd if signed < 0 => Value::Int(signed),
             Style::Fd | Style::DirFd => self.described(Value::Int(signed), signed as i32, memory),
+            Style::ForeignFd(owner) => self.described_elsewhere(signed as i32, owner),
             Style::Signal if size == 8 && signed < 0 => Value::Uint(bits),
             Style::Signal => signal::number(signed),
             Style::DirFdOr(names) => {
@@ -55,7 +56,7 @@ impl<'a> Decoder<'a> {
                 Some(name) if size == 4 => Value::Numbered(name.into(), signed),
                 Some(name) if signed < 0 && size == 8 => {
                     let (number, named) = (Value::Uint(bits), Value::Numbered(name.into(), signed));
-                    Value::ByStyle(Box::new([number.clone(), named, number.commented(name.into())]))
+                    Value::by_style(number.clone(), named, number.commented(name.into()))
                 }
                 _ => Value::name_or(bits, names, Value::Uint(bits)),
             },
@@ -79,7 +80,7 @@ impl<'a> Decoder<'a> {
             },
             Style::Joined(parts) => {
                 let parts = self.parts(bits, parts, memory);
-                Value::ByStyle(Box::new([Value::Hex(bits), parts.clone(), parts]))
+                Value::by_style(Value::Hex(bits), parts.clone(), parts)
             }
             Style::Parts(parts) => self.parts(bits, parts, memory),
             Style::Special(Notation::WideFd) if bits <= i32::MAX as u64 => {
@@ -220,6 +221,11 @@ impl<'a> Decoder<'a> {
                     "must have 0 skid",
                 ];
                 Value::Uint(bits).commented(meanings[bits as usize % 4].into())
+            }
+            Notation::StateComponent => {
+                let style = Style::Noted(&Style::Hex, &process_names::STATE_COMPONENT);
+                let noted = self.number(bits, 8, style, self.before);
+                Value::by_style(Value::Hex(bits), noted.clone(), noted)
             }
             Notation::StateComponents => process::state_components(bits),
             Notation::Ticks => signal::ticks(bits),

@@ -57,7 +57,10 @@ fn used_descriptors(invocation: &Invocation<'_>) -> impl Iterator<Item = i32> {
 
 fn named_paths(invocation: &Invocation<'_>) -> impl Iterator<Item = Vec<u8>> {
     let memory = Memory::new(invocation.entry.copied, Default::default());
+    // The text of a new symbolic link is no file that the call works on.
+    let is_link = invocation.row.is_some_and(|row| row.name.starts_with("symlink"));
     let paths = arguments(invocation).filter(|(_, member)| matches!(member.kind, Type::Path));
+    let paths = paths.skip(is_link.into());
     let paths = paths.filter_map(move |(address, _)| match memory.string(address, LONGEST_PATH) {
         Value::Bytes(path) => Some(path.data),
         _ => None,

@@ -187,7 +187,7 @@ impl Exact {
         self.lines.result(out, call, start, earlier_width);
         self.lines.duration(out, event);
         out.push(b'\n');
-        dump::data(out, &call.notes);
+        dump::data(out, event.tid, &call.notes);
     }
 
     /// The call's end can add to the last argument that was announced, as clone3's does.

@@ -7,7 +7,7 @@ pub use exact::{Exact, ExactLayout};
 use super::notation::{Notation, early_end};
 use super::time::{self, Stamper};
 use super::{Append, Extras, Formatter, Options, dump, escape};
-use crate::model::{Event, Field, Kind, Outcome, Stack, Syscall};
+use crate::model::{Event, Field, Kind, Outcome, Probe, Return, Stack, Syscall};
 
 const TID_WIDTH: usize = 5;
 
@@ -76,17 +76,8 @@ impl Lines {
     /// An event that is no system call.
     fn other(&self, out: &mut Vec<u8>, event: &Event) {
         match &event.kind {
-            Kind::Probe(probe) | Kind::Return(crate::model::Return { call: probe, .. }) => {
-                out.text("--- ");
-                escape::name(out, probe.name.as_bytes());
-                out.text(" {");
-                self.notation.fields(out, &probe.args, "=");
-                out.push(b'}');
-                if let Kind::Return(returned) = &event.kind {
-                    self.notation.returned(out, returned);
-                }
-                out.text(" ---");
-            }
+            Kind::Probe(probe) => self.probe(out, probe, None),
+            Kind::Return(returned) => self.probe(out, &returned.call, Some(returned)),
             Kind::Request(request) => {
                 out.text("--- ");
                 self.notation.request(out, request);
@@ -97,6 +88,18 @@ impl Lines {
             Kind::Lost(count) => self.notation.loss(out, *count),
             Kind::Syscall(_) | Kind::Operation(_) | Kind::Unfinished(_) | Kind::Notice(_) => {}
         }
+    }
+
+    fn probe(&self, out: &mut Vec<u8>, probe: &Probe, returned: Option<&Return>) {
+        out.text("--- ");
+        escape::name(out, probe.name.as_bytes());
+        out.text(" {");
+        self.notation.fields(out, &probe.args, "=");
+        out.push(b'}');
+        if let Some(returned) = returned {
+            self.notation.returned(out, returned);
+        }
+        out.text(" ---");
     }
 
     /// strace has no inlined frames.
@@ -181,7 +184,7 @@ impl Formatter for Strace {
         self.0.duration(out, event);
         out.push(b'\n');
         if let Kind::Syscall(call) = &event.kind {
-            dump::data(out, &call.notes);
+            dump::data(out, event.tid, &call.notes);
         }
         if let Some(stack) = event.unshown_stack() {
             Lines::stack(out, stack);

@@ -1,19 +1,36 @@
-//! Version 1 and the first recordings of version 2 hold only the start of some structures.
+//! Versions 1 and 2 may hold only the start of some structures.
 //!
 //! The rest is filled with zeros. A replay shows none of it, since it is either reserved or shown
 //! only with `abbrev=none`.
 
+use linux_raw_sys::general::{F_OFD_SETLK, F_OFD_SETLKW, F_SETLK, F_SETLKW};
+use linux_raw_sys::ioctl::{FS_IOC_FSGETXATTR, FS_IOC_FSSETXATTR};
 use rustc_hash::FxHashMap;
 
-use crate::abi::layouts::{MQ_ATTR, OLD_UTSNAME, RUSAGE, SIGINFO, UTSNAME};
+use crate::abi::layouts::{
+    FLOCK, FLOCK64, FSXATTR, MQ_ATTR, OLD_UTSNAME, RUSAGE, SIGINFO, UTSNAME,
+};
 use crate::abi::{self, Type};
 use crate::model::{Abi, Slot, SlotKind, SlotStatus, Slots, Tid};
 
+/// Only 32-bit programs have these two.
+const F_SETLK64: u32 = 13;
+const F_SETLKW64: u32 = 14;
+
 /// Which arguments of a call point to such a structure, by their positions.
-fn short_arguments(call: &str, first_argument: u64) -> &'static [(usize, &'static Type)] {
+fn short_arguments(call: &str, registers: &[u64; 6]) -> &'static [(usize, &'static Type)] {
     const SIGINFO_REQUESTS: [u64; 2] =
         [libc::PTRACE_GETSIGINFO as u64, libc::PTRACE_SETSIGINFO as u64];
+    let [first_argument, command, ..] = *registers;
     match call {
+        "fcntl" | "fcntl64" => match command as u32 {
+            F_SETLK | F_SETLKW => &[(2, &FLOCK)],
+            F_SETLK64 | F_SETLKW64 | F_OFD_SETLK | F_OFD_SETLKW => &[(2, &FLOCK64)],
+            _ => &[],
+        },
+        "ioctl" if matches!(command as u32, FS_IOC_FSGETXATTR | FS_IOC_FSSETXATTR) => {
+            &[(2, &FSXATTR)]
+        }
         "uname" => &[(0, &UTSNAME)],
         "olduname" => &[(0, &OLD_UTSNAME)],
         "getrusage" => &[(1, &RUSAGE)],
@@ -48,8 +65,8 @@ impl ShortStructures {
         registers: &[u64; 6],
         copied: &mut Vec<u8>,
     ) {
-        let arguments = abi::lookup(abi, number)
-            .map_or(&[][..], |call| short_arguments(call.name, registers[0]));
+        let arguments =
+            abi::lookup(abi, number).map_or(&[][..], |call| short_arguments(call.name, registers));
         if arguments.is_empty() {
             self.in_progress.remove(&tid);
             return;
@@ -119,6 +136,19 @@ mod tests {
         assert_eq!(leave(&mut migration, 2, USAGE_AT), [7; 20]);
         assert_eq!(leave(&mut migration, 3, USAGE_AT + 8), [7; 20]);
         assert_eq!(leave(&mut migration, 1, USAGE_AT), whole);
+    }
+
+    #[test]
+    fn a_lock_is_filled_up_only_for_a_command_that_takes_one() {
+        let size_after = |command: u32| {
+            let (mut copied, registers) = (Vec::new(), [3, command.into(), USAGE_AT, 0, 0, 0]);
+            Slots::append(&mut copied, SlotKind::Memory, USAGE_AT, &[7; 24]);
+            let call = (Abi::Native, libc::SYS_fcntl as u32);
+            ShortStructures::default().complete_entry(Tid(1), call, &registers, &mut copied);
+            Slots(&copied).iter().next().unwrap().data.len()
+        };
+        assert_eq!(size_after(F_SETLKW), size_of::<libc::flock>());
+        assert_eq!(size_after(libc::F_SETOWN as u32), 24);
     }
 
     #[test]

@@ -16,9 +16,7 @@ use crate::fetch::{Type, TypeIndex};
 use crate::model::{Reason, Slot, SlotKind, SlotStatus};
 use crate::recording::Input;
 use crate::recording::decode::Layouts;
-use crate::recording::notes::{
-    self, Channel, Content, Extra, Manifest, Request, Role, StoredParameter,
-};
+use crate::recording::notes::{self, Channel, Content, Manifest, Request, Role, StoredParameter};
 use crate::recording::selection::StoredSelection;
 use crate::spec::{self, CallSelection, SignalSelection, Terms};
 
@@ -114,8 +112,9 @@ fn survey(channels: &[Channel], input: &mut Input) -> Result<Vec<Signature>> {
         Some((_, Role::Part, bytes)) if parts.len() < notes::LARGEST => parts.extend(bytes),
         Some(_) => parts.clear(),
         None if wire::kind(record) == perf::PERF_RECORD_SAMPLE => {
-            if let Some((channel, extra)) = extra_of(record, &layouts, std::mem::take(&mut parts)) {
-                signatures[channel].learn(&extra);
+            if let Some((channel, values)) = values_of(record, &layouts, std::mem::take(&mut parts))
+            {
+                signatures[channel].learn(&values);
             }
         }
         None => {}
@@ -123,12 +122,24 @@ fn survey(channels: &[Channel], input: &mut Input) -> Result<Vec<Signature>> {
     Ok(signatures)
 }
 
+/// What a sample of version 1 has among the fields of its `Extra`.
+#[derive(Message)]
+pub struct Values {
+    #[prost(message, repeated, tag = "3")]
+    arguments: Vec<StoredValue>,
+    #[prost(message, optional, tag = "4")]
+    result: Option<StoredValue>,
+    /// The result as a number.
+    #[prost(message, optional, tag = "5")]
+    number: Option<StoredValue>,
+}
+
 /// With the index of the sample's channel. `bytes` are those that notes have held for it.
-fn extra_of(sample: &[u8], layouts: &Layouts, mut bytes: Vec<u8>) -> Option<(usize, Extra)> {
+fn values_of(sample: &[u8], layouts: &Layouts, mut bytes: Vec<u8>) -> Option<(usize, Values)> {
     let (channel, layout) = layouts.of(sample).ok()?;
     let (_, added) = notes::split_raw(layout.split(sample)?.raw)?;
     bytes.extend(added);
-    Some((channel, Extra::decode(&bytes[..]).ok()?))
+    Some((channel, Values::decode(&bytes[..]).ok()?))
 }
 
 impl Signature {
@@ -136,16 +147,16 @@ impl Signature {
         Self { arguments: vec![Seen::default(); argument_count.min(tags().count())], result: None }
     }
 
-    fn learn(&mut self, extra: &Extra) {
-        for (seen, value) in self.arguments.iter_mut().zip(&extra.arguments) {
+    fn learn(&mut self, values: &Values) {
+        for (seen, value) in self.arguments.iter_mut().zip(&values.arguments) {
             seen.learn(value);
         }
-        if let Some(value) = &extra.result {
+        if let Some(value) = &values.result {
             let seen = self.result.get_or_insert_default();
             seen.learn(value);
             // The value was widened to a double, and the number has the register's own bits.
             seen.is_single_precision |=
-                extra.number.as_ref().is_some_and(|number| number.bits != value.bits);
+                values.number.as_ref().is_some_and(|number| number.bits != value.bits);
         }
     }
 }
@@ -178,13 +189,13 @@ impl Seen {
 }
 
 /// The slots that decode to a sample's values.
-pub fn slots(extra: &Extra) -> Vec<u8> {
+pub fn slots(values: &Values) -> Vec<u8> {
     let mut slots = Vec::new();
-    for (value, tag) in extra.arguments.iter().zip(tags()) {
+    for (value, tag) in values.arguments.iter().zip(tags()) {
         value.append_slots(tag, None, &mut slots);
     }
-    if let Some(value) = &extra.result {
-        value.append_slots(RESULT, extra.number.as_ref().map(|number| number.bits), &mut slots);
+    if let Some(value) = &values.result {
+        value.append_slots(RESULT, values.number.as_ref().map(|number| number.bits), &mut slots);
     }
     slots
 }
@@ -218,8 +229,8 @@ mod tests {
     fn result_type(results: impl IntoIterator<Item = (StoredValue, u64)>) -> Type {
         let mut signature = Signature::new(0);
         for (result, register) in results {
-            let number = Some(value(ValueKind::Uint, register).into());
-            signature.learn(&Extra { result: Some(result.into()), number, ..Extra::default() });
+            let number = Some(value(ValueKind::Uint, register));
+            signature.learn(&Values { result: Some(result), number, arguments: Vec::new() });
         }
         signature.result.unwrap().inferred_type()
     }
@@ -239,6 +250,6 @@ mod tests {
         let kinds = [ValueKind::Unknown, ValueKind::Hex, ValueKind::Unknown];
         assert_eq!(result_type(kinds.map(|kind| (value(kind, 0), 0))), Type::Hex(8));
         let arguments = vec![value(ValueKind::Unknown, 0)];
-        assert!(slots(&Extra { arguments, ..Extra::default() }).is_empty());
+        assert!(slots(&Values { arguments, ..Values::default() }).is_empty());
     }
 }

@@ -21,7 +21,6 @@ static LOCKS_AND_DEFAULTS: Names = Names(&[
     Name::plain("LED_CAP<<4", 4 << 4),
 ]);
 const KEYBOARD_MODE: Type = Type::Int(Width::Int, Style::DecimalEnum(&KEYBOARD_MODES));
-const ACCENTS: Count = Count::Computed(&Formula::AtMost(&Formula::Field("kb_cnt"), 256));
 /// A glyph has room for 32 rows, whatever its height.
 const ROWS: Formula = Formula::Times(&Formula::Field("charcount"), &Formula::Constant(32));
 const GLYPHS: Count =
@@ -29,7 +28,7 @@ const GLYPHS: Count =
 
 macro_rules! accents {
     ($direction:expr, $name:ident: $accent:expr) => {
-        Pointer($direction, &Struct(fields!(kb_cnt: UINT, $name: Inline(&List($direction, &$accent, ACCENTS)))))
+        Pointer($direction, &Struct(fields!(kb_cnt: UINT, $name: Inline(&List($direction, &Capped(&$accent, 256), Count::Field("kb_cnt"))))))
     };
 }
 

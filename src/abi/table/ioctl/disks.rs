@@ -33,12 +33,17 @@ macro_rules! sent {
     };
 }
 
-/// Which of several buffers were filled is not known, so those are shown by their places.
+/// Where the second field says that some room is left, it is not known which of several buffers were
+/// filled. Those are then shown by their places.
 macro_rules! received {
-    ($buffers:literal, $size:expr) => {
+    ($buffers:literal, $rest:literal, $size:expr) => {
         Either(
             Selector::Field($buffers, WHOLE),
-            &List(Left, &crate::abi::layouts::IOVEC, Count::Field($buffers)),
+            &Either(
+                Selector::Field($rest, WHOLE),
+                &List(Left, &crate::abi::layouts::IOVEC, Count::Field($buffers)),
+                &List(Left, &RECEIVED_BUFFER, Count::Field($buffers)),
+            ),
             &Buffer(Left, Count::Computed(&$size), Content::Binary),
         )
     };
@@ -58,7 +63,7 @@ macro_rules! scsi_command {
 }
 
 const SENT: Type = sent!("iovec_count", "dxfer_len");
-const TAKEN: Type = received!("iovec_count", RECEIVED);
+const TAKEN: Type = received!("iovec_count", "resid", RECEIVED);
 const COMMAND: Type = scsi_command!(Switch(
     "dxfer_direction",
     &[(SG_DXFER_TO_DEV, SENT), (SG_DXFER_TO_FROM_DEV, SENT)],
@@ -75,7 +80,7 @@ structs! {
     ATA_COMMAND { command: enum_of(Width::Byte, &ATA_COMMANDS), sector_number: U8, feature: U8, sector_count: U8 }
     ATA_OUTCOME {
         status: HEX8, error: U8, nsector: U8, hidden: U8,
-        buf: if_bits("hidden", WHOLE, &Inline(&Buffer(Out, Count::Computed(&SECTORS), Content::Binary))),
+        buf: if_bits("hidden", WHOLE, &Inline(&Buffer(Left, Count::Computed(&SECTORS), Content::Binary))),
     }
     SCSI_ID {
         host_no: INT, channel: INT, scsi_id: HEX, lun: INT, scsi_type: HEX, h_cmd_per_lun: SHORT, d_queue_depth: SHORT,
@@ -85,6 +90,7 @@ structs! {
         req_state: I8, orphan: I8, sg_io_owned: I8, problem: I8, pack_id: INT, usr_ptr: ADDRESS, duration: UINT, hidden: INT,
     }
     SENT_BUFFER { iov_base: Buffer(In, Count::Field("iov_len"), Content::Data), iov_len: ULONG }
+    RECEIVED_BUFFER { iov_base: Buffer(Left, Count::Field("iov_len"), Content::Data), iov_len: ULONG }
     COMMAND_V4 {
         guard: LETTER, protocol: one_of(&PROTOCOLS), subprotocol: one_of(&SUBPROTOCOLS), request_len: UINT,
         request: Wide(&Buffer(In, Count::Field("request_len"), Content::Binary)), request_tag: HEX64, request_attr: UINT,
@@ -92,12 +98,19 @@ structs! {
         response: Wide(&Buffer(Left, Count::Field("response_len"), Content::Binary)), dout_iovec_count: UINT,
         dout_xfer_len: UINT, din_iovec_count: UINT, din_xfer_len: UINT,
         dout_xferp: PerAbi(&sent!("dout_iovec_count", "dout_xfer_len"), &ADDRESS64),
-        din_xferp: PerAbi(&received!("din_iovec_count", RECEIVED_V4), &ADDRESS64), timeout: UINT,
+        din_xferp: PerAbi(&received!("din_iovec_count", "din_resid", RECEIVED_V4), &ADDRESS64), timeout: UINT,
         flags: flags(&QUEUE_FLAGS), usr_ptr: ADDRESS64, hidden: UINT, driver_status: HEX, transport_status: HEX,
         device_status: HEX, retry_delay: UINT, info: flags(&SCSI_INFO), duration: UINT, response_len: UINT,
         din_resid: INT, dout_resid: INT, generated_tag: HEX64, hidden: U64,
     }
 }
+
+/// With this error, the registers of the drive say what went wrong.
+const ATA: Type = Either(
+    Selector::Error(libc::EIO),
+    &staged!(ATA_COMMAND, ATA_OUTCOME, Left, true),
+    &exchange!(ATA_COMMAND, ATA_OUTCOME),
+);
 
 const SCSI_V3: Type = staged!(
     only!(COMMAND; interface_id dxfer_direction cmd_len cmdp mx_sb_len iovec_count dxfer_len timeout flags dxferp),
@@ -130,7 +143,7 @@ pub const REQUESTS: &[Command] = commands! {
     HDIO_GET_BUSSTATE (state: output(&long_enum(&BUS_STATES)));
     HDIO_SET_BUSSTATE (state: long_enum(&BUS_STATES));
     HDIO_DRIVE_RESET | HDIO_SCAN_HWIF (words: input(&Array(&HEX, 3)));
-    HDIO_DRIVE_CMD (command: exchange!(ATA_COMMAND, ATA_OUTCOME));
+    HDIO_DRIVE_CMD (command: ATA);
 
     SG_IO = 0x2285 (command: SCSI);
     SG_EMULATED_HOST = 0x2203 | SG_GET_TRANSFORM = 0x2205 | SG_GET_RESERVED_SIZE = 0x2272 | SG_GET_LOW_DMA = 0x227a

@@ -111,13 +111,6 @@ structs! {
         hidden: U64, hidden: U64, fm_flags: flags(&FIEMAP_FLAGS), fm_mapped_extents: UINT, hidden: U64,
         fm_extents: Unabridged(&Tail(&EXTENT, Count::Field("fm_mapped_extents"))),
     }
-    FSXATTR {
-        fsx_xflags: flags(&INODE_XFLAGS), fsx_extsize: UINT, fsx_nextents: UINT, fsx_projid: HEX,
-        fsx_cowextsize: UINT,
-    }
-    FSXATTR_TO_SET {
-        fsx_xflags: flags(&INODE_XFLAGS), fsx_extsize: UINT, hidden: UINT, fsx_projid: HEX, fsx_cowextsize: UINT,
-    }
     SYSFS_PATH { len: U8, name: CountedChars(128, "len", true) }
     METADATA {
         lbmd_flags: flags(&INTEGRITY), lbmd_interval: U16, lbmd_size: U8, lbmd_opaque_size: U8,

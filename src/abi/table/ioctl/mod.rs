@@ -14,24 +14,6 @@ macro_rules! continued {
     };
 }
 
-macro_rules! staged {
-    ($given:expr, $answer:expr, $direction:expr, $is_apart:expr) => {
-        Type::Ioctl($crate::abi::ioctl::Argument::Staged(&$crate::abi::ioctl::Stages {
-            given: $given,
-            answer: $answer,
-            direction: $direction,
-            is_apart: $is_apart,
-        }))
-    };
-}
-
-/// These fields of a structure, in this order.
-macro_rules! only {
-    ($whole:expr; $($name:tt)*) => {
-        Only(&$whole, &[$($crate::abi::member_name(stringify!($name))),*])
-    };
-}
-
 mod btrfs;
 mod clocks;
 mod console;
@@ -48,6 +30,7 @@ use crate::abi::constants::devices::*;
 use crate::abi::constants::ioctl::*;
 use crate::abi::ioctl::Argument::{self, Interface, KvmRegisters, Termios};
 use crate::abi::ioctl::{DeviceNotation, DeviceShape};
+use crate::abi::layouts::FSXATTR;
 use crate::abi::layouts::MOUNT_NAMESPACE;
 use crate::abi::names::terminal;
 use crate::abi::short::*;
@@ -139,7 +122,7 @@ const COMMON: &[Command] = commands! {
     FS_IOC_GETFLAGS | FS_IOC32_GETFLAGS (flags: output(&flags(&INODE_FLAGS)));
     FS_IOC_SETFLAGS | FS_IOC32_SETFLAGS (flags: input(&flags(&INODE_FLAGS)));
     FS_IOC_FSGETXATTR (attributes: output(&FSXATTR));
-    FS_IOC_FSSETXATTR (attributes: input(&FSXATTR_TO_SET));
+    FS_IOC_FSSETXATTR (attributes: input(&only!(FSXATTR; fsx_xflags fsx_extsize fsx_projid fsx_cowextsize)));
     FS_IOC_GETFSLABEL (label: output(&Chars(256)));
     FS_IOC_SETFSLABEL (label: Truncated(255));
     FS_IOC_GETFSUUID (uuid: own(Argument::Uuid));

@@ -108,7 +108,8 @@ impl Decoder<'_> {
     fn axis(&self, _: Request, bytes: &[u8]) -> Option<Value> {
         const FIELDS: [&str; 6] = ["value", "minimum", "maximum", "fuzz", "flat", "resolution"];
         bytes.get(..AXIS_SIZE - 4)?;
-        let fields = FIELDS.into_iter().zip(bytes.chunks_exact(4).map(|value| Raw(value).int(0)));
+        let read = if self.options.has_unsigned_axes { Raw::uint } else { Raw::int };
+        let fields = FIELDS.into_iter().zip(bytes.chunks_exact(4).map(|value| read(Raw(value), 0)));
         Some(if self.options.is_unabridged && bytes.len() > AXIS_SIZE {
             Value::record(fields).abridged()
         } else if self.options.is_unabridged {
@@ -138,10 +139,6 @@ impl Decoder<'_> {
         let words: Vec<_> = bytes.chunks(self.word()).map(little_endian).collect();
         let texts: Vec<_> = words.iter().map(|&word| hexadecimal(word)).collect();
         let verbose = named.clone().commented(format!("[{}]", texts.join(", ")));
-        Some(Value::ByStyle(Box::new([
-            Value::list(words.into_iter().map(Value::Hex)),
-            named,
-            verbose,
-        ])))
+        Some(Value::by_style(Value::list(words.into_iter().map(Value::Hex)), named, verbose))
     }
 }

@@ -3,7 +3,7 @@
 use crate::abi::constants::ioctl::{HARDWARE, INTERFACE_FLAGS};
 use crate::decode::syscall::Decoder;
 use crate::decode::syscall::memory::{Raw, string, unreadable};
-use crate::model::Value;
+use crate::model::{ByteStyle, Value};
 
 const NAME_SIZE: usize = 16;
 
@@ -103,8 +103,12 @@ fn hardware_address(raw: Raw<'_>) -> Value {
     };
     let text =
         raw.slice(2, size).iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":");
+    let bytes = Value::bytes(raw.slice(2, 14), false, ByteStyle::Binary);
     Value::record([
         ("sa_family", Value::constant(kind.into(), &HARDWARE)),
-        ("sa_data", Value::Name(text.into())),
+        (
+            "sa_data",
+            Value::by_style(bytes.clone(), Value::Name(text.clone().into()), bytes.commented(text)),
+        ),
     ])
 }

@@ -63,7 +63,7 @@ fn mixer_name(request: Request) -> Option<String> {
 /// A number that goes by `name`, unless `-X` asks for the number.
 fn spelled(bits: u64, name: Value) -> Value {
     let verbose = Value::Spelled(bits as i64, Box::new(name.clone()));
-    Value::ByStyle(Box::new([Value::Hex(bits), name, verbose]))
+    Value::by_style(Value::Hex(bits), name, verbose)
 }
 
 /// Text has all the names of a number that several drivers use.
@@ -95,7 +95,7 @@ impl<'a> Decoder<'a> {
                         .unwrap_or_else(|| by_parts(request))
                 };
                 let verbose = Value::Spelled(bits as i64, Box::new(name(true)));
-                Value::ByStyle(Box::new([Value::Hex(bits), name(false), verbose]))
+                Value::by_style(Value::Hex(bits), name(false), verbose)
             }
             [only] => Value::Enumerated(only.into(), bits as i64),
             [first, ..] => ambiguous(self.command().unwrap_or(first), bits, names.join(" or ")),
@@ -176,7 +176,7 @@ impl<'a> Decoder<'a> {
         match self.follow(&Type::Pointer(stages.direction, &stages.answer), address) {
             Value::Struct(more, false) if more.is_empty() => given,
             Value::Struct(more, is_abridged) if !stages.is_apart => {
-                Value::Struct(fields.iter().cloned().chain(more).collect(), is_abridged)
+                Value::Struct(continued(fields.clone(), more), is_abridged)
             }
             answer => given.changed_to(answer),
         }
@@ -203,6 +203,17 @@ impl<'a> Decoder<'a> {
             _ => Value::Hex(address),
         }
     }
+}
+
+/// A field that ends the first list and starts the second is one field that has changed.
+fn continued(mut given: Vec<Field>, mut left: Vec<Field>) -> Vec<Field> {
+    if let Some(first) = left.first_mut()
+        && let Some(last) = given.pop_if(|last| last.name == first.name)
+    {
+        first.value = last.value.changed_to(first.value.clone());
+    }
+    given.append(&mut left);
+    given
 }
 
 fn kvm_registers(raw: Raw<'_>, is_unabridged: bool) -> Value {

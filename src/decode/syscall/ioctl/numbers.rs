@@ -97,7 +97,7 @@ fn four_characters(bits: u64) -> Value {
         }
         None => Value::Hex(bits).written(call),
     };
-    Value::ByStyle(Box::new([Value::Hex(bits), named.clone(), named]))
+    Value::by_style(Value::Hex(bits), named.clone(), named)
 }
 
 /// One without a name goes by its class.

@@ -82,15 +82,16 @@ impl<'a> Decoder<'a> {
                 let bytes = raw.slice(12, length).iter().map(|&byte| self.leading(&OCTET, &[byte]));
                 add("sll_addr", Value::Array(bytes.collect(), raw.from(12).len() < length));
             }
-            libc::AF_TIPC => add(
-                "addr",
-                match raw.unsigned(2, 1) {
+            libc::AF_TIPC => {
+                let address = match raw.unsigned(2, 1) {
                     1 => self.leading(&layouts::TIPC_RANGE, raw.from(4)),
                     2 => self.leading(&layouts::TIPC_SERVICE, raw.from(4)),
                     3 => self.leading(&layouts::TIPC_SOCKET, raw.from(4)),
                     _ => Value::text(raw.slice(4, 12)),
-                },
-            ),
+                };
+                add("scope", tipc_scope(raw.signed(3, 1)));
+                add("addr", address);
+            }
             libc::AF_RXRPC => add(
                 "transport",
                 self.transport(Raw(raw.slice(8, raw.unsigned(6, 2).max(2) as usize))),
@@ -126,17 +127,19 @@ impl<'a> Decoder<'a> {
     /// The address that RxRPC is carried over.
     fn transport(&self, raw: Raw<'_>) -> Value {
         let family = Value::constant(raw.unsigned(0, 2), &names::FAMILY);
+        let data = || {
+            let rest = raw.from(2);
+            Vec::from_iter((!rest.is_empty()).then(|| Field::positional("data", Value::text(rest))))
+        };
         let (member, family_name, rest) = match (raw.unsigned(0, 2) as i32, raw.0.len()) {
-            (libc::AF_INET, 8..) => {
+            (libc::AF_INET, 16..) => {
                 ("sin", "sin_family", self.leading_fields(&layouts::INET, raw.0))
             }
+            (libc::AF_INET, _) => ("sin", "sin_family", data()),
             (libc::AF_INET6, 24..) => ("sin6", "sin6_family", self.inet6(raw)),
-            (_, size) => {
-                let data = (size > 2).then(|| Field::positional("data", Value::text(raw.from(2))));
-                return Value::Struct(
-                    [Field::new("family", family)].into_iter().chain(data).collect(),
-                    false,
-                );
+            (libc::AF_INET6, _) => ("sin6", "sin6_family", data()),
+            _ => {
+                return Value::Struct([vec![Field::new("family", family)], data()].concat(), false);
             }
         };
         let fields = [Field::new(family_name, family)].into_iter().chain(rest).collect();
@@ -161,6 +164,20 @@ impl<'a> Decoder<'a> {
         }
         !rest.len().is_multiple_of(CALL_SIGN) || rest.len() > MOST_REPEATERS * CALL_SIGN
     }
+}
+
+/// A negative one withdraws what was bound.
+fn tipc_scope(scope: i64) -> Value {
+    let size = scope.unsigned_abs();
+    if scope >= 0 {
+        return Value::constant(size, &names::TIPC_SCOPE);
+    }
+    let written = |text| Value::Int(scope).written(text);
+    let name = names::TIPC_SCOPE.find(size);
+    let commented = written(format!("-{size:#x}"))
+        .commented(name.map_or_else(|| names::TIPC_SCOPE.unknown(), String::from));
+    let named = name.map_or_else(|| commented.clone(), |name| written(format!("-{name}")));
+    Value::by_style(written(format!("-{size:#x}")), named, commented)
 }
 
 fn netlink(raw: Raw<'_>) -> impl Iterator<Item = Field> {
@@ -190,7 +207,8 @@ pub fn call_sign(bytes: &[u8]) -> Value {
     let characters: Vec<_> = bytes.iter().take(6).map(|byte| byte >> 1).collect();
     let (name, station) = (characters.trim_ascii_end(), Raw(bytes).unsigned(6, 1) >> 1 & 0xf);
     let is_padded = characters[name.len()..].iter().all(|&character| character == b' ');
-    let is_even = bytes.iter().take(6).all(|byte| byte & 1 == 0);
+    let has_stray_bits =
+        bytes.iter().take(6).any(|byte| byte & 1 == 1) || Raw(bytes).unsigned(6, 1) != station << 1;
     let text = match name {
         [] if station == 0 => "*".into(),
         _ => format!("{}-{station}", String::from_utf8_lossy(name)),
@@ -199,15 +217,15 @@ pub fn call_sign(bytes: &[u8]) -> Value {
     let fits_in_comment = |it: &u8| (b' '..=b'~').contains(it) && !b"*/".contains(it);
     if !is_padded || !characters.iter().all(fits_in_comment) {
         as_bytes
-    } else if is_even
+    } else if !has_stray_bits
         && (station == 0 || !name.is_empty())
         && name.iter().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
     {
-        Value::ByStyle(Box::new([
+        Value::by_style(
             as_bytes.clone(),
             Value::Name(text.clone().into()),
             as_bytes.commented(text),
-        ]))
+        )
     } else {
         as_bytes.commented(text)
     }

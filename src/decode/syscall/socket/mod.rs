@@ -35,7 +35,7 @@ impl Decoder<'_> {
 /// A number with a comment that `-X raw` leaves out.
 pub fn explained(number: Value, comment: String) -> Value {
     let commented = number.clone().commented(comment);
-    Value::ByStyle(Box::new([number, commented.clone(), commented]))
+    Value::by_style(number, commented.clone(), commented)
 }
 
 /// A value that is written with a constant within it. `text` is given that in each style of `-X`.

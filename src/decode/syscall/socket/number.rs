@@ -85,7 +85,7 @@ fn packet_protocol(stored: u16) -> Value {
         None => format!("{number:#x} /* ETH_P_??? */"),
     };
     let named = Value::Macro("htons", vec![Value::constant(number, &names::ETHERNET_PROTOCOL)]);
-    Value::ByStyle(Box::new([bytes.clone(), named, bytes.commented(format!("htons({name})"))]))
+    Value::by_style(bytes.clone(), named, bytes.commented(format!("htons({name})")))
 }
 
 fn socket_type(bits: u64) -> Value {
@@ -141,7 +141,7 @@ fn dynamic_port(port: u64, names: &'static Names, ranges: &[(u64, u64)]) -> Valu
             let named = Value::Name(format!("{first}+{offset}").into());
             let verbose =
                 Value::Hex(port).commented(format!("{:#x} /* {first} */+{offset}", port - offset));
-            Value::ByStyle(Box::new([Value::Hex(port), named, verbose]))
+            Value::by_style(Value::Hex(port), named, verbose)
         }
         _ => Value::constant(port, names),
     }

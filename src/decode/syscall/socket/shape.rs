@@ -30,7 +30,7 @@ impl Decoder<'_> {
         let named = Value::Macro("if_nametoindex", vec![Value::text(name)]);
         let verbose =
             number.clone().commented(format!("if_nametoindex(\"{}\")", name.escape_ascii()));
-        Value::ByStyle(Box::new([number, named, verbose]))
+        Value::by_style(number, named, verbose)
     }
 
     pub(in crate::decode::syscall) fn net_shape(&self, shape: NetShape, raw: Raw<'_>) -> Value {
@@ -122,7 +122,7 @@ impl Decoder<'_> {
 pub fn hardware_address(bytes: &[u8]) -> Value {
     let text = bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":");
     let verbose = binary(bytes).commented(text.clone());
-    Value::ByStyle(Box::new([binary(bytes), Value::Name(text.into()), verbose]))
+    Value::by_style(binary(bytes), Value::Name(text.into()), verbose)
 }
 
 /// A number in an array, after the name of its index. The names count from `first`.
