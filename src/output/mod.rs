@@ -22,6 +22,7 @@ mod time;
 mod top;
 mod tree;
 mod writer;
+mod written_places;
 
 pub use append::Append;
 pub use constants::ConstantStyle;

@@ -1,8 +1,9 @@
 //! The default format: time, duration, thread, then the event and its stack.
 
 use super::notation::{Notation, early_end};
-use super::palette::Role;
+use super::palette::{Palette, Role};
 use super::time::{self, Stamper};
+use super::written_places::WrittenPlaces;
 use super::{Append, Extras, Formatter, Options, dump, escape};
 use crate::model::{
     Comm, Event, Kind, Outcome, Place, Probe, Return, Stack, Syscall, Tid, Timestamp,
@@ -19,6 +20,7 @@ pub struct Text {
     /// The latest event's thread, and how it is written.
     label: (Option<(Comm, Tid)>, Vec<u8>),
     extras: Extras,
+    places: WrittenPlaces,
 }
 
 impl Text {
@@ -30,6 +32,7 @@ impl Text {
             first: None,
             label: Default::default(),
             extras: options.extras,
+            places: WrittenPlaces::default(),
         }
     }
 
@@ -122,10 +125,11 @@ impl Text {
         }
     }
 
-    pub(super) fn stack(&self, out: &mut Vec<u8>, stack: &Stack, indent: usize) {
+    pub(super) fn stack(&mut self, out: &mut Vec<u8>, stack: &Stack, indent: usize) {
         for frame in &stack.frames {
             out.pad_to(out.len() + indent);
-            self.place(out, &frame.place);
+            let write = |out: &mut Vec<u8>| Self::place(out, &self.notation.palette, &frame.place);
+            self.places.append(out, &frame.place, write);
             out.push(b'\n');
         }
         if let Some(reason) = early_end(stack) {
@@ -137,8 +141,7 @@ impl Text {
         }
     }
 
-    fn place(&self, out: &mut Vec<u8>, place: &Place) {
-        let palette = &self.notation.palette;
+    fn place(out: &mut Vec<u8>, palette: &Palette, place: &Place) {
         palette.paint(out, Role::Symbol, |out| match &place.symbol {
             Some(symbol) => escape::name(out, symbol),
             None if place.language.is_some() => out.push(b'?'),
