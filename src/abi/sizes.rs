@@ -21,10 +21,7 @@ impl Type {
     pub fn size(&self, abi: Abi) -> usize {
         match *self {
             Self::Int(width, _) => width.size(abi),
-            Self::Struct(members) => {
-                let end = offsets(members, abi).last().map(|(at, last)| at + last.kind.size(abi));
-                end.unwrap_or(0).next_multiple_of(self.alignment(abi))
-            }
+            Self::Struct(_) => self.size_and_alignment(abi).0,
             Self::Array(item, count) | Self::Counted(item, count, _) => item.size(abi) * count,
             Self::Chars(size) | Self::CountedChars(size, ..) => size,
             Self::When(_, _, inner)
@@ -55,6 +52,17 @@ impl Type {
             Self::Custom(_, _, compat) => compat,
             _ => abi.word_size(),
         }
+    }
+
+    /// For a structure, both come from one pass over its fields.
+    fn size_and_alignment(&self, abi: Abi) -> (usize, usize) {
+        let Self::Struct(members) = *self else { return (self.size(abi), self.alignment(abi)) };
+        let (mut end, mut widest) = (0_usize, 1);
+        for member in members {
+            let (size, alignment) = member.kind.size_and_alignment(abi);
+            (end, widest) = (end.next_multiple_of(alignment) + size, widest.max(alignment));
+        }
+        (end.next_multiple_of(widest), widest)
     }
 
     fn alignment(&self, abi: Abi) -> usize {
@@ -94,8 +102,9 @@ impl Type {
 /// Each member of a structure with its offset.
 pub fn offsets(members: &[Member], abi: Abi) -> impl Iterator<Item = (usize, &Member)> {
     members.iter().scan(0_usize, move |end, member| {
-        let at = end.next_multiple_of(member.kind.alignment(abi));
-        *end = at + member.kind.size(abi);
+        let (size, alignment) = member.kind.size_and_alignment(abi);
+        let at = end.next_multiple_of(alignment);
+        *end = at + size;
         Some((at, member))
     })
 }

@@ -42,6 +42,7 @@ macro_rules! shared_enum {
         impl TryFrom<u8> for $name {
             type Error = ();
 
+            #[inline]
             fn try_from(number: u8) -> Result<Self, ()> {
                 match number {
                     $($number => Ok(Self::$variant),)*

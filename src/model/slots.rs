@@ -166,6 +166,19 @@ impl<'a> Slot<'a> {
         Self { kind, status: SlotStatus::Read, tag: 0, address, data }
     }
 
+    #[inline]
+    fn read(
+        (SlotHeader { address, kind, status, tag, .. }, data): (SlotHeader, &'a [u8]),
+    ) -> Option<Self> {
+        Some(Self {
+            kind: kind.try_into().ok()?,
+            status: status.try_into().ok()?,
+            tag,
+            address,
+            data,
+        })
+    }
+
     pub fn was_read(&self) -> bool {
         matches!(self.status, SlotStatus::Read | SlotStatus::Cut)
     }
@@ -196,21 +209,23 @@ impl Serialize for Slots<'_> {
 }
 
 impl<'a> Slots<'a> {
-    /// Passes over the kinds that only a later release knows.
+    /// Each one as it is stored.
     #[inline]
-    pub fn iter(self) -> impl Iterator<Item = Slot<'a>> {
+    fn stored(self) -> impl Iterator<Item = (SlotHeader, &'a [u8])> {
         let mut rest = self.0;
-        let headers = std::iter::from_fn(move || {
+        std::iter::from_fn(move || {
             let (header, body) = rest.split_at_checked(size_of::<SlotHeader>())?;
             let header: SlotHeader = bytemuck::pod_read_unaligned(header);
             let data = body.get(..header.size as usize)?;
             rest = body.get(data.len().next_multiple_of(8)..).unwrap_or_default();
             Some((header, data))
-        });
-        headers.filter_map(|(SlotHeader { address, kind, status, tag, .. }, data)| {
-            let (kind, status) = (kind.try_into().ok()?, status.try_into().ok()?);
-            Some(Slot { kind, status, tag, address, data })
         })
+    }
+
+    /// Passes over the kinds that only a later release knows.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Slot<'a>> {
+        self.stored().filter_map(Slot::read)
     }
 
     /// The address and bytes of each slot of one kind that could be read.
@@ -220,7 +235,8 @@ impl<'a> Slots<'a> {
     }
 
     pub fn tagged(self, kind: SlotKind, tag: u16) -> Option<Slot<'a>> {
-        self.iter().find(|slot| slot.tag == tag && slot.kind == kind)
+        let is_wanted = |header: &SlotHeader| header.tag == tag && header.kind == kind as u8;
+        self.stored().filter(|(header, _)| is_wanted(header)).find_map(Slot::read)
     }
 
     /// None where it could not be read.
@@ -236,12 +252,13 @@ impl<'a> Slots<'a> {
 
     /// Whether anything was left out for want of room.
     pub fn lacked_room(self) -> bool {
-        self.iter().any(|slot| slot.status == SlotStatus::NoRoom)
+        self.stored().any(|(header, _)| header.status == SlotStatus::NoRoom as u8)
     }
 
     /// The slots of every other kind.
     pub fn without(self, kinds: &[SlotKind]) -> Vec<u8> {
-        let mut kept = Vec::new();
+        const USUAL_SIZE: usize = 256;
+        let mut kept = Vec::with_capacity(self.0.len().min(USUAL_SIZE));
         for slot in self.iter().filter(|slot| !kinds.contains(&slot.kind)) {
             slot.append_to(&mut kept);
         }

@@ -24,6 +24,10 @@ impl WrittenPlaces {
         place: &Arc<Place>,
         write: impl FnOnce(&mut Vec<u8>),
     ) {
+        // One that only its frame holds cannot come again.
+        if Arc::strong_count(place) == 1 {
+            return write(out);
+        }
         let address = Arc::as_ptr(place) as usize;
         if let Some((_, text)) = self.known.get(&address) {
             return out.extend_from_slice(text);
@@ -47,6 +51,7 @@ mod tests {
         let (mut written, mut out) = (WrittenPlaces::default(), Vec::new());
         for letter in *b"abc" {
             let place = Arc::new(Place::default());
+            let _its_modules = place.clone();
             written.append(&mut out, &place, |out| out.push(letter));
             written.append(&mut out, &place, |out| out.push(b'?'));
         }
@@ -58,8 +63,9 @@ mod tests {
         let mut written = WrittenPlaces::default();
         for _ in 0..100 {
             let write = |out: &mut Vec<u8>| out.resize(MOST_BYTES / 4, 0);
-            written.append(&mut Vec::new(), &Arc::new(Place::default()), write);
+            let place = Arc::new(Place::default());
+            written.append(&mut Vec::new(), &place.clone(), write);
         }
-        assert!(written.known.len() <= 5);
+        assert!((1..=5).contains(&written.known.len()));
     }
 }

@@ -33,7 +33,8 @@ impl fmt::Display for Address {
 impl<'a> Invocation<'a> {
     /// That of the 64-bit call, for i386's wider forms too.
     pub fn plain_name(&self) -> &'static str {
-        self.row.map_or("", |row| row.name.trim_end_matches("32").trim_end_matches("64"))
+        let name = self.row.map_or("", |row| row.name);
+        name.strip_suffix("32").or_else(|| name.strip_suffix("64")).unwrap_or(name)
     }
 
     pub fn errno(&self) -> Option<i32> {
