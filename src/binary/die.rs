@@ -89,8 +89,14 @@ impl<'a> Die<'a> {
     }
 
     pub fn own(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
+        self.first_of(&[name])
+    }
+
+    /// Its own attribute, by the first of these names that it has.
+    fn first_of(&self, names: &[DwAt]) -> Option<AttributeValue<Reader<'a>>> {
         let (layout, mut reader) = self.open()?;
-        let place = layout.attributes().iter().position(|it| it.name() == name)?;
+        let place_of = |name: &DwAt| layout.attributes().iter().position(|it| it.name() == *name);
+        let place = names.iter().find_map(place_of)?;
         reader.skip_attributes(&layout.attributes()[..place]).ok()?;
         Some(reader.read_attribute(layout.attributes()[place]).ok()?.value())
     }
@@ -115,18 +121,24 @@ impl<'a> Die<'a> {
 
     /// The entry itself, then the declarations that it is an instance of.
     pub fn origins(&self) -> impl Iterator<Item = Self> + use<'a> {
-        let origin = |die: &Self| {
-            die.follow(
-                die.own(gimli::DW_AT_abstract_origin)
-                    .or_else(|| die.own(gimli::DW_AT_specification))?,
-            )
-        };
-        std::iter::successors(Some(*self), origin).take(MOST_ORIGINS)
+        std::iter::successors(Some(*self), Self::origin).take(MOST_ORIGINS)
+    }
+
+    fn origin(&self) -> Option<Self> {
+        self.follow(self.first_of(&[gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])?)
     }
 
     /// An attribute, with the entry among the origins that has it.
     fn find(&self, name: DwAt) -> Option<(Self, AttributeValue<Reader<'a>>)> {
-        self.origins().find_map(|die| Some((die, die.own(name)?)))
+        // `origins` would look each next one up before it is needed.
+        let mut die = *self;
+        for _ in 0..MOST_ORIGINS {
+            if let Some(value) = die.own(name) {
+                return Some((die, value));
+            }
+            die = die.origin()?;
+        }
+        None
     }
 
     pub fn attribute(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
