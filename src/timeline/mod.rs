@@ -261,12 +261,14 @@ impl<'a> Timeline<'a> {
     /// by default are shown only beside the stacks of calls.
     fn stack_of_signal(&self, number: u32) -> Option<CallGraph> {
         let calls = self.settings.calls;
-        let has_plain_calls =
-            calls.iter().next().is_some() && calls.iter().all(|(.., it)| it.call_graph.is_none());
-        if abi::signal::IGNORED_BY_DEFAULT.contains(&(number as i32)) && has_plain_calls {
+        let graph = calls.signal_stack()?;
+        let has_plain_calls = || {
+            calls.iter().next().is_some() && calls.iter().all(|(.., it)| it.call_graph.is_none())
+        };
+        if abi::signal::IGNORED_BY_DEFAULT.contains(&(number as i32)) && has_plain_calls() {
             return None;
         }
-        calls.signal_stack()
+        Some(graph)
     }
 
     fn notice(&self, record: &Record<'_>, notice: Notice, system: &System<'_>) -> Option<Event> {
