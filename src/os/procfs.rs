@@ -385,10 +385,14 @@ pub fn is_guarded(tid: Tid) -> bool {
         .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
-/// A thread's own pid namespace, and its id there.
-pub fn inner_id(tid: Tid) -> Option<(u32, u32)> {
-    let id = property(tid, "status", "NSpid")?.split_whitespace().last()?.parse().ok()?;
-    Some((namespace(tid, "pid")?, id))
+/// A thread's id in its own pid namespace.
+pub fn inner_id(tid: Tid) -> Option<u32> {
+    property(tid, "status", "NSpid")?.split_whitespace().last()?.parse().ok()
+}
+
+/// That namespace, and the id.
+pub fn namespaced_id(tid: Tid) -> Option<(u32, u32)> {
+    namespace(tid, "pid").zip(inner_id(tid))
 }
 
 /// The inode that names our pid namespace, or None in the first one.

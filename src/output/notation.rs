@@ -235,7 +235,6 @@ impl Notation {
         out.text(if description.deleted { ">(deleted)" } else { ">" });
     }
 
-    /// What follows the equals sign.
     /// What a result means, after its number.
     fn details(&self, out: &mut Vec<u8>, details: &[Field]) {
         let mut write = |notation: &Self| {
@@ -258,6 +257,7 @@ impl Notation {
         }
     }
 
+    /// What follows the equals sign.
     pub fn outcome(&self, out: &mut Vec<u8>, outcome: &Outcome) {
         match outcome {
             Outcome::Returned { value, details, .. } => {

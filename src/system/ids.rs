@@ -10,8 +10,9 @@ use crate::os::procfs;
 enum View {
     Ours,
     Inner(u64),
-    /// With these two, the thread had ended before we could ask. This one's parent was in an inner one.
+    /// The thread had ended before we could ask, and its parent was in an inner namespace.
     SomeInner,
+    /// The thread had ended before we could ask, and nothing points to an inner namespace.
     Unknown,
 }
 
@@ -58,7 +59,7 @@ impl Ids {
 
     /// No recording has this option, so /proc can be asked.
     fn look_up(&mut self, tid: Tid, if_gone: View) {
-        match procfs::inner_id(tid) {
+        match procfs::namespaced_id(tid) {
             Some((namespace, id)) => self.learn(tid, namespace.into(), id),
             None => _ = self.views.insert(tid, if_gone),
         }

@@ -71,8 +71,8 @@ impl Process {
 
     fn threads(&self) -> &FxHashMap<u32, Tid> {
         self.threads.get_or_init(|| {
-            let is_nested = inner_id(self.tid) != Some(self.tid.0);
-            let id = |tid: Tid| if is_nested { inner_id(tid) } else { Some(tid.0) };
+            let is_nested = procfs::inner_id(self.tid) != Some(self.tid.0);
+            let id = |tid: Tid| if is_nested { procfs::inner_id(tid) } else { Some(tid.0) };
             procfs::threads(self.pid).into_iter().filter_map(|tid| Some((id(tid)?, tid))).collect()
         })
     }
@@ -97,7 +97,7 @@ impl Process {
             procfs::processes().filter(|it| namespace(it.main_thread()).as_ref() == Some(&own));
         let mut threads =
             near.flat_map(|pid| procfs::threads(pid).into_iter().map(move |tid| (pid, tid)));
-        threads.find(|(_, tid)| inner_id(*tid) == Some(id))
+        threads.find(|(_, tid)| procfs::inner_id(*tid) == Some(id))
     }
 
     pub fn children(&self) -> &[Pid] {
@@ -166,8 +166,4 @@ impl Process {
         let shift = elf.shift_of(code)?;
         Some((Binary::new(elf, &procfs::root(self.tid)), shift))
     }
-}
-
-fn inner_id(tid: Tid) -> Option<u32> {
-    procfs::property(tid, "status", "NSpid")?.split_whitespace().last()?.parse().ok()
 }

@@ -37,11 +37,14 @@ impl Tracer<'_> {
 
     /// The thread that `viewer` knows by `id`. From another pid namespace, only a traced one is found.
     fn known_as(&self, viewer: Tid, id: u32) -> Option<Tid> {
-        let (namespace, _) = procfs::inner_id(viewer)?;
+        let (namespace, _) = procfs::namespaced_id(viewer)?;
         if Some(namespace) == procfs::namespace("self", "pid") {
             return Some(Tid(id));
         }
-        self.threads.keys().copied().find(|&tid| procfs::inner_id(tid) == Some((namespace, id)))
+        self.threads
+            .keys()
+            .copied()
+            .find(|&tid| procfs::namespaced_id(tid) == Some((namespace, id)))
     }
 }
 

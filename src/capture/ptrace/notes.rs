@@ -64,7 +64,7 @@ impl Tracer<'_> {
     /// Tells how a thread is numbered in its own pid namespace.
     pub fn report_inner_id(&self, tid: Tid) {
         if !self.setup.options.qualifiers.pid_details.is_empty()
-            && let Some((namespace, id)) = procfs::inner_id(tid)
+            && let Some((namespace, id)) = procfs::namespaced_id(tid)
         {
             self.emit_now(tid, Body::InnerId { namespace: namespace.into(), id });
         }

@@ -3,7 +3,8 @@
 use crate::abi::constants::ioctl::{HARDWARE, INTERFACE_FLAGS};
 use crate::decode::syscall::Decoder;
 use crate::decode::syscall::memory::{Raw, string, unreadable};
-use crate::model::{ByteStyle, Value};
+use crate::decode::syscall::socket::padded_hardware_address;
+use crate::model::Value;
 
 const NAME_SIZE: usize = 16;
 
@@ -101,14 +102,8 @@ fn hardware_address(raw: Raw<'_>) -> Value {
         libc::ARPHRD_NETROM | libc::ARPHRD_AX25 => 7,
         _ => 14,
     };
-    let text =
-        raw.slice(2, size).iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":");
-    let bytes = Value::bytes(raw.slice(2, 14), false, ByteStyle::Binary);
     Value::record([
         ("sa_family", Value::constant(kind.into(), &HARDWARE)),
-        (
-            "sa_data",
-            Value::by_style(bytes.clone(), Value::Name(text.clone().into()), bytes.commented(text)),
-        ),
+        ("sa_data", padded_hardware_address(raw.slice(2, 14), size)),
     ])
 }

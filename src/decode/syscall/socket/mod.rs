@@ -10,7 +10,7 @@ mod shape;
 
 pub use address::{ip_address, ip_field, unix_name};
 pub use packed::unpack;
-pub use shape::{hardware_address, indexed};
+pub use shape::{hardware_address, indexed, padded_hardware_address};
 
 use super::Decoder;
 use super::memory::Raw;

@@ -120,7 +120,13 @@ impl Decoder<'_> {
 }
 
 pub fn hardware_address(bytes: &[u8]) -> Value {
-    let text = bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":");
+    padded_hardware_address(bytes, bytes.len())
+}
+
+/// One that takes the first `size` of these bytes. Where constants are numbers, all of them are shown.
+pub fn padded_hardware_address(bytes: &[u8], size: usize) -> Value {
+    let octets: Vec<_> = bytes.iter().take(size).map(|byte| format!("{byte:02x}")).collect();
+    let text = octets.join(":");
     let verbose = binary(bytes).commented(text.clone());
     Value::by_style(binary(bytes), Value::Name(text.into()), verbose)
 }
