@@ -80,7 +80,12 @@ impl Image {
     fn walk(&self, source: Pieces) -> Vec<String> {
         let memory = Memory::in_pages_of(PIECE, Box::new(source));
         let Some(mut walker) = self.walker(&memory) else { return Vec::new() };
-        walker.renew(&memory, &|| Timestamp(0));
+        self.walk_with(&mut *walker, &memory, Timestamp(0))
+    }
+
+    fn walk_with(&self, walker: &mut dyn Walker, memory: &Memory, now: Timestamp) -> Vec<String> {
+        memory.forget();
+        walker.renew(memory, &|| now);
         let (stack, mut shown) = (StackCopy(vec![(self.stack.0, &self.stack.1)]), Vec::new());
         let mut next = None;
         for stored in &self.frames {
@@ -97,9 +102,9 @@ impl Image {
                 registers: &registers,
                 stack: &stack,
                 is_generated,
-                time: Timestamp(1),
+                time: Timestamp(now.0 + 1),
             };
-            let Some(step) = walker.step(&memory, &frame) else { break };
+            let Some(step) = walker.step(memory, &frame) else { break };
             for place in step.meaning.places.iter().filter(|place| place.language.is_some()) {
                 let text = |bytes: Option<&[u8]>| {
                     String::from_utf8_lossy(bytes.unwrap_or(b"?")).into_owned()
@@ -151,6 +156,24 @@ fn memory_that_has_gone_gives_a_mark_or_less_but_nothing_false() {
                 assert!(is_true || frame == "? ?:0", "{name} without {address:#x}: {frame}");
             }
             image.pieces.insert(*address, piece);
+        }
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn memory_that_was_gone_for_a_moment_leaves_later_stacks_whole() {
+    for (name, image) in stored().into_iter().filter(|(_, image)| image.exports.is_empty()) {
+        let pieces = Rc::new(RefCell::new(image.pieces.clone()));
+        let memory = Memory::in_pages_of(PIECE, Box::new(Pieces(Rc::clone(&pieces), None)));
+        let whole = image.walk(Pieces(Rc::clone(&pieces), None));
+        for address in image.pieces.keys().step_by(image.pieces.len() / 20) {
+            let mut walker = image.walker(&memory).unwrap();
+            let piece = pieces.borrow_mut().remove(address).unwrap();
+            image.walk_with(&mut *walker, &memory, Timestamp(0));
+            pieces.borrow_mut().insert(*address, piece);
+            let later = image.walk_with(&mut *walker, &memory, Timestamp(1));
+            assert_eq!(later, whole, "{name} after a time without {address:#x}");
         }
     }
 }

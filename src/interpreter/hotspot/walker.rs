@@ -70,8 +70,9 @@ impl Walker for Jvm {
     }
 
     fn lock_waits(&self, memory: &Memory) -> Vec<LockWait> {
-        let (tables, layout, objects) = (&self.tables, &self.layout, self.objects(memory));
-        Threads { memory, tables, layout, objects }.lock_waits()
+        // No Java code may have run yet, so what is read of the heap is not kept.
+        let (tables, objects) = (&self.tables, Objects::new(memory, &self.tables));
+        Threads { memory, tables, layout: &self.layout, objects: objects.as_ref() }.lock_waits()
     }
 
     fn step(&mut self, memory: &Memory, frame: &RawFrame<'_>) -> Option<Step> {

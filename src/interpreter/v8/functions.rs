@@ -8,7 +8,7 @@ impl Heap<'_> {
     /// The function of the closure that a word on the stack pointed to. A young closure soon moves,
     /// and another may take its place, so the answer needs a check against the frame.
     pub fn function_of_closure(self, word: u64) -> Option<Object> {
-        let (closure, [first, last]) = (self.on_stack(word)?, self.layout.types.closures);
+        let (closure, [first, last]) = (self.wherever_moved(word)?, self.layout.types.closures);
         self.type_of(closure).filter(|found| (first..=last).contains(found))?;
         self.field(closure, self.layout.closure_function, self.layout.types.function)
     }

@@ -57,9 +57,9 @@ impl Heap<'_> {
         self.expect(self.pointer(object, field)?, wanted)
     }
 
-    /// The object that a word on the stack pointed to. Until the next collection, one that has
-    /// moved leaves its new address in place of its map.
-    pub fn on_stack(self, word: u64) -> Option<Object> {
+    /// The object that a word pointed to, in a copy of the stack or in the middle of a collection.
+    /// Until the next one, an object that has moved leaves its new address in place of its map.
+    pub fn wherever_moved(self, word: u64) -> Option<Object> {
         let object = Object::tagged(word)?;
         let first = self.memory.word(object.0, 0)?;
         Some(if first % 8 == 0 { Object(first) } else { object })

@@ -10,6 +10,8 @@ use crate::model::{Place, Timestamp};
 
 const MOST_LINES: usize = 4 << 20;
 const MOST_FUNCTIONS: usize = 1 << 20;
+/// A source that the collector is moving can be read a little later. Some others never can.
+const MOST_READINGS: u32 = 8;
 
 #[derive(Default)]
 pub struct Scripts {
@@ -23,8 +25,10 @@ pub struct Scripts {
 struct Script {
     file: Option<Vec<u8>>,
     first_line: i64,
-    /// Where each later line starts. None for a script that is too long, or has no source.
+    /// Where each later line starts. None if the source is too long, or could not be read.
     line_starts: Option<Vec<u32>>,
+    readings: u32,
+    last_read: Timestamp,
 }
 
 #[derive(Default)]
@@ -40,13 +44,15 @@ impl Scripts {
     pub fn place(
         &mut self,
         heap: Heap<'_>,
-        function: Object,
-        at: Option<Position>,
+        (function, at): (Object, Option<Position>),
+        now: Timestamp,
     ) -> Option<Place> {
         let object = heap.script_of(function)?;
         let key = (object, heap.integer(object, SCRIPT_ID)?);
-        if !self.known.contains_key(&key) {
-            let script = Script::read(heap, object)?;
+        let known = self.known.get(&key);
+        if known.is_none_or(|script| script.is_worth_reading_again(now)) {
+            let earlier_readings = known.map_or(0, |script| script.readings);
+            let script = Script::read(heap, object, earlier_readings, now)?;
             if self.line_count > MOST_LINES {
                 (self.known, self.line_count) = Default::default();
             }
@@ -94,10 +100,11 @@ impl Scripts {
 
 impl Script {
     /// Its name and its source may be young, so they count only if they have stayed where they were.
-    fn read(heap: Heap<'_>, script: Object) -> Option<Self> {
+    fn read(heap: Heap<'_>, script: Object, earlier_readings: u32, now: Timestamp) -> Option<Self> {
+        let pointer = |field| heap.wherever_moved(heap.memory.word(script.0, field)?);
         let pointers = || {
             heap.memory.forget();
-            heap.pointer(script, SCRIPT_NAME).zip(heap.pointer(script, SCRIPT_SOURCE))
+            pointer(SCRIPT_NAME).zip(pointer(SCRIPT_SOURCE))
         };
         let (name, source) = pointers()?;
         let is_named = !heap.is_undefined(script, SCRIPT_NAME);
@@ -106,8 +113,14 @@ impl Script {
             file: file.filter(|name| !name.is_empty()),
             first_line: heap.integer(script, SCRIPT_FIRST_LINE)?,
             line_starts: line_starts(heap, source),
+            readings: earlier_readings + 1,
+            last_read: now,
         };
         (pointers()? == (name, source)).then_some(read)
+    }
+
+    fn is_worth_reading_again(&self, now: Timestamp) -> bool {
+        self.line_starts.is_none() && self.readings < MOST_READINGS && self.last_read < now
     }
 
     fn line(&self, offset: u64) -> Option<u32> {

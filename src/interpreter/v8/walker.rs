@@ -188,7 +188,7 @@ impl State {
         let by_feedback = || {
             let base = frame.registers.frame_pointer()?;
             let feedback =
-                heap.on_stack(frame.slot(base, heap.layout.version.feedback_slot).ok()?)?;
+                heap.wherever_moved(frame.slot(base, heap.layout.version.feedback_slot).ok()?)?;
             heap.field(heap.expect(feedback, types.feedback)?, FEEDBACK_FUNCTION, types.function)
         };
         let has_it = |function: &Object| heap.bytecode_of(*function) == Some(bytecode);
@@ -243,9 +243,9 @@ impl State {
         heap: Heap<'_>,
         functions: &[(Object, Option<Position>)],
     ) -> Option<Places> {
-        let place = |(depth, &(function, position))| {
+        let place = |(depth, &function)| {
             let inlined = depth + 1 < functions.len();
-            Some(Arc::new(Place { inlined, ..self.scripts.place(heap, function, position)? }))
+            Some(Arc::new(Place { inlined, ..self.scripts.place(heap, function, self.now)? }))
         };
         functions.iter().enumerate().map(place).collect()
     }
