@@ -48,7 +48,7 @@ pub fn suggestion<S: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = S>
     };
     let scored = |name: S| Some((distance(name.as_ref())?, name.as_ref().to_owned()));
     let mut near: Vec<_> = names.into_iter().filter_map(scored).collect();
-    near.sort();
+    tiny_sort::stable::sort(&mut near);
     near.dedup();
     let best = near.first().map_or(0, |(distance, _)| *distance);
     let close = near.iter().filter(|(distance, _)| best > allowed || *distance <= best + 1);

@@ -22,7 +22,7 @@ impl Observer for Leaks {
         let leaks = descriptors.left_open().into_iter().filter(|leak| leak.fd >= FIRST_REPORTED);
         let mut groups =
             grouped(leaks, |leak| (leak.opening.call, leak.opening.stack.as_ref().map(Rc::as_ptr)));
-        groups.sort_by_key(|group| Reverse(group.len()));
+        tiny_sort::stable::sort_by_key(&mut groups, |group| Reverse(group.len()));
         output.answer(&Groups(groups));
         descriptors.doubts.iter().for_each(|reason| output.answer(&Doubt(reason.clone())));
         doubt_after_loss(system, output);

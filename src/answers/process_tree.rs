@@ -155,7 +155,7 @@ fn greatest<'a>(
     time: impl Fn(&Process<'_>) -> Option<u64>,
 ) -> Vec<&'a Process<'a>> {
     let mut timed: Vec<_> = processes.filter(|process| time(process).is_some()).collect();
-    timed.sort_by_key(|process| Reverse(time(process)));
+    tiny_sort::stable::sort_by_key(&mut timed, |process| Reverse(time(process)));
     timed.truncate(LISTED);
     timed
 }

@@ -191,7 +191,7 @@ impl Suspects {
             self.may_matter(it, *evidence)
                 && (evidence.is_named || !harmless.contains(&(it.call.pid, it.identity())))
         });
-        all.sort_by_key(|(evidence, _)| Reverse(*evidence));
+        tiny_sort::stable::sort_by_key(&mut all, |(evidence, _)| Reverse(*evidence));
         // Beside something firm, the failures that only came late are noise.
         if let Some(&(best, _)) = all.first() {
             let is_as_firm =

@@ -114,7 +114,7 @@ impl Cache {
                 .map(|entry| inside.join(entry.file_name()));
             pending.extend(folders.filter(|inside| inside != LINKS));
         }
-        builds.sort_by(|a, b| (&a.path, a.added).cmp(&(&b.path, b.added)));
+        tiny_sort::stable::sort_by(&mut builds, |a, b| (&a.path, a.added).cmp(&(&b.path, b.added)));
         builds
     }
 

@@ -52,7 +52,7 @@ impl Binary {
         let functions = self.symbols().all().iter().filter(|symbol| symbol.is_function);
         starts.extend(functions.map(|symbol| symbol.address));
         let mut sections = self.elf.code_sections();
-        sections.sort_by_key(|(section, _)| section.address);
+        tiny_sort::stable::sort_by_key(&mut sections, |(section, _)| section.address);
         starts.extend(sections.iter().map(|(section, _)| section.address));
         starts.sort();
         starts.dedup();

@@ -80,7 +80,7 @@ fn prunable(builds: &[Build], args: &CacheArgs) -> Vec<bool> {
         .map(|(index, build)| is_old(build) || args.keep.is_some_and(|keep| newer(index) >= keep))
         .collect();
     let mut kept: Vec<_> = (0..builds.len()).filter(|&index| !chosen[index]).collect();
-    kept.sort_by_key(|&index| std::cmp::Reverse(builds[index].added));
+    tiny_sort::stable::sort_by_key(&mut kept, |&index| std::cmp::Reverse(builds[index].added));
     let mut size = 0;
     for index in kept {
         size += builds[index].size;

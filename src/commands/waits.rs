@@ -52,7 +52,7 @@ fn copy_calls(
     let asleep = || survey.threads.iter().filter(|it| it.call.is_some() && is_there(it.tid));
     let calls = asleep().filter_map(|thread| thread.call);
     let mut names: Vec<_> = calls.map(|call| syscall::name(call.abi, call.number)).collect();
-    names.sort();
+    tiny_sort::stable::sort(&mut names);
     names.dedup();
     if names.is_empty() {
         return Ok(());

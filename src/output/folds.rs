@@ -95,7 +95,7 @@ impl Folds {
     fn take(&mut self, group: Group) -> Vec<Fold> {
         let mut folds = self.groups.remove(&group).unwrap_or_default().folds;
         self.count -= folds.len();
-        folds.sort_by_key(|fold| fold.event.time);
+        tiny_sort::stable::sort_by_key(&mut folds, |fold| fold.event.time);
         folds
     }
 
@@ -114,7 +114,7 @@ impl Folds {
         };
         let due: Vec<_> = self.groups.iter().filter(is_due).map(|(group, _)| *group).collect();
         let mut folds: Vec<_> = due.into_iter().flat_map(|group| self.take(group)).collect();
-        folds.sort_by_key(|fold| fold.event.time);
+        tiny_sort::stable::sort_by_key(&mut folds, |fold| fold.event.time);
         folds
     }
 }

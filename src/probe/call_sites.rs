@@ -160,7 +160,7 @@ fn candidates(loads: &[TableLoad], call: FileAddress, target: &Operand) -> Vec<F
     };
     let mut likely: Vec<_> =
         loads.iter().filter(|load| is_kept || load.holder == *target).collect();
-    likely.sort_by_key(|load| {
+    tiny_sort::stable::sort_by_key(&mut likely, |load| {
         (load.holder != *target, load.address > call, load.address.0.abs_diff(call.0))
     });
     let mut seen = FxHashSet::default();

@@ -55,7 +55,7 @@ pub(super) fn sites(files: &mut Files<'_>, graph: Option<CallGraph>) -> Vec<Site
                 ))
             })
             .collect();
-        found.sort();
+        tiny_sort::stable::sort(&mut found);
         found.dedup();
         for (index, address) in found {
             let kept = FIRST_KEPT + 4 * index as u16;

@@ -121,7 +121,7 @@ impl Plan {
                 _ => {}
             }
         }
-        ids.sort();
+        tiny_sort::stable::sort(&mut ids);
         ids.dedup();
         if ids.len() <= MOST && crate::os::procfs::kernel_version() >= (6, 7) {
             ids

@@ -36,7 +36,7 @@ pub(super) fn sites(file: &Rc<ProbeFile>, graph: Option<CallGraph>) -> Option<Ve
     let starts = |is_wanted: fn(&str) -> bool| {
         let wanted = functions.iter().filter(|(_, name)| is_wanted(name));
         let mut starts: Vec<_> = wanted.map(|(start, _)| *start).collect();
-        starts.sort();
+        tiny_sort::stable::sort(&mut starts);
         starts.dedup();
         (!starts.is_empty()).then_some(starts)
     };

@@ -40,7 +40,7 @@ impl Deferred {
 
     pub fn threads(&self) -> Vec<Tid> {
         let mut all: Vec<_> = self.held.keys().copied().collect();
-        all.sort();
+        tiny_sort::stable::sort(&mut all);
         all
     }
 }

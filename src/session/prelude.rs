@@ -84,7 +84,7 @@ impl InProgress {
     /// Every record before `now` has been observed.
     pub fn release(&mut self, now: Timestamp, mut each: impl FnMut(&Record<'_>)) {
         let mut due: Vec<_> = self.0.extract_if(|_, found| found.time < now).collect();
-        due.sort_by_key(|(_, found)| found.time);
+        tiny_sort::stable::sort_by_key(&mut due, |(_, found)| found.time);
         for (tid, BlockedCall { time, pid, entry, copied, .. }) in due {
             let body = Body::CallEntry(CallEntry { copied: Slots(&copied), ..entry });
             each(&Record::made_up(time, pid, tid, body));

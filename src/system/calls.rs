@@ -338,7 +338,7 @@ impl System<'_> {
     /// Ends every call and operation that is still in progress.
     pub fn finish(&mut self, each: &mut impl Listener) {
         let mut threads: Vec<_> = self.open_calls().map(|call| (call.tid, call.pid)).collect();
-        threads.sort();
+        tiny_sort::stable::sort(&mut threads);
         for (tid, pid) in threads {
             self.give_up_call(
                 &Record::made_up(self.now, pid, tid, Body::Detached),

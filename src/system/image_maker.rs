@@ -116,7 +116,7 @@ fn make(name: &str, command: &mut Command) {
     child.wait().unwrap();
 
     assert_eq!(image.replay(), image.expected, "{name}");
-    let packed = zstd::encode_all(&postcard::to_stdvec(&image).unwrap()[..], 19).unwrap();
+    let packed = zstd::encode_all(&postcard::to_stdvec(&image).unwrap()[..], 1).unwrap();
     std::fs::write(format!("{FOLDER}/{name}.zst"), packed).unwrap();
 }
 

@@ -91,7 +91,7 @@ impl System<'_> {
 
     pub(super) fn give_up_operations(&mut self, each: &mut impl Listener) {
         let mut all: Vec<_> = self.operations.drain().map(|(_, kept)| kept).collect();
-        all.sort_by_key(|(operation, _)| operation.time);
+        tiny_sort::stable::sort_by_key(&mut all, |(operation, _)| operation.time);
         for (operation, copied) in all {
             let record = Record::made_up(self.now, operation.pid, operation.tid, Body::Detached);
             self.publish(&record, &Change::Completed(&operation.with_copied(&copied), None), each);

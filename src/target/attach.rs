@@ -35,9 +35,9 @@ impl Attached {
         if with_descendants {
             attached.add_descendants();
         }
-        attached.processes.sort();
+        tiny_sort::stable::sort(&mut attached.processes);
         attached.processes.dedup();
-        attached.threads.sort();
+        tiny_sort::stable::sort(&mut attached.threads);
         attached.threads.dedup();
         attached.threads.retain(|(pid, _)| !attached.processes.contains(pid));
         let threads = attached.scope().threads();

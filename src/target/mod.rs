@@ -49,7 +49,7 @@ impl Scope {
     /// Those that it lists or has launched, each with one thread that lives.
     pub fn processes(&self) -> Vec<(Pid, Tid)> {
         let mut threads = self.threads();
-        threads.sort();
+        tiny_sort::stable::sort(&mut threads);
         threads.dedup_by_key(|(pid, _)| *pid);
         threads
     }

@@ -94,14 +94,14 @@ impl Differences {
         }
         let failed = first_failure(&all);
         // What is inherited is told once, for the first program that has it.
-        all.sort_by_key(|it| it.time);
+        tiny_sort::stable::sort_by_key(&mut all, |it| it.time);
         let mut told = BTreeSet::new();
         all.retain(|it| {
             let Topic { kind, subject, .. } = &it.topic;
             matches!(kind, Kind::Call | Kind::Status)
                 || told.insert((*kind, subject.clone(), it.here.clone(), it.there.clone()))
         });
-        all.sort_by_key(|it| {
+        tiny_sort::stable::sort_by_key(&mut all, |it| {
             let nearness = matches!(it.rank, Rank::FailsOnlyHere | Rank::FailsAndIsNotTriedThere)
                 .then_some((it.time <= failed, it.time));
             (it.rank, Reverse(nearness))

@@ -28,7 +28,7 @@ pub struct Grown<'a> {
 impl Left {
     pub fn sort(&mut self) {
         // A cache that has filled once is no leak.
-        self.sites.sort_by_key(|(pid, site)| {
+        tiny_sort::stable::sort_by_key(&mut self.sites, |(pid, site)| {
             (site.memory == Memory::Touched, Reverse((site.rises, site.bytes, site.blocks)), *pid)
         });
     }

@@ -165,7 +165,9 @@ impl Observer for Heap {
                 sites.push((pid, &*site, rise));
             }
         }
-        sites.sort_by_key(|&(pid, site, rise)| (Reverse((site.rises, rise)), pid));
+        tiny_sort::stable::sort_by_key(&mut sites, |&(pid, site, rise)| {
+            (Reverse((site.rises, rise)), pid)
+        });
         output.answer(&Grown { sites, interval: *ended });
     }
 

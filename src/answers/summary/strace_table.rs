@@ -128,10 +128,14 @@ impl TableOptions {
                     personality.name()
                 ));
             }
-            rows.sort_by_key(|row| row.number);
+            tiny_sort::stable::sort_by_key(&mut rows, |row| row.number);
             match self.sorted_by {
-                Some(TableColumn::Name) => rows.sort_by_key(|row| &row.name),
-                Some(column) => rows.sort_by_key(|row| Reverse(self.number(&row.tally, column))),
+                Some(TableColumn::Name) => {
+                    tiny_sort::stable::sort_by_key(&mut rows, |row| &row.name)
+                }
+                Some(column) => tiny_sort::stable::sort_by_key(&mut rows, |row| {
+                    Reverse(self.number(&row.tally, column))
+                }),
                 None => {}
             }
             self.write_rows(out, &rows);

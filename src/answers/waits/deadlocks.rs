@@ -61,7 +61,7 @@ fn cycles(releasers: &[Option<Vec<usize>>]) -> Vec<Vec<usize>> {
         let cycle = NodeFiltered::from_fn(&graph, |node| members.contains(&node));
         found.push(Bfs::new(&cycle, first).iter(&cycle).map(NodeIndex::index).collect::<Vec<_>>());
     }
-    found.sort();
+    tiny_sort::stable::sort(&mut found);
     found
 }
 

@@ -175,7 +175,7 @@ impl Finder {
         };
         let items = OpenFile::new(pid, tid, fd)?.facts("tfd:");
         let mut fds: Vec<_> = items.iter().filter_map(still_meant).collect();
-        fds.sort_unstable();
+        tiny_sort::stable::sort(&mut fds);
         // Another thread can add an item at any time, so this is never a part of a deadlock.
         self.watched(thread, "epoll", fds, true)
     }

@@ -52,7 +52,7 @@ impl<'a> CriticalPath<'a> {
             *totals.entry(part).or_default() += end - start;
         }
         let mut totals = Vec::from_iter(totals);
-        totals.sort_by_key(|&(part, total)| (Reverse(total), part));
+        tiny_sort::stable::sort_by_key(&mut totals, |&(part, total)| (Reverse(total), part));
         let parts: Vec<_> =
             totals.into_iter().map(|(part, total)| (tables.part(part), total)).collect();
         Self { of, length: parts.iter().map(|(_, total)| total).sum(), parts, tables, clock }
@@ -62,10 +62,11 @@ impl<'a> CriticalPath<'a> {
 impl<'a> Totals<'a> {
     pub fn new(all: &'a Threads) -> Self {
         let mut threads = Vec::from_iter(all.times.iter().map(|(who, times)| (*who, *times)));
-        threads
-            .sort_by_key(|(who, times)| (Reverse(times.life.saturating_sub(times.blocked)), *who));
+        tiny_sort::stable::sort_by_key(&mut threads, |(who, times)| {
+            (Reverse(times.life.saturating_sub(times.blocked)), *who)
+        });
         let mut waits = Vec::from_iter(&all.waits);
-        waits.sort_by_key(|(key, tally)| (Reverse(tally.total), **key));
+        tiny_sort::stable::sort_by_key(&mut waits, |(key, tally)| (Reverse(tally.total), **key));
         let without_waker = |id: PartId| Part { waker: None, ..*all.tables.part(id) };
         let mut blocked = Vec::new();
         for same in crate::answers::grouped(waits, |((part, _), _)| without_waker(*part)) {
@@ -85,7 +86,7 @@ impl<'a> Totals<'a> {
             }
             blocked.push(row);
         }
-        blocked.sort_by_key(|row| Reverse(row.tally.total));
+        tiny_sort::stable::sort_by_key(&mut blocked, |row| Reverse(row.tally.total));
         Self { threads, blocked, tables: &all.tables }
     }
 

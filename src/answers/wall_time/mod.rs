@@ -159,7 +159,7 @@ impl WallTime {
             Some((self.threads.close(tid, now)?, self.origin?, end))
         });
         let mut others = Vec::from_iter(self.threads.by_id.keys().copied());
-        others.sort();
+        tiny_sort::stable::sort(&mut others);
         for tid in others {
             self.threads.close(tid, now);
         }

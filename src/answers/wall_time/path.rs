@@ -94,7 +94,7 @@ impl Path {
 
 /// Adds one segment for each part of the block, latest first.
 fn lay_out(block: &mut Vec<(PartId, u64)>, mut end: u64, kept: &mut Vec<Segment>) {
-    block.sort_unstable_by_key(|(part, _)| *part);
+    tiny_sort::stable::sort_by_key(block, |(part, _)| *part);
     for same in block.chunk_by(|a, b| a.0 == b.0) {
         end -= same.iter().map(|(_, length)| length).sum::<u64>();
         kept.push(Segment { start: end, part: same[0].0 });

@@ -130,7 +130,7 @@ pub fn write_path(page: &mut Page<'_>, path: &CriticalPath<'_>) {
     let (mut lines, small): (Vec<_>, Vec<_>) =
         alike.into_iter().partition(|parts| total(parts) >= path.length / SMALL_SHARE);
     lines.extend(grouped(small.into_iter().flatten(), |(part, _)| kind(part)));
-    lines.sort_by_key(|parts| Reverse(total(parts)));
+    tiny_sort::stable::sort_by_key(&mut lines, |parts| Reverse(total(parts)));
     let listed = lines
         .iter()
         .take(page.listed(LISTED_PARTS))

@@ -51,7 +51,7 @@ impl Verifiers {
         for helper in self.helpers {
             loaded.extend(helper.join().ok().context("cannot load the BPF programs")?);
         }
-        loaded.sort_by_key(|(index, _)| *index);
+        tiny_sort::stable::sort_by_key(&mut loaded, |(index, _)| *index);
         loaded.into_iter().map(|(_, program)| program).collect()
     }
 }

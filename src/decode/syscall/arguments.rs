@@ -41,7 +41,9 @@ impl<'a> Decoder<'a> {
             }
         }
         if call.name == "clone" {
-            fields.sort_by_key(|field| CLONE_ORDER.iter().position(|name| *name == field.name));
+            tiny_sort::stable::sort_by_key(&mut fields, |field| {
+                CLONE_ORDER.iter().position(|name| *name == field.name)
+            });
         }
         let inputs = inputs.unwrap_or(fields.len());
         (fields, inputs)

@@ -30,7 +30,9 @@ impl<'a> Decoder<'a> {
                         fields.retain(|field| place(field).is_some());
                         *is_abridged &= order.contains(&"...");
                     }
-                    fields.sort_by_key(|field| place(field).unwrap_or(order.len()));
+                    tiny_sort::stable::sort_by_key(fields, |field| {
+                        place(field).unwrap_or(order.len())
+                    });
                 }
                 value
             }

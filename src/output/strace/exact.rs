@@ -295,7 +295,7 @@ impl Formatter for Exact {
             self.say(out, format_args!("System call limit has been reached, detaching tracees"));
         }
         let mut left: Vec<_> = self.threads.keys().copied().collect();
-        left.sort();
+        tiny_sort::stable::sort(&mut left);
         left.into_iter().for_each(|tid| self.detach(out, tid));
     }
 }

@@ -163,7 +163,7 @@ fn of_fields(mut fields: Vec<(usize, Form)>, size: usize) -> Option<Form> {
 
 /// Two scalars count as a pair only if they lie as they would in a tuple of the two.
 fn pair(mut scalars: Vec<Scalar>, size: usize) -> Form {
-    scalars.sort_by_key(|scalar| scalar.offset);
+    tiny_sort::stable::sort_by_key(&mut scalars, |scalar| scalar.offset);
     let [first, second] = scalars[..] else { return Form::Memory };
     let is_natural = first.offset == 0
         && second.offset == first.size.next_multiple_of(second.size)

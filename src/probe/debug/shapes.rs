@@ -79,7 +79,7 @@ fn survey(kind: Die) -> Option<Survey> {
 
 fn has_hole(shape: &Shape) -> bool {
     let mut leaves = shape.leaves.clone();
-    leaves.sort_by_key(|leaf| leaf.offset);
+    tiny_sort::stable::sort_by_key(&mut leaves, |leaf| leaf.offset);
     let mut end = 0_usize;
     for leaf in leaves {
         if leaf.offset > end.next_multiple_of(leaf.size) {
