@@ -12,6 +12,8 @@ pub enum Selector {
     Pointed(usize),
     /// These bits of a field of the same structure.
     Field(&'static str, u64),
+    /// One if this field is greater than the number.
+    Above(&'static str, u64),
     /// One if the descriptor in this field is an anonymous inode of this name.
     Inode(&'static str, &'static str),
     /// One if the call has succeeded.
@@ -20,6 +22,8 @@ pub enum Selector {
     Error(i32),
     /// One with `abbrev=none`.
     Unabridged,
+    /// One in strace mode. Both cases must copy the same.
+    StraceMode,
 }
 
 /// A count, from the fields of a structure.
@@ -95,7 +99,7 @@ impl Type {
     pub fn least_size(&self, abi: Abi) -> usize {
         match self {
             Self::Int(width, _) | Self::Bits(width, _) => width.size(abi),
-            Self::Array(item, _) => item.least_size(abi),
+            Self::Array(item, _) | Self::Returned(item) => item.least_size(abi),
             Self::Struct([first, ..]) => first.kind.least_size(abi).max(self.size(abi).min(1)),
             Self::Switch(..) | Self::Choice(..) | Self::Either(..) => self
                 .cases()

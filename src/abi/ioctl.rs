@@ -1,7 +1,8 @@
 //! The requests of ioctl: their names, and the arguments that need a decoder of their own.
 
 use super::constants::requests::{ENCODED, ENCODED_32, PLAIN};
-use super::{Direction, Type};
+use super::table::IOCTL;
+use super::{Direction, Member, Type};
 use crate::model::{Abi, Names};
 
 /// What such an argument points to.
@@ -33,8 +34,20 @@ pub struct Stages {
     pub answer: Type,
     /// `Out`, or `Left` where a failure has an answer too.
     pub direction: Direction,
-    /// Whether the answer follows `=>`. Otherwise its fields follow the given ones.
-    pub is_apart: bool,
+    pub joint: Joint,
+}
+
+/// Where an answer is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Joint {
+    /// Its fields follow the given ones.
+    Within,
+    /// After `=>`.
+    Apart,
+    /// The same, and where there is none its address stands there.
+    AlwaysApart,
+    /// The same as `Apart`, but there is none if the list of this name is empty or cannot be read.
+    AfterList(&'static str),
 }
 
 /// The numbers of devices that have a decoder of their own.
@@ -89,6 +102,7 @@ pub struct Request {
 impl Request {
     pub const WRITES: u8 = 1;
     pub const READS: u8 = 2;
+    pub const BOTH_WAYS: u8 = Self::READS | Self::WRITES;
     pub const SIZE_SHIFT: usize = 16;
     pub const LARGEST: usize = 0x3fff;
     pub const INPUT_FAMILY: u8 = b'E';
@@ -101,11 +115,22 @@ impl Request {
             && (10..=12).contains(&self.number)
     }
 
+    /// Whether any request of its family has its argument decoded.
+    pub fn is_of_decoded_family(self) -> bool {
+        let decoded = IOCTL.list.iter().filter(|row| !row.args.iter().any(is_unlisted));
+        let mut requests = decoded.flat_map(|row| row.names.0);
+        requests.any(|name| Self::new(name.value as u32).family == self.family)
+    }
+
     pub fn new(bits: u32) -> Self {
         let [number, family, ..] = bits.to_le_bytes();
         let size = bits as usize >> Self::SIZE_SHIFT & Self::LARGEST;
         Self { direction: (bits >> 30) as u8, family, number, size }
     }
+}
+
+fn is_unlisted(argument: &Member) -> bool {
+    matches!(argument.kind, Type::Ioctl(Argument::Sized))
 }
 
 /// Several drivers can use one number. The names are in the order of the alphabet.

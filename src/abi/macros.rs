@@ -77,12 +77,15 @@ macro_rules! commands {
 
 /// A structure that is shown in two parts: what was given, and what the call has left.
 macro_rules! staged {
-    ($given:expr, $answer:expr, $direction:expr, $is_apart:expr) => {
+    ($given:expr, $answer:expr, $direction:expr, $joint:expr) => {
         Type::Ioctl($crate::abi::ioctl::Argument::Staged(&$crate::abi::ioctl::Stages {
             given: $given,
             answer: $answer,
             direction: $direction,
-            is_apart: $is_apart,
+            joint: {
+                use $crate::abi::ioctl::Joint::*;
+                $joint
+            },
         }))
     };
 }

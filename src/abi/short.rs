@@ -119,6 +119,11 @@ pub const fn if_bits(field: &'static str, bits: u64, kind: &'static Type) -> Typ
     Either(Selector::Field(field, bits), kind, &Unused)
 }
 
+/// A type that strace mode shows as strace does, and the one that is truer to the kernel.
+pub const fn in_strace(theirs: &'static Type, ours: &'static Type) -> Type {
+    Either(Selector::StraceMode, theirs, ours)
+}
+
 /// The first member of an `Extensible` whose first version has `least` bytes.
 pub const fn grows(least: usize, rest: Rest) -> Type {
     Type::Grows(super::Growth { least, has_default: false, rest })

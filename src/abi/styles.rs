@@ -36,6 +36,8 @@ pub enum Style {
     NamedOrUnsigned(&'static Names),
     /// A number of this style, with its name in a comment.
     Noted(&'static Style, &'static Names),
+    /// The same, even with `-X raw`.
+    AlwaysNoted(&'static Style, &'static Names),
     /// A number in hexadecimal, with this comment.
     Remarked(&'static str),
     /// Hexadecimal with at least so many characters.

@@ -243,11 +243,15 @@ impl Copier {
         let (selector, cases, other) = match *kind {
             Type::PerAbi(native, _) if self.abi == Abi::Native => return copy(builder, native),
             Type::PerAbi(_, compat) => return copy(builder, compat),
+            Type::Either(Selector::StraceMode, _, ours) => return copy(builder, ours),
             Type::Either(Selector::Unabridged, whole, abridged) => {
                 return copy(builder, if self.copying.is_unabridged { whole } else { abridged });
             }
             Type::Either(
-                selector @ (Selector::Success | Selector::Error(_) | Selector::Inode(..)),
+                selector @ (Selector::Success
+                | Selector::Error(_)
+                | Selector::Above(..)
+                | Selector::Inode(..)),
                 first,
                 second,
             ) => {

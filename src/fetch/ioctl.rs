@@ -22,8 +22,9 @@ impl Copier {
                     self.copy(builder, address, &Type::Pointer(stages.direction, &stages.answer));
                 }
             }
-            _ if self.moment == Moment::Failure => {}
+            _ if self.moment == Moment::Failure && !self.copying.is_unabridged => {}
             Argument::Sized => self.sized(builder, address),
+            _ if self.moment == Moment::Failure => {}
             Argument::Bare(kind, direction) => {
                 self.copy(builder, address, &Type::Pointer(direction, kind))
             }
@@ -68,9 +69,12 @@ impl Copier {
             builder.jump_if(Op::JumpIfDifferent, field, family(Request::INPUT_FAMILY), end);
             builder.place(is_shown);
         }
-        let direction = if self.is_due(Direction::In) { Request::WRITES } else { Request::READS };
-        builder.set(field, Op::And, REQUEST, usize::from(direction) << 30);
-        builder.jump_if(Op::JumpIfEqual, field, 0, end);
+        builder.set(field, Op::And, REQUEST, usize::from(Request::BOTH_WAYS) << 30);
+        if self.is_due(Direction::In) {
+            builder.jump_if(Op::JumpIfEqual, field, usize::from(Request::READS) << 30, end);
+        } else {
+            builder.jump_if(Op::JumpIfBelow, field, usize::from(Request::READS) << 30, end);
+        }
         builder.set(field, Op::ShiftRight, REQUEST, Request::SIZE_SHIFT);
         builder.set(field, Op::And, field, Request::LARGEST);
         builder.bytes(address, field, Request::LARGEST);

@@ -41,7 +41,12 @@ fn differences(theirs: &str, ours: &str, families: &str) -> Vec<(String, String)
         theirs.len(),
         ours.len()
     );
-    theirs.into_iter().zip(ours).filter(|(theirs, ours)| theirs != ours).collect()
+    // strace shows the part of waitid's answer that the kernel does not write.
+    let written = |line: String| match line.starts_with("waitid(") {
+        true => line.replace(", si_int=7, si_ptr=0x800000007", ""),
+        false => line,
+    };
+    theirs.into_iter().map(written).zip(ours).filter(|(theirs, ours)| theirs != ours).collect()
 }
 
 fn assert_none(differences: &[(String, String)]) {
@@ -133,8 +138,7 @@ fn rare_members_results_and_input_devices_decode_as_in_strace() {
     needs!("micromamba");
     let program = fixture("rarities", "-no-pie");
     // strace leaves out the last bit of these three sets.
-    // With -v, it also shows the output of an unknown request that has failed, and so has written none.
-    let known = r"/EVIOCGSW\|EV_REP,\|EV_FF_STATUS,/d; /_IOC_READ.*0xee, 0x7f.* = -1/d";
+    let known = r"/EVIOCGSW\|EV_REP,\|EV_FF_STATUS,/d";
     for options in ["", "-v", "-X raw", "-X verbose"] {
         assert_same_but(&program, options, known);
     }
@@ -146,6 +150,33 @@ fn rare_unions_addresses_and_limits_decode_as_in_strace() {
     let program = fixture("unions", "-no-pie");
     for options in ["", "-v", "-X raw", "-X verbose"] {
         assert_same_edges(&program, options);
+    }
+}
+
+#[test]
+fn structures_of_seeded_noise_decode_as_in_strace() {
+    needs!("micromamba");
+    const DECODED: &str = "TCGET TCSET LOOP_ FS_IOC_F UFFDIO_ RTC_ GPIO PTP_ KD HDIO_ UBI_ MEM VIDIOC_ \
+        KVM_GET_SUPPORTED_CPUID PERF_EVENT_ DM_ UDMABUF_";
+    let requests = include_str!("../../src/abi/constants/requests.rs");
+    let native = requests.split("ENCODED_32").next().unwrap();
+    let is_decoded = |name: &str| DECODED.split(' ').any(|start| name.starts_with(start));
+    let named = native.split([',', ' ', '\n']).filter_map(|word| word.split_once('='));
+    let numbers = Vec::from_iter(named.filter(|it| is_decoded(it.0)).map(|it| it.1));
+    let folder = Folder::new();
+    let list = folder.path().join("numbers");
+    std::fs::write(&list, numbers.join("\n")).unwrap();
+    let program = format!("{} < {}", fixture("shuffled", "-no-pie"), list.display());
+    let known = [
+        // strace has an old name for this flag, and none for these flags, requests and jumps.
+        "s/V4L2_BUF_FLAG_INPUT/V4L2_BUF_FLAG_M2M_HOLD_CAPTURE_BUF/g",
+        r"/UFFDIO_CONTINUE\|0xc020aa07\|ZCRX_IFQ\|register(-1, 0x20\|BPF_JMP32\|insns=\[{/d",
+        r"/UFFDIO_RWPROTECT\|UFFDIO_SET_MODE\|0xaa, 0x[9a],\|0x40..aa0a\|0xc0..aa09/d",
+        // It explains a bare mode by that mode.
+        r"s,\(mode=[0-7]*\) /\* [0-7]* \*/,\1,",
+    ];
+    for options in ["", "-v", "-X raw", "-X verbose"] {
+        assert_same_but(&program, &format!("-a0 {options}"), &known.join("; "));
     }
 }
 

@@ -88,6 +88,7 @@ fn every_version_has_the_structures_of_its_calls() {
         }
         let (child, ending) = (&trace.one("syscall", "wait4")["ret"], &args("waitid")["infop"]);
         assert!(ending["si_pid"] == *child && ending["si_status"] == 9, "{ending}");
+        assert!(ending.get("si_utime").is_none(), "waitid writes no times: {ending}");
         // It had one child, which ended at once.
         let usage = &args("wait4")["rusage"];
         assert!(

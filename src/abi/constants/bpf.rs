@@ -1,4 +1,4 @@
-//! Made by scripts/generate-constants.py from bpf.list and the headers of Linux 7.2.
+//! Made by scripts/generate-constants.py from bpf.list and the headers of Linux 7.3.
 
 pub const BPF_MAP_CREATE: u64 = 0;
 pub const BPF_MAP_LOOKUP_ELEM: u64 = 1;
@@ -172,6 +172,9 @@ names! {
     ];
     MODE_OF_ACCESS: [
         BPF_IMM=0, BPF_ABS=32, BPF_IND=64, BPF_MEM=96, BPF_LEN=128, BPF_MSH=160, BPF_XADD=192,
+    ];
+    EXTENDED_ACCESS: [
+        BPF_IMM=0, BPF_ABS=32, BPF_IND=64, BPF_MEM=96, BPF_MSH=160, BPF_MEMSX=128, BPF_XADD=192,
     ];
     SOURCE: [
         BPF_K=0, BPF_X=8,

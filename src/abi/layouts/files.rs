@@ -15,7 +15,9 @@ const XATTR_FLAGS: Type = flags(&names::XATTR);
 /// `O_CREAT` and `__O_TMPFILE`.
 const CREATING: u64 = 0x40_0040;
 
-const ATOMIC_LIMIT: Type = asked(0x1_0000, &if_bits("stx_attributes", 0x40_0000, &UINT));
+const ATOMIC_LIMIT: Type = if_bits("stx_attributes", 0x40_0000, &UINT);
+/// The kernel reads no value of an extended attribute that is larger.
+const LARGEST_ATTRIBUTE: u64 = 65536;
 const KIND: Selector = Selector::Field("st_mode", 0o170_000);
 const CHARACTER: u64 = 0o020_000;
 const BLOCK: u64 = 0o060_000;
@@ -119,7 +121,7 @@ structs! {
         fa_projid: HEX, fa_cowextsize: UINT,
     }
     XATTR_GIVEN {
-        hidden: grows(16, Rest::Bytes), value: Wide(&Buffer(In, Count::Field("size"), Content::String)),
+        hidden: grows(16, Rest::Bytes), value: Either(Selector::Above("size", LARGEST_ATTRIBUTE), &ADDRESS64, &Wide(&Buffer(In, Count::Field("size"), Content::String))),
         size: UINT, flags: XATTR_FLAGS,
     }
     XATTR_WANTED {

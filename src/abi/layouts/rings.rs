@@ -66,10 +66,11 @@ structs! {
         wq_fd: if_bits("flags", ATTACHES_WORKERS, &FD), resv: IfSet(&Array(&HEX, 3)),
         sq_off: Returned(&SUBMISSION_OFFSETS), cq_off: Returned(&COMPLETION_OFFSETS),
     }
-    RING_ADDRESS { hidden: Array(&UINT, 8), user_addr: HEX64 }
+    RING_ADDRESS { user_addr: HEX64 }
     URING_SIZES {
         sq_entries: UINT, cq_entries: UINT, flags: SETUP_FLAGS, hidden: Array(&UINT, 4),
-        resv: IfSet(&Array(&HEX, 3)), sq_off: IfSet(&RING_ADDRESS), cq_off: IfSet(&RING_ADDRESS),
+        resv: IfSet(&Array(&HEX, 3)),
+        hidden: Array(&UINT, 8), sq_off: IfSet(&RING_ADDRESS), hidden: Array(&UINT, 8), cq_off: IfSet(&RING_ADDRESS),
     }
     URING_WAIT {
         sigmask: Switch("sigmask_sz", &[(8, Wide(&input(&SIGSET)))], &ADDRESS64), sigmask_sz: UINT,

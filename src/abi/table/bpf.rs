@@ -43,7 +43,7 @@ const NODE: Type = Choice(
 );
 const HASH: Type = Either(
     Selector::Field("excl_prog_hash_size", LOW),
-    &Wide(&Buffer(In, Count::Field("excl_prog_hash_size"), Content::Binary)),
+    &in_strace(&POINTER, &Wide(&Buffer(In, Count::Field("excl_prog_hash_size"), Content::Binary))),
     &POINTER,
 );
 /// This was padding in the version that ended with `fd_array`.
@@ -146,13 +146,16 @@ macro_rules! relative {
     };
 }
 
+/// `BPF_F_BEFORE` and `BPF_F_AFTER` place it among a cgroup's other programs.
+const CGROUP_PLACE: Type = Either(Selector::Field("flags", 0x18), &relative!(cgroup), &BTF_TARGET);
+
 macro_rules! link_details {
     ($($($kind:literal)+ => $details:expr;)*) => { &[$($(($kind, $details),)+)*] };
 }
 
 /// By the value of `enum bpf_attach_type`.
 const LINK_DETAILS: &[(u64, Type)] = link_details! {
-    0 1 2 3 6 8 9 10 11 12 13 14 15 18 19 20 21 22 29 30 31 32 34 49 50 51 52 53 => BTF_TARGET;
+    0 1 2 3 6 8 9 10 11 12 13 14 15 18 19 20 21 22 29 30 31 32 34 49 50 51 52 53 => CGROUP_PLACE;
     24 25 26 27 58 => TRACING;
     28 => ITERATOR;
     41 => named!(perf_event: group!(bpf_cookie: HEX64));

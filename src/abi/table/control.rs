@@ -35,7 +35,8 @@ pub static FCNTL: Commands = at(
         F_SETLK64 = 13 | F_SETLKW64 = 14 (lock: PerAbi(&HEX_LONG, &input(&FLOCK64)));
         F_OFD_GETLK (lock: output(&FLOCK64_HELD));
         F_OFD_SETLK | F_OFD_SETLKW (lock: input(&FLOCK64));
-        F_SETOWN | F_SETPIPE_SZ (arg: LONG);
+        F_SETOWN (arg: INT);
+        F_SETPIPE_SZ (arg: LONG);
         F_GETOWN | F_GETPIPE_SZ ();
         F_SETSIG (signal: SIGNO);
         F_GETSIG () -> Returns::Explained("", Style::Signal);

@@ -30,6 +30,7 @@ use crate::model::Abi;
 /// Every call's number is below this.
 pub const NUMBERS: u32 = 640;
 
+pub use ioctl::IOCTL;
 pub use net::packed_call;
 
 static FAMILIES: [&[Call]; 11] = [

@@ -24,6 +24,8 @@ macro_rules! unless_flags {
         )
     };
 }
+const MOUNT_DATA: Type =
+    Either(Selector::Argument(3, MS_REMOUNT as u64), &Text, &unless_flags!(CHANGES_PLACE));
 
 const TREE_FLAGS: Type = flags(&names::OPEN_TREE);
 const SWAP_FLAGS: Type = parts(
@@ -72,7 +74,7 @@ static QUOTACTL_FD: Commands =
     Commands { position: 1, mask: !0xff, shared: 2, list: QUOTA_COMMANDS };
 
 pub const CALLS: &[Call] = calls! {
-    mount [FILE] (source: Path, target: Path, filesystemtype: unless_flags!(CHANGES_PLACE | MS_REMOUNT as u64), flags: long_flags(&names::MOUNT), data: unless_flags!(CHANGES_PLACE));
+    mount [FILE] (source: Path, target: Path, filesystemtype: unless_flags!(CHANGES_PLACE | MS_REMOUNT as u64), flags: long_flags(&names::MOUNT), data: MOUNT_DATA);
     umount2 [FILE] (target: Path, flags: flags(&names::UNMOUNT));
     pivot_root [FILE] (new_root: Path, put_old: Path);
     open_tree [FILE DESC] (dirfd: DIRFD, path: Path, flags: TREE_FLAGS) -> NEW_FD;

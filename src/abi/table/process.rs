@@ -23,6 +23,11 @@ pub const CHILD_TID: Type =
     When(0, (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID) as u64, &Labelled(&ADDRESS));
 pub const TLS: Type = When(0, CLONE_SETTLS as u64, &Labelled(&ADDRESS));
 pub const WAIT_STATUS: Type = Pointer(OutIfPositive, &special(Width::Int, Notation::WaitStatus));
+/// `waitid` leaves the rest, with the child's times, as it was.
+const CHILD_STATE: Type = in_strace(
+    &output(&SIGINFO),
+    &output(&only!(SIGINFO; si_signo si_code si_errno si_pid si_uid si_status)),
+);
 pub const WAIT_OPTIONS: Type = flags(&names::WAIT);
 pub const RESOURCE: Type = one_of(&names::RESOURCE);
 pub const FUTEX_OPERATION: Type = special(Width::Int, Notation::FutexOperation);
@@ -60,7 +65,7 @@ pub const CALLS: &[Call] = calls! {
     exit [PROCESS] (status: INT);
     exit_group [PROCESS] (status: INT);
     wait4 [PROCESS] (pid: INT, wstatus: WAIT_STATUS, options: WAIT_OPTIONS, rusage: Pointer(OutIfPositive, &RUSAGE));
-    waitid [PROCESS] (idtype: one_of(&names::WAIT_ID), id: Choice(Selector::Argument(0, LOW), &[(3, FD)], &INT), infop: output(&SIGINFO), options: WAIT_OPTIONS, rusage: output(&RUSAGE));
+    waitid [PROCESS] (idtype: one_of(&names::WAIT_ID), id: Choice(Selector::Argument(0, LOW), &[(3, FD)], &INT), infop: CHILD_STATE, options: WAIT_OPTIONS, rusage: output(&RUSAGE));
     unshare [] (flags: long_flags(&names::UNSHARE));
     setns [DESC] (fd: FD, nstype: flags(&names::NAMESPACES));
     listns [] (req: Extensible(In, &NAMESPACE_REQUEST, Count::Field("size")), ns_ids: IDS, nr_ns_ids: ULONG, flags: HEX);

@@ -63,6 +63,12 @@ structs! {
     }
 }
 
+const FILTER_QUESTION: Type = Either(
+    Selector::Success,
+    &sized_in(&FILTER_METADATA, 2),
+    &sized_in(&Struct(fields!(hidden: grows(8, Rest::Ignored), filter_off: U64)), 2),
+);
+
 pub static PTRACE: Commands = at(
     0,
     commands! {
@@ -80,7 +86,7 @@ pub static PTRACE: Commands = at(
         PTRACE_SETREGSET (pid: INT, addr: SET_NAME, data: register_set!(In));
         PTRACE_CONT | PTRACE_SINGLESTEP | PTRACE_SYSCALL | PTRACE_DETACH | PTRACE_SYSEMU = 31
             | PTRACE_SYSEMU_SINGLESTEP = 32 | PTRACE_SINGLEBLOCK = 33
-            (pid: INT, addr: ADDRESS, signal: Type::Int(Width::Long, Style::Signal));
+            (pid: INT, addr: ADDRESS, signal: in_strace(&SIGNO, &Type::Int(Width::Long, Style::Signal)));
         PTRACE_SEIZE | PTRACE_SETOPTIONS | PTRACE_OLDSETOPTIONS = 21 (pid: INT, addr: ADDRESS, options: OPTIONS);
         PTRACE_GETEVENTMSG (pid: INT, addr: ADDRESS, message: output(&ULONG));
         PTRACE_GETSIGINFO (pid: INT, addr: ADDRESS, info: output(&SIGINFO));
@@ -89,7 +95,7 @@ pub static PTRACE: Commands = at(
         PTRACE_GETSIGMASK (pid: INT, size: ULONG, mask: Choice(Selector::Argument(2, WHOLE), &[(8, output(&SIGSET))], &ADDRESS));
         PTRACE_SETSIGMASK (pid: INT, size: ULONG, mask: mask_in(2));
         PTRACE_SECCOMP_GET_FILTER (pid: INT, index: ULONG, data: instructions(&List(Out, &SECCOMP_FILTER, Count::Results)));
-        PTRACE_SECCOMP_GET_METADATA (pid: INT, size: ULONG, data: sized_in(&FILTER_METADATA, 2));
+        PTRACE_SECCOMP_GET_METADATA (pid: INT, size: ULONG, data: FILTER_QUESTION);
         PTRACE_GET_SYSCALL_INFO (pid: INT, addr: ULONG, data: Buffer(Out, Count::Result(2), Content::SyscallInfo));
         PTRACE_SET_SYSCALL_INFO = 0x4212 (pid: INT, addr: ULONG, data: Buffer(In, Count::Argument(2), Content::SyscallInfo));
     },

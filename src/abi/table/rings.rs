@@ -74,7 +74,7 @@ macro_rules! query {
             only!(QUERY; query_data query_op size result __resv),
             only!(Struct(fields!(next_entry: $next, query_data: if_bits("query_data", WHOLE, &QUERY_DATA), query_op: UINT, size: UINT)); query_data next_entry),
             Left,
-            false
+            Within
         )
     };
 }
@@ -113,7 +113,7 @@ structs! {
     }
     RING_SLOT { offset: UINT, resv: IfSet(&HEX), data: IfSet(&HEX64) }
     BUFFER_RING {
-        ring_addr: ADDRESS64, ring_entries: UINT, bgid: U16, flags: flags_of(Width::Short, &URING_BUFFER_RING),
+        ring_addr: ADDRESS64, ring_entries: UINT, bgid: U16, flags: in_strace(&HEX16, &flags_of(Width::Short, &URING_BUFFER_RING)),
         min_left: UINT, resv: IfSet(&Array(&HEX, 5)),
     }
     CANCELLATION {
@@ -149,7 +149,7 @@ structs! {
     }
     NOP_FLAGS { nop_flags: flags(&NOP) }
     VALUE { optval: HEX64 }
-    ATTRIBUTES { attr_ptr: HEX64, attr_type_mask: Overlaid(&flags64(&URING_ATTRIBUTES)) }
+    ATTRIBUTES { attr_ptr: ADDRESS64, attr_type_mask: Overlaid(&flags64(&URING_ATTRIBUTES)) }
     REFILL_OFFSETS { head: UINT, tail: UINT, rqes: UINT, __resv2: IfSet(&HEX), __resv: IfSet(&Array(&HEX64, 2)) }
     RECEIVE_QUEUE {
         if_idx: UINT, if_rxq: UINT, rq_entries: UINT, flags: flags(&URING_RECEIVE), area_ptr: ADDRESS64,
@@ -216,7 +216,7 @@ static REGISTER: Commands = Commands {
         IORING_REGISTER_PBUF_RING | IORING_UNREGISTER_PBUF_RING (arg: counted!(1, input(&BUFFER_RING)), nr_args: UINT);
         IORING_REGISTER_SYNC_CANCEL (arg: counted!(1, input(&CANCELLATION)), nr_args: UINT);
         IORING_REGISTER_FILE_ALLOC_RANGE (arg: counted!(1, input(&FILE_RANGE)), nr_args: UINT);
-        IORING_REGISTER_PBUF_STATUS (arg: counted!(1, input(&BUFFER_STATUS)), nr_args: UINT);
+        IORING_REGISTER_PBUF_STATUS (arg: counted!(1, Either(Selector::Success, &input(&BUFFER_STATUS), &ADDRESS)), nr_args: UINT);
         IORING_REGISTER_NAPI (arg: counted!(1, Pointer(Exchanged, &NAPI)), nr_args: UINT);
         IORING_UNREGISTER_NAPI (arg: counted!(1, output(&NAPI)), nr_args: UINT);
         IORING_REGISTER_CLOCK (arg: counted!(0, input(&CLOCK)), nr_args: UINT);

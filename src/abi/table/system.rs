@@ -58,7 +58,7 @@ static NEW_RULESET: Commands = Commands {
 static ABOVE_DEBUG: Names = Names(&[Name::plain("LOGLEVEL_DEBUG+1", 8)]);
 
 const fn level(names: &'static Names) -> Type {
-    Type::Int(Width::Int, Style::Noted(&Style::Signed, names))
+    Type::Int(Width::Int, Style::AlwaysNoted(&Style::Signed, names))
 }
 
 static SYSLOG: Commands = at(
@@ -76,7 +76,7 @@ pub const CALLS: &[Call] = calls! {
     getrandom [] (buf: Buffer(Out, Count::Result(1), Content::Binary), buflen: ULONG, flags: flags(&names::RANDOM));
     sethostname [] (name: HOST_NAME, len: UINT);
     setdomainname [] (name: HOST_NAME, len: UINT);
-    syslog [] (r#type: Type::Int(Width::Int, Style::Noted(&Style::Signed, &names::LOG_ACTION)), buf: ADDRESS, len: INT) => SYSLOG;
+    syslog [] (r#type: Type::Int(Width::Int, Style::AlwaysNoted(&Style::Signed, &names::LOG_ACTION)), buf: ADDRESS, len: INT) => SYSLOG;
     reboot [] (magic: one_of(&names::REBOOT_MAGIC), magic2: one_of(&names::SECOND_REBOOT_MAGIC), cmd: one_of(&names::REBOOT), arg: Choice(Selector::Argument(2, LOW), &[(RESTART_WITH_COMMAND, Text)], &Unused));
     vhangup [] ();
     iopl [] (level: INT);

@@ -19,7 +19,7 @@ pub fn config(args: &TraceArgs) -> Config {
     config.events.reports_stops = true;
     config.events.splits_overtaken_calls = true;
     config.capture.leaves_at_call_limit = true;
-    config.decoding.has_unsigned_axes = true;
+    config.decoding.is_strace_mode = true;
     config.filters.paths_are_literal = true;
     config.destination.readers = Readers::Anyone;
     config.destination.is_expendable = true;

@@ -105,8 +105,11 @@ impl<'a> Decoder<'a> {
             Type::List(
                 _,
                 _,
-                count
-                @ (Count::Argument(_) | Count::AtMost(..) | Count::Pages(_) | Count::Nodes(_)),
+                count @ (Count::Fixed(_)
+                | Count::Argument(_)
+                | Count::AtMost(..)
+                | Count::Pages(_)
+                | Count::Nodes(_)),
             ) if bits != 0 && self.count(count) == Some(0) => Value::list([]),
             Type::List(direction, item, count) => self.directed(direction, bits, |memory| {
                 self.list(item, bits, self.count(count)?, memory)
@@ -272,24 +275,13 @@ impl<'a> Decoder<'a> {
         &self,
         address: u64,
         count: usize,
-        mut total: usize,
+        total: usize,
         memory: Memory<'a>,
     ) -> Option<Value> {
         let (word, shown) = (self.word(), count.min(self.most_items()));
         count.checked_mul(2 * word)?;
-        let buffer = |item| {
-            let (base, size) = (Raw(item).unsigned(0, word), Raw(item).unsigned(word, word));
-            let filled = total.min(size as usize);
-            if total != usize::MAX {
-                total -= filled;
-            }
-            Value::record([
-                ("iov_base", self.socket_data(base, filled, memory)),
-                ("iov_len", Value::Uint(size)),
-            ])
-        };
-        let items = memory.up_to(address, shown.saturating_mul(2 * word)).chunks_exact(2 * word);
-        array(items.map(buffer).collect(), [count, shown], memory.at(address), 2 * word)
+        let items = self.iovecs(address, shown, total, memory);
+        array(items, [count, shown], memory.at(address), 2 * word)
     }
 
     pub(super) fn fd_set(&self, address: u64, memory: Memory<'a>) -> Option<Vec<Value>> {

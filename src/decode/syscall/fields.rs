@@ -63,12 +63,14 @@ impl<'a> Decoder<'a> {
                 self.before.int(self.registers[position]).unwrap_or(0).into()
             }
             Selector::Field(name, mask) => sibling(name) & mask,
+            Selector::Above(name, most) => (sibling(name) > most).into(),
             Selector::Inode(field, name) => {
                 descriptor::is_anonymous(self.before.copied, sibling(field) as i32, name).into()
             }
             Selector::Success => self.success().is_some().into(),
             Selector::Error(errno) => (self.result == Some(-i64::from(errno))).into(),
             Selector::Unabridged => self.options.is_unabridged.into(),
+            Selector::StraceMode => self.options.is_strace_mode.into(),
         };
         let among = |cases: &'static [(u64, Type)], selected| {
             cases.iter().find(|(value, _)| *value == selected).map(|(_, case)| case)
@@ -210,9 +212,17 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// As a count, so a negative one is zero.
     fn field_of(&self, partial: &Partial<'a, '_>, name: &str) -> usize {
-        let place = abi::field_place(partial.members, name, self.abi);
-        place.map_or(0, |(at, size)| partial.raw.unsigned(at, size) as usize)
+        let is_signed =
+            |it: &Member| it.name == name && matches!(it.kind, Type::Int(_, Style::Signed));
+        match abi::field_place(partial.members, name, self.abi) {
+            Some((at, size)) if partial.members.iter().any(is_signed) => {
+                partial.raw.signed(at, size).max(0) as usize
+            }
+            Some((at, size)) => partial.raw.unsigned(at, size) as usize,
+            None => 0,
+        }
     }
 
     fn computed(&self, partial: &Partial<'a, '_>, formula: &Formula) -> usize {

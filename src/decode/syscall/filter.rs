@@ -11,8 +11,8 @@ const RETURN: u64 = 6;
 /// An instruction's class, and the parts that the class gives to its other bits.
 pub fn code(bits: u64, is_extended: bool) -> Value {
     let parts: &[(u64, &'static Names)] = match bits & CLASS {
+        0..=3 if is_extended => &[(0x18, &names::SIZE), (0xe0, &names::EXTENDED_ACCESS)],
         0 | 1 => &[(0x18, &names::SIZE), (0xe0, &names::MODE_OF_ACCESS)],
-        2 | 3 if is_extended => &[(0x18, &names::SIZE), (0xe0, &names::MODE_OF_ACCESS)],
         2 | 3 => &[],
         4 => &[(8, &names::SOURCE), (0xf0, &names::ARITHMETIC)],
         5 => &[(8, &names::SOURCE), (0xf0, &names::JUMP)],

@@ -9,28 +9,40 @@ use crate::model::{ByteStyle, Value};
 const HEADER_WORDS: usize = 7;
 
 impl<'a> Decoder<'a> {
-    /// The buffers hold `total` bytes between them, filled in order.
-    pub(super) fn vector(
+    /// As many of `count` as can be read. Their buffers hold `total` bytes between them, filled in
+    /// order, or else all that they have room for.
+    pub(super) fn iovecs(
         &self,
         address: u64,
         count: usize,
         mut total: usize,
         memory: Memory<'a>,
-    ) -> Option<Value> {
+    ) -> Vec<Value> {
         let word = self.word();
-        let shown = count.min(self.most_items());
-        let items = memory.up_to(address, shown.saturating_mul(2 * word)).chunks_exact(2 * word);
-        let items: Vec<_> = items
-            .map(|item| {
-                let (base, size) = (Raw(item).unsigned(0, word), Raw(item).unsigned(word, word));
-                let filled = total.min(size as usize);
+        let buffer = |item| {
+            let (base, size) = (Raw(item).unsigned(0, word), Raw(item).unsigned(word, word));
+            let filled = total.min(size as usize);
+            if total != usize::MAX {
                 total -= filled;
-                Value::record([
-                    ("iov_base", self.socket_data(base, filled, memory)),
-                    ("iov_len", Value::Uint(size)),
-                ])
-            })
-            .collect();
+            }
+            Value::record([
+                ("iov_base", self.socket_data(base, filled, memory)),
+                ("iov_len", Value::Uint(size)),
+            ])
+        };
+        let items = memory.up_to(address, count.saturating_mul(2 * word)).chunks_exact(2 * word);
+        items.map(buffer).collect()
+    }
+
+    fn vector(
+        &self,
+        address: u64,
+        count: usize,
+        total: usize,
+        memory: Memory<'a>,
+    ) -> Option<Value> {
+        let (word, shown) = (self.word(), count.min(self.most_items()));
+        let items = self.iovecs(address, shown, total, memory);
         listed(items, address, 2 * word, shown, count)
     }
 

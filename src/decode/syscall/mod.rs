@@ -54,8 +54,8 @@ pub struct Options {
     pub descriptors: DescriptorDetails,
     /// Whether structures and environments are shown whole, as with strace's `-v`.
     pub is_unabridged: bool,
-    /// The signed limits of an input device's axis are shown as strace shows them.
-    pub has_unsigned_axes: bool,
+    /// Where strace shows less than it could, or what the kernel does not mean, so does this.
+    pub is_strace_mode: bool,
 }
 
 /// All that was captured of one call.

@@ -61,6 +61,10 @@ impl<'a> Decoder<'a> {
                 _ => Value::name_or(bits, names, Value::Uint(bits)),
             },
             Style::Noted(style, names) => {
+                let noted = self.number(bits, size, Style::AlwaysNoted(style, names), memory);
+                Value::by_style(self.number(bits, size, *style, memory), noted.clone(), noted)
+            }
+            Style::AlwaysNoted(style, names) => {
                 let number = self.number(bits, size, *style, memory);
                 let note = names.find(bits).map_or_else(|| names.unknown(), String::from);
                 let text = match number {
@@ -316,9 +320,12 @@ pub fn errno(number: i64) -> Value {
 
 fn futex_wake_operation(bits: u64) -> Value {
     let shifted = |value, count| Value::Shifted(Box::new((value, Value::Uint(count))));
-    let named = |number: u64, names: &'static Names, count| match Value::constant(number, names) {
-        Value::Unnamed(..) => shifted(Value::Hex(number), count).commented(names.unknown()),
-        name => shifted(name, count),
+    let named = |number: u64, names: &'static Names, count| {
+        let raw = shifted(Value::Hex(number), count).commented(names.unknown());
+        match Value::constant(number, names) {
+            Value::Unnamed(..) => raw,
+            name => Value::by_style(raw, shifted(name.clone(), count), shifted(name, count)),
+        }
     };
     let by_shift = bits >> 28 & u64::from(FUTEX_OP_OPARG_SHIFT);
     let first = (by_shift != 0)

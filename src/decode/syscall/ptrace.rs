@@ -51,7 +51,8 @@ pub fn user_offset(offset: u64, abi: Abi) -> Value {
         }
     };
     let name = if offset == start { name } else { format!("{name}+{}", offset - start) };
-    Value::Enumerated(name.into(), offset as i64)
+    let named = Value::Enumerated(name.into(), offset as i64);
+    Value::by_style(Value::Address(offset), named.clone(), named)
 }
 
 /// A call's number in the ABI that `arch` names, as a program with words of this size would write it.
@@ -104,8 +105,8 @@ impl<'a> Decoder<'a> {
             if_set("reserved", 1, 1),
             if_set("flags", 2, 2),
             field("arch", 8, Value::constant(raw.unsigned(4, 4), &AUDIT_ARCH)),
-            field("instruction_pointer", 16, Value::Hex(raw.unsigned(8, 8))),
-            field("stack_pointer", 24, Value::Hex(raw.unsigned(16, 8))),
+            field("instruction_pointer", 16, Value::Address(raw.unsigned(8, 8))),
+            field("stack_pointer", 24, Value::Address(raw.unsigned(16, 8))),
             details,
         ];
         Some(Value::record(fields.into_iter().flatten()))

@@ -56,7 +56,9 @@ impl Decoder<'_> {
             }
             Returns::Filled(kind) => {
                 let left = self.follow(&Type::Pointer(Direction::Out, kind), self.registers[2]);
-                (Value::Int(number), vec![Field::positional("filled", left)])
+                let left = matches!(left, Value::Struct(..)).then_some(left);
+                let filled = left.map(|left| Field::positional("filled", left));
+                (Value::Int(number), filled.into_iter().collect())
             }
             Returns::NarrowError => {
                 let value = styled(Style::Unsigned);

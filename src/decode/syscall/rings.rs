@@ -46,10 +46,10 @@ impl<'a> Decoder<'a> {
         let bytes = memory.exactly(address, 4 * count.min(self.most_items()))?;
         let limit = |(bytes, kind): (&[u8], u64)| {
             let limit = Raw(bytes).unsigned(0, 4);
-            let kind = URING_WORKERS
-                .find(kind)
-                .map_or_else(|| format!("{kind} /* IO_WQ_??? */"), String::from);
-            Value::Uint(limit).written(format!("[{kind}]={limit}"))
+            let at = |index: &str| Value::Uint(limit).written(format!("[{index}]={limit}"));
+            let name = URING_WORKERS.find(kind);
+            let explained = format!("{kind} /* {} */", name.unwrap_or("IO_WQ_???"));
+            Value::by_style(at(&kind.to_string()), at(name.unwrap_or(&explained)), at(&explained))
         };
         Some(Value::Array(
             bytes.chunks_exact(4).zip(0..).map(limit).collect(),

@@ -16,7 +16,8 @@ fn module(id: u64) -> Value {
 impl Decoder<'_> {
     pub(super) fn security_context(&self, bytes: &[u8]) -> Option<Value> {
         let raw = (bytes.len() >= HEADER).then_some(Raw(bytes))?;
-        let context = raw.slice(HEADER, raw.unsigned(24, 8) as usize);
+        let room = (raw.unsigned(16, 8) as usize).saturating_sub(HEADER);
+        let context = raw.slice(HEADER, room.min(raw.unsigned(24, 8) as usize));
         let shown = Raw(context).slice(0, self.options.limit);
         let fields = [
             ("id", module(raw.unsigned(0, 8))),
@@ -31,11 +32,12 @@ impl Decoder<'_> {
 
     /// Each states how far the next one is.
     pub(super) fn security_contexts(&self, mut bytes: &[u8]) -> Option<Value> {
+        bytes.get(..HEADER)?;
         let mut contexts = Vec::new();
         while bytes.len() >= HEADER && contexts.len() < self.most_items() {
-            let length = (Raw(bytes).unsigned(16, 8) as usize).max(HEADER);
-            contexts.push(self.security_context(Raw(bytes).slice(0, length))?);
-            bytes = Raw(bytes).from(length);
+            let length = Raw(bytes).unsigned(16, 8) as usize;
+            contexts.push(self.security_context(bytes)?);
+            bytes = if length < HEADER { &[] } else { Raw(bytes).from(length) };
         }
         Some(Value::Array(contexts, !bytes.is_empty()))
     }

@@ -108,7 +108,7 @@ structs! {
 /// With this error, the registers of the drive say what went wrong.
 const ATA: Type = Either(
     Selector::Error(libc::EIO),
-    &staged!(ATA_COMMAND, ATA_OUTCOME, Left, true),
+    &staged!(ATA_COMMAND, ATA_OUTCOME, Left, Apart),
     &exchange!(ATA_COMMAND, ATA_OUTCOME),
 );
 
@@ -116,7 +116,7 @@ const SCSI_V3: Type = staged!(
     only!(COMMAND; interface_id dxfer_direction cmd_len cmdp mx_sb_len iovec_count dxfer_len timeout flags dxferp),
     only!(OUTCOME; dxferp status masked_status msg_status sb_len_wr sbp host_status driver_status resid duration info),
     Left,
-    false
+    Within
 );
 const SCSI_V4: Type = staged!(
     only!(COMMAND_V4; guard protocol subprotocol request_len request request_tag request_attr request_priority request_extra
@@ -124,7 +124,7 @@ const SCSI_V4: Type = staged!(
     only!(COMMAND_V4; response_len response din_xferp driver_status transport_status device_status retry_delay info duration
         din_resid dout_resid generated_tag),
     Left,
-    false
+    Within
 );
 /// Its first word tells its version.
 const SCSI: Type =

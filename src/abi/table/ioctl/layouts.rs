@@ -19,18 +19,23 @@ macro_rules! if_encrypted {
     };
 }
 
-static FAULT_REQUESTS: Names = bit_names!(
-    "_UFFDIO_":
-    _UFFDIO_REGISTER = 0,
-    _UFFDIO_UNREGISTER = 1,
+static FAULT_REQUESTS: Names =
+    bit_names!("_UFFDIO_": _UFFDIO_REGISTER = 0, _UFFDIO_UNREGISTER = 1, _UFFDIO_API = 63);
+static RANGE_REQUESTS: Names = bit_names!(
+    "1<<_UFFDIO_":
     _UFFDIO_WAKE = 2,
     _UFFDIO_COPY = 3,
     _UFFDIO_ZEROPAGE = 4,
     _UFFDIO_MOVE = 5,
     _UFFDIO_WRITEPROTECT = 6,
     _UFFDIO_CONTINUE = 7,
-    _UFFDIO_POISON = 8,
-    _UFFDIO_API = 63
+    _UFFDIO_POISON = 8
+);
+
+const CPUID_ENTRIES: Type = Either(
+    Selector::Unabridged,
+    &Tail(&CPUID_ENTRY, Count::Field("nent")),
+    &Tail(&Capped(&CPUID_ENTRY, 0), Count::Field("nent")),
 );
 
 pub const TRACE_SETUP: Type =
@@ -45,7 +50,7 @@ const CALL_NUMBER: Type = {
 };
 
 static CLOCK_FEATURES: Names = bit_names!(
-    "RTC_FEATURE_":
+    "1<<RTC_FEATURE_":
     RTC_FEATURE_ALARM = 0,
     RTC_FEATURE_ALARM_RES_MINUTE = 1,
     RTC_FEATURE_NEED_WEEK_DAY = 2,
@@ -131,7 +136,7 @@ structs! {
     FAULT_RANGE { start: HEX64, len: HEX64 }
     FAULT_API { api: HEX64, features: wide_flags(&FAULT_FEATURES), ioctls: Returned(&wide_flags(&FAULT_REQUESTS)) }
     FAULT_REGISTRATION {
-        range: FAULT_RANGE, mode: wide_flags(&FAULT_REGISTER), ioctls: Returned(&wide_flags(&FAULT_REQUESTS)),
+        range: FAULT_RANGE, mode: wide_flags(&FAULT_REGISTER), ioctls: Returned(&wide_flags(&RANGE_REQUESTS)),
     }
     FAULT_COPYING { dst: HEX64, src: HEX64, len: HEX64, mode: wide_flags(&FAULT_COPY), copy: Returned(&HEX64) }
     FAULT_ZEROING { range: FAULT_RANGE, mode: wide_flags(&FAULT_ZERO), zeropage: Returned(&HEX64) }
@@ -198,5 +203,5 @@ structs! {
         function: HEX, index: HEX, flags: flags(&KVM_CPUID), eax: HEX, ebx: HEX, ecx: HEX, edx: HEX,
         hidden: Array(&UINT, 3),
     }
-    KVM_CPUID_LIST { nent: UINT, hidden: UINT, entries: Unabridged(&Tail(&CPUID_ENTRY, Count::Field("nent"))) }
+    KVM_CPUID_LIST { nent: UINT, hidden: UINT, entries: CPUID_ENTRIES }
 }

@@ -3,14 +3,14 @@
 /// A structure that is shown as it was given, and after `=>` as a call that succeeds has left it.
 macro_rules! exchange {
     ($given:expr, $answer:expr) => {
-        staged!($given, $answer, Out, true)
+        staged!($given, $answer, Out, Apart)
     };
 }
 
 /// The same within one pair of braces.
 macro_rules! continued {
     ($given:expr, $answer:expr) => {
-        staged!($given, $answer, Out, false)
+        staged!($given, $answer, Out, Within)
     };
 }
 
@@ -115,7 +115,7 @@ const COMMON: &[Command] = commands! {
     FIFREEZE | FITHAW ();
     FICLONE (arg: FD);
     FICLONERANGE (range: input(&CLONE_RANGE));
-    FIDEDUPERANGE (arg: exchange!(DEDUPE_RANGE, DEDUPE_RESULTS));
+    FIDEDUPERANGE (arg: staged!(DEDUPE_RANGE, DEDUPE_RESULTS, Out, AfterList("info")));
     FITRIM (arg: input(&TRIM_RANGE));
     FS_IOC_FIEMAP (arg: exchange!(FIEMAP, FIEMAP_EXTENTS));
     FS_IOC_GETFLAGS | FS_IOC32_GETFLAGS (flags: output(&flags(&INODE_FLAGS)));
@@ -183,7 +183,7 @@ const COMMON: &[Command] = commands! {
     NS_GET_PID_FROM_PIDNS | NS_GET_TGID_FROM_PIDNS | NS_GET_PID_IN_PIDNS | NS_GET_TGID_IN_PIDNS (pid: INT);
     NS_MNT_GET_INFO (info: output(&MOUNT_NAMESPACE));
     NS_MNT_GET_NEXT | NS_MNT_GET_PREV (info: output(&MOUNT_NAMESPACE)) -> NEW_FD;
-    PERF_EVENT_IOC_ENABLE | PERF_EVENT_IOC_DISABLE | PERF_EVENT_IOC_RESET (arg: long_flags(&PERF_FLAGS));
+    PERF_EVENT_IOC_ENABLE | PERF_EVENT_IOC_DISABLE | PERF_EVENT_IOC_RESET (arg: flags(&PERF_FLAGS));
     PERF_EVENT_IOC_REFRESH (arg: INT);
     PERF_EVENT_IOC_PAUSE_OUTPUT (arg: ULONG);
     PERF_EVENT_IOC_SET_OUTPUT | PERF_EVENT_IOC_SET_BPF (arg: FD);
@@ -218,7 +218,7 @@ const COMMON: &[Command] = commands! {
     RTC_IRQP_READ | RTC_EPOCH_READ (value: output(&ULONG));
     RTC_IRQP_SET | RTC_EPOCH_SET (value: ULONG);
     RTC_VL_READ (state: output(&flags(&VOLTAGE)));
-    RTC_PARAM_GET (parameter: exchange!(RTC_QUESTION, RTC_ANSWER));
+    RTC_PARAM_GET (parameter: staged!(RTC_QUESTION, RTC_ANSWER, Out, AlwaysApart));
     RTC_PARAM_SET (parameter: input(&RTC_PARAMETER));
     WDIOC_GETSTATUS | WDIOC_GETBOOTSTATUS | WDIOC_GETTEMP | WDIOC_GETTIMEOUT | WDIOC_GETPRETIMEOUT
         | WDIOC_GETTIMELEFT | RNDGETENTCNT (value: output(&INT));
@@ -252,8 +252,8 @@ const COMMON: &[Command] = commands! {
         | LIRC_SET_REC_TIMEOUT_REPORTS | LIRC_SET_MEASURE_CARRIER_MODE | LIRC_SET_REC_CARRIER_RANGE
         | LIRC_SET_WIDEBAND_RECEIVER (value: input(&UINT));
     LIRC_SET_TRANSMITTER_MASK (mask: input(&HEX));
-    UDMABUF_CREATE (buffer: input(&DMA_BUFFER));
-    UDMABUF_CREATE_LIST (buffer: input(&DMA_PIECES));
+    UDMABUF_CREATE (buffer: input(&DMA_BUFFER)) -> NEW_FD;
+    UDMABUF_CREATE_LIST (buffer: input(&DMA_PIECES)) -> NEW_FD;
 
     // Input devices; their other requests state a size
     EVIOCGVERSION (version: output(&HEX));
@@ -270,7 +270,7 @@ const COMMON: &[Command] = commands! {
     EVIOCSCLOCKID (clock: input(&UINT));
 
     // KVM; the registers are those of x86
-    KVM_CHECK_EXTENSION (capability: one_of(&KVM_CAPABILITIES));
+    KVM_CHECK_EXTENSION (capability: long_enum(&KVM_CAPABILITIES));
     KVM_CREATE_VCPU (id: UINT) -> NEW_FD;
     KVM_SET_USER_MEMORY_REGION (region: input(&KVM_REGION));
     KVM_GET_REGS (registers: own(KvmRegisters(true)));

@@ -46,7 +46,7 @@ macro_rules! video_format {
     ($direction:expr) => {{
         const WINDOW: Type = case!("fmt.win": Struct(fields!(
             w: RECTANGLE, field: FIELD, chromakey: HEX, clips: List($direction, &CLIP, Count::Field("clipcount")),
-            clipcount: UINT, bitmap: ADDRESS, global_alpha: HEX8,
+            clipcount: UINT, bitmap: ADDRESS, global_alpha: IfSet(&HEX8),
         )));
         Struct(fields!(r#type: KIND, fmt: Switch("type", &[
             (V4L2_BUF_TYPE_VIDEO_CAPTURE, case!("fmt.pix": PICTURE)), (V4L2_BUF_TYPE_VIDEO_OUTPUT, case!("fmt.pix": PICTURE)),
@@ -66,7 +66,7 @@ macro_rules! video_format {
 macro_rules! controls {
     ($direction:expr) => {{
         const CONTROL: Type = Struct(fields!(
-            id: CONTROL_ID, size: UINT, reserved2: IfSet(&Array(&HEX, 1)),
+            id: CONTROL_ID, size: UINT, hidden: UINT,
             value: Either(
                 Selector::Field("size", WHOLE),
                 &case!(string: Unaligned(&Buffer($direction, Count::Field("size"), Content::Data))),
@@ -113,7 +113,7 @@ structs! {
         count: Array(&UINT, 2), flags: flags(&BLANKING_FLAGS),
     }
     SLICES { service_set: flags_of(Width::Short, &SERVICES), service_lines: Array(&Array(&HEX16, 24), 2), io_size: UINT }
-    RADIO { pixelformat: CODE, buffersize: UINT }
+    RADIO { pixelformat: CODE, buffersize: IfSet(&UINT) }
     METADATA { dataformat: CODE, buffersize: UINT }
     FRAME_SIZE {
         index: UINT, pixel_format: CODE, r#type: one_of(&SIZE_TYPES),
@@ -195,7 +195,7 @@ pub const REQUESTS: &[Command] = commands! {
     VIDIOC_QUERYCAP (device: output(&DEVICE));
     VIDIOC_ENUM_FMT (format: continued!(only!(FORMAT_NAME; index r#type), only!(FORMAT_NAME; flags description pixelformat)));
     VIDIOC_G_FMT (format: continued!(only!(GIVEN_FORMAT; r#type), FOUND_FORMAT));
-    VIDIOC_S_FMT | VIDIOC_TRY_FMT (format: exchange!(GIVEN_FORMAT, FOUND_FORMAT));
+    VIDIOC_S_FMT | VIDIOC_TRY_FMT (format: staged!(GIVEN_FORMAT, FOUND_FORMAT, Out, AfterList("clips")));
     VIDIOC_ENUM_FRAMESIZES (size: continued!(
         only!(FRAME_SIZE; index pixel_format), only!(FRAME_SIZE; r#type discrete stepwise)
     ));
@@ -238,6 +238,6 @@ pub const REQUESTS: &[Command] = commands! {
     VIDIOC_QUERYCTRL (control: continued!(SOUGHT, CONTROL_FACTS));
     VIDIOC_QUERY_EXT_CTRL (control: continued!(SOUGHT, WIDE_CONTROL_FACTS));
     VIDIOC_QUERYMENU (item: exchange!(only!(MENU_ITEM; id index), only!(MENU_ITEM; name value)));
-    VIDIOC_G_EXT_CTRLS (controls: staged!(only!(GIVEN_CONTROLS; ctrl_class count), FOUND_CONTROLS, Left, false));
-    VIDIOC_S_EXT_CTRLS | VIDIOC_TRY_EXT_CTRLS (controls: staged!(GIVEN_CONTROLS, FOUND_CONTROLS, Left, true));
+    VIDIOC_G_EXT_CTRLS (controls: staged!(only!(GIVEN_CONTROLS; ctrl_class count), FOUND_CONTROLS, Left, Within));
+    VIDIOC_S_EXT_CTRLS | VIDIOC_TRY_EXT_CTRLS (controls: staged!(GIVEN_CONTROLS, FOUND_CONTROLS, Left, AfterList("controls")));
 };

@@ -108,7 +108,7 @@ impl Decoder<'_> {
     fn axis(&self, _: Request, bytes: &[u8]) -> Option<Value> {
         const FIELDS: [&str; 6] = ["value", "minimum", "maximum", "fuzz", "flat", "resolution"];
         bytes.get(..AXIS_SIZE - 4)?;
-        let read = if self.options.has_unsigned_axes { Raw::uint } else { Raw::int };
+        let read = if self.options.is_strace_mode { Raw::uint } else { Raw::int };
         let fields = FIELDS.into_iter().zip(bytes.chunks_exact(4).map(|value| read(Raw(value), 0)));
         Some(if self.options.is_unabridged && bytes.len() > AXIS_SIZE {
             Value::record(fields).abridged()

@@ -43,7 +43,7 @@ fn text(raw: Raw<'_>, at: usize) -> Value {
 impl<'a> Decoder<'a> {
     pub(super) fn mapper_request(&self, address: u64) -> Value {
         let Some(given) = self.mapper_message(address, self.before, false) else {
-            return unreadable(address);
+            return if address == 0 { Value::Hex(0) } else { unreadable(address) };
         };
         match self.success().and_then(|_| self.mapper_message(address, self.after, true)) {
             Some(reply @ Value::Array(..)) => given.changed_to(reply),

@@ -8,8 +8,8 @@ pub mod numbers;
 mod terminal;
 
 use super::Decoder;
-use super::memory::{Memory, Raw, unreadable};
-use crate::abi::ioctl::{Argument, Request, Stages, request_names};
+use super::memory::{Memory, Raw};
+use crate::abi::ioctl::{Argument, Joint, Request, Stages, request_names};
 use crate::abi::layouts::MOUNT_NAMESPACE;
 use crate::abi::{Direction, Type};
 use crate::model::{ByteStyle, Field, Value};
@@ -41,7 +41,7 @@ const SIZED: [(u8, u8, &str); 20] = [
 fn sized_name(request: Request) -> Option<Value> {
     let direction = |name: &str| match name {
         "SPI_IOC_MESSAGE" => Request::WRITES,
-        "HIDIOCSFEATURE" | "HIDIOCGFEATURE" | "HIDIOCGINPUT" => Request::READS | Request::WRITES,
+        "HIDIOCSFEATURE" | "HIDIOCGFEATURE" | "HIDIOCGINPUT" => Request::BOTH_WAYS,
         _ => Request::READS,
     };
     let found = SIZED.iter().find(|&&(family, number, name)| {
@@ -170,12 +170,17 @@ impl<'a> Decoder<'a> {
             Direction::Left => !self.after.up_to(address, 1).is_empty(),
             _ => self.success().is_some(),
         };
-        if !has_answer {
-            return given;
+        match stages.joint {
+            Joint::AlwaysApart if !has_answer && self.result.is_some() => {
+                return given.changed_to(Value::Address(address));
+            }
+            Joint::AfterList(name) if lacks_list(fields, name) => return given,
+            _ if !has_answer => return given,
+            _ => {}
         }
         match self.follow(&Type::Pointer(stages.direction, &stages.answer), address) {
             Value::Struct(more, false) if more.is_empty() => given,
-            Value::Struct(more, is_abridged) if !stages.is_apart => {
+            Value::Struct(more, is_abridged) if stages.joint == Joint::Within => {
                 Value::Struct(continued(fields.clone(), more), is_abridged)
             }
             answer => given.changed_to(answer),
@@ -191,18 +196,36 @@ impl<'a> Decoder<'a> {
             let is_whole = request.size >= MOUNT_NAMESPACE.size(self.abi);
             return if is_whole { self.follow(&whole, address) } else { Value::Address(address) };
         }
+        let is_left_out = || self.options.is_strace_mode && request.is_of_decoded_family();
+        if !self.options.is_unabridged || request.size == 0 || address == 0 || is_left_out() {
+            return Value::Hex(address);
+        }
         let bytes = |memory: Memory<'a>| {
             memory.bytes(address, request.size, self.options.limit, ByteStyle::Binary)
         };
-        match (request.direction, self.success()) {
-            _ if !self.options.is_unabridged || request.size == 0 => Value::Hex(address),
-            (Request::WRITES, _) | (3, None) => bytes(self.before),
-            (Request::READS, Some(_)) => bytes(self.after),
-            (3, Some(_)) if address == 0 => unreadable(address),
-            (3, Some(_)) => bytes(self.before).changed_to(bytes(self.after)),
-            _ => Value::Hex(address),
+        // What a call that fails has left is seldom an answer.
+        let has_answer =
+            self.success().is_some() || (self.options.is_strace_mode && self.result.is_some());
+        match (request.direction, has_answer) {
+            (Request::READS, true) => bytes(self.after),
+            (Request::READS, false) => Value::Hex(address),
+            (Request::BOTH_WAYS, true) => match bytes(self.before) {
+                given @ Value::Bytes(_) => given.changed_to(bytes(self.after)),
+                address => address,
+            },
+            _ => bytes(self.before),
         }
     }
+}
+
+/// Whether the field of this name, at any depth, is other than a whole list with items.
+fn lacks_list(fields: &[Field], name: &str) -> bool {
+    fields.iter().any(|field| match &field.value {
+        Value::Struct(inner, _) => lacks_list(inner, name),
+        _ if field.name != name => false,
+        Value::Array(items, _) => !matches!(items.last(), Some(Value::Struct(..))),
+        _ => true,
+    })
 }
 
 /// A field that ends the first list and starts the second is one field that has changed.

@@ -3,7 +3,7 @@
 use crate::abi::constants::ioctl::DISCIPLINES;
 use crate::abi::names::terminal;
 use crate::decode::syscall::memory::Raw;
-use crate::model::{Field, Names, Value};
+use crate::model::{Field, Name, Names, Value};
 
 const TERMIO_SIZE: usize = 18;
 const TERMIOS_SIZE: usize = 36;
@@ -45,14 +45,26 @@ pub fn modes(bytes: &[u8], size: usize, is_unabridged: bool) -> Option<Value> {
 fn flags(bits: u64, names: &'static Names, fields: u64) -> Value {
     const SPEED: u64 = 0x100f;
     let input_speed = if fields & SPEED == SPEED { bits >> 16 & SPEED } else { 0 };
+    let is_chosen = |name: &&Name| name.mask & fields != 0 && bits & name.mask == name.value;
+    let constant = |name: &str, value: u64| Value::Enumerated(name.to_owned().into(), value as i64);
+    let mut parts: Vec<_> =
+        names.0.iter().filter(is_chosen).map(|name| constant(name.text, name.value)).collect();
     let mut text = Vec::new();
     let unnamed = names.split(bits & !(input_speed << 16), |name| text.push(name.to_owned()));
     if input_speed != 0
         && let Some(name) = names.find(input_speed)
     {
         text.insert(1, format!("{name}<<IBSHIFT"));
+        let shifted = (constant(name, input_speed), constant("IBSHIFT", 16));
+        parts.insert(1, Value::Shifted(Box::new(shifted)));
     }
     text.extend((unnamed != 0).then(|| format!("{unnamed:#x}")));
     text.extend((bits & !fields == 0).then(String::new));
-    Value::Flags(bits, names).written(text.join("|"))
+    // Where constants are numbers, each field has its own, and the flags have one together.
+    parts.push(match bits & !fields {
+        0 => Value::name(""),
+        flags => constant(&text[parts.len()..].join("|"), flags),
+    });
+    let (parts, named) = (Value::Union(parts), Value::Flags(bits, names).written(text.join("|")));
+    Value::by_style(parts.clone(), named, parts)
 }
