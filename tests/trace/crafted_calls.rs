@@ -156,7 +156,7 @@ fn rare_unions_addresses_and_limits_decode_as_in_strace() {
 #[test]
 fn structures_of_seeded_noise_decode_as_in_strace() {
     needs!("micromamba");
-    const DECODED: &str = "TCGET TCSET LOOP_ FS_IOC_F UFFDIO_ RTC_ GPIO PTP_ KD HDIO_ UBI_ MEM VIDIOC_ \
+    const DECODED: &str = "TCGET TCSET LOOP_ FS_IOC_F FIDEDUPE UFFDIO_ RTC_ GPIO PTP_ KD HDIO_ UBI_ MEM VIDIOC_ \
         KVM_GET_SUPPORTED_CPUID PERF_EVENT_ DM_ UDMABUF_";
     let requests = include_str!("../../src/abi/constants/requests.rs");
     let native = requests.split("ENCODED_32").next().unwrap();

@@ -163,7 +163,7 @@ structs! {
         zcrx_id: UINT, op: one_of(&URING_RECEIVE_CONTROL), __resv: IfSet(&Array(&HEX64, 2)),
         details: Switch("op", &[
             (0, Struct(fields!(zc_flush: FLUSH))),
-            (1, Struct(fields!(zc_export: EXPORT))),
+            (1, Struct(fields!(zc_export: Returned(&EXPORT)))),
             (2, Struct(fields!(zc_arm_event: ARMING))),
         ], &Unused),
     }

@@ -19,6 +19,15 @@ macro_rules! if_encrypted {
     };
 }
 
+/// strace abridges them to two.
+macro_rules! destinations {
+    ($item:expr) => {{
+        const ALL: Type = Tail(&$item, Count::Field("dest_count"));
+        const TWO: Type = Tail(&Capped(&$item, 2), Count::Field("dest_count"));
+        in_strace(&Either(Selector::Unabridged, &ALL, &TWO), &ALL)
+    }};
+}
+
 static FAULT_REQUESTS: Names =
     bit_names!("_UFFDIO_": _UFFDIO_REGISTER = 0, _UFFDIO_UNREGISTER = 1, _UFFDIO_API = 63);
 static RANGE_REQUESTS: Names = bit_names!(
@@ -100,11 +109,11 @@ structs! {
     DEDUPE_RESULT { hidden: U64, hidden: U64, bytes_deduped: U64, status: INT, hidden: UINT }
     DEDUPE_RANGE {
         src_offset: U64, src_length: U64, dest_count: U16, hidden: U16, hidden: UINT,
-        info: Tail(&DEDUPE_TARGET, Count::Field("dest_count")),
+        info: destinations!(DEDUPE_TARGET),
     }
     DEDUPE_RESULTS {
-        hidden: U64, hidden: U64, dest_count: U16, hidden: U16, hidden: UINT,
-        info: Tail(&DEDUPE_RESULT, Count::Field("dest_count")),
+        hidden: U64, hidden: U64, dest_count: in_strace(&Unused, &U16), hidden: U16, hidden: UINT,
+        info: destinations!(DEDUPE_RESULT),
     }
     TRIM_RANGE { start: HEX64, len: U64, minlen: U64 }
     FIEMAP { fm_start: U64, fm_length: U64, fm_flags: flags(&FIEMAP_FLAGS), hidden: UINT, fm_extent_count: UINT, hidden: UINT }
