@@ -179,15 +179,20 @@ impl Units {
         let sections = self.dwarf.borrow_dependent();
         let spellings = self.dwarf.locality().spellings(sections, word)?;
         let all = gimli::Section::reader(&sections.debug_info).slice();
-        let may_name = |index: &usize| {
-            let start = self.slots[0][*index].start;
-            let end = self.slots[0].get(index + 1).map_or(all.len(), |next| next.start);
+        let starts: Vec<_> = self.slots[0].iter().map(|slot| slot.start).collect();
+        let file = self.dwarf.borrow_owner().own.data();
+        let shares = share_out(starts.len(), |found: &mut Vec<usize>, slot| {
+            let (start, end) = (starts[slot], starts.get(slot + 1).copied().unwrap_or(all.len()));
             if start / MOST_HELD != end / MOST_HELD {
-                self.dwarf.borrow_owner().own.data().release();
+                file.release();
             }
-            spellings.iter().any(|spelling| spelling.find(&all[start..end]).is_some())
-        };
-        Some(Choice((0..self.slots[0].len()).filter(may_name).collect()))
+            if spellings.iter().any(|spelling| spelling.find(&all[start..end]).is_some()) {
+                found.push(slot);
+            }
+        });
+        let mut chosen = shares.concat();
+        chosen.sort_unstable();
+        Some(Choice(chosen))
     }
 
     /// Passes each of the chosen units to `work`, or else each of the file's own. It uses several
@@ -201,36 +206,18 @@ impl Units {
         let chosen = choice.map_or_else(|| (0..starts.len()).collect(), |choice| choice.0.clone());
         let (sections, file) =
             (&**self.dwarf.borrow_dependent(), self.dwarf.borrow_owner().own.data());
-        let (next, id) = (AtomicUsize::new(0), |slot: usize| DieId {
-            source: UnitKind::Own,
-            unit: slot as u64,
-            offset: 0,
-        });
-        let take_some = || {
-            let (mut found, mut skeletons) = (T::default(), Vec::new());
-            while let Some(&slot) = chosen.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let start = starts[slot];
-                match parse(sections, start) {
-                    Some(unit) if unit.dwo_id.is_some() => skeletons.push(slot),
-                    Some(unit) => work(&mut found, unit.unit_ref(sections), id(slot)),
-                    None => {}
-                }
-                if starts.get(slot + 1).is_some_and(|end| start / MOST_HELD != end / MOST_HELD) {
-                    file.release();
-                }
+        let id = |slot: usize| DieId { source: UnitKind::Own, unit: slot as u64, offset: 0 };
+        let shares = share_out(chosen.len(), |(found, skeletons): &mut (T, Vec<usize>), index| {
+            let slot = chosen[index];
+            let start = starts[slot];
+            match parse(sections, start) {
+                Some(unit) if unit.dwo_id.is_some() => skeletons.push(slot),
+                Some(unit) => work(found, unit.unit_ref(sections), id(slot)),
+                None => {}
             }
-            (found, skeletons)
-        };
-        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-        let shares: Vec<_> = std::thread::scope(|scope| {
-            let helpers = 1..cpus.min(MOST_THREADS).min(chosen.len());
-            let helpers: Vec<_> = helpers
-                .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, take_some).ok())
-                .collect();
-            [take_some()]
-                .into_iter()
-                .chain(helpers.into_iter().filter_map(|helper| helper.join().ok()))
-                .collect()
+            if starts.get(slot + 1).is_some_and(|end| start / MOST_HELD != end / MOST_HELD) {
+                file.release();
+            }
         });
         let with_split = |(mut found, skeletons): (T, Vec<usize>)| {
             for slot in skeletons {
@@ -342,4 +329,23 @@ impl Units {
             offset: parsed.unit.header.root_offset(),
         })
     }
+}
+
+/// Calls `work` with each number below `count`, on several threads that each have their own `T`.
+fn share_out<T: Default + Send>(count: usize, work: impl Fn(&mut T, usize) + Sync) -> Vec<T> {
+    let next = AtomicUsize::new(0);
+    let take_some = || {
+        let mut share = T::default();
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        numbers.take_while(|&number| number < count).for_each(|number| work(&mut share, number));
+        share
+    };
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..cpus.min(MOST_THREADS).min(count))
+            .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, take_some).ok())
+            .collect();
+        let own = take_some();
+        [own].into_iter().chain(helpers.into_iter().filter_map(|it| it.join().ok())).collect()
+    })
 }
