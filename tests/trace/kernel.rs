@@ -82,7 +82,10 @@ fn page_faults_name_the_address_and_the_code() {
 fn a_bpf_program_that_is_loaded_later_does_not_get_another_ones_name() {
     needs!();
     let storm = fixture("storm", "");
-    let script = format!("{storm} getppid 500000; {RTRACE} -e getgid {storm} getppid 1000000");
+    // A probe's program can be sampled on any kernel. That of a trace event cannot.
+    let later =
+        format!("{RTRACE} -o /dev/null --no-syscalls -e probe_libc:free {storm} free 500000");
+    let script = format!("{storm} getppid 500000; {later}");
     let trace = trace(&["-k", "-e", "cpu-clock/freq=1000/,getuid", "sh", "-c", &script]);
     let tops = trace.column("sample", "", "/stack/0");
     let in_bpf: Vec<_> =
