@@ -260,9 +260,9 @@ fn a_process_in_a_container_is_attached_to_and_its_blocked_call_has_its_frames()
         let id =
             std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", target.id())).unwrap();
         let is_reading = || {
-            folder
-                .output(&format!("cat /proc/{}/task/*/syscall", id.trim()))
-                .contains(&format!("{} 0x0 ", libc::SYS_read))
+            // A thread can end between the listing and the reading.
+            let calls = folder.run(&format!("cat /proc/{}/task/*/syscall", id.trim())).stdout;
+            calls.lines().any(|call| call.starts_with(&format!("{} 0x0 ", libc::SYS_read)))
         };
         eventually("it reads", || is_reading().then_some(()));
         std::fs::write(folder.path().join("marks"), "").unwrap();
