@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::exec_halves::ExecHalves;
 use super::explained_only::ExplainedOnly;
 use super::inner::InnerEvents;
 use super::last::{LastEvents, Trigger};
@@ -110,6 +111,7 @@ enum Held {
     Entries(SlowCalls),
     Inner(InnerEvents),
     Signals(ExplainedOnly),
+    Execs(ExecHalves),
 }
 
 /// Decides on each event by itself.
@@ -132,6 +134,9 @@ impl Filter {
                 Some(least) if criteria.with_inner => Held::Inner(InnerEvents::new(least)),
                 Some(least) => Held::Entries(SlowCalls::new(least)),
                 None if criteria.only_explained => Held::Signals(ExplainedOnly::default()),
+                None if criteria.statuses.is_some_and(|it| it.contains(Statuses::DETACHED)) => {
+                    Held::Execs(ExecHalves::default())
+                }
                 None => Held::Nothing,
             },
             last: criteria.last.map(LastEvents::new),
@@ -194,6 +199,7 @@ impl Filter {
             Held::Entries(calls) => calls.push(event, is_wanted && is_long, &mut pass),
             Held::Inner(events) => events.push(event, is_wanted, is_long, &mut pass),
             Held::Signals(signals) if is_wanted => signals.push(event, &mut pass),
+            Held::Execs(halves) => halves.push(event, is_wanted, &mut pass),
             Held::Nothing if is_wanted => pass(event),
             Held::Signals(_) | Held::Nothing => {}
         });
@@ -204,7 +210,7 @@ impl Filter {
         self.with_held(show, |held, mut pass| match held {
             Held::Entries(calls) => calls.advance(now, &mut pass),
             Held::Inner(events) => events.advance(now, &mut pass),
-            Held::Signals(_) | Held::Nothing => {}
+            Held::Signals(_) | Held::Execs(_) | Held::Nothing => {}
         });
     }
 
@@ -212,7 +218,7 @@ impl Filter {
         self.with_held(show, |held, mut pass| match held {
             Held::Entries(calls) => calls.finish(&mut pass),
             Held::Inner(events) => events.finish(&mut pass),
-            Held::Signals(_) | Held::Nothing => {}
+            Held::Signals(_) | Held::Execs(_) | Held::Nothing => {}
         });
         if let Some(last) = &mut self.last {
             last.release(&mut |event| self.judge.show(event, show));

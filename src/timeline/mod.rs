@@ -4,6 +4,7 @@
 //! Depends on `abi`, `decode`, `error`, `fetch`, `model`, `probe`, `spec` and `system`.
 
 mod calls;
+mod exec_halves;
 mod explained_only;
 mod filter;
 mod frames;

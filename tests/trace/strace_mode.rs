@@ -207,6 +207,15 @@ fn the_first_threads_exit_ends_its_line_while_another_thread_lives() {
 }
 
 #[test]
+fn each_half_of_a_second_threads_exec_has_a_status_of_its_own() {
+    needs!("micromamba");
+    for status in ["detached", "successful", "failed", "detached,successful", "all"] {
+        let options = format!("-f -e execve --status={status} -o /dev/stdout");
+        assert_like_newest("env -i", &format!("{options} ./relatives second-execs"));
+    }
+}
+
+#[test]
 fn the_descriptors_of_another_process_are_described() {
     needs!("micromamba");
     // Which of two files kcmp puts first is chance.

@@ -37,6 +37,8 @@ struct Thread {
     last_call: (Abi, u32),
     /// The arguments that were written when its call was announced.
     announced: Vec<u8>,
+    /// When an exec gave it this id.
+    renumbered: Timestamp,
     /// For the line of a signal.
     instruction_pointer: Option<u64>,
 }
@@ -165,7 +167,7 @@ impl Exact {
         let (start, earlier_width) = match self.open.remove(&event.tid) {
             Some(width) => (out.len(), width),
             None if call.announced && call.outcome == Outcome::Pending => return,
-            None if call.announced => {
+            None if call.announced || self.began_under_another_id(event) => {
                 let ended = call.duration.map(|duration| Timestamp(event.time.0 + duration));
                 let time = ended.unwrap_or(self.last_time);
                 let start = self.begin(out, event, time, call.notes.instruction_pointer());
@@ -188,6 +190,11 @@ impl Exact {
         self.lines.duration(out, event);
         out.push(b'\n');
         dump::data(out, event.tid, &call.notes);
+    }
+
+    /// Such a call's end is a line of its own, even where `status=` has left out its start.
+    fn began_under_another_id(&self, event: &Event) -> bool {
+        self.threads.get(&event.tid).is_some_and(|thread| event.time < thread.renumbered)
     }
 
     /// The call's end can add to the last argument that was announced, as clone3's does.
@@ -279,7 +286,7 @@ impl Formatter for Exact {
                     out.format(format_args!(" <pid changed to {to} ...>\n"));
                 }
                 let thread = self.threads.remove(&tid).unwrap_or_default();
-                self.threads.insert(to, thread);
+                self.threads.insert(to, Thread { renumbered: event.time, ..thread });
             }
             Kind::Exit(Ending::Exited(_) | Ending::Killed { .. }) => _ = self.threads.remove(&tid),
             _ => {}
