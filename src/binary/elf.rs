@@ -54,6 +54,13 @@ struct Segment {
     size: u64,
 }
 
+impl Segment {
+    fn has_page_of(&self, offset: u64, page_size: u64) -> bool {
+        let end = self.offset.saturating_add(self.size);
+        (self.offset / page_size..end.div_ceil(page_size)).contains(&(offset / page_size))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Section<'a> {
     pub address: FileAddress,
@@ -312,9 +319,12 @@ impl Elf {
     }
 
     pub fn offset_of(&self, address: FileAddress) -> Option<FileOffset> {
+        Some(FileOffset(self.start.wrapping_add(self.own_offset_of(address)?)))
+    }
+
+    fn own_offset_of(&self, address: FileAddress) -> Option<u64> {
         let segment = self.segment_at(address)?;
-        let own = segment.offset.wrapping_add(address.0.wrapping_sub(segment.address));
-        Some(FileOffset(self.start.wrapping_add(own)))
+        Some(segment.offset.wrapping_add(address.0.wrapping_sub(segment.address)))
     }
 
     pub fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
@@ -338,13 +348,21 @@ impl Elf {
 
     /// Whether an earlier writable segment has the same page of the file, as lld and mold lay it out.
     pub fn is_mapped_twice(&self, address: FileAddress, page_size: u64) -> bool {
-        let Some(offset) = self.offset_of(address) else { return false };
+        let Some(offset) = self.own_offset_of(address) else { return false };
         let earlier =
             self.loaded().filter(|found| found.address.saturating_add(found.size) <= address.0);
-        earlier.filter(|found| found.writable).any(|found| {
-            let end = found.offset.saturating_add(found.size);
-            (found.offset / page_size..end.div_ceil(page_size)).contains(&(offset.0 / page_size))
-        })
+        earlier.filter(|found| found.writable).any(|found| found.has_page_of(offset, page_size))
+    }
+
+    /// Where else an instruction is in memory, ahead of the data, because segments share its page.
+    pub fn copies_of(&self, address: FileAddress, page_size: u64) -> Vec<FileAddress> {
+        let Some(offset) = self.own_offset_of(address) else { return Vec::new() };
+        let ahead = self.loaded().take_while(|found| !found.writable);
+        ahead
+            .filter(|found| found.has_page_of(offset, page_size))
+            .map(|it| FileAddress(it.address.wrapping_add(offset).wrapping_sub(it.offset)))
+            .filter(|copy| *copy != address)
+            .collect()
     }
 
     /// Where the file's read-only data is, in a process that has its code at `code`.

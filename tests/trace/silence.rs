@@ -10,8 +10,11 @@ const SDT: &str = "/usr/include/x86_64-linux-gnu/sys/sdt.h";
 #[test]
 fn a_semaphore_is_raised_and_lowered_under_every_linker() {
     needs!(SDT, "ld.lld", "mold");
-    for linker in ["bfd", "lld", "mold"] {
-        let caller = "void tick(int); int semaphore(void); int main(void) { tick(1); return semaphore() != 1; }";
+    for linker in
+        ["bfd", "lld", "mold", "lld -Wl,-z,norelro", "lld -Wl,-z,separate-loadable-segments"]
+    {
+        let caller =
+            "void tick(int); int semaphore(void); int main(void) { tick(1); return !semaphore(); }";
         let folder = build(&format!(
             "cc='cc -O2 -w -pthread -fuse-ld={linker}'; $cc $F/silent.c -o own; $cc -no-pie $F/silent.c -o fixed
              $cc -DLIBRARY -shared -fPIC $F/silent.c -o libsilent.so

@@ -250,6 +250,8 @@ shared_struct! {
         pub interval: u64,
         /// Where this is not zero, the site only raises the semaphore that is so far from it.
         pub semaphore_distance: u64,
+        /// It does that if the kernel has put a breakpoint so far from it.
+        pub breakpoint_distance: u64,
         /// Where this is not zero, the site only holds a new process until its probes are attached.
         pub awaits_links: u64,
         /// These are those of an `Allocation`.

@@ -114,30 +114,39 @@ impl SiteTable {
         Ok(table)
     }
 
-    /// The kernel raises a semaphore in the first writable mapping of its page. Under lld and mold
-    /// that is one which is about to become read-only, and which the program never looks at. So a
-    /// site where the file's code starts to run raises the real one. The kernel does lower that.
+    /// The kernel lowers a semaphore once for each breakpoint that it removes, and leaves the rest
+    /// in place at zero. In a new process it raises it only once, in the first writable mapping of
+    /// its page. Under lld and mold the program never looks at that one, and a marker's page can be
+    /// mapped twice too. So sites where the file's code starts to run make up the difference.
     fn add_semaphore_raisers(&mut self, located: &mut Vec<(Location, usize)>) {
         let mut seen = HashSet::new();
         for (location, _) in located.clone() {
             let Location::User { file, address, semaphore: Some(semaphore), .. } = &location else {
                 continue;
             };
+            if !seen.insert((Rc::as_ptr(file), *address)) {
+                continue;
+            }
             let elf = &file.binary.elf;
-            if elf.is_mapped_twice(*semaphore, page_size() as u64)
-                && seen.insert((Rc::as_ptr(file), *address))
-            {
-                let start = elf.section(".init").map_or(elf.entry, |section| section.address);
-                if !elf.is_code(start) {
+            let is_hidden = elf.is_mapped_twice(*semaphore, page_size() as u64);
+            let start = elf.section(".init").map_or(elf.entry, |section| section.address);
+            if !elf.is_code(start) {
+                if is_hidden {
                     note(format_args!(
                         "the markers of {} fire only in processes that already run; use --engine ptrace",
                         file.name()
                     ));
-                    continue;
                 }
+                continue;
+            }
+            let copies = elf.copies_of(*address, page_size() as u64);
+            for uncounted in copies.into_iter().chain(is_hidden.then_some(*address)) {
                 located.push((Location::in_file(file, start), self.sites.len()));
-                let semaphore_distance = semaphore.0.wrapping_sub(start.0);
-                self.sites.push(Site { semaphore_distance, ..Site::zeroed() });
+                self.sites.push(Site {
+                    semaphore_distance: semaphore.0.wrapping_sub(start.0),
+                    breakpoint_distance: uncounted.0.wrapping_sub(start.0),
+                    ..Site::zeroed()
+                });
             }
         }
     }

@@ -48,6 +48,9 @@ INLINE u64 frame_pointer(const volatile struct registers *r) { return r->x[29]; 
 // C libraries put a thread's control block just above its stack.
 INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__uw__tp_value); }
 
+// The first byte of a uprobe's.
+enum { BREAKPOINT_START = 0xa0 };
+
 INLINE u64 probed_instruction(const volatile struct registers *r) { return r->pc; }
 INLINE u64 next_instruction(const volatile struct registers *r) { return r->pc; }
 

@@ -340,6 +340,7 @@ struct site {
     u64 period;
     u64 interval;
     u64 semaphore_distance;
+    u64 breakpoint_distance;
     u64 awaits_links;
     u64 bytes_per_stack;
     u8 size_inputs[2];

@@ -123,8 +123,8 @@ static long await_semaphore(u32 index, struct semaphore_request *request) {
 }
 
 // Has errands.rs raise it, before the code that tests it can run.
-GLOBAL int raise_semaphore(u64 address, u32 tid) {
-    if (!settings.raises_semaphores) return 0;
+GLOBAL int raise_semaphore(u64 address, u64 breakpoint, u32 tid) {
+    if (!settings.raises_semaphores || (u8)semaphore_at(breakpoint) != BREAKPOINT_START) return 0;
     struct semaphore_request request = {monotonic_ns(), address, tid, semaphore_at(address)};
     if (!ring_output(&semaphore_requests, &request, sizeof request, FORCE_WAKEUP))
         repeat(MOST_REPEATS, await_semaphore, &request, 0);
@@ -162,7 +162,7 @@ static long visit_site(u32 index, struct visit *visit) {
     if (!site) return 1;
     visit->site = site->next;
     if (settings.raises_semaphores && site->semaphore_distance) {
-        raise_semaphore(visit->address + site->semaphore_distance, visit->tid);
+        raise_semaphore(visit->address + site->semaphore_distance, visit->address + site->breakpoint_distance, visit->tid);
         return visit->site ? 0 : 1;
     }
     if (settings.links_each_process && site->awaits_links) {

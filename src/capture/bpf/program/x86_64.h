@@ -58,6 +58,9 @@ INLINE u64 frame_pointer(const volatile struct registers *r) { return r->bp; }
 // C libraries put a thread's control block just above its stack.
 INLINE u64 thread_pointer(u64 task) { return POINTER(task, task_struct__thread__fsbase); }
 
+// The first byte of a uprobe's.
+enum { BREAKPOINT_START = 0xcc };
+
 // A trap leaves the address past its breakpoint.
 INLINE u64 probed_instruction(const volatile struct registers *r) { return r->ip - 1; }
 INLINE u64 next_instruction(const volatile struct registers *r) { return r->ip; }
