@@ -9,7 +9,7 @@ use nix::sys::socket::{
 };
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
-use crate::model::Tid;
+use crate::model::{Tid, until_nul};
 
 fn line() -> nix::Result<OwnedFd> {
     socket(
@@ -59,15 +59,35 @@ pub fn line_into(tid: Tid) -> Option<OwnedFd> {
 }
 
 pub fn ask(line: &OwnedFd, inode: u64) -> Option<u64> {
-    const BY_FAMILY: u32 = 20;
     const SHOW_PEER: u32 = 4;
     /// An attribute's size and its kind, which is that of the peer.
     const PEER: u32 = 8 | 2 << 16;
+    let answer = describe(line, inode, SHOW_PEER)?;
+    (answer[8] == PEER).then_some(answer[9].into())
+}
+
+/// The path on which a socket listens, or its abstract name after an `@`.
+pub fn listening_name(line: &OwnedFd, inode: u64) -> Option<Vec<u8>> {
+    const SHOW_NAME: u32 = 1;
+    const LISTENING: u8 = 10;
+    let answer = describe(line, inode, SHOW_NAME)?;
+    let [_family, _type, state, _] = answer[4].to_ne_bytes();
+    // A listener has a name, which is then the first attribute.
+    let attribute: &[u8] = bytemuck::cast_slice(&answer[8..]);
+    match attribute.get(4..answer[8] as usize & 0xffff).filter(|_| state == LISTENING)? {
+        [0, name @ ..] => Some([b"@", name].concat()),
+        path => Some(until_nul(path).into()),
+    }
+}
+
+/// The kernel's answer: a header of four words, four about the socket, and then the attributes.
+fn describe(line: &OwnedFd, inode: u64, wanted: u32) -> Option<[u32; 48]> {
+    const BY_FAMILY: u32 = 20;
     let header = [40, BY_FAMILY | (libc::NLM_F_REQUEST as u32) << 16, 0, 0];
-    let question = [libc::AF_UNIX as u32, u32::MAX, inode as u32, SHOW_PEER, u32::MAX, u32::MAX];
+    let question = [libc::AF_UNIX as u32, u32::MAX, inode as u32, wanted, u32::MAX, u32::MAX];
     let message = [&header[..], &question].concat();
     send(line.as_raw_fd(), bytemuck::cast_slice(&message), MsgFlags::empty()).ok()?;
-    let mut answer = [0_u32; 32];
+    let mut answer = [0; 48];
     recv(line.as_raw_fd(), bytemuck::cast_slice_mut(&mut answer), MsgFlags::MSG_DONTWAIT).ok()?;
-    (answer[1] & 0xffff == BY_FAMILY && answer[8] == PEER).then_some(answer[9].into())
+    (answer[1] & 0xffff == BY_FAMILY).then_some(answer)
 }

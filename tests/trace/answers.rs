@@ -33,6 +33,22 @@ fn switches(target: &Running) -> String {
 }
 
 #[test]
+fn waits_names_the_unix_sockets_on_which_a_server_listens() {
+    needs!("python3");
+    let folder = Folder::new();
+    let script = "import os, select, socket
+ends = [socket.socket(socket.AF_UNIX) for _ in range(3)]
+for end, name in zip(ends, ['door', f'\\0door{os.getpid()}', 'x' * 107]): end.bind(name); end.listen()
+print('ready', flush=True); select.select(ends, [], [])";
+    let target = asleep(Command::new("python3").args(["-c", script]).current_dir(folder.path()));
+    let shown = rtrace(&["--waits", "-o", "-", "-p", &target.id()]).stdout;
+    for name in ["door".into(), format!("@door{}", target.id()), "x".repeat(107)] {
+        let line = format!("UNIX:[{name}] (holder unknown: anyone may connect)");
+        assert!(shown.contains(&line), "{shown}");
+    }
+}
+
+#[test]
 fn waits_names_each_holder_and_guesses_none() {
     needs!();
     for engine in ENGINES {

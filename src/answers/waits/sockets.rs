@@ -48,6 +48,11 @@ impl Sockets {
             let found = peer.map(|&peer| holders(peer)).unwrap_or_default();
             return Resource::unheld("socket", name, reason).held_by(found);
         }
+        let listener =
+            known.line.as_ref().and_then(|line| socket_peers::listening_name(line, inode));
+        if let Some(name) = listener {
+            return Resource::unheld("socket", [b"UNIX:[", &name[..], b"]"].concat(), LISTENS);
+        }
         // A socket stays in the namespace in which it was made, which its process may have left.
         let in_theirs = known.line.as_ref().and_then(|line| socket_peers::ask(line, inode));
         match in_theirs.or_else(|| socket_peers::unix_peer(inode)).filter(|&peer| peer != 0) {
