@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::error::Failure;
 use crate::model::Clock;
 use crate::os::output_file::{self, Readers};
-use crate::output::Options;
+use crate::output::{Options, Screen};
 use crate::recording::Input;
 
 pub enum Destination<'a> {
@@ -82,9 +82,9 @@ pub fn options(config: &Config, file: Option<&File>, clock: Clock) -> Options {
     Options {
         colour: config.destination.colour.unwrap_or(suits_colour),
         clock,
-        screen_lines: file
+        screen: file
             .and_then(terminal_size::terminal_size_of)
-            .map(|(_, lines)| lines.0.into()),
+            .map(|(columns, lines)| Screen { columns: columns.0.into(), lines: lines.0.into() }),
         ..config.output.clone()
     }
 }

@@ -56,6 +56,12 @@ pub enum Format {
     Tree,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Screen {
+    pub columns: usize,
+    pub lines: usize,
+}
+
 #[derive(Clone, Default)]
 pub struct Options {
     pub format: Format,
@@ -77,7 +83,7 @@ pub struct Options {
     /// How many rows of a summary or an answer are shown.
     pub top: Option<usize>,
     /// Of the terminal that is written to.
-    pub screen_lines: Option<usize>,
+    pub screen: Option<Screen>,
 }
 
 /// Appends to a buffer, which cannot fail.

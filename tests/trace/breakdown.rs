@@ -94,8 +94,11 @@ fn the_rows_past_the_top_share_one_and_a_terminal_gets_a_screen() {
 
     needs!("script");
     let folder = Folder::new();
-    std::fs::write(folder.path().join("command"), format!("stty rows 20 cols 200; $R {opens}"))
-        .unwrap();
-    let screen = folder.output("script -qec 'sh command' /dev/null </dev/null");
-    assert!((15..20).contains(&screen.lines().count()) && screen.contains("--top"), "{screen}");
+    for columns in [200, 80] {
+        let command = format!("stty rows 24 cols {columns}; $R {opens}");
+        std::fs::write(folder.path().join("command"), command).unwrap();
+        let screen = folder.output("NO_COLOR=1 script -qec 'sh command' /dev/null </dev/null");
+        let lines: usize = screen.lines().map(|line| line.len().div_ceil(columns).max(1)).sum();
+        assert!((19..24).contains(&lines) && screen.contains("--top"), "{screen}");
+    }
 }

@@ -235,13 +235,12 @@ impl Summary {
 
     /// Without `--top`, a summary by keys fits a terminal's screen.
     fn most_rows(&self, layout: &output::Options) -> Option<usize> {
-        const OTHER_LINES: usize = 6;
         const FEWEST_ROWS: usize = 5;
         let is_tall = self.options.has_histograms || self.options.keys.contains(&SummaryKey::Stack);
         let is_text = !matches!(layout.format, Format::Json | Format::Csv);
-        let lines = layout.screen_lines.filter(|_| is_text && !self.options.keys.is_empty());
-        let fitting = |lines: usize| if is_tall { 0 } else { lines.saturating_sub(OTHER_LINES) };
-        layout.top.or(lines.map(|lines| fitting(lines).max(FEWEST_ROWS)))
+        let screen = layout.screen.filter(|_| is_text && !self.options.keys.is_empty());
+        let fitting = |screen| if is_tall { 0 } else { self.rows_fitting(screen) };
+        layout.top.or_else(|| screen.map(|screen| fitting(screen).max(FEWEST_ROWS)))
     }
 
     /// Puts all rows of each table past the first `most` into one. Returns whether there were any.

@@ -1,7 +1,7 @@
 //! A summary as tables of text.
 
 use super::{Group, Section, Summary, SummaryKey, Tally};
-use crate::output::{Append, Cell, Page};
+use crate::output::{Append, Cell, Page, Screen};
 
 const BAR_WIDTH: u64 = 40;
 
@@ -67,6 +67,11 @@ struct Layout {
 }
 
 impl Layout {
+    /// Up to the keys.
+    fn width(&self) -> usize {
+        self.name_width + self.columns.iter().map(|(_, width)| 1 + width).sum::<usize>() + 2
+    }
+
     fn line(&self, page: &mut Page<'_>, name: &str, cell: impl Fn(Figure) -> String, keys: &[u8]) {
         let start = page.len();
         page.name(name.as_bytes());
@@ -106,18 +111,40 @@ impl Summary {
         }
     }
 
-    fn write_table(&self, page: &mut Page<'_>, groups: &[&Group]) {
+    /// How many of the first rows fit a screen, on which the long ones wrap.
+    pub(super) fn rows_fitting(&self, screen: Screen) -> usize {
+        /// An empty one, the hint of `--top`, and the prompt.
+        const OTHER_LINES: usize = 3;
+        /// Of the keys in the titles, and in the row for the rest.
+        const LABEL_WIDTH: usize = 16;
+        let Some((_, mut groups)) = self.tables().pop() else { return 0 };
+        groups.truncate(screen.lines);
+        let figures = self.layout(&groups).width();
+        let height = |keys: usize| (figures + keys).div_ceil(screen.columns.max(1));
+        let mut used = OTHER_LINES + 2 * height(LABEL_WIDTH) + height(0);
+        let fits = |group: &&&Group| {
+            used += height(self.keys_of(group).len());
+            used <= screen.lines
+        };
+        groups.iter().take_while(fits).count()
+    }
+
+    fn layout(&self, groups: &[&Group]) -> Layout {
         let (columns, least_width) =
             if self.options.is_breakdown() { (BROKEN_DOWN, 12) } else { (PLAIN, 16) };
         let has_functions = groups.iter().any(|group| group.tally.own.is_some());
-        let layout = Layout {
+        Layout {
             name_width: groups.iter().map(|group| group.name.len()).fold(least_width, usize::max),
             columns: columns
                 .iter()
                 .copied()
                 .filter(|it| has_functions || it.0 != Figure::Own)
                 .collect(),
-        };
+        }
+    }
+
+    fn write_table(&self, page: &mut Page<'_>, groups: &[&Group]) {
+        let layout = self.layout(groups);
         let key_names: Vec<_> = self.options.keys.iter().map(SummaryKey::name).collect();
         layout.line(page, "event", Figure::title, key_names.join("  ").as_bytes());
         for &group @ Group { name, tally, .. } in groups {
