@@ -69,6 +69,12 @@ pub fn main_command(args: &TraceArgs, config: &Config) -> Result<()> {
             args.record.as_ref().is_some_and(|path| path == "-"),
             "--record needs a file; rtrace record -o - writes to a pipe",
         ),
+        (
+            config.output.top.is_some()
+                && !args.waits
+                && config.questions.iter().all(|it| matches!(it, Question::Events)),
+            "--top shortens a summary or an answer, so add -c; --max-events shortens a trace",
+        ),
         (args.record.is_some() && args.record == args.output, "--record and -o name the same file"),
     ])?;
     answers(config)

@@ -25,25 +25,25 @@ use trace::TraceArgs;
 const SHORT_HELP: &str = "\
 Trace a program's system calls and function calls, each with its stack
 
-  rtrace -- ls                                   its system calls
-  rtrace -p nginx                                those of a running process, by name or id
-  rtrace --why -- ./app                          why did it fail?
-  rtrace --waits -p 1234                         what is it stuck on, and who has that?
-  rtrace --wall-time -- ./app                    where did the time go? For memory, --heap
-  rtrace --requests -k -p 1234                   its HTTP, DNS and SQL, and who sent them
-  rtrace --duration 10 -k -p 1234                which calls are slow, and who made them?
-  rtrace -c -- make                              counts and times
-  rtrace -e probe_libc:getenv/return/ -- date    a function's arguments and results
-  rtrace record -F 99 -g -- make                 a profile, for rtrace report
+  rtrace -- ls                       its system calls
+  rtrace -p nginx                    those of a running process, by name or id
+  rtrace --why -- ./app              why did it fail?
+  rtrace --waits -p 1234             what is it stuck on, and who has that?
+  rtrace --wall-time -- ./app        where did the time go? For memory, --heap
+  rtrace --requests -k -p 1234       its HTTP, DNS and SQL, and who sent them
+  rtrace --duration 10 -k -p 1234    which calls are slow, and who made them?
+  rtrace -c -- make                  counts and times
+  rtrace -e libcall:getenv -- date   a function's arguments and results
+  rtrace record -F 99 -g -- make     a profile, for rtrace report
 
-  -e EVENT     openat, %file, probe_libc:malloc, libcall:*, sched:sched_switch
-  -Z           only the calls that fail          -k        with stacks
-  -P PATH      only those on this file           -y        with each descriptor's path
-  -s N         N bytes of each string            -o FILE   write there
-  --last N     only the N events before a crash  --format  text, strace, json, csv or tree
+  -e EVENT  openat, %file, probe_libc:malloc, libcall:*, sched:sched_switch
+  -Z        only the calls that fail     -k        with stacks
+  -P PATH   only those on this file      -y        with each descriptor's path
+  -s N      N bytes of each string       -o FILE   write there
+  --last N  the N events before a crash  --format  text, strace, json, csv, tree
 
-Subcommands: record, script, report, inject, probe, list, buildid-cache, doctor, completions, man-page
-rtrace --help has every option, and rtrace SUBCOMMAND --help those of a subcommand.";
+Subcommands: record, script, report, inject, probe, list, buildid-cache, doctor,
+completions, man-page. rtrace --help and rtrace SUBCOMMAND --help say more.";
 
 const AFTER_HELP: &str = "\
 Events (-e EVENT[/TERM,.../][,EVENT...]):

@@ -45,6 +45,11 @@ fn processes_named(name: &str) -> Result<Vec<u32>, String> {
     if !found.is_empty() {
         return Ok(found.into_iter().collect());
     }
+    if name.ends_with(".pid") {
+        return Err(format!(
+            "no process has that name; for the id in a file, use -p $(cat {name})"
+        ));
+    }
     let names: Vec<_> = running.iter().map(|(_, known)| known.escape_debug().to_string()).collect();
     Err(format!("no process has that name{}", completion(name, &names)))
 }

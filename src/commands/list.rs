@@ -16,6 +16,8 @@ use crate::os::tracefs::{TRANSIENT_PREFIX, Tracefs};
 use crate::probe::{self, Program};
 use crate::spec::COUNTERS;
 
+const FUNCTIONS: &str = "rtrace probe -x FILE -F lists the functions of a file";
+
 pub fn run(args: &ListArgs) -> Result<()> {
     let kind = args.words.first().and_then(|word| ListKind::from_str(word.trim(), true).ok());
     let glob = match &args.words[usize::from(kind.is_some())..] {
@@ -24,7 +26,7 @@ pub fn run(args: &ListArgs) -> Result<()> {
         [word] => format!("*{}*", word.trim()),
         [first, ..] => {
             return Err(Failure::usage(format!(
-                "{first} is no kind of event; the kinds are syscall, tracepoint, sdt, probe and counter"
+                "{first} is no kind of event; the kinds are syscall, tracepoint, sdt, probe and counter, and {FUNCTIONS}"
             )));
         }
     };
@@ -47,6 +49,9 @@ pub fn run(args: &ListArgs) -> Result<()> {
             Err(error) if kind.is_none() => note(error),
             Err(error) => return Err(error),
         }
+    }
+    if lines.is_empty() && kind.is_none() {
+        note(format_args!("no event matches; {FUNCTIONS}"));
     }
     super::print(lines)
 }

@@ -328,9 +328,9 @@ impl Observer for Recorder {
         }
         if let Some(name) = &self.name {
             let size = totals.bytes as f64 / 1e6;
-            output
-                .warnings
-                .push(format!("recorded {} events in {name} ({size:.3} MB)", totals.events));
+            let events =
+                format!("{} event{}", totals.events, if totals.events == 1 { "" } else { "s" });
+            output.warnings.push(format!("recorded {events} in {name} ({size:.3} MB)"));
         }
         Ok(())
     }

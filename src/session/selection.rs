@@ -49,6 +49,8 @@ pub fn parse(config: &Config) -> Result<Specs> {
     });
     match calls.first() {
         Some(spec) if config.events.no_syscalls => {
+            // A name that no call has may be a function's, and that message says how to write it.
+            CallSelection::new(&specs, &config.events.terms, true)?;
             return Err(spec.span.error("--no-syscalls rules out this event"));
         }
         None if config.events.no_syscalls

@@ -251,16 +251,25 @@ pub(super) fn matcher(spec: &EventSpec, pattern: &str) -> Result<Matcher> {
     } else {
         let near =
             suggestion(pattern, names().chain(super::COUNTERS.map(|counter| counter.names[0])));
-        let is_a_name = pattern.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-        let function = if is_a_name {
-            let typed = spec.span.as_str().trim();
-            let name = if typed.eq_ignore_ascii_case(pattern) { typed } else { pattern };
-            format!("; a function is written probe_libc:{name}, or probe_PROGRAM:{name}")
-        } else {
-            String::new()
-        };
-        format!("no system call matches {pattern}{function}{near}")
+        let typed = spec.span.as_str().trim();
+        let name = if typed.eq_ignore_ascii_case(pattern) { typed } else { pattern };
+        format!("no system call matches {pattern}{}{near}", as_function(name))
     }))
+}
+
+/// How to write it, if it looks like the name of a function.
+fn as_function(name: &str) -> String {
+    let is_made_of =
+        |marks: &str| name.chars().all(|it| it.is_alphanumeric() || marks.contains(it));
+    if is_made_of("_") {
+        format!("; a function is written probe_libc:{name}, or probe_PROGRAM:{name}")
+    } else if is_made_of("_.") {
+        format!("; a function is written probe_PROGRAM:{name}")
+    } else if name.starts_with('/') && name.contains(':') {
+        format!("; a function of that file is written uprobe:{name}")
+    } else {
+        String::new()
+    }
 }
 
 /// A bit for each signal that is shown.

@@ -160,7 +160,7 @@ fn parse_selector(cursor: &mut Cursor, negated: bool) -> Result<Selector> {
     };
     Ok(match (kind.as_str(), after("probe_"), after("sdt_").or_else(|| after("%sdt_"))) {
         ("uprobe", ..) => Selector::Function {
-            file: FileRef::Path(part(cursor, "a path")?.into()),
+            file: FileRef::Path(part(cursor, "a path, as in uprobe:./app:main")?.into()),
             function: name(cursor)?,
         },
         ("libcall", ..) => Selector::LibraryCall { function: name(cursor)? },

@@ -130,6 +130,7 @@ pub fn parse(cursor: &mut Cursor) -> Result<Terms> {
         let Some((name, example, set)) = TERMS.iter().find(|(name, ..)| *name == spelled) else {
             let names = || TERMS.iter().map(|(name, ..)| *name);
             let help = match suggestion(&spelled, names()) {
+                _ if spelled.contains(':') => "; a function of a file is uprobe:PATH:NAME".into(),
                 near if near.is_empty() => {
                     let all = names().collect::<Vec<_>>().join(", ");
                     format!("; the terms are {all}. A function's name with a / needs double quotes")

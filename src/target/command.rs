@@ -153,6 +153,9 @@ fn likely_meaning(word: &str) -> Option<String> {
     }
     let hint = match word {
         "version" => "for rtrace's own, use --version",
+        "attach" => "to attach to a process, use -p PID",
+        "trace" | "run" => "rtrace traces without a subcommand, so leave this word out",
+        _ if word.ends_with(".data") => "to show a recording, use rtrace script -i FILE",
         _ if word.contains(char::is_whitespace) => "a line for the shell goes after sh -c",
         _ if word.contains('=') => "to set a variable, put -E before it",
         _ if BUILT_IN.contains(&word) => "it is part of the shell, so use sh -c 'LINE'",

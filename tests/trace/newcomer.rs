@@ -8,6 +8,7 @@ use crate::support::*;
 fn the_short_help_fits_a_screen_and_has_only_options_that_exist() {
     let (short, whole) = (rtrace(&["-h"]).stdout, rtrace(&["--help"]).stdout);
     assert!(short.lines().count() < 24 && rtrace(&["help"]).stdout == short, "{short}");
+    assert!(short.lines().all(|line| line.len() <= 80), "{short}");
     let options: Vec<_> = short.split_whitespace().filter(|word| word.starts_with("--")).collect();
     assert!(
         options.len() > 5 && options.iter().all(|option| whole.contains(option)),
@@ -18,7 +19,7 @@ fn the_short_help_fits_a_screen_and_has_only_options_that_exist() {
 #[test]
 fn a_likely_mistake_is_answered_with_what_was_meant() {
     needs!();
-    let cases: [(&[&str], &str); 11] = [
+    let cases: &[(&[&str], &str)] = &[
         (&["29305"], "use -p 29305"),
         (&["ls -l"], "after sh -c"),
         (&["LANG=C", "ls"], "put -E before it"),
@@ -28,6 +29,21 @@ fn a_likely_mistake_is_answered_with_what_was_meant() {
         (&["record", "--no-syscalls", "true"], "just the events that -e names"),
         (&["-e", "malloc", "true"], "probe_libc:malloc"),
         (&["-e", "setCommand", "true"], "probe_PROGRAM:setCommand"),
+        (&["--no-syscalls", "-e", "main.run", "true"], "written probe_PROGRAM:main.run"),
+        (&["-e", "/bin/ls:main", "true"], "uprobe:/bin/ls:main"),
+        (&["-e", "./app:main", "true"], "uprobe:PATH:NAME"),
+        (&["-e", "uprobe:main", "true"], "uprobe:./app:main"),
+        (&["-p", "/run/web.pid"], "-p $(cat /run/web.pid)"),
+        (&["attach", "1"], "use -p PID"),
+        (&["trace", "true"], "leave this word out"),
+        (&["old.data"], "script -i"),
+        (&["report", "/etc/passwd"], "with -i"),
+        (&["report", "--why"], "rtrace script"),
+        (&["script", "-k"], "record -g"),
+        (&["record", "-k", "true"], "for stacks, use -g"),
+        (&["--format", "flamegraph", "true"], "report --format flamegraph"),
+        (&["--top", "3", "true"], "add -c"),
+        (&["list", "./app"], "probe -x FILE -F"),
         (
             &["-e", "open", "true"],
             "no open was seen; programs often make another call for that, so try -e openat",

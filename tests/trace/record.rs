@@ -182,7 +182,7 @@ fn a_recording_is_private_and_keeps_the_one_before_it() {
     let folder = Folder::new();
     let run = folder.run("umask 0; $R record -e exit_group true; $R record -q -e exit_group false || echo $?; ! $R record -e probe_libc:no_such true");
     assert!(
-        run.stdout == "1\n" && run.stderr.starts_with("rtrace: recorded 1 events in perf.data"),
+        run.stdout == "1\n" && run.stderr.starts_with("rtrace: recorded 1 event in perf.data"),
         "{}",
         run.stderr
     );
