@@ -19,6 +19,7 @@ const LAST_PUBLIC: u32 = 133;
 const LAST_INTERNAL: u32 = 531;
 
 /// The error in a call's raw result, if it is one.
+#[inline]
 pub fn of_result(result: i64) -> Option<u32> {
     (-4095..0).contains(&result).then(|| -result as u32)
 }

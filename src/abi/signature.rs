@@ -15,6 +15,7 @@ pub struct Signature {
 
 impl Signature {
     /// Each argument with the position of its first register.
+    #[inline]
     pub fn args(&self, abi: Abi) -> impl Iterator<Item = (usize, &'static Member)> + use<> {
         self.shared.iter().chain(self.specific).scan(0, move |next, member| {
             let position = if let Type::At(position, _) = member.kind { position } else { *next };

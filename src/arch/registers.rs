@@ -55,11 +55,13 @@ impl Registers {
     }
 
     /// From the kernel's `pt_regs`.
+    #[inline]
     pub fn from_kernel(words: &[u8]) -> Self {
         let (abi, positions) = kernel_positions(words);
         Self::gather(abi, words, positions)
     }
 
+    #[inline]
     fn gather(abi: Abi, words: &[u8], positions: &[usize]) -> Self {
         let mut registers = Self::unknown(abi);
         for (number, position) in positions.iter().enumerate() {

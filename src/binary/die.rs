@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use gimli::{Abbreviation, AttributeValue, DwAt, DwTag, EntriesRaw, UnitOffset, UnitRef};
+use gimli::{
+    Abbreviation, Attribute, AttributeValue, DwAt, DwTag, EntriesRaw, UnitOffset, UnitRef,
+};
 
 use super::units::{Parsed, Unit};
 use super::{DieId, Reader, Units};
@@ -79,26 +81,29 @@ impl<'a> Die<'a> {
     }
 
     /// What says which attributes it has, and a reader at the first. To read all would allocate.
+    #[inline]
     fn open(&self) -> Option<(&'a Abbreviation, EntriesRaw<'a, Reader<'a>>)> {
         let mut reader = self.unit.entries_raw(Some(self.offset)).ok()?;
         Some((reader.read_abbreviation().ok()??, reader))
     }
 
+    #[inline]
     pub fn tag(&self) -> DwTag {
         self.open().map_or(gimli::DW_TAG_null, |(layout, _)| layout.tag())
     }
 
+    #[inline]
     pub fn own(&self, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
-        self.first_of(&[name])
+        Some(self.first_of(&[name])?.value())
     }
 
     /// Its own attribute, by the first of these names that it has.
-    fn first_of(&self, names: &[DwAt]) -> Option<AttributeValue<Reader<'a>>> {
+    fn first_of(&self, names: &[DwAt]) -> Option<Attribute<Reader<'a>>> {
         let (layout, mut reader) = self.open()?;
         let place_of = |name: &DwAt| layout.attributes().iter().position(|it| it.name() == *name);
         let place = names.iter().find_map(place_of)?;
         reader.skip_attributes(&layout.attributes()[..place]).ok()?;
-        Some(reader.read_attribute(layout.attributes()[place]).ok()?.value())
+        reader.read_attribute(layout.attributes()[place]).ok()
     }
 
     pub fn follow(&self, reference: AttributeValue<Reader<'a>>) -> Option<Self> {
@@ -125,7 +130,9 @@ impl<'a> Die<'a> {
     }
 
     fn origin(&self) -> Option<Self> {
-        self.follow(self.first_of(&[gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])?)
+        self.follow(
+            self.first_of(&[gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])?.value(),
+        )
     }
 
     /// An attribute, with the entry among the origins that has it.
@@ -133,10 +140,12 @@ impl<'a> Die<'a> {
         // `origins` would look each next one up before it is needed.
         let mut die = *self;
         for _ in 0..MOST_ORIGINS {
-            if let Some(value) = die.own(name) {
-                return Some((die, value));
+            let found =
+                die.first_of(&[name, gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])?;
+            if found.name() == name {
+                return Some((die, found.value()));
             }
-            die = die.origin()?;
+            die = die.follow(found.value())?;
         }
         None
     }
@@ -163,6 +172,7 @@ impl<'a> Die<'a> {
     }
 
     /// None for `void`.
+    #[inline]
     pub fn kind(&self) -> Option<Self> {
         let (holder, value) = self.find(gimli::DW_AT_type)?;
         let kind = holder.follow(value)?;

@@ -31,6 +31,7 @@ pub struct Elf {
     contents: Contents,
     /// A slot for each section, filled when a compressed one is first read.
     unpacked: OnceLock<Box<[OnceLock<Option<Bytes>>]>>,
+    is_go: OnceLock<bool>,
     pub(super) go_table: OnceLock<Option<super::go_table::Location>>,
 }
 
@@ -214,6 +215,7 @@ impl Elf {
             segments: headers.iter().map(segment).collect(),
             contents,
             unpacked: OnceLock::new(),
+            is_go: OnceLock::new(),
             go_table: OnceLock::new(),
         })
     }
@@ -236,7 +238,7 @@ impl Elf {
     }
 
     pub fn is_go(&self) -> bool {
-        self.has_section(".go.buildinfo")
+        *self.is_go.get_or_init(|| self.has_section(".go.buildinfo"))
     }
 
     fn find_section(&self, name: &str) -> Option<object::Section<'_, '_>> {
@@ -399,6 +401,7 @@ impl Elf {
     }
 
     /// From `address` to the end of its segment.
+    #[inline]
     pub fn bytes_at(&self, address: FileAddress) -> Option<&[u8]> {
         let segment = self.segment_at(address)?;
         self.contents(segment)?.get(address.0.wrapping_sub(segment.address) as usize..)

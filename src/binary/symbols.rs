@@ -82,18 +82,25 @@ impl<'a> Symbols<'a> {
         &self.0
     }
 
+    #[inline]
     pub fn at(&self, address: FileAddress) -> &[Symbol<'a>] {
         let from = &self.0[self.0.partition_point(|symbol| symbol.address < address)..];
         &from[..from.partition_point(|symbol| symbol.address == address)]
     }
 
+    #[inline]
     pub fn containing(&self, address: FileAddress) -> Option<&Symbol<'a>> {
         // A function may have labels or smaller functions inside it.
         const NESTED: usize = 64;
         let before = &self.0[..self.0.partition_point(|symbol| symbol.address <= address)];
         let holders = || before.iter().rev().take(NESTED).filter(|symbol| symbol.contains(address));
         let nearest = holders().find(|symbol| symbol.is_function).or_else(|| holders().next())?;
-        holders().rfind(|symbol| symbol.address == nearest.address)
+        // Its aliases are just before it, and the first of them is the best.
+        let around = before.iter().rev().take(NESTED);
+        let aliases = around.take_while(|symbol| symbol.address >= nearest.address);
+        aliases
+            .filter(|symbol| symbol.address == nearest.address && symbol.contains(address))
+            .last()
     }
 }
 

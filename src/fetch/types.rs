@@ -211,6 +211,7 @@ impl Type {
         Self::Struct { size, members: [half("real", 0), half("imag", size / 2)].into() }
     }
 
+    #[inline]
     pub fn size(&self) -> usize {
         match self {
             Self::Signed(size) | Self::Unsigned(size) | Self::Hex(size) | Self::Float(size) => {
@@ -353,6 +354,7 @@ impl Type {
     }
 
     /// The number in the low bytes of `bits`; the others hold leftovers.
+    #[inline]
     pub fn number(&self, bits: u64) -> i128 {
         if self.is_signed() || matches!(self, Self::OfCall { .. }) {
             sign_extend(bits, self.size().clamp(1, 8)).into()

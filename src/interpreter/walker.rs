@@ -184,6 +184,7 @@ impl Walked {
 
 impl RawFrame<'_> {
     /// The word that lies so many words above `base` on the stack.
+    #[inline]
     pub fn slot(&self, base: u64, words: i64) -> Result<u64, StackEnd> {
         self.stack.read(base.wrapping_add_signed(8 * words), 8)
     }

@@ -96,6 +96,7 @@ impl IdMap {
 }
 
 impl Credentials {
+    #[inline]
     pub fn among(slots: Slots<'_>) -> Option<Self> {
         let (_, bytes) = slots.of_kind(SlotKind::Credentials).next()?;
         bytemuck::try_pod_read_unaligned(bytes).ok()

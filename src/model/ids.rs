@@ -90,9 +90,10 @@ impl Abi {
 
 /// A thread's name: up to 15 bytes of the target's choosing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Comm([u8; 16]);
+pub struct Comm(#[serde(with = "super::as_bytes")] [u8; 16]);
 
 impl Comm {
+    #[inline]
     pub fn new(name: &[u8]) -> Self {
         let name = until_nul(&name[..name.len().min(16)]);
         let mut bytes = [0; 16];
@@ -134,6 +135,7 @@ impl Comm {
     }
 }
 
+#[inline]
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
 }
@@ -148,6 +150,7 @@ pub fn little_endian(bytes: &[u8]) -> u64 {
 }
 
 /// Widens the low `size` bytes of `bits` as a signed number.
+#[inline]
 pub fn sign_extend(bits: u64, size: usize) -> i64 {
     let unused = 64 - 8 * size.clamp(1, 8);
     (bits << unused) as i64 >> unused

@@ -1,5 +1,6 @@
 //! The types that the stages hand to each other. Depends on nothing.
 
+mod as_bytes;
 mod call_notes;
 mod causes;
 mod choices;

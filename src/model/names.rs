@@ -30,6 +30,7 @@ impl Names {
     }
 
     /// Calls `each` with the name of every flag set in `bits`, and returns the bits left unnamed.
+    #[inline]
     pub fn split(&self, bits: u64, mut each: impl FnMut(&'static str)) -> u64 {
         let mut named = 0;
         for name in self.0 {

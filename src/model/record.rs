@@ -226,6 +226,7 @@ pub struct Completion<'a> {
 pub struct CallEntry<'a> {
     pub abi: Abi,
     pub number: u32,
+    #[serde(with = "super::as_bytes")]
     pub registers: [u64; 6],
     pub stack_pointer: u64,
     pub comm: Comm,

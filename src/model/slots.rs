@@ -161,6 +161,12 @@ pub struct Slot<'a> {
     pub data: &'a [u8],
 }
 
+impl SlotStatus {
+    fn has_bytes(self) -> bool {
+        matches!(self, Self::Read | Self::Cut)
+    }
+}
+
 impl<'a> Slot<'a> {
     pub fn new(kind: SlotKind, address: u64, data: &'a [u8]) -> Self {
         Self { kind, status: SlotStatus::Read, tag: 0, address, data }
@@ -168,7 +174,8 @@ impl<'a> Slot<'a> {
 
     #[inline]
     fn read(
-        (SlotHeader { address, kind, status, tag, .. }, data): (SlotHeader, &'a [u8]),
+        SlotHeader { address, kind, status, tag, .. }: SlotHeader,
+        data: &'a [u8],
     ) -> Option<Self> {
         Some(Self {
             kind: kind.try_into().ok()?,
@@ -180,9 +187,10 @@ impl<'a> Slot<'a> {
     }
 
     pub fn was_read(&self) -> bool {
-        matches!(self.status, SlotStatus::Read | SlotStatus::Cut)
+        self.status.has_bytes()
     }
 
+    #[inline]
     pub fn append_to(&self, buffer: &mut Vec<u8>) {
         let Self { kind, status, tag, address, data } = *self;
         let (size, kind, status) = (data.len() as u32, kind as u8, status as u8);
@@ -209,37 +217,47 @@ impl Serialize for Slots<'_> {
 }
 
 impl<'a> Slots<'a> {
-    /// Each one as it is stored.
+    /// Passes over the kinds that only a later release knows. `filter` and `filter_map` would each
+    /// make a call for every slot, in a build without LTO.
     #[inline]
-    fn stored(self) -> impl Iterator<Item = (SlotHeader, &'a [u8])> {
+    fn matching(self, is_wanted: impl Fn(&SlotHeader) -> bool) -> impl Iterator<Item = Slot<'a>> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
-            let (header, body) = rest.split_at_checked(size_of::<SlotHeader>())?;
-            let header: SlotHeader = bytemuck::pod_read_unaligned(header);
-            let data = body.get(..header.size as usize)?;
-            rest = body.get(data.len().next_multiple_of(8)..).unwrap_or_default();
-            Some((header, data))
+            loop {
+                let (header, body) = rest.split_at_checked(size_of::<SlotHeader>())?;
+                let header: SlotHeader = bytemuck::pod_read_unaligned(header);
+                let data = body.get(..header.size as usize)?;
+                rest = body.get(data.len().next_multiple_of(8)..).unwrap_or_default();
+                if is_wanted(&header)
+                    && let Some(slot) = Slot::read(header, data)
+                {
+                    return Some(slot);
+                }
+            }
         })
     }
 
-    /// Passes over the kinds that only a later release knows.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Slot<'a>> {
-        self.stored().filter_map(Slot::read)
+        self.matching(|_| true)
     }
 
     /// The address and bytes of each slot of one kind that could be read.
+    #[inline]
     pub fn of_kind(self, kind: SlotKind) -> impl Iterator<Item = (u64, &'a [u8])> {
-        let wanted = self.iter().filter(move |slot| slot.kind == kind && slot.was_read());
-        wanted.map(|slot| (slot.address, slot.data))
+        let is_wanted = move |header: &SlotHeader| {
+            header.kind == kind as u8 && header.status.try_into().is_ok_and(SlotStatus::has_bytes)
+        };
+        self.matching(is_wanted).map(|slot| (slot.address, slot.data))
     }
 
+    #[inline]
     pub fn tagged(self, kind: SlotKind, tag: u16) -> Option<Slot<'a>> {
-        let is_wanted = |header: &SlotHeader| header.tag == tag && header.kind == kind as u8;
-        self.stored().filter(|(header, _)| is_wanted(header)).find_map(Slot::read)
+        self.matching(|header| header.tag == tag && header.kind == kind as u8).next()
     }
 
     /// None where it could not be read.
+    #[inline]
     pub fn word(self, tag: u16) -> Option<u64> {
         self.tagged(SlotKind::Value, tag).filter(Slot::was_read).map(|slot| slot.address)
     }
@@ -251,15 +269,16 @@ impl<'a> Slots<'a> {
     }
 
     /// Whether anything was left out for want of room.
+    #[inline]
     pub fn lacked_room(self) -> bool {
-        self.stored().any(|(header, _)| header.status == SlotStatus::NoRoom as u8)
+        self.matching(|header| header.status == SlotStatus::NoRoom as u8).next().is_some()
     }
 
     /// The slots of every other kind.
     pub fn without(self, kinds: &[SlotKind]) -> Vec<u8> {
         const USUAL_SIZE: usize = 256;
         let mut kept = Vec::with_capacity(self.0.len().min(USUAL_SIZE));
-        for slot in self.iter().filter(|slot| !kinds.contains(&slot.kind)) {
+        for slot in self.matching(|header| kinds.iter().all(|&kind| kind as u8 != header.kind)) {
             slot.append_to(&mut kept);
         }
         kept

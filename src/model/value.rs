@@ -117,6 +117,7 @@ impl Field {
         Self { name: Cow::Borrowed(name), value, labelled: true }
     }
 
+    #[inline]
     pub fn owned(name: &str, value: Value) -> Self {
         Self { name: name.to_owned().into(), value, labelled: true }
     }
@@ -152,6 +153,7 @@ impl Value {
         }
     }
 
+    #[inline]
     pub fn text(data: &[u8]) -> Self {
         Self::bytes(data, false, ByteStyle::Text)
     }

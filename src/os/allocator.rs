@@ -17,6 +17,7 @@ static HAS_USED_RESERVE: AtomicBool = AtomicBool::new(false);
 
 // SAFETY: each method returns what `System` has returned for the same arguments.
 unsafe impl GlobalAlloc for Allocator {
+    #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         insist(|| unsafe { System.alloc(layout) })
@@ -27,11 +28,13 @@ unsafe impl GlobalAlloc for Allocator {
         insist(|| unsafe { System.alloc_zeroed(layout) })
     }
 
+    #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promises are the same, and a failure leaves the block as it was.
         insist(|| unsafe { System.realloc(block, layout, size) })
     }
 
+    #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's promises are the same.
         unsafe { System.dealloc(block, layout) }

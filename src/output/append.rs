@@ -5,6 +5,7 @@ use std::io::Write;
 use super::escape;
 
 pub trait Append {
+    fn raw(&mut self, bytes: &[u8]);
     fn text(&mut self, text: &str);
     fn number(&mut self, number: impl itoa::Integer);
     fn hex(&mut self, number: u64);
@@ -15,9 +16,22 @@ pub trait Append {
 }
 
 impl Append for Vec<u8> {
+    /// `extend_from_slice` makes a call to see whether there is room, in a build without LTO.
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) {
+        if self.capacity() - self.len() < bytes.len() {
+            self.reserve(bytes.len());
+        }
+        // SAFETY: there is room for them, and all are written before they count.
+        unsafe {
+            bytes.as_ptr().copy_to_nonoverlapping(self.as_mut_ptr().add(self.len()), bytes.len());
+            self.set_len(self.len() + bytes.len());
+        }
+    }
+
     #[inline]
     fn text(&mut self, text: &str) {
-        self.extend_from_slice(text.as_bytes());
+        self.raw(text.as_bytes());
     }
 
     #[inline]
@@ -25,14 +39,16 @@ impl Append for Vec<u8> {
         self.text(itoa::Buffer::new().format(number));
     }
 
+    #[inline]
     fn hex(&mut self, number: u64) {
-        self.text("0x");
-        let digits = (number.max(1).ilog2() / 4 + 1) as usize;
-        self.extend(
-            (0..digits)
-                .rev()
-                .map(|digit| escape::HEX_DIGITS[(number >> (4 * digit)) as usize & 0xf]),
-        );
+        let count = number.max(1).ilog2() / 4 + 1;
+        let (mut rest, mut text) = (number << (64 - 4 * count), *b"0x0000000000000000");
+        for digit in &mut text[2..] {
+            (*digit, rest) = (escape::HEX_DIGITS[(rest >> 60) as usize], rest << 4);
+        }
+        // A copy of a fixed size needs no call.
+        self.raw(&text);
+        self.truncate(self.len() - 16 + count as usize);
     }
 
     #[inline]
@@ -50,9 +66,8 @@ impl Append for Vec<u8> {
 
     #[inline]
     fn pad_to(&mut self, size: usize) {
-        // A copy of a fixed size needs no call.
         while self.len() < size {
-            self.extend_from_slice(&[b' '; 16]);
+            self.raw(&[b' '; 16]);
             self.truncate(size);
         }
     }

@@ -44,7 +44,7 @@ pub fn c_string(out: &mut Vec<u8>, bytes: &[u8], mode: HexMode, reserved: &[u8])
         return;
     }
     if reserved.is_empty() && is_plain(bytes) {
-        return out.extend_from_slice(bytes);
+        return out.raw(bytes);
     }
     for (index, &byte) in bytes.iter().enumerate() {
         match byte {
@@ -70,7 +70,7 @@ pub fn c_string(out: &mut Vec<u8>, bytes: &[u8], mode: HexMode, reserved: &[u8])
 /// A name that stands without quotes: letters of any script pass, and nothing else beyond ASCII.
 pub fn name(out: &mut Vec<u8>, bytes: &[u8]) {
     if is_plain(bytes) {
-        return out.extend_from_slice(bytes);
+        return out.raw(bytes);
     }
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {

@@ -25,7 +25,9 @@ impl Object<'_> {
     }
 
     fn any_key(&mut self, key: &str) -> &mut Vec<u8> {
-        self.out.extend((!std::mem::take(&mut self.is_empty)).then_some(b','));
+        if !std::mem::take(&mut self.is_empty) {
+            self.out.push(b',');
+        }
         string(self.out, key);
         self.out.push(b':');
         self.out
@@ -61,7 +63,9 @@ fn array<T>(
 ) {
     out.push(b'[');
     for (index, item) in items.into_iter().enumerate() {
-        out.extend((index > 0).then_some(b','));
+        if index > 0 {
+            out.push(b',');
+        }
         write(out, item);
     }
     out.push(b']');

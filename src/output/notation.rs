@@ -46,7 +46,9 @@ impl Notation {
             Value::Tuple(items) => enclose(out, *b"()", false, |out| self.joined(out, items, ", ")),
             Value::Variant(name, fields) => {
                 escape::name(out, name.as_bytes());
-                out.extend((!matches!(**fields, Value::Tuple(_))).then_some(b' '));
+                if !matches!(**fields, Value::Tuple(_)) {
+                    out.push(b' ');
+                }
                 self.value(out, fields);
             }
             Value::Followed(address, pointee) => {
@@ -186,7 +188,9 @@ impl Notation {
     fn flags(&self, out: &mut Vec<u8>, bits: u64, names: &Names) {
         let start = out.len();
         let unnamed = names.split(bits, |name| {
-            out.extend((out.len() > start).then_some(b'|'));
+            if out.len() > start {
+                out.push(b'|');
+            }
             out.text(name);
         });
         match (out.len() > start, unnamed) {
@@ -201,7 +205,9 @@ impl Notation {
     }
 
     fn bytes(&self, out: &mut Vec<u8>, bytes: &Bytes) {
-        out.extend((bytes.style == ByteStyle::Abstract).then_some(b'@'));
+        if bytes.style == ByteStyle::Abstract {
+            out.push(b'@');
+        }
         self.palette.paint(out, Role::Text, |out| {
             out.push(b'"');
             escape::c_string(

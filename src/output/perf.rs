@@ -117,7 +117,9 @@ impl Perf {
                 Some(printed) => escape::name(out, printed.trim_ascii_end()),
                 None => {
                     for (index, field) in probe.args.iter().enumerate() {
-                        out.extend((index > 0).then_some(b' '));
+                        if index > 0 {
+                            out.push(b' ');
+                        }
                         self.notation.fields(out, std::slice::from_ref(field), "=");
                     }
                 }
@@ -223,8 +225,8 @@ fn place(out: &mut Vec<u8>, parts: Parts, at: u64, place: &Place, past: u64) {
         escape::name(out, place.origin().unwrap_or(b"[unknown]"));
         out.push(b')');
     }
-    if let (Some(file), Some(line), true) =
-        (place.file_name(), place.line, parts.has(Part::Srcline))
+    if parts.has(Part::Srcline)
+        && let Some((file, line)) = place.file_name().zip(place.line)
     {
         out.text("\n  ");
         escape::name(out, file);
@@ -241,7 +243,7 @@ fn address(out: &mut Vec<u8>, mut address: u64) {
             break;
         }
     }
-    out.extend_from_slice(&digits);
+    out.raw(&digits);
 }
 
 fn right_aligned(out: &mut Vec<u8>, width: usize, write: impl FnOnce(&mut Vec<u8>)) {

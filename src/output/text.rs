@@ -65,7 +65,7 @@ impl Text {
                     label.number(event.tid.0);
                     label.push(b' ');
                 }
-                out.extend_from_slice(label);
+                out.raw(label);
             }
         });
     }

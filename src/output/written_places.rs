@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Append;
 use crate::model::Place;
 
 /// With this much text, all of it is forgotten.
@@ -30,7 +31,7 @@ impl WrittenPlaces {
         }
         let address = Arc::as_ptr(place) as usize;
         if let Some((_, text)) = self.known.get(&address) {
-            return out.extend_from_slice(text);
+            return out.raw(text);
         }
         if self.size > MOST_BYTES {
             *self = Self::default();

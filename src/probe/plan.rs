@@ -137,6 +137,7 @@ impl PerfSource {
     }
 
     /// Whether it is a lasting probe, and so may be a uprobe.
+    #[inline]
     pub fn is_probe(&self) -> bool {
         matches!(&self.feed, Feed::Defined(format) if format.is_probe())
     }

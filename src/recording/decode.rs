@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use perf_event_open_sys::bindings as perf;
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -21,7 +21,6 @@ use crate::model::{
     little_endian,
 };
 
-const TOO_SHORT: &str = "is too short for what it says that it holds";
 const UNREADABLE: &str = "holds details that cannot be read";
 const MOST_BUILDS: usize = 1 << 18;
 
@@ -53,7 +52,7 @@ impl Layouts {
             Some(id) if wire::kind(record) == perf::PERF_RECORD_SAMPLE => *self
                 .by_id
                 .get(&id)
-                .with_context(|| format!("belongs to no event: it has the id {id}"))?,
+                .ok_or_else(|| anyhow!("belongs to no event: it has the id {id}"))?,
             id => id.and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0),
         };
         Ok((index, &self.layouts[index]))
@@ -74,7 +73,7 @@ impl Layouts {
                 return Ok(note.map(|(stamp, ..)| stamp));
             }
         };
-        stamp.context(TOO_SHORT).map(Some)
+        stamp.ok_or_else(too_short).map(Some)
     }
 }
 
@@ -152,18 +151,18 @@ impl Decoder {
         let (_, &layout) = self.layouts.of(record)?;
         match wire::kind(record) {
             perf::PERF_RECORD_CALLCHAIN_DEFERRED => {
-                let (mut body, stamp) = layout.split_trailer(record).context(TOO_SHORT)?;
-                let (cookie, count) = body.word().zip(body.word()).context(TOO_SHORT)?;
-                let frames = body.words(count).context(TOO_SHORT)?;
+                let (mut body, stamp) = layout.split_trailer(record).ok_or_else(too_short)?;
+                let (cookie, count) = body.word().zip(body.word()).ok_or_else(too_short)?;
+                let frames = body.words(count).ok_or_else(too_short)?;
                 self.join(stamp.tid, Some((cookie, frames)), each)?;
             }
             kind @ (perf::PERF_RECORD_LOST | perf::PERF_RECORD_LOST_SAMPLES) => {
-                let (mut body, stamp) = layout.split_trailer(record).context(TOO_SHORT)?;
+                let (mut body, stamp) = layout.split_trailer(record).ok_or_else(too_short)?;
                 let is_total = kind == perf::PERF_RECORD_LOST_SAMPLES;
                 let count = body
                     .words(u64::from(!is_total))
                     .and_then(|_| body.word())
-                    .context(TOO_SHORT)?;
+                    .ok_or_else(too_short)?;
                 let (before, sum) =
                     (self.lost[0].max(self.lost[1]), &mut self.lost[usize::from(is_total)]);
                 *sum = sum.saturating_add(count);
@@ -174,7 +173,7 @@ impl Decoder {
             perf::PERF_RECORD_THROTTLE => self.was_throttled = true,
             _ => {
                 let Some(Record { time, cpu, pid, tid, mut body }) =
-                    wire::context(&layout, record).context(TOO_SHORT)?
+                    wire::context(&layout, record).ok_or_else(too_short)?
                 else {
                     return Ok(());
                 };
@@ -298,7 +297,7 @@ impl Decoder {
         each: &mut impl FnMut(&Record<'_>),
     ) -> Result<()> {
         let (index, &layout) = self.layouts.of(record)?;
-        let parts = layout.split(record).context(TOO_SHORT)?;
+        let parts = layout.split(record).ok_or_else(too_short)?;
         if let (Some(cookie), None) = (deferred::cookie(parts.call_chain), joined)
             && self.deferred.hold(parts.stamp.tid, cookie, record)
         {
@@ -306,13 +305,13 @@ impl Decoder {
         }
         let lead = self.clock_lead;
         let mut emit = |body: Body<'_>| each(&stamped(parts.stamp, lead, body));
-        let stack = parts.stack().context(TOO_SHORT)?;
+        let stack = parts.stack().ok_or_else(too_short)?;
         let (mut raw, mut noted) = (parts.raw, None);
         if let Some(content) =
             self.channels.get(index).map(|channel| Content::try_from(channel.content))
         {
             let added;
-            (raw, added) = notes::split_raw(raw).context(TOO_SHORT)?;
+            (raw, added) = notes::split_raw(raw).ok_or_else(too_short)?;
             let added = self.whole(added);
             let is_plain = content == Ok(Content::Kernel)
                 || (content == Ok(Content::Probe) && !self.with_values);
@@ -322,7 +321,7 @@ impl Decoder {
                 let Outline { depth, stack_end, stack_slots } = message(&added)?;
                 (extra.depth, extra.stack_end, extra.stack_slots) = (depth, stack_end, stack_slots);
             } else {
-                extra.merge(&added[..]).ok().context(UNREADABLE)?;
+                extra.read(&added).ok_or_else(|| anyhow!(UNREADABLE))?;
             }
             if layout.has(perf::PERF_SAMPLE_CALLCHAIN) {
                 self.pieces.restore(&mut extra.copied)?;
@@ -332,7 +331,7 @@ impl Decoder {
                 Ok(content @ (Content::CallEntry | Content::CallExit)) => {
                     return self
                         .call(content, parts.stamp.tid, raw, [parts.call_chain, stack], emit)
-                        .context(TOO_SHORT);
+                        .ok_or_else(too_short);
                 }
                 Ok(content) => {
                     let (depth, stack_end) =
@@ -378,10 +377,11 @@ impl Decoder {
         Ok(())
     }
 
+    #[inline]
     fn fill_call_chain(&mut self, parts: &Parts<'_>, has_call_sites: bool, joined: &[u8]) {
         let chain = &mut self.call_chain;
-        chain.clear();
-        chain.extend(parts.call_chain.chunks_exact(8).map(little_endian));
+        chain.resize(parts.call_chain.len() / 8, 0);
+        bytemuck::cast_slice_mut(chain).copy_from_slice(parts.call_chain);
         if deferred::cookie(parts.call_chain).is_some() {
             chain.pop();
             if joined.is_empty() {
@@ -446,9 +446,14 @@ impl Decoder {
     }
 }
 
+#[cold]
+fn too_short() -> anyhow::Error {
+    anyhow!("is too short for what it says that it holds")
+}
+
 #[inline]
 fn message<M: Message + Default>(bytes: &[u8]) -> Result<M> {
-    M::decode(bytes).ok().context(UNREADABLE)
+    M::decode(bytes).map_err(|_| anyhow!(UNREADABLE))
 }
 
 #[inline]

@@ -16,6 +16,7 @@ pub struct Deferred {
 }
 
 /// Such a chain ends in a mark and the cookie.
+#[inline]
 pub fn cookie(chain: &[u8]) -> Option<u64> {
     let (mark, cookie) = chain.last_chunk::<16>()?.split_at(8);
     (little_endian(mark) == PERF_CONTEXT_USER_DEFERRED).then(|| little_endian(cookie))

@@ -30,6 +30,7 @@ pub trait Put {
 }
 
 impl Put for Vec<u8> {
+    #[inline]
     fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.extend_from_slice(bytes);
         self

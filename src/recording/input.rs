@@ -302,6 +302,7 @@ impl Input {
     }
 
     /// The next record, with compressed ones unpacked. None at the end, or where it is cut off.
+    #[inline]
     pub fn next(&mut self) -> Result<Option<Stored<'_>>> {
         let Some((offset, bytes)) = self.early.pop_front() else { return self.read_next() };
         self.current = bytes;

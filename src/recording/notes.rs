@@ -1,5 +1,6 @@
 //! What we store beyond perf's format, as protocol buffers. A field's tag never changes.
 
+use prost::encoding::{self, WireType};
 use prost::{Message, Oneof};
 
 use super::encode::{self, Put};
@@ -181,6 +182,26 @@ pub struct Extra {
     pub stack_slots: Vec<u8>,
 }
 
+impl Extra {
+    /// As `merge`, which would copy each field of bytes twice, through a new allocation.
+    pub fn read(&mut self, mut bytes: &[u8]) -> Option<()> {
+        while !bytes.is_empty() {
+            let field = match encoding::decode_key(&mut bytes).ok()? {
+                (7, WireType::LengthDelimited) => &mut self.copied,
+                (8, WireType::LengthDelimited) => &mut self.comm,
+                (tag, kind) => {
+                    self.merge_field(tag, kind, &mut bytes, Default::default()).ok()?;
+                    continue;
+                }
+            };
+            let size = encoding::decode_varint(&mut bytes).ok()?;
+            field.clear();
+            field.extend_from_slice(bytes.split_off(..size as usize)?);
+        }
+        Some(())
+    }
+}
+
 /// The part of an `Extra` that any sample has, which is quicker to read.
 #[derive(Message)]
 pub struct Outline {
@@ -315,6 +336,7 @@ pub fn is_early(record: &[u8]) -> bool {
 }
 
 /// A sample's raw data: the event's own fields, and what we added.
+#[inline]
 pub fn split_raw(raw: &[u8]) -> Option<(&[u8], &[u8])> {
     let (both, [a, b, c, d]) = raw.split_last_chunk::<4>()?;
     let [own, added] = [[*a, *b], [*c, *d]].map(|size| usize::from(u16::from_le_bytes(size)));

@@ -43,6 +43,7 @@ impl MachineWatch {
     }
 }
 
+#[inline]
 fn may_name_network(record: &Record<'_>) -> bool {
     let entry = match &record.body {
         Body::CallEntry(entry) | Body::Call(WholeCall { entry, .. }) => entry,

@@ -138,6 +138,7 @@ impl CallSelection {
         }
     }
 
+    #[inline]
     pub fn get(&self, abi: Abi, number: u32) -> Option<&EventConfig> {
         self.calls[abi as usize][number.min(abi::NUMBERS - 1) as usize].as_ref()
     }

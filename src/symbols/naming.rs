@@ -31,11 +31,9 @@ pub fn name_frames<'a>(
                 let (places, past) = places_of(map, frame);
                 let (address, past) =
                     (ProcessAddress(frame.pc.address()), if is_chain { past } else { 0 });
-                frames.extend(places.iter().map(|place| Frame {
-                    address,
-                    place: place.clone(),
-                    past,
-                }));
+                for place in places.iter() {
+                    frames.push(Frame { address, place: place.clone(), past });
+                }
             }
             Spliced::Interpreted(place) => {
                 frames.push(Frame { address: ProcessAddress(0), place: place.clone(), past: 0 })

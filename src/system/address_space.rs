@@ -1,6 +1,6 @@
 //! Which file each executable address of a process belongs to.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -18,6 +18,8 @@ pub struct AddressSpace {
     regions: BTreeMap<u64, Region>,
     /// Where the regions of files that hold a runtime start.
     interpreters: OnceCell<Vec<u64>>,
+    /// The region of the latest frame, with its start. Most frames are in that of the one before.
+    latest: RefCell<Option<(u64, Region)>>,
 }
 
 #[derive(Clone)]
@@ -77,6 +79,7 @@ impl AddressSpace {
     /// The kernel reports no unmapping, so a new region replaces whatever it overlaps.
     fn insert(&mut self, start: u64, region: Region) {
         self.interpreters.take();
+        self.latest.take();
         let end = region.end;
         let earlier = self.regions.range(..end).rev().take_while(|(_, region)| region.end > start);
         for (old_start, old) in
@@ -101,8 +104,9 @@ impl AddressSpace {
     }
 
     /// Whether the code there may have been made at run time.
+    #[inline]
     pub fn is_generated(&self, address: u64) -> bool {
-        self.region(address).is_some_and(|(_, region)| region.is_jitted)
+        self.region_of_frame(address).is_some_and(|found| found.1.is_jitted)
     }
 
     pub fn modules(&self) -> impl Iterator<Item = &Rc<Module>> {
@@ -139,8 +143,19 @@ impl AddressSpace {
             .is_some_and(|(_, region)| region.end > range.start)
     }
 
+    #[inline]
     pub fn module_at(&self, address: u64) -> Option<&Rc<Module>> {
         self.region(address).map(|(_, region)| &region.module)
+    }
+
+    #[inline]
+    fn region_of_frame(&self, address: u64) -> Option<Ref<'_, (u64, Region)>> {
+        let has_it = |(start, region): &(u64, Region)| (*start..region.end).contains(&address);
+        if !self.latest.borrow().as_ref().is_some_and(has_it) {
+            let (start, region) = self.region(address)?;
+            self.latest.replace(Some((*start, region.clone())));
+        }
+        Ref::filter_map(self.latest.borrow(), Option::as_ref).ok()
     }
 
     fn region(&self, address: u64) -> Option<(&u64, &Region)> {
@@ -168,8 +183,9 @@ impl View<'_> {
 }
 
 impl ModuleMap for View<'_> {
+    #[inline]
     fn find(&self, address: u64) -> Option<(Rc<Module>, FileOffset)> {
-        let (start, region) = self.space.region(address)?;
+        let (start, region) = &*self.space.region_of_frame(address)?;
         let named = if region.is_jitted { self.jitted } else { None };
         named.and_then(|jitted| jitted.find(address, self.time, self.awaits_names)).or_else(|| {
             Some((region.module.clone(), FileOffset(region.offset.wrapping_add(address - start))))

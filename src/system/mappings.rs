@@ -100,6 +100,7 @@ impl Mappings {
         }
     }
 
+    #[inline]
     pub fn comm(&self, tid: Tid) -> Comm {
         let unknown = || Comm::new(if tid == Tid(0) { b"swapper" } else { b"?" });
         self.names.get(&tid).copied().unwrap_or_else(unknown)

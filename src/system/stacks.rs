@@ -48,6 +48,7 @@ impl<'a> Copied<'a> {
         matches!(self, Self::Call(_) | Self::Signal(_))
     }
 
+    #[inline]
     fn kernel_addresses(self) -> Vec<u64> {
         match self {
             Self::Call(_) | Self::Signal(_) => Vec::new(),

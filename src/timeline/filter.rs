@@ -151,6 +151,7 @@ impl Filter {
     }
 
     /// Whether nothing more could be shown.
+    #[inline]
     pub fn is_exhausted(&self) -> bool {
         let Judge { criteria, returns_due, .. } = &self.judge;
         criteria.most_events == Some(0)

@@ -81,10 +81,11 @@ impl<'a> Hits<'a> {
     }
 
     /// A goroutine has one stack, and the kernel's calls are in no tree of their own.
+    #[inline]
     fn notices(&mut self, record: &Record<'_>, comm: Comm, context: Context) -> Vec<Event> {
         let Some(frames) = self.frames.get_mut(&context) else { return Vec::new() };
         let news = std::mem::take(&mut frames.news);
-        if !matches!(context, Context::User(_)) {
+        if news.is_empty() || !matches!(context, Context::User(_)) {
             return Vec::new();
         }
         news.into_iter()

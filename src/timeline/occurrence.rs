@@ -20,6 +20,7 @@ pub struct Occurrence<'a, 's> {
 }
 
 impl Occurrence<'_, '_> {
+    #[inline]
     fn value(&self, parameter: &Parameter) -> Value {
         let function_at = &|address| {
             let place = self.system.function_at(self.record.pid, self.record.time, address)?;
@@ -35,14 +36,20 @@ impl Occurrence<'_, '_> {
     }
 
     fn fields(&self, parameters: &[Parameter]) -> Vec<Field> {
-        parameters.iter().map(|it| Field::owned(&it.name, self.value(it))).collect()
+        let mut fields = Vec::with_capacity(parameters.len());
+        for parameter in parameters {
+            fields.push(Field::owned(&parameter.name, self.value(parameter)));
+        }
+        fields
     }
 
     /// With strings as long as they were copied, for a filter to judge.
+    #[inline]
     pub fn arguments(&self) -> Vec<Field> {
         self.fields(&self.plan.events[self.index].parameters)
     }
 
+    #[inline]
     pub fn probe(&self, address: ProcessAddress, mut args: Vec<Field>) -> Probe {
         let event = &self.plan.events[self.index];
         args.truncate(args.len() - event.hidden_count);
@@ -104,6 +111,7 @@ impl Sieve {
         Self { passed: vec![0; plan.events.len()] }
     }
 
+    #[inline]
     pub fn admits(&mut self, plan: &Plan, index: usize, args: &[Field]) -> bool {
         let config = &plan.events[index].config;
         if config.filter.as_ref().is_some_and(|filter| filter.holds(args) != Some(true)) {

@@ -39,6 +39,7 @@ impl Repeats {
     }
 
     /// Returns false for a record that must go its own way.
+    #[inline]
     pub fn hold(&mut self, record: &Record<'_>, plan: &Plan, system: &System<'_>) -> bool {
         let Body::Sample(sample) = &record.body else { return false };
         let source = &plan.sources[sample.source];

@@ -103,6 +103,7 @@ impl Position {
         self.code.inferred[usize::from(self.pc.is_return())].as_deref()
     }
 
+    #[inline]
     pub fn kind(&self) -> FrameKind {
         if self.is_signal_frame() {
             FrameKind::Signal
@@ -113,10 +114,12 @@ impl Position {
         }
     }
 
+    #[inline]
     pub fn is_signal_frame(&self) -> bool {
         self.rules().is_some_and(|rules| rules.is_signal_frame)
     }
 
+    #[inline]
     pub fn is_outermost(&self) -> bool {
         (self.code.is_runtime_root && !self.is_signal_frame())
             || self.rules().map_or(self.code.is_entry_code, Rules::is_outermost)
@@ -138,11 +141,13 @@ impl Position {
     }
 
     /// Whether its caller stopped before an instruction, and not in a call.
+    #[inline]
     pub fn has_interrupted(&self) -> bool {
         self.is_signal_frame() || self.code.interrupts_caller
     }
 
     /// What the address that the caller resumes at points to.
+    #[inline]
     pub fn caller_pc(&self, address: u64) -> Pc {
         if self.has_interrupted() { Pc::Instruction(address) } else { Pc::Return(address) }
     }

@@ -22,6 +22,7 @@ impl StackMemory for &dyn StackMemory {
 pub struct StackCopy<'a>(pub Vec<(u64, &'a [u8])>);
 
 impl StackMemory for StackCopy<'_> {
+    #[inline]
     fn read(&self, address: u64, size: usize) -> Result<u64, StackEnd> {
         let within = |(start, data): &(u64, &[u8])| {
             data.get(address.wrapping_sub(*start) as usize..)?.get(..size).map(little_endian)

@@ -124,6 +124,7 @@ impl Rules {
     }
 
     /// The start of a thread says so by having no return address.
+    #[inline]
     pub fn is_outermost(&self) -> bool {
         self.registers
             .iter()

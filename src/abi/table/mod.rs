@@ -47,6 +47,7 @@ static FAMILIES: [&[Call]; 11] = [
     compat::ONLY,
 ];
 
+#[inline]
 pub fn lookup(abi: Abi, number: u32) -> Option<&'static Call> {
     by_number(abi).get(number as usize).copied().flatten()
 }

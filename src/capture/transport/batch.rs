@@ -29,12 +29,14 @@ pub struct Entry<'a> {
 }
 
 impl Batch {
+    #[inline]
     pub fn push(&mut self, time: Timestamp, kind: EntryKind, payload: &[u8]) {
         let header = u128::from(time.0) | (payload.len() as u128) << 64 | (kind as u128) << 96;
         self.bytes.extend_from_slice(&header.to_le_bytes());
         self.bytes.extend_from_slice(payload);
     }
 
+    #[inline]
     pub fn entry_at(&self, offset: usize) -> Option<Entry<'_>> {
         let (header, rest) = self.bytes.get(offset..)?.split_first_chunk::<HEADER>()?;
         let kinds =

@@ -17,14 +17,17 @@ use crate::model::{Cursor, Privilege, little_endian};
 /// The size of the kind, flags and size that start every record.
 pub const HEADER: usize = 8;
 
+#[inline]
 pub fn kind(record: &[u8]) -> u32 {
     record.get(..4).map_or(0, little_endian) as u32
 }
 
+#[inline]
 pub fn flags(record: &[u8]) -> u32 {
     record.get(4..6).map_or(0, little_endian) as u32
 }
 
+#[inline]
 pub fn privilege(record: &[u8]) -> Privilege {
     match flags(record) & perf::PERF_RECORD_MISC_CPUMODE_MASK {
         perf::PERF_RECORD_MISC_KERNEL => Privilege::Kernel,
@@ -35,6 +38,7 @@ pub fn privilege(record: &[u8]) -> Privilege {
     }
 }
 
+#[inline]
 pub fn size(record: &[u8]) -> usize {
     record.get(6..HEADER).map_or(0, little_endian) as usize
 }

@@ -69,6 +69,7 @@ impl Layout {
     }
 
     /// The id of the event that made a record. It is in the same place for all events of a file.
+    #[inline]
     pub fn id(&self, record: &[u8]) -> Option<u64> {
         let is_sample = super::kind(record) == perf::PERF_RECORD_SAMPLE;
         let mut words = super::body(record).0.chunks_exact(8).map(little_endian);

@@ -56,18 +56,19 @@ impl<'a> Invocation<'a> {
     /// The files that it names, each with the descriptor of the folder that its path starts from.
     pub fn paths(&self) -> Vec<(i32, Option<PathBuf>)> {
         let signature = self.row.map(|row| row.signature(&self.entry.registers));
-        let (mut paths, mut folder) = (Vec::new(), libc::AT_FDCWD);
+        let (name, mut paths, mut folder) = (self.plain_name(), Vec::new(), libc::AT_FDCWD);
         for (position, member) in signature.iter().flat_map(|it| it.args(self.entry.abi)) {
             let bits = self.entry.registers.get(position).copied().unwrap_or(0);
-            // The target of a new link, and the source of a mount, can be any text.
-            let is_text = matches!(
-                (self.plain_name(), member.name),
-                ("symlink" | "symlinkat", "target") | ("mount", "source")
-            );
+            // The target of a new link, and the source of a mount, can be any text. getcwd is given none.
+            let is_text = || {
+                matches!(
+                    (name, member.name),
+                    ("symlink" | "symlinkat", "target") | ("mount", "source") | ("getcwd", _)
+                )
+            };
             if member.name.ends_with("dirfd") {
                 folder = bits as i32;
-            } else if matches!(member.kind, Type::Path) && !is_text && self.plain_name() != "getcwd"
-            {
+            } else if matches!(member.kind, Type::Path) && !is_text() {
                 let bytes = self.input(bits, LONGEST_PATH + 1);
                 paths.push((folder, bytes.contains(&0).then(|| path(until_nul(bytes)))));
             }

@@ -21,6 +21,7 @@ impl<'a> Memory<'a> {
     }
 
     /// As many of the `size` bytes at `address` as were copied.
+    #[inline]
     pub fn up_to(&self, address: u64, size: usize) -> &'a [u8] {
         let first = self.copied.of_kind(SlotKind::Memory);
         let mut longest: &[u8] = &[];

@@ -26,6 +26,10 @@ struct Member {
     /// The C type of it, or of each of its items.
     item: String,
     signed: bool,
+    /// Every event has it.
+    is_common: bool,
+    /// Every probe has it.
+    is_of_probe: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,8 +86,9 @@ impl Format {
     }
 
     /// Whether it is a kprobe or a uprobe.
+    #[inline]
     pub fn is_probe(&self) -> bool {
-        self.fields.iter().any(|field| field.name.starts_with("__probe_"))
+        self.fields.iter().any(|field| field.is_of_probe)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -100,9 +105,11 @@ impl Format {
     }
 
     pub fn decode(&self, raw: &[u8]) -> Vec<Field> {
-        let own = self.fields.iter().enumerate().filter(|(_, field)| {
-            !field.name.starts_with("common_") && !field.name.starts_with("__probe_")
-        });
+        let own = self
+            .fields
+            .iter()
+            .enumerate()
+            .filter(|(_, field)| !field.is_common && !field.is_of_probe);
         let is_probe = self.is_probe();
         let decode = |(index, field): (usize, &Member)| {
             let mut value = field.value(raw).unwrap_or(Value::NOT_RECORDED);
@@ -166,6 +173,8 @@ impl Member {
             storage,
             item: item.trim().trim_end_matches("[]").trim_start_matches("const ").trim().into(),
             signed: part("signed:") == Some("1"),
+            is_common: name.starts_with("common_"),
+            is_of_probe: name.starts_with("__probe_"),
         })
     }
 

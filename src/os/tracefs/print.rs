@@ -54,11 +54,12 @@ impl Printer {
             }
             let conversion = Conversion::parse(&mut rest, &mut || values.next()??.number())?;
             let text = conversion.apply(&mut rest, values.next()??, symbols)?;
-            let padding = std::iter::repeat_n(b' ', conversion.width.saturating_sub(text.len()));
-            match conversion.left {
-                true => out.extend(text.into_iter().chain(padding)),
-                false => out.extend(padding.chain(text)),
+            let end = out.len() + conversion.width.max(text.len());
+            if !conversion.left {
+                out.resize(end - text.len(), b' ');
             }
+            out.extend_from_slice(&text);
+            out.resize(end, b' ');
             (out.len() <= LONGEST_TEXT).then_some(())?;
         }
         out.extend_from_slice(rest);
@@ -79,7 +80,8 @@ impl Conversion {
             digits => str::from_utf8(digits).ok()?.parse().ok(),
         };
         let flags = take(rest, b"-0#+");
-        let [left, zeros, alternate, signed] = b"-0#+".map(|flag| flags.contains(&flag));
+        let has = |flag| !flags.is_empty() && flags.contains(&flag);
+        let (left, zeros, alternate, signed) = (has(b'-'), has(b'0'), has(b'#'), has(b'+'));
         let width = number(rest)?.min(WIDEST);
         let precision = if take(rest, b".").is_empty() { None } else { Some(number(rest)?) };
         let size = match take(rest, b"hlLzZtj") {
@@ -121,7 +123,8 @@ impl Conversion {
         let filled =
             if self.zeros && !self.left { self.width.saturating_sub(prefix.len()) } else { 0 };
         let least = self.precision.unwrap_or(filled).min(WIDEST);
-        Some(format!("{prefix}{digits:0>least$}").into_bytes())
+        let is_whole = prefix.is_empty() && digits.len() >= least;
+        Some(if is_whole { digits } else { format!("{prefix}{digits:0>least$}") }.into_bytes())
     }
 }
 

@@ -20,10 +20,17 @@ pub fn peel(kind: Option<Die>) -> (Option<Die>, bool) {
         gimli::DW_TAG_atomic_type,
     ];
     let mut is_const = false;
-    let mut chain = std::iter::successors(kind, Die::kind)
-        .take(MOST_ALIASES)
-        .inspect(|die| is_const |= die.tag() == gimli::DW_TAG_const_type);
-    (chain.find(|die| !ALIASES.contains(&die.tag())), is_const)
+    let mut next = kind;
+    for _ in 0..MOST_ALIASES {
+        let Some(die) = next else { break };
+        let tag = die.tag();
+        if !ALIASES.contains(&tag) {
+            return (Some(die), is_const);
+        }
+        is_const |= tag == gimli::DW_TAG_const_type;
+        next = die.kind();
+    }
+    (None, is_const)
 }
 
 /// The same type, from the unit that has its members.

@@ -53,7 +53,9 @@ fn remembered<T: Clone>(
     work_out: impl FnOnce() -> T,
 ) -> T {
     let mut known = known.borrow_mut();
-    if known.len() == MOST_PLACES {
+    if let Some(found) = known.get(&offset) {
+        return found.clone();
+    } else if known.len() == MOST_PLACES {
         known.clear();
     }
     known.entry(offset).or_insert_with(work_out).clone()
