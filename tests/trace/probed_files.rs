@@ -53,6 +53,15 @@ fn a_mapping_of_a_probed_file_as_data_has_the_files_bytes() {
 }
 
 #[test]
+fn on_one_cpu_a_target_that_maps_without_pause_never_gets_ahead() {
+    needs!();
+    kernel_engine_only!();
+    let _turn = one_at_a_time();
+    let script = "taskset 1 $R --no-syscalls -o trace -e probe_mapper:probed $M/mapper busy 2>&1";
+    assert_eq!(shell_output(&format!("M={}; {script}", mappers())), "2\n");
+}
+
+#[test]
 fn a_probe_fires_in_a_page_that_was_discarded() {
     needs!();
     assert_sound("discard");

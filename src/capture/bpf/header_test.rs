@@ -52,7 +52,7 @@ fn header() -> String {
         Pairing, SchedulerFacts, WantedName, Settings, Status, ListedKey, PlaceKey, Site, Header, EntryRecord, ExitRecord,
         CallRecord, Tally, HitRecord, TrapRecord, LinkRequest, SemaphoreRequest, SignalInfo, Thread,
         SignalRecord, TaskRecord, BlockedThread, OperationFields, OperationCode, EntryOptions, SubmissionRecord, CompletionRecord,
-        MappingCall, Damage, CodeRecord, MendingRequest, Refusal, IdMap, Credentials,
+        MappingCall, Damage, CodeRecord, MendingRequest, MendingProgress, Refusal, IdMap, Credentials,
         Departure, WakerKind, Awaits, Sleep, Resumption, Waking, SwitchRecord, TrafficTag
     };
     let start = "// Made by ../header_test.rs from the Rust types, where the comments are.";

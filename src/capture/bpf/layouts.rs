@@ -363,6 +363,16 @@ shared_struct! {
         pub has_uprobes: u32,
     }
 
+    /// How far one CPU's requests have come. All three are times.
+    pub struct MendingProgress {
+        /// Of the last request that has been served.
+        pub served: u64,
+        /// Of the last request whose thread could not wait.
+        pub unawaited: u64,
+        /// Until then, such a thread keeps the CPU from the mender.
+        pub rest_until: u64,
+    }
+
     pub struct LinkRequest {
         pub pid: u32,
         pub tid: u32,

@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::PipeWriter;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
@@ -19,19 +20,21 @@ use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, fstatfs};
 
 use super::errands;
 use super::instance::Instance;
-use super::layouts::{Damage, MappingCall, MendingRequest};
+use super::layouts::{Damage, MappingCall, MendingProgress, MendingRequest};
 use super::sites::SiteTable;
 use crate::binary::Bytes;
 use crate::capture::ptrace::CodeMemory;
 use crate::capture::transport::shared_memory::SharedMemory;
 use crate::error::note;
-use crate::model::{Abi, Tid};
+use crate::model::{Abi, Clock, Tid};
 use crate::os::kernel::{self, page_size};
 use crate::os::procfs::{self, FileId, Region};
 use crate::probe::{Location, Plan, ProbeFile};
 use crate::{abi, arch};
 
 const MOST_WARNINGS: usize = 10;
+/// A rest leaves the CPU to ordinary threads, for a quarter of the time that the last request took.
+const LONGEST_REST_NS: u64 = 100_000_000;
 
 /// A file that has our uprobes.
 pub struct Probed {
@@ -194,14 +197,22 @@ impl Mender {
         instance.fill_array("mapping_calls", &mapping_calls())?;
         let numbers: Vec<_> = self.files().iter().map(|it| (it.id.inode as u32, 0_u8)).collect();
         instance.fill_hash("probed_files", numbers)?;
-        let mended = SharedMemory::map(instance.loader.map("mended")?, 8 * cpu_count as usize)?;
+        let stride = size_of::<MendingProgress>();
+        let mended =
+            SharedMemory::map(instance.loader.map("mended")?, stride * cpu_count as usize)?;
+        let clock = Clock::new(libc::CLOCK_MONOTONIC, true);
         // A real-time kernel passes a wake-up on by a thread of the CPU that is being held.
         let tick = if kernel::is_real_time() { 2_u8.into() } else { PollTimeout::NONE };
         let requests = instance.loader.map("mending_requests")?;
         errands::serve_on(&cpus.map(Some), tick, requests, move |record| {
             let request: MendingRequest = bytemuck::pod_read_unaligned(record);
+            let progress = |field| mended.word(stride * request.cpu as usize + field);
+            let start = clock.now().0;
             self.mend(&request);
-            mended.word(8 * request.cpu as usize).fetch_max(request.time, Ordering::AcqRel);
+            let end = clock.now().0;
+            let rest = ((end - start) / 4).min(LONGEST_REST_NS);
+            progress(offset_of!(MendingProgress, rest_until)).store(end + rest, Ordering::Release);
+            progress(offset_of!(MendingProgress, served)).fetch_max(request.time, Ordering::AcqRel);
         })
     }
 
@@ -221,7 +232,7 @@ impl Mender {
                         if is_its_own && !mapped.is_executable && !mapped.is_writable =>
                     {
                         (!write(&originals(&pages(mapped.shift)))).then_some(
-                            "has mapped it as data, with breakpoints that the kernel does not let rtrace take out",
+                            "has mapped it as data, with breakpoints that rtrace could not take out",
                         )
                     }
                     Damage::Discarded if is_its_own && mapped.is_executable => {

@@ -529,6 +529,12 @@ struct mending_request {
     u32 has_uprobes;
 };
 
+struct mending_progress {
+    u64 served;
+    u64 unawaited;
+    u64 rest_until;
+};
+
 enum {
     REFUSAL_NO = 0,
     REFUSAL_SEEN = 1,

@@ -27,8 +27,8 @@ struct map mapping_calls SECTION("maps") = {MAP_ARRAY, 4, sizeof(u64), 2 * NUMBE
 struct map probed_files SECTION("maps") = {MAP_HASH, sizeof(u32), 1, 0, 0};
 struct map data_mappings SECTION("maps") = {MAP_LRU_HASH, sizeof(u32), sizeof(struct data_mappings), 0, 0};
 struct map mending_requests SECTION("maps") = {MAP_RINGBUF};
-// For each CPU, the time of its last request that has been served.
-struct map mended SECTION("maps") = {MAP_ARRAY, 4, sizeof(u64), 0, MMAPABLE};
+// By CPU.
+struct map mended SECTION("maps") = {MAP_ARRAY, 4, sizeof(struct mending_progress), 0, MMAPABLE};
 
 enum { PROT_WRITE = 2, PROT_EXEC = 4, MAP_SHARED = 1, MAP_ANONYMOUS = 0x20, MAP_DENYWRITE = 0x800 };
 enum { MADV_DONTNEED = 4, MADV_DONTNEED_LOCKED = 24, EBUSY = 16 };
@@ -63,8 +63,32 @@ GLOBAL int report_unprobed_code(u64 address) {
 
 static long await_mending(u32 index, struct mending_request *request) {
     u32 cpu = request->cpu;
-    volatile u64 *served = map_lookup(&mended, &cpu);
-    return !served || *served == request->time || monotonic_ns() - request->time > ERRAND_WAIT_NS;
+    volatile struct mending_progress *progress = map_lookup(&mended, &cpu);
+    return !progress || progress->served == request->time || monotonic_ns() - request->time > ERRAND_WAIT_NS;
+}
+
+static long await_time(u32 index, u64 *time) { return monotonic_ns() >= *time; }
+
+// The scheduler owes ordinary threads a twentieth of each second. If the mender took that too, this
+// thread would be run ahead of it. So the thread uses up its share here, where it reads nothing. It
+// does so before it asks, since the scheduler charges the time after a wake-up to the woken thread.
+GLOBAL int leave_cpu_to_mender(u32 cpu, u64 now) {
+    struct mending_progress *progress = map_lookup(&mended, &cpu);
+    if (!progress) return 0;
+    u64 until = progress->rest_until;
+    progress->unawaited = now;
+    repeat(MOST_REPEATS, await_time, &until, 0);
+    return 0;
+}
+
+// Where it has got ahead all the same, it uses up a whole share, or the mender would never catch up.
+GLOBAL int notice_overtaking(void) {
+    enum { ORDINARY_SHARE_NS = 50000000 };
+    u32 cpu = current_cpu();
+    struct mending_progress *progress = map_lookup(&mended, &cpu);
+    if (!progress || progress->served >= progress->unawaited) return 0;
+    progress->unawaited = 0, progress->rest_until = monotonic_ns() + ORDINARY_SHARE_NS;
+    return __sync_fetch_and_add(&status.unmended_mappings, 1);
 }
 
 // This program cannot be preempted, so one of the two CPUs with a mender must be left to it. A thread
@@ -73,18 +97,19 @@ GLOBAL int have_mended(u64 start, u64 end, u32 damage, u32 may_wait) {
     struct mending_request request = {monotonic_ns(), start, end, POINTER(own_memory(), mm_struct__start_code)};
     request.tid = visible_id(current_task()), request.cpu = current_cpu();
     request.damage = damage, request.has_uprobes = has_uprobes();
-    if (ring_output(&mending_requests, &request, sizeof request, FORCE_WAKEUP))
-        return __sync_fetch_and_add(&status.unmended_mappings, 1);
     // A link can outlast rtrace, and so the mender.
-    if (!may_wait || status.has_stopped) return 0;
+    bool waits = may_wait && !status.has_stopped;
     bool holds_mender = request.cpu == settings.mender_cpus[0] || request.cpu == settings.mender_cpus[1];
-    if (holds_mender && settings.mender_cpus[0] == settings.mender_cpus[1]) return 0;
-    if (holds_mender && __sync_lock_test_and_set(&status.holds_a_mender, 1)) return 0;
-    repeat(MOST_REPEATS, await_mending, &request, 0);
-    if (holds_mender) publish(&status.holds_a_mender, 0);
+    bool is_only_mender = settings.mender_cpus[0] == settings.mender_cpus[1];
+    if (waits && holds_mender && (is_only_mender || __sync_lock_test_and_set(&status.holds_a_mender, 1)))
+        waits = 0, leave_cpu_to_mender(request.cpu, request.time);
+    bool is_lost = ring_output(&mending_requests, &request, sizeof request, FORCE_WAKEUP);
+    if (waits && !is_lost) repeat(MOST_REPEATS, await_mending, &request, 0);
+    if (waits && holds_mender) publish(&status.holds_a_mender, 0);
     u32 cpu = request.cpu;
-    u64 *served = map_lookup(&mended, &cpu);
-    if (!served || *served != request.time) __sync_fetch_and_add(&status.unmended_mappings, 1);
+    struct mending_progress *progress = map_lookup(&mended, &cpu);
+    if (is_lost || !progress || (waits && progress->served != request.time))
+        __sync_fetch_and_add(&status.unmended_mappings, 1);
     return 0;
 }
 
@@ -152,13 +177,15 @@ INLINE u64 end_of(u64 start, u64 size) { return (start + size + PAGE - 1) & ~(u6
 
 GLOBAL int check_mapping_call(u32 call, u64 result, u32 compat) {
     if (!is_in_traced_process()) return 0;
+    notice_overtaking();
     u64 args[6];
     read_arguments(args, user_registers(), compat);
     if (compat) result = (u32)result;
     u64 start = call == MAPPING_CALL_MAP ? result : args[0], end = end_of(start, args[1]);
+    // Before a new mapping is among the known ones, or it would be mended twice.
+    u32 was_data = has_uprobes() && mend_changed_data(start, end, call), advice = args[2];
     if (call == MAPPING_CALL_MAP) check_new_mapping(start, end, args[2], args[3], args[4]);
     if (!has_uprobes()) return 0;
-    u32 was_data = mend_changed_data(start, end, call), advice = args[2];
     if (call == MAPPING_CALL_REMAP) start = result, end = end_of(result, args[2]);
     if (call == MAPPING_CALL_REMAP && was_data) mend_data_mapping(start, end);
     if (call == MAPPING_CALL_ADVISE && (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED))
