@@ -106,7 +106,8 @@ impl Drain {
             drain.spawn(move |board| board.lanes[index].run(&board.backlog, clock))?;
         }
         let board = drain.board.clone();
-        own_process::spawn("spill", move || board.backlog.spill_until_closed())?;
+        let spill = own_process::spawn("spill", move || board.backlog.spill_until_closed())?;
+        real_time::prioritise(&spill);
         Ok(drain)
     }
 

@@ -101,20 +101,25 @@ impl Backlog {
     }
 
     /// The work of the spilling thread. It takes the newest batches, which are needed last.
+    ///
+    /// It is real-time throughout. One that was so only for the lock would lose its turn to the
+    /// target each time that it became ordinary again, whatever its nice value.
     pub fn spill_until_closed(&self) {
         const RETRY_AFTER: std::time::Duration = std::time::Duration::from_millis(20);
-        // SAFETY: it only changes this thread's priority, so that a busy target does not starve it.
+        // SAFETY: it only changes this thread's priority, for where a cgroup forbids real time.
         unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
         let mut files = SpillFiles::default();
-        while let Some((number, bytes, on_disk)) = urgently(|| self.await_excess()) {
+        while let Some((number, bytes, on_disk)) = self.await_excess() {
             let Some(extent) = files.write(&bytes, on_disk) else {
                 // The reader may yet make room.
                 drop(bytes);
                 std::thread::sleep(RETRY_AFTER);
                 continue;
             };
-            // The last user of a file frees its blocks, which is not for a real-time thread to do.
-            let _unneeded = urgently(|| self.replace(number, bytes, extent));
+            // The last user of a file frees its blocks, which is not to be done under the lock.
+            let _unneeded = self.replace(number, bytes, extent);
+            // The other real-time threads of this CPU cannot preempt this one.
+            std::thread::yield_now();
         }
     }
 
