@@ -218,7 +218,7 @@ impl Serialize for Slots<'_> {
 
 impl<'a> Slots<'a> {
     /// Passes over the kinds that only a later release knows. `filter` and `filter_map` would each
-    /// make a call for every slot, in a build without LTO.
+    /// make a call for every slot, unless the build optimises across crates.
     #[inline]
     fn matching(self, is_wanted: impl Fn(&SlotHeader) -> bool) -> impl Iterator<Item = Slot<'a>> {
         let mut rest = self.0;

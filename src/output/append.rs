@@ -16,7 +16,7 @@ pub trait Append {
 }
 
 impl Append for Vec<u8> {
-    /// `extend_from_slice` makes a call to see whether there is room, in a build without LTO.
+    /// `extend_from_slice` makes a call to see whether there is room, unless the build optimises across crates.
     #[inline]
     fn raw(&mut self, bytes: &[u8]) {
         if self.capacity() - self.len() < bytes.len() {
