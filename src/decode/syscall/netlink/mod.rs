@@ -136,7 +136,10 @@ impl<'a> Decoder<'a> {
             (NETLINK_NETFILTER, _) if body.size >= 4 => self.netfilter(kind, body),
             _ => match families::message(protocol, kind) {
                 Some(layout) if body.size >= layout.header.size(self.abi) => {
-                    self.body(layout, body, 0)
+                    // SELinux's messages are one structure, and nobody reads what follows it.
+                    let size =
+                        layout.attributes.map_or(layout.header.size(self.abi), |_| body.size);
+                    self.body(layout, body.take(size), 0)
                 }
                 _ => Ok(vec![self.opaque(body)]),
             },
