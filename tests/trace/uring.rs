@@ -174,7 +174,8 @@ fn random_chains_that_overflow_the_ring_are_what_the_program_reaps() {
     kernel_engine_only!();
     needs!();
     const DEFERS_WORK: &str = "12288";
-    let seeds = std::env::var("RTRACE_URING_SEEDS").map_or(4, |count| count.parse().unwrap());
+    // Only some runs have a worker let go of a request last, which then leads a second batch.
+    let seeds = std::env::var("RTRACE_URING_SEEDS").map_or(16, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let flags = if seed % 2 == 0 { "0" } else { DEFERS_WORK };
         let trace = trace(&["-e", "IORING_OP_*", &fixture("chains", ""), &seed.to_string(), flags]);

@@ -15,6 +15,7 @@ OFFSET(io_kiocb__work);
 OFFSET(io_worker__cur_work);
 OFFSET(task_struct__worker_private);
 OFFSET(io_ring_ctx__submit_state__compl_reqs__first);
+OFFSET(io_ring_ctx__submit_state__compl_reqs__last);
 
 enum { SQE_FIXED_FILE = 1, SQE_DRAIN = 2, SQE_BUFFER_SELECT = 32, SQE_SKIP_SUCCESS = 64 };
 enum { CQE_MORE = 2, CQE_NOTIFICATION = 8 };
@@ -66,11 +67,17 @@ struct suspects {
     u32 count, code, is_any_shown, has_unlisted, pid, tid;
 };
 
+// A request can lead a second batch: to be issued again, or only to be freed, if its worker was the
+// last to let go of it. Its flags have changed by then. So they and the batch's end tell the two apart.
+struct mark {
+    u64 next, last, flags_of_first;
+};
+
 // An operation that succeeds without a completion stays until its request is used again.
 struct map operations SECTION("maps") = {MAP_LRU_HASH, sizeof(struct ring_key), sizeof(struct operation), 0, 0};
 struct map namesakes SECTION("maps") = {MAP_LRU_HASH, sizeof(struct ring_key), sizeof(struct namesakes), 0, 0};
 // By a batch's first request, how far the search of that batch has come. By zero, that the ring has been drained.
-struct map marks SECTION("maps") = {MAP_LRU_HASH, sizeof(struct ring_key), 8, 0, 0};
+struct map marks SECTION("maps") = {MAP_LRU_HASH, sizeof(struct ring_key), sizeof(struct mark), 0, 0};
 
 GLOBAL int join_namesakes(struct operation *operation, u64 ring) {
     if (!operation) return 0;
@@ -168,10 +175,12 @@ GLOBAL int find_in_batch(struct completion *done) {
     u64 first = POINTER(done->ring, io_ring_ctx__submit_state__compl_reqs__first);
     if (!first) return 0;
     struct ring_key key = {done->ring, first - offset_io_kiocb__comp_list};
-    u64 *mark = map_lookup(&marks, &key);
-    struct batch_search search = {done->ring, mark ? *mark : first, done->user_data, 0, done->result};
+    struct mark now = {first, POINTER(done->ring, io_ring_ctx__submit_state__compl_reqs__last), FIELD(u32, key.value, io_kiocb__flags)};
+    struct mark *kept = map_lookup(&marks, &key);
+    if (kept && kept->last == now.last && kept->flags_of_first == now.flags_of_first) now.next = kept->next;
+    struct batch_search search = {done->ring, now.next, done->user_data, 0, done->result};
     repeat(LONGEST_BATCH, search_batch, &search, 0);
-    done->request = search.found;
-    if (map_lookup(&operations, &(struct ring_key){done->ring, search.found})) map_update(&marks, &key, &search.next, 0);
+    done->request = search.found, now.next = search.next;
+    if (map_lookup(&operations, &(struct ring_key){done->ring, search.found})) map_update(&marks, &key, &now, 0);
     return 0;
 }

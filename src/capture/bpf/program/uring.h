@@ -140,7 +140,7 @@ INLINE bool is_operation_selected(u32 code) {
 // Whether the entry comes after another in a chain, or may be held back by a drain.
 INLINE bool waits_for_others(u64 ring, u8 flags) {
     struct ring_key key = {ring, 0};
-    if (flags & SQE_DRAIN) map_update(&marks, &key, &ring, 0);
+    if (flags & SQE_DRAIN) map_update(&marks, &key, &(struct mark){}, 0);
     return POINTER(ring, io_ring_ctx__submit_state__link__head) || map_lookup(&marks, &key);
 }
 
@@ -161,9 +161,11 @@ INLINE void read_operation(struct operation *operation, u64 ring, u8 code) {
 
 // Returns whether its submitter is traced.
 GLOBAL int start_request(u64 ring, u64 request) {
+    // What is kept of the request's last use is out of date, whoever uses it now.
+    struct ring_key key = {ring, request};
+    if (map_lookup(&marks, &key)) map_delete(&marks, &key);
     if (!is_submitter_traced()) return 0;
     forget_operation(ring, request);
-    map_delete(&marks, &(struct ring_key){ring, request});
     return 1;
 }
 
