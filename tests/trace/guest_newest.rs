@@ -15,6 +15,7 @@ use crate::support::*;
 const CALLS: usize = 6 * 1500;
 const HITS: usize = 6 * 1000;
 const LIVES: usize = 6 * 8;
+const SIGNALS: usize = 6 * 2000;
 const OPERATIONS: usize = 6 * 400;
 
 const UNDER_EACH_MODEL: Scripts = &[
@@ -25,6 +26,10 @@ const UNDER_EACH_MODEL: Scripts = &[
         "rtrace --engine kernel --format json --no-syscalls -e probe_contention:probed contention hits 1000",
     ),
     ("lives", "rtrace --engine kernel --format json -e tuxcall contention lives 8"),
+    (
+        "signals",
+        "rtrace --engine kernel --format json -o trace -e tuxcall contention signals 2000 2> /dev/null && grep -e SIGUSR1 -e '\"end\"' trace",
+    ),
     ("operations", "rtrace --format json -e IORING_OP_NOP contention operations 400"),
     ("data", "rtrace --engine kernel -o /dev/null -e probe_mapper:probed mapper data"),
 ];
@@ -223,6 +228,30 @@ fn every_fork_exec_and_end_is_followed() {
         assert_eq!(assert_each_is_its_threads(&events, "syscall"), 3 * LIVES);
         // A thread, a child's first thread and its successor; and the fixture's own seven.
         assert_eq!(select(&events, "exit", "").len(), 3 * LIVES + 7);
+    }
+}
+
+/// Returns how many there are.
+fn assert_no_signal_is_repeated(events: &[Value]) -> usize {
+    let (signals, mut latest) = (select(events, "signal", "SIGUSR1"), HashMap::new());
+    for signal in &signals {
+        let value = number(&signal["args"]["si_int"]);
+        assert!(latest.insert(number(&signal["pid"]), value) < Some(value), "{signal}");
+    }
+    signals.len()
+}
+
+#[test]
+fn signals_are_shown_once_and_a_real_time_kernel_skips_few() {
+    for guest in [&LAZY, &FULL].into_iter().filter(|guest| guest.is_available()) {
+        let events = parse_lines(guest.output("signals"));
+        assert_eq!((assert_no_signal_is_repeated(&events), lost(&events)), (SIGNALS, 0));
+    }
+    if REAL_TIME.is_available() {
+        let events = parse_lines(REAL_TIME.output("signals"));
+        let shown = assert_no_signal_is_repeated(&events);
+        // Without the stand-in a tenth are missing.
+        assert!(shown + lost(&events) >= SIGNALS && shown > SIGNALS * 95 / 100, "{shown}");
     }
 }
 

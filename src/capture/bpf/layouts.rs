@@ -145,8 +145,10 @@ shared_struct! {
         pub interpreter_program: u32,
         /// What the verifier is shown: within these lie the slots of both programs.
         pub bounds: Limits,
-        pub keeps_programs: u16,
-        pub finds_origins: u16,
+        pub keeps_programs: u8,
+        pub finds_origins: u8,
+        /// How many programs report signals: two with a stand-in.
+        pub signal_programs: u16,
         /// No piece of a stack starts past this offset. Zero where no stack is copied.
         pub stack_room: u32,
         pub most_slot_bytes: u32,
@@ -406,7 +408,9 @@ shared_struct! {
         pub call: CallRecord,
         pub state: u8,
         pub met_missing_page: u8,
-        pub padding: [u8; 6],
+        /// Tells the stand-in that the signal being delivered has been reported.
+        pub has_reported_signal: u8,
+        pub padding: [u8; 5],
         /// The last one, other than ours, that it was seen in.
         pub mount_namespace: u32,
         /// Its id in the first pid namespace, when `call` got its ids.

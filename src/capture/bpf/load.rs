@@ -16,6 +16,7 @@ use super::sites::SiteTable;
 use super::tracepoints::{Preempted, Tracepoint, Ways};
 use super::unsent::{self, Unsent};
 use super::verifiers::Verifiers;
+use super::wanted::Wanted;
 use super::{Tracer, errands, linker, origins, settings, switches};
 use crate::abi;
 use crate::capture::transport::shared_memory::SharedMemory;
@@ -48,29 +49,6 @@ struct Builder<'a> {
     ways: Ways,
     /// The kernel functions whose returns are to be hooked.
     origins: Option<Vec<u64>>,
-}
-
-/// A program, by its name in the C source.
-#[derive(Clone, Copy)]
-struct Wanted {
-    name: &'static str,
-    kind: Kind,
-    tracepoint: Option<Tracepoint>,
-}
-
-impl Wanted {
-    fn for_probes(name: &'static str, kind: Kind) -> Self {
-        Self { name, kind, tracepoint: None }
-    }
-
-    fn at(name: &'static str, tracepoint: Tracepoint) -> Self {
-        Self { name, kind: tracepoint.kind(), tracepoint: Some(tracepoint) }
-    }
-
-    /// One that has the name of its tracepoint.
-    fn named_after(tracepoint: Tracepoint) -> Self {
-        Self::at(tracepoint.name, tracepoint)
-    }
 }
 
 impl Tracer {
@@ -274,8 +252,11 @@ impl<'a> Builder<'a> {
         let cpus = self.possible_cpus;
         let holds_entries = reports && self.request.call_needs != CallNeeds::EntriesInOrder;
         let is_counted = holds_entries && self.request.call_needs == CallNeeds::Tallies;
+        let signal_programs = if self.ways.needs_stand_ins() { 2 } else { 1 };
+        let signal_scratches = if of_signals.is_some() { signal_programs.into() } else { 0 };
         let mut settings = Settings {
-            scratch_count: if of_signals.is_some() { 3 * cpus } else { 2 * cpus },
+            scratch_count: (2 + signal_scratches) * cpus,
+            signal_programs,
             signal_stack_copying,
             signal_stack_size,
             describes: 1,
@@ -321,16 +302,16 @@ impl<'a> Builder<'a> {
         let selected = self.request.calls;
         let has_calls =
             reports && (selected.switches.is_none() || selected.iter().next().is_some());
-        if reports {
-            tracepoints.extend(["signal_generate", "signal_deliver"].map(Tracepoint::raw));
-        }
-        if has_calls {
-            tracepoints
-                .extend(["sys_exit", "sys_enter"].map(|it| self.ways.exact("raw_syscalls", it)));
-        } else if probed_files > 0 {
-            tracepoints.push(self.ways.exact("raw_syscalls", "sys_exit"));
-        }
         let mut programs: Vec<_> = tracepoints.into_iter().map(Wanted::named_after).collect();
+        if reports {
+            programs.extend(Wanted::for_signals(self.ways.needs_stand_ins()));
+        }
+        let of_calls = |name| Wanted::named_after(self.ways.exact("raw_syscalls", name));
+        if has_calls {
+            programs.extend(["sys_exit", "sys_enter"].map(of_calls));
+        } else if probed_files > 0 {
+            programs.push(of_calls("sys_exit"));
+        }
         if self.origins.is_some() {
             programs.push(Wanted::for_probes("on_kernel_return", Kind::KernelReturns));
         }

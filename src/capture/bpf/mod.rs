@@ -26,6 +26,7 @@ mod sys;
 mod tracepoints;
 mod unsent;
 mod verifiers;
+mod wanted;
 mod wire;
 
 use std::mem::offset_of;
@@ -194,9 +195,9 @@ impl Tracer {
 
     /// For any process. Each may have cost an event.
     fn skipped_runs(&self) -> u64 {
-        let programs = self.tracepoints.iter().map(|(_, program)| program);
-        let programs = programs.chain(self.probe_programs.iter().flatten());
-        programs.filter_map(|program| sys::skipped_runs(program.as_fd()).ok()).sum()
+        let of_probes = self.probe_programs.iter().flatten();
+        let hits: u64 = of_probes.filter_map(|it| sys::skipped_runs(it.as_fd()).ok()).sum();
+        hits + tracepoints::most_skipped(&self.tracepoints)
     }
 
     /// Whether every traced thread has ended.

@@ -7,6 +7,9 @@
 //!
 //! That one is still skipped while a task that reads or writes a BPF map is preempted on its CPU.
 //! The kernel counts skipped runs, though not whose they were.
+//!
+//! A spinlock keeps a raw tracepoint's program from being preempted, except on a real-time kernel.
+//! Where the trace event lacks what is needed, a second program there stands in for the first.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -51,6 +54,8 @@ pub struct Tracepoint {
     pub name: &'static str,
     /// The id of its trace event, if that is the way.
     event: Option<u64>,
+    /// Whether its program does the work of the one attached just before, when that is skipped.
+    is_stand_in: bool,
 }
 
 /// Chooses the way for each tracepoint.
@@ -74,18 +79,27 @@ impl Ways {
             Some(tracefs) if self.preempted >= from => tracefs.format(group, name).map(|it| it.id),
             _ => None,
         };
-        Tracepoint { name, event }
+        Tracepoint { name, event, is_stand_in: false }
+    }
+
+    /// Whether a program can be preempted under a spinlock.
+    pub fn needs_stand_ins(&self) -> bool {
+        self.preempted != Preempted::None && kernel::is_real_time()
     }
 }
 
 impl Tracepoint {
     /// For one that fires under a spinlock, or whose trace event lacks what the program needs.
     pub fn raw(name: &'static str) -> Self {
-        Self { name, event: None }
+        Self { name, event: None, is_stand_in: false }
+    }
+
+    pub fn stand_in(self) -> Self {
+        Self { is_stand_in: true, ..self }
     }
 
     pub fn of_event(id: u64) -> Self {
-        Self { name: "that was named", event: Some(id) }
+        Self { name: "that was named", event: Some(id), is_stand_in: false }
     }
 
     pub fn is_event(self) -> bool {
@@ -105,4 +119,11 @@ impl Tracepoint {
         };
         link.with_context(|| format!("cannot use the tracepoint {}", self.name))
     }
+}
+
+/// The most events that skipped runs can have cost, in any process. With a stand-in, each takes two.
+pub fn most_skipped(attached: &[(Tracepoint, OwnedFd)]) -> u64 {
+    let skipped = |(_, program): &(_, OwnedFd)| sys::skipped_runs(program.as_fd()).unwrap_or(0);
+    let teams = attached.chunk_by(|_, (next, _)| next.is_stand_in);
+    teams.filter_map(|team| team.iter().map(skipped).min()).sum()
 }

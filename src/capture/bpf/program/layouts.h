@@ -260,8 +260,9 @@ struct settings {
     struct limits interpreter_limits;
     u32 interpreter_program;
     struct limits bounds;
-    u16 keeps_programs;
-    u16 finds_origins;
+    u8 keeps_programs;
+    u8 finds_origins;
+    u16 signal_programs;
     u32 stack_room;
     u32 most_slot_bytes;
     u32 scratch_count;
@@ -429,7 +430,8 @@ struct thread {
     struct call_record call;
     u8 state;
     u8 met_missing_page;
-    u8 padding[6];
+    u8 has_reported_signal;
+    u8 padding[5];
     u32 mount_namespace;
     u32 kernel_tid;
     struct signal_info fatal_signal;

@@ -139,10 +139,9 @@ int signal_generate(u64 *context) {
     return 0;
 }
 
-SECTION("raw_tp/signal_deliver")
-int signal_deliver(u64 *context) {
-    struct thread *thread = reporting_thread(0);
-    if (!thread || !passes_filters()) return 0;
+// `program` is 0, or 1 for the stand-in, which may run while the other is preempted on its CPU.
+INLINE int report_signal(u64 *context, struct thread *thread, u32 program) {
+    if (!passes_filters()) return 0;
     struct signal_record record = {header_of(ids_of(thread), RECORD_KIND_SIGNAL, 0, 0)};
     if ((u32)context[0] == SIGKILL) record.info = thread->fatal_signal;
     else read_kernel(&record.info, sizeof record.info, context[1]);
@@ -151,7 +150,7 @@ int signal_deliver(u64 *context) {
     if (!record.info.number) return 0;
     if (!settings.signal_stack_copying) return submit(&record.header, sizeof record), 0;
     // Those of the calls come first.
-    u32 id = settings.scratch_count - 1 - current_cpu();
+    u32 id = settings.scratch_count - 1 - (current_cpu() * settings.signal_programs + program);
     SCRATCH(s, id);
     s->used = 0;
     copy_interpreted_frames(s, id);
@@ -159,4 +158,22 @@ int signal_deliver(u64 *context) {
     *FIXED_PART(signal_record, s) = record;
     submit(&FIXED_PART(signal_record, s)->header, sizeof record + size_of_slots(s));
     return 0;
+}
+
+SECTION("raw_tp/signal_deliver")
+int signal_deliver(u64 *context) {
+    struct thread *thread = reporting_thread(0);
+    if (!thread) return 0;
+    thread->has_reported_signal = 1;
+    return report_signal(context, thread, 0);
+}
+
+// If this is skipped, the next signal depends on `signal_deliver` alone. None is reported twice.
+SECTION("raw_tp/signal_stand_in")
+int signal_stand_in(u64 *context) {
+    struct thread *thread = reporting_thread(0);
+    if (!thread) return 0;
+    bool was_reported = thread->has_reported_signal;
+    thread->has_reported_signal = 0;
+    return was_reported ? 0 : report_signal(context, thread, 1);
 }

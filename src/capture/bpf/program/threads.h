@@ -80,7 +80,7 @@ GLOBAL int track(u64 task, u32 state) {
     if (!thread) return __sync_fetch_and_add(&status.untracked_threads, 1), 0;
     ids_of(thread)->pid = visible_pid(task), ids_of(thread)->tid = visible_id(task);
     thread->state = state, thread->kernel_tid = FIELD(u32, task, task_struct__pid);
-    thread->mount_namespace = 0;
+    thread->mount_namespace = thread->has_reported_signal = 0;
     __sync_fetch_and_add(&status.live_threads, 1);
     return 0;
 }
