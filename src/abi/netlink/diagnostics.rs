@@ -195,7 +195,6 @@ attributes! {
 
 pub fn message(kind: u32, family: u8, is_request: bool) -> Option<Body> {
     const OLD_REQUESTS: [u32; 2] = [18, 19];
-    let bare = |header| Body { header, attributes: None };
     let inet = &INET_HEADERS[usize::from(i32::from(family) == libc::AF_INET6)];
     Some(match (i32::from(family), is_request) {
         (libc::AF_INET | libc::AF_INET6, true) if OLD_REQUESTS.contains(&kind) => {

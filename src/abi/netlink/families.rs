@@ -89,8 +89,8 @@ pub fn message(protocol: u32, kind: u32) -> Option<Body> {
         (NETLINK_GENERIC, 16) => body(&CONTROLLER_HEADER, &CONTROLLER),
         (NETLINK_GENERIC, _) => body(&GENERIC_HEADER, &UNKNOWN),
         (NETLINK_CRYPTO, 16..=19) => body(&ALGORITHM_HEADER, &ALGORITHM),
-        (NETLINK_SELINUX, 16) => Body { header: &ENFORCEMENT, attributes: None },
-        (NETLINK_SELINUX, 17) => Body { header: &POLICY_LOAD, attributes: None },
+        (NETLINK_SELINUX, 16) => bare(&ENFORCEMENT),
+        (NETLINK_SELINUX, 17) => bare(&POLICY_LOAD),
         _ => return None,
     })
 }

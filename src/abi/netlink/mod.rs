@@ -119,15 +119,27 @@ pub enum KindOf {
     Family,
 }
 
-/// A message's fixed header, and the attributes after it.
+/// A message's fixed header, and what comes after it.
 #[derive(Clone, Copy)]
 pub struct Body {
     pub header: &'static Type,
-    pub attributes: Option<&'static Attributes>,
+    pub rest: Rest,
+}
+
+#[derive(Clone, Copy)]
+pub enum Rest {
+    Attributes(&'static Attributes),
+    Bytes,
+    /// The receiver takes the header and no more, whatever the message's length.
+    Unread,
 }
 
 const fn body(header: &'static Type, attributes: &'static Attributes) -> Body {
-    Body { header, attributes: Some(attributes) }
+    Body { header, rest: Rest::Attributes(attributes) }
+}
+
+const fn bare(header: &'static Type) -> Body {
+    Body { header, rest: Rest::Unread }
 }
 
 const STRING: Payload = Payload::String;

@@ -190,8 +190,8 @@ pub fn message(kind: u32, family: u8, size: usize) -> Option<Body> {
         (92, _) => body(&link::STATISTICS_HEADER, &link::STATISTICS),
         (96, 128) => body(&REPORT_HEADER, &REPORT),
         (96, 129) => body(&REPORT_HEADER, &REPORT6),
-        (96, ..128) => Body { header: &PLAIN_HEADER, attributes: None },
-        (96, _) => Body { header: &REPORT_HEADER, attributes: None },
+        (96, ..128) => Body { header: &PLAIN_HEADER, rest: Rest::Bytes },
+        (96, _) => Body { header: &REPORT_HEADER, rest: Rest::Bytes },
         (104, _) => body(&HOP_HEADER, &NEXT_HOP),
         _ => return None,
     })

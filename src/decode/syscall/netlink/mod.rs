@@ -14,7 +14,7 @@ use super::memory::{Memory, Raw, cut_short};
 use super::number::errno;
 use super::socket::{around_constant, explained};
 use crate::abi::constants::{net, netlink as names};
-use crate::abi::netlink::{self as tables, Body, families};
+use crate::abi::netlink::{self as tables, Body, Rest, families};
 use crate::model::{ByteStyle, Field, Value};
 use attribute::Context;
 use span::Span;
@@ -136,10 +136,7 @@ impl<'a> Decoder<'a> {
             (NETLINK_NETFILTER, _) if body.size >= 4 => self.netfilter(kind, body),
             _ => match families::message(protocol, kind) {
                 Some(layout) if body.size >= layout.header.size(self.abi) => {
-                    // SELinux's messages are one structure, and nobody reads what follows it.
-                    let size =
-                        layout.attributes.map_or(layout.header.size(self.abi), |_| body.size);
-                    self.body(layout, body.take(size), 0)
+                    self.body(layout, body, 0)
                 }
                 _ => Ok(vec![self.opaque(body)]),
             },
@@ -198,11 +195,12 @@ impl<'a> Decoder<'a> {
         let size = layout.header.size(self.abi);
         let header = self.leading(layout.header, body.read(size)?.0);
         let rest = body.skip(size.next_multiple_of(4));
-        let rest = match layout.attributes {
-            Some(known) => self.attributes(rest, known, &mut Context::of_family(family)),
-            // The kernel takes a request for diagnostics whatever follows it.
-            None if size > 4 => None,
-            None => (rest.size > 0).then(|| self.opaque(rest)),
+        let rest = match layout.rest {
+            Rest::Attributes(known) => {
+                self.attributes(rest, known, &mut Context::of_family(family))
+            }
+            Rest::Unread => None,
+            Rest::Bytes => (rest.size > 0).then(|| self.opaque(rest)),
         };
         Ok([header].into_iter().chain(rest).collect())
     }
