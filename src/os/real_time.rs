@@ -4,14 +4,22 @@
 use std::os::unix::thread::JoinHandleExt;
 use std::thread::JoinHandle;
 
+use anyhow::Result;
 use nix::sched::{CpuSet, sched_setaffinity};
+
+use super::own_process;
 
 const LOWEST: libc::sched_param = libc::sched_param { sched_priority: 1 };
 
-/// Done by its parent, since the thread itself might wait long for its first turn.
-pub fn prioritise<T>(thread: &JoinHandle<T>) {
+/// The parent sets the priority, since the thread itself might wait long for its first turn.
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    let thread = own_process::spawn(name, work)?;
     // SAFETY: a thread that has a handle has been neither joined nor detached.
     unsafe { libc::pthread_setschedparam(thread.as_pthread_t() as _, libc::SCHED_FIFO, &LOWEST) };
+    Ok(thread)
 }
 
 pub fn prioritise_self() {

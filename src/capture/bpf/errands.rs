@@ -17,7 +17,7 @@ use super::layouts::{ERRAND_WAIT_NS, SemaphoreRequest};
 use super::sys::Map;
 use crate::model::{Clock, Tid, little_endian};
 use crate::os::kernel::page_size;
-use crate::os::{held_mounts, own_process, real_time, unlinked};
+use crate::os::{held_mounts, real_time, unlinked};
 
 /// Enough for some thousands of processes that start at once.
 pub fn ring_size() -> usize {
@@ -56,13 +56,12 @@ pub fn serve_on(
     });
     for &cpu in cpus {
         let work = work.clone();
-        let thread = own_process::spawn("errands", move || {
+        real_time::spawn("errands", move || {
             if let Some(cpu) = cpu {
                 real_time::stay_on(cpu);
             }
             work()
         })?;
-        real_time::prioritise(&thread);
     }
     Ok(running)
 }

@@ -20,7 +20,7 @@ use crate::capture::perf::Events;
 use crate::capture::transport::backlog::Backlog;
 use crate::capture::transport::batch::Batch;
 use crate::model::{Clock, Timestamp};
-use crate::os::{limits, own_process, procfs, real_time};
+use crate::os::{limits, procfs, real_time};
 use crate::target::{Order, Progress};
 
 /// A ring wakes us only as it fills, so this is how late a lone event can be.
@@ -106,8 +106,7 @@ impl Drain {
             drain.spawn(move |board| board.lanes[index].run(&board.backlog, clock))?;
         }
         let board = drain.board.clone();
-        let spill = own_process::spawn("spill", move || board.backlog.spill_until_closed())?;
-        real_time::prioritise(&spill);
+        real_time::spawn("spill", move || board.backlog.spill_until_closed())?;
         Ok(drain)
     }
 
@@ -131,12 +130,10 @@ impl Drain {
         work: impl FnOnce(&Switchboard) -> T + Send + 'static,
     ) -> Result<JoinHandle<T>> {
         let board = self.board.clone();
-        let thread = own_process::spawn("drain", move || {
+        real_time::spawn("drain", move || {
             grow_heap(board.lanes.len() + 1);
             work(&board)
-        })?;
-        real_time::prioritise(&thread);
-        Ok(thread)
+        })
     }
 
     pub fn backlog(&self) -> &Backlog {
