@@ -33,7 +33,8 @@ use crate::probe::{Location, Plan, ProbeFile};
 use crate::{abi, arch};
 
 const MOST_WARNINGS: usize = 10;
-/// A rest leaves the CPU to ordinary threads, for a quarter of the time that the last request took.
+/// A rest leaves the CPU to ordinary threads, for this part of the time that the last request took.
+const WORK_PER_REST: u64 = 4;
 const LONGEST_REST_NS: u64 = 100_000_000;
 
 /// A file that has our uprobes.
@@ -210,7 +211,7 @@ impl Mender {
             let start = clock.now().0;
             self.mend(&request);
             let end = clock.now().0;
-            let rest = ((end - start) / 4).min(LONGEST_REST_NS);
+            let rest = ((end - start) / WORK_PER_REST).min(LONGEST_REST_NS);
             progress(offset_of!(MendingProgress, rest_until)).store(end + rest, Ordering::Release);
             progress(offset_of!(MendingProgress, served)).fetch_max(request.time, Ordering::AcqRel);
         })

@@ -72,7 +72,7 @@ static long await_time(u32 index, u64 *time) { return monotonic_ns() >= *time; }
 // The scheduler owes ordinary threads a twentieth of each second. If the mender took that too, this
 // thread would be run ahead of it. So the thread uses up its share here, where it reads nothing. It
 // does so before it asks, since the scheduler charges the time after a wake-up to the woken thread.
-GLOBAL int leave_cpu_to_mender(u32 cpu, u64 now) {
+GLOBAL int use_up_share(u32 cpu, u64 now) {
     struct mending_progress *progress = map_lookup(&mended, &cpu);
     if (!progress) return 0;
     u64 until = progress->rest_until;
@@ -91,23 +91,29 @@ GLOBAL int notice_overtaking(void) {
     return __sync_fetch_and_add(&status.unmended_mappings, 1);
 }
 
-// This program cannot be preempted, so one of the two CPUs with a mender must be left to it. A thread
-// that therefore cannot wait is on the other, whose mender takes that CPU as the call returns.
+// This program cannot be preempted, so one of the two CPUs with a mender must be left to it.
+// Returns whether the thread may hold the other.
+INLINE bool claim_menders_cpu(void) {
+    return settings.mender_cpus[0] != settings.mender_cpus[1] && !__sync_lock_test_and_set(&status.holds_a_mender, 1);
+}
+
+// A thread that may not wait on a mender's CPU loses it to that mender as the call returns.
 GLOBAL int have_mended(u64 start, u64 end, u32 damage, u32 may_wait) {
     struct mending_request request = {monotonic_ns(), start, end, POINTER(own_memory(), mm_struct__start_code)};
     request.tid = visible_id(current_task()), request.cpu = current_cpu();
     request.damage = damage, request.has_uprobes = has_uprobes();
     // A link can outlast rtrace, and so the mender.
-    bool waits = may_wait && !status.has_stopped;
+    bool would_wait = may_wait && !status.has_stopped;
     bool holds_mender = request.cpu == settings.mender_cpus[0] || request.cpu == settings.mender_cpus[1];
-    bool is_only_mender = settings.mender_cpus[0] == settings.mender_cpus[1];
-    if (waits && holds_mender && (is_only_mender || __sync_lock_test_and_set(&status.holds_a_mender, 1)))
-        waits = 0, leave_cpu_to_mender(request.cpu, request.time);
+    bool waits = would_wait && (!holds_mender || claim_menders_cpu());
+    if (would_wait && !waits) use_up_share(request.cpu, request.time);
     bool is_lost = ring_output(&mending_requests, &request, sizeof request, FORCE_WAKEUP);
     if (waits && !is_lost) repeat(MOST_REPEATS, await_mending, &request, 0);
     if (waits && holds_mender) publish(&status.holds_a_mender, 0);
     u32 cpu = request.cpu;
     struct mending_progress *progress = map_lookup(&mended, &cpu);
+    // It is counted here, and so not by `notice_overtaking` too.
+    if (is_lost && progress && progress->unawaited == request.time) progress->unawaited = 0;
     if (is_lost || !progress || (waits && progress->served != request.time))
         __sync_fetch_and_add(&status.unmended_mappings, 1);
     return 0;
