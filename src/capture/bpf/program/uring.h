@@ -138,7 +138,7 @@ INLINE bool is_operation_selected(u32 code) {
 }
 
 // Whether the entry comes after another in a chain, or may be held back by a drain.
-INLINE bool waits_for_others(u64 ring, u8 flags) {
+GLOBAL int waits_for_others(u64 ring, u32 flags) {
     struct ring_key key = {ring, 0};
     if (flags & SQE_DRAIN) map_update(&marks, &key, &(struct mark){}, 0);
     return POINTER(ring, io_ring_ctx__submit_state__link__head) || map_lookup(&marks, &key);
@@ -153,7 +153,7 @@ INLINE void read_operation(struct operation *operation, u64 ring, u8 code) {
     operation->call.header.number = code, operation->process = current_pid_tgid() >> 32;
     operation->is_polled = code == URING_POLL_ADD;
     if (entry.code != code || entry.user_data != operation->user_data) return;
-    operation->flags = entry.flags, operation->sends_later = waits_for_others(ring, entry.flags);
+    operation->flags = entry.flags, operation->sends_later = waits_for_others(ring, entry.flags) != 0;
     take_arguments(operation, &entry);
     operation->has_arguments = !is_compat_code(user_registers());
     if (!operation->has_arguments) operation->known = operation->sends_later = operation->copies_results = 0;
