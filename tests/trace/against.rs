@@ -23,6 +23,21 @@ fn two_runs_of_a_parallel_build_differ_in_nothing() {
 }
 
 #[test]
+fn a_name_with_a_process_id_is_the_same_whatever_its_length() {
+    needs!("unshare");
+    for (good, bad) in [(0, 100), (100, 1000)] {
+        let folder = Folder::new();
+        folder.run(&format!(
+            r#"echo 'echo >$$.log; rm $$.log' >log.sh
+            echo 'for n in $(seq $3); do (:); done; "$1" record -o $2.data -- sh log.sh' >run.sh
+            unshare -pf --mount-proc sh run.sh $R good {good}
+            unshare -pf --mount-proc sh run.sh $R bad {bad}"#
+        ));
+        assert_eq!(differences(&folder), [Value::Null; 0], "{good} and {bad}");
+    }
+}
+
+#[test]
 fn the_planted_difference_comes_first() {
     needs!("setpriv");
     let as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";

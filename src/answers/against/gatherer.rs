@@ -7,6 +7,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::differences::Differences;
+use super::names::LOWEST_DISTINCT_ID;
 use super::{Fact, Kind, Run, Topic};
 use crate::abi::errno;
 use crate::abi::names::process::{CAPABILITY, RESOURCE};
@@ -157,7 +158,7 @@ impl Gatherer {
             (subjects, error) = (vec![address], (outcome != 0).then_some(outcome));
         }
         if error.is_none() {
-            self.note_made(made, subjects.last());
+            self.note_made(pid, made, subjects.last());
             if let Some(exit) =
                 made.exit.filter(|_| made.row.is_some_and(|row| row.starts_program()))
             {
@@ -186,14 +187,18 @@ impl Gatherer {
             .for_each(|subject| self.add(pid, Kind::Call, subject, outcome.clone(), time));
     }
 
-    fn note_made(&mut self, made: &Invocation<'_>, path: Option<&String>) {
+    fn note_made(&mut self, pid: Pid, made: &Invocation<'_>, path: Option<&String>) {
         let Some(name) = path.and_then(|path| path.rsplit('/').find(|name| !name.is_empty()))
         else {
             return;
         };
         let has_flag =
             |flag: i32| made.register("flags").is_some_and(|flags| flags as i32 & flag != 0);
-        let has_digits = name.bytes().filter(u8::is_ascii_digit).count() >= 4;
+        // A name with an id must count however long that is, or runs on either side of 1000 would differ.
+        let is_id =
+            |id: u32| id == pid.0 || (id >= LOWEST_DISTINCT_ID && self.run.ids.contains(&id));
+        let mut numbers = name.split(|it: char| !it.is_ascii_digit()).flat_map(str::parse);
+        let has_digits = name.bytes().filter(u8::is_ascii_digit).count() >= 4 || numbers.any(is_id);
         let may_be_temporary = match made.plain_name() {
             "open" | "openat" => has_flag(libc::O_EXCL) || (has_flag(libc::O_CREAT) && has_digits),
             "mkdir" | "mkdirat" => has_digits || made.register("mode") == Some(0o700),

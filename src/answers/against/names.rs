@@ -7,6 +7,8 @@ use rustc_hash::FxHashSet;
 use super::Run;
 
 const FIRST_CHOSEN_PORT: u16 = 32768;
+/// A lower id could as well be any other number.
+pub const LOWEST_DISTINCT_ID: u32 = 100;
 
 pub struct Plain<'a> {
     run: &'a Run,
@@ -49,10 +51,10 @@ impl<'a> Plain<'a> {
                 continue;
             }
             for (_, piece) in runs(part, |character| character.is_ascii_digit()) {
-                // A low id could as well be any other number.
-                let can_be_id =
-                    piece.len() >= 3 || plain.ends_with("/proc/") || plain.ends_with("/task/");
-                let is_id = can_be_id && piece.parse().is_ok_and(|id| self.run.ids.contains(&id));
+                let is_in_proc = plain.ends_with("/proc/") || plain.ends_with("/task/");
+                let is_id = piece.parse().is_ok_and(|id| {
+                    (is_in_proc || id >= LOWEST_DISTINCT_ID) && self.run.ids.contains(&id)
+                });
                 let is_descriptor = plain.ends_with("/fd/") || plain.ends_with("/fdinfo/");
                 plain.push_str(if is_id || is_descriptor { "*" } else { piece });
             }
