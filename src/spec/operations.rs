@@ -12,6 +12,8 @@ use crate::error::suggestion;
 use crate::model::Abi;
 
 const PREFIX: &str = "IORING_OP_";
+/// Stands for the operations that are newer than our table, and for a completion of unknown kind.
+const NAMELESS: &str = "IORING_OP_?";
 
 pub fn is_operation(pattern: &str) -> bool {
     pattern.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
@@ -23,9 +25,8 @@ fn codes(spec: &EventSpec, pattern: &str) -> Result<Vec<u32>> {
     if is_operation(pattern) {
         let name = pattern.to_ascii_uppercase();
         let glob = WildMatch::new(&name);
-        let found: Vec<_> = (0..uring::CODES)
-            .filter(|&code| name_of(code).is_some_and(|it| glob.matches(it)))
-            .collect();
+        let is_matched = |&code: &u32| glob.matches(name_of(code).unwrap_or(NAMELESS));
+        let found: Vec<_> = (0..uring::CODES).filter(is_matched).collect();
         if found.is_empty() {
             let hint = suggestion(&name, (0..uring::CODES).filter_map(name_of));
             return Err(spec.span.error(format!("no operation of io_uring matches {name}{hint}")));

@@ -183,3 +183,21 @@ fn random_chains_that_overflow_the_ring_are_what_the_program_reaps() {
         assert_eq!(check_chains(&trace.events, &trace.run.stdout), 0, "seed {seed}");
     }
 }
+
+#[test]
+fn a_completion_of_unknown_kind_is_shown_where_it_may_be_of_a_selected_operation() {
+    kernel_engine_only!();
+    needs!();
+    let program = fixture("chains", "");
+    let shown = |pattern, result: i64| {
+        let trace = trace(&["-e", pattern, &program, "0", "0", "crowd"]);
+        assert_eq!(trace.run.stdout.lines().count(), 13);
+        trace.all("uring", "").iter().filter(|it| it["ret"] == result).count()
+    };
+    let readable = libc::POLLIN.into();
+    assert_eq!(shown("IORING_OP_*", readable), 12);
+    assert_eq!(shown("IORING_OP_POLL_ADD", readable), 12);
+    assert_eq!(shown("IORING_OP_READ", readable), 0);
+    let nameless = trace(&["-e", "IORING_OP_*", &program, "0", "0", "crowd"]);
+    assert_eq!(nameless.one("uring", "IORING_OP_0xc8")["errno"], "EINVAL");
+}

@@ -52,7 +52,8 @@ struct operation {
 // The operations that share a user's word.
 struct namesakes {
     u64 requests[NAMESAKES];
-    u64 others;
+    // Those that found no place, and whether any of them has been a selected one.
+    u64 others, has_selected_others;
 };
 
 struct completion {
@@ -79,7 +80,7 @@ struct map namesakes SECTION("maps") = {MAP_LRU_HASH, sizeof(struct ring_key), s
 // By a batch's first request, how far the search of that batch has come. By zero, that the ring has been drained.
 struct map marks SECTION("maps") = {MAP_LRU_HASH, sizeof(struct ring_key), sizeof(struct mark), 0, 0};
 
-GLOBAL int join_namesakes(struct operation *operation, u64 ring) {
+GLOBAL int join_namesakes(struct operation *operation, u64 ring, u32 is_selected) {
     if (!operation) return 0;
     struct ring_key key = {ring, operation->user_data};
     struct namesakes none = {};
@@ -92,6 +93,7 @@ GLOBAL int join_namesakes(struct operation *operation, u64 ring) {
         operation->place = index + 1;
         return 0;
     }
+    if (is_selected) all->has_selected_others = 1;
     __sync_fetch_and_add(&all->others, 1);
     operation->place = NAMESAKES + 1;
     return 0;
@@ -138,7 +140,10 @@ GLOBAL int find_suspects(struct suspects *suspects, struct completion *done) {
     struct namesakes *all = map_lookup(&namesakes, &(struct ring_key){done->ring, done->user_data});
     if (!all) return 0;
     for (u32 index = 0; index < NAMESAKES; index++) consider(suspects, done, all->requests[index]);
-    if (all->others) suspects->code = OPERATION_CODE_UNKNOWN, suspects->request = 0, suspects->has_unlisted = 1;
+    if (all->others) {
+        suspects->code = OPERATION_CODE_UNKNOWN, suspects->request = 0, suspects->has_unlisted = 1;
+        suspects->is_any_shown |= all->has_selected_others;
+    }
     if (suspects->count > 1) suspects->request = 0;
     return 0;
 }

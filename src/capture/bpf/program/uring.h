@@ -175,7 +175,7 @@ GLOBAL int keep_operation(u64 ring, u64 request, u32 code, u32 is_needed) {
     read_operation(&operation, ring, code);
     // The others are kept too where their completions could be taken for those of a selected one.
     bool is_named = operation.repeats || settings.names_all_operations;
-    if (is_named) join_namesakes(&operation, ring);
+    if (is_named) join_namesakes(&operation, ring, is_needed);
     if (is_needed || is_named) map_update(&operations, &(struct ring_key){ring, request}, &operation, 0);
     return 0;
 }
@@ -310,7 +310,10 @@ INLINE int report_overflow(u64 ring, u64 user_data, s32 result, u32 flags) {
     bool is_found = done.request;
     if (!is_found) find_suspects(&suspects, &done), done.request = suspects.request;
     if (complete_operation(&done, is_found)) return PASS_ON;
-    if (is_found || suspects.count || suspects.has_unlisted || flags & CQE_MORE) complete_stranger(&done, &suspects);
+    // Otherwise another ring has posted it. But where a request's can overflow outside of any batch, the
+    // request may predate the trace, or a namesake with the same result may have been taken for it.
+    bool may_be_of_request = is_found || suspects.count || suspects.has_unlisted || settings.names_all_operations;
+    if (may_be_of_request || flags & CQE_MORE) complete_stranger(&done, &suspects);
     return PASS_ON;
 }
 
