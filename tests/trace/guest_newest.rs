@@ -64,9 +64,10 @@ static LAZY: Guest = Guest::after(
             "ping",
             "rtrace --format json -o trace -e probe_libc:inet_pton/call-graph=dwarf/ -- /bin/real-ping -6 -c 1 ::1 > /dev/null; cat trace",
         ),
+        // The outer one rightly tells of skipped runs if the inner is preempted while it fills its maps.
         (
             "other-tools",
-            "rtrace -o outer -e raw_syscalls:sys_exit rtrace -o /dev/null -e getppid storm getppid 7; grep -c 'storm.*id: 110,' outer",
+            "rtrace -o outer -e raw_syscalls:sys_exit sh -c 'rtrace -o /dev/null -e getppid storm getppid 7 2>&1' 2> /dev/null; grep -c 'storm.*id: 110,' outer",
         ),
         (
             "without-tracefs",
